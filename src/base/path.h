@@ -1,0 +1,31 @@
+/* Paths as text. A tree path is relative and has no empty, "." or ".." component; the root of a
+ * tree is "". */
+#ifndef BASE_PATH_H
+#define BASE_PATH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define PATH_MAX_BYTES 16384 /* of a tree path, with its NUL */
+#define PATH_NAME_MAX_BYTES 255
+
+/* NULL for a valid tree path other than the root; else why it is none, as in "has a '..' ...". */
+const char *path_fault(const char *path);
+
+/* Drops leading, doubled and trailing slashes and "." components, in place. ".." stays. */
+void path_tidy(char *path);
+
+/* "a/b" to free, or NULL without memory. An empty side gives the other. */
+char *path_join(const char *a, const char *b);
+
+/* The last component, and the length of what stands before its slash (0 if nothing does). */
+const char *path_base(const char *path);
+size_t path_dir_len(const char *path);
+
+/* Whether `path` is `dir` or lies below it. Everything lies below "". */
+bool path_within(const char *path, const char *dir);
+
+/* Byte order, except that '/' sorts first: a folder's contents directly follow the folder. */
+int path_compare(const char *a, const char *b);
+
+#endif

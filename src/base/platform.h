@@ -1,0 +1,58 @@
+/* What differs between Linux, old Linux and macOS. Building with -DHPC_PORTABLE forces the
+ * fallbacks. Calls that return int return -1 with errno set on failure. */
+#ifndef BASE_PLATFORM_H
+#define BASE_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#if defined(__linux__) && !defined(HPC_PORTABLE)
+#define PLATFORM_LINUX 1
+#endif
+
+struct timespec platform_mtime(const struct stat *st);
+struct timespec platform_ctime(const struct stat *st);
+
+uint64_t platform_now_ms(void); /* monotonic */
+uint64_t platform_now_ns(void); /* monotonic */
+void platform_sleep_ms(long duration_ms);
+
+/* For names that must not collide or be guessed. */
+uint64_t platform_random(void);
+
+/* Reads the umask without changing it, where the system allows. */
+mode_t platform_umask(void);
+
+/* A pipe whose ends close on exec. */
+int platform_pipe(int fds[2]);
+
+/* Fails with EEXIST rather than replace `to`. Where the kernel or the file system cannot promise
+ * that (kernel 3.10, Lustre, NFS), it looks first and then renames. */
+int platform_rename_new(int from_dir, const char *from, int to_dir, const char *to);
+
+/* The absolute path of the running program, to free; NULL if it cannot be told. */
+char *platform_self_path(void);
+
+enum fs_kind {
+    FS_UNKNOWN, /* FUSE, and whatever is not listed: it may be shared */
+    FS_DISK,
+    FS_MEMORY,
+    FS_SHARED, /* Lustre, GPFS, NFS and their kind */
+};
+
+struct fs_info {
+    enum fs_kind kind;
+    const char *name; /* "ext4", "lustre" */
+    uint64_t block_bytes, free_bytes;
+    uint64_t free_inodes; /* UINT64_MAX where they are not counted */
+};
+
+int platform_fs_info(int fd, struct fs_info *out);
+
+/* How many requests to keep in flight on the file system of `fd`: `cpus` where it is local,
+ * many more where each request waits on a network. It stays within the descriptor limit. */
+int platform_io_threads(int fd, int cpus);
+
+#endif

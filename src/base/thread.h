@@ -1,0 +1,23 @@
+/* Starting threads where they may be scarce: login nodes cap a user at a few dozen. */
+#ifndef BASE_THREAD_H
+#define BASE_THREAD_H
+
+#include "base/error.h"
+
+#include <pthread.h>
+
+/* Starts a joinable thread that takes no asynchronous signals. */
+int thread_start(pthread_t *thread, void *(*run)(void *), void *context, struct error *err);
+
+/* Runs `run` on the caller and on up to `threads` - 1 more threads, then waits for them all.
+ * Fewer may start, so workers must pull their work rather than be dealt it. */
+void thread_team_run(int threads, void (*run)(void *context), void *context);
+
+/* How many of `wanted` threads, the caller among them, can run right now. Ask before an OpenMP
+ * region, because libgomp exits when it cannot start one. */
+int thread_probe(int wanted);
+
+/* Waits on `cond`. Returns false once `timeout_ms` has passed. */
+bool thread_wait_ms(pthread_cond_t *cond, pthread_mutex_t *lock, long timeout_ms);
+
+#endif

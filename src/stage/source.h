@@ -1,0 +1,56 @@
+/* A SOURCE of any kind (pack, tar, zip, 7z, split parts, stdin, folder, single file) behind one
+ * interface. Where its contents end up, and who shares them, is decided above this. */
+#ifndef STAGE_SOURCE_H
+#define STAGE_SOURCE_H
+
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/progress.h"
+
+struct source;
+
+struct source_options {
+    const char *const *includes, *const *excludes; /* NULL-terminated, or NULL */
+    unsigned strip_components;
+    bool nested, keep_mac_files, salvage, follow_links;
+    int jobs;
+    const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */
+};
+
+/* Tells the kind by content and reads as little as it can, because a staged copy may be reused.
+ * `options` and `progress` must outlive the source. */
+int source_open(const char *path, const struct source_options *options, struct progress *progress,
+                struct source **out, struct error *err);
+void source_close(struct source *source);
+
+/* A short name for people: "imagenet" for /project/imagenet.tar.zst. */
+const char *source_name(const struct source *source);
+
+/* Changes whenever the source, or an option that shapes the result, does. It is the same on every
+ * node that sees the same source. *known is false for a stream, which is never reused. */
+int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err);
+
+struct source_size {
+    bool exact;     /* else a lower bound, which may be 0: the source does not tell */
+    uint64_t bytes; /* each file rounded up to whole blocks */
+    uint64_t inodes;
+};
+
+int source_measure(struct source *source, uint64_t block_bytes, struct source_size *out,
+                   struct error *err);
+
+struct source_result {
+    uint64_t files, folders, links, bytes;
+    uint64_t mac_files; /* left out */
+    uint64_t damaged;   /* left out under `salvage` */
+    /* The name that stands for the data set: the single top folder, whatever the filters chose
+     * (it exists even if empty), or the copy of a single file. Else "". */
+    char top[PATH_NAME_MAX_BYTES + 1];
+};
+
+/* Writes the members into `dir`, an empty folder that nobody else sees, where tar would put them,
+ * and checks them in the same pass. After a failure the caller removes `dir`. Call it once. */
+int source_extract(struct source *source, const char *dir, struct source_result *out,
+                   struct error *err);
+
+#endif

@@ -1,0 +1,64 @@
+/* A login to one host, through libssh or the system ssh, and byte streams to programs there. */
+#ifndef SYNC_TRANSPORT_H
+#define SYNC_TRANSPORT_H
+
+#include "base/progress.h"
+
+#include <stddef.h>
+
+enum transport_kind {
+    TRANSPORT_AUTO,
+    TRANSPORT_LIBSSH,
+    TRANSPORT_OPENSSH,
+};
+
+struct transport_options {
+    const char *host;       /* [user@]host, as typed */
+    const char *ssh_config; /* -F; may be NULL */
+    enum transport_kind kind;
+    unsigned persist_s; /* how long a master of our own outlives us; 0 for not at all */
+    struct progress *progress;
+};
+
+struct transport;
+
+/* Asks `ssh -G` for the settings. It touches no network. The options are copied. */
+int transport_new(const struct transport_options *options, struct transport **out,
+                  struct error *err);
+/* Close every stream first. */
+void transport_free(struct transport *transport);
+
+/* "user@hostname:port" as resolved, which is the same for every alias of one account. */
+const char *transport_identity(const struct transport *transport);
+
+/* A stream is a pair of blocking descriptors, so one thread may read while another writes. When
+ * the link dies, reads end and writes fail within a minute. */
+struct stream {
+    int read_fd, write_fd;
+    struct stream_state *state;
+};
+
+/* The first stream logs in, and may prompt. Later ones never prompt and may be opened from
+ * several threads at once: each is a connection of its own under libssh and a channel of the one
+ * login otherwise. One that the server refuses is ERR_REFUSED, and the caller makes do without. */
+
+/* Starts hpcsync-agent there, uploading it if need be. The stream's first byte is the agent's
+ * first. `greeting` (may be empty) is the agent's first input, sent as early as is safe to save a
+ * round trip. ERR_UNSUPPORTED: the login worked but the agent cannot run there, so use SFTP. */
+int transport_open_agent(struct transport *transport, const void *greeting, size_t greeting_bytes,
+                         struct stream *out, struct error *err);
+int transport_open_sftp(struct transport *transport, struct stream *out, struct error *err);
+
+/* Wakes every thread that is blocked on the stream, and makes further transfers fail. */
+void stream_abort(struct stream *stream);
+/* Words why the stream ended early, with what the far end wrote to stderr. Returns ERR_REMOTE. */
+int stream_failure(struct stream *stream, struct error *err);
+void stream_close(struct stream *stream);
+
+/* Runs argv in the remote folder `dir` with the user's login environment, on our own stdin, stdout
+ * and stderr, with a terminal if we have one. Close other streams first: a server may allow only
+ * one session. An error means that the command was not started, or that the link was lost. */
+int transport_run(struct transport *transport, const char *dir, const char *const *argv,
+                  int *status, struct error *err);
+
+#endif

@@ -1,0 +1,40 @@
+/* One file, folder or link of a tree, as the walker and the writer see it. */
+#ifndef TREE_ENTRY_H
+#define TREE_ENTRY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/* The writer's unfinished files have names that start so. The walker never lists them. */
+#define TREE_TEMP_PREFIX ".hpctmp."
+
+enum entry_type {
+    ENTRY_NONE, /* nothing is there */
+    ENTRY_FILE,
+    ENTRY_DIR,
+    ENTRY_SYMLINK,
+    ENTRY_OTHER, /* a device, FIFO or socket */
+};
+
+struct tree_entry {
+    const char *path;   /* a tree path */
+    const char *target; /* of a symlink; else NULL */
+    uint64_t size;      /* of a file; else 0 */
+    int64_t mtime_s;
+    int64_t ctime_ns;
+    uint64_t device, inode;
+    uint32_t mtime_ns; /* the part below a second */
+    uint16_t mode;     /* permission bits, 07777 */
+    uint8_t type;      /* enum entry_type */
+    bool hard_linked;  /* a file with more than one name */
+};
+
+/* Fills in everything but `path` and `target`. */
+void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st);
+
+/* Whether two looks at one path saw the same thing, untouched in between. Folders always match
+ * each other, since their times follow their contents. */
+bool tree_entry_unchanged(const struct tree_entry *a, const struct tree_entry *b);
+
+#endif

@@ -1,0 +1,55 @@
+/* The one walker: lists a tree on many threads, even when it is a single huge folder. */
+#ifndef TREE_WALK_H
+#define TREE_WALK_H
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "tree/entry.h"
+#include "tree/selection.h"
+
+struct walk_options {
+    struct selection *selection; /* NULL takes all. Named links to folders are followed. */
+    int threads;                 /* 0: as many as suit the file system */
+    bool follow_links;           /* a dangling link is then listed as a link, a loop as a fault */
+    bool names_only;             /* fill in only path, type and target, which saves a stat a file */
+    bool note_ignored;           /* list in `skipped` where the selection cut the walk off */
+    const atomic_bool *cancel;   /* may be NULL */
+};
+
+enum skip_cause {
+    SKIP_IGNORED,
+    SKIP_TEMPORARY, /* an unfinished file of the tree writer */
+    SKIP_FAULT,     /* it could not be read: the listing is incomplete here */
+};
+
+struct tree_skip {
+    const char *path;
+    enum skip_cause cause;
+    int sys; /* errno of a fault */
+    bool is_dir;
+};
+
+/* Both arrays are sorted by path_compare. The root itself is not among the entries. An entry
+ * that vanishes during the walk is left out without a trace. */
+struct tree_list {
+    struct tree_entry root;
+    struct tree_entry *entries;
+    size_t count;
+    struct tree_skip *skipped;
+    size_t skipped_count, fault_count;
+    struct arena strings;
+};
+
+/* Fails only if the root or an ignore file cannot be read, or memory runs out: callers must look
+ * at `fault_count`. `root` may be a link. */
+int tree_walk(const char *root, const struct walk_options *options, struct tree_list *out,
+              struct error *err);
+void tree_list_free(struct tree_list *list);
+
+const struct tree_entry *tree_list_find(const struct tree_list *list, const char *path);
+/* Words a fault. Returns its code. */
+int tree_skip_error(const char *root, const struct tree_skip *skip, struct error *err);
+/* For callers that need all or nothing: the first fault as an error, or 0. */
+int tree_list_complete(const char *root, const struct tree_list *list, struct error *err);
+
+#endif
