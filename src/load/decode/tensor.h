@@ -1,0 +1,52 @@
+/* Tensor files: NumPy's .npy and PyTorch's .pt. Parsing gives a view of the file's bytes, and
+ * nothing in a file is ever executed. Errors are ERR_DAMAGED or ERR_UNSUPPORTED, and say what is
+ * wrong with the bytes: the caller adds the sample's name with error_prefix. */
+#ifndef LOAD_DECODE_TENSOR_H
+#define LOAD_DECODE_TENSOR_H
+
+#include "base/error.h"
+#include "load/decode/dtype.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TENSOR_MAX_DIMS 8
+/* The longest .npy header that we read, with its magic. */
+#define NPY_MAX_HEADER_BYTES 4096
+
+/* Every element lies inside the file, and the size of a contiguous copy fits in 63 bits. */
+struct tensor_view {
+    enum dtype type;
+    uint32_t dims; /* 0 for a scalar */
+    uint64_t shape[TENSOR_MAX_DIMS];
+    uint64_t strides[TENSOR_MAX_DIMS]; /* in elements */
+    uint64_t offset_bytes;             /* of the first element, from the start of the file */
+    bool swapped;                      /* stored in the other byte order than the host's */
+};
+
+/* Parses a whole file of either kind, told apart by content. */
+int tensor_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err);
+
+/* Parses a .npy file of `file_bytes` from its start alone: `head` holds the whole header, for
+ * which NPY_MAX_HEADER_BYTES (or all of a shorter file) is always enough. */
+int npy_parse(const void *head, size_t head_bytes, uint64_t file_bytes, struct tensor_view *out,
+              struct error *err);
+
+/* Parses what torch.save wrote for one plain, dense tensor or parameter. */
+int pt_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err);
+
+/* The size of a contiguous copy. */
+uint64_t tensor_bytes(const struct tensor_view *view);
+
+/* Whether the file holds that copy already, at `offset_bytes`, so that it can be read straight
+ * into its place. */
+bool tensor_is_contiguous(const struct tensor_view *view);
+
+/* Writes tensor_bytes(view) bytes: C order, in the host's byte order. */
+void tensor_copy(const struct tensor_view *view, const void *file, void *out);
+
+/* The view of one index of the first dimension, which must exist and hold `row`. */
+struct tensor_view tensor_row(const struct tensor_view *view, uint64_t row);
+
+#endif
