@@ -1,0 +1,363 @@
+/* libhpcload: batches of training data, decoded on worker threads and delivered in host or GPU
+ * memory. Build with `cc train.c $(pkg-config --cflags --libs hpcload)`.
+ *
+ *     struct hpcload_options options = {.size = sizeof options, .path = "train", .batch_size = 64};
+ *     struct hpcload *loader;
+ *     struct hpcload_batch *batch;
+ *     int rc = hpcload_open(&options, &loader);
+ *     for (int epoch = 0; rc == 0 && epoch < 10; epoch++)
+ *         while ((rc = hpcload_next(loader, stream, &batch)) > 0) {
+ *             train(hpcload_batch_field(batch, 0)->data, hpcload_batch_field(batch, 1)->data);
+ *             hpcload_release(batch, stream);
+ *         }
+ *     if (rc < 0)
+ *         fprintf(stderr, "%s\n", hpcload_last_error());
+ *     hpcload_close(loader);
+ *
+ * Errors. A call that fails returns a negative enum hpcload_status. The library never prints, exits
+ * or aborts.
+ *
+ * Structures. One that the caller allocates starts with `size`, which must be set to its sizeof.
+ * Members are only ever added at the end, and zero always means the default.
+ *
+ * Threads. Use a loader from one thread at a time, except where a call says otherwise. Loaders are
+ * independent of each other. A loader does not survive fork: in the child, calls that could block
+ * fail with HPCLOAD_ERROR_FORKED.
+ *
+ * Streams. `stream` is a CUstream or cudaStream_t of the device's primary context, and NULL is the
+ * legacy default stream. On the host it is ignored. */
+#ifndef HPCLOAD_H
+#define HPCLOAD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HPCLOAD_MAX_DIMS 8    /* of a field, the batch dimension included */
+#define HPCLOAD_MAX_FIELDS 32 /* of a batch */
+#define HPCLOAD_STATE_MAX_BYTES 128
+
+enum hpcload_status {
+    HPCLOAD_OK = 0,
+    HPCLOAD_ERROR_MEMORY = -1,
+    HPCLOAD_ERROR_IO = -2,          /* a file is missing or cannot be read */
+    HPCLOAD_ERROR_USAGE = -3,       /* an option or a call makes no sense */
+    HPCLOAD_ERROR_DATA = -4,        /* a sample, an archive or a state is damaged or does not fit */
+    HPCLOAD_ERROR_TOO_NEW = -5,     /* a later release wrote it, or set an option that is unknown */
+    HPCLOAD_ERROR_UNSUPPORTED = -6, /* valid data in a format that the library does not read */
+    HPCLOAD_ERROR_DEVICE = -7,      /* there is no GPU, or its driver failed */
+    HPCLOAD_ERROR_FORKED = -8,
+};
+
+enum hpcload_dtype {
+    HPCLOAD_DTYPE_DEFAULT,
+    HPCLOAD_UINT8,
+    HPCLOAD_INT8,
+    HPCLOAD_UINT16,
+    HPCLOAD_INT16,
+    HPCLOAD_UINT32,
+    HPCLOAD_INT32,
+    HPCLOAD_UINT64,
+    HPCLOAD_INT64,
+    HPCLOAD_FLOAT16,
+    HPCLOAD_BFLOAT16,
+    HPCLOAD_FLOAT32,
+    HPCLOAD_FLOAT64,
+    HPCLOAD_BOOL,
+    HPCLOAD_COMPLEX64,
+    HPCLOAD_COMPLEX128,
+};
+
+/* ---- Options ---- */
+
+enum hpcload_transform {
+    HPCLOAD_TRANSFORM_NONE, /* every image must have the size of the first */
+    HPCLOAD_RANDOM_RESIZED_CROP,
+    HPCLOAD_CENTER_CROP,
+};
+
+enum hpcload_layout {
+    HPCLOAD_NCHW,
+    HPCLOAD_NHWC,
+};
+
+/* How images become tensors. The image fields of one sample get the same random draws. */
+struct hpcload_image_options {
+    size_t size;
+    enum hpcload_transform transform;
+    int height, width; /* of the crop */
+    int resize;        /* centre crop: first scale the shorter side to this; 0 does not scale */
+    double scale[2];   /* random crop: the least and greatest share of the area; 0.08 and 1 */
+    double ratio[2];   /* random crop: the least and greatest width over height; 3/4 and 4/3 */
+    bool flip;         /* random crop: mirror half of the images */
+    int channels;      /* 3 for RGB, the default, or 1 for grey */
+    enum hpcload_layout layout;
+    /* UINT8, FLOAT32, FLOAT16 or BFLOAT16. The default is FLOAT32 if `std` is set, else UINT8.
+     * A float is (pixel / 255 - mean) / std for its channel; a `std` of all zeros counts as 1. */
+    enum hpcload_dtype dtype;
+    float mean[3], std[3];
+};
+
+/* What a callback is given. It is all valid only during the call. */
+struct hpcload_sample {
+    const char *name;
+    const void *data; /* the whole file */
+    size_t bytes;
+    uint64_t index;  /* in the data set */
+    uint64_t random; /* for augmentation: a hash of the seed, the epoch and the index */
+    char *error;     /* where to say what is wrong with the sample */
+    size_t error_bytes;
+};
+
+/* Fills all `out_bytes` of `out` and returns 0, or returns anything else for a bad sample. Worker
+ * threads call it, several at once. It must not call the loader. */
+typedef int hpcload_decode_fn(void *context, const struct hpcload_sample *sample, void *out,
+                              size_t out_bytes);
+
+/* How a file becomes a field. B stands for the samples in a batch. */
+enum hpcload_kind {
+    HPCLOAD_KIND_AUTO, /* CUSTOM with `decode`, TOKENS with `window`, else by the file's suffix */
+    HPCLOAD_IMAGE,     /* JPEG or PNG: [B, C, H, W] or [B, H, W, C] */
+    HPCLOAD_TENSOR,    /* .npy or .pt, all of one type and shape: [B, ...] */
+    HPCLOAD_INTEGER,   /* a decimal number as text, such as WebDataset's .cls: int64 [B] */
+    HPCLOAD_BYTES,     /* uint8 [B, longest], padded with zeros, then NAME_size: int64 [B] */
+    HPCLOAD_CUSTOM,    /* whatever `decode` makes of it: `dtype` [B, `shape`...] */
+    HPCLOAD_ROWS,      /* one .npy whose first dimension counts the samples: [B, ...] */
+    HPCLOAD_TOKENS,    /* windows of one file of integers, raw or .npy: int64 [B, window] */
+};
+
+struct hpcload_field_options {
+    size_t size;
+    const char *name; /* the default is the first suffix, else "image", "tensor", "tokens"... */
+    enum hpcload_kind kind;
+
+    /* Which files. With none of these, the field takes the files under `path` that suit its kind
+     * (for ROWS and TOKENS, `path` itself). */
+    const char *suffix;       /* those under `path` that end so: "jpg;png", "depth.npy" */
+    const char *const *files; /* one for each sample; relative ones start at `path`, if it is set */
+    size_t file_count;
+    const char *file; /* ROWS or TOKENS: the one file; a relative one starts at `path` likewise */
+
+    const struct hpcload_image_options *image; /* the default is the loader's `image` */
+
+    /* One sample's type and shape. CUSTOM needs them. For TENSOR and ROWS they are checked, and
+     * default to the first sample's. For BYTES, shape[0] replaces the longest file's length. For
+     * a raw TOKENS file, `dtype` is the stored type, UINT16 by default. */
+    enum hpcload_dtype dtype;
+    int ndim;
+    int64_t shape[HPCLOAD_MAX_DIMS];
+
+    uint64_t window; /* tokens in a sample */
+    uint64_t stride; /* tokens from one sample's start to the next; the default is `window` */
+
+    hpcload_decode_fn *decode;
+    void *context;
+};
+
+/* How the files under `path` make up samples. AUTO takes GROUPS where there are .cls files or
+ * several fields with a suffix, else CLASS_FOLDERS where samples lie in subfolders, else GROUPS
+ * where files share keys, else FILES. */
+enum hpcload_format {
+    HPCLOAD_FORMAT_AUTO,
+    HPCLOAD_CLASS_FOLDERS, /* torchvision's ImageFolder rules; adds "label": int64 [B] */
+    HPCLOAD_GROUPS,        /* WebDataset: KEY.SUFFIX, a sample for each key, a field a suffix */
+    HPCLOAD_FILES,         /* a sample for each file, at any depth, without a label */
+};
+
+/* Nothing that the options point to is used after hpcload_open returns, but a field's `context`. */
+struct hpcload_options {
+    size_t size;
+
+    /* A folder, a pack or a plain tar, or a folder inside one ("data.tar.zst/train"); a folder of
+     * shards or a range of them ("shard-{000..099}.tar"); or one .npy or token file. */
+    const char *path;
+    const char *const *paths; /* instead of `path`: several, as one data set */
+    size_t path_count;
+    enum hpcload_format format;
+
+    const struct hpcload_field_options *fields; /* an array; the default is what the data holds */
+    size_t field_count;
+    const struct hpcload_image_options *image;
+    bool return_index; /* adds a last field "index": int64 [B], each sample's number */
+
+    const uint64_t *indices; /* a subset: the numbers of the samples to use, in this order */
+    size_t index_count;
+
+    /* Every rank takes the same number of steps. By default the order wraps round until each rank
+     * has as many samples, and the last batch may be short, as with PyTorch's DistributedSampler.
+     */
+    size_t batch_size; /* for each rank; the default is 1 */
+    bool shuffle;
+    bool drop_last; /* only full batches, and no sample twice */
+    /* Each sample exactly once over all ranks, for validation. A rank that has nothing left for the
+     * last step ends one step early; that takes a batch size of 1, or fewer samples than ranks. */
+    bool exact;
+    bool substitute; /* replace a bad sample with another and count it, instead of failing */
+    uint64_t seed;   /* the same on every rank */
+
+    /* With a `world_size` of 0 they come from torchrun's RANK and WORLD_SIZE; else, if
+     * `slurm_ranks` is set, from the job step; else there is one process. */
+    int rank, world_size;
+    bool slurm_ranks;
+    int local_ranks; /* how many share this process's CPUs; the default is LOCAL_WORLD_SIZE */
+
+    /* "auto" (the default: a GPU if there is one), "cpu", "cuda" or "cuda:N". Without N it is the
+     * device of the thread's current context, else the first. */
+    const char *device;
+    int threads;          /* the default is this rank's share of the CPUs */
+    int prefetch;         /* batches in the ring, those that are lent included; the default is 4 */
+    uint64_t cache_bytes; /* for a pack's compressed frames; the default is 1 GiB */
+};
+
+/* ---- Opening ---- */
+
+struct hpcload;
+
+/* The release, such as "0.1.0". */
+const char *hpcload_version(void);
+
+/* Why this thread's last failed call failed: one line, valid until its next failure. */
+const char *hpcload_last_error(void);
+
+/* Lists the data, allocates the ring and starts loading epoch 0. On failure *out is NULL. */
+int hpcload_open(const struct hpcload_options *options, struct hpcload **out);
+
+/* Stops the workers, waits for the device's work on released batches, and frees everything.
+ * Batches that are still lent become invalid. Takes NULL. */
+void hpcload_close(struct hpcload *loader);
+
+/* A dense array. The library owns this structure. */
+struct hpcload_field {
+    const char *name;
+    enum hpcload_dtype dtype;
+    int ndim;
+    int64_t shape[HPCLOAD_MAX_DIMS]; /* shape[0] counts the samples */
+    size_t bytes;
+    void *data; /* on the loader's device, aligned to 256 bytes */
+};
+
+/* What is settled at open. The library owns this structure. */
+struct hpcload_info {
+    uint64_t samples; /* in the data set or the subset, over all ranks */
+    uint64_t steps;   /* batches that this rank gets in a whole epoch */
+    size_t batch_size;
+    const struct hpcload_field *const *fields; /* those of a full batch, with NULL for `data` */
+    size_t field_count;
+    const char *const *classes; /* of class folders, by label */
+    size_t class_count;
+    uint64_t ignored_files; /* files under `path` that are part of no sample */
+    int rank, world_size;
+    int threads;
+    int device;              /* the CUDA device's number, or -1 for the host */
+    const char *device_name; /* "host", or the GPU's model */
+    bool device_kernel;      /* whether images are normalised on the GPU */
+    const char *device_note; /* why "auto" took the host, or why the kernel is not used; or "" */
+};
+
+/* Valid until close. Any thread may call these two at any time. */
+const struct hpcload_info *hpcload_get_info(const struct hpcload *loader);
+
+/* Writes where sample `index` of the whole data set comes from, cut to fit `name_bytes`, and its
+ * class (else -1). `name` and `label` may be NULL. */
+int hpcload_describe_sample(const struct hpcload *loader, uint64_t index, char *name,
+                            size_t name_bytes, int64_t *label);
+
+/* ---- Batches ---- */
+
+struct hpcload_batch;
+
+/* Lends the next batch and returns 1, or returns 0 once at the end of each epoch, after which the
+ * next epoch follows. Work that is queued on `stream` from now on sees the batch complete; the host
+ * does not wait for the copy. Up to `prefetch` batches in a row may be on loan.
+ * A bad sample fails the call that would have delivered its batch, and every later one until the
+ * position is moved. A device error is final. */
+int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **batch);
+
+/* Gives a batch back. Work that is already queued on `stream` may still read it. Any thread may
+ * call this, while another is in hpcload_next too. */
+int hpcload_release(struct hpcload_batch *batch, void *stream);
+
+/* Like hpcload_next, but copies the batch into the caller's `buffers`, in order on `stream`, and
+ * says how many `samples` it has. There is one buffer for each field, on the loader's device, as
+ * large as that field of a full batch. A NULL buffer skips its field. */
+int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers,
+                      size_t buffer_count, size_t *samples);
+
+/* Returns 1 as soon as hpcload_next would not block, or 0 after `timeout_ms`. A caller that must
+ * notice signals waits in short turns with this. */
+int hpcload_wait(struct hpcload *loader, int timeout_ms);
+
+size_t hpcload_batch_samples(const struct hpcload_batch *batch);
+/* Both are valid until the batch is released, and give NULL where there is no such field. */
+const struct hpcload_field *hpcload_batch_field(const struct hpcload_batch *batch, size_t index);
+const struct hpcload_field *hpcload_batch_find(const struct hpcload_batch *batch, const char *name);
+
+/* Copies a field to host memory from wherever it is, in order on `stream`, and waits for that. */
+int hpcload_batch_to_host(const struct hpcload_batch *batch, size_t index, void *stream, void *out);
+
+/* On the host only: releases a batch but keeps its memory, without a copy. The `data` pointers that
+ * its fields had stay valid, after close too, until hpcload_memory_free. Any thread may call that,
+ * and the loader then uses the memory again. On failure the batch is still lent. */
+struct hpcload_memory;
+int hpcload_keep(struct hpcload_batch *batch, struct hpcload_memory **out);
+void hpcload_memory_free(struct hpcload_memory *memory);
+
+/* ---- Position ---- */
+
+/* The epoch that the next batch belongs to, and how many batches this rank has left in it. */
+uint64_t hpcload_epoch(const struct hpcload *loader);
+uint64_t hpcload_steps_left(const struct hpcload *loader);
+
+/* Moves to the start of `epoch`. Right after hpcload_set_state, naming the state's own epoch keeps
+ * its position, so a training loop may always call this. */
+int hpcload_set_epoch(struct hpcload *loader, uint64_t epoch);
+
+/* For the top of a loop that may have been left early: moves to the start of the next epoch if
+ * hpcload_next has been used in this one, and otherwise stays. */
+int hpcload_begin_epoch(struct hpcload *loader);
+
+/* Writes the position after the batches that were delivered, and returns its length in bytes.
+ * Ranks that have taken the same number of steps have the same state. */
+int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_MAX_BYTES]);
+
+/* Resumes from a state, with its seed, on any number of ranks and with any batch size. A state from
+ * other data, another subset or another `shuffle` is refused. */
+int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_bytes);
+
+/* ---- Statistics ---- */
+
+enum hpcload_stage {
+    HPCLOAD_STAGE_NONE, /* the caller hardly waited */
+    HPCLOAD_STAGE_READ,
+    HPCLOAD_STAGE_DECODE,
+    HPCLOAD_STAGE_COPY,
+};
+
+/* Totals since open. */
+struct hpcload_stats {
+    size_t size;
+    uint64_t batches, samples; /* delivered */
+    uint64_t substituted;      /* bad samples that were replaced in those */
+    uint64_t bytes_read;
+    uint64_t cache_hits, cache_misses; /* of a pack's compressed frames */
+    double elapsed_seconds;
+    double wait_seconds;                 /* the caller's, for batches */
+    double read_seconds, decode_seconds; /* summed over the workers */
+    double copy_seconds;                 /* to the device, or into the caller's host buffers */
+    enum hpcload_stage bottleneck;       /* what the caller mostly waited for */
+    char advice[512];                    /* what would help, or "" */
+    char last_substituted[1024];         /* what was wrong with the last bad sample, or "" */
+};
+
+/* Any thread may call this at any time. */
+int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
