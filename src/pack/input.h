@@ -1,0 +1,34 @@
+/* The bytes of an archive, read at any offset by any thread: one file, or parts end to end. */
+#ifndef PACK_INPUT_H
+#define PACK_INPUT_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+#include <sys/uio.h>
+
+struct input_part {
+    const char *path;
+    uint64_t start, bytes;
+};
+
+/* It borrows all that it points to. */
+struct input {
+    const char *name; /* for messages */
+    uint64_t bytes;
+    int fd;                         /* unless there are parts */
+    const struct input_part *parts; /* opened for each read, since there may be thousands */
+    size_t part_count;
+};
+
+/* The input for an open regular file. */
+int input_from_fd(int fd, const char *name, struct input *out, struct error *err);
+
+/* Reads exactly `bytes`. A range past the end is ERR_DAMAGED. */
+int input_read(const struct input *input, uint64_t offset, void *data, size_t bytes,
+               struct error *err);
+/* The same into several buffers, with one system call where that is possible. */
+int input_read_scattered(const struct input *input, uint64_t offset, const struct iovec *slices,
+                         int count, struct error *err);
+
+#endif

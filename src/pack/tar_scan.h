@@ -1,0 +1,23 @@
+/* Lists a plain tar (v7, ustar, GNU, pax; concatenated too) from its headers, so that its members
+ * can then be read in any order. */
+#ifndef PACK_TAR_SCAN_H
+#define PACK_TAR_SCAN_H
+
+#include "pack/input.h"
+#include "pack/member.h"
+
+#define TAR_BLOCK_BYTES 512
+
+/* Whether this block is a tar header with a right checksum. */
+bool tar_is_header(const uint8_t block[TAR_BLOCK_BYTES]);
+
+/* Gets each member in the archive's order, duplicates included; a nonzero return ends the scan.
+ * Names are as written (see path_tidy and path_fault), and last only for the call. `position` is
+ * the content's offset in the input, `hash` is 0, and a hard link has no size or position. */
+typedef int tar_visit(void *context, const struct member *member, struct error *err);
+
+/* ERR_DAMAGED for a bad header, or a tar cut short, even between members. ERR_UNSUPPORTED for a
+ * sparse or multi-volume member, whose content is not one range. */
+int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err);
+
+#endif

@@ -1,0 +1,16 @@
+/* The commands that make and look into archives. Each takes a struct stage_args. */
+#ifndef STAGE_ARCHIVE_COMMANDS_H
+#define STAGE_ARCHIVE_COMMANDS_H
+
+#include "cli/cli.h"
+
+#define PACK_LEVEL_DEFAULT 3
+#define PACK_LEVEL_MAX 19
+
+int command_pack(struct cli_args *cli);
+int command_list(struct cli_args *cli);
+int command_info(struct cli_args *cli);
+int command_verify(struct cli_args *cli);
+int command_cat(struct cli_args *cli);
+
+#endif

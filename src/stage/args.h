@@ -1,0 +1,27 @@
+/* hpcstage's command line, once parsed. */
+#ifndef STAGE_ARGS_H
+#define STAGE_ARGS_H
+
+#include "cli/cli.h"
+#include "stage/source.h"
+
+struct stage_args {
+    struct cli_args cli;
+
+    /* Which members count, for every command that reads a source. */
+    struct cli_list includes, excludes;
+    int64_t strip_components;
+    bool nested, keep_mac_files, salvage, follow_links;
+
+    /* pack */
+    const char *output;
+    int64_t level;
+
+    /* list */
+    bool nul;
+};
+
+/* The result points into `args`. Its `cancel` is NULL. */
+struct source_options stage_source_options(const struct stage_args *args);
+
+#endif
