@@ -1,0 +1,33 @@
+/* The command line of hpcsync, and the commands that act on it. */
+#ifndef SYNC_ARGS_H
+#define SYNC_ARGS_H
+
+#include "cli/cli.h"
+
+struct sync_args {
+    struct cli_args cli;
+    const char *root;       /* -C */
+    const char *ssh_config; /* -F */
+    const char *transport;  /* "auto", "libssh" or "openssh"; NULL if not given */
+    const char *name;       /* of init */
+    struct cli_list exclude, include, exclude_from;
+    uint64_t bwlimit;
+    int64_t max_delete; /* -1 if not given */
+    int64_t connections;
+    bool dry_run, checksum, delete_all, no_trash, force;
+    bool no_push, no_ignore, no_agent, nul;
+};
+
+/* Each gets the `cli` of a struct sync_args, and returns the exit status. */
+int command_push(struct cli_args *cli);
+int command_pull(struct cli_args *cli);
+int command_status(struct cli_args *cli);
+int command_copy(struct cli_args *cli);
+int command_init(struct cli_args *cli);
+int command_ls(struct cli_args *cli);
+int command_check_ignore(struct cli_args *cli);
+int command_watch(struct cli_args *cli);
+int command_run(struct cli_args *cli);
+int command_install(struct cli_args *cli);
+
+#endif

@@ -1,0 +1,65 @@
+/* One end of a sync: a tree that can be listed, read and changed. A local folder, the agent and
+ * SFTP implement it. An endpoint does as it is told; every decision is the engine's. */
+#ifndef SYNC_ENDPOINT_H
+#define SYNC_ENDPOINT_H
+
+#include "sync/listing.h"
+#include "sync/meter.h"
+#include "sync/op.h"
+#include "sync/transport.h"
+#include "tree/selection.h"
+
+struct endpoint_root {
+    const char *dir; /* absolute, or from the home folder: "", "~", "~/x" or "x" */
+    /* Tree paths that the user named. They and their parents may be links to folders. */
+    const char *const *named;
+    size_t named_count;
+    uint64_t resume_key; /* part of each partial file's name, so that no other sync shares it */
+};
+
+struct endpoint;
+
+/* An error from any of these means that the endpoint is of no further use. */
+struct endpoint_methods {
+    /* Logs in if need be, turns to a root and fills in the endpoint's facts. It is called before
+     * each sync, with no other call under way. A missing root is no error: the first op that
+     * writes makes it, parents included. */
+    int (*open)(struct endpoint *self, const struct endpoint_root *root, struct error *err);
+
+    /* Lists what `selection` takes, as tree_walk does. A missing root is empty. `known` (may be
+     * NULL) describes the listing that the caller has, and an endpoint is free to ignore it. */
+    int (*scan)(struct endpoint *self, struct selection *selection,
+                const struct listing_digest *known, struct listing *out, struct error *err);
+
+    /* Carries out the ops, in any order, and gives each its outcome. Up to `parallel` threads call
+     * it at once: that, and the size of a batch, are what hide the round trips. */
+    int (*execute)(struct endpoint *self, struct batch *batch, struct error *err);
+
+    /* May be NULL. Bulk data is coming, for which up to `streams` streams may be used. */
+    void (*widen)(struct endpoint *self, int streams);
+
+    void (*free)(struct endpoint *self);
+};
+
+/* The first member of an implementation's own structure. */
+struct endpoint {
+    const struct endpoint_methods *methods;
+    int parallel;
+    bool remote;   /* an op costs a round trip */
+    bool computes; /* it has the ops and fields that op.h marks as computing */
+
+    /* Set by `open`, and owned by the endpoint. */
+    char *root; /* absolute, with links resolved as far as it exists */
+    bool root_exists;
+    bool root_is_home;
+};
+
+/* None of these touches the network. `transport` and `meter` must outlive the endpoint; a local
+ * one takes a NULL meter too. */
+int local_endpoint_new(int threads, struct meter *meter, struct endpoint **out, struct error *err);
+int agent_endpoint_new(struct transport *transport, int threads, struct meter *meter,
+                       struct endpoint **out, struct error *err);
+int sftp_endpoint_new(struct transport *transport, struct meter *meter, struct endpoint **out,
+                      struct error *err);
+
+#endif

@@ -1,0 +1,75 @@
+/* What a scan finds, and the digest that saves sending it when the other side knows it already. */
+#ifndef SYNC_LISTING_H
+#define SYNC_LISTING_H
+
+#include "base/arena.h"
+#include "sync/state.h"
+
+#define LISTING_BUCKETS 256
+#define LISTING_MAX_ENTRIES ((size_t)16 << 20)
+
+#define TRASH_DAYS 14
+#define PARTIAL_DAYS 7
+
+struct listed {
+    const char *path;
+    struct file_state state;
+};
+
+enum note_kind {
+    NOTE_FAULT,   /* `path` could not be read, so the listing is incomplete */
+    NOTE_IGNORED, /* a folder at the top that the selection leaves out */
+    /* A temporary file, a partial one untouched for PARTIAL_DAYS, or a folder of the trash for
+     * which trash_expired holds. */
+    NOTE_LITTER,
+    NOTE_KINDS,
+};
+
+struct note {
+    enum note_kind kind;
+    const char *path;
+    const char *message; /* of a fault, with its path and cause; else "" */
+};
+
+/* Paths are dealt into buckets by their hash, and each bucket sums its entries' hashes. */
+struct listing_digest {
+    uint64_t sums[LISTING_BUCKETS];
+};
+
+/* Zero-initialise it. */
+struct listing {
+    struct listed *entries; /* sorted by path_compare */
+    size_t count, cap;
+    struct note *notes;
+    size_t note_count, note_cap;
+    bool omitted[LISTING_BUCKETS]; /* these buckets are as the digest said, and are left out */
+    struct arena strings;
+};
+
+/* Both copy their texts. Neither is for several threads at once. */
+int listing_add(struct listing *listing, const char *path, const struct file_state *state,
+                struct error *err);
+int listing_note(struct listing *listing, enum note_kind kind, const char *path,
+                 const char *message, struct error *err);
+void listing_sort(struct listing *listing);
+void listing_free(struct listing *listing);
+
+size_t listing_bucket(const char *path);
+void listing_digest_add(struct listing_digest *digest, const char *path,
+                        const struct file_state *state);
+/* Drops the entries of every bucket that matches `known`. */
+void listing_omit_known(struct listing *listing, const struct listing_digest *known);
+
+void listing_encode(const struct listing *listing, struct buf *out);
+/* Refuses entries that are out of order, or whose paths are not tree paths. */
+int listing_decode(struct cursor *in, struct listing *out, struct error *err);
+
+/* The folders of the trash are named for the time of their sync. */
+struct trash_name {
+    char text[40];
+};
+
+struct trash_name trash_name_now(void);
+bool trash_expired(const char *name);
+
+#endif

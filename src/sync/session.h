@@ -1,0 +1,67 @@
+/* A project, a remote and the login between them, for as many syncs as a command needs. */
+#ifndef SYNC_SESSION_H
+#define SYNC_SESSION_H
+
+#include "sync/args.h"
+#include "sync/endpoint.h"
+
+struct session;
+
+/* Finds the project's root and resolves `remote`. It touches no network. */
+int session_open(const struct sync_args *args, const char *remote, struct session **out,
+                 struct error *err);
+/* For commands that need no project: `place` is [user@]host:dir or a local folder. Such a session
+ * only copies. */
+int session_open_place(const struct sync_args *args, const char *place, struct session **out,
+                       struct error *err);
+void session_close(struct session *session);
+
+enum sync_mode {
+    SYNC_PUSH,
+    SYNC_PULL,
+    SYNC_STATUS,
+};
+
+struct sync_request {
+    enum sync_mode mode;
+    struct cli_list paths; /* PATH arguments as typed */
+    /* Unless empty: only these tree paths need a look. They may be ignored, gone, or folders. */
+    struct cli_list changed;
+    bool silent_if_idle; /* no summary when there was nothing to do */
+    bool no_output;      /* leave stdout alone, whatever --json says */
+};
+
+struct sync_totals {
+    uint64_t files, bytes; /* sent, or with -n to be sent */
+    uint64_t removed;
+    uint64_t conflicts, failures; /* with none of either, every selected file matches */
+};
+
+/* One sync, with freshly read ignore rules. It logs in if need be, shows progress, and prints
+ * conflicts, failed files and the summary. An error means that the sync as a whole failed, and is
+ * not printed. After ERR_REMOTE, the next call connects again. */
+int session_sync(struct session *session, const struct sync_request *request,
+                 struct sync_totals *totals, struct error *err);
+
+/* The same for `copy`: puts local `sources` into the session's folder, or with SYNC_PULL fetches
+ * the remote `sources` into the local folder `into`. */
+int session_copy(struct session *session, enum sync_mode mode, struct cli_list sources,
+                 const char *into, struct sync_totals *totals, struct error *err);
+
+/* The project's root: absolute. */
+const char *session_root(const struct session *session);
+/* What the flags and ignore files select right now, to free. */
+int session_selection(const struct session *session, struct selection **out, struct error *err);
+/* NULL if the remote is a local folder. */
+struct transport *session_transport(const struct session *session);
+/* The remote folder: absolute once a sync or session_connect has run, and before that as given. */
+const char *session_remote_dir(const struct session *session);
+
+int session_connect(struct session *session, struct error *err);
+/* Makes folders there, parents included. Each is absolute or relative to the remote folder, and
+ * may lead through links. */
+int session_make_dirs(struct session *session, struct cli_list dirs, struct error *err);
+/* Ends the agent or SFTP, and keeps the login for transport_run. */
+void session_disconnect(struct session *session);
+
+#endif

@@ -1,0 +1,36 @@
+/* What a sync knows of one path on one side, and how it names contents. */
+#ifndef SYNC_STATE_H
+#define SYNC_STATE_H
+
+#include "base/buf.h"
+#include "base/cursor.h"
+#include "tree/entry.h"
+
+#define CHUNK_BYTES ((uint64_t)1 << 20)
+#define FILE_MAX_BYTES ((uint64_t)1 << 50)
+#define LINK_MAX_BYTES 4096
+
+/* All zero where nothing is. A folder has only its type and mode. */
+struct file_state {
+    uint64_t size; /* of a file; else 0 */
+    /* Changes when the file or link does: a hash of all that the endpoint can see of it. */
+    uint64_t stamp;
+    int64_t mtime_s;
+    uint32_t mtime_ns;
+    uint16_t mode;
+    uint8_t type; /* enum entry_type */
+};
+
+struct file_state state_from_entry(const struct tree_entry *entry);
+bool state_unchanged(const struct file_state *a, const struct file_state *b);
+/* A file or a link. A link's contents are its target. */
+bool state_has_contents(const struct file_state *state);
+
+void state_encode(struct buf *out, const struct file_state *state);
+void state_decode(struct cursor *in, struct file_state *state);
+
+/* The hash of a file is the sum of one term for each chunk, so pieces can be hashed in any order
+ * and on either side. This is the sum for data that starts at `offset`, a chunk's start. */
+uint64_t content_hash(uint64_t offset, const void *data, size_t bytes);
+
+#endif
