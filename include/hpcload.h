@@ -75,9 +75,10 @@ enum hpcload_dtype {
 /* ---- Options ---- */
 
 enum hpcload_transform {
-    HPCLOAD_TRANSFORM_NONE, /* every image must have the size of the first */
+    HPCLOAD_TRANSFORM_NONE, /* every image must have the given size, or the first one's */
     HPCLOAD_RANDOM_RESIZED_CROP,
     HPCLOAD_CENTER_CROP,
+    HPCLOAD_RESIZE, /* the whole image, to height and width */
 };
 
 enum hpcload_layout {
@@ -89,17 +90,18 @@ enum hpcload_layout {
 struct hpcload_image_options {
     size_t size;
     enum hpcload_transform transform;
-    int height, width; /* of the crop */
+    int height, width; /* of the result */
     int resize;        /* centre crop: first scale the shorter side to this; 0 does not scale */
     double scale[2];   /* random crop: the least and greatest share of the area; 0.08 and 1 */
     double ratio[2];   /* random crop: the least and greatest width over height; 3/4 and 4/3 */
-    bool flip;         /* random crop: mirror half of the images */
+    bool flip;         /* mirror half of the images */
     int channels;      /* 3 for RGB, the default, or 1 for grey */
     enum hpcload_layout layout;
     /* UINT8, FLOAT32, FLOAT16 or BFLOAT16. The default is FLOAT32 if `std` is set, else UINT8.
      * A float is (pixel / 255 - mean) / std for its channel; a `std` of all zeros counts as 1. */
     enum hpcload_dtype dtype;
     float mean[3], std[3];
+    uint64_t max_pixels; /* a larger image is a bad sample; the default is Pillow's 178,956,970 */
 };
 
 /* What a callback is given. It is all valid only during the call. */
@@ -209,7 +211,7 @@ struct hpcload_options {
      * device of the thread's current context, else the first. */
     const char *device;
     int threads;          /* the default is this rank's share of the CPUs */
-    int prefetch;         /* batches in the ring, those that are lent included; the default is 4 */
+    int prefetch;         /* batches to prepare ahead; the default is at least 4 */
     uint64_t cache_bytes; /* for a pack's compressed frames; the default is 1 GiB */
 };
 
@@ -251,7 +253,7 @@ struct hpcload_info {
     size_t class_count;
     uint64_t ignored_files; /* files under `path` that are part of no sample */
     int rank, world_size;
-    int threads;
+    int threads, prefetch;
     int device;              /* the CUDA device's number, or -1 for the host */
     const char *device_name; /* "host", or the GPU's model */
     bool device_kernel;      /* whether images are normalised on the GPU */
@@ -272,7 +274,7 @@ struct hpcload_batch;
 
 /* Lends the next batch and returns 1, or returns 0 once at the end of each epoch, after which the
  * next epoch follows. Work that is queued on `stream` from now on sees the batch complete; the host
- * does not wait for the copy. Up to `prefetch` batches in a row may be on loan.
+ * does not wait for the copy. At most `prefetch` batches may be on loan at once.
  * A bad sample fails the call that would have delivered its batch, and every later one until the
  * position is moved. A device error is final. */
 int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **batch);
