@@ -32,7 +32,7 @@ struct member {
 /* At least 1: empty content is one empty piece. */
 uint64_t member_piece_count(uint64_t size);
 
-/* XXH3-64 of content of one piece; else XXH3-64 of its pieces' little-endian hashes. */
+/* XXH3-64 of content of one piece. Each further piece's XXH3-64 is chained on by hashing both. */
 uint64_t member_hash(const void *content, size_t bytes);
 /* The same, from the hash64 of each piece. */
 uint64_t member_hash_of_pieces(const uint64_t *piece_hashes, size_t count);

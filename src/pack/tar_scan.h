@@ -17,7 +17,7 @@ bool tar_is_header(const uint8_t block[TAR_BLOCK_BYTES]);
 typedef int tar_visit(void *context, const struct member *member, struct error *err);
 
 /* ERR_DAMAGED for a bad header, or a tar cut short, even between members. ERR_UNSUPPORTED for a
- * sparse or multi-volume member, whose content is not one range. */
+ * sparse member, whose content is not one range. */
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err);
 
 #endif
