@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #define TENSOR_MAX_DIMS 8
+#define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 /* The longest .npy header that we read, with its magic. */
 #define NPY_MAX_HEADER_BYTES 4096
 
@@ -35,6 +36,10 @@ int npy_parse(const void *head, size_t head_bytes, uint64_t file_bytes, struct t
 
 /* Parses what torch.save wrote for one plain, dense tensor or parameter. */
 int pt_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err);
+
+/* For the parsers: whether the shape is sound, and every element lies within `available_bytes`
+ * of the first. */
+bool tensor_fits(const struct tensor_view *view, uint64_t available_bytes);
 
 /* The size of a contiguous copy. */
 uint64_t tensor_bytes(const struct tensor_view *view);

@@ -1,0 +1,103 @@
+#include "load/decode/crop.h"
+
+#include "base/buf.h"
+
+#include <math.h>
+
+enum {
+    RANDOM_ATTEMPTS = 10
+};
+
+/* splitmix64. What a key yields is part of a run's reproducibility: never change it. */
+static uint64_t draw(uint64_t *state)
+{
+    uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
+    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
+    return z ^ z >> 31;
+}
+
+static double draw_between(uint64_t *state, double low, double high)
+{
+    return low + (high - low) * ((double)(draw(state) >> 11) * 0x1p-53);
+}
+
+/* Python's round(), whatever rounding mode the host program has set. */
+static double round_half_even(double value)
+{
+    double rounded = floor(value + 0.5);
+    return rounded - value == 0.5 && fmod(rounded, 2) != 0 ? rounded - 1 : rounded;
+}
+
+static struct crop_axis stretch(uint32_t start, uint32_t length, uint32_t output)
+{
+    return (struct crop_axis){.start = start, .length = length, .resized = output, .keep = output};
+}
+
+/* The largest central box whose shape is allowed. */
+static struct crop fallback_crop(const struct image_spec *spec, uint32_t width, uint32_t height)
+{
+    uint32_t w = width, h = height;
+    double ratio = (double)width / height;
+    if (ratio < spec->ratio_min)
+        h = fmax(1, round_half_even(width / spec->ratio_min));
+    else if (ratio > spec->ratio_max)
+        w = fmax(1, round_half_even(height * spec->ratio_max));
+    return (struct crop){stretch((width - w) / 2, w, spec->width),
+                         stretch((height - h) / 2, h, spec->height)};
+}
+
+static struct crop random_crop(const struct image_spec *spec, uint32_t width, uint32_t height,
+                               uint64_t *state)
+{
+    for (int attempt = 0; attempt < RANDOM_ATTEMPTS; attempt++) {
+        double area = draw_between(state, spec->scale_min, spec->scale_max) * width * height;
+        double ratio = exp(draw_between(state, log(spec->ratio_min), log(spec->ratio_max)));
+        double w = round_half_even(sqrt(area * ratio));
+        double h = round_half_even(sqrt(area / ratio));
+        if (w >= 1 && w <= width && h >= 1 && h <= height) {
+            uint32_t top = draw(state) % (height - (uint32_t)h + 1);
+            uint32_t left = draw(state) % (width - (uint32_t)w + 1);
+            return (struct crop){stretch(left, w, spec->width), stretch(top, h, spec->height)};
+        }
+    }
+    return fallback_crop(spec, width, height);
+}
+
+static struct crop_axis centre(uint32_t length, uint64_t resized, uint32_t output)
+{
+    struct crop_axis axis = {.length = length, .resized = resized, .keep = MIN_OF(resized, output)};
+    if (resized >= output)
+        axis.skip = round_half_even((double)(resized - output) / 2);
+    else
+        axis.place = (output - resized) / 2;
+    return axis;
+}
+
+static struct crop centre_crop(const struct image_spec *spec, uint32_t width, uint32_t height)
+{
+    uint32_t shorter = MIN_OF(width, height);
+    uint64_t target = spec->resize ? spec->resize : shorter;
+    return (struct crop){centre(width, target * width / shorter, spec->width),
+                         centre(height, target * height / shorter, spec->height)};
+}
+
+struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t height, uint64_t key)
+{
+    uint64_t state = draw(&key);
+    bool heads = draw(&state) >> 63; /* drawn even when unused, so that flipping moves no crop */
+
+    struct crop crop;
+    if (spec->transform == IMAGE_RANDOM_RESIZED_CROP)
+        crop = random_crop(spec, width, height, &state);
+    else if (spec->transform == IMAGE_CENTER_CROP)
+        crop = centre_crop(spec, width, height);
+    else
+        crop = (struct crop){stretch(0, width, spec->width), stretch(0, height, spec->height)};
+
+    if (spec->flip && heads) {
+        crop.x.mirrored = true;
+        crop.x.place = spec->width - crop.x.place - crop.x.keep;
+    }
+    return crop;
+}

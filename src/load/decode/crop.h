@@ -1,0 +1,24 @@
+/* The geometry of torchvision's transforms: which part of an image goes where in the output. */
+#ifndef LOAD_DECODE_CROP_H
+#define LOAD_DECODE_CROP_H
+
+#include "load/decode/image.h"
+
+/* Along one axis: cut, resize, cut again, and place. The rest of the output is black. */
+struct crop_axis {
+    uint32_t start, length; /* cut from the image */
+    uint64_t resized;       /* the length that this is resized to */
+    uint64_t skip;          /* where the second cut starts */
+    uint32_t keep;          /* its length */
+    uint32_t place;         /* where it lands in the output */
+    bool mirrored;          /* whether it lands back to front */
+};
+
+struct crop {
+    struct crop_axis x, y;
+};
+
+/* For an image of `width` by `height` and a settled spec. */
+struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t height, uint64_t key);
+
+#endif

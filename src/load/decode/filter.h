@@ -1,0 +1,33 @@
+/* Pillow's antialiased bilinear filter along one axis, with its fixed-point weights. */
+#ifndef LOAD_DECODE_FILTER_H
+#define LOAD_DECODE_FILTER_H
+
+#include "base/buf.h"
+#include "load/decode/crop.h"
+
+enum {
+    FILTER_BITS = 22,      /* the weights of an output sum to about 1 << FILTER_BITS */
+    FILTER_HALF_BITS = 11, /* of each half of a split weight */
+    FILTER_ROUNDING = 1 << (FILTER_BITS - 1),
+    FILTER_GROUP = 4, /* the tables are padded to a multiple of this many outputs */
+};
+
+/* Output i is the weighted sum of `taps` inputs from starts[i] on, counted from `first`.
+ * Zero-initialise it; it keeps its memory from one image to the next. */
+struct filter {
+    uint32_t first, inputs; /* the part of the image that the outputs depend on */
+    uint32_t outputs;
+    bool copies;   /* output i is input i, and there are no tables */
+    uint32_t taps; /* even, so the last may lie one past the inputs, with no weight */
+    uint32_t *starts;
+    uint32_t *weights; /* [outputs][taps] */
+    /* The same for 16-bit multipliers. In place of each pair of weights stand their two high
+     * halves in one word, then their two low halves in another. */
+    uint32_t *halves;
+    struct buf memory;
+};
+
+int filter_build(struct filter *filter, const struct crop_axis *axis, struct error *err);
+void filter_free(struct filter *filter);
+
+#endif

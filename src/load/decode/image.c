@@ -1,0 +1,166 @@
+#include "load/decode/image.h"
+
+#include "load/decode/jpeg.h"
+#include "load/decode/png.h"
+#include "load/decode/resample.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct image_decoder {
+    struct jpeg_reader *jpeg;
+    struct png_reader *png;
+    struct resampler resampler;
+};
+
+static int settle_range(const char *name, double *low, double *high, double default_low,
+                        double default_high, struct error *err)
+{
+    if (*low == 0 && *high == 0) {
+        *low = default_low;
+        *high = default_high;
+    }
+    if (*low >= 0 && *low <= *high && isfinite(*high))
+        return 0;
+    return error_set(err, ERR_USAGE, "the crop's %s cannot range from %g to %g", name, *low, *high);
+}
+
+int image_spec_settle(struct image_spec *spec, struct error *err)
+{
+    if ((unsigned)spec->transform > IMAGE_RESIZE || (unsigned)spec->layout > IMAGE_HWC)
+        return error_set(err, ERR_USAGE, "unknown image transform or layout");
+    if (spec->channels != 1 && spec->channels != 3)
+        return error_set(err, ERR_USAGE, "images have 1 or 3 channels, not %" PRIu32,
+                         spec->channels);
+    if (!spec->width || !spec->height || MAX_OF(spec->width, spec->height) > IMAGE_MAX_SIDE ||
+        spec->resize > IMAGE_MAX_SIDE)
+        return error_set(err, ERR_USAGE, "each side of an image must be from 1 to %d pixels",
+                         IMAGE_MAX_SIDE);
+    if (!spec->max_pixels)
+        spec->max_pixels = IMAGE_DEFAULT_MAX_PIXELS;
+
+    int rc = settle_range("scale", &spec->scale_min, &spec->scale_max, 0.08, 1, err);
+    if (!rc)
+        rc = settle_range("ratio", &spec->ratio_min, &spec->ratio_max, 3.0 / 4, 4.0 / 3, err);
+    if (!rc && spec->ratio_min == 0)
+        return error_set(err, ERR_USAGE, "the crop's ratio must be above 0");
+    return rc;
+}
+
+struct image_decoder *image_decoder_new(void)
+{
+    struct image_decoder *decoder = calloc(1, sizeof *decoder);
+    if (!decoder)
+        return NULL;
+    decoder->resampler.kernels = kernels_best();
+    decoder->jpeg = jpeg_reader_new();
+    decoder->png = png_reader_new();
+    if (decoder->jpeg && decoder->png)
+        return decoder;
+    image_decoder_free(decoder);
+    return NULL;
+}
+
+void image_decoder_free(struct image_decoder *decoder)
+{
+    if (!decoder)
+        return;
+    jpeg_reader_free(decoder->jpeg);
+    png_reader_free(decoder->png);
+    resampler_free(&decoder->resampler);
+    free(decoder);
+}
+
+enum image_format image_format_of(const void *data, size_t bytes)
+{
+    if (bytes >= 3 && memcmp(data, "\xff\xd8\xff", 3) == 0)
+        return IMAGE_JPEG;
+    if (bytes >= PNG_SIGNATURE_BYTES && memcmp(data, PNG_SIGNATURE, PNG_SIGNATURE_BYTES) == 0)
+        return IMAGE_PNG;
+    return IMAGE_UNKNOWN;
+}
+
+/* Says what the file is instead, where it is something that turns up under an image's name. */
+static int refuse_format(const uint8_t *data, size_t bytes, struct error *err)
+{
+    static const struct {
+        size_t offset;
+        const char *magic, *what;
+    } others[] = {
+        {0, "GIF8", "a GIF image"},      {8, "WEBP", "a WebP image"},
+        {0, "BM", "a BMP image"},        {0, "II*", "a TIFF image"},
+        {0, "MM", "a TIFF image"},       {4, "ftyp", "a HEIF or AVIF image"},
+        {0, "<", "an HTML or XML page"}, {0, "version https://git-lfs", "a Git LFS pointer"},
+    };
+    if (!bytes)
+        return error_set(err, ERR_DAMAGED, "the image file is empty");
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        size_t length = strlen(others[i].magic);
+        if (bytes >= others[i].offset + length &&
+            memcmp(data + others[i].offset, others[i].magic, length) == 0)
+            return error_set(err, ERR_UNSUPPORTED, "not a JPEG or PNG image, but %s",
+                             others[i].what);
+    }
+    return error_set(err, ERR_UNSUPPORTED, "not a JPEG or PNG image");
+}
+
+int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
+                struct image_info *out, struct error *err)
+{
+    enum image_format format = image_format_of(data, bytes);
+    if (format == IMAGE_UNKNOWN)
+        return refuse_format(data, bytes, err);
+    int rc = format == IMAGE_JPEG ? jpeg_reader_open(decoder->jpeg, data, bytes, out, err)
+                                  : png_reader_open(decoder->png, data, bytes, out, err);
+    if (rc)
+        return rc;
+
+    if (!max_pixels)
+        max_pixels = IMAGE_DEFAULT_MAX_PIXELS;
+    if ((uint64_t)out->width * out->height > max_pixels ||
+        MAX_OF(out->width, out->height) > IMAGE_MAX_SIDE)
+        return error_set(err, ERR_REFUSED,
+                         "the image claims %" PRIu32 " x %" PRIu32
+                         " pixels, over the limit of %" PRIu64 " in all or %d a side",
+                         out->width, out->height, max_pixels, IMAGE_MAX_SIDE);
+    return 0;
+}
+
+static int refuse_size(const struct image_info *info, const struct image_spec *spec,
+                       struct error *err)
+{
+    error_record(err, ERR_REFUSED, 0,
+                 "the image is %" PRIu32 " x %" PRIu32 " pixels, but those of a batch must all be "
+                 "%" PRIu32 " x %" PRIu32,
+                 info->width, info->height, spec->width, spec->height);
+    return error_hint(err, "choose a transform that crops or resizes");
+}
+
+int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
+                 const struct image_spec *spec, uint64_t key, uint8_t *out, struct error *err)
+{
+    struct image_info info = {0};
+    int rc = image_probe(decoder, data, bytes, spec->max_pixels, &info, err);
+    if (rc)
+        return rc;
+    if (spec->transform == IMAGE_AS_IS &&
+        (info.width != spec->width || info.height != spec->height))
+        return refuse_size(&info, spec, err);
+
+    struct crop crop = crop_plan(spec, info.width, info.height, key);
+    struct region region;
+    rc = resampler_prepare(&decoder->resampler, &crop, &region, err);
+    if (rc)
+        return rc;
+
+    struct pixels pixels;
+    rc = info.format == IMAGE_JPEG ? jpeg_reader_read(decoder->jpeg, &region, &pixels, err)
+                                   : png_reader_read(decoder->png, &region, &pixels, err);
+    if (rc)
+        return rc;
+    if (pixels.channels > spec->channels)
+        pixels_rgb_to_grey(&pixels);
+    return resampler_run(&decoder->resampler, &pixels, spec, out, err);
+}

@@ -1,0 +1,25 @@
+/* JPEG, through libjpeg-turbo, which never gets to print or exit. */
+#ifndef LOAD_DECODE_JPEG_H
+#define LOAD_DECODE_JPEG_H
+
+#include "load/decode/image.h"
+#include "load/decode/pixels.h"
+
+/* Each scan of a progressive file is a pass over the whole image. Encoders write about ten. */
+#define JPEG_MAX_SCANS 500
+
+struct jpeg_reader;
+
+struct jpeg_reader *jpeg_reader_new(void); /* NULL when memory runs out */
+void jpeg_reader_free(struct jpeg_reader *reader);
+
+/* Reads the header. `data` must last until the read. */
+int jpeg_reader_open(struct jpeg_reader *reader, const uint8_t *data, size_t bytes,
+                     struct image_info *info, struct error *err);
+
+/* Decodes a region of the open image, into memory that lasts until the next open. A cut file is
+ * always refused; other damage is seen only down to the region's last row. */
+int jpeg_reader_read(struct jpeg_reader *reader, const struct region *region, struct pixels *out,
+                     struct error *err);
+
+#endif

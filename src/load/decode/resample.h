@@ -1,0 +1,26 @@
+/* Carries out a crop plan on decoded pixels: across, then down, with 8 bits between the two passes
+ * as in Pillow, and into the output's layout. */
+#ifndef LOAD_DECODE_RESAMPLE_H
+#define LOAD_DECODE_RESAMPLE_H
+
+#include "load/decode/kernels.h"
+
+/* Zero-initialise it and set `kernels`. It keeps its memory from one image to the next. */
+struct resampler {
+    const struct kernels *kernels;
+    struct crop crop;
+    struct filter x, y;
+    struct buf between, row;
+};
+
+void resampler_free(struct resampler *resampler);
+
+/* Says which region of the image the plan needs. */
+int resampler_prepare(struct resampler *resampler, const struct crop *crop, struct region *needed,
+                      struct error *err);
+
+/* `in` holds that region, in no more channels than the output. */
+int resampler_run(struct resampler *resampler, const struct pixels *in,
+                  const struct image_spec *spec, uint8_t *out, struct error *err);
+
+#endif
