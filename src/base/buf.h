@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,6 +41,7 @@ void buf_put_string(struct buf *buf, const char *text);
 /* Text alone, without length or NUL. */
 void buf_puts(struct buf *buf, const char *text);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2);
+void buf_vprintf(struct buf *buf, const char *format, va_list args);
 
 /* Returns `items`, moved if need be, with room for `need` of them; `*cap` counts items.
  * Returns NULL when memory runs out, and `items` then stays valid. */

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+#include <stdarg.h>
 #include <stdint.h>
 
 enum notice_level {
@@ -28,6 +29,8 @@ void progress_advance(struct progress *progress, uint64_t files, uint64_t bytes)
 /* One line, with names in their raw bytes. */
 void progress_notice(struct progress *progress, enum notice_level level, const char *format, ...)
     PRINTF_LIKE(3);
+void progress_vnotice(struct progress *progress, enum notice_level level, const char *format,
+                      va_list args);
 void progress_error(struct progress *progress, const struct error *err);
 
 #endif

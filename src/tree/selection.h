@@ -14,9 +14,9 @@
 struct selection;
 
 enum selection_files {
-    SELECTION_NO_FILES, /* flags and named paths only */
-    SELECTION_DATASET,  /* the root's .hpcignore */
-    SELECTION_PROJECT,  /* every ignore file; the root's trash folder is never selected */
+    SELECTION_NO_FILES,           /* flags and named paths only */
+    SELECTION_DATASET,            /* the root's .hpcignore */
+    SELECTION_PROJECT,            /* every ignore file; the root's trash folder is never selected */
     SELECTION_PROJECT_UNFILTERED, /* --no-ignore: a project, but no ignore file applies */
 };
 
@@ -42,7 +42,8 @@ bool selection_leads_to_named(const struct selection *selection, const char *pat
 
 /* Whether git tracks this file of a project. */
 bool selection_is_tracked(const struct selection *selection, const char *path);
-/* Exempts a file from git's ignore rules, as if git tracked it. selection_is_tracked stays false. */
+/* Exempts a file from git's ignore rules, as if git tracked it. selection_is_tracked stays false.
+ */
 int selection_exempt(struct selection *selection, const char *path, struct error *err);
 
 enum verdict {

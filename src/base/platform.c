@@ -1,0 +1,130 @@
+#include "base/platform.h"
+
+#include "base/hash.h"
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef PLATFORM_LINUX
+#include <sys/syscall.h>
+#endif
+#ifdef __APPLE__
+#include <limits.h>
+#include <mach-o/dyld.h>
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+struct timespec platform_mtime(const struct stat *st)
+{
+    return st->st_mtim;
+}
+
+struct timespec platform_ctime(const struct stat *st)
+{
+    return st->st_ctim;
+}
+
+uint64_t platform_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t platform_now_ms(void)
+{
+    return platform_now_ns() / 1000000;
+}
+
+void platform_sleep_ms(long duration_ms)
+{
+    struct timespec left = {duration_ms / 1000, duration_ms % 1000 * 1000000};
+    while (nanosleep(&left, &left) && errno == EINTR)
+        continue;
+}
+
+uint64_t platform_random(void)
+{
+    /* The clock and the process keep values apart even where /dev/urandom cannot be read. */
+    uint64_t seed[4] = {platform_now_ns(), (uint64_t)getpid(), (uint64_t)(uintptr_t)&seed};
+    int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        io_read(fd, &seed[3], sizeof seed[3]);
+    io_close(&fd);
+    return hash64(seed, sizeof seed);
+}
+
+mode_t platform_umask(void)
+{
+#ifdef PLATFORM_LINUX
+    char status[512] = {0};
+    int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        io_read(fd, status, sizeof status - 1);
+    io_close(&fd);
+    const char *line = strstr(status, "\nUmask:"); /* since Linux 4.7 */
+    if (line)
+        return (mode_t)strtoul(line + strlen("\nUmask:"), NULL, 8);
+#endif
+    /* Setting it is the only other way to read it, so do that once, and err on the private side
+     * for a file that another thread creates meanwhile. */
+    static int known = -1;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `known` */
+    pthread_mutex_lock(&lock);
+    if (known < 0) {
+        known = (int)umask(077);
+        umask((mode_t)known);
+    }
+    pthread_mutex_unlock(&lock);
+    return (mode_t)known;
+}
+
+int platform_pipe(int fds[2])
+{
+#ifdef PLATFORM_LINUX
+    return pipe2(fds, O_CLOEXEC);
+#else
+    if (pipe(fds))
+        return -1;
+    fcntl(fds[0], F_SETFD, FD_CLOEXEC);
+    fcntl(fds[1], F_SETFD, FD_CLOEXEC);
+    return 0;
+#endif
+}
+
+int platform_rename_new(int from_dir, const char *from, int to_dir, const char *to)
+{
+#if defined(PLATFORM_LINUX) && defined(SYS_renameat2)
+    enum {
+        NO_REPLACE = 1
+    };
+    if (!syscall(SYS_renameat2, from_dir, from, to_dir, to, NO_REPLACE))
+        return 0;
+    /* Old container filters answer unknown calls with EPERM. */
+    if (errno != ENOSYS && errno != EINVAL && errno != EOPNOTSUPP && errno != EPERM)
+        return -1;
+#endif
+    struct stat st;
+    if (!fstatat(to_dir, to, &st, AT_SYMLINK_NOFOLLOW))
+        errno = EEXIST;
+    return errno == ENOENT ? renameat(from_dir, from, to_dir, to) : -1;
+}
+
+char *platform_self_path(void)
+{
+#ifdef __APPLE__
+    char path[PATH_MAX];
+    uint32_t size = sizeof path;
+    return _NSGetExecutablePath(path, &size) ? NULL : realpath(path, NULL);
+#else
+    return realpath("/proc/self/exe", NULL);
+#endif
+}

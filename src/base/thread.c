@@ -1,0 +1,102 @@
+#include "base/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Stated because the defaults range from 128 KiB (musl) to all of `ulimit -s`, which job scripts
+ * set high enough for 64 threads to exhaust an address space limit. */
+#define STACK_BYTES ((size_t)2 << 20)
+
+int thread_start(pthread_t *thread, void *(*run)(void *), void *context, struct error *err)
+{
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    /* Faults must still reach their handlers: the host program's, or a sanitizer's. */
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGFPE);
+    sigdelset(&blocked, SIGILL);
+
+    pthread_attr_t attributes;
+    int sys = pthread_attr_init(&attributes);
+    if (!sys) {
+        pthread_attr_setstacksize(&attributes, STACK_BYTES);
+        pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+        sys = pthread_create(thread, &attributes, run, context);
+        pthread_sigmask(SIG_SETMASK, &previous, NULL);
+        pthread_attr_destroy(&attributes);
+    }
+    return sys ? error_sys(err, sys, "cannot start a thread") : 0;
+}
+
+struct team {
+    void (*run)(void *context);
+    void *context;
+};
+
+static void *team_member(void *context)
+{
+    const struct team *team = context;
+    team->run(team->context);
+    return NULL;
+}
+
+/* Starts as many of `wanted` threads as the system allows. */
+static pthread_t *start_some(int wanted, struct team *team, int *started)
+{
+    pthread_t *threads = wanted > 0 ? calloc((size_t)wanted, sizeof *threads) : NULL;
+    struct error ignored;
+    *started = 0;
+    while (threads && *started < wanted &&
+           !thread_start(&threads[*started], team_member, team, &ignored))
+        ++*started;
+    return threads;
+}
+
+static void join_all(pthread_t *threads, int count)
+{
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    free(threads);
+}
+
+void thread_team_run(int threads, void (*run)(void *context), void *context)
+{
+    struct team team = {run, context};
+    int started;
+    pthread_t *members = start_some(threads - 1, &team, &started);
+    run(context);
+    join_all(members, started);
+}
+
+static void pass_gate(void *gate)
+{
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+}
+
+int thread_probe(int wanted)
+{
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    struct team team = {pass_gate, &gate};
+    int started;
+    pthread_mutex_lock(&gate);
+    pthread_t *members = start_some(wanted - 1, &team, &started);
+    pthread_mutex_unlock(&gate);
+    join_all(members, started);
+    /* At the limit, leave room for the user's other processes, and for threads that have been
+     * joined but not yet released by the kernel. */
+    return 1 + (started < wanted - 1 ? started / 2 : started);
+}
+
+bool thread_wait_ms(pthread_cond_t *cond, pthread_mutex_t *lock, long timeout_ms)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    long ns = deadline.tv_nsec + timeout_ms % 1000 * 1000000;
+    deadline.tv_sec += timeout_ms / 1000 + ns / 1000000000;
+    deadline.tv_nsec = ns % 1000000000;
+    return pthread_cond_timedwait(cond, lock, &deadline) != ETIMEDOUT;
+}
