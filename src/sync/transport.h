@@ -40,25 +40,23 @@ struct stream {
 
 /* The first stream logs in, and may prompt. Later ones never prompt and may be opened from
  * several threads at once: each is a connection of its own under libssh and a channel of the one
- * login otherwise. One that the server refuses is ERR_REFUSED, and the caller makes do without. */
+ * login otherwise. One that the server refuses is ERR_REFUSED, and the caller makes do without.
+ * So are a refused login and a changed host key, which must not be tried again; ERR_REMOTE may
+ * pass. Once every stream is closed, the next one logs in again if the link has been lost. */
 
 /* Starts hpcsync-agent there, uploading it if need be. The stream's first byte is the agent's
- * first. `greeting` (may be empty) is the agent's first input, sent as early as is safe to save a
- * round trip. ERR_UNSUPPORTED: the login worked but the agent cannot run there, so use SFTP. */
+ * first, and `greeting` (may be empty) is the agent's first input.
+ * ERR_UNSUPPORTED: the login worked but the agent cannot run there, so use SFTP. */
 int transport_open_agent(struct transport *transport, const void *greeting, size_t greeting_bytes,
                          struct stream *out, struct error *err);
-int transport_open_sftp(struct transport *transport, struct stream *out, struct error *err);
+/* Starts the SFTP server and sends it `greeting`. Start-up noise may come before its answer. */
+int transport_open_sftp(struct transport *transport, const void *greeting, size_t greeting_bytes,
+                        struct stream *out, struct error *err);
 
 /* Wakes every thread that is blocked on the stream, and makes further transfers fail. */
 void stream_abort(struct stream *stream);
 /* Words why the stream ended early, with what the far end wrote to stderr. Returns ERR_REMOTE. */
 int stream_failure(struct stream *stream, struct error *err);
 void stream_close(struct stream *stream);
-
-/* Runs argv in the remote folder `dir` with the user's login environment, on our own stdin, stdout
- * and stderr, with a terminal if we have one. Close other streams first: a server may allow only
- * one session. An error means that the command was not started, or that the link was lost. */
-int transport_run(struct transport *transport, const char *dir, const char *const *argv,
-                  int *status, struct error *err);
 
 #endif

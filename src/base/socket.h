@@ -1,0 +1,27 @@
+/* Sockets that close on exec. Calls that return int return -1 with errno set on failure, unless
+ * they take an error. */
+#ifndef BASE_SOCKET_H
+#define BASE_SOCKET_H
+
+#include "base/error.h"
+
+/* A connected pair with large buffers. Unlike a pipe, shutdown() wakes whoever waits on it. */
+int socket_pair(int fds[2]);
+
+/* Returns a connection to the Unix socket at `path`. */
+int socket_connect_local(const char *path);
+
+/* Connects to the first address of `host` that answers, with TCP_NODELAY. `family` is AF_UNSPEC
+ * for any. The message of a failure is the host, the port and the cause. */
+int socket_connect(const char *host, unsigned port, int family, int timeout_ms, int *out,
+                   struct error *err);
+
+/* Acknowledges at once what has arrived, where the system allows, so that a peer with Nagle's
+ * algorithm need not hold back its next message. */
+void socket_hasten_acks(int fd);
+
+/* These take any descriptor. The wait is false if `timeout_ms` passes first. */
+bool socket_wait_readable(int fd, int timeout_ms);
+int socket_set_nonblocking(int fd);
+
+#endif

@@ -1,0 +1,29 @@
+/* The part of a transport that the rest of src/sync/ssh builds on: starting any program there. */
+#ifndef SYNC_SSH_LAUNCH_H
+#define SYNC_SSH_LAUNCH_H
+
+#include "sync/transport.h"
+
+/* How long a shell's start-up files may take. */
+#define LAUNCH_TIMEOUT_MS 120000
+
+struct launch {
+    const char *command; /* for the user's shell; NULL for the SFTP server */
+    const void *input;   /* sent at once; a few bytes at most */
+    size_t input_bytes;
+    /* The command is the user's own. It runs through the system ssh, on our stdin and stderr, and
+     * only its output comes down the stream. */
+    bool attached, terminal;
+};
+
+/* Returns once the program has written something or ended. Errors are as for transport_open_sftp.
+ */
+int transport_launch(struct transport *transport, const struct launch *launch, struct stream *out,
+                     struct error *err);
+/* For a stream that has ended: whether the link is to blame, rather than the program. */
+bool transport_lost_link(struct transport *transport, const struct stream *stream);
+
+const char *transport_host(const struct transport *transport);
+struct progress *transport_progress(const struct transport *transport);
+
+#endif

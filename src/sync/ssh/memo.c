@@ -1,0 +1,45 @@
+#include "sync/ssh/memo.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The server may have been given the user's key since. */
+#define MEMO_LIFE_S (7 * 24 * 3600)
+
+static char *memo_path(uint64_t key)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state && *state == '/')
+        return text_format("%s/hpcsync/hosts/%016" PRIx64, state, key);
+    return home && *home ? text_format("%s/.local/state/hpcsync/hosts/%016" PRIx64, home, key)
+                         : NULL;
+}
+
+bool memo_needs_openssh(uint64_t key)
+{
+    char *path = memo_path(key);
+    struct stat st;
+    bool needs = path && !stat(path, &st) && st.st_mtime > time(NULL) - MEMO_LIFE_S;
+    free(path);
+    return needs;
+}
+
+void memo_set_needs_openssh(uint64_t key, bool needs)
+{
+    char *path = memo_path(key);
+    char *dir = path ? text_format("%.*s", (int)path_dir_len(path), path) : NULL;
+    struct error ignored;
+    if (dir && !needs)
+        unlink(path);
+    else if (dir && !io_make_dirs(dir, 0700, &ignored))
+        io_replace_file(path, "", 0, 0600, &ignored);
+    free(dir);
+    free(path);
+}

@@ -1,0 +1,105 @@
+#include "sync/ssh/script.h"
+
+#include "base/io.h"
+#include "base/platform.h"
+#include "base/socket.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    NOISE_KEPT_BYTES = 4096,
+    NOISE_MAX_BYTES = 1 << 20,
+};
+
+void script_begin(struct script *script)
+{
+    /* The first character occurs nowhere else in the mark, which keeps the search simple. */
+    *script = (struct script){0};
+    snprintf(script->mark, sizeof script->mark, "@%016" PRIx64 ":", platform_random());
+}
+
+void script_put_report(const struct script *script, struct buf *out, const char *words)
+{
+    /* In two pieces, so that a shell which traces its commands does not show the mark. */
+    buf_printf(out, "printf '@%%s%%s\\n' %s \"%s\"\n", script->mark + 1, words);
+}
+
+/* The commands travel in a variable, which needs no quoting for the second shell. The C shells
+ * cannot be a login shell and take a command at once, so they read their login files by hand.
+ * With the trap, ^C ends the commands but not this shell, which reports 130 for them. */
+void script_put_login(struct script *script, const char *commands)
+{
+    buf_puts(&script->text, "HPCSYNC_COMMANDS='unset HPCSYNC_COMMANDS;'");
+    text_put_shell_word(&script->text, commands);
+    buf_puts(&script->text, "\nexport HPCSYNC_COMMANDS\n"
+                            "trap : INT QUIT\n"
+                            "run='eval \"$HPCSYNC_COMMANDS\"'\n"
+                            "case ${SHELL##*/} in\n"
+                            "*csh) \"$SHELL\" -c \"if (-r /etc/csh.login) source /etc/csh.login\n"
+                            "if (-r ~/.login) source ~/.login\n"
+                            "exec /bin/sh -c '$run'\" ;;\n"
+                            "bash|zsh|*ksh|dash|ash|sh) \"$SHELL\" -l -c \"$run\" ;;\n"
+                            "fish) \"$SHELL\" -l -c \"exec /bin/sh -c '$run'\" ;;\n"
+                            "*) /bin/sh -l -c \"$run\" ;;\n"
+                            "esac\n"
+                            "exit $?\n");
+}
+
+/* No quoting carries a newline or '!' through every shell, so printf makes them at the far end. */
+char *script_command(struct script *script)
+{
+    struct buf line = {.failed = script->text.failed};
+    buf_puts(&line, "exec /bin/sh -c 'eval \"$(printf \"$1\")\"' hpcsync '");
+    for (size_t i = 0; i < script->text.len; i++) {
+        uint8_t byte = script->text.data[i];
+        if (byte < ' ' || byte > '~' || strchr("'\\!%", byte))
+            buf_printf(&line, "\\%03o", byte);
+        else
+            buf_put_u8(&line, byte);
+    }
+    buf_put_u8(&line, '\'');
+    if (!buf_text(&line))
+        buf_free(&line);
+    return (char *)line.data;
+}
+
+/* What follows a report is somebody else's, so nothing is read ahead. */
+static bool read_byte(int fd, int timeout_ms, char *byte)
+{
+    return socket_wait_readable(fd, timeout_ms) && io_read(fd, byte, 1) == 1;
+}
+
+static void pass_noise(struct script_report *report, int noise_fd, const char *text, size_t len)
+{
+    if (report->noise.len < NOISE_KEPT_BYTES)
+        buf_put(&report->noise, text, len);
+    if (noise_fd >= 0)
+        (void)io_write(noise_fd, text, len);
+}
+
+bool script_read_report(const struct script *script, int fd, int noise_fd, int timeout_ms,
+                        struct script_report *report)
+{
+    char byte;
+    for (size_t matched = 0, seen = 0; script->mark[matched]; seen++) {
+        if (seen > NOISE_MAX_BYTES || !read_byte(fd, timeout_ms, &byte))
+            return false;
+        if (byte != script->mark[matched]) {
+            pass_noise(report, noise_fd, script->mark, matched);
+            matched = 0;
+        }
+        if (byte == script->mark[matched])
+            matched++;
+        else
+            pass_noise(report, noise_fd, &byte, 1);
+    }
+    for (size_t len = 0; len < sizeof report->text && read_byte(fd, timeout_ms, &byte); len++) {
+        report->text[len] = byte == '\n' || byte == '\r' ? '\0' : byte; /* a terminal adds \r */
+        if (byte == '\n')
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,335 @@
+/* Chooses the way to a host, and opens streams by it. */
+#include "sync/transport.h"
+
+#include "base/io.h"
+#include "base/platform.h"
+#include "base/process.h"
+#include "base/socket.h"
+#include "base/text.h"
+#include "sync/ssh/launch.h"
+#include "sync/ssh/login.h"
+#include "sync/ssh/memo.h"
+#include "sync/ssh/pump.h"
+#include "sync/ssh/watchdog.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* A session that has just ended may hold the server's only slot for a moment longer. */
+#define SLOT_WAIT_MS 1000
+
+struct transport {
+    struct settings settings;
+    char *identity;
+    enum transport_kind asked;
+    struct progress *progress;
+    struct stream_set streams;
+
+    /* Held while a first stream is opened, which is the only time that the rest changes. */
+    pthread_mutex_t login_lock;
+    enum transport_kind way; /* TRANSPORT_AUTO until it is chosen */
+    struct keyring keyring;
+    struct master master;
+    struct watchdog *watchdog;
+};
+
+int transport_new(const struct transport_options *options, struct transport **out,
+                  struct error *err)
+{
+    struct transport *transport = malloc(sizeof *transport);
+    if (!transport)
+        return error_set(err, ERR_NOMEM, "cannot connect to %s", options->host);
+    struct settings *settings = &transport->settings;
+    *transport = (struct transport){
+        .asked = options->kind,
+        .progress = options->progress,
+        .login_lock = PTHREAD_MUTEX_INITIALIZER,
+        .master = {settings, options->progress, options->persist_s},
+    };
+    int rc = settings_load(options->host, options->ssh_config, settings, err);
+    stream_set_init(&transport->streams, settings->host);
+    if (!rc) {
+        transport->identity =
+            text_format("%s@%s:%s", settings_get(settings, "user"),
+                        settings_get(settings, "hostname"), settings_get(settings, "port"));
+        if (!transport->identity)
+            rc = error_set(err, ERR_NOMEM, "cannot connect to %s", options->host);
+    }
+    if (rc)
+        transport_free(transport);
+    else
+        *out = transport;
+    return rc;
+}
+
+void transport_free(struct transport *transport)
+{
+    if (!transport)
+        return;
+    watchdog_stop(transport->watchdog);
+    master_release(&transport->master);
+    stream_set_destroy(&transport->streams);
+    keyring_free(&transport->keyring);
+    settings_free(&transport->settings);
+    pthread_mutex_destroy(&transport->login_lock);
+    free(transport->identity);
+    free(transport);
+}
+
+const char *transport_identity(const struct transport *transport)
+{
+    return transport->identity;
+}
+
+const char *transport_host(const struct transport *transport)
+{
+    return transport->settings.host;
+}
+
+struct progress *transport_progress(const struct transport *transport)
+{
+    return transport->progress;
+}
+
+static uint64_t memo_key(const struct transport *transport)
+{
+    return transport->settings.digest + transport->keyring.digest;
+}
+
+/* Why libssh is not to be tried, or NULL. */
+static const char *find_obstacle(struct transport *transport)
+{
+    bool insisting = transport->asked == TRANSPORT_LIBSSH;
+    const char *setting = settings_beyond_libssh(&transport->settings);
+    if (transport->asked == TRANSPORT_OPENSSH)
+        return "--transport openssh";
+    if (setting)
+        return setting;
+    if (!insisting && settings_on(&transport->settings, "controlpath"))
+        return "ControlPath";
+    keyring_free(&transport->keyring);
+    keyring_load(&transport->settings, &transport->keyring);
+    if (transport->keyring.obstacle)
+        return transport->keyring.obstacle;
+    return !insisting && memo_needs_openssh(memo_key(transport)) ? "it needed that before" : NULL;
+}
+
+static int leave_libssh(struct transport *transport, const char *reason, struct error *err)
+{
+    const char *host = transport_host(transport);
+    if (transport->asked == TRANSPORT_LIBSSH) {
+        error_record(err, ERR_REFUSED, 0, "cannot log in to %s through libssh: %s", host, reason);
+        return error_hint(err, "leave out --transport libssh, so that the system ssh can log in");
+    }
+    progress_notice(transport->progress, NOTICE_DETAIL, "reaching %s through the system ssh: %s",
+                    host, reason);
+    transport->way = TRANSPORT_OPENSSH;
+    return 0;
+}
+
+static int choose_way(struct transport *transport, struct error *err)
+{
+    const char *obstacle = find_obstacle(transport);
+    if (obstacle)
+        return leave_libssh(transport, obstacle, err);
+    transport->way = TRANSPORT_LIBSSH;
+    return 0;
+}
+
+static int ensure_master(struct transport *transport, struct error *err)
+{
+    watchdog_stop(transport->watchdog);
+    transport->watchdog = NULL;
+    if (atomic_exchange(&transport->streams.silent, false))
+        transport->master.shun_foreign = true;
+    int rc = master_ensure(&transport->master, err);
+    if (!rc && transport->master.foreign)
+        rc = watchdog_start(&transport->master, &transport->streams, &transport->watchdog, err);
+    return rc;
+}
+
+/* After libssh failed with `err`, the system ssh gets its say, unless the host is simply away. */
+static int fall_back(struct transport *transport, struct error *err)
+{
+    const char *host = transport_host(transport);
+    struct error failure = *err;
+    if (failure.code == ERR_CONFLICT && transport->asked == TRANSPORT_LIBSSH)
+        return login_key_changed(host, err);
+    if (failure.code != ERR_CONFLICT && failure.code != ERR_UNSUPPORTED) {
+        error_prefix(err, "cannot %s %s", failure.code == ERR_REMOTE ? "reach" : "use", host);
+        return failure.code == ERR_REMOTE ? login_hint(host, err) : failure.code;
+    }
+    int rc = leave_libssh(transport, failure.message, err);
+    if (!rc)
+        rc = ensure_master(transport, err);
+    if (!rc && failure.code == ERR_UNSUPPORTED)
+        memo_set_needs_openssh(memo_key(transport), true);
+    return rc;
+}
+
+/* Logs in for a first stream: either `direct` is open afterwards, or the master is alive. */
+static int log_in(struct transport *transport, const struct launch *launch, struct direct *direct,
+                  struct error *err)
+{
+    int rc = transport->way == TRANSPORT_AUTO && !launch->attached ? choose_way(transport, err) : 0;
+    if (rc)
+        return rc;
+    if (launch->attached || transport->way == TRANSPORT_OPENSSH)
+        return ensure_master(transport, err);
+    if (direct_open(&transport->settings, &transport->keyring, launch->command, direct, err))
+        return fall_back(transport, err);
+    progress_notice(transport->progress, NOTICE_DETAIL, "reaching %s through libssh",
+                    transport_host(transport));
+    if (transport->asked == TRANSPORT_LIBSSH)
+        memo_set_needs_openssh(memo_key(transport), false);
+    return 0;
+}
+
+/* Our stderr belongs to an attached command, so ssh's own messages take a file instead. */
+static int open_log(const struct transport *transport, struct stream *stream, char **path,
+                    struct error *err)
+{
+    *path = text_format("%s/log.XXXXXX", transport->master.dir);
+    int fd = *path ? mkstemp(*path) : -1;
+    if (fd < 0)
+        return error_sys(err, errno, "cannot make a file in %s", transport->master.dir);
+    io_close(&stream->state->error_fd);
+    stream->state->error_fd = fd;
+    return 0;
+}
+
+static int await_output(const struct transport *transport, const struct launch *launch,
+                        struct stream *stream, struct error *err)
+{
+    /* If this fails, the stream has ended, which the wait finds out. */
+    (void)io_write(stream->write_fd, launch->input, launch->input_bytes);
+    if (!socket_wait_readable(stream->read_fd, launch->attached ? -1 : LAUNCH_TIMEOUT_MS)) {
+        error_record(err, ERR_REMOTE, 0, "%s lets us in, but then stays silent",
+                     transport_host(transport));
+        return error_hint(err, "look for something in your shell's start-up files there that "
+                               "waits for input");
+    }
+    char first;
+    if (stream->state->pid && recv(stream->read_fd, &first, 1, MSG_PEEK) <= 0 &&
+        master_session_was_refused(stream_errors(stream, true))) {
+        error_record(err, ERR_REFUSED, 0, "%s allows no further session on this login",
+                     transport_host(transport));
+        return error_hint(err, "close another session that shares it, such as a shell or a watch");
+    }
+    return 0;
+}
+
+static int start_over_master(const struct transport *transport, const struct launch *launch,
+                             struct stream *stream, int stdio[3], struct error *err)
+{
+    struct master_session session = {launch->command, {stdio[0], stdio[1], stdio[2]}};
+    char *log = NULL;
+    int rc = 0;
+    if (launch->attached) {
+        rc = open_log(transport, stream, &log, err);
+        session = (struct master_session){
+            launch->command, {PROCESS_INHERIT, stdio[1], PROCESS_INHERIT}, log, launch->terminal};
+    }
+    pid_t pid;
+    if (!rc)
+        rc = master_start_session(&transport->master, &session, &pid, err);
+    for (int i = 0; i < 3; i++)
+        io_close(&stdio[i]);
+    if (!rc) {
+        stream_adopt(stream, pid);
+        rc = await_output(transport, launch, stream, err);
+    }
+    if (log)
+        unlink(log);
+    free(log);
+    return rc;
+}
+
+/* Uses `direct` if it is open, and else the master. It takes over that and `stdio`. */
+static int start(const struct transport *transport, const struct launch *launch,
+                 struct direct *direct, struct stream *stream, int stdio[3], struct error *err)
+{
+    if (!direct->session)
+        return start_over_master(transport, launch, stream, stdio, err);
+    int rc = pump_start(direct, stdio, settings_keepalive(&transport->settings),
+                        &stream->state->pump, err);
+    return rc ? rc : await_output(transport, launch, stream, err);
+}
+
+static void abandon(struct stream *stream)
+{
+    stream_abort(stream);
+    stream_close(stream);
+}
+
+static int launch_first(struct transport *transport, const struct launch *launch,
+                        struct stream *out, struct error *err)
+{
+    struct direct direct = {0};
+    int rc = log_in(transport, launch, &direct, err);
+    if (rc)
+        return rc;
+    for (long pause_ms = 20;; pause_ms *= 2) {
+        int stdio[3];
+        rc = stream_new(&transport->streams, out, stdio, err);
+        if (rc) {
+            direct_close(&direct);
+            return rc;
+        }
+        rc = start(transport, launch, &direct, out, stdio, err);
+        if (rc)
+            abandon(out);
+        if (rc != ERR_REFUSED || pause_ms > SLOT_WAIT_MS)
+            return rc;
+        platform_sleep_ms(pause_ms);
+    }
+}
+
+static int launch_another(const struct transport *transport, const struct launch *launch,
+                          struct stream *out, int stdio[3], struct error *err)
+{
+    struct direct direct = {0};
+    int rc;
+    if (transport->way == TRANSPORT_LIBSSH &&
+        direct_open(&transport->settings, &transport->keyring, launch->command, &direct, err)) {
+        error_prefix(err, "cannot open another connection to %s", transport_host(transport));
+        rc = err->code = ERR_REFUSED;
+        for (int i = 0; i < 3; i++)
+            io_close(&stdio[i]);
+    } else {
+        rc = start(transport, launch, &direct, out, stdio, err);
+    }
+    if (rc)
+        abandon(out);
+    return rc;
+}
+
+int transport_launch(struct transport *transport, const struct launch *launch, struct stream *out,
+                     struct error *err)
+{
+    *out = (struct stream){-1, -1, NULL};
+    int stdio[3];
+    pthread_mutex_lock(&transport->login_lock);
+    bool first = stream_set_is_idle(&transport->streams);
+    int rc = first ? launch_first(transport, launch, out, err)
+                   : stream_new(&transport->streams, out, stdio, err);
+    pthread_mutex_unlock(&transport->login_lock);
+    return first || rc ? rc : launch_another(transport, launch, out, stdio, err);
+}
+
+bool transport_lost_link(struct transport *transport, const struct stream *stream)
+{
+    if (stream->state->pump)
+        return pump_lost_link(stream->state->pump);
+    return transport->streams.silent || !master_is_alive(&transport->master);
+}
+
+int transport_open_sftp(struct transport *transport, const void *greeting, size_t greeting_bytes,
+                        struct stream *out, struct error *err)
+{
+    struct launch launch = {.input = greeting, .input_bytes = greeting_bytes};
+    return transport_launch(transport, &launch, out, err);
+}

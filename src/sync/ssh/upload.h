@@ -1,0 +1,18 @@
+/* Puts a program on the far end within the session that wants it. transport_open_agent is here. */
+#ifndef SYNC_SSH_UPLOAD_H
+#define SYNC_SSH_UPLOAD_H
+
+#include "sync/ssh/builds.h"
+#include "sync/transport.h"
+
+struct installed {
+    char path[256]; /* absolute */
+    uint64_t bytes;
+    bool on_path; /* a login shell there finds it by its name */
+};
+
+/* Makes the right one of `builds` ~/.local/bin/NAME there, in one step and only if it runs. */
+int upload_install(struct transport *transport, const struct builds *builds, const char *name,
+                   struct installed *out, struct error *err);
+
+#endif
