@@ -1,0 +1,47 @@
+/* Makes the JPEG and PNG files that the decoder's tests read. */
+#ifndef TESTS_DECODE_ENCODE_H
+#define TESTS_DECODE_ENCODE_H
+
+#include "../support/support.h"
+
+#include "load/decode/image.h"
+
+struct jpeg_recipe {
+    uint32_t width, height;
+    int channels;               /* 1, 3, or 4 for CMYK */
+    int luma_across, luma_down; /* samples of luma for each of colour */
+    bool progressive;
+    unsigned restart_blocks;
+};
+
+/* Of seeded noise, in which any misplaced pixel shows. */
+struct buf encode_jpeg(const struct jpeg_recipe *recipe, uint64_t seed);
+
+/* libjpeg's own decoding of a whole file, as interleaved RGB, to free. */
+uint8_t *decode_whole_jpeg(const struct buf *file);
+
+struct png_recipe {
+    uint32_t width, height;
+    uint8_t colour, depth;
+    bool interlaced;
+    size_t chunk_bytes;    /* the most in one IDAT; 0 is no limit */
+    ptrdiff_t extra_bytes; /* more, or fewer, than the rows need */
+};
+
+/* Of seeded noise, with every filter. Where `rgb` is not NULL it gets the pixels, to free. */
+struct buf encode_png(const struct png_recipe *recipe, uint64_t seed, uint8_t **rgb);
+
+void put_png_chunk(struct buf *file, const char *type, const void *data, size_t bytes);
+/* The signature and the IHDR chunk. */
+void put_png_header(struct buf *file, const struct png_recipe *recipe);
+
+/* Decodes from and to blocks of exactly the right size, so that a sanitizer sees any overrun.
+ * The spec need not be settled. Returns pixels to free, or NULL after an error. */
+uint8_t *decode_exactly(struct image_decoder *decoder, const void *file, size_t bytes,
+                        struct image_spec spec, uint64_t key, struct error *err);
+
+/* A group's set-up and tear-down, which make each test's state one shared decoder. */
+int decoder_set_up(void **state);
+int decoder_tear_down(void **state);
+
+#endif
