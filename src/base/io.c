@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,29 @@ int io_write(int fd, const void *data, size_t bytes)
 int io_pwrite(int fd, const void *data, size_t bytes, uint64_t offset)
 {
     return write_fully(fd, data, bytes, &offset);
+}
+
+int io_open_at(int dir_fd, const char *path, int flags)
+{
+    int step_fd = -1;
+    while (strlen(path) >= PATH_MAX) {
+        char step[PATH_MAX];
+        memcpy(step, path, PATH_MAX - 1);
+        step[PATH_MAX - 1] = '\0';
+        char *slash = strrchr(step, '/');
+        if (!slash)
+            break; /* openat will say that the name is too long */
+        *slash = '\0';
+        path += slash + 1 - step;
+        dir_fd = openat(dir_fd, step, PLATFORM_O_SEARCH | O_CLOEXEC);
+        io_close(&step_fd);
+        step_fd = dir_fd;
+        if (dir_fd < 0)
+            return -1;
+    }
+    int fd = openat(dir_fd, path, flags | O_CLOEXEC);
+    io_close(&step_fd);
+    return fd;
 }
 
 void io_close(int *fd)

@@ -15,6 +15,9 @@ ssize_t io_pread(int fd, void *data, size_t bytes, uint64_t offset);
 int io_write(int fd, const void *data, size_t bytes);
 int io_pwrite(int fd, const void *data, size_t bytes, uint64_t offset);
 
+/* openat for reading, with O_CLOEXEC, that also takes a path longer than the kernel's limit. */
+int io_open_at(int dir_fd, const char *path, int flags);
+
 /* Closes *fd unless it is negative, and sets it to -1. For descriptors that were only read. */
 void io_close(int *fd);
 

@@ -12,6 +12,13 @@
 #define PLATFORM_LINUX 1
 #endif
 
+/* Opens a folder only to name what is in it. O_PATH spares Lustre a request. */
+#ifdef PLATFORM_LINUX
+#define PLATFORM_O_SEARCH (O_PATH | O_DIRECTORY)
+#else
+#define PLATFORM_O_SEARCH (O_RDONLY | O_DIRECTORY)
+#endif
+
 struct timespec platform_mtime(const struct stat *st);
 struct timespec platform_ctime(const struct stat *st);
 

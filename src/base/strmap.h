@@ -1,4 +1,5 @@
-/* A hash table from byte strings to pointers. Many threads may read one that none writes. */
+/* A hash table from byte strings to pointers or numbers. Many threads may read one that none
+ * writes. */
 #ifndef BASE_STRMAP_H
 #define BASE_STRMAP_H
 
@@ -9,7 +10,10 @@
 
 struct strmap_item {
     const char *key; /* the map's own NUL-terminated copy */
-    void *value;
+    union {
+        void *value;
+        uintptr_t number;
+    };
     uint32_t len, hash;
 };
 
@@ -21,7 +25,7 @@ struct strmap {
 };
 
 struct strmap_item *strmap_find(const struct strmap *map, const char *key, size_t len);
-/* Finds the item, or adds it with a NULL value. Returns NULL when memory runs out. */
+/* Finds the item, or adds it with a NULL or 0 value. Returns NULL when memory runs out. */
 struct strmap_item *strmap_add(struct strmap *map, const char *key, size_t len);
 /* Steps through the items in no particular order. Start with *position at 0. */
 struct strmap_item *strmap_next(const struct strmap *map, size_t *position);

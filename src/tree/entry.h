@@ -6,8 +6,10 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* The writer's unfinished files have names that start so. The walker never lists them. */
+/* The names of unfinished files start with this and 16 hex digits. The walker never lists them. */
 #define TREE_TEMP_PREFIX ".hpctmp."
+
+bool tree_is_temp_name(const char *name);
 
 enum entry_type {
     ENTRY_NONE, /* nothing is there */

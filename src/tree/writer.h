@@ -14,7 +14,8 @@
 #include <time.h>
 
 /* A tree is shared by all threads. Each thread works on it through a writer of its own, which
- * keeps one descriptor: that of the folder it used last. */
+ * keeps one descriptor: that of the folder it used last. So a writer is for one piece of work, not
+ * for keeping while others rearrange the tree. */
 struct tree;
 struct tree_writer;
 

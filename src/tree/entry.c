@@ -1,0 +1,40 @@
+#include "tree/entry.h"
+
+#include "base/platform.h"
+#include "base/text.h"
+
+#include <string.h>
+
+bool tree_is_temp_name(const char *name)
+{
+    return name[0] == '.' && text_starts_with(name, TREE_TEMP_PREFIX) &&
+           strspn(name + strlen(TREE_TEMP_PREFIX), "0123456789abcdef") >= 16;
+}
+
+void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st)
+{
+    struct timespec mtime = platform_mtime(st), ctime = platform_ctime(st);
+    entry->type = S_ISREG(st->st_mode)   ? ENTRY_FILE
+                  : S_ISDIR(st->st_mode) ? ENTRY_DIR
+                  : S_ISLNK(st->st_mode) ? ENTRY_SYMLINK
+                                         : ENTRY_OTHER;
+    entry->size = entry->type == ENTRY_FILE ? (uint64_t)st->st_size : 0;
+    entry->mtime_s = mtime.tv_sec;
+    entry->mtime_ns = (uint32_t)mtime.tv_nsec;
+    entry->ctime_ns = (int64_t)((uint64_t)ctime.tv_sec * 1000000000 + (uint64_t)ctime.tv_nsec);
+    entry->device = (uint64_t)st->st_dev;
+    entry->inode = st->st_ino;
+    entry->mode = st->st_mode & 07777;
+    entry->hard_linked = entry->type == ENTRY_FILE && st->st_nlink > 1;
+}
+
+bool tree_entry_unchanged(const struct tree_entry *a, const struct tree_entry *b)
+{
+    if (a->type != b->type)
+        return false;
+    if (a->type == ENTRY_NONE || a->type == ENTRY_DIR)
+        return true;
+    /* The device is left out: it differs between the login nodes of one cluster. */
+    return a->inode == b->inode && a->size == b->size && a->mtime_s == b->mtime_s &&
+           a->mtime_ns == b->mtime_ns && a->ctime_ns == b->ctime_ns;
+}

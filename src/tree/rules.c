@@ -1,0 +1,220 @@
+#include "tree/rules.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void rules_free(struct rules *rules)
+{
+    free(rules->items);
+    arena_free(&rules->strings);
+    rules->items = NULL;
+    rules->count = rules->cap = 0;
+}
+
+/* ---- Reading ---- */
+
+static void cut_final_slash(struct rule *rule, char *pattern)
+{
+    rule->dirs_only = text_ends_with(pattern, "/");
+    if (rule->dirs_only)
+        pattern[strlen(pattern) - 1] = '\0';
+}
+
+static void cut_unescaped_final_spaces(char *text)
+{
+    char *end = text;
+    for (char *at = text; *at; at++) {
+        if (*at == '\\' && at[1])
+            end = ++at + 1;
+        else if (*at != ' ')
+            end = at + 1;
+    }
+    *end = '\0';
+}
+
+static void parse_git(struct rule *rule, char *pattern)
+{
+    cut_unescaped_final_spaces(pattern);
+    rule->takes = *pattern == '!';
+    pattern += rule->takes;
+    cut_final_slash(rule, pattern);
+    rule->reach = strchr(pattern, '/') ? RULE_FROM_TOP : RULE_ON_NAME;
+    rule->pattern = pattern + (*pattern == '/');
+    rule->literal = !strpbrk(pattern, "*?[\\");
+}
+
+static void parse_rsync(struct rule *rule, char *pattern)
+{
+    rule->takes = text_starts_with(pattern, "+ ");
+    if (rule->takes || text_starts_with(pattern, "- "))
+        pattern += 2;
+    cut_final_slash(rule, pattern);
+    rule->literal = !strpbrk(pattern, "*?["); /* a backslash escapes only beside a wildcard */
+    rule->covers_dir = text_ends_with(pattern, "***");
+
+    size_t stars = strspn(pattern, "*");
+    rule->reach = strchr(pattern, '/') || strstr(pattern, "**") ? RULE_AT_ANY_DEPTH : RULE_ON_NAME;
+    if (*pattern == '/') {
+        rule->reach = RULE_FROM_TOP;
+        pattern++;
+    } else if (stars >= 2 && pattern[stars] == '/') {
+        pattern += stars + 1; /* at the start, these stars may also stand for no folder */
+    }
+    rule->pattern = pattern;
+}
+
+static bool has_windows_separator(const char *text)
+{
+    for (const char *at = text; (at = strchr(at, '\\')) && at[1]; at += 2) {
+        if ((at[1] | 0x20) >= 'a' && (at[1] | 0x20) <= 'z')
+            return true;
+    }
+    return false;
+}
+
+/* Why a rule probably does not do what its author meant, or NULL. */
+static const char *doubt_about(const struct rule *rule, enum glob_dialect dialect)
+{
+    const char *text = rule->text, *pattern = rule->pattern;
+    const char *brace = strchr(pattern, '{'), *comma = brace ? strchr(brace, ',') : NULL;
+    if (dialect == GLOB_RSYNC && *text == '!')
+        return "brings nothing back in rsync's language; write '+ PATTERN' above the rule that "
+               "excludes it";
+    if (dialect == GLOB_GIT && (text_starts_with(text, "+ ") || text_starts_with(text, "- ")))
+        return "is a literal name in git's language; write 'PATTERN' to ignore, and '!PATTERN' to "
+               "bring back";
+    if (text_starts_with(pattern, "./") || text_starts_with(pattern, "../"))
+        return "matches nothing; write '/NAME' for a name beside the ignore file";
+    if (strstr(pattern, " #") || strstr(pattern, "\t#"))
+        return "includes its comment in the name; put the comment on a line of its own";
+    if (comma && strchr(comma, '}'))
+        return "has braces, which are not expanded; write one rule for each choice";
+    if (*pattern == ' ' || *pattern == '\t')
+        return "starts with a space, which is part of the name";
+    if (text_ends_with(pattern, "\t") || (dialect == GLOB_RSYNC && text_ends_with(pattern, " ")))
+        return "ends with a space, which is part of the name";
+    if (has_windows_separator(pattern))
+        return "has a backslash; separate folders with '/'";
+    return NULL;
+}
+
+static void warn_if_doubtful(const struct rules *rules, const struct rule *rule,
+                             struct progress *progress)
+{
+    const char *doubt = doubt_about(rule, rules->dialect);
+    if (doubt && rule->line)
+        progress_notice(progress, NOTICE_WARNING, "%s:%u: '%s' %s", rules->origin, rule->line,
+                        rule->text, doubt);
+    else if (doubt)
+        progress_notice(progress, NOTICE_WARNING, "%s: '%s' %s", rules->origin, rule->text, doubt);
+}
+
+int rules_add_line(struct rules *rules, const char *line, unsigned number,
+                   struct progress *progress, struct error *err)
+{
+    bool rsync = rules->dialect == GLOB_RSYNC;
+    if (number && (!*line || *line == '#' || (rsync && *line == ';')))
+        return 0;
+    if (rsync && !strcmp(line, "!")) {
+        rules->count = 0;
+        return 0;
+    }
+    if (strlen(line) > RULES_MAX_LINE_BYTES)
+        return error_set(err, ERR_REFUSED, "%s:%u: the rule is over %d bytes long", rules->origin,
+                         number, RULES_MAX_LINE_BYTES);
+
+    struct rule rule = {.text = arena_strdup(&rules->strings, line), .line = number};
+    char *pattern = arena_strdup(&rules->strings, line);
+    struct rule *items = array_grow(rules->items, &rules->cap, rules->count + 1, sizeof *items);
+    if (items)
+        rules->items = items;
+    if (!rule.text || !pattern || !items)
+        return error_set(err, ERR_NOMEM, "cannot read the rules of %s", rules->origin);
+
+    (rsync ? parse_rsync : parse_git)(&rule, pattern);
+    rule.pattern_len = strlen(rule.pattern);
+    /* A slash ends the tail, because after two stars it may match nothing. */
+    while (rule.tail_len < rule.pattern_len &&
+           (rule.literal || !strchr("*?[]\\/", rule.pattern[rule.pattern_len - rule.tail_len - 1])))
+        rule.tail_len++;
+    if (line[strspn(line, " \t")])
+        warn_if_doubtful(rules, &rule, progress);
+    if (rule.pattern_len)
+        items[rules->count++] = rule;
+    return 0;
+}
+
+int rules_add_file(struct rules *rules, struct buf *file, struct progress *progress,
+                   struct error *err)
+{
+    int rc = text_decode(file, rules->origin, err);
+    char *rest = (char *)file->data;
+    unsigned number = 0;
+    for (char *line; !rc && (line = text_next_line(&rest));)
+        rc = rules_add_line(rules, line, ++number, progress, err);
+    return rc;
+}
+
+/* ---- Matching ---- */
+
+static bool matches_with_slash(const struct rule *rule, const char *text, size_t len)
+{
+    char slashed[PATH_MAX_BYTES];
+    if (len >= sizeof slashed)
+        return false;
+    memcpy(slashed, text, len);
+    slashed[len] = '/';
+    return glob_match(rule->pattern, GLOB_RSYNC, slashed, len + 1,
+                      rule->reach == RULE_AT_ANY_DEPTH);
+}
+
+static bool matches(const struct rule *rule, enum glob_dialect dialect, const char *text,
+                    size_t len, bool is_dir)
+{
+    /* Nearly every rule fails on its tail, which spares the wildcard matcher. */
+    size_t tail = rule->tail_len;
+    if ((rule->dirs_only && !is_dir) || tail > len ||
+        memcmp(text + len - tail, rule->pattern + rule->pattern_len - tail, tail))
+        return false;
+    bool any_depth = rule->reach == RULE_AT_ANY_DEPTH;
+    if (rule->literal)
+        return tail == len || (any_depth && text[len - tail - 1] == '/');
+    if (rule->covers_dir && is_dir)
+        return matches_with_slash(rule, text, len);
+    return glob_match(rule->pattern, dialect, text, len, any_depth);
+}
+
+const struct rule *rules_match(const struct rules *rules, const char *path, bool is_dir)
+{
+    if (!rules->count)
+        return NULL;
+    size_t len = strlen(path), name_at = (size_t)(path_base(path) - path);
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule =
+            &rules->items[rules->dialect == GLOB_GIT ? rules->count - 1 - i : i];
+        size_t start = rule->reach == RULE_ON_NAME ? name_at : 0;
+        if (matches(rule, rules->dialect, path + start, len - start, is_dir))
+            return rule;
+    }
+    return NULL;
+}
+
+/* ---- Carrying ---- */
+
+void rules_encode(const struct rules *rules, struct buf *out)
+{
+    buf_put_varint(out, rules->count);
+    for (size_t i = 0; i < rules->count; i++)
+        buf_put_string(out, rules->items[i].text);
+}
+
+int rules_decode(struct rules *rules, struct cursor *in, struct error *err)
+{
+    int rc = 0;
+    for (size_t left = cursor_count(in, 2); left && !rc; left--)
+        rc = rules_add_line(rules, cursor_string(in), 0, NULL, err);
+    return rc;
+}

@@ -1,0 +1,58 @@
+/* One list of ignore rules, in git's language or rsync's. */
+#ifndef TREE_RULES_H
+#define TREE_RULES_H
+
+#include "base/arena.h"
+#include "base/buf.h"
+#include "base/cursor.h"
+#include "base/progress.h"
+#include "tree/glob.h"
+
+#define RULES_MAX_FILE_BYTES ((size_t)64 << 20)
+#define RULES_MAX_LINE_BYTES 4096
+
+struct rule {
+    const char *text; /* as written */
+    unsigned line;
+    bool takes; /* it brings a path in, rather than ignore it */
+
+    const char *pattern;
+    size_t pattern_len;
+    size_t tail_len; /* of the plain text that ends the pattern */
+    enum {
+        RULE_ON_NAME,
+        RULE_FROM_TOP,
+        RULE_AT_ANY_DEPTH
+    } reach;
+    bool dirs_only, literal;
+    bool covers_dir; /* rsync's three final stars, which also match the folder itself */
+};
+
+/* Zero-initialise it, then set `dialect` and `origin`. */
+struct rules {
+    enum glob_dialect dialect;
+    const char *origin; /* for messages; not owned */
+    struct rule *items;
+    size_t count, cap;
+    struct arena strings;
+};
+
+void rules_free(struct rules *rules);
+
+/* Adds one line; `number` is 0 outside a file. A rule that cannot do what it seems to gets a
+ * warning through `progress`. */
+int rules_add_line(struct rules *rules, const char *line, unsigned number,
+                   struct progress *progress, struct error *err);
+/* Adds a file as an editor saved it. The buffer is used up. */
+int rules_add_file(struct rules *rules, struct buf *file, struct progress *progress,
+                   struct error *err);
+
+/* The rule that decides, or NULL: git's last match, or rsync's first. It looks at `path` alone,
+ * not at the folders above it. */
+const struct rule *rules_match(const struct rules *rules, const char *path, bool is_dir);
+
+/* The lines only: both ends know the dialect. */
+void rules_encode(const struct rules *rules, struct buf *out);
+int rules_decode(struct rules *rules, struct cursor *in, struct error *err);
+
+#endif

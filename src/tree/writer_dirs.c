@@ -1,0 +1,127 @@
+/* Making folders, and giving them their modes and mtimes once all is written. */
+#include "tree/writer_private.h"
+
+#include "base/io.h"
+#include "base/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct folder_stamp {
+    const char *path;
+    struct timespec mtime;
+    mode_t mode;
+    bool has_mode; /* mkdir gave it, and with it any default ACL, which a chmod would narrow */
+};
+
+static int remember(struct tree *tree, struct folder_stamp stamp, struct error *err)
+{
+    pthread_mutex_lock(&tree->lock);
+    struct strmap_item *item = strmap_add(&tree->folders, stamp.path, strlen(stamp.path));
+    if (item && !item->value)
+        item->value = arena_alloc(&tree->stamps, sizeof stamp);
+    struct folder_stamp *kept = item ? item->value : NULL;
+    if (kept) {
+        *kept = stamp;
+        kept->path = item->key;
+    }
+    pthread_mutex_unlock(&tree->lock);
+    return kept ? 0
+                : error_set(err, ERR_NOMEM, "cannot make the folder %s%s", tree->name, stamp.path);
+}
+
+void place_unlock_folder(const struct place *place, mode_t mode)
+{
+    if ((mode & S_IRWXU) != S_IRWXU)
+        fchmodat(place->dir_fd, place->name, (mode & 07777) | S_IRWXU, 0);
+}
+
+int tree_make_dir(struct tree_writer *writer, const char *path, mode_t mode, struct timespec mtime,
+                  struct error *err)
+{
+    struct place place;
+    int rc = writer_locate(writer, path, PARENTS_ARE_MADE, &place, err);
+    if (rc)
+        return rc;
+    struct folder_stamp stamp = {path, mtime, mode & 01777};
+    if (!mkdirat(place.dir_fd, place.name, stamp.mode | S_IRWXU)) {
+        stamp.has_mode = (mode & S_IRWXU) == S_IRWXU;
+        bool finished = stamp.has_mode && mtime.tv_nsec == UTIME_OMIT;
+        return finished && !writer->tree->moves ? 0 : remember(writer->tree, stamp, err);
+    }
+
+    int sys = errno;
+    struct tree_entry found;
+    if (place_stat(&place, &found, err) || found.type == ENTRY_NONE)
+        return error_sys(err, sys, "cannot make the folder %s%s", place.tree->name, path);
+    if (found.type != ENTRY_DIR)
+        return error_set(err, ERR_CONFLICT, "cannot make the folder %s%s: a %s has that name",
+                         place.tree->name, path,
+                         found.type == ENTRY_SYMLINK ? "symbolic link" : "file");
+    place_unlock_folder(&place, found.mode);
+    return remember(writer->tree, stamp, err);
+}
+
+/* Returns -1 with errno set. */
+static int stamp_open_folder(int fd, const struct folder_stamp *stamp, mode_t umask)
+{
+    if (stamp->mtime.tv_nsec != UTIME_OMIT &&
+        futimens(fd, (struct timespec[]){TREE_NO_MTIME, stamp->mtime}))
+        return -1;
+    if (stamp->has_mode)
+        return 0;
+    struct stat st;
+    if (fstat(fd, &st))
+        return -1;
+    /* Project folders rely on an inherited setgid bit for their quota. */
+    mode_t mode = (stamp->mode & ~umask) | (st.st_mode & S_ISGID);
+    return mode == (st.st_mode & 07777) ? 0 : fchmod(fd, mode);
+}
+
+static int apply(struct tree_writer *writer, const struct folder_stamp *stamp, struct error *err)
+{
+    struct place place;
+    int rc = writer_descend(writer, stamp->path, PARENTS_MUST_EXIST, &place, err);
+    if (rc)
+        return writer_found_nothing(err) ? 0 : rc;
+    int fd = openat(place.dir_fd, place.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || stamp_open_folder(fd, stamp, place.tree->umask)) {
+        /* It has gone since, or is a trusted link, or belongs to a colleague: not ours to stamp. */
+        if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EPERM)
+            rc = place_error(&place, "set the mode and time of", err);
+    }
+    io_close(&fd);
+    return rc;
+}
+
+/* Contents come before their folder, whose mode may shut us out. */
+static int compare_deepest_first(const void *a, const void *b)
+{
+    return path_compare((*(struct folder_stamp *const *)b)->path,
+                        (*(struct folder_stamp *const *)a)->path);
+}
+
+int tree_finish(struct tree *tree, struct error *err)
+{
+    struct folder_stamp **stamps = calloc(tree->folders.count + 1, sizeof *stamps);
+    if (!stamps)
+        return error_set(err, ERR_NOMEM, "cannot finish the folders of %s", tree->name);
+    size_t count = 0, position = 0;
+    for (const struct strmap_item *item; (item = strmap_next(&tree->folders, &position));) {
+        if (item->value)
+            stamps[count++] = item->value;
+    }
+    qsort(stamps, count, sizeof *stamps, compare_deepest_first);
+
+    struct tree_writer writer = writer_for(tree);
+    int rc = 0;
+    for (size_t i = 0; i < count && !rc; i++)
+        rc = apply(&writer, stamps[i], err);
+    writer_release(&writer);
+    free(stamps);
+    strmap_free(&tree->folders);
+    arena_free(&tree->stamps);
+    return rc;
+}
