@@ -24,6 +24,7 @@ int transport_launch(struct transport *transport, const struct launch *launch, s
 bool transport_lost_link(struct transport *transport, const struct stream *stream);
 
 const char *transport_host(const struct transport *transport);
+const char *transport_user(const struct transport *transport);
 struct progress *transport_progress(const struct transport *transport);
 
 #endif

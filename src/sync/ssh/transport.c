@@ -89,6 +89,11 @@ const char *transport_host(const struct transport *transport)
     return transport->settings.host;
 }
 
+const char *transport_user(const struct transport *transport)
+{
+    return settings_get(&transport->settings, "user");
+}
+
 struct progress *transport_progress(const struct transport *transport)
 {
     return transport->progress;

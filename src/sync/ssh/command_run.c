@@ -1,0 +1,59 @@
+/* hpcsync run: a push, and then a command in the remote folder. */
+#include "cli/report.h"
+#include "sync/session.h"
+#include "sync/ssh/execute.h"
+#include "sync/ssh/launch.h"
+
+#include <stdlib.h>
+
+static int push_first(struct session *session, const char *program, struct error *err)
+{
+    struct sync_request request = {.mode = SYNC_PUSH, .no_output = true};
+    struct sync_totals totals;
+    int rc = session_sync(session, &request, &totals, err);
+    session_disconnect(session);
+    if (rc || (!totals.conflicts && !totals.failures))
+        return rc;
+    error_record(err, ERR_CONFLICT, 0, "did not start %s, because files there differ from yours",
+                 program);
+    return error_hint(err, "settle those above, or pass --no-push to run what is there");
+}
+
+static int execute(struct session *session, const struct sync_args *args,
+                   struct execution *execution, struct error *err)
+{
+    struct transport *transport = session_transport(session);
+    execution->dir = session_remote_dir(session);
+    int rc = sbatch_log_dirs(execution->argv, session_root(session),
+                             transport ? transport_user(transport) : getenv("USER"),
+                             report_progress(args->cli.report), &execution->make_dirs, err);
+    if (!rc && args->dry_run)
+        report_say(args->cli.report, NOTICE_INFO, "would run %s in %s", execution->argv[0],
+                   execution->dir);
+    else if (!rc)
+        rc = transport ? execute_remotely(transport, execution, err)
+                       : execute_locally(execution, err);
+    log_dirs_free(&execution->make_dirs);
+    return rc;
+}
+
+int command_run(struct cli_args *cli)
+{
+    const struct sync_args *args = (const struct sync_args *)cli;
+    struct execution execution = {.argv = cli->command.items};
+    struct session *session = NULL;
+    struct error err;
+    int rc = session_open(args, cli->operands.items[0], &session, &err);
+    if (!rc && !args->no_push)
+        rc = push_first(session, execution.argv[0], &err);
+    if (!rc)
+        rc = execute(session, args, &execution, &err);
+    session_close(session);
+    if (!rc)
+        return execution.status;
+
+    int status = report_error(cli->report, &err);
+    if (execution.started)
+        return execution.status ? execution.status : EXIT_FAILED;
+    return status == EXIT_USAGE ? EXIT_USAGE : EXIT_NOT_STARTED;
+}
