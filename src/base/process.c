@@ -82,7 +82,7 @@ static int drain(struct pollfd pipes[2], struct buf *sinks[2])
             return errno;
         }
         for (int i = 0; i < 2; i++) {
-            if (!pipes[i].revents)
+            if (!pipes[i].revents || !sinks[i])
                 continue;
             uint8_t *room = buf_reserve(sinks[i], STEP_BYTES);
             if (!room)

@@ -7,8 +7,11 @@
 
 bool tree_is_temp_name(const char *name)
 {
-    return name[0] == '.' && text_starts_with(name, TREE_TEMP_PREFIX) &&
-           strspn(name + strlen(TREE_TEMP_PREFIX), "0123456789abcdef") >= 16;
+    if (name[0] != '.' || !text_starts_with(name, TREE_TEMP_PREFIX))
+        return false;
+    name += text_starts_with(name, TREE_PARTIAL_PREFIX) ? strlen(TREE_PARTIAL_PREFIX)
+                                                        : strlen(TREE_TEMP_PREFIX);
+    return strspn(name, "0123456789abcdef") >= 16;
 }
 
 void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st)

@@ -6,10 +6,14 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* The names of unfinished files start with this and 16 hex digits. The walker never lists them. */
+/* The names of unfinished files start with one of these and 16 hex digits. The walker never lists
+ * them. A partial file is one that a later run can resume. */
 #define TREE_TEMP_PREFIX ".hpctmp."
+#define TREE_PARTIAL_PREFIX TREE_TEMP_PREFIX "part."
 
 bool tree_is_temp_name(const char *name);
+
+#define TREE_TARGET_MAX_BYTES 4096 /* of a symlink, with its NUL */
 
 enum entry_type {
     ENTRY_NONE, /* nothing is there */

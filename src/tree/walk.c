@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define BATCH_NAMES 128
-#define TARGET_MAX_BYTES 4096
 
 struct name {
     const char *path;
@@ -153,7 +152,7 @@ static int follow(const struct walk_options *options, int dir_fd, struct tree_en
 
 static int read_target(struct worker *worker, int dir_fd, struct tree_entry *entry)
 {
-    char target[TARGET_MAX_BYTES];
+    char target[TREE_TARGET_MAX_BYTES];
     ssize_t len = readlinkat(dir_fd, path_base(entry->path), target, sizeof target);
     if (len < 0)
         return errno;

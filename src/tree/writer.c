@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int tree_open(const char *root, bool create, struct tree **out, struct error *err)
 {
@@ -233,4 +234,27 @@ int tree_open_file(struct tree_writer *writer, const char *path, int *fd, struct
         tree_entry_from_stat(seen, &st);
     }
     return rc;
+}
+
+int tree_read_link(struct tree_writer *writer, const char *path, struct buf *target,
+                   struct tree_entry *seen, struct error *err)
+{
+    struct place place;
+    int rc = writer_locate(writer, path, PARENTS_MUST_EXIST, &place, err);
+    if (!rc && seen)
+        rc = place_stat(&place, seen, err);
+    if (rc)
+        return rc;
+    buf_clear(target);
+    char *room = (char *)buf_reserve(target, TREE_TARGET_MAX_BYTES);
+    if (!room)
+        return error_set(err, ERR_NOMEM, "cannot read the link %s%s", place.tree->name, path);
+    ssize_t len = readlinkat(place.dir_fd, place.name, room, TREE_TARGET_MAX_BYTES);
+    if (len == TREE_TARGET_MAX_BYTES)
+        errno = ENAMETOOLONG;
+    if (len < 0 || len == TREE_TARGET_MAX_BYTES)
+        return place_error(&place, "read the link", err);
+    room[len] = '\0';
+    target->len = (size_t)len;
+    return 0;
 }

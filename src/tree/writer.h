@@ -7,6 +7,7 @@
 #ifndef TREE_WRITER_H
 #define TREE_WRITER_H
 
+#include "base/buf.h"
 #include "base/error.h"
 #include "tree/entry.h"
 
@@ -38,10 +39,15 @@ int tree_stat(struct tree_writer *writer, const char *path, struct tree_entry *o
 int tree_open_file(struct tree_writer *writer, const char *path, int *fd, struct tree_entry *seen,
                    struct error *err);
 
+/* Replaces the contents of `target` with a symlink's, NUL-terminated. `seen` may be NULL. */
+int tree_read_link(struct tree_writer *writer, const char *path, struct buf *target,
+                   struct tree_entry *seen, struct error *err);
+
 /* An mtime that leaves the time alone. */
 #define TREE_NO_MTIME ((struct timespec){.tv_nsec = UTIME_OMIT})
 
-/* Makes a folder, or accepts the one that is there. It stays writable until tree_finish. */
+/* Makes a folder, or accepts the one that is there. It stays writable until tree_finish, which
+ * a new one needs only if it has an mtime or its owner lacks some permission. */
 int tree_make_dir(struct tree_writer *writer, const char *path, mode_t mode, struct timespec mtime,
                   struct error *err);
 
@@ -52,7 +58,7 @@ enum tree_route {
      * EEXIST. */
     TREE_DIRECT,
     /* Like TREE_ATOMIC, but the temporary name follows from the path and `resume_key`, and what
-     * an earlier or a parallel attempt wrote there is kept. */
+     * an earlier or a parallel attempt wrote there is kept. It gets its mode at the commit. */
     TREE_RESUMABLE,
 };
 

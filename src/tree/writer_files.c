@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define TEMP_NAME_BYTES (sizeof TREE_TEMP_PREFIX + 16)
+#define TEMP_NAME_BYTES (sizeof TREE_PARTIAL_PREFIX + 16)
 #define FILE_MODE_BITS 0777
 
 struct tree_file {
@@ -20,7 +20,6 @@ struct tree_file {
     const char *path;
     int fd;
     enum tree_route route;
-    mode_t mode;
     char temp[TEMP_NAME_BYTES];
 };
 
@@ -30,10 +29,11 @@ static const char *first_name(const struct place *place, const struct tree_put *
 {
     if (put->route == TREE_DIRECT)
         return place->name;
-    uint64_t tag = put->route == TREE_RESUMABLE
-                       ? hash64(place->name, strlen(place->name)) ^ put->resume_key
-                       : place->tree->next_temp++;
-    snprintf(temp, TEMP_NAME_BYTES, TREE_TEMP_PREFIX "%016" PRIx64, tag);
+    if (put->route == TREE_RESUMABLE)
+        snprintf(temp, TEMP_NAME_BYTES, TREE_PARTIAL_PREFIX "%016" PRIx64,
+                 hash64(place->name, strlen(place->name)) ^ put->resume_key);
+    else
+        snprintf(temp, TEMP_NAME_BYTES, TREE_TEMP_PREFIX "%016" PRIx64, place->tree->next_temp++);
     return temp;
 }
 
@@ -67,11 +67,11 @@ static int check_resumed(const struct place *place, int fd, struct error *err)
 static int begin(const struct place *place, const struct tree_put *put, struct tree_file *file,
                  struct error *err)
 {
-    *file = (struct tree_file){place->tree, put->path, -1, put->route, put->mode & FILE_MODE_BITS};
+    *file = (struct tree_file){place->tree, put->path, -1, put->route};
     bool resumable = put->route == TREE_RESUMABLE;
     int flags = O_RDWR | O_CREAT | O_CLOEXEC | (resumable ? O_NOFOLLOW : O_EXCL);
     file->fd = openat(place->dir_fd, first_name(place, put, file->temp), flags,
-                      file->mode | (resumable ? S_IRUSR | S_IWUSR : 0));
+                      resumable ? S_IRUSR | S_IWUSR : put->mode & FILE_MODE_BITS);
     if (file->fd < 0)
         return place_error(place, "create", err);
     int rc = resumable ? check_resumed(place, file->fd, err) : 0;
@@ -102,7 +102,8 @@ static int seal(struct tree_file *file, const struct tree_put *put, struct error
 {
     bool failed = put->sync && fsync(file->fd) && errno != EINVAL;
     if (!failed && file->route == TREE_RESUMABLE) /* some mounts have no modes */
-        failed = fchmod(file->fd, file->mode & ~file->tree->umask) && errno != EPERM;
+        failed =
+            fchmod(file->fd, put->mode & FILE_MODE_BITS & ~file->tree->umask) && errno != EPERM;
     if (!failed && put->mtime.tv_nsec != UTIME_OMIT)
         failed = futimens(file->fd, (struct timespec[]){TREE_NO_MTIME, put->mtime});
     return failed ? file_error(file, err) : close_checked(file, err);

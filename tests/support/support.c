@@ -30,10 +30,25 @@ int scratch_enter(void **state)
 int scratch_leave(void **state)
 {
     (void)state;
+    regain_privileges();
     assert_int_equal(chdir("/"), 0);
     shell(NULL, "chmod -R u+rwX '%s' && rm -rf '%s'", scratch_dir, scratch_dir);
     free(scratch_dir);
     return 0;
+}
+
+void drop_privileges(void)
+{
+    enum {
+        NOBODY = 65534
+    };
+    if (!getuid())
+        assert_int_equal(seteuid(NOBODY), 0);
+}
+
+void regain_privileges(void)
+{
+    assert_int_equal(seteuid(getuid()), 0);
 }
 
 void write_bytes(const char *path, const void *data, size_t bytes)

@@ -43,6 +43,10 @@ void assert_contains(const char *text, const char *part);
 int scratch_enter(void **state);
 int scratch_leave(void **state);
 
+/* Between these, file permissions bind even if the tests run as root. */
+void drop_privileges(void);
+void regain_privileges(void);
+
 /* Both make missing parent folders. */
 void write_bytes(const char *path, const void *data, size_t bytes);
 void write_text(const char *path, const char *text);
