@@ -1,0 +1,216 @@
+#include "load/cache.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct frame {
+    _Atomic(struct frame *) *home; /* its place in its pack's table */
+    struct frame *older, *newer;   /* among the unused ones, while `users` is 0 */
+    unsigned users;
+    bool loaded;
+    size_t bytes;
+    uint8_t content[];
+};
+
+struct table {
+    const struct pack *pack;
+    bool all_frames;
+    _Atomic(struct frame *) *frames;
+};
+
+struct cache {
+    struct table *tables;
+    size_t table_count, table_cap;
+    uint64_t limit_bytes;
+    uint64_t wanted_bytes; /* if every frame were held */
+    atomic_bool overflowed;
+
+    pthread_mutex_t lock; /* guards the rest, the frames' links and users, and writes to tables */
+    pthread_cond_t changed;
+    struct frame *oldest, *newest;
+    uint64_t held_bytes;
+};
+
+struct cache *cache_new(uint64_t limit_bytes)
+{
+    struct cache *cache = malloc(sizeof *cache);
+    if (cache)
+        *cache = (struct cache){
+            .limit_bytes = limit_bytes,
+            .lock = PTHREAD_MUTEX_INITIALIZER,
+            .changed = PTHREAD_COND_INITIALIZER,
+        };
+    return cache;
+}
+
+void cache_free(struct cache *cache)
+{
+    if (!cache)
+        return;
+    for (size_t i = 0; i < cache->table_count; i++) {
+        const struct table *table = &cache->tables[i];
+        for (size_t j = 0; table->frames && j < pack_info(table->pack)->frame_count; j++)
+            free(table->frames[j]);
+        free(table->frames);
+    }
+    pthread_cond_destroy(&cache->changed);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache->tables);
+    free(cache);
+}
+
+int cache_add_pack(struct cache *cache, uint32_t number, const struct pack *pack, bool all_frames,
+                   struct error *err)
+{
+    const struct pack_info *info = pack_info(pack);
+    struct table *tables = array_grow(cache->tables, &cache->table_cap, number + 1, sizeof *tables);
+    if (!tables)
+        return error_set(err, ERR_NOMEM, "opening %s", info->name);
+    cache->tables = tables;
+    while (cache->table_count <= number)
+        tables[cache->table_count++] = (struct table){0};
+
+    struct table *table = &tables[number];
+    if (!table->frames) {
+        table->pack = pack;
+        table->frames = calloc(info->frame_count + 1, sizeof *table->frames);
+        if (!table->frames)
+            return error_set(err, ERR_NOMEM, "opening %s", info->name);
+        cache->wanted_bytes += info->tar_bytes - info->stored_bytes;
+    }
+    if (all_frames && !table->all_frames) {
+        table->all_frames = true;
+        cache->wanted_bytes += info->stored_bytes;
+    }
+    return 0;
+}
+
+bool cache_overflowed(const struct cache *cache)
+{
+    return cache->overflowed;
+}
+
+static void start_using(struct cache *cache, struct frame *frame)
+{
+    if (frame->users++)
+        return;
+    *(frame->older ? &frame->older->newer : &cache->oldest) = frame->newer;
+    *(frame->newer ? &frame->newer->older : &cache->newest) = frame->older;
+}
+
+static void stop_using(struct cache *cache, struct frame *frame)
+{
+    if (--frame->users)
+        return;
+    frame->older = cache->newest;
+    frame->newer = NULL;
+    *(cache->newest ? &cache->newest->newer : &cache->oldest) = frame;
+    cache->newest = frame;
+}
+
+static void discard(struct cache *cache, struct frame *frame)
+{
+    *frame->home = NULL;
+    cache->held_bytes -= frame->bytes;
+    free(frame);
+}
+
+/* Frames that are in use stay, so the limit can be passed by one frame for each thread. */
+static void make_room(struct cache *cache, size_t bytes)
+{
+    while (cache->oldest && cache->held_bytes + bytes > cache->limit_bytes) {
+        struct frame *victim = cache->oldest;
+        cache->oldest = victim->newer;
+        *(victim->newer ? &victim->newer->older : &cache->newest) = NULL;
+        discard(cache, victim);
+        cache->overflowed = true;
+    }
+}
+
+/* Called with the lock, which it lets go of while it decodes. */
+static int load(struct cache *cache, struct cache_user *user, const struct table *table,
+                size_t number, struct frame **out, struct error *err)
+{
+    size_t bytes = pack_frame(table->pack, number).bytes;
+    make_room(cache, bytes);
+    if (!user->decoder)
+        user->decoder = pack_decoder_new();
+    struct frame *frame = user->decoder ? malloc(sizeof *frame + bytes) : NULL;
+    if (!frame)
+        return error_set(err, ERR_NOMEM, "reading %s", pack_info(table->pack)->name);
+    *frame = (struct frame){.home = &table->frames[number], .users = 1, .bytes = bytes};
+    cache->held_bytes += bytes;
+
+    /* Others find a stand-in while it loads, since a frame that fails is freed. */
+    static struct frame loading;
+    *frame->home = &loading;
+    pthread_mutex_unlock(&cache->lock);
+    int rc =
+        pack_frame_read(table->pack, user->decoder, number, PACK_CHECK_FRAME, frame->content, err);
+    pthread_mutex_lock(&cache->lock);
+    pthread_cond_broadcast(&cache->changed);
+
+    if (rc) {
+        discard(cache, frame);
+        return rc;
+    }
+    frame->loaded = true;
+    *out = *frame->home = frame;
+    return 0;
+}
+
+static int read_frame(struct cache *cache, struct cache_user *user, const struct table *table,
+                      size_t number, size_t offset, void *out, size_t bytes, struct error *err)
+{
+    /* Where everything fits, a frame never goes again, and can be read without the lock. */
+    struct frame *frame = cache->wanted_bytes <= cache->limit_bytes ? table->frames[number] : NULL;
+    if (frame && frame->loaded) {
+        user->hits++;
+        memcpy(out, frame->content + offset, bytes);
+        return 0;
+    }
+
+    pthread_mutex_lock(&cache->lock);
+    while ((frame = table->frames[number]) && !frame->loaded)
+        pthread_cond_wait(&cache->changed, &cache->lock);
+    int rc = 0;
+    if (frame) {
+        user->hits++;
+        start_using(cache, frame);
+    } else {
+        user->misses++;
+        rc = load(cache, user, table, number, &frame, err);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (rc)
+        return rc;
+
+    memcpy(out, frame->content + offset, bytes);
+    pthread_mutex_lock(&cache->lock);
+    stop_using(cache, frame);
+    pthread_mutex_unlock(&cache->lock);
+    return 0;
+}
+
+int cache_read(struct cache *cache, struct cache_user *user, uint32_t number, uint64_t position,
+               void *out, size_t bytes, struct error *err)
+{
+    const struct table *table = &cache->tables[number];
+    for (uint8_t *to = out; bytes;) {
+        size_t at = pack_frame_at(table->pack, position);
+        struct pack_frame frame = pack_frame(table->pack, at);
+        size_t offset = position - frame.position;
+        size_t part = MIN_OF(bytes, frame.bytes - offset);
+
+        int rc = frame.stored && !table->all_frames
+                     ? pack_read_stored(table->pack, position, to, part, err)
+                     : read_frame(cache, user, table, at, offset, to, part, err);
+        if (rc)
+            return rc;
+        to += part;
+        position += part;
+        bytes -= part;
+    }
+    return 0;
+}

@@ -1,0 +1,31 @@
+/* Decoded frames of packs, shared by the workers, within a limit of memory. */
+#ifndef LOAD_CACHE_H
+#define LOAD_CACHE_H
+
+#include "pack/reader.h"
+
+struct cache;
+
+/* What one thread brings. Zero-initialise it, and free `decoder` in the end. */
+struct cache_user {
+    struct pack_decoder *decoder;
+    uint64_t hits, misses;
+};
+
+struct cache *cache_new(uint64_t limit_bytes); /* NULL when memory runs out */
+void cache_free(struct cache *cache);          /* takes NULL */
+
+/* Makes `pack` known as `number`, before any thread but this one reads. Numbers must rise. Stored
+ * frames count as cached too if `all_frames`, which a second call may turn on. */
+int cache_add_pack(struct cache *cache, uint32_t number, const struct pack *pack, bool all_frames,
+                   struct error *err);
+
+/* Copies out a range of the pack's tar stream. Stored frames are read directly and unchecked,
+ * unless the pack was added with `all_frames`. */
+int cache_read(struct cache *cache, struct cache_user *user, uint32_t number, uint64_t position,
+               void *out, size_t bytes, struct error *err);
+
+/* Whether frames have had to make room for others. */
+bool cache_overflowed(const struct cache *cache);
+
+#endif

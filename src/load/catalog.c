@@ -1,0 +1,244 @@
+#include "load/catalog.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "load/suffix.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int catalog_compare(const char *a, size_t a_len, const char *b, size_t b_len)
+{
+    int order = memcmp(a, b, MIN_OF(a_len, b_len));
+    return order ? order : (a_len > b_len) - (a_len < b_len);
+}
+
+void catalog_sort(struct item_list *list, int (*compare)(const void *, const void *))
+{
+    for (size_t i = 1; i < list->count; i++)
+        if (compare(&list->items[i - 1], &list->items[i]) > 0) {
+            qsort(list->items, list->count, sizeof *list->items, compare);
+            return;
+        }
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    const struct item *x = a, *y = b;
+    int order = path_compare(x->name, y->name);
+    return order ? order : (x->source > y->source) - (x->source < y->source);
+}
+
+static bool pick_takes(const struct pick *pick, const struct item *item)
+{
+    if (item->extent == EXTENT_DIR)
+        return false;
+    if (pick->suffix || suffix_list_of(pick->kind))
+        return suffix_ends(item->name, pick->suffix ? pick->suffix : suffix_list_of(pick->kind));
+    if (pick->kind == HPCLOAD_KIND_AUTO)
+        return suffix_ends(item->name, suffix_list_of(HPCLOAD_IMAGE)) ||
+               suffix_ends(item->name, suffix_list_of(HPCLOAD_TENSOR));
+    return *path_base(item->name) != '.' && !store_is_shard_name(item->name);
+}
+
+/* Before any pick is known, the zeroed first one stands for whatever can be decoded. */
+static bool is_wanted(const struct catalog *catalog, const struct item *item)
+{
+    for (size_t i = 0; i < MAX_OF(catalog->pick_count, 1); i++)
+        if (pick_takes(&catalog->picks[i], item))
+            return true;
+    return false;
+}
+
+static bool any_wanted(const struct catalog *catalog, const struct item_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (is_wanted(catalog, &list->items[i]))
+            return true;
+    return false;
+}
+
+static int gather(struct catalog *catalog, struct store *store, struct item_list *all,
+                  struct error *err)
+{
+    if (store_list(store, err))
+        return err->code;
+    if (!any_wanted(catalog, &store_path(store, 0)->list) && store_enter_shards(store, err))
+        return err->code;
+
+    for (size_t i = 0; i < store->path_count; i++) {
+        struct source *source = store_path(store, i);
+        catalog->ignored_files += source->shadowed;
+        if (i == 0) {
+            *all = source->list;
+        } else {
+            for (size_t j = 0; j < source->list.count; j++)
+                if (item_list_add(all, source->list.items[j], err))
+                    return err->code;
+            free(source->list.items);
+        }
+        source->list = (struct item_list){0};
+    }
+    return 0;
+}
+
+/* A caller who names suffixes has chosen what to leave out. Anyone else must be told. */
+static int refuse_foreign_images(const struct catalog *catalog, const struct store *store,
+                                 const struct item_list *all, struct error *err)
+{
+    bool wants_images = false;
+    for (size_t i = 0; i < MAX_OF(catalog->pick_count, 1); i++) {
+        const struct pick *pick = &catalog->picks[i];
+        wants_images |= !pick->suffix && pick->kind <= HPCLOAD_IMAGE;
+    }
+
+    const struct item *example = NULL;
+    uint64_t count = 0;
+    for (size_t i = 0; wants_images && i < all->count; i++)
+        if (all->items[i].extent != EXTENT_DIR && suffix_is_foreign_image(all->items[i].name) &&
+            !count++)
+            example = &all->items[i];
+    if (!example)
+        return 0;
+
+    error_record(err, ERR_UNSUPPORTED, 0, "%s image%s neither JPEG nor PNG, such as %s",
+                 text_count(count).text, count == 1 ? " is" : "s are",
+                 store_name(store, example).text);
+    return error_hint(err, "convert them, or leave them out by giving the field a suffix");
+}
+
+static bool same_key(const struct item *a, const struct item *b)
+{
+    return a->source == b->source &&
+           !catalog_compare(a->name, suffix_key_len(a->name), b->name, suffix_key_len(b->name));
+}
+
+/* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
+static enum hpcload_format guess_format(const struct catalog *catalog, const struct item_list *all)
+{
+    size_t wanted = 0, nested = 0, paired = 0, labels = 0;
+    const struct item *previous = NULL;
+
+    for (size_t i = 0; i < all->count; i++) {
+        const struct item *item = &all->items[i];
+        labels += item->extent != EXTENT_DIR && suffix_ends(item->name, "cls");
+        if (!is_wanted(catalog, item))
+            continue;
+        wanted++;
+        nested += strchr(item->name, '/') != NULL;
+        paired += previous && same_key(previous, item);
+        previous = item;
+    }
+
+    bool several = catalog->pick_count > 1, open_choice = !catalog->pick_count;
+    if (several || (open_choice && labels && labels * 2 >= wanted - paired))
+        return HPCLOAD_GROUPS;
+    if (nested)
+        return HPCLOAD_CLASS_FOLDERS;
+
+    /* Names such as "t0.5.npy" share keys too, but in few large groups rather than many small. */
+    size_t keys = wanted - paired;
+    bool grouped = open_choice && paired >= keys && keys > 1 && wanted <= keys * 4;
+    return grouped && wanted % keys == 0 ? HPCLOAD_GROUPS : HPCLOAD_FILES;
+}
+
+/* Images or tensors, whichever there are more of: a mean.npy beside photos is no sample. */
+static enum hpcload_kind guess_kind(const struct item_list *all)
+{
+    size_t images = 0, tensors = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        images += suffix_ends(all->items[i].name, suffix_list_of(HPCLOAD_IMAGE));
+        tensors += suffix_ends(all->items[i].name, suffix_list_of(HPCLOAD_TENSOR));
+    }
+    return tensors > images ? HPCLOAD_TENSOR : HPCLOAD_IMAGE;
+}
+
+static int pick_single_files(struct catalog *catalog, const struct store *store,
+                             const struct item_list *all, struct error *err)
+{
+    if (catalog->pick_count > 1)
+        return error_set(err, ERR_USAGE, "several fields from the files under `path` need GROUPS");
+    struct pick *pick = &catalog->picks[0];
+    catalog->pick_count = 1;
+    if (pick->kind == HPCLOAD_KIND_AUTO)
+        pick->kind = guess_kind(all);
+
+    bool in_classes = catalog->format == HPCLOAD_CLASS_FOLDERS;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct item *item = &all->items[i];
+        bool takes = pick_takes(pick, item) && (!in_classes || strchr(item->name, '/'));
+        if (takes && item_list_add(&pick->files, *item, err))
+            return err->code;
+    }
+    if (in_classes && pick->files.count)
+        return catalog_classes(catalog, store, all, err);
+    catalog_sort(&pick->files, compare_paths);
+    return 0;
+}
+
+static uint64_t count_files(const struct item_list *list)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < list->count; i++)
+        count += list->items[i].extent < EXTENT_GAP;
+    return count;
+}
+
+static int refuse_empty(const struct catalog *catalog, const struct store *store, uint64_t files,
+                        struct error *err)
+{
+    const struct source *first = store_path(store, 0);
+    error_record(err, ERR_DAMAGED, 0, "%s%s%s holds no samples", first->path,
+                 *first->inner ? "/" : "", first->inner);
+    if (!files)
+        return error_hint(err, "there are no files in it");
+
+    const char *suffix = catalog->picks[0].suffix;
+    return error_hint(err, "none of its %s files ends in %s%s", text_count(files).text,
+                      suffix ? suffix : "jpg, jpeg, png, npy, pt or pth",
+                      catalog->format == HPCLOAD_CLASS_FOLDERS ? " and lies in a class folder"
+                                                               : "");
+}
+
+static int sort_out(struct catalog *catalog, const struct store *store, struct item_list *all,
+                    struct error *err)
+{
+    if (refuse_foreign_images(catalog, store, all, err))
+        return err->code;
+    if (catalog->format == HPCLOAD_FORMAT_AUTO)
+        catalog->format = guess_format(catalog, all);
+
+    uint64_t files = count_files(all), used = 0;
+    int rc = catalog->format == HPCLOAD_GROUPS ? catalog_groups(catalog, store, all, err)
+                                               : pick_single_files(catalog, store, all, err);
+    if (rc)
+        return rc;
+    if (!catalog->picks[0].files.count)
+        return refuse_empty(catalog, store, files, err);
+
+    for (size_t i = 0; i < catalog->pick_count; i++)
+        used += count_files(&catalog->picks[i].files);
+    catalog->ignored_files += files - MIN_OF(used, files);
+    return 0;
+}
+
+int catalog_build(struct catalog *catalog, struct store *store, struct error *err)
+{
+    if (!store->path_count)
+        return error_set(err, ERR_USAGE, "give a `path`, or `files` for every field");
+    struct item_list all = {0};
+    int rc = gather(catalog, store, &all, err);
+    if (!rc)
+        rc = sort_out(catalog, store, &all, err);
+    free(all.items);
+    return rc;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->pick_count; i++)
+        free(catalog->picks[i].files.items);
+    free(catalog->classes);
+    free(catalog->class_ends);
+    arena_free(&catalog->names);
+}

@@ -1,0 +1,369 @@
+#include "load/cuda/gpu.h"
+
+#include "base/placement.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "load/cuda/kernel.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CURRENT_DEVICE UINT64_MAX
+
+struct slot {
+    void *pinned;
+    CUevent started, copied; /* `started` only times the copy */
+};
+
+struct block {
+    CUdeviceptr memory;
+    CUevent ready, released;
+};
+
+struct gpu {
+    const struct driver *cu;
+    CUdevice device;
+    CUcontext context; /* the primary one, which the CUDA runtime and PyTorch use too */
+    CUstream stream;
+    struct kernel kernel;
+    const struct layout *layout;
+    size_t depth;
+    struct slot *slots;
+    struct block *blocks;
+};
+
+/* Every thread is only a guest in the context, and leaves as it came. While it is in, its capture
+ * mode is relaxed, or its calls would break a graph that some other thread is capturing. */
+struct visit {
+    CUstreamCaptureMode mode;
+    bool pushed, relaxed;
+};
+
+static CUresult enter(const struct gpu *gpu, struct visit *visit)
+{
+    *visit = (struct visit){.mode = DRIVER_CAPTURE_RELAXED};
+    CUresult result = gpu->cu->cuCtxPushCurrent_v2(gpu->context);
+    visit->pushed = !result;
+    if (!result)
+        result = gpu->cu->cuThreadExchangeStreamCaptureMode(&visit->mode);
+    visit->relaxed = !result;
+    return result;
+}
+
+/* Ends a visit, and reports the `result` of what was done during it. */
+static int leave(const struct gpu *gpu, struct visit *visit, CUresult result, const char *action,
+                 struct error *err)
+{
+    CUcontext popped;
+    if (visit->relaxed)
+        gpu->cu->cuThreadExchangeStreamCaptureMode(&visit->mode);
+    if (visit->pushed)
+        gpu->cu->cuCtxPopCurrent_v2(&popped);
+    return driver_check(gpu->cu, result, action, err);
+}
+
+static void put_note(struct gpu_facts *facts, const struct error *why)
+{
+    snprintf(facts->note, sizeof facts->note, "%s%s%s", why->message, *why->hint ? "; " : "",
+             why->hint);
+}
+
+/* ---- Choosing a device ---- */
+
+static int count_devices(const struct driver **cu, int *count, struct error *err)
+{
+    if (driver_get(cu, err) ||
+        driver_check(*cu, (*cu)->cuDeviceGetCount(count), "counting the GPUs", err))
+        return ERR_DEVICE;
+    return *count ? 0 : error_set(err, ERR_DEVICE, "the NVIDIA driver sees no GPU");
+}
+
+static int choose_device(struct gpu *gpu, uint64_t wanted, int count, struct gpu_facts *facts,
+                         struct error *err)
+{
+    const struct driver *cu = gpu->cu;
+    if (wanted != CURRENT_DEVICE && wanted >= (uint64_t)count)
+        return error_set(err, ERR_DEVICE,
+                         "there is no cuda:%" PRIu64 ": this process sees %d GPU%s", wanted, count,
+                         count == 1 ? "" : "s");
+
+    CUresult result = 0;
+    facts->ordinal = wanted == CURRENT_DEVICE ? 0 : (int)wanted;
+    CUdevice current;
+    if (wanted == CURRENT_DEVICE && !cu->cuCtxGetDevice(&current))
+        for (int i = 0; !result && i < count; i++)
+            if (!(result = cu->cuDeviceGet(&gpu->device, i)) && gpu->device == current)
+                facts->ordinal = i;
+
+    if (!result)
+        result = cu->cuDeviceGet(&gpu->device, facts->ordinal);
+    if (!result)
+        result = cu->cuDeviceGetName(facts->name, sizeof facts->name, gpu->device);
+    if (!result)
+        result = cu->cuDevicePrimaryCtxRetain(&gpu->context, gpu->device);
+    return driver_check(cu, result, "opening the GPU", err);
+}
+
+int gpu_open(const char *device, struct gpu **out, struct gpu_facts *facts, struct error *err)
+{
+    *out = NULL;
+    *facts = (struct gpu_facts){.ordinal = -1, .name = "host"};
+    if (!strcmp(device, "cpu"))
+        return 0;
+
+    bool optional = !strcmp(device, "auto");
+    uint64_t wanted = CURRENT_DEVICE;
+    if (!optional && strcmp(device, "cuda") &&
+        !(text_starts_with(device, "cuda:") && text_parse_number(device + 5, &wanted)))
+        return error_set(err, ERR_USAGE, "the device '%s' is not auto, cpu, cuda or cuda:N",
+                         device);
+
+    const struct driver *cu;
+    int count;
+    if (count_devices(&cu, &count, err)) {
+        put_note(facts, err);
+        return optional ? 0 : error_prefix(err, "cannot use the device '%s'", device);
+    }
+
+    struct gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu)
+        return error_set(err, ERR_NOMEM, "opening the GPU");
+    gpu->cu = cu;
+    if (choose_device(gpu, wanted, count, facts, err)) {
+        free(gpu);
+        return err->code;
+    }
+    *out = gpu;
+    return 0;
+}
+
+/* ---- Allocating and freeing ---- */
+
+/* A kernel that cannot be trusted is no failure: the workers can normalise instead. */
+static void try_kernel(struct gpu *gpu, struct layout *layout, struct gpu_facts *facts)
+{
+    bool wanted = false;
+    for (size_t i = 0; i < layout->count; i++)
+        wanted |= layout->columns[i].normalizer != NULL;
+    if (!wanted)
+        return;
+
+    struct error why;
+    gpu->kernel = (struct kernel){.driver = gpu->cu, .stream = gpu->stream};
+    if (kernel_load(&gpu->kernel, layout, &why)) {
+        kernel_unload(&gpu->kernel);
+        error_hint(&why, "the CPU normalises instead");
+        put_note(facts, &why);
+        return;
+    }
+    facts->kernel = true;
+    for (size_t i = 0; i < layout->count; i++)
+        layout->columns[i].on_device = layout->columns[i].normalizer != NULL;
+}
+
+static CUresult allocate_pair(const struct gpu *gpu, struct slot *slot, struct block *block)
+{
+    const struct driver *cu = gpu->cu;
+    const unsigned timed = DRIVER_EVENT_BLOCKING_SYNC; /* a waiting thread sleeps, not spins */
+    const unsigned untimed = timed | DRIVER_EVENT_DISABLE_TIMING;
+
+    /* Not write-combined: resizing and flipping read what they wrote. */
+    CUresult result =
+        cu->cuMemHostAlloc(&slot->pinned, gpu->layout->staged_bytes, DRIVER_HOST_PORTABLE);
+    if (!result)
+        result = cu->cuMemAlloc_v2(&block->memory, gpu->layout->total_bytes);
+    if (!result)
+        result = cu->cuEventCreate(&slot->started, timed);
+    if (!result)
+        result = cu->cuEventCreate(&slot->copied, timed);
+    if (!result)
+        result = cu->cuEventCreate(&block->ready, untimed);
+    if (!result)
+        result = cu->cuEventCreate(&block->released, untimed);
+    return result;
+}
+
+struct preparation {
+    struct gpu *gpu;
+    struct layout *layout;
+    struct gpu_facts *facts;
+    struct error *err;
+    int rc;
+};
+
+/* Runs on a thread of its own, which may be moved to the GPU's NUMA node: pinned memory lands on
+ * the node of the thread that allocates it, and copies from the far node are slower. */
+static void *prepare_nearby(void *context)
+{
+    struct preparation *job = context;
+    struct gpu *gpu = job->gpu;
+
+    char bus_id[64];
+    if (!gpu->cu->cuDeviceGetPCIBusId(bus_id, sizeof bus_id, gpu->device))
+        placement_move_near(bus_id);
+
+    struct visit visit;
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuStreamCreate(&gpu->stream, DRIVER_STREAM_NON_BLOCKING);
+    if (!result) {
+        try_kernel(gpu, job->layout, job->facts);
+        job->rc = layout_place(job->layout, job->err);
+    }
+    for (size_t i = 0; !result && !job->rc && i < gpu->depth; i++)
+        result = allocate_pair(gpu, &gpu->slots[i], &gpu->blocks[i]);
+    if (leave(gpu, &visit, result, "allocating pinned and device memory", job->err))
+        job->rc = ERR_DEVICE;
+    return NULL;
+}
+
+int gpu_prepare(struct gpu *gpu, struct layout *layout, size_t depth, struct gpu_facts *facts,
+                struct error *err)
+{
+    gpu->layout = layout;
+    gpu->slots = calloc(depth, sizeof *gpu->slots);
+    gpu->blocks = calloc(depth, sizeof *gpu->blocks);
+    if (!gpu->slots || !gpu->blocks)
+        return error_set(err, ERR_NOMEM, "allocating the ring");
+    gpu->depth = depth;
+
+    struct preparation job = {gpu, layout, facts, err, 0};
+    pthread_t thread;
+    if (thread_start(&thread, prepare_nearby, &job, err))
+        return err->code;
+    pthread_join(thread, NULL);
+    return job.rc;
+}
+
+static void free_pair(const struct driver *cu, struct slot *slot, struct block *block)
+{
+    if (block->released)
+        cu->cuEventSynchronize(block->released); /* the caller may still be reading the block */
+
+    CUevent events[] = {slot->started, slot->copied, block->ready, block->released};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (events[i])
+            cu->cuEventDestroy_v2(events[i]);
+    if (slot->pinned)
+        cu->cuMemFreeHost(slot->pinned);
+    if (block->memory)
+        cu->cuMemFree_v2(block->memory);
+}
+
+/* Failures are passed over: there is nobody to tell, and the rest should still be freed. */
+void gpu_close(struct gpu *gpu)
+{
+    if (!gpu)
+        return;
+
+    struct visit visit;
+    struct error ignored;
+    enter(gpu, &visit);
+    if (gpu->stream)
+        gpu->cu->cuStreamSynchronize(gpu->stream);
+    for (size_t i = 0; i < gpu->depth; i++)
+        free_pair(gpu->cu, &gpu->slots[i], &gpu->blocks[i]);
+    kernel_unload(&gpu->kernel);
+    if (gpu->stream)
+        gpu->cu->cuStreamDestroy_v2(gpu->stream);
+    leave(gpu, &visit, 0, "closing the GPU", &ignored);
+
+    gpu->cu->cuDevicePrimaryCtxRelease_v2(gpu->device);
+    free(gpu->slots);
+    free(gpu->blocks);
+    free(gpu);
+}
+
+/* ---- The ring ---- */
+
+void *gpu_slot(const struct gpu *gpu, size_t slot)
+{
+    return gpu->slots[slot].pinned;
+}
+
+void *gpu_block(const struct gpu *gpu, size_t block)
+{
+    return (void *)(uintptr_t)gpu->blocks[block].memory; // NOLINT(performance-no-int-to-ptr)
+}
+
+int gpu_send(struct gpu *gpu, size_t slot, size_t block, size_t samples, struct error *err)
+{
+    const struct driver *cu = gpu->cu;
+    const struct slot *from = &gpu->slots[slot];
+    const struct block *to = &gpu->blocks[block];
+    struct visit visit;
+    int rc = 0;
+
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = cu->cuStreamWaitEvent(gpu->stream, to->released, 0);
+    if (!result)
+        result = cu->cuEventRecord(from->started, gpu->stream);
+    if (!result)
+        result = cu->cuMemcpyHtoDAsync_v2(to->memory, from->pinned, gpu->layout->staged_bytes,
+                                          gpu->stream);
+    if (!result)
+        result = cu->cuEventRecord(from->copied, gpu->stream);
+    if (!result)
+        rc = kernel_run(&gpu->kernel, gpu->layout, to->memory, samples, err);
+    if (!result && !rc)
+        result = cu->cuEventRecord(to->ready, gpu->stream);
+    return leave(gpu, &visit, result, "copying a batch to the GPU", err) ? ERR_DEVICE : rc;
+}
+
+int gpu_await_slot(struct gpu *gpu, size_t slot, uint64_t *copy_ns, struct error *err)
+{
+    const struct slot *sent = &gpu->slots[slot];
+    struct visit visit;
+    float elapsed_ms = 0;
+
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuEventSynchronize(sent->copied);
+    if (!result)
+        result = gpu->cu->cuEventElapsedTime(&elapsed_ms, sent->started, sent->copied);
+    *copy_ns = elapsed_ms > 0 ? (uint64_t)(elapsed_ms * 1e6) : 0;
+    return leave(gpu, &visit, result, "waiting for a copy to the GPU", err);
+}
+
+int gpu_lend(struct gpu *gpu, size_t block, void *stream, struct error *err)
+{
+    struct visit visit;
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuStreamWaitEvent(stream, gpu->blocks[block].ready, 0);
+    return leave(gpu, &visit, result, "making the caller's stream wait for a batch", err);
+}
+
+int gpu_take_back(struct gpu *gpu, size_t block, void *stream, struct error *err)
+{
+    struct visit visit;
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuEventRecord(gpu->blocks[block].released, stream);
+    return leave(gpu, &visit, result, "releasing a batch on the caller's stream", err);
+}
+
+int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
+             struct error *err)
+{
+    struct visit visit;
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuMemcpyDtoDAsync_v2((uintptr_t)to, (uintptr_t)from, bytes, stream);
+    return leave(gpu, &visit, result, "copying a batch into the caller's device memory", err);
+}
+
+int gpu_copy_to_host(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
+                     struct error *err)
+{
+    struct visit visit;
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuMemcpyDtoHAsync_v2(to, (uintptr_t)from, bytes, stream);
+    if (!result)
+        result = gpu->cu->cuStreamSynchronize(stream);
+    return leave(gpu, &visit, result, "copying a batch to the host", err);
+}

@@ -1,0 +1,156 @@
+#include "load/cuda/kernel.h"
+
+#include "base/buf.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define TABLE_BYTES (sizeof((struct normalizer *)0)->table)
+#define BLOCK_THREADS 256
+#define MAX_GRID_X 1024
+#define MAX_GRID_Y 16 /* few, so that a thread's division serves several images */
+
+/* Enough for both of the kernel's block indices to matter, and for a ragged last block. */
+#define CHECK_IMAGES (MAX_GRID_Y + 1)
+#define CHECK_PIXELS (BLOCK_THREADS + 3)
+#define CHECK_MAX_VALUES (CHECK_IMAGES * CHECK_PIXELS * 3)
+
+static const char ptx[] =
+#include "src/load/cuda/normalize.ptx.h"
+    ;
+
+struct launch {
+    CUdeviceptr in, out;
+    unsigned images, pixels;
+};
+
+static int launch(const struct kernel *kernel, const struct layout *layout, size_t index,
+                  struct launch job, struct error *err)
+{
+    const struct column *column = &layout->columns[index];
+    CUdeviceptr table = kernel->tables + index * TABLE_BYTES;
+    unsigned channels = column->normalizer->channels;
+    unsigned values = job.pixels * channels;
+    unsigned run = column->image_layout == IMAGE_CHW ? job.pixels : 1;
+    unsigned wide = column->type == DTYPE_FLOAT32;
+    void *arguments[] = {&job.in, &job.out, &table, &job.images, &values, &run, &channels, &wide};
+
+    unsigned grid_x = MIN_OF((values + BLOCK_THREADS - 1) / BLOCK_THREADS, MAX_GRID_X);
+    unsigned grid_y = MIN_OF(job.images, MAX_GRID_Y);
+    CUresult result =
+        kernel->driver->cuLaunchKernel(kernel->function, grid_x, grid_y, 1, BLOCK_THREADS, 1, 1, 0,
+                                       kernel->stream, arguments, NULL);
+    return driver_check(kernel->driver, result, "launching the normalising kernel", err);
+}
+
+int kernel_run(const struct kernel *kernel, const struct layout *layout, CUdeviceptr block,
+               size_t samples, struct error *err)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct column *column = &layout->columns[i];
+        if (!column->on_device)
+            continue;
+        struct launch job = {
+            .in = block + column->staged_offset,
+            .out = block + column->offset,
+            .images = samples,
+            .pixels = column->staged_bytes / column->normalizer->channels,
+        };
+        if (launch(kernel, layout, i, job, err))
+            return err->code;
+    }
+    return 0;
+}
+
+/* The self-check's memory. The device has a block of the same shape. */
+struct trial {
+    uint32_t out[CHECK_MAX_VALUES], expected[CHECK_MAX_VALUES];
+    uint8_t in[CHECK_MAX_VALUES];
+};
+
+static int queue_trial(const struct kernel *kernel, const struct layout *layout, size_t index,
+                       struct trial *host, CUdeviceptr device, struct error *err)
+{
+    const struct driver *cu = kernel->driver;
+    struct launch job = {
+        .in = device + offsetof(struct trial, in),
+        .out = device + offsetof(struct trial, out),
+        .images = CHECK_IMAGES,
+        .pixels = CHECK_PIXELS,
+    };
+
+    CUresult result = cu->cuMemcpyHtoDAsync_v2(kernel->tables + index * TABLE_BYTES,
+                                               layout->columns[index].normalizer->table,
+                                               TABLE_BYTES, kernel->stream);
+    if (!result)
+        result = cu->cuMemcpyHtoDAsync_v2(job.in, host->in, sizeof host->in, kernel->stream);
+    if (!result && launch(kernel, layout, index, job, err))
+        return err->code;
+    if (!result)
+        result = cu->cuMemcpyDtoHAsync_v2(host->out, job.out, sizeof host->out, kernel->stream);
+    return driver_check(cu, result, "checking the normalising kernel", err);
+}
+
+static int check_column(const struct kernel *kernel, const struct layout *layout, size_t index,
+                        struct trial *host, CUdeviceptr device, struct error *err)
+{
+    const struct column *column = &layout->columns[index];
+
+    /* What was queued uses `host`, so wait for it even after a failure. */
+    int rc = queue_trial(kernel, layout, index, host, device, err);
+    CUresult result = kernel->driver->cuStreamSynchronize(kernel->stream);
+    if (rc || driver_check(kernel->driver, result, "running the normalising kernel", err))
+        return err->code;
+
+    size_t values = (size_t)CHECK_IMAGES * CHECK_PIXELS * column->normalizer->channels;
+    normalize_images(column->normalizer, column->image_layout, host->in, host->expected,
+                     CHECK_IMAGES, CHECK_PIXELS);
+    if (memcmp(host->out, host->expected, values * dtype_bytes(column->type)))
+        return error_set(err, ERR_DEVICE, "the normalising kernel disagrees with the CPU");
+    return 0;
+}
+
+static int check_columns(const struct kernel *kernel, const struct layout *layout,
+                         struct error *err)
+{
+    struct trial *host = calloc(1, sizeof *host);
+    if (!host)
+        return error_set(err, ERR_NOMEM, "checking the normalising kernel");
+    for (size_t i = 0; i < sizeof host->in; i++)
+        host->in[i] = (uint8_t)(i * 7 + i / 256);
+
+    CUdeviceptr device = 0;
+    int rc = driver_check(kernel->driver, kernel->driver->cuMemAlloc_v2(&device, sizeof *host),
+                          "checking the normalising kernel", err);
+    for (size_t i = 0; !rc && i < layout->count; i++)
+        if (layout->columns[i].normalizer)
+            rc = check_column(kernel, layout, i, host, device, err);
+
+    if (device)
+        kernel->driver->cuMemFree_v2(device);
+    free(host);
+    return rc;
+}
+
+int kernel_load(struct kernel *kernel, const struct layout *layout, struct error *err)
+{
+    const struct driver *cu = kernel->driver;
+    CUresult result = cu->cuModuleLoadData(&kernel->module, ptx);
+    if (!result)
+        result = cu->cuModuleGetFunction(&kernel->function, kernel->module, "hpcload_normalize");
+    if (!result)
+        result = cu->cuMemAlloc_v2(&kernel->tables, layout->count * TABLE_BYTES);
+    if (driver_check(cu, result, "loading the normalising kernel", err))
+        return err->code;
+    return check_columns(kernel, layout, err);
+}
+
+void kernel_unload(struct kernel *kernel)
+{
+    if (kernel->tables)
+        kernel->driver->cuMemFree_v2(kernel->tables);
+    if (kernel->module)
+        kernel->driver->cuModuleUnload(kernel->module);
+    kernel->tables = 0;
+    kernel->module = NULL;
+}

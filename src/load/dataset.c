@@ -1,0 +1,313 @@
+#include "load/dataset.h"
+
+#include "base/hash.h"
+#include "base/path.h"
+#include "load/suffix.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* How many samples' contents go into the identity, beside all the names. */
+#define IDENTITY_SAMPLES 8
+#define IDENTITY_ARRAY_BYTES 4096
+
+static bool is_array_kind(enum hpcload_kind kind)
+{
+    return kind == HPCLOAD_ROWS || kind == HPCLOAD_TOKENS;
+}
+
+static bool path_is_array(const struct store *store)
+{
+    return store->path_count && store_path(store, 0)->kind == SOURCE_FILE &&
+           suffix_ends(store_path(store, 0)->path, "npy");
+}
+
+static const char *first_suffix(const char *list, size_t *len)
+{
+    list += strspn(list, ";. ");
+    *len = strcspn(list, ";");
+    return list;
+}
+
+/* AUTO is left for the catalog to decide. */
+static enum hpcload_kind choose_kind(const struct hpcload_field_options *options,
+                                     const struct store *store)
+{
+    if (options->kind)
+        return options->kind;
+    if (options->decode)
+        return HPCLOAD_CUSTOM;
+    if (options->window)
+        return HPCLOAD_TOKENS;
+    if (options->file_count)
+        return suffix_kind(options->files[0], strlen(options->files[0]));
+    if (options->suffix) {
+        size_t len;
+        const char *suffix = first_suffix(options->suffix, &len);
+        return suffix_kind(suffix, len);
+    }
+    return options->file || path_is_array(store) ? HPCLOAD_ROWS : HPCLOAD_KIND_AUTO;
+}
+
+static int name_field(struct dataset *dataset, struct field *field, const char *name,
+                      const char *suffix, struct error *err)
+{
+    static const char *const by_kind[] = {
+        [HPCLOAD_IMAGE] = "image",   [HPCLOAD_TENSOR] = "tensor", [HPCLOAD_INTEGER] = "label",
+        [HPCLOAD_BYTES] = "bytes",   [HPCLOAD_CUSTOM] = "data",   [HPCLOAD_ROWS] = "rows",
+        [HPCLOAD_TOKENS] = "tokens",
+    };
+    size_t len;
+    if (!name && suffix) {
+        name = first_suffix(suffix, &len);
+    } else {
+        name = name ? name : by_kind[field->kind];
+        len = strlen(name);
+    }
+    field->name = arena_strndup(&dataset->catalog.names, name, len);
+    return field->name ? 0 : error_set(err, ERR_NOMEM, "naming a field");
+}
+
+static int add_named_files(struct store *store, const char *const *names, size_t count,
+                           struct item_list *out, struct error *err)
+{
+    if (!count)
+        return error_set(err, ERR_DAMAGED, "a field's list of files is empty");
+    for (size_t i = 0; i < count; i++) {
+        struct item item;
+        if (store_find(store, names[i], &item, err) || item_list_add(out, item, err))
+            return err->code;
+    }
+    return 0;
+}
+
+static int add_path_files(const struct store *store, struct item_list *out, struct error *err)
+{
+    if (!store->path_count)
+        return error_set(err, ERR_USAGE, "rows and tokens need a `path` or a `file`");
+    for (size_t i = 0; i < store->path_count; i++) {
+        const struct source *source = store_path(store, i);
+        if (source->kind != SOURCE_FILE)
+            return error_set(err, ERR_USAGE, "%s is not one array: name a `file` in it",
+                             source->path);
+        if (item_list_add(out, (struct item){source->path, source->number, 0}, err))
+            return err->code;
+    }
+    return 0;
+}
+
+/* Finds a field's files, or asks the catalog for them and leaves the list empty. */
+static int find_files(struct dataset *dataset, struct field *field,
+                      const struct hpcload_field_options *options, struct error *err)
+{
+    struct store *store = &dataset->store;
+    field->kind = choose_kind(options, store);
+    if (is_array_kind(field->kind) ? options->suffix != NULL : options->file != NULL)
+        return error_set(err, ERR_USAGE,
+                         "`file` is for rows and tokens, and `suffix` for the rest");
+
+    if (options->files)
+        return add_named_files(store, options->files, options->file_count, &field->files, err);
+    if (options->file)
+        return add_named_files(store, &options->file, 1, &field->files, err);
+    if (is_array_kind(field->kind))
+        return add_path_files(store, &field->files, err);
+
+    struct catalog *catalog = &dataset->catalog;
+    catalog->picks[catalog->pick_count++] = (struct pick){field->kind, options->suffix};
+    return 0;
+}
+
+/* The options of field `i`, which are `plain` where the caller gave no fields. */
+static const struct hpcload_field_options *options_of(const struct hpcload_options *options,
+                                                      size_t i,
+                                                      const struct hpcload_field_options *plain)
+{
+    return options->field_count ? &options->fields[i] : plain;
+}
+
+static int find_fields(struct dataset *dataset, const struct hpcload_options *options,
+                       const struct hpcload_field_options *plain, struct error *err)
+{
+    struct catalog *catalog = &dataset->catalog;
+    dataset->field_count =
+        options->field_count ? options->field_count : path_is_array(&dataset->store);
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (find_files(dataset, &dataset->fields[i], options_of(options, i, plain), err))
+            return err->code;
+
+    catalog->format = options->format;
+    catalog->allow_gaps = options->substitute;
+    if ((catalog->pick_count || !dataset->field_count) &&
+        catalog_build(catalog, &dataset->store, err))
+        return err->code;
+    if (!dataset->field_count)
+        dataset->field_count = catalog->pick_count;
+
+    struct pick *pick = catalog->picks;
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        struct field *field = &dataset->fields[i];
+        const struct hpcload_field_options *given = options_of(options, i, plain);
+        const char *name = given->name;
+        if (!field->files.count) {
+            field->kind = pick->kind;
+            field->files = pick->files;
+            name = name ? name : pick->name;
+            pick++->files = (struct item_list){0};
+        }
+        if (name_field(dataset, field, name, given->suffix, err))
+            return err->code;
+    }
+    return 0;
+}
+
+static int add_int64_column(struct layout *layout, const char *name, const struct column **out,
+                            struct error *err)
+{
+    *out = &layout->columns[layout->count];
+    return layout_add(layout, &(struct column){.name = name, .type = DTYPE_INT64}, err);
+}
+
+static int settle_fields(struct dataset *dataset, const struct hpcload_options *options,
+                         const struct hpcload_field_options *plain, struct error *err)
+{
+    struct layout *layout = &dataset->layout;
+    const struct field *first = dataset->fields;
+    layout->batch_size = options->batch_size;
+
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        struct field *field = &dataset->fields[i];
+        if (field_settle(field, options_of(options, i, plain), options->substitute, &dataset->store,
+                         layout, err))
+            return err->code;
+        if (field->count != first->count)
+            return error_set(err, ERR_DAMAGED,
+                             "the field '%s' has %" PRIu64 " samples, but '%s' has %" PRIu64,
+                             field->name, field->count, first->name, first->count);
+    }
+    dataset->total = dataset->count = first->count;
+
+    if (dataset->catalog.class_count && add_int64_column(layout, "label", &dataset->labels, err))
+        return err->code;
+    return options->return_index ? add_int64_column(layout, "index", &dataset->indices, err) : 0;
+}
+
+static int copy_subset(struct dataset *dataset, const struct hpcload_options *options,
+                       struct error *err)
+{
+    if (!options->indices)
+        return 0;
+    dataset->count = options->index_count;
+    dataset->subset = calloc(options->index_count, sizeof *dataset->subset);
+    if (!dataset->subset)
+        return error_set(err, ERR_NOMEM, "copying the subset");
+
+    for (size_t i = 0; i < options->index_count; i++)
+        if ((dataset->subset[i] = options->indices[i]) >= dataset->total)
+            return error_set(err, ERR_USAGE,
+                             "the subset names sample %" PRIu64 ", but there are only %" PRIu64,
+                             options->indices[i], dataset->total);
+    return 0;
+}
+
+static void hash_number(struct hasher *hasher, uint64_t number)
+{
+    uint8_t bytes[8];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)(number >> 8 * i);
+    hasher_add(hasher, bytes, sizeof bytes);
+}
+
+/* A bad sample adds nothing. Any other failure could pass, and must not change the identity. */
+static int hash_content(struct hasher *hasher, struct reader *reader, const struct field *field,
+                        const struct item *item, struct error *err)
+{
+    uint8_t head[IDENTITY_ARRAY_BYTES];
+    uint64_t size = 0;
+    if (item->extent == EXTENT_GAP)
+        return 0;
+    if (field->arrays) {
+        if (store_size(reader->store, item, &size, err) ||
+            store_read_range(reader, item, 0, head, MIN_OF(size, sizeof head), err))
+            return err->code;
+        hasher_add(hasher, head, MIN_OF(size, sizeof head));
+    } else if (!store_load(reader, item, err)) {
+        hasher_add(hasher, reader->file.data, reader->file.len);
+    } else if (err->code == ERR_NOMEM) {
+        return ERR_NOMEM;
+    }
+    return 0;
+}
+
+/* Part of the state's format. Only base names count, since lists of files move with the scratch
+ * folder; the classes' sizes and the order pin the rest down. */
+static int find_identity(struct dataset *dataset, struct error *err)
+{
+    struct hasher *hasher = hasher_new();
+    if (!hasher)
+        return error_set(err, ERR_NOMEM, "opening the data");
+
+    const struct field *field = dataset->fields;
+    const struct item_list *files = &field->files;
+    hash_number(hasher, dataset->total);
+    for (size_t i = 0; !field->arrays && i < files->count; i++) {
+        const char *name = path_base(files->items[i].name);
+        hasher_add(hasher, name, strlen(name) + 1);
+    }
+    for (size_t i = 0; i < dataset->catalog.class_count; i++)
+        hash_number(hasher, dataset->catalog.class_ends[i]);
+    for (size_t i = 0; dataset->subset && i < dataset->count; i++)
+        hash_number(hasher, dataset->subset[i]);
+
+    struct reader reader = {.store = &dataset->store};
+    size_t picks = MIN_OF(files->count, IDENTITY_SAMPLES);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < picks; i++)
+        rc = hash_content(hasher, &reader, field, &files->items[i * files->count / picks], err);
+    dataset->identity = hasher_64(hasher);
+    reader_free(&reader);
+    hasher_free(hasher);
+    return rc;
+}
+
+int dataset_open(struct dataset *dataset, const struct hpcload_options *options, struct error *err)
+{
+    const struct hpcload_field_options plain = {.image = options->image};
+    dataset->fields = calloc(HPCLOAD_MAX_FIELDS, sizeof *dataset->fields);
+    if (!dataset->fields)
+        return error_set(err, ERR_NOMEM, "opening the data");
+
+    if (store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
+                   err) ||
+        find_fields(dataset, options, &plain, err) ||
+        settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
+        return err->code;
+    return find_identity(dataset, err);
+}
+
+void dataset_close(struct dataset *dataset)
+{
+    for (size_t i = 0; i < dataset->field_count; i++)
+        field_free(&dataset->fields[i]);
+    free(dataset->fields);
+    free(dataset->subset);
+    catalog_free(&dataset->catalog);
+    store_close(&dataset->store);
+}
+
+int dataset_fill(const struct dataset *dataset, struct workspace *space,
+                 const struct target *target, struct error *err)
+{
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (field_fill(&dataset->fields[i], space, target, err))
+            return err->code;
+
+    if (dataset->labels)
+        *(int64_t *)column_place(dataset->labels, target->block, target->place) =
+            catalog_label(&dataset->catalog, target->sample);
+    if (dataset->indices)
+        *(int64_t *)column_place(dataset->indices, target->block, target->place) =
+            (int64_t)target->sample;
+    return 0;
+}

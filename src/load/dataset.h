@@ -1,0 +1,36 @@
+/* The samples of a loader. Once it is open it never changes, and any thread may fill from it. */
+#ifndef LOAD_DATASET_H
+#define LOAD_DATASET_H
+
+#include "load/catalog.h"
+#include "load/field.h"
+
+struct dataset {
+    struct store store;
+    struct catalog catalog;
+    struct field *fields;
+    size_t field_count;
+    struct layout layout;                  /* yet to be placed */
+    const struct column *labels, *indices; /* NULL where there is no such column */
+
+    uint64_t total;   /* samples in the data */
+    uint64_t *subset; /* NULL, or `count` of their numbers */
+    uint64_t count;
+    uint64_t identity; /* the same for a folder and its archives, wherever they lie */
+};
+
+/* `dataset` must be zeroed, must not move, and must be closed after a failure too. */
+int dataset_open(struct dataset *dataset, const struct hpcload_options *options, struct error *err);
+void dataset_close(struct dataset *dataset);
+
+/* The number in the data of the subset's sample `i`. */
+static inline uint64_t dataset_sample(const struct dataset *dataset, uint64_t i)
+{
+    return dataset->subset ? dataset->subset[i] : i;
+}
+
+/* Writes every column of one sample. */
+int dataset_fill(const struct dataset *dataset, struct workspace *space,
+                 const struct target *target, struct error *err);
+
+#endif

@@ -1,0 +1,264 @@
+#include "load/field.h"
+
+#include "base/text.h"
+#include "base/thread.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_MODEL_ATTEMPTS 100
+#define MAX_INTEGER_DIGITS 18
+
+void workspace_free(struct workspace *space)
+{
+    reader_free(&space->reader);
+    image_decoder_free(space->images);
+    buf_free(&space->scratch);
+}
+
+static int check_present(const struct field *field, const struct item *item, struct error *err)
+{
+    if (item->extent != EXTENT_GAP)
+        return 0;
+    return error_set(err, ERR_DAMAGED, "its sample has no file for the field '%s'", field->name);
+}
+
+int field_learn(struct settling *job, int (*learn)(struct settling *job, struct error *err),
+                struct error *err)
+{
+    struct field *field = job->field;
+    for (size_t i = 0;; i++) {
+        const struct item *item = &field->files.items[i];
+        if (!check_present(field, item, err) && !store_load(&job->space.reader, item, err) &&
+            !learn(job, err)) {
+            field->model = item;
+            return 0;
+        }
+        bool last = i + 1 == MIN_OF(field->count, MAX_MODEL_ATTEMPTS);
+        if (!job->tolerant || last || err->code == ERR_NOMEM)
+            return error_prefix(err, "%s", store_name(job->store, item).text);
+    }
+}
+
+/* ---- BYTES ---- */
+
+struct measuring {
+    const struct settling *job;
+    atomic_size_t next;
+    atomic_uint_least64_t longest;
+};
+
+/* A file that cannot be measured, or is too large, fails when its turn comes. */
+static void measure_files(void *context)
+{
+    struct measuring *all = context;
+    const struct item_list *files = &all->job->field->files;
+    struct error ignored;
+
+    for (size_t i; (i = all->next++) < files->count;) {
+        uint64_t size, longest = all->longest;
+        if (files->items[i].extent == EXTENT_GAP ||
+            store_size(all->job->store, &files->items[i], &size, &ignored) ||
+            size > STORE_MAX_FILE_BYTES)
+            continue;
+        while (size > longest && !atomic_compare_exchange_weak(&all->longest, &longest, size))
+            continue;
+    }
+}
+
+static void settle_bytes(struct settling *job)
+{
+    struct measuring all = {.job = job};
+    if (job->options->ndim)
+        all.longest = job->options->shape[0];
+    else
+        thread_team_run(store_threads(job->store, job->field->files.items, 1), measure_files, &all);
+    job->column.type = DTYPE_UINT8;
+    job->column.dims = 1;
+    job->column.shape[0] = (int64_t)all.longest;
+}
+
+static int add_size_column(const struct settling *job, struct layout *layout, struct error *err)
+{
+    char *name = text_format("%s_size", job->field->name);
+    const char *kept = name ? arena_strdup(&job->store->sources[0]->names, name) : NULL;
+    free(name);
+    if (!kept)
+        return error_set(err, ERR_NOMEM, "naming a field");
+    return layout_add(layout, &(struct column){.name = kept, .type = DTYPE_INT64}, err);
+}
+
+static int fill_bytes(const struct column *column, const struct buf *file,
+                      const struct target *target, struct error *err)
+{
+    if (file->len > column->sample_bytes)
+        return error_set(err, ERR_REFUSED, "it has %zu bytes, but the field has room for %zu",
+                         file->len, column->sample_bytes);
+    uint8_t *out = column_place(column, target->block, target->place);
+    memcpy(out, file->data, file->len);
+    memset(out + file->len, 0, column->sample_bytes - file->len);
+    *(int64_t *)column_place(column + 1, target->block, target->place) = (int64_t)file->len;
+    return 0;
+}
+
+/* ---- INTEGER ---- */
+
+static int fill_integer(struct buf *file, int64_t *out, struct error *err)
+{
+    static const char spaces[] = " \t\r\n";
+    const char *text = buf_text(file);
+    if (!text)
+        return error_set(err, ERR_NOMEM, "reading a number");
+
+    const char *number = text + strspn(text, spaces);
+    const char *digits = number + (*number == '-');
+    size_t len = strspn(digits, "0123456789");
+    if (!len || len > MAX_INTEGER_DIGITS ||
+        digits + len + strspn(digits + len, spaces) != text + file->len)
+        return error_set(err, ERR_DAMAGED, "it does not hold one whole number");
+    *out = strtoll(number, NULL, 10);
+    return 0;
+}
+
+/* ---- CUSTOM ---- */
+
+static int settle_custom(struct settling *job, struct error *err)
+{
+    const struct hpcload_field_options *options = job->options;
+    if (!options->decode || !options->dtype)
+        return error_set(err, ERR_USAGE, "the field '%s' needs `decode`, `dtype` and a shape",
+                         job->field->name);
+    job->field->decode = options->decode;
+    job->field->context = options->context;
+    job->column.type = (enum dtype)options->dtype;
+    job->column.dims = options->ndim;
+    memcpy(job->column.shape, options->shape, sizeof options->shape);
+    return 0;
+}
+
+static int fill_custom(const struct field *field, const struct reader *reader,
+                       const struct target *target, struct error *err)
+{
+    const struct column *column = &target->layout->columns[field->column];
+    struct item_name name = field_sample_name(field, reader->store, target->sample);
+    char why[256] = "";
+    const struct hpcload_sample sample = {
+        .name = name.text,
+        .data = reader->file.data,
+        .bytes = reader->file.len,
+        .index = target->sample,
+        .random = target->key,
+        .error = why,
+        .error_bytes = sizeof why,
+    };
+
+    void *out = column_place(column, target->block, target->place);
+    if (!field->decode(field->context, &sample, out, column->sample_bytes))
+        return 0;
+    return error_set(err, ERR_DAMAGED, "%.*s", (int)sizeof why,
+                     *why ? why : "the callback refused it");
+}
+
+/* ---- All kinds ---- */
+
+static int settle_kind(struct settling *job, struct error *err)
+{
+    switch (job->field->kind) {
+    case HPCLOAD_IMAGE:
+        return field_image_settle(job, err);
+    case HPCLOAD_TENSOR:
+        return field_tensor_settle(job, err);
+    case HPCLOAD_ROWS:
+    case HPCLOAD_TOKENS:
+        return field_array_settle(job, err);
+    case HPCLOAD_CUSTOM:
+        return settle_custom(job, err);
+    case HPCLOAD_BYTES:
+        settle_bytes(job);
+        return 0;
+    default:
+        job->column.type = DTYPE_INT64;
+        return 0;
+    }
+}
+
+int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
+                 struct store *store, struct layout *layout, struct error *err)
+{
+    struct settling job = {
+        .field = field,
+        .options = options,
+        .tolerant = tolerant,
+        .store = store,
+        .space = {.reader = {.store = store}},
+        .column = {.name = field->name},
+    };
+    field->count = field->files.count;
+    field->column = layout->count;
+
+    int rc = settle_kind(&job, err);
+    workspace_free(&job.space);
+    if (!rc)
+        rc = layout_add(layout, &job.column, err);
+    if (!rc && field->kind == HPCLOAD_BYTES)
+        rc = add_size_column(&job, layout, err);
+    return rc;
+}
+
+void field_free(struct field *field)
+{
+    free(field->files.items);
+    free(field->arrays);
+}
+
+static int fill_kind(const struct field *field, struct workspace *space,
+                     const struct target *target, struct error *err)
+{
+    if (field->arrays)
+        return field_array_fill(field, space, target, err);
+
+    const struct item *item = &field->files.items[target->sample];
+    if (check_present(field, item, err))
+        return err->code;
+    if (field->kind == HPCLOAD_TENSOR)
+        return field_tensor_fill(field, space, target, err);
+    if (store_load(&space->reader, item, err))
+        return err->code;
+
+    const struct column *column = &target->layout->columns[field->column];
+    switch (field->kind) {
+    case HPCLOAD_IMAGE:
+        return field_image_fill(field, space, target, err);
+    case HPCLOAD_CUSTOM:
+        return fill_custom(field, &space->reader, target, err);
+    case HPCLOAD_BYTES:
+        return fill_bytes(column, &space->reader.file, target, err);
+    default:
+        return fill_integer(&space->reader.file, column_place(column, target->block, target->place),
+                            err);
+    }
+}
+
+int field_fill(const struct field *field, struct workspace *space, const struct target *target,
+               struct error *err)
+{
+    if (!fill_kind(field, space, target, err))
+        return 0;
+    return error_prefix(err, "%s",
+                        field_sample_name(field, space->reader.store, target->sample).text);
+}
+
+struct item_name field_sample_name(const struct field *field, const struct store *store,
+                                   uint64_t sample)
+{
+    if (!field->arrays)
+        return store_name(store, &field->files.items[sample]);
+
+    uint64_t number;
+    struct item_name name = store_name(store, &field_array_of(field, sample, &number)->item);
+    size_t len = strlen(name.text);
+    snprintf(name.text + len, sizeof name.text - len, "[%" PRIu64 "]", number);
+    return name;
+}

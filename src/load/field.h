@@ -1,0 +1,104 @@
+/* One field of the samples: which file or rows each has, and how they become an array. */
+#ifndef LOAD_FIELD_H
+#define LOAD_FIELD_H
+
+#include "load/decode/tensor.h"
+#include "load/layout.h"
+#include "load/store.h"
+
+#define FIELD_HEADER_BYTES 256
+
+/* One of the files that ROWS or TOKENS are cut from. */
+struct array {
+    struct item item;
+    struct tensor_view view;
+    uint64_t end; /* samples in this file and those before it */
+};
+
+struct field {
+    enum hpcload_kind kind;
+    const char *name;
+    uint64_t count;         /* of samples */
+    struct item_list files; /* one for each sample; for ROWS and TOKENS, one for each array */
+    size_t column;          /* in the layout; BYTES has the next one too */
+
+    /* IMAGE */
+    struct image_spec spec;
+    struct normalizer normalizer;
+
+    /* TENSOR: a file that starts with this header can be read straight into the batch. */
+    uint8_t header[FIELD_HEADER_BYTES];
+    size_t header_bytes;
+
+    /* ROWS and TOKENS */
+    struct array *arrays;
+    uint64_t stride;
+
+    /* CUSTOM */
+    hpcload_decode_fn *decode;
+    void *context;
+
+    const struct item *model; /* the sample that the shape was taken from, or NULL */
+};
+
+/* What one thread needs to fill fields. Zero-initialise it and set reader.store. */
+struct workspace {
+    struct reader reader;
+    struct image_decoder *images;
+    struct buf scratch;
+};
+
+void workspace_free(struct workspace *space);
+
+/* Where one sample goes. */
+struct target {
+    const struct layout *layout;
+    void *block;
+    size_t place;
+    uint64_t sample, key;
+};
+
+/* Takes a field whose kind, name and files are set, finds its type and shape, and adds its columns.
+ * If `tolerant`, it looks past bad samples for one to take them from. */
+int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
+                 struct store *store, struct layout *layout, struct error *err);
+void field_free(struct field *field);
+
+/* An error starts with the sample's name. */
+int field_fill(const struct field *field, struct workspace *space, const struct target *target,
+               struct error *err);
+
+struct item_name field_sample_name(const struct field *field, const struct store *store,
+                                   uint64_t sample);
+
+/* ---- For the files that implement the kinds. Their errors leave the name to field.c. ---- */
+
+struct settling {
+    struct field *field;
+    const struct hpcload_field_options *options;
+    bool tolerant;
+    struct store *store;
+    struct workspace space;
+    struct column column;
+};
+
+/* Loads the first good sample and gives it to `learn`, through job->space.reader.file. */
+int field_learn(struct settling *job, int (*learn)(struct settling *job, struct error *err),
+                struct error *err);
+
+int field_image_settle(struct settling *job, struct error *err);
+int field_image_fill(const struct field *field, struct workspace *space,
+                     const struct target *target, struct error *err);
+
+int field_tensor_settle(struct settling *job, struct error *err);
+int field_tensor_fill(const struct field *field, struct workspace *space,
+                      const struct target *target, struct error *err);
+
+/* ROWS and TOKENS. */
+int field_array_settle(struct settling *job, struct error *err);
+int field_array_fill(const struct field *field, struct workspace *space,
+                     const struct target *target, struct error *err);
+/* The array that holds a sample, and the sample's number in it. */
+const struct array *field_array_of(const struct field *field, uint64_t sample, uint64_t *number);
+
+#endif

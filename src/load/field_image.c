@@ -1,0 +1,126 @@
+/* Fields of images. */
+#include "load/field.h"
+
+static int make_decoder(struct workspace *space, struct error *err)
+{
+    if (!space->images)
+        space->images = image_decoder_new();
+    return space->images ? 0 : error_set(err, ERR_NOMEM, "decoding an image");
+}
+
+static int learn_size(struct settling *job, struct error *err)
+{
+    struct image_spec *spec = &job->field->spec;
+    const struct buf *file = &job->space.reader.file;
+    uint64_t max_pixels = spec->max_pixels ? spec->max_pixels : IMAGE_DEFAULT_MAX_PIXELS;
+    struct image_info info;
+
+    if (make_decoder(&job->space, err) ||
+        image_probe(job->space.images, file->data, file->len, max_pixels, &info, err))
+        return err->code;
+    spec->width = info.width;
+    spec->height = info.height;
+    return 0;
+}
+
+static int make_spec(const struct hpcload_image_options *options, struct image_spec *spec,
+                     struct error *err)
+{
+    static const enum image_transform transforms[] = {
+        [HPCLOAD_TRANSFORM_NONE] = IMAGE_AS_IS,
+        [HPCLOAD_RANDOM_RESIZED_CROP] = IMAGE_RANDOM_RESIZED_CROP,
+        [HPCLOAD_CENTER_CROP] = IMAGE_CENTER_CROP,
+        [HPCLOAD_RESIZE] = IMAGE_RESIZE,
+    };
+    if ((unsigned)options->transform >= COUNT_OF(transforms) ||
+        (unsigned)options->layout > HPCLOAD_NHWC)
+        return error_set(err, ERR_USAGE, "the images' transform or layout is unknown");
+    if (options->width < 0 || options->height < 0 || options->resize < 0 || options->channels < 0)
+        return error_set(err, ERR_USAGE, "a size in the image options is negative");
+
+    *spec = (struct image_spec){
+        .transform = transforms[options->transform],
+        .layout = options->layout == HPCLOAD_NHWC ? IMAGE_HWC : IMAGE_CHW,
+        .width = options->width,
+        .height = options->height,
+        .channels = options->channels ? options->channels : 3,
+        .resize = options->resize,
+        .flip = options->flip,
+        .scale_min = options->scale[0],
+        .scale_max = options->scale[1],
+        .ratio_min = options->ratio[0],
+        .ratio_max = options->ratio[1],
+        .max_pixels = options->max_pixels,
+    };
+    return 0;
+}
+
+static bool any_set(const float values[3])
+{
+    return values[0] != 0 || values[1] != 0 || values[2] != 0;
+}
+
+static int settle_type(struct settling *job, struct error *err)
+{
+    static const float ones[3] = {1, 1, 1};
+    const struct hpcload_image_options *options = job->options->image;
+    bool normalised = any_set(options->mean) || any_set(options->std);
+    enum hpcload_dtype type = options->dtype;
+
+    if (!type)
+        type = normalised ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;
+    if ((unsigned)type > HPCLOAD_COMPLEX128)
+        return error_set(err, ERR_USAGE, "the images' dtype is unknown");
+    job->column.type = (enum dtype)type;
+    if (type == HPCLOAD_UINT8)
+        return normalised ? error_set(err, ERR_USAGE, "uint8 images cannot be normalised") : 0;
+
+    struct field *field = job->field;
+    job->column.normalizer = &field->normalizer;
+    return normalizer_init(&field->normalizer, job->column.type, field->spec.channels,
+                           options->mean, any_set(options->std) ? options->std : ones, err);
+}
+
+int field_image_settle(struct settling *job, struct error *err)
+{
+    struct image_spec *spec = &job->field->spec;
+    if (make_spec(job->options->image, spec, err))
+        return err->code;
+    bool size_is_open = spec->transform == IMAGE_AS_IS && !spec->width && !spec->height;
+    if (size_is_open && field_learn(job, learn_size, err))
+        return err->code;
+    if (image_spec_settle(spec, err) || settle_type(job, err))
+        return err->code;
+
+    struct column *column = &job->column;
+    bool planar = spec->layout == IMAGE_CHW;
+    column->image_layout = spec->layout;
+    column->dims = 3;
+    column->shape[planar ? 0 : 2] = spec->channels;
+    column->shape[planar ? 1 : 0] = spec->height;
+    column->shape[planar ? 2 : 1] = spec->width;
+    return 0;
+}
+
+int field_image_fill(const struct field *field, struct workspace *space,
+                     const struct target *target, struct error *err)
+{
+    const struct column *column = &target->layout->columns[field->column];
+    const struct buf *file = &space->reader.file;
+    size_t pixels = (size_t)field->spec.width * field->spec.height;
+    bool normalise = column->normalizer && !column->on_device;
+
+    buf_clear(&space->scratch);
+    uint8_t *out = column_place(column, target->block, target->place);
+    uint8_t *decoded =
+        normalise ? buf_reserve(&space->scratch, pixels * field->spec.channels) : out;
+    if (!decoded)
+        return error_set(err, ERR_NOMEM, "decoding an image");
+    if (make_decoder(space, err) ||
+        image_decode(space->images, file->data, file->len, &field->spec, target->key, decoded, err))
+        return err->code;
+
+    if (normalise)
+        normalize_images(column->normalizer, column->image_layout, decoded, out, 1, pixels);
+    return 0;
+}

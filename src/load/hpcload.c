@@ -1,0 +1,534 @@
+/* The public calls: they keep the caller's position, and turn errors into statuses. */
+#include <hpcload.h>
+
+#include "base/cpu.h"
+#include "base/platform.h"
+#include "base/text.h"
+#include "load/cuda/driver.h"
+#include "load/options.h"
+#include "load/ring.h"
+#include "load/state.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DEFAULT_DEPTH 4
+#define MAX_WAITING_THREADS 16 /* where the file system is slow, unless there are more CPUs */
+
+struct hpcload {
+    struct dataset dataset;
+    struct gpu *gpu;
+    struct gpu_facts device;
+    struct ring ring;
+    uint64_t opened_ns;
+
+    struct order order;
+    struct position at; /* after the batches that were delivered */
+    bool begun;         /* hpcload_next has been used since `at` was last put somewhere */
+    bool resumed;       /* `at` is a state's, and not yet begun */
+
+    struct hpcload_info info;
+    struct hpcload_field fields[HPCLOAD_MAX_FIELDS];
+    const struct hpcload_field *field_list[HPCLOAD_MAX_FIELDS];
+};
+
+/* ---- Errors ---- */
+
+static _Thread_local char last_error[2048];
+
+static int status_of(int code)
+{
+    switch (code) {
+    case ERR_NOMEM:
+        return HPCLOAD_ERROR_MEMORY;
+    case ERR_IO:
+        return HPCLOAD_ERROR_IO;
+    case ERR_USAGE:
+        return HPCLOAD_ERROR_USAGE;
+    case ERR_TOO_NEW:
+        return HPCLOAD_ERROR_TOO_NEW;
+    case ERR_UNSUPPORTED:
+        return HPCLOAD_ERROR_UNSUPPORTED;
+    case ERR_DEVICE:
+        return HPCLOAD_ERROR_DEVICE;
+    default:
+        return HPCLOAD_ERROR_DATA;
+    }
+}
+
+/* Names are escaped, so the text is valid UTF-8 and safe to print. It is cut between characters. */
+static void copy_escaped(char *out, size_t out_bytes, const char *text, const char *hint)
+{
+    struct buf line = {0};
+    text_put_escaped(&line, text);
+    if (*hint)
+        buf_puts(&line, "; ");
+    text_put_escaped(&line, hint);
+
+    const char *escaped = buf_text(&line) ? (const char *)line.data : "out of memory";
+    size_t len = MIN_OF(strlen(escaped), out_bytes - 1);
+    while ((escaped[len] & 0xc0) == 0x80)
+        len--;
+    memcpy(out, escaped, len);
+    out[len] = '\0';
+    buf_free(&line);
+}
+
+static int fail(const struct error *err)
+{
+    copy_escaped(last_error, sizeof last_error, err->message, err->hint);
+    return status_of(err->code);
+}
+
+static int refuse(int status, const char *why)
+{
+    snprintf(last_error, sizeof last_error, "%s", why);
+    return status;
+}
+
+static int refuse_null(void)
+{
+    return refuse(HPCLOAD_ERROR_USAGE, "an argument that is needed is NULL");
+}
+
+/* 0 if the ring can be used from this process. */
+static int check_process(const struct ring *ring)
+{
+    if (ring->process == getpid())
+        return 0;
+    return refuse(HPCLOAD_ERROR_FORKED,
+                  "this loader was opened before a fork, and its threads "
+                  "stayed in the parent: open it in the process that uses it");
+}
+
+static int check_loader(const struct hpcload *loader)
+{
+    return loader ? check_process(&loader->ring) : refuse_null();
+}
+
+static int check_batch(const struct hpcload_batch *batch)
+{
+    return batch ? check_process(batch->ring) : refuse_null();
+}
+
+const char *hpcload_last_error(void)
+{
+    return last_error;
+}
+
+const char *hpcload_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+/* ---- Opening ---- */
+
+static int make_order(struct hpcload *loader, const struct hpcload_options *options,
+                      struct error *err)
+{
+    loader->order = (struct order){
+        .count = loader->dataset.count,
+        .seed = options->seed,
+        .shuffle = options->shuffle,
+        .tail = options->exact       ? ORDER_EXACT
+                : options->drop_last ? ORDER_DROP
+                                     : ORDER_WRAP,
+        .batch_size = options->batch_size,
+        .rank = options->rank,
+        .world_size = options->world_size,
+    };
+    if (!options->drop_last || order_steps_left(&loader->order, loader->at))
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "drop_last leaves nothing: %" PRIu64
+                     " samples do not fill one step of %d x %zu",
+                     loader->order.count, options->world_size, options->batch_size);
+}
+
+static void size_ring(struct hpcload *loader, const struct hpcload_options *options)
+{
+    const struct dataset *dataset = &loader->dataset;
+    int threads = options->threads;
+    if (!threads) {
+        int cpus = MAX_OF(cpu_count() / options->local_ranks, 1);
+        int waiting = store_threads(&dataset->store, dataset->fields->files.items, cpus);
+        threads = MAX_OF(cpus, MIN_OF(waiting, MAX_WAITING_THREADS));
+    }
+
+    /* Small batches need more slots, or most workers would find no sample to claim. */
+    size_t depth = MAX_OF(DEFAULT_DEPTH, 2 * (size_t)threads / options->batch_size);
+    loader->ring.dataset = dataset;
+    loader->ring.gpu = loader->gpu;
+    loader->ring.depth = options->prefetch ? (size_t)options->prefetch : depth;
+    loader->ring.threads = threads;
+    loader->ring.substitute = options->substitute;
+}
+
+static void describe(struct hpcload *loader)
+{
+    const struct dataset *dataset = &loader->dataset;
+    layout_describe(&dataset->layout, NULL, dataset->layout.batch_size, loader->fields);
+    for (size_t i = 0; i < dataset->layout.count; i++)
+        loader->field_list[i] = &loader->fields[i];
+
+    loader->info = (struct hpcload_info){
+        .samples = dataset->count,
+        .steps = order_steps_left(&loader->order, loader->at),
+        .batch_size = dataset->layout.batch_size,
+        .fields = loader->field_list,
+        .field_count = dataset->layout.count,
+        .classes = dataset->catalog.classes,
+        .class_count = dataset->catalog.class_count,
+        .ignored_files = dataset->catalog.ignored_files,
+        .rank = (int)loader->order.rank,
+        .world_size = (int)loader->order.world_size,
+        .threads = loader->ring.threads,
+        .prefetch = (int)loader->ring.depth,
+        .device = loader->device.ordinal,
+        .device_name = loader->device.name,
+        .device_kernel = loader->device.kernel,
+        .device_note = loader->device.note,
+    };
+}
+
+static int start(struct hpcload *loader, const struct hpcload_options *options, struct error *err)
+{
+    /* The device comes first, since listing the data may take long. */
+    if (gpu_open(options->device, &loader->gpu, &loader->device, err) ||
+        dataset_open(&loader->dataset, options, err) || make_order(loader, options, err))
+        return err->code;
+
+    struct layout *layout = &loader->dataset.layout;
+    size_ring(loader, options);
+    int rc = loader->gpu
+                 ? gpu_prepare(loader->gpu, layout, loader->ring.depth, &loader->device, err)
+                 : layout_place(layout, err);
+    if (rc || ring_start(&loader->ring, &loader->order, err))
+        return err->code;
+    describe(loader);
+    loader->opened_ns = platform_now_ns();
+    return 0;
+}
+
+int hpcload_open(const struct hpcload_options *options, struct hpcload **out)
+{
+    if (out)
+        *out = NULL;
+    if (!options || !out)
+        return refuse_null();
+
+    struct error err;
+    struct options *settled = malloc(sizeof *settled);
+    struct hpcload *loader = calloc(1, sizeof *loader);
+    int status = 0;
+    if (!settled || !loader)
+        status = refuse(HPCLOAD_ERROR_MEMORY, "opening a loader: out of memory");
+    else if (options_read(options, settled, &err))
+        status = fail(&err);
+    else if (strcmp(settled->all.device, "cpu") && driver_lost_to_fork())
+        status = refuse(HPCLOAD_ERROR_FORKED,
+                        "CUDA was in use before this process was forked, and cannot be used here: "
+                        "start processes with spawn, or use the device 'cpu'");
+    else
+        status = start(loader, &settled->all, &err) ? fail(&err) : 0;
+
+    free(settled);
+    if (status)
+        hpcload_close(loader);
+    else
+        *out = loader;
+    return status;
+}
+
+void hpcload_close(struct hpcload *loader)
+{
+    /* A forked child has neither the threads to join nor a driver to call. */
+    if (!loader || (loader->ring.process && loader->ring.process != getpid()))
+        return;
+    ring_stop(&loader->ring);
+    gpu_close(loader->gpu);
+    dataset_close(&loader->dataset);
+    free(loader);
+}
+
+const struct hpcload_info *hpcload_get_info(const struct hpcload *loader)
+{
+    return loader ? &loader->info : NULL;
+}
+
+int hpcload_describe_sample(const struct hpcload *loader, uint64_t index, char *name,
+                            size_t name_bytes, int64_t *label)
+{
+    if (!loader)
+        return refuse_null();
+    const struct dataset *dataset = &loader->dataset;
+    if (index >= dataset->total)
+        return refuse(HPCLOAD_ERROR_USAGE, "there is no sample with that index");
+    if (name)
+        snprintf(name, name_bytes, "%s",
+                 field_sample_name(dataset->fields, &dataset->store, index).text);
+    if (label)
+        *label = catalog_label(&dataset->catalog, index);
+    return 0;
+}
+
+/* ---- Batches ---- */
+
+int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **batch)
+{
+    if (batch)
+        *batch = NULL;
+    int status = batch ? check_loader(loader) : refuse_null();
+    if (status)
+        return status;
+
+    struct step step = order_step(&loader->order, loader->at);
+    loader->resumed = false;
+    loader->begun = step.samples > 0;
+    if (!step.samples) {
+        loader->at = (struct position){.epoch = loader->at.epoch + 1};
+        return 0;
+    }
+
+    struct error err;
+    if (ring_next(&loader->ring, stream, batch, &err))
+        return fail(&err);
+    loader->at = step.next;
+    return 1;
+}
+
+int hpcload_wait(struct hpcload *loader, int timeout_ms)
+{
+    int status = check_loader(loader);
+    if (status)
+        return status;
+    return !order_step(&loader->order, loader->at).samples ||
+           ring_wait(&loader->ring, MAX_OF(timeout_ms, 0));
+}
+
+int hpcload_release(struct hpcload_batch *batch, void *stream)
+{
+    struct error err;
+    int status = check_batch(batch);
+    if (status)
+        return status;
+    return ring_release(batch, stream, NULL, &err) ? fail(&err) : 0;
+}
+
+static int copy_fields(struct ring *ring, const struct hpcload_batch *batch, void *stream,
+                       void *const *buffers, struct error *err)
+{
+    uint64_t start_ns = platform_now_ns();
+    for (size_t i = 0; i < ring->dataset->layout.count; i++) {
+        const struct hpcload_field *field = &batch->fields[i];
+        if (!buffers[i] || !field->bytes)
+            continue;
+        if (!ring->gpu)
+            memcpy(buffers[i], field->data, field->bytes);
+        else if (gpu_copy(ring->gpu, buffers[i], field->data, field->bytes, stream, err))
+            return err->code;
+    }
+    if (!ring->gpu)
+        ring_count_host_copy(ring, platform_now_ns() - start_ns);
+    return 0;
+}
+
+int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers,
+                      size_t buffer_count, size_t *samples)
+{
+    if (!loader || !buffers || !samples)
+        return refuse_null();
+    *samples = 0;
+    if (buffer_count != loader->info.field_count)
+        return refuse(HPCLOAD_ERROR_USAGE, "hpcload_next_into needs one buffer for each field");
+
+    struct position before = loader->at;
+    struct hpcload_batch *batch;
+    int status = hpcload_next(loader, stream, &batch);
+    if (status <= 0)
+        return status;
+
+    struct error err, ignored;
+    size_t count = batch->samples;
+    int rc = copy_fields(&loader->ring, batch, stream, buffers, &err);
+    if (ring_release(batch, stream, NULL, rc ? &ignored : &err) || rc) {
+        /* The batch did not arrive, so it must not count as delivered. */
+        loader->at = before;
+        ring_seek(&loader->ring, &loader->order, before);
+        return fail(&err);
+    }
+    *samples = count;
+    return 1;
+}
+
+size_t hpcload_batch_samples(const struct hpcload_batch *batch)
+{
+    return batch ? batch->samples : 0;
+}
+
+const struct hpcload_field *hpcload_batch_field(const struct hpcload_batch *batch, size_t index)
+{
+    return batch && index < batch->ring->dataset->layout.count ? &batch->fields[index] : NULL;
+}
+
+const struct hpcload_field *hpcload_batch_find(const struct hpcload_batch *batch, const char *name)
+{
+    const struct hpcload_field *field;
+    for (size_t i = 0; name && (field = hpcload_batch_field(batch, i)); i++)
+        if (!strcmp(field->name, name))
+            return field;
+    return NULL;
+}
+
+int hpcload_batch_to_host(const struct hpcload_batch *batch, size_t index, void *stream, void *out)
+{
+    int status = out ? check_batch(batch) : refuse_null();
+    if (status)
+        return status;
+    const struct hpcload_field *field = hpcload_batch_field(batch, index);
+    if (!field || !batch->lent)
+        return refuse(HPCLOAD_ERROR_USAGE, "there is no such field, or the batch was released");
+
+    struct error err;
+    struct gpu *gpu = batch->ring->gpu;
+    if (gpu)
+        return gpu_copy_to_host(gpu, out, field->data, field->bytes, stream, &err) ? fail(&err) : 0;
+    memcpy(out, field->data, field->bytes);
+    return 0;
+}
+
+int hpcload_keep(struct hpcload_batch *batch, struct hpcload_memory **out)
+{
+    int status = out ? check_batch(batch) : refuse_null();
+    if (status)
+        return status;
+    if (batch->ring->gpu)
+        return refuse(HPCLOAD_ERROR_USAGE,
+                      "a batch on a GPU cannot be kept: use hpcload_next_into");
+    struct error err;
+    return ring_release(batch, NULL, out, &err) ? fail(&err) : 0;
+}
+
+void hpcload_memory_free(struct hpcload_memory *memory)
+{
+    pool_give(memory);
+}
+
+/* ---- Position ---- */
+
+uint64_t hpcload_epoch(const struct hpcload *loader)
+{
+    return loader ? loader->at.epoch : 0;
+}
+
+uint64_t hpcload_steps_left(const struct hpcload *loader)
+{
+    return loader ? order_steps_left(&loader->order, loader->at) : 0;
+}
+
+/* What the ring has prepared is kept if it is what comes next anyway. */
+static void move_to(struct hpcload *loader, uint64_t seed, struct position at)
+{
+    struct position from = loader->at;
+    bool stays = at.epoch == from.epoch && at.done == from.done && !loader->begun;
+    bool rolls_over = at.epoch == from.epoch + 1 && !at.done && !hpcload_steps_left(loader);
+    bool prepared = seed == loader->order.seed && (stays || rolls_over);
+
+    loader->order.seed = seed;
+    loader->at = at;
+    loader->begun = loader->resumed = false;
+    if (!prepared)
+        ring_seek(&loader->ring, &loader->order, at);
+}
+
+int hpcload_set_epoch(struct hpcload *loader, uint64_t epoch)
+{
+    int status = check_loader(loader);
+    if (!status && !(loader->resumed && epoch == loader->at.epoch))
+        move_to(loader, loader->order.seed, (struct position){.epoch = epoch});
+    return status;
+}
+
+int hpcload_begin_epoch(struct hpcload *loader)
+{
+    int status = check_loader(loader);
+    return status || !loader->begun ? status : hpcload_set_epoch(loader, loader->at.epoch + 1);
+}
+
+static struct state current_state(const struct hpcload *loader)
+{
+    return (struct state){
+        .identity = loader->dataset.identity,
+        .count = loader->order.count,
+        .seed = loader->order.seed,
+        .shuffle = loader->order.shuffle,
+        .at = loader->at,
+    };
+}
+
+int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_MAX_BYTES])
+{
+    if (!loader || !state)
+        return refuse_null();
+    struct state current = current_state(loader);
+    struct buf bytes = {0};
+    state_encode(&current, &bytes);
+
+    int result = (int)bytes.len;
+    if (bytes.failed)
+        result = refuse(HPCLOAD_ERROR_MEMORY, "saving the state: out of memory");
+    else
+        memcpy(state, bytes.data, bytes.len);
+    buf_free(&bytes);
+    return result;
+}
+
+int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_bytes)
+{
+    int status = state ? check_loader(loader) : refuse_null();
+    if (status)
+        return status;
+
+    struct error err;
+    struct state saved, current = current_state(loader);
+    if (state_decode(state, state_bytes, &saved, &err) || state_check_fits(&saved, &current, &err))
+        return fail(&err);
+    move_to(loader, saved.seed, saved.at);
+    loader->resumed = true;
+    return 0;
+}
+
+/* ---- Statistics ---- */
+
+int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
+{
+    int status = stats ? check_loader(loader) : refuse_null();
+    if (status)
+        return status;
+    size_t size = stats->size;
+    if (size < sizeof size)
+        return refuse(HPCLOAD_ERROR_USAGE, "set `size` to sizeof(struct hpcload_stats)");
+
+    const struct dataset *dataset = &loader->dataset;
+    struct circumstances run = {
+        .elapsed_ns = platform_now_ns() - loader->opened_ns,
+        .threads = loader->info.threads,
+        .on_gpu = loader->gpu != NULL,
+        .cache_overflowed = cache_overflowed(dataset->store.cache),
+    };
+    for (size_t i = 0; i < dataset->field_count; i++)
+        run.has_arrays |= dataset->fields[i].arrays != NULL;
+
+    struct tally tally;
+    struct hpcload_stats all;
+    ring_tally((struct ring *)&loader->ring, &tally);
+    stats_report(&tally, &run, &all);
+    copy_escaped(all.last_substituted, sizeof all.last_substituted, tally.last_substituted, "");
+    all.size = size;
+    memset(stats, 0, size);
+    memcpy(stats, &all, MIN_OF(size, sizeof all));
+    return 0;
+}

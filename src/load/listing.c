@@ -1,0 +1,298 @@
+#include "load/listing.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "pack/tar_scan.h"
+#include "tree/walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_LINK_HOPS 40
+
+/* While an archive is listed, a link's extent has this size, and its position indexes `targets`. */
+#define LINK_SIZE UINT64_MAX
+
+struct lister {
+    struct source *source;
+    const char **targets; /* from the archive's root; "" where one leads outside */
+    size_t target_count, target_cap;
+};
+
+static bool is_litter(const char *path)
+{
+    return text_starts_with(path_base(path), "._") || path_within(path, "__MACOSX");
+}
+
+static int no_memory(const struct source *source, struct error *err)
+{
+    return error_set(err, ERR_NOMEM, "listing %s", source->path);
+}
+
+static int list_folder(struct source *source, struct error *err)
+{
+    const struct walk_options options = {.follow_links = true, .names_only = true};
+    struct tree_list tree;
+    if (tree_walk(source->path, &options, &tree, err))
+        return err->code;
+
+    int rc = tree_list_complete(source->path, &tree, err);
+    for (size_t i = 0; !rc && i < tree.count; i++) {
+        const struct tree_entry *entry = &tree.entries[i];
+        struct item item = {entry->path, source->number, entry->type == ENTRY_DIR ? EXTENT_DIR : 0};
+        if (!is_litter(entry->path))
+            rc = item_list_add(&source->list, item, err);
+    }
+    arena_adopt(&source->names, &tree.strings);
+    tree_list_free(&tree);
+    return rc;
+}
+
+/* Resolves ".." in a tidy path, in place. The result is "" if it climbs above the root. */
+static void resolve_dots(char *path)
+{
+    size_t len = 0;
+    for (const char *part = path; *part;) {
+        size_t part_len = strcspn(part, "/");
+        const char *next = part + part_len + (part[part_len] == '/');
+        if (part_len != 2 || memcmp(part, "..", 2)) {
+            if (len)
+                path[len++] = '/';
+            memmove(path + len, part, part_len);
+            len += part_len;
+        } else if (len) {
+            while (len && path[--len] != '/')
+                continue;
+        } else {
+            break;
+        }
+        part = next;
+    }
+    path[len] = '\0';
+}
+
+static int add_target(struct lister *lister, const char *name, const struct member *link,
+                      struct error *err)
+{
+    bool symbolic = link->type == MEMBER_SYMLINK;
+    bool outside = symbolic && link->target[0] == '/';
+    char *target =
+        text_format("%.*s/%s", symbolic ? (int)path_dir_len(name) : 0, name, link->target);
+    const char **targets =
+        array_grow(lister->targets, &lister->target_cap, lister->target_count + 1, sizeof *targets);
+    const char *kept = NULL;
+    if (targets)
+        lister->targets = targets;
+    if (targets && target) {
+        path_tidy(target);
+        resolve_dots(target);
+        kept = arena_strdup(&lister->source->names, outside ? "" : target);
+    }
+    free(target);
+    if (!kept)
+        return no_memory(lister->source, err);
+    targets[lister->target_count++] = kept;
+    return 0;
+}
+
+static int add_extent(struct source *source, struct extent extent, uint32_t *out, struct error *err)
+{
+    if (source->extent_count == EXTENT_LOST)
+        return error_set(err, ERR_REFUSED, "%s has over four billion members", source->path);
+    struct extent *extents =
+        array_grow(source->extents, &source->extent_cap, source->extent_count + 1, sizeof extent);
+    if (!extents)
+        return no_memory(source, err);
+    source->extents = extents;
+    *out = source->extent_count++;
+    extents[*out] = extent;
+    return 0;
+}
+
+static int add_member(void *context, const struct member *member, struct error *err)
+{
+    struct lister *lister = context;
+    struct source *source = lister->source;
+    char *name = arena_strdup(&source->names, member->path);
+    if (!name)
+        return no_memory(source, err);
+    path_tidy(name);
+    if (!*name || member->type == MEMBER_OTHER || is_litter(name))
+        return 0;
+
+    struct item item = {name, source->number, EXTENT_DIR};
+    struct extent extent = {member->position, member->size, member->hash};
+    if (member->type == MEMBER_SYMLINK || (member->type == MEMBER_HARDLINK && !source->pack)) {
+        extent = (struct extent){.position = lister->target_count, .size = LINK_SIZE};
+        if (add_target(lister, name, member, err))
+            return err->code;
+        /* tar writes a file that it is given twice as a link to itself. */
+        if (member->type == MEMBER_HARDLINK && !strcmp(lister->targets[extent.position], name))
+            return 0;
+    }
+    if (member->type != MEMBER_DIR && add_extent(source, extent, &item.extent, err))
+        return err->code;
+    return item_list_add(&source->list, item, err);
+}
+
+static int scan_pack(struct lister *lister, struct error *err)
+{
+    const struct pack *pack = lister->source->pack;
+    struct pack_page page = {0};
+    int rc = 0;
+    for (size_t number = 0; !rc && number < pack_info(pack)->page_count; number++) {
+        rc = pack_page_load(pack, number, &page, err);
+        for (size_t i = 0; !rc && i < page.count; i++)
+            rc = add_member(lister, &page.members[i], err);
+    }
+    pack_page_free(&page);
+    return rc;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return path_compare(((const struct item *)a)->name, ((const struct item *)b)->name);
+}
+
+static int compare_members(const void *a, const void *b)
+{
+    const struct item *x = a, *y = b;
+    int order = compare_names(a, b);
+    return order ? order : (x->extent > y->extent) - (x->extent < y->extent);
+}
+
+/* Of members with one name the last counts, as it does when tar extracts. */
+static void sort_tar(struct source *source)
+{
+    struct item_list *list = &source->list;
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, compare_members);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (i + 1 == list->count || compare_names(&list->items[i], &list->items[i + 1]))
+            list->items[kept++] = list->items[i];
+        else if (list->items[i].extent != EXTENT_DIR)
+            source->shadowed++;
+    }
+    list->count = kept;
+}
+
+static uint32_t follow_link(const struct lister *lister, uint32_t extent)
+{
+    const struct source *source = lister->source;
+    for (int hop = 0; hop < MAX_LINK_HOPS && extent < EXTENT_LOST; hop++) {
+        if (source->extents[extent].size != LINK_SIZE)
+            return extent;
+        const struct item *target =
+            listing_find(source, lister->targets[source->extents[extent].position]);
+        extent = target ? target->extent : EXTENT_LOST;
+    }
+    return EXTENT_LOST;
+}
+
+static int list_archive(struct source *source, struct error *err)
+{
+    struct lister lister = {.source = source};
+    int rc =
+        source->pack ? scan_pack(&lister, err) : tar_scan(&source->input, add_member, &lister, err);
+    if (!rc && !source->pack)
+        sort_tar(source);
+
+    for (size_t i = 0; !rc && lister.target_count && i < source->list.count; i++) {
+        struct item *item = &source->list.items[i];
+        if (item->extent != EXTENT_DIR)
+            item->extent = follow_link(&lister, item->extent);
+    }
+    free(lister.targets);
+    return rc;
+}
+
+int listing_read(struct source *source, struct error *err)
+{
+    source->listed = true;
+    if (source->kind == SOURCE_FOLDER)
+        return list_folder(source, err);
+    if (source->kind != SOURCE_FILE)
+        return list_archive(source, err);
+
+    error_record(err, ERR_UNSUPPORTED, 0, "%s is neither a folder, a pack nor a plain tar",
+                 source->path);
+    return error_hint(err, "if it is another kind of archive, convert it with hpcstage pack, or "
+                           "unpack it with hpcstage extract");
+}
+
+size_t listing_top_len(const struct source *source)
+{
+    const struct item_list *list = &source->list;
+    if (source->kind == SOURCE_FOLDER || !list->count)
+        return 0;
+
+    /* The list is sorted, so its two ends tell. */
+    const struct item *first = &list->items[0], *last = &list->items[list->count - 1];
+    size_t len = strcspn(first->name, "/");
+    bool is_dir = first->name[len] || first->extent == EXTENT_DIR;
+    return is_dir && !strncmp(first->name, last->name, len) && last->name[len] == '/' ? len : 0;
+}
+
+static const char *name_below(const char *name, const char *root)
+{
+    size_t len = strlen(root);
+    return !strncmp(name, root, len) && name[len] == '/' ? name + len + 1 : NULL;
+}
+
+/* Returns false, and changes nothing, if nothing lies below `root`. */
+static bool keep_below(struct item_list *list, const char *root)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const char *name = name_below(list->items[i].name, root);
+        if (name) {
+            list->items[kept] = list->items[i];
+            list->items[kept++].name = name;
+        }
+    }
+    if (kept)
+        list->count = kept;
+    return kept;
+}
+
+/* A link without a suffix may well stand for a folder of samples, which must not go unnoticed. */
+static int refuse_lost_folders(const struct source *source, struct error *err)
+{
+    for (size_t i = 0; i < source->list.count; i++) {
+        const struct item *item = &source->list.items[i];
+        if (item->extent == EXTENT_LOST && !strchr(path_base(item->name), '.')) {
+            error_record(err, ERR_UNSUPPORTED, 0, "%s in %s is a link that leads to no file there",
+                         item->name, source->path);
+            return error_hint(err, "make the archive with hpcstage pack -L, which follows links");
+        }
+    }
+    return 0;
+}
+
+int listing_enter(struct source *source, bool below_top, struct error *err)
+{
+    size_t top_len = below_top ? listing_top_len(source) : 0;
+    char *root = text_format("%.*s/%s", (int)top_len, top_len ? source->list.items[0].name : "",
+                             source->inner);
+    if (!root)
+        return no_memory(source, err);
+    path_tidy(root);
+
+    /* The caller may have spelt the top folder out. */
+    bool found =
+        !*root || keep_below(&source->list, root) || keep_below(&source->list, source->inner);
+    free(root);
+    if (!found)
+        return error_set(err, ERR_IO, "%s holds no folder %s", source->path, source->inner);
+    return refuse_lost_folders(source, err);
+}
+
+struct item *listing_find(const struct source *source, const char *name)
+{
+    const struct item key = {.name = name};
+    if (!source->list.count)
+        return NULL;
+    return bsearch(&key, source->list.items, source->list.count, sizeof key, compare_names);
+}

@@ -1,0 +1,20 @@
+/* Lists what a source holds, so that a folder and its archives look alike. Links are followed, and
+ * what macOS adds to archives (._NAME, __MACOSX) is left out. */
+#ifndef LOAD_LISTING_H
+#define LOAD_LISTING_H
+
+#include "load/source.h"
+
+/* Fills source->list with whole member paths. */
+int listing_read(struct source *source, struct error *err);
+
+/* The length of the name of the one folder that holds every item, or 0. */
+size_t listing_top_len(const struct source *source);
+
+/* Makes source->inner the root, after the top folder if `below_top`, and drops what lies outside.
+ */
+int listing_enter(struct source *source, bool below_top, struct error *err);
+
+struct item *listing_find(const struct source *source, const char *name);
+
+#endif

@@ -1,0 +1,199 @@
+#include "load/options.h"
+
+#include "base/buf.h"
+#include "base/text.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
+#define MAX_STRUCT_BYTES 4096
+#define MAX_BATCH_SIZE (1 << 30)
+#define MAX_THREADS 1024
+#define MAX_PREFETCH 1024
+
+/* Where each structure ended in the first release. No caller has a shorter one. */
+#define END_OF(type, member) (offsetof(type, member) + sizeof((type *)0)->member)
+#define FIRST_OPTIONS_BYTES END_OF(struct hpcload_options, cache_bytes)
+#define FIRST_FIELD_BYTES END_OF(struct hpcload_field_options, context)
+#define FIRST_IMAGE_BYTES END_OF(struct hpcload_image_options, max_pixels)
+
+/* Members that the caller does not know become zero. Those that we do not know must be zero. */
+static int copy_sized(const void *given, const char *type, size_t first_bytes, void *out,
+                      size_t out_bytes, struct error *err)
+{
+    size_t given_bytes = *(const size_t *)given;
+    if (given_bytes < first_bytes || given_bytes > MAX_STRUCT_BYTES)
+        return error_set(err, ERR_USAGE, "`size` is %zu: set it to sizeof(struct %s)", given_bytes,
+                         type);
+    for (size_t i = out_bytes; i < given_bytes; i++)
+        if (((const uint8_t *)given)[i])
+            return error_set(err, ERR_TOO_NEW,
+                             "struct %s sets an option of a later release: upgrade hpcstage", type);
+
+    memset(out, 0, out_bytes);
+    memcpy(out, given, MIN_OF(given_bytes, out_bytes));
+    return 0;
+}
+
+static int read_image(const struct hpcload_image_options *given, struct hpcload_image_options *out,
+                      struct error *err)
+{
+    return copy_sized(given, "hpcload_image_options", FIRST_IMAGE_BYTES, out, sizeof *out, err);
+}
+
+static int check_list(const char *what, const char *const *list, size_t count, struct error *err)
+{
+    if (count && !list)
+        return error_set(err, ERR_USAGE, "`%s` is NULL, but its count is %zu", what, count);
+    for (size_t i = 0; i < count; i++)
+        if (!list[i] || !*list[i])
+            return error_set(err, ERR_USAGE, "entry %zu of `%s` is empty", i, what);
+    return 0;
+}
+
+static int check_field(const struct hpcload_field_options *field, struct error *err)
+{
+    if ((unsigned)field->kind > HPCLOAD_TOKENS || (unsigned)field->dtype > HPCLOAD_COMPLEX128)
+        return error_set(err, ERR_USAGE, "its kind or dtype is unknown");
+    if (!!field->suffix + !!field->files + !!field->file > 1)
+        return error_set(err, ERR_USAGE, "give only one of `suffix`, `files` and `file`");
+    if ((field->name && !*field->name) || (field->suffix && !*field->suffix))
+        return error_set(err, ERR_USAGE, "its name or suffix is empty");
+    if (field->ndim < 0 || field->ndim >= HPCLOAD_MAX_DIMS)
+        return error_set(err, ERR_USAGE, "a sample has at most %d dimensions, not %d",
+                         HPCLOAD_MAX_DIMS - 1, field->ndim);
+    for (int i = 0; i < field->ndim; i++)
+        if (field->shape[i] < 0)
+            return error_set(err, ERR_USAGE, "its shape is negative");
+    return check_list("files", field->files, field->file_count, err);
+}
+
+static int read_field(struct options *options, size_t i, struct error *err)
+{
+    const struct hpcload_field_options *first = options->all.fields;
+    struct hpcload_field_options *field = &options->fields[i];
+
+    int rc = copy_sized((const char *)first + i * first->size, "hpcload_field_options",
+                        FIRST_FIELD_BYTES, field, sizeof *field, err);
+    if (rc)
+        return rc;
+    options->images[i] = options->image;
+    if (field->image && (rc = read_image(field->image, &options->images[i], err)))
+        return rc;
+    field->image = &options->images[i];
+    return check_field(field, err);
+}
+
+static int read_fields(struct options *options, struct error *err)
+{
+    struct hpcload_options *all = &options->all;
+    if (all->field_count > HPCLOAD_MAX_FIELDS || (all->field_count && !all->fields))
+        return error_set(err, ERR_USAGE, "`fields` must hold `field_count` fields, at most %d",
+                         HPCLOAD_MAX_FIELDS);
+    if (all->image && read_image(all->image, &options->image, err))
+        return err->code;
+    for (size_t i = 0; i < all->field_count; i++)
+        if (read_field(options, i, err))
+            return error_prefix(err, "field %zu", i);
+
+    all->image = &options->image;
+    all->fields = options->fields;
+    return 0;
+}
+
+/* Leaves *out alone where the variable is unset or empty. */
+static int read_variable(const char *name, int *out, struct error *err)
+{
+    const char *text = getenv(name);
+    uint64_t value;
+    if (!text || !*text)
+        return 0;
+    if (!text_parse_number(text, &value) || value > INT_MAX)
+        return error_set(err, ERR_USAGE, "%s is '%s', which is not a number", name, text);
+    *out = (int)value;
+    return 0;
+}
+
+static int read_rank_variables(const char *rank_name, const char *world_name,
+                               struct hpcload_options *all, struct error *err)
+{
+    int rank = -1, world_size = 0;
+    if (read_variable(rank_name, &rank, err) || read_variable(world_name, &world_size, err))
+        return err->code;
+    if (rank < 0 && world_size > 1)
+        return error_set(err, ERR_USAGE, "%s is %d, but %s is not set: give rank and world_size",
+                         world_name, world_size, rank_name);
+    if (world_size) {
+        all->rank = MAX_OF(rank, 0);
+        all->world_size = world_size;
+    }
+    return 0;
+}
+
+static int settle_ranks(struct hpcload_options *all, struct error *err)
+{
+    if (!all->world_size && all->rank)
+        return error_set(err, ERR_USAGE, "a rank needs a world_size");
+    if (!all->world_size && read_rank_variables("RANK", "WORLD_SIZE", all, err))
+        return err->code;
+
+    /* A batch script has SLURM_PROCID too, and is still one process. */
+    bool in_step = all->slurm_ranks && getenv("SLURM_STEP_ID");
+    if (!all->world_size && in_step &&
+        read_rank_variables("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", all, err))
+        return err->code;
+    if (!all->world_size)
+        all->world_size = 1;
+    if (all->rank < 0 || all->rank >= all->world_size)
+        return error_set(err, ERR_USAGE, "rank %d lies outside a world_size of %d", all->rank,
+                         all->world_size);
+
+    if (!all->local_ranks && read_variable("LOCAL_WORLD_SIZE", &all->local_ranks, err))
+        return err->code;
+    all->local_ranks = MAX_OF(all->local_ranks, 1);
+    return 0;
+}
+
+static int check_choices(const struct hpcload_options *all, struct error *err)
+{
+    if (all->path && all->path_count)
+        return error_set(err, ERR_USAGE, "give `path` or `paths`, not both");
+    if (all->path && !*all->path)
+        return error_set(err, ERR_USAGE, "`path` is empty");
+    if ((unsigned)all->format > HPCLOAD_FILES)
+        return error_set(err, ERR_USAGE, "`format` is unknown");
+    if (all->exact && all->drop_last)
+        return error_set(err, ERR_USAGE, "`exact` and `drop_last` contradict each other");
+    if (!all->indices != !all->index_count)
+        return error_set(err, ERR_USAGE, "the subset in `indices` is empty");
+    if (all->batch_size > MAX_BATCH_SIZE)
+        return error_set(err, ERR_USAGE, "`batch_size` must be 1 to %d", MAX_BATCH_SIZE);
+    if (all->threads < 0 || all->threads > MAX_THREADS)
+        return error_set(err, ERR_USAGE, "`threads` must be 0 to %d", MAX_THREADS);
+    if (all->prefetch < 0 || all->prefetch > MAX_PREFETCH)
+        return error_set(err, ERR_USAGE, "`prefetch` must be 0 to %d", MAX_PREFETCH);
+    return check_list("paths", all->paths, all->path_count, err);
+}
+
+int options_read(const struct hpcload_options *given, struct options *out, struct error *err)
+{
+    struct hpcload_options *all = &out->all;
+    memset(out, 0, sizeof *out);
+    if (copy_sized(given, "hpcload_options", FIRST_OPTIONS_BYTES, all, sizeof *all, err) ||
+        check_choices(all, err) || read_fields(out, err) || settle_ranks(all, err))
+        return err->code;
+
+    if (all->path) {
+        all->paths = &all->path;
+        all->path_count = 1;
+    }
+    if (!all->batch_size)
+        all->batch_size = 1;
+    if (!all->cache_bytes)
+        all->cache_bytes = DEFAULT_CACHE_BYTES;
+    if (!all->device || !*all->device)
+        all->device = "auto";
+    return 0;
+}

@@ -1,0 +1,20 @@
+/* The caller's options, whichever release it was compiled against, checked and with defaults. */
+#ifndef LOAD_OPTIONS_H
+#define LOAD_OPTIONS_H
+
+#include "base/error.h"
+
+#include <hpcload.h>
+
+/* Strings and lists are still the caller's, so this must not outlive hpcload_open, nor be moved. */
+struct options {
+    /* `paths` holds a lone `path` too, `fields` is the array below, and the ranks, `batch_size`,
+     * `device` and `cache_bytes` are settled. */
+    struct hpcload_options all;
+    struct hpcload_field_options fields[HPCLOAD_MAX_FIELDS]; /* each has its `image` */
+    struct hpcload_image_options images[HPCLOAD_MAX_FIELDS], image;
+};
+
+int options_read(const struct hpcload_options *given, struct options *out, struct error *err);
+
+#endif

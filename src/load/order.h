@@ -1,0 +1,53 @@
+/* Which sample goes where: pure functions of the seed, the epoch and the ranks.
+ *
+ * An epoch is one sequence of all samples, the same on every rank. A step takes the next stretch of
+ * it and deals that out to the ranks in turn. So a position in the sequence says all there is to
+ * say about progress, whatever the number of ranks. */
+#ifndef LOAD_ORDER_H
+#define LOAD_ORDER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Saved in states. Whatever changes a result of this module needs a new version. */
+#define ORDER_VERSION 1
+
+enum order_tail {
+    ORDER_WRAP, /* repeat the first samples until the ranks have equal shares */
+    ORDER_DROP, /* leave out what does not fill a step */
+    ORDER_EXACT,
+};
+
+struct order {
+    uint64_t count; /* at least 1 */
+    uint64_t seed;
+    bool shuffle;
+    enum order_tail tail;
+    uint64_t batch_size, rank, world_size;
+};
+
+struct position {
+    uint64_t epoch;
+    uint64_t done; /* samples that all ranks together have taken; at most `count` */
+};
+
+/* This rank's part of the step that starts at a position. */
+struct step {
+    size_t samples; /* 0: the epoch is over for this rank */
+    struct position next;
+};
+
+struct step order_step(const struct order *order, struct position at);
+uint64_t order_steps_left(const struct order *order, struct position at);
+
+/* The sample, below `count`, in place `place` of this rank's batch at `at`. */
+uint64_t order_sample(const struct order *order, struct position at, size_t place);
+
+/* The key of a sample's augmentation. */
+uint64_t order_key(uint64_t seed, uint64_t epoch, uint64_t sample);
+
+/* The sample to try in place of the bad one with `key`. */
+uint64_t order_substitute(const struct order *order, uint64_t key, unsigned attempt);
+
+#endif

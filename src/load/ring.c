@@ -1,0 +1,317 @@
+#include "load/ring.h"
+
+#include "base/platform.h"
+#include "base/thread.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+void batch_queue_push(struct batch_queue *queue, struct hpcload_batch *batch)
+{
+    batch->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = batch;
+    queue->last = batch;
+}
+
+static struct hpcload_batch *batch_queue_pop(struct batch_queue *queue)
+{
+    struct hpcload_batch *batch = queue->first;
+    queue->first = batch->next;
+    return batch;
+}
+
+/* ---- Starting and stopping ---- */
+
+static bool allocate(struct ring *ring)
+{
+    ring->slots = calloc(ring->depth, sizeof *ring->slots);
+    ring->batches = calloc(ring->depth, sizeof *ring->batches);
+    ring->team = calloc(ring->threads + 1, sizeof *ring->team);
+    if (!ring->gpu)
+        ring->pool = pool_new(ring->dataset->layout.staged_bytes, ring->depth);
+    if (!ring->slots || !ring->batches || !ring->team || (!ring->gpu && !ring->pool))
+        return false;
+
+    for (size_t i = 0; i < ring->depth; i++) {
+        struct slot *slot = &ring->slots[i];
+        if (!ring->gpu && !(slot->memory = pool_take(ring->pool)))
+            return false;
+        slot->block = ring->gpu ? gpu_slot(ring->gpu, i) : slot->memory->data;
+        ring->batches[i].ring = ring;
+        ring->batches[i].number = i;
+        batch_queue_push(&ring->unused, &ring->batches[i]);
+    }
+    return true;
+}
+
+static int start_thread(struct ring *ring, void *(*run)(void *), struct error *err)
+{
+    int rc = thread_start(&ring->team[ring->team_size], run, ring, err);
+    ring->team_size += !rc;
+    return rc;
+}
+
+int ring_start(struct ring *ring, const struct order *order, struct error *err)
+{
+    ring->process = getpid();
+    ring->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    ring->for_workers = ring->for_copier = ring->for_caller =
+        (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    ring->order = *order;
+    if (!allocate(ring))
+        return error_set(err, ERR_NOMEM, "allocating %zu batches of %zu bytes", ring->depth,
+                         ring->dataset->layout.staged_bytes);
+    if (ring->gpu && start_thread(ring, ring_run_copier, err))
+        return err->code;
+
+    /* Workers begin once the lock is free, and by then `threads` is final. */
+    pthread_mutex_lock(&ring->lock);
+    int started = 0;
+    while (started < ring->threads && !start_thread(ring, ring_run_worker, err))
+        started++;
+    ring->threads = started;
+    pthread_mutex_unlock(&ring->lock);
+    return started ? 0 : err->code;
+}
+
+void ring_stop(struct ring *ring)
+{
+    if (!ring->process)
+        return;
+    pthread_mutex_lock(&ring->lock);
+    ring->stopping = true;
+    pthread_cond_broadcast(&ring->for_workers);
+    pthread_cond_broadcast(&ring->for_copier);
+    pthread_mutex_unlock(&ring->lock);
+    for (int i = 0; i < ring->team_size; i++)
+        pthread_join(ring->team[i], NULL);
+
+    for (size_t i = 0; ring->slots && ring->batches && i < ring->depth; i++) {
+        pool_give(ring->slots[i].memory);
+        pool_give(ring->batches[i].memory);
+    }
+    pool_close(ring->pool);
+    free(ring->slots);
+    free(ring->batches);
+    free(ring->team);
+    pthread_cond_destroy(&ring->for_workers);
+    pthread_cond_destroy(&ring->for_copier);
+    pthread_cond_destroy(&ring->for_caller);
+    pthread_mutex_destroy(&ring->lock);
+}
+
+/* ---- Moving slots along ---- */
+
+struct slot *ring_filled_slot(const struct ring *ring)
+{
+    struct slot *slot = ring_slot(ring, ring->taken);
+    return ring->taken < ring->planned && slot->finished == slot->samples ? slot : NULL;
+}
+
+void ring_advance(struct ring *ring)
+{
+    /* Slots are reclaimed in order, so a stale one waits for the copies before it. */
+    const struct slot *slot;
+    while ((slot = ring_filled_slot(ring)) && slot->stale && ring->reclaimed == ring->taken) {
+        ring->reclaimed = ++ring->taken;
+        pthread_cond_signal(&ring->for_workers);
+    }
+    if (slot) {
+        pthread_cond_signal(&ring->for_copier);
+        if (!ring->gpu || slot->failed.count)
+            pthread_cond_signal(&ring->for_caller);
+    }
+}
+
+struct hpcload_batch *ring_take_slot(struct ring *ring, void *block)
+{
+    const struct slot *slot = ring_slot(ring, ring->taken++);
+    struct hpcload_batch *batch = batch_queue_pop(&ring->unused);
+    batch->samples = slot->samples;
+    batch->substituted.count = slot->substituted.count;
+    if (slot->substituted.count)
+        batch->substituted = slot->substituted;
+    layout_describe(&ring->dataset->layout, block, slot->samples, batch->fields);
+    return batch;
+}
+
+void ring_break(struct ring *ring, const struct error *err)
+{
+    if (!ring->broken.code)
+        ring->broken = *err;
+    pthread_cond_signal(&ring->for_caller);
+}
+
+void ring_seek(struct ring *ring, const struct order *order, struct position at)
+{
+    pthread_mutex_lock(&ring->lock);
+    for (uint64_t i = ring->reclaimed; i < ring->planned; i++) {
+        struct slot *slot = ring_slot(ring, i);
+        slot->stale = true;
+        slot->samples = slot->claimed;
+    }
+    /* The one copy stream keeps a block's next copy behind the one that nobody will see. */
+    while (ring->ready.first)
+        batch_queue_push(&ring->unused, batch_queue_pop(&ring->ready));
+
+    ring->order = *order;
+    ring->cursor = at;
+    ring_advance(ring);
+    pthread_cond_signal(&ring->for_workers);
+    pthread_mutex_unlock(&ring->lock);
+}
+
+/* ---- The caller's side ---- */
+
+static bool has_answer(const struct ring *ring)
+{
+    if (ring->broken.code || ring->lent == ring->depth || ring->ready.first)
+        return true;
+    const struct slot *slot = ring_filled_slot(ring);
+    if (!slot || slot->stale)
+        return false;
+    /* The copier may be busy with a good batch that comes before the failed one. */
+    return !ring->gpu || (slot->failed.count && ring->reclaimed == ring->taken);
+}
+
+static bool wait_locked(struct ring *ring, long timeout_ms)
+{
+    if (has_answer(ring))
+        return true;
+
+    uint64_t deadline_ms = platform_now_ms() + timeout_ms;
+    do {
+        uint64_t now_ms = platform_now_ms(), start_ns = platform_now_ns();
+        if (timeout_ms >= 0 && now_ms >= deadline_ms)
+            return false;
+
+        bool behind_copies =
+            ring->gpu && (ring_filled_slot(ring) || ring->taken == ring->reclaimed + ring->depth);
+        if (timeout_ms < 0)
+            pthread_cond_wait(&ring->for_caller, &ring->lock);
+        else
+            thread_wait_ms(&ring->for_caller, &ring->lock, (long)(deadline_ms - now_ms));
+        *(behind_copies ? &ring->tally.blocked_ns : &ring->tally.starved_ns) +=
+            platform_now_ns() - start_ns;
+    } while (!has_answer(ring));
+    return true;
+}
+
+bool ring_wait(struct ring *ring, long timeout_ms)
+{
+    pthread_mutex_lock(&ring->lock);
+    bool answered = wait_locked(ring, timeout_ms);
+    pthread_mutex_unlock(&ring->lock);
+    return answered;
+}
+
+/* On the host, the slot's memory itself is the batch. */
+static struct hpcload_batch *hand_over(struct ring *ring, struct slot *slot)
+{
+    struct hpcload_memory *fresh = pool_take(ring->pool);
+    if (!fresh)
+        return NULL;
+    struct hpcload_batch *batch = ring_take_slot(ring, slot->block);
+    batch->memory = slot->memory;
+    slot->memory = fresh;
+    slot->block = fresh->data;
+    ring->reclaimed++;
+    pthread_cond_signal(&ring->for_workers);
+    ring_advance(ring);
+    return batch;
+}
+
+static int take_answer(struct ring *ring, struct hpcload_batch **out, struct error *err)
+{
+    struct slot *slot = ring_slot(ring, ring->taken);
+    if (ring->broken.code) {
+        *err = ring->broken;
+        return err->code;
+    }
+    if (ring->lent == ring->depth)
+        return error_set(err, ERR_USAGE,
+                         "all %zu batches are on loan: release one, or raise `prefetch`",
+                         ring->depth);
+    if (!ring->ready.first && slot->failed.count) {
+        *err = slot->failed.error;
+        return err->code;
+    }
+
+    *out = ring->gpu ? batch_queue_pop(&ring->ready) : hand_over(ring, slot);
+    return *out ? 0 : error_set(err, ERR_NOMEM, "allocating a batch");
+}
+
+static void count_loan(struct ring *ring, struct hpcload_batch *batch)
+{
+    struct tally *tally = &ring->tally;
+    batch->lent = true;
+    ring->lent++;
+    tally->batches++;
+    tally->samples += batch->samples;
+    tally->substituted += batch->substituted.count;
+    if (batch->substituted.count)
+        snprintf(tally->last_substituted, sizeof tally->last_substituted, "%s",
+                 batch->substituted.error.message);
+}
+
+int ring_next(struct ring *ring, void *stream, struct hpcload_batch **out, struct error *err)
+{
+    struct hpcload_batch *batch = NULL;
+    pthread_mutex_lock(&ring->lock);
+    wait_locked(ring, -1);
+    int rc = take_answer(ring, &batch, err);
+    if (!rc)
+        count_loan(ring, batch);
+    pthread_mutex_unlock(&ring->lock);
+
+    if (!rc && ring->gpu && (rc = gpu_lend(ring->gpu, batch->number, stream, err))) {
+        pthread_mutex_lock(&ring->lock);
+        ring_break(ring, err);
+        pthread_mutex_unlock(&ring->lock);
+    }
+    *out = rc ? NULL : batch;
+    return rc;
+}
+
+int ring_release(struct hpcload_batch *batch, void *stream, struct hpcload_memory **keep,
+                 struct error *err)
+{
+    struct ring *ring = batch->ring;
+    if (!batch->lent)
+        return error_set(err, ERR_USAGE, "this batch was released already");
+
+    /* `released` must be recorded before the copier can find the batch unused. */
+    int rc = ring->gpu ? gpu_take_back(ring->gpu, batch->number, stream, err) : 0;
+    if (keep)
+        *keep = batch->memory;
+    else
+        pool_give(batch->memory);
+
+    pthread_mutex_lock(&ring->lock);
+    batch->memory = NULL;
+    batch->lent = false;
+    ring->lent--;
+    if (rc)
+        ring_break(ring, err);
+    else
+        batch_queue_push(&ring->unused, batch);
+    pthread_cond_signal(&ring->for_copier);
+    pthread_mutex_unlock(&ring->lock);
+    return rc;
+}
+
+void ring_count_host_copy(struct ring *ring, uint64_t copy_ns)
+{
+    pthread_mutex_lock(&ring->lock);
+    ring->tally.copy_ns += copy_ns;
+    ring->tally.blocked_ns += copy_ns;
+    pthread_mutex_unlock(&ring->lock);
+}
+
+void ring_tally(struct ring *ring, struct tally *out)
+{
+    pthread_mutex_lock(&ring->lock);
+    *out = ring->tally;
+    pthread_mutex_unlock(&ring->lock);
+}

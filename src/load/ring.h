@@ -1,0 +1,119 @@
+/* The pipeline from the data set to the caller.
+ *
+ * Workers fill slots of host memory, several on one slot at a time, and slots leave in the order in
+ * which they were planned. On the host, a slot hands its memory to a batch and takes another block.
+ * With a GPU, a copier thread sends each slot to a free batch's device memory (see cuda/gpu.h).
+ *
+ * The ring runs ahead from epoch to epoch. It never says where an epoch ends: the caller follows
+ * the same order, and asks only for batches that exist. */
+#ifndef LOAD_RING_H
+#define LOAD_RING_H
+
+#include "load/cuda/gpu.h"
+#include "load/dataset.h"
+#include "load/order.h"
+#include "load/pool.h"
+#include "load/stats.h"
+
+#include <pthread.h>
+
+/* The bad samples of one batch. */
+struct casualties {
+    uint64_t count;
+    size_t place; /* of `error` in the batch */
+    struct error error;
+};
+
+struct hpcload_batch {
+    struct ring *ring;
+    struct hpcload_batch *next;    /* in the queue that it is on */
+    size_t number;                 /* of its block on the GPU */
+    struct hpcload_memory *memory; /* on the host */
+    bool lent;
+    size_t samples;
+    struct casualties substituted;
+    struct hpcload_field fields[HPCLOAD_MAX_FIELDS];
+};
+
+struct batch_queue {
+    struct hpcload_batch *first, *last;
+};
+
+struct slot {
+    struct hpcload_memory *memory; /* on the host */
+    void *block;
+    struct order order;
+    struct position at;
+    bool stale; /* planned before a seek, so to be thrown away */
+    size_t samples, claimed, finished;
+    struct casualties substituted, failed;
+};
+
+struct ring {
+    /* Set by the owner before ring_start, in a zeroed ring. The layout is placed. */
+    const struct dataset *dataset;
+    struct gpu *gpu; /* prepared for `depth`, or NULL */
+    size_t depth;
+    int threads; /* lowered if fewer can start */
+    bool substitute;
+
+    struct pool *pool;
+    pthread_t *team;
+    int team_size;
+    pid_t process;
+
+    pthread_mutex_t lock; /* guards the rest, slots and batches, but not the samples in them */
+    pthread_cond_t for_workers, for_copier, for_caller;
+    struct slot *slots;
+    /* Slots by running number: reclaimed <= taken <= planned <= reclaimed + depth. Those below
+     * `taken` have left for the caller or the GPU, and those below `reclaimed` are empty again. */
+    uint64_t planned, taken, reclaimed;
+    struct order order;
+    struct position cursor; /* of the next slot to plan */
+    struct hpcload_batch *batches;
+    struct batch_queue unused, ready;
+    size_t lent;
+    uint64_t sample_ns; /* how long a sample has been taking */
+    bool stopping;
+    struct error broken; /* the device's failure, which is final */
+    struct tally tally;
+};
+
+int ring_start(struct ring *ring, const struct order *order, struct error *err);
+/* Also after ring_start has failed, or was never called. */
+void ring_stop(struct ring *ring);
+
+/* Throws away what was prepared, and goes on from `at`. It does not wait. */
+void ring_seek(struct ring *ring, const struct order *order, struct position at);
+
+/* Whether ring_next would now return at once. A negative timeout never passes. */
+bool ring_wait(struct ring *ring, long timeout_ms);
+int ring_next(struct ring *ring, void *stream, struct hpcload_batch **out, struct error *err);
+/* With `keep`, on the host, the batch's memory goes there instead of back to the pool. */
+int ring_release(struct hpcload_batch *batch, void *stream, struct hpcload_memory **keep,
+                 struct error *err);
+
+void ring_count_host_copy(struct ring *ring, uint64_t copy_ns);
+void ring_tally(struct ring *ring, struct tally *out);
+
+/* ---- Between ring.c and its threads. All but the threads themselves need the lock. ---- */
+
+void *ring_run_worker(void *ring);
+void *ring_run_copier(void *ring);
+
+static inline struct slot *ring_slot(const struct ring *ring, uint64_t number)
+{
+    return &ring->slots[number % ring->depth];
+}
+
+/* The next slot to leave, if it is filled; else NULL. */
+struct slot *ring_filled_slot(const struct ring *ring);
+/* Skips stale slots, and wakes whoever can now go on. */
+void ring_advance(struct ring *ring);
+/* Makes the filled slot's contents, now at `block`, an unused batch's. */
+struct hpcload_batch *ring_take_slot(struct ring *ring, void *block);
+void ring_break(struct ring *ring, const struct error *err);
+
+void batch_queue_push(struct batch_queue *queue, struct hpcload_batch *batch);
+
+#endif

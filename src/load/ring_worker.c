@@ -1,0 +1,169 @@
+/* The ring's workers: each claims a few samples of the oldest slot that has any left. */
+#include "load/ring.h"
+
+#include "base/platform.h"
+
+#include <errno.h>
+
+/* A claim is about this much work: enough that 64 workers rarely meet at the lock, and little
+ * enough that they all finish a batch together. */
+#define CLAIM_NS 250000
+#define MAX_SUBSTITUTES 100
+
+struct claim {
+    struct slot *slot;
+    size_t first, count;
+    struct casualties substituted, failed;
+};
+
+static bool plan_slot(struct ring *ring)
+{
+    if (ring->planned == ring->reclaimed + ring->depth)
+        return false;
+
+    struct step step = order_step(&ring->order, ring->cursor);
+    if (!step.samples) {
+        ring->cursor = (struct position){.epoch = ring->cursor.epoch + 1};
+        step = order_step(&ring->order, ring->cursor);
+    }
+    if (!step.samples)
+        return false; /* there are fewer samples than ranks, and none is for this one */
+
+    struct slot *slot = ring_slot(ring, ring->planned++);
+    slot->order = ring->order;
+    slot->at = ring->cursor;
+    slot->stale = false;
+    slot->samples = step.samples;
+    slot->claimed = slot->finished = 0;
+    slot->substituted.count = slot->failed.count = 0;
+    ring->cursor = step.next;
+    return true;
+}
+
+static bool try_claim(struct ring *ring, struct claim *claim)
+{
+    struct slot *slot = ring_slot(ring, ring->planned - 1);
+    if (!ring->planned || slot->claimed == slot->samples) {
+        if (!plan_slot(ring))
+            return false;
+        slot = ring_slot(ring, ring->planned - 1);
+    }
+
+    size_t by_time = ring->sample_ns ? CLAIM_NS / ring->sample_ns : 1;
+    claim->slot = slot;
+    claim->first = slot->claimed;
+    claim->count = MIN_OF(MAX_OF(by_time, 1), slot->samples - slot->claimed);
+    claim->substituted.count = claim->failed.count = 0;
+    slot->claimed += claim->count;
+
+    /* Each worker wakes the next, so that only as many wake as there is work for. */
+    if (slot->claimed < slot->samples || ring->planned < ring->reclaimed + ring->depth)
+        pthread_cond_signal(&ring->for_workers);
+    return true;
+}
+
+/* Keeps the error of the earliest place, so that it does not depend on which thread came first. */
+static void add_casualties(struct casualties *all, uint64_t count, size_t place,
+                           const struct error *err)
+{
+    if (count && (!all->count || place < all->place)) {
+        all->place = place;
+        all->error = *err;
+    }
+    all->count += count;
+}
+
+/* Running out of memory or descriptors says nothing about the sample. */
+static bool is_samples_fault(const struct error *err)
+{
+    return err->code != ERR_NOMEM && err->sys != ENOMEM && err->sys != EMFILE && err->sys != ENFILE;
+}
+
+static int fill(const struct ring *ring, struct workspace *space, const struct slot *slot,
+                uint64_t i, struct target *target, struct error *err)
+{
+    target->sample = dataset_sample(ring->dataset, i);
+    target->key = order_key(slot->order.seed, slot->at.epoch, target->sample);
+    return dataset_fill(ring->dataset, space, target, err);
+}
+
+static bool substitute(const struct ring *ring, struct workspace *space, const struct slot *slot,
+                       struct target *target, struct error *err)
+{
+    uint64_t key = target->key;
+    for (unsigned attempt = 0; attempt < MAX_SUBSTITUTES; attempt++) {
+        struct error other;
+        if (!fill(ring, space, slot, order_substitute(&slot->order, key, attempt), target, &other))
+            return true;
+        if (!is_samples_fault(&other)) {
+            *err = other;
+            return false;
+        }
+    }
+    error_hint(err, "%d other samples were tried in its place, and all are bad", MAX_SUBSTITUTES);
+    return false;
+}
+
+static void work_on(const struct ring *ring, struct workspace *space, struct claim *claim)
+{
+    const struct slot *slot = claim->slot;
+    struct target target = {.layout = &ring->dataset->layout, .block = slot->block};
+    struct error err;
+
+    for (size_t i = 0; i < claim->count && !claim->failed.count; i++) {
+        target.place = claim->first + i;
+        if (!fill(ring, space, slot, order_sample(&slot->order, slot->at, target.place), &target,
+                  &err))
+            continue;
+        bool replaced = ring->substitute && is_samples_fault(&err) &&
+                        substitute(ring, space, slot, &target, &err);
+        add_casualties(replaced ? &claim->substituted : &claim->failed, 1, target.place, &err);
+    }
+}
+
+static void report(struct ring *ring, struct reader *reader, const struct claim *claim,
+                   uint64_t busy_ns)
+{
+    struct tally *tally = &ring->tally;
+    tally->read_ns += reader->read_ns;
+    tally->decode_ns += busy_ns - reader->read_ns;
+    tally->bytes_read += reader->bytes_read;
+    tally->cache_hits += reader->cache.hits;
+    tally->cache_misses += reader->cache.misses;
+    reader->read_ns = reader->bytes_read = reader->cache.hits = reader->cache.misses = 0;
+
+    uint64_t sample_ns = busy_ns / claim->count;
+    ring->sample_ns = ring->sample_ns ? (3 * ring->sample_ns + sample_ns) / 4 : sample_ns;
+
+    struct slot *slot = claim->slot;
+    const struct casualties *substituted = &claim->substituted, *failed = &claim->failed;
+    add_casualties(&slot->substituted, substituted->count, substituted->place, &substituted->error);
+    add_casualties(&slot->failed, failed->count, failed->place, &failed->error);
+    slot->finished += claim->count;
+    if (slot->finished == slot->samples)
+        ring_advance(ring);
+}
+
+void *ring_run_worker(void *context)
+{
+    struct ring *ring = context;
+    struct workspace space = {.reader = {.store = &ring->dataset->store}};
+    struct claim claim = {0};
+
+    pthread_mutex_lock(&ring->lock);
+    while (!ring->stopping) {
+        if (!try_claim(ring, &claim)) {
+            pthread_cond_wait(&ring->for_workers, &ring->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&ring->lock);
+        uint64_t start_ns = platform_now_ns();
+        work_on(ring, &space, &claim);
+        uint64_t busy_ns = platform_now_ns() - start_ns;
+        pthread_mutex_lock(&ring->lock);
+        report(ring, &space.reader, &claim, busy_ns);
+    }
+    pthread_mutex_unlock(&ring->lock);
+    workspace_free(&space);
+    return NULL;
+}

@@ -1,0 +1,129 @@
+#include "load/source.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "pack/tar_scan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Opens the longest start of the path that exists as a file, and leaves the rest in `inner`. */
+static int open_outer(struct source *source, struct error *err)
+{
+    char *end = source->path + strlen(source->path);
+    source->inner = end;
+
+    while ((source->fd = open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0) {
+        char *slash = strrchr(source->path, '/');
+        if (errno != ENOTDIR || !slash)
+            return error_sys(err, errno, "cannot open %s", source->path);
+        if (source->inner != end)
+            slash[strlen(slash)] = '/';
+        *slash = '\0';
+        path_tidy(slash + 1);
+        source->inner = slash + 1;
+    }
+    return 0;
+}
+
+static int detect_kind(struct source *source, struct error *err)
+{
+    bool is_pack;
+    if (pack_detect(&source->input, &is_pack, err))
+        return err->code;
+    if (is_pack) {
+        source->kind = SOURCE_PACK;
+        return 0;
+    }
+
+    uint8_t block[TAR_BLOCK_BYTES] = {0};
+    size_t bytes = MIN_OF(source->input.bytes, sizeof block);
+    if (input_read(&source->input, 0, block, bytes, err))
+        return err->code;
+    source->kind = tar_is_header(block) ? SOURCE_TAR : SOURCE_FILE;
+    return 0;
+}
+
+/* The path is made absolute, because the host may change its folder later. */
+static int drop_descriptor(struct source *source, struct error *err)
+{
+    char *absolute = realpath(source->path, NULL);
+    if (!absolute)
+        return error_sys(err, errno, "cannot resolve %s", source->path);
+    source->part = (struct input_part){.path = absolute, .bytes = source->input.bytes};
+    io_close(&source->fd);
+    source->input.fd = -1;
+    source->input.parts = &source->part;
+    source->input.part_count = 1;
+    return 0;
+}
+
+static int examine(struct source *source, bool hold, struct error *err)
+{
+    struct stat st;
+    if (open_outer(source, err))
+        return err->code;
+    if (fstat(source->fd, &st))
+        return error_sys(err, errno, "cannot read %s", source->path);
+    if (S_ISDIR(st.st_mode)) {
+        source->kind = SOURCE_FOLDER;
+        return 0;
+    }
+    if (!S_ISREG(st.st_mode))
+        return error_set(err, ERR_UNSUPPORTED, "%s is neither a folder nor a file", source->path);
+
+    if (input_from_fd(source->fd, source->path, &source->input, err) || detect_kind(source, err))
+        return err->code;
+    if (source->kind == SOURCE_FILE && *source->inner)
+        return error_set(err, ERR_UNSUPPORTED,
+                         "cannot open %s/%s: %s is neither a folder, a pack nor a plain tar",
+                         source->path, source->inner, source->path);
+    if (!hold && drop_descriptor(source, err))
+        return err->code;
+    return source->kind == SOURCE_PACK ? pack_open_input(&source->input, &source->pack, err) : 0;
+}
+
+int source_open(const char *path, uint32_t number, bool hold, struct source **out,
+                struct error *err)
+{
+    struct source *source = malloc(sizeof *source);
+    if (!source)
+        return error_set(err, ERR_NOMEM, "opening %s", path);
+    *source = (struct source){.number = number, .fd = -1, .path = strdup(path)};
+
+    int rc =
+        source->path ? examine(source, hold, err) : error_set(err, ERR_NOMEM, "opening %s", path);
+    if (rc) {
+        source_close(source);
+        return rc;
+    }
+    *out = source;
+    return 0;
+}
+
+void source_close(struct source *source)
+{
+    if (!source)
+        return;
+    pack_close(source->pack);
+    io_close(&source->fd);
+    arena_free(&source->names);
+    free(source->list.items);
+    free(source->extents);
+    free((char *)source->part.path);
+    free(source->path);
+    free(source);
+}
+
+int item_list_add(struct item_list *list, struct item item, struct error *err)
+{
+    struct item *items = array_grow(list->items, &list->cap, list->count + 1, sizeof item);
+    if (!items)
+        return error_set(err, ERR_NOMEM, "listing the samples");
+    list->items = items;
+    items[list->count++] = item;
+    return 0;
+}

@@ -1,0 +1,61 @@
+/* One place that files come from: a folder, a pack, a plain tar, or a single file. */
+#ifndef LOAD_SOURCE_H
+#define LOAD_SOURCE_H
+
+#include "base/arena.h"
+#include "pack/reader.h"
+
+enum source_kind {
+    SOURCE_FOLDER,
+    SOURCE_PACK,
+    SOURCE_TAR,
+    SOURCE_FILE,
+};
+
+/* A file in a source. There may be millions, so it is kept small. */
+struct item {
+    const char *name; /* below the source's root */
+    uint32_t source;
+    uint32_t extent; /* in an archive: an index into `extents`, or one of these: */
+};
+
+#define EXTENT_DIR UINT32_MAX
+#define EXTENT_GAP (UINT32_MAX - 1)  /* a file that a sample lacks; `name` is another of its files \
+                                      */
+#define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the archive */
+
+struct extent {
+    uint64_t position, size, hash;
+};
+
+struct item_list {
+    struct item *items;
+    size_t count, cap;
+};
+
+struct source {
+    enum source_kind kind;
+    uint32_t number;
+    char *path;        /* of the folder or file, as the caller gave it */
+    const char *inner; /* the folder inside an archive that the caller's path went on to, or "" */
+    int fd;            /* -1 for a file that is opened for each read */
+    struct input input;
+    struct input_part part;
+    struct pack *pack;
+
+    bool listed;
+    struct item_list list; /* files and folders, in path_compare order */
+    struct extent *extents;
+    size_t extent_count, extent_cap;
+    uint64_t shadowed; /* members of a tar that a later one of the same name replaces */
+    struct arena names;
+};
+
+/* Tells the kind by content. With `hold`, a file's descriptor is kept open. */
+int source_open(const char *path, uint32_t number, bool hold, struct source **out,
+                struct error *err);
+void source_close(struct source *source); /* takes NULL */
+
+int item_list_add(struct item_list *list, struct item item, struct error *err);
+
+#endif

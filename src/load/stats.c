@@ -1,0 +1,71 @@
+#include "load/stats.h"
+
+#include <stdio.h>
+
+/* Waiting for less than this share of the time is no problem worth naming. */
+#define NOTABLE_WAIT_SHARE 0.05
+
+static double seconds(uint64_t duration_ns)
+{
+    return (double)duration_ns / 1e9;
+}
+
+static enum hpcload_stage find_bottleneck(const struct tally *tally, uint64_t elapsed_ns)
+{
+    /* A caller that runs ahead of its GPU is blocked by its own work, not by our copies. */
+    uint64_t copying_ns = tally->blocked_ns < tally->copy_ns ? tally->blocked_ns : tally->copy_ns;
+    if (copying_ns * 2 < tally->blocked_ns)
+        copying_ns = 0;
+
+    if (seconds(tally->starved_ns + copying_ns) <= NOTABLE_WAIT_SHARE * seconds(elapsed_ns))
+        return HPCLOAD_STAGE_NONE;
+    if (copying_ns > tally->starved_ns)
+        return HPCLOAD_STAGE_COPY;
+    return tally->read_ns > tally->decode_ns ? HPCLOAD_STAGE_READ : HPCLOAD_STAGE_DECODE;
+}
+
+static void advise(const struct circumstances *run, struct hpcload_stats *out)
+{
+    char *text = out->advice;
+    size_t bytes = sizeof out->advice;
+
+    if (run->cache_overflowed)
+        snprintf(text, bytes,
+                 "the pack is too large for the frame cache, so its frames are decoded again and "
+                 "again: unpack it with hpcstage extract, %sor raise cache_bytes",
+                 run->has_arrays ? "" : "pack it with --level 0, ");
+    else if (out->bottleneck == HPCLOAD_STAGE_READ)
+        snprintf(text, bytes,
+                 "reading is the slowest stage: stage the data on a local disk with hpcstage "
+                 "extract, or use more threads than these %d",
+                 run->threads);
+    else if (out->bottleneck == HPCLOAD_STAGE_DECODE)
+        snprintf(text, bytes,
+                 "decoding on %d thread%s is the slowest stage: give the job more CPUs, or store "
+                 "smaller images",
+                 run->threads, run->threads == 1 ? "" : "s");
+    else if (out->bottleneck == HPCLOAD_STAGE_COPY)
+        snprintf(text, bytes, "copying is the slowest stage: %s",
+                 run->on_gpu ? "store a narrower type"
+                             : "borrow batches with hpcload_next rather than copy them");
+}
+
+void stats_report(const struct tally *tally, const struct circumstances *run,
+                  struct hpcload_stats *out)
+{
+    *out = (struct hpcload_stats){
+        .batches = tally->batches,
+        .samples = tally->samples,
+        .substituted = tally->substituted,
+        .bytes_read = tally->bytes_read,
+        .cache_hits = tally->cache_hits,
+        .cache_misses = tally->cache_misses,
+        .elapsed_seconds = seconds(run->elapsed_ns),
+        .wait_seconds = seconds(tally->starved_ns + tally->blocked_ns),
+        .read_seconds = seconds(tally->read_ns),
+        .decode_seconds = seconds(tally->decode_ns),
+        .copy_seconds = seconds(tally->copy_ns),
+        .bottleneck = find_bottleneck(tally, run->elapsed_ns),
+    };
+    advise(run, out);
+}

@@ -1,0 +1,28 @@
+/* What a loader counts, and what follows from it. */
+#ifndef LOAD_STATS_H
+#define LOAD_STATS_H
+
+#include <hpcload.h>
+
+struct tally {
+    uint64_t batches, samples, substituted;
+    uint64_t bytes_read, cache_hits, cache_misses;
+    uint64_t read_ns, decode_ns, copy_ns;
+    uint64_t starved_ns; /* the caller waited for the workers */
+    uint64_t blocked_ns; /* it waited for a copy, or for the device to finish with a block */
+    char last_substituted[sizeof((struct hpcload_stats *)0)->last_substituted];
+};
+
+struct circumstances {
+    uint64_t elapsed_ns;
+    int threads;
+    bool on_gpu;
+    bool cache_overflowed;
+    bool has_arrays; /* rows or tokens, which are cached even where a pack is stored raw */
+};
+
+/* Fills in all but `size` and `last_substituted`. */
+void stats_report(const struct tally *tally, const struct circumstances *run,
+                  struct hpcload_stats *out);
+
+#endif

@@ -1,0 +1,285 @@
+#include "load/store.h"
+
+#include "base/path.h"
+#include "base/platform.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "load/listing.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Files beyond these are opened for each read, so that a thousand shards fit any `ulimit -n`. */
+#define HELD_DESCRIPTORS 32
+#define MAX_RANGE_DIGITS 9
+#define MAX_LISTING_THREADS 16
+
+static int add_source(struct store *store, struct source *source, struct error *err)
+{
+    struct source **sources =
+        source ? array_grow(store->sources, &store->cap, store->count + 1, sizeof *sources) : NULL;
+    if (!sources) {
+        source_close(source);
+        return error_set(err, ERR_NOMEM, "opening the data");
+    }
+    store->sources = sources;
+    sources[store->count++] = source;
+    return source->pack ? cache_add_pack(store->cache, source->number, source->pack, false, err)
+                        : 0;
+}
+
+static int open_source(struct store *store, const char *path, struct error *err)
+{
+    struct source *source;
+    if (source_open(path, store->count, store->count <= HELD_DESCRIPTORS, &source, err))
+        return err->code;
+    return add_source(store, source, err);
+}
+
+static int open_current_folder(struct store *store, struct error *err)
+{
+    struct source *source = calloc(1, sizeof *source);
+    if (source) {
+        /* If it cannot be opened, its files still might. */
+        int fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        source->fd = fd < 0 ? AT_FDCWD : fd;
+    }
+    return add_source(store, source, err);
+}
+
+struct range {
+    int head_len, digits;
+    unsigned long first, last;
+    const char *tail;
+};
+
+static bool parse_range(const char *path, struct range *out)
+{
+    static const char digits[] = "0123456789";
+    const char *brace = strrchr(path, '{');
+    if (!brace)
+        return false;
+    const char *first = brace + 1;
+    size_t first_len = strspn(first, digits);
+    if (!first_len || first_len > MAX_RANGE_DIGITS || !text_starts_with(first + first_len, ".."))
+        return false;
+    const char *last = first + first_len + 2;
+    size_t last_len = strspn(last, digits);
+    if (!last_len || last_len > MAX_RANGE_DIGITS || last[last_len] != '}')
+        return false;
+
+    *out = (struct range){
+        .head_len = (int)(brace - path),
+        .digits = (int)first_len,
+        .first = strtoul(first, NULL, 10),
+        .last = strtoul(last, NULL, 10),
+        .tail = last + last_len + 1,
+    };
+    return out->first <= out->last;
+}
+
+/* Takes `path` over, which is NULL if memory ran out. */
+static int open_made_path(struct store *store, char *path, struct error *err)
+{
+    int rc = path ? open_source(store, path, err) : error_set(err, ERR_NOMEM, "opening the data");
+    free(path);
+    return rc;
+}
+
+static int open_path(struct store *store, const char *path, struct error *err)
+{
+    struct range range;
+    if (!parse_range(path, &range) || !access(path, F_OK))
+        return open_source(store, path, err);
+
+    int rc = 0;
+    for (unsigned long n = range.first; !rc && n <= range.last; n++)
+        rc = open_made_path(
+            store, text_format("%.*s%0*lu%s", range.head_len, path, range.digits, n, range.tail),
+            err);
+    return rc;
+}
+
+int store_open(struct store *store, const char *const *paths, size_t path_count,
+               uint64_t cache_bytes, struct error *err)
+{
+    *store = (struct store){.cache = cache_new(cache_bytes), .first_path = 1};
+    int rc = store->cache ? open_current_folder(store, err)
+                          : error_set(err, ERR_NOMEM, "opening the data");
+    for (size_t i = 0; !rc && i < path_count; i++)
+        rc = open_path(store, paths[i], err);
+    if (!rc)
+        store->path_count = store->count - store->first_path;
+    return rc;
+}
+
+void store_close(struct store *store)
+{
+    cache_free(store->cache);
+    for (size_t i = 0; i < store->count; i++)
+        source_close(store->sources[i]);
+    free(store->sources);
+}
+
+struct listing_job {
+    const struct store *store;
+    atomic_size_t next;
+    struct error_latch failure;
+};
+
+static void list_sources(void *context)
+{
+    struct listing_job *job = context;
+    struct error err;
+    for (size_t i;
+         !error_latch_tripped(&job->failure) && (i = job->next++) < job->store->path_count;)
+        if (listing_read(store_path(job->store, i), &err))
+            error_latch_trip(&job->failure, &err);
+}
+
+/* An archive's single top folder is its root, as it is for hpcstage extract. Among several tars
+ * that holds only if they agree on it, since a shard may happen to hold a single class. */
+static bool tops_are_roots(const struct store *store)
+{
+    const struct source *first = store_path(store, 0);
+    size_t len = listing_top_len(first);
+    bool same = len > 0, all_packed = true;
+
+    for (size_t i = 0; i < store->path_count; i++) {
+        const struct source *source = store_path(store, i);
+        bool has_top = listing_top_len(source) > 0;
+        same = same && listing_top_len(source) == len &&
+               !memcmp(source->list.items[0].name, first->list.items[0].name, len);
+        all_packed = all_packed && (source->kind == SOURCE_FOLDER || (source->pack && has_top));
+    }
+    return same || all_packed;
+}
+
+int store_list(struct store *store, struct error *err)
+{
+    if (!store->path_count || store_path(store, 0)->listed)
+        return 0;
+
+    struct listing_job job = {.store = store};
+    thread_team_run((int)MIN_OF(store->path_count, MAX_LISTING_THREADS), list_sources, &job);
+    int rc = error_latch_take(&job.failure, err);
+
+    bool below_top = !rc && tops_are_roots(store);
+    for (size_t i = 0; !rc && i < store->path_count; i++)
+        rc = listing_enter(store_path(store, i), below_top, err);
+    return rc;
+}
+
+bool store_is_shard_name(const char *name)
+{
+    /* The compressed ones are here so that they are refused by name rather than overlooked. */
+    static const char *const endings[] = {".tar", ".tar.zst", ".tar.gz", ".tgz"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (text_ends_with(name, endings[i]))
+            return true;
+    return false;
+}
+
+int store_enter_shards(struct store *store, struct error *err)
+{
+    if (store->path_count != 1 || store_path(store, 0)->kind != SOURCE_FOLDER)
+        return 0;
+
+    const struct source *folder = store_path(store, 0);
+    size_t first = store->count;
+    for (size_t i = 0; i < folder->list.count; i++) {
+        const struct item *item = &folder->list.items[i];
+        bool is_shard = item->extent != EXTENT_DIR && !strchr(item->name, '/') &&
+                        store_is_shard_name(item->name);
+        if (is_shard && open_made_path(store, path_join(folder->path, item->name), err))
+            return err->code;
+    }
+    if (store->count == first)
+        return 0;
+    store->first_path = first;
+    store->path_count = store->count - first;
+    return store_list(store, err);
+}
+
+static int find_listed(struct store *store, const char *name, struct item *out, struct error *err)
+{
+    if (store_list(store, err))
+        return err->code;
+    char *tidy = strdup(name);
+    if (!tidy)
+        return error_set(err, ERR_NOMEM, "looking for %s", name);
+    path_tidy(tidy);
+
+    const struct item *item = NULL;
+    for (size_t i = 0; !item && i < store->path_count; i++)
+        item = listing_find(store_path(store, i), tidy);
+    free(tidy);
+    if (!item || item->extent == EXTENT_DIR)
+        return error_set(err, ERR_IO, "there is no file %s in %s%s", name,
+                         store_path(store, 0)->path,
+                         store->path_count > 1 ? " or the other paths" : "");
+    *out = *item;
+    return 0;
+}
+
+int store_find(struct store *store, const char *name, struct item *out, struct error *err)
+{
+    struct source *folder = store->sources[0];
+    if (*name != '/' && store->path_count && store_path(store, 0)->kind != SOURCE_FILE) {
+        folder = store_path(store, 0);
+        if (folder->kind != SOURCE_FOLDER || store->path_count > 1)
+            return find_listed(store, name, out, err);
+    }
+    *out = (struct item){.name = arena_strdup(&folder->names, name), .source = folder->number};
+    return out->name ? 0 : error_set(err, ERR_NOMEM, "listing the samples");
+}
+
+int store_pin(struct store *store, struct item *item, struct error *err)
+{
+    const struct source *source = store->sources[item->source];
+
+    /* A part of a member has no hash of its own, so it is checked with its whole frame. */
+    if (source->pack)
+        return cache_add_pack(store->cache, source->number, source->pack, true, err);
+    if (source->kind != SOURCE_FOLDER)
+        return 0;
+
+    if (open_made_path(store, path_join(source->path ? source->path : "", item->name), err))
+        return err->code;
+    source = store->sources[store->count - 1];
+    if (source->kind != SOURCE_FILE)
+        return error_set(err, ERR_USAGE, "%s is a folder or an archive, not one array",
+                         source->path);
+    item->source = source->number;
+    return 0;
+}
+
+int store_threads(const struct store *store, const struct item *item, int cpus)
+{
+    const struct source *source = store->sources[item->source];
+    if (source->number)
+        return source->fd < 0 ? cpus : platform_io_threads(source->fd, cpus);
+
+    int fd = openat(source->fd, item->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return cpus;
+    int threads = platform_io_threads(fd, cpus);
+    close(fd);
+    return threads;
+}
+
+struct item_name store_name(const struct store *store, const struct item *item)
+{
+    const struct source *source = store->sources[item->source];
+    struct item_name name;
+    if (!source->path || source->kind == SOURCE_FILE)
+        snprintf(name.text, sizeof name.text, "%s", source->path ? source->path : item->name);
+    else
+        snprintf(name.text, sizeof name.text, "%s%s%s%s%s", source->path,
+                 text_ends_with(source->path, "/") ? "" : "/", source->inner,
+                 *source->inner ? "/" : "", item->name);
+    return name;
+}

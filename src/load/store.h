@@ -1,0 +1,81 @@
+/* All the sources of a loader: finding files in them at open, and reading those afterwards. */
+#ifndef LOAD_STORE_H
+#define LOAD_STORE_H
+
+#include "load/cache.h"
+#include "load/source.h"
+
+#define STORE_MAX_FILE_BYTES ((uint64_t)INT32_MAX) /* of one that is read whole */
+
+struct store {
+    /* Source 0 is the folder that was current at open, where lists of files start. The caller's
+     * paths follow, and then the single files that store_pin adds. */
+    struct source **sources;
+    size_t count, cap;
+    size_t first_path, path_count;
+    struct cache *cache;
+};
+
+/* ---- At open, on one thread. ---- */
+
+/* A path that does not exist may hold one range, as in "shard-{000..099}.tar". After a failure the
+ * store must still be closed. */
+int store_open(struct store *store, const char *const *paths, size_t path_count,
+               uint64_t cache_bytes, struct error *err);
+void store_close(struct store *store);
+
+static inline struct source *store_path(const struct store *store, size_t i)
+{
+    return store->sources[store->first_path + i];
+}
+
+/* Fills the `list` of each path's source, once. */
+int store_list(struct store *store, struct error *err);
+
+/* Whether a file is named like an archive of samples. */
+bool store_is_shard_name(const char *name);
+/* If the only path is a folder with such files at its top, makes those the paths, and lists them.
+ */
+int store_enter_shards(struct store *store, struct error *err);
+
+/* The file of that name. One in a folder is not looked for until it is read. */
+int store_find(struct store *store, const char *name, struct item *out, struct error *err);
+
+/* Readies an item for store_read_range. */
+int store_pin(struct store *store, struct item *item, struct error *err);
+
+/* How many threads suit the file system of `item`. */
+int store_threads(const struct store *store, const struct item *item, int cpus);
+
+/* ---- Afterwards, on any thread. ---- */
+
+/* What one thread brings. Zero-initialise it and set `store`. */
+struct reader {
+    const struct store *store;
+    struct buf file;
+    struct cache_user cache;
+    uint64_t bytes_read, read_ns;
+};
+
+void reader_free(struct reader *reader);
+
+/* These leave it to the caller to name the item in an error. */
+int store_size(const struct store *store, const struct item *item, uint64_t *out,
+               struct error *err);
+/* Reads a whole file into reader->file. A member of a pack is checked against its hash. */
+int store_load(struct reader *reader, const struct item *item, struct error *err);
+/* A short cut that reads a file of just the two slices' length straight into them. It returns false
+ * for any other length and any trouble, and store_load then tells more. */
+bool store_load_split(struct reader *reader, const struct item *item, const struct iovec slices[2]);
+/* The range must lie inside the item. */
+int store_read_range(struct reader *reader, const struct item *item, uint64_t offset, void *out,
+                     size_t bytes, struct error *err);
+
+/* The item's path, for messages. */
+struct item_name {
+    char text[768];
+};
+
+struct item_name store_name(const struct store *store, const struct item *item);
+
+#endif

@@ -1,0 +1,179 @@
+/* The half of load/store.h that runs on the workers. */
+#include "load/store.h"
+
+#include "base/io.h"
+#include "base/platform.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+void reader_free(struct reader *reader)
+{
+    buf_free(&reader->file);
+    pack_decoder_free(reader->cache.decoder);
+}
+
+/* O_NONBLOCK, so that a FIFO with a sample's name cannot hang a worker. */
+static int open_loose(const struct source *folder, const struct item *item)
+{
+    return openat(folder->fd, item->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static int find_extent(const struct source *source, const struct item *item, struct extent *out,
+                       struct error *err)
+{
+    if (source->kind == SOURCE_FILE) {
+        *out = (struct extent){.size = source->input.bytes};
+        return 0;
+    }
+    if (item->extent == EXTENT_LOST)
+        return error_set(err, ERR_IO, "it is a link that leads to no file in the archive");
+    *out = source->extents[item->extent];
+    return 0;
+}
+
+int store_size(const struct store *store, const struct item *item, uint64_t *out, struct error *err)
+{
+    const struct source *source = store->sources[item->source];
+    if (source->kind == SOURCE_FOLDER) {
+        struct stat st;
+        if (fstatat(source->fd, item->name, &st, 0))
+            return error_sys(err, errno, "cannot read it");
+        *out = st.st_size;
+        return 0;
+    }
+    struct extent extent;
+    int rc = find_extent(source, item, &extent, err);
+    if (!rc)
+        *out = extent.size;
+    return rc;
+}
+
+static int make_room(struct buf *file, uint64_t bytes, struct error *err)
+{
+    if (bytes > STORE_MAX_FILE_BYTES)
+        return error_set(err, ERR_REFUSED, "it has %s, and a sample's file must stay under 2 GiB",
+                         text_size(bytes).text);
+    buf_clear(file);
+    if (!buf_reserve(file, bytes + 1))
+        return error_set(err, ERR_NOMEM, "reading %s", text_size(bytes).text);
+    file->len = bytes;
+    return 0;
+}
+
+static int read_open_file(int fd, struct buf *file, struct error *err)
+{
+    struct stat st;
+    if (fstat(fd, &st))
+        return error_sys(err, errno, "cannot read it");
+    if (!S_ISREG(st.st_mode))
+        return error_set(err, ERR_IO, "it is not a regular file");
+    if (make_room(file, st.st_size, err))
+        return err->code;
+
+    ssize_t got = io_read(fd, file->data, file->len);
+    if (got < 0)
+        return error_sys(err, errno, "cannot read it");
+    file->len = got;
+    return 0;
+}
+
+static int load_loose(struct reader *reader, const struct source *folder, const struct item *item,
+                      struct error *err)
+{
+    int fd = open_loose(folder, item);
+    if (fd < 0)
+        return error_sys(err, errno, "cannot open it");
+    int rc = read_open_file(fd, &reader->file, err);
+    close(fd);
+    return rc;
+}
+
+static int read_archive(struct reader *reader, const struct source *source, uint64_t position,
+                        void *out, size_t bytes, struct error *err)
+{
+    if (!source->pack)
+        return input_read(&source->input, position, out, bytes, err);
+    return cache_read(reader->store->cache, &reader->cache, source->number, position, out, bytes,
+                      err);
+}
+
+static int load_member(struct reader *reader, const struct source *source, const struct item *item,
+                       struct error *err)
+{
+    struct buf *file = &reader->file;
+    struct extent extent;
+    if (find_extent(source, item, &extent, err) || make_room(file, extent.size, err) ||
+        read_archive(reader, source, extent.position, file->data, file->len, err))
+        return err->code;
+
+    if (source->pack && member_hash(file->data, file->len) != extent.hash) {
+        error_record(err, ERR_DAMAGED, 0, "its content does not match the hash in the pack");
+        return error_hint(err, "hpcstage verify lists the damage");
+    }
+    return 0;
+}
+
+static void count_read(struct reader *reader, uint64_t start_ns, uint64_t bytes)
+{
+    reader->read_ns += platform_now_ns() - start_ns;
+    reader->bytes_read += bytes;
+}
+
+int store_load(struct reader *reader, const struct item *item, struct error *err)
+{
+    const struct source *source = reader->store->sources[item->source];
+    uint64_t start_ns = platform_now_ns();
+    int rc = source->kind == SOURCE_FOLDER ? load_loose(reader, source, item, err)
+                                           : load_member(reader, source, item, err);
+    count_read(reader, start_ns, rc ? 0 : reader->file.len);
+    return rc;
+}
+
+static bool split_loose(const struct source *folder, const struct item *item,
+                        const struct iovec slices[2], size_t bytes)
+{
+    int fd = open_loose(folder, item);
+    if (fd < 0)
+        return false;
+
+    /* Room for one byte too many tells a longer file without a call to fstat. */
+    char excess;
+    const struct iovec all[] = {slices[0], slices[1], {&excess, 1}};
+    bool whole = readv(fd, all, COUNT_OF(all)) == (ssize_t)bytes;
+    close(fd);
+    return whole;
+}
+
+bool store_load_split(struct reader *reader, const struct item *item, const struct iovec slices[2])
+{
+    const struct source *source = reader->store->sources[item->source];
+    size_t bytes = slices[0].iov_len + slices[1].iov_len;
+    uint64_t start_ns = platform_now_ns();
+    struct extent extent;
+    struct error ignored;
+
+    bool whole = false;
+    if (source->kind == SOURCE_FOLDER)
+        whole = split_loose(source, item, slices, bytes);
+    else if (source->kind == SOURCE_TAR)
+        whole = !find_extent(source, item, &extent, &ignored) && extent.size == bytes &&
+                !input_read_scattered(&source->input, extent.position, slices, 2, &ignored);
+    count_read(reader, start_ns, whole ? bytes : 0);
+    return whole;
+}
+
+int store_read_range(struct reader *reader, const struct item *item, uint64_t offset, void *out,
+                     size_t bytes, struct error *err)
+{
+    const struct source *source = reader->store->sources[item->source];
+    uint64_t start_ns = platform_now_ns();
+    struct extent extent;
+    int rc = find_extent(source, item, &extent, err);
+    if (!rc)
+        rc = read_archive(reader, source, extent.position + offset, out, bytes, err);
+    count_read(reader, start_ns, rc ? 0 : bytes);
+    return rc;
+}

@@ -1,0 +1,23 @@
+/* What a file's name says about it. Suffixes match in any letter case, and a list of them is
+ * written "jpg;png". */
+#ifndef LOAD_SUFFIX_H
+#define LOAD_SUFFIX_H
+
+#include <hpcload.h>
+
+/* Whether `name` ends in a dot and one of the `list`. */
+bool suffix_ends(const char *name, const char *list);
+
+/* WebDataset's split: the length of the path up to its base name's first dot, and what follows
+ * that dot, or "". A hidden file has neither. */
+size_t suffix_key_len(const char *name);
+const char *suffix_of_group(const char *name);
+bool suffix_in(const char *suffix, const char *list);
+
+/* The suffixes of IMAGE, TENSOR and INTEGER; NULL for the other kinds. */
+const char *suffix_list_of(enum hpcload_kind kind);
+/* One of those three, or BYTES, by what follows the last dot of a name or a suffix. */
+enum hpcload_kind suffix_kind(const char *name, size_t len);
+bool suffix_is_foreign_image(const char *name);
+
+#endif
