@@ -15,7 +15,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE README.md setup
 
 include src/base/Makemodule.am
 include src/tree/Makemodule.am
@@ -32,4 +32,21 @@ endif
 if BUILD_LOADER
 include src/load/Makemodule.am
 endif
+include examples/demo/Makemodule.am
 include tests/Makemodule.am
+
+# These folders go into the tarball whole, less what a build in the source tree leaves in them.
+EXTRA_DIST += bench docs examples python tests tools
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir) \( -name .deps -o -name .libs -o -name .dirstamp -o -name '*.o' -o -name '*.l[ao]' \
+		-o -name __pycache__ -o -name '.*_cache' -o -name '*.egg-info' -o -path '*/python/build' \) \
+		-prune -exec rm -rf {} +
+	cd $(distdir) && rm -f $(check_PROGRAMS) $(noinst_PROGRAMS)
+
+.PHONY: bench
+bench: all
+	$${HPC_PYTHON:-python3} $(top_srcdir)/bench/run.py --build $(abs_top_builddir) $(ROWS)
+
+clean-local:
+	rm -rf test-logs

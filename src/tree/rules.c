@@ -41,7 +41,7 @@ static void parse_git(struct rule *rule, char *pattern)
     rule->takes = *pattern == '!';
     pattern += rule->takes;
     cut_final_slash(rule, pattern);
-    rule->reach = strchr(pattern, '/') ? RULE_FROM_TOP : RULE_ON_NAME;
+    rule->reach = strchr(pattern, '/') ? RULE_FROM_TOP : RULE_ON_LAST_NAMES;
     rule->pattern = pattern + (*pattern == '/');
     rule->literal = !strpbrk(pattern, "*?[\\");
 }
@@ -56,7 +56,9 @@ static void parse_rsync(struct rule *rule, char *pattern)
     rule->covers_dir = text_ends_with(pattern, "***");
 
     size_t stars = strspn(pattern, "*");
-    rule->reach = strchr(pattern, '/') || strstr(pattern, "**") ? RULE_AT_ANY_DEPTH : RULE_ON_NAME;
+    rule->reach = strstr(pattern, "**") ? RULE_AT_ANY_DEPTH : RULE_ON_LAST_NAMES;
+    for (const char *at = pattern; *at; at++)
+        rule->slashes += *at == '/';
     if (*pattern == '/') {
         rule->reach = RULE_FROM_TOP;
         pattern++;
@@ -171,6 +173,17 @@ static bool matches_with_slash(const struct rule *rule, const char *text, size_t
                       rule->reach == RULE_AT_ANY_DEPTH);
 }
 
+/* Returns false if the path has too few. */
+static bool keep_last_names(const char **path, size_t *len, size_t slashes)
+{
+    size_t start = *len;
+    for (; start && ((*path)[start - 1] != '/' || slashes); start--)
+        slashes -= (*path)[start - 1] == '/';
+    *path += start;
+    *len -= start;
+    return !slashes;
+}
+
 static bool matches(const struct rule *rule, enum glob_dialect dialect, const char *text,
                     size_t len, bool is_dir)
 {
@@ -179,24 +192,24 @@ static bool matches(const struct rule *rule, enum glob_dialect dialect, const ch
     if ((rule->dirs_only && !is_dir) || tail > len ||
         memcmp(text + len - tail, rule->pattern + rule->pattern_len - tail, tail))
         return false;
-    bool any_depth = rule->reach == RULE_AT_ANY_DEPTH;
+    if (rule->reach == RULE_ON_LAST_NAMES && !keep_last_names(&text, &len, rule->slashes))
+        return false;
     if (rule->literal)
-        return tail == len || (any_depth && text[len - tail - 1] == '/');
+        return tail == len;
     if (rule->covers_dir && is_dir)
         return matches_with_slash(rule, text, len);
-    return glob_match(rule->pattern, dialect, text, len, any_depth);
+    return glob_match(rule->pattern, dialect, text, len, rule->reach == RULE_AT_ANY_DEPTH);
 }
 
 const struct rule *rules_match(const struct rules *rules, const char *path, bool is_dir)
 {
     if (!rules->count)
         return NULL;
-    size_t len = strlen(path), name_at = (size_t)(path_base(path) - path);
+    size_t len = strlen(path);
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule =
             &rules->items[rules->dialect == GLOB_GIT ? rules->count - 1 - i : i];
-        size_t start = rule->reach == RULE_ON_NAME ? name_at : 0;
-        if (matches(rule, rules->dialect, path + start, len - start, is_dir))
+        if (matches(rule, rules->dialect, path, len, is_dir))
             return rule;
     }
     return NULL;

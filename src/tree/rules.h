@@ -20,10 +20,11 @@ struct rule {
     size_t pattern_len;
     size_t tail_len; /* of the plain text that ends the pattern */
     enum {
-        RULE_ON_NAME,
+        RULE_ON_LAST_NAMES,
         RULE_FROM_TOP,
         RULE_AT_ANY_DEPTH
     } reach;
+    size_t slashes; /* between those last names */
     bool dirs_only, literal;
     bool covers_dir; /* rsync's three final stars, which also match the folder itself */
 };

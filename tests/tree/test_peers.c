@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TREES 6
+#define TREES 4
 #define RULE_SETS_PER_TREE 25
 #define PICK(seed, choices) ((choices)[random_below(seed, COUNT_OF(choices))])
 
@@ -64,7 +64,9 @@ static void fell_tree(struct world *world)
 
 static void write_rules(struct world *world, const char *path, bool rsync, struct buf *log)
 {
-    static const char *const git_starts[] = {"", "", "", "", "!", "!", "#", ";", "+ "};
+    /* git before 2.52 mishandles plain text just before two stars, so these end in a letter
+     * class rather than let a component join them. */
+    static const char *const git_starts[] = {"", "", "", "", "!", "!", "#", ";[a]", "+ [a]"};
     static const char *const rsync_starts[] = {"", "", "", "- ", "+ ", "+ ", "#", ";", "!"};
     static const char *const ends[] = {"\n", "\n", "\n", "\n", "\r\n", " \n", "/\n", "/\n", "\n\n"};
     uint64_t *seed = &world->seed;

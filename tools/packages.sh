@@ -1,0 +1,117 @@
+# shellcheck shell=bash
+# The packages that ./setup needs, and how it gets them. It installs only on Debian and Ubuntu.
+
+apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchive-dev libb2-dev
+    libdeflate-dev libisal-dev libjpeg-dev librsync-dev libssh-dev libutf8proc-dev libxxhash-dev
+    libzstd-dev zlib1g-dev openssh-client)
+# shellcheck disable=SC2034 # these are read by name
+{
+    apt_demo=(dataset-fashion-mnist openssh-server procps)
+    apt_test=(bats libcmocka-dev bzip2 git libarchive-tools lz4 openssh-server p7zip-full procps
+        python3 rsync strace tcsh unzip util-linux xz-utils zip zstd)
+    apt_heavy=(clang dataset-fashion-mnist gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross
+        libpam-oath mate-backgrounds munge oathtool patchelf python3-venv qemu-user slurm-client
+        slurmctld slurmd)
+    apt_lint=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
+    apt_bench=(dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
+        openssh-server pigz python3-venv rclone rsync squashfs-tools time zstd)
+}
+
+# package:unit. The tests start servers of their own, so the system's must not run.
+services=(openssh-server:ssh.socket openssh-server:ssh munge:munge slurmd:slurmd slurmctld:slurmctld)
+
+name_packages() {
+    cat >&2 <<END
+If something is missing, these provide it:
+  apt:   ${apt_build[*]}
+  dnf:   gcc make autoconf automake libtool pkgconf glibc-static libarchive-devel libdeflate-devel
+         isa-l-devel libjpeg-turbo-devel librsync-devel libssh-devel utf8proc-devel xxhash-devel
+         libzstd-devel zlib-devel openssh-clients
+  brew:  autoconf automake libtool pkgconf libarchive libdeflate isa-l jpeg-turbo libomp librsync
+         libssh utf8proc xxhash zstd
+  conda: c-compiler make autoconf automake libtool pkg-config libarchive libdeflate isa-l
+         libjpeg-turbo librsync libssh libutf8proc xxhash zstd zlib   (from conda-forge)
+The tests also use cmocka, bats, git, rsync, GNU tar, bsdtar, zip, 7z and an OpenSSH server.
+END
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+can_be_root() {
+    [ "$(id -u)" = 0 ] || { command -v sudo >/dev/null && { sudo -n true 2>/dev/null ||
+        [[ " $(id -Gn) " =~ \ (sudo|admin|wheel)\  ]]; }; }
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status} ' "$1" 2>/dev/null) =~ (^| )installed ]]
+}
+
+policy=/usr/sbin/policy-rc.d
+policy_text=$'#!/bin/sh\n# Put here by hpcstage\'s setup while it installs.\nexit 101'
+new_services=()
+
+# Turns off the services that came with our packages, and lifts our ban on starting any.
+restore_services() {
+    local unit
+    for unit in ${new_services[@]+"${new_services[@]}"}; do
+        as_root systemctl disable "$unit" &>/dev/null || true
+        as_root systemctl stop "$unit" &>/dev/null || true
+        as_root update-rc.d "$unit" disable &>/dev/null || true
+    done
+    [ "$(cat $policy 2>/dev/null)" != "$policy_text" ] || as_root rm -f $policy
+}
+
+# shellcheck disable=SC2154 # $build is setup's
+apt_install() {
+    local service package available=()
+    for service in "${services[@]}"; do
+        [[ " $* " != *" ${service%:*} "* ]] || new_services+=("${service#*:}")
+    done
+    as_root true # any password prompt comes before the output is hidden
+    quietly "$build/apt.log" as_root apt-get update || say "Going on with the lists that apt has"
+    for package; do
+        if apt-get --simulate install "$package" &>/dev/null; then
+            available+=("$package")
+        else
+            say "This system does not offer $package; going on without it"
+        fi
+    done
+    [ ${#available[@]} -gt 0 ] || return 0
+
+    trap restore_services EXIT
+    if [ ${#new_services[@]} -gt 0 ] && [ ! -e $policy ]; then
+        echo "$policy_text" | as_root tee $policy >/dev/null
+        as_root chmod 755 $policy
+    fi
+    quietly "$build/apt.log" as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+        apt-get install --yes --no-install-recommends "${available[@]}"
+    restore_services
+    trap - EXIT
+}
+
+# provide_packages GROUP...
+provide_packages() {
+    local group package missing=()
+    if ! command -v apt-get >/dev/null; then
+        say "This is not Debian or Ubuntu, so nothing is installed for you"
+        name_packages
+        return
+    fi
+    for group; do
+        group="apt_${group}[@]"
+        for package in "${!group}"; do
+            [[ " ${missing[*]-} " == *" $package "* ]] || is_installed "$package" || missing+=("$package")
+        done
+    done
+    if [ ${#missing[@]} = 0 ]; then
+        return
+    elif can_be_root; then
+        say "Installing with apt (any server among them stays switched off): ${missing[*]}"
+        apt_install "${missing[@]}"
+    else
+        say "These packages are missing, and only root can install them: ${missing[*]}"
+        name_packages
+    fi
+}
