@@ -1,0 +1,40 @@
+/* The parts of the endpoint that works through SFTP. SFTP takes whole paths and follows links in
+ * them, so where the tree writer would hold a folder open, this looks at each one beforehand. */
+#ifndef SYNC_SSH_SFTP_ENDPOINT_H
+#define SYNC_SSH_SFTP_ENDPOINT_H
+
+#include "base/strmap.h"
+#include "sync/endpoint.h"
+#include "sync/ssh/sftp_client.h"
+
+struct sftp_endpoint {
+    struct endpoint base;
+    struct transport *transport;
+    struct meter *meter;
+    struct sftp_client *client;
+    char *home; /* the folder that the server starts in */
+    uint64_t resume_key;
+    struct strmap trusted; /* the named paths and their parents */
+    atomic_int umask;      /* the server's; negative until it is known */
+};
+
+/* sftp_scan.c. Lists all below the folder `top`, whose own path is not among the entries. Only
+ * `for_sync` are temporary files left out, and litter noted. */
+int sftp_scan(struct sftp_endpoint *self, const char *top, struct selection *selection,
+              bool for_sync, struct listing *out, struct error *err);
+
+/* sftp_folders.c. Checks the folders above each op's paths, and makes those that it needs. An op
+ * that this settles, one way or the other, gets its outcome and its place in `settled` set. */
+int sftp_prepare_folders(struct sftp_endpoint *self, struct batch *batch, bool *settled,
+                         struct error *err);
+
+/* sftp_ops.c. Carries out the ops that are not settled, other than OP_PURGE. */
+int sftp_run_ops(struct sftp_endpoint *self, struct batch *batch, const bool *settled,
+                 struct error *err);
+
+/* The tree path of a hidden file beside `path`: its partial file, or a new temporary one.
+ * NULL without memory. */
+const char *sftp_hidden_path(const struct sftp_endpoint *self, struct arena *memory,
+                             const char *path, bool partial);
+
+#endif

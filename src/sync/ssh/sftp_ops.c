@@ -1,0 +1,521 @@
+/* Each op is a chain of steps. A step reads the replies to the one before, asks the next questions
+ * and names its successor, so all the ops of a batch share their round trips. */
+#include "sync/ssh/sftp_endpoint.h"
+
+#include "sync/ssh/packet.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    /* An op holds a handle for two rounds. With eight batches at once, this keeps the server well
+     * under the usual 1024 descriptors. */
+    STARTS_PER_ROUND = 40,
+    SMALLEST_PIECE_BYTES = 1024,
+    SHORT_READS_MAX = 16,
+    RECENT_S = 2,
+    USUAL_UMASK = 022,
+};
+
+struct task;
+typedef void step(struct task *task, const struct sftp_reply *replies);
+
+struct task {
+    struct sftp_endpoint *endpoint;
+    struct batch *batch;
+    struct op *op;
+    struct sftp_round *round; /* the one being put together */
+    size_t first_reply, reply_count;
+    step *next; /* NULL once the op has its outcome */
+
+    const char *hidden; /* the temporary or partial file */
+    const char *aside;  /* where the old file goes: its backup, or a temporary name */
+    uint8_t *result;
+    size_t piece_bytes;
+    unsigned short_reads;
+};
+
+/* ---- What steps are made of ---- */
+
+static void ask(struct task *task, enum sftp_request request, const char *path)
+{
+    sftp_ask_path(task->round, request, task->endpoint->base.root, path);
+}
+
+static void ask_open(struct task *task, const char *path, uint32_t flags, int mode)
+{
+    ask(task, SFTP_OPEN, path);
+    packet_put_u32(&task->round->requests, flags);
+    sftp_put_attributes(task->round, (struct sftp_attributes){-1, mode, -1});
+}
+
+static void ask_rename(struct task *task, const char *from, const char *to, bool replace)
+{
+    sftp_ask(task->round, replace ? SFTP_EXTENDED : SFTP_RENAME);
+    if (replace)
+        packet_put_string(&task->round->requests, SFTP_POSIX_RENAME, strlen(SFTP_POSIX_RENAME));
+    sftp_put_path(task->round, task->endpoint->base.root, from);
+    sftp_put_path(task->round, task->endpoint->base.root, to);
+}
+
+static void ask_writes(struct task *task, struct cursor handle, uint64_t offset)
+{
+    struct bytes data = task->op->data;
+    for (size_t at = 0; at < data.len; at += SFTP_PIECE_BYTES) {
+        sftp_ask_handle(task->round, SFTP_WRITE, handle);
+        packet_put_u64(&task->round->requests, offset + at);
+        packet_put_string(&task->round->requests, data.data + at,
+                          MIN_OF(data.len - at, SFTP_PIECE_BYTES));
+    }
+}
+
+/* Gives `path` the wanted mode and mtime, and unless it is negative a size. */
+static void ask_stamp(struct task *task, const char *path, int64_t size)
+{
+    const struct file_state *wanted = &task->op->wanted;
+    int mask = task->endpoint->umask < 0 ? USUAL_UMASK : task->endpoint->umask;
+    ask(task, SFTP_SETSTAT, path);
+    sftp_put_attributes(task->round, (struct sftp_attributes){size, wanted->mode & 0777 & ~mask,
+                                                              MAX_OF(wanted->mtime_s, 0)});
+}
+
+/* A failed op takes its temporary file with it. A partial file stays for the next attempt. */
+static void fail(struct task *task, const struct error *why)
+{
+    op_fail(task->batch, task->op, why);
+    if (task->op->kind == OP_PUT && task->hidden)
+        ask(task, SFTP_REMOVE, task->hidden);
+}
+
+static void refuse(struct task *task, int code, const char *reason)
+{
+    struct error why;
+    error_record(&why, code, 0, "%s %s", task->op->path, reason);
+    fail(task, &why);
+}
+
+/* Fails the op, and returns true, if one of `count` replies is a failure. */
+static bool failed(struct task *task, const struct sftp_reply *replies, size_t count,
+                   const char *action)
+{
+    for (const struct sftp_reply *reply = replies; reply < replies + count; reply++) {
+        struct error why;
+        if (reply->status && !(reply->request == SFTP_READ && reply->status == SFTP_END)) {
+            sftp_failure(reply, action, task->op->path, &why);
+            fail(task, &why);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The same for the guard: a look at the op's path, which must show what is expected. */
+static bool conflicts(struct task *task, const struct sftp_reply *look)
+{
+    if (look->status != SFTP_MISSING && failed(task, look, 1, "look at"))
+        return true;
+    if (state_unchanged(&look->state, &task->op->expected))
+        return false;
+    refuse(task, ERR_CONFLICT, "changed during the sync");
+    return true;
+}
+
+/* We cannot see the server's clock. If it is ahead of ours, every later mtime may be its "now". */
+static void report(struct op *op, const struct file_state *state)
+{
+    int64_t age_s = time(NULL) - state->mtime_s;
+    op->seen = *state;
+    op->racy = age_s <= RECENT_S;
+    op->fresh = op->racy && age_s >= -RECENT_S;
+}
+
+static bool name_hidden(struct task *task, const char **name, bool partial)
+{
+    *name = sftp_hidden_path(task->endpoint, &task->batch->memory, task->op->path, partial);
+    if (!*name)
+        refuse(task, ERR_NOMEM, "cannot be written");
+    return *name;
+}
+
+/* ---- Looking and reading ---- */
+
+static void stat_followed(struct task *task, const struct sftp_reply *replies)
+{
+    if (!replies->status && replies->state.type == ENTRY_DIR)
+        task->op->seen = replies->state;
+}
+
+static void stat_looked(struct task *task, const struct sftp_reply *replies)
+{
+    struct op *op = task->op;
+    if (replies->status == SFTP_MISSING || failed(task, replies, 1, "look at"))
+        return;
+    report(op, &replies->state);
+    if (op->seen.type == ENTRY_SYMLINK &&
+        strmap_find(&task->endpoint->trusted, op->path, strlen(op->path))) {
+        ask(task, SFTP_STAT, op->path);
+        task->next = stat_followed;
+    }
+}
+
+static void link_read(struct task *task, const struct sftp_reply *replies)
+{
+    if (failed(task, replies, 2, "read the link"))
+        return;
+    struct cursor names = replies[0].body;
+    struct sftp_name target;
+    if (!sftp_next_name(&names, &target) || target.text.left > LINK_MAX_BYTES) {
+        refuse(task, ERR_REFUSED, "is a link with too long a target");
+        return;
+    }
+    memcpy(task->result, target.text.at, target.text.left);
+    task->op->result.len = target.text.left;
+    report(task->op, &replies[1].state);
+}
+
+static step file_opened;
+
+/* The replies are to the reads, a stat and the close. */
+static void file_read(struct task *task, const struct sftp_reply *replies)
+{
+    struct op *op = task->op;
+    const struct sftp_reply *look = replies + task->reply_count - 2;
+    if (failed(task, replies, task->reply_count - 1, "read"))
+        return;
+    report(op, &look->state);
+    size_t got = task->piece_bytes;
+    for (; replies < look && got == task->piece_bytes; replies++) {
+        got = replies->status ? 0 : MIN_OF(replies->body.left, task->piece_bytes);
+        got = MIN_OF(got, op->length - op->result.len);
+        memcpy(task->result + op->result.len, replies->body.at, got);
+        op->result.len += got;
+    }
+    if (!got || op->result.len == op->length || op->offset + op->result.len >= op->seen.size)
+        return;
+    /* A server may give less than it is asked for, and a file may grow. */
+    if (++task->short_reads > SHORT_READS_MAX) {
+        refuse(task, ERR_IO, "arrives from the SFTP server in ever smaller pieces");
+        return;
+    }
+    task->piece_bytes = MAX_OF(got, SMALLEST_PIECE_BYTES);
+    ask_open(task, op->path, SFTP_FOR_READING, -1);
+    task->next = file_opened;
+}
+
+static void file_opened(struct task *task, const struct sftp_reply *replies)
+{
+    const struct op *op = task->op;
+    if (failed(task, replies, 1, "read"))
+        return;
+    for (uint64_t at = op->result.len; at < op->length; at += task->piece_bytes) {
+        sftp_ask_handle(task->round, SFTP_READ, replies->body);
+        packet_put_u64(&task->round->requests, op->offset + at);
+        packet_put_u32(&task->round->requests, MIN_OF(op->length - at, task->piece_bytes));
+    }
+    sftp_ask_handle(task->round, SFTP_FSTAT, replies->body);
+    sftp_ask_handle(task->round, SFTP_CLOSE, replies->body);
+    task->next = file_read;
+}
+
+/* Opening would follow a link, and would hang the server on a FIFO. */
+static void file_looked(struct task *task, const struct sftp_reply *replies)
+{
+    if (failed(task, replies, 1, "read"))
+        return;
+    if (replies->state.type != ENTRY_FILE) {
+        refuse(task, ERR_REFUSED, "is not a regular file");
+        return;
+    }
+    ask_open(task, task->op->path, SFTP_FOR_READING, -1);
+    task->next = file_opened;
+}
+
+static void start_read(struct task *task)
+{
+    struct op *op = task->op;
+    task->result = arena_alloc(&task->batch->memory, op_result_limit(op) + 1);
+    task->piece_bytes = SFTP_PIECE_BYTES;
+    op->result = (struct bytes){task->result, 0};
+    if (!task->result) {
+        refuse(task, ERR_NOMEM, "cannot be read");
+        return;
+    }
+    bool is_link = op->expected.type == ENTRY_SYMLINK;
+    if (is_link)
+        ask(task, SFTP_READLINK, op->path);
+    ask(task, SFTP_LSTAT, op->path);
+    task->next = is_link ? link_read : file_looked;
+}
+
+/* ---- Giving a hidden file its name ---- */
+
+/* The replies are to the rename, and to a look at the path for telling why it failed. */
+static void renamed(struct task *task, const struct sftp_reply *replies)
+{
+    const struct op *op = task->op;
+    bool vacant = task->aside || op->expected.type == ENTRY_NONE;
+    if (!replies[0].status) {
+        if (task->aside && !op->backup)
+            ask(task, SFTP_REMOVE, task->aside);
+    } else if (vacant && !replies[1].status) {
+        refuse(task, ERR_CONFLICT, "changed during the sync");
+    } else if (failed(task, replies, 1, "put in place") && task->aside) {
+        ask_rename(task, task->aside, op->path, false);
+    }
+}
+
+static void ask_final_rename(struct task *task, bool replace)
+{
+    ask_rename(task, task->hidden, task->op->path, replace);
+    ask(task, SFTP_LSTAT, task->op->path);
+    task->next = renamed;
+}
+
+static void moved_aside(struct task *task, const struct sftp_reply *replies)
+{
+    if (!failed(task, replies, 1, "set aside"))
+        ask_final_rename(task, false);
+}
+
+/* The last two replies are looks at the finished hidden file and at the op's path. */
+static void hidden_finished(struct task *task, const struct sftp_reply *replies)
+{
+    struct op *op = task->op;
+    const struct sftp_reply *finished = replies + task->reply_count - 2;
+    if (failed(task, replies, task->reply_count - 1, "write") || conflicts(task, finished + 1))
+        return;
+    uint64_t size = op->kind == OP_COMMIT ? op->wanted.size : op->data.len;
+    if (finished->state.type == ENTRY_FILE && finished->state.size != size) {
+        refuse(task, ERR_DAMAGED, "arrived with the wrong size");
+        return;
+    }
+    if (op->expected.type == ENTRY_DIR) {
+        refuse(task, ERR_CONFLICT, "is a folder");
+        return;
+    }
+    report(op, &finished->state);
+    bool occupied = op->expected.type != ENTRY_NONE;
+    if (!occupied || (!op->backup && sftp_client_features(task->endpoint->client).posix_rename)) {
+        ask_final_rename(task, occupied);
+    } else if ((task->aside = op->backup) || name_hidden(task, &task->aside, false)) {
+        ask_rename(task, op->path, task->aside, false);
+        task->next = moved_aside;
+    }
+}
+
+static void ask_last_looks(struct task *task)
+{
+    ask(task, SFTP_LSTAT, task->hidden);
+    ask(task, SFTP_LSTAT, task->op->path);
+    task->next = hidden_finished;
+}
+
+/* The mtime is set after the close, because a late write on Lustre would reset it. */
+static void temporary_opened(struct task *task, const struct sftp_reply *replies)
+{
+    if (failed(task, replies, 1, "write"))
+        return;
+    ask_writes(task, replies->body, 0);
+    sftp_ask_handle(task->round, SFTP_CLOSE, replies->body);
+    ask(task, SFTP_SETSTAT, task->hidden);
+    sftp_put_attributes(task->round,
+                        (struct sftp_attributes){-1, -1, MAX_OF(task->op->wanted.mtime_s, 0)});
+    ask_last_looks(task);
+}
+
+static void start_link(struct task *task)
+{
+    struct bytes target = task->op->data;
+    if (!target.len || target.len > LINK_MAX_BYTES || memchr(target.data, 0, target.len)) {
+        refuse(task, ERR_REFUSED, "is a link with no valid target");
+    } else if (!sftp_client_features(task->endpoint->client).symlinks) {
+        refuse(task, ERR_UNSUPPORTED, "is a link, which this SFTP server cannot make safely");
+    } else if (name_hidden(task, &task->hidden, false)) {
+        sftp_ask(task->round, SFTP_SYMLINK);
+        packet_put_string(&task->round->requests, target.data, target.len);
+        sftp_put_path(task->round, task->endpoint->base.root, task->hidden);
+        ask_last_looks(task);
+    }
+}
+
+static void start_put(struct task *task)
+{
+    if (task->op->wanted.type == ENTRY_SYMLINK) {
+        start_link(task);
+    } else if (name_hidden(task, &task->hidden, false)) {
+        ask_open(task, task->hidden, SFTP_FOR_WRITING | SFTP_CREATING | SFTP_EXCLUSIVELY,
+                 task->op->wanted.mode & 0777);
+        task->next = temporary_opened;
+    }
+}
+
+/* ---- Partial files ---- */
+
+static void written(struct task *task, const struct sftp_reply *replies)
+{
+    failed(task, replies, task->reply_count, "write");
+}
+
+static void partial_opened(struct task *task, const struct sftp_reply *replies)
+{
+    if (failed(task, replies, 1, "write"))
+        return;
+    if (task->op->kind == OP_WRITE)
+        ask_writes(task, replies->body, task->op->offset);
+    sftp_ask_handle(task->round, SFTP_CLOSE, replies->body);
+    task->next = written;
+}
+
+/* Its name can be foreseen, so somebody else may have put a link there. */
+static void partial_looked(struct task *task, const struct sftp_reply *replies)
+{
+    struct op *op = task->op;
+    if (op->kind == OP_BEGIN && replies->status == SFTP_MISSING) {
+        ask_open(task, task->hidden, SFTP_FOR_WRITING | SFTP_CREATING | SFTP_EXCLUSIVELY, 0600);
+        task->next = partial_opened;
+    } else if (failed(task, replies, 1, "write")) {
+        return;
+    } else if (replies->state.type != ENTRY_FILE) {
+        refuse(task, ERR_REFUSED, "has something else in the place of its partial file");
+    } else if (op->kind == OP_BEGIN) {
+        op->seen = replies->state;
+        ask(task, SFTP_SETSTAT, task->hidden); /* a failed commit may have left it read-only */
+        sftp_put_attributes(task->round, (struct sftp_attributes){-1, 0600, -1});
+    } else if (replies->state.size < op->wanted.size) {
+        refuse(task, ERR_DAMAGED, "arrived cut short");
+    } else {
+        ask_stamp(task, task->hidden,
+                  replies->state.size > op->wanted.size ? (int64_t)op->wanted.size : -1);
+        ask_last_looks(task);
+    }
+}
+
+static void removed(struct task *task, const struct sftp_reply *replies)
+{
+    struct error why;
+    if (replies->request == SFTP_RMDIR && replies->status == SFTP_FAILED) {
+        error_record(&why, ERR_IO, ENOTEMPTY, "cannot remove %s", task->op->path);
+        fail(task, &why);
+    } else if (replies->status != SFTP_MISSING || replies->request == SFTP_RENAME) {
+        failed(task, replies, 1, "remove");
+    }
+}
+
+static void start_on_partial(struct task *task)
+{
+    if (!name_hidden(task, &task->hidden, true))
+        return;
+    if (task->op->kind == OP_WRITE) {
+        ask_open(task, task->hidden, SFTP_FOR_WRITING, -1);
+        task->next = partial_opened;
+    } else if (task->op->kind == OP_DISCARD) {
+        ask(task, SFTP_REMOVE, task->hidden);
+        task->next = removed;
+    } else {
+        ask(task, SFTP_LSTAT, task->hidden);
+        task->next = partial_looked;
+    }
+}
+
+/* ---- Changing what is there ---- */
+
+static void restamped(struct task *task, const struct sftp_reply *replies)
+{
+    if (!failed(task, replies, 2, "set the mode and time of"))
+        report(task->op, &replies[1].state);
+}
+
+static void restamp_looked(struct task *task, const struct sftp_reply *replies)
+{
+    if (conflicts(task, replies))
+        return;
+    if (replies->state.type != ENTRY_FILE) {
+        refuse(task, ERR_CONFLICT, "is not a regular file");
+        return;
+    }
+    ask_stamp(task, task->op->path, -1);
+    ask(task, SFTP_LSTAT, task->op->path);
+    task->next = restamped;
+}
+
+static void removal_looked(struct task *task, const struct sftp_reply *replies)
+{
+    const struct op *op = task->op;
+    if (replies->status == SFTP_MISSING || conflicts(task, replies))
+        return;
+    if (replies->state.type == ENTRY_DIR)
+        ask(task, SFTP_RMDIR, op->path);
+    else if (op->backup)
+        ask_rename(task, op->path, op->backup, false);
+    else
+        ask(task, SFTP_REMOVE, op->path);
+    task->next = removed;
+}
+
+/* ---- The batch ---- */
+
+static void start(struct task *task, const struct sftp_reply *replies)
+{
+    (void)replies;
+    enum op_kind kind = task->op->kind;
+    if (kind >= OP_HASH || task->op->basis) {
+        refuse(task, ERR_UNSUPPORTED, "needs a computation that SFTP cannot do");
+    } else if (kind == OP_READ) {
+        start_read(task);
+    } else if (kind == OP_PUT) {
+        start_put(task);
+    } else if (kind >= OP_BEGIN) {
+        start_on_partial(task);
+    } else {
+        ask(task, SFTP_LSTAT, task->op->path);
+        task->next = kind == OP_STAT      ? stat_looked
+                     : kind == OP_RESTAMP ? restamp_looked
+                                          : removal_looked;
+    }
+}
+
+/* Takes every task that is under way one step further, and starts some more. */
+static void advance(struct task *tasks, size_t count, const struct sftp_round *answered,
+                    struct sftp_round *round)
+{
+    size_t starts = 0;
+    for (struct task *task = tasks; task < tasks + count; task++) {
+        step *now = task->next;
+        if (!now || (now == start && starts == STARTS_PER_ROUND))
+            continue;
+        const struct sftp_reply *replies =
+            now == start ? NULL : answered->replies + task->first_reply;
+        task->next = NULL;
+        task->round = round;
+        task->first_reply = round->count;
+        now(task, replies);
+        task->reply_count = round->count - task->first_reply;
+        starts += now == start && task->next && task->next != stat_looked &&
+                  task->next != removal_looked; /* those two never hold a handle */
+    }
+}
+
+int sftp_run_ops(struct sftp_endpoint *self, struct batch *batch, const bool *settled,
+                 struct error *err)
+{
+    struct task *tasks = calloc(batch->count + 1, sizeof *tasks);
+    if (!tasks)
+        return error_set(err, ERR_NOMEM, "cannot ask the SFTP server");
+    for (size_t i = 0; i < batch->count; i++)
+        tasks[i] = (struct task){self, batch, &batch->ops[i], .next = settled[i] ? NULL : start};
+
+    struct sftp_round rounds[2] = {0};
+    int rc, now = 0;
+    do {
+        now = !now;
+        sftp_round_clear(&rounds[now]);
+        advance(tasks, batch->count, &rounds[!now], &rounds[now]);
+        rc = sftp_client_exchange(self->client, &rounds[now], err);
+    } while (!rc && rounds[now].count);
+    sftp_round_free(&rounds[0]);
+    sftp_round_free(&rounds[1]);
+    free(tasks);
+    return rc;
+}

@@ -1,0 +1,278 @@
+/* Lists a tree over SFTP, many folders to a round trip. */
+#include "sync/ssh/sftp_endpoint.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    OPEN_FOLDERS = 128,
+    /* Each brings about a hundred names. This also bounds the memory that replies can take. */
+    READS_PER_ROUND = 256,
+    FIRST_READS = 2, /* a small folder's names, and its end */
+};
+
+/* Counts ignored names too, so that a server cannot keep us listing for ever. */
+#define NAMES_MAX (4 * LISTING_MAX_ENTRIES)
+#define PATHS_MAX_BYTES ((size_t)2 << 30)
+
+enum visit_stage {
+    VISIT_FOLLOW, /* a named link, which counts as a folder if it leads to one */
+    VISIT_OPEN,
+    VISIT_READ,
+};
+
+struct visit {
+    struct visit *next;
+    const char *path;
+    enum visit_stage stage;
+    struct selection_scope scope; /* of its entries; for a link still that of its folder */
+    struct file_state link;
+    bool is_trash;
+    struct cursor handle;
+    size_t first_reply, reads;
+};
+
+struct scan {
+    struct sftp_endpoint *endpoint;
+    struct selection *selection;
+    bool for_sync;
+    struct listing *out;
+    struct arena memory;
+    struct visit *waiting, *active;
+    struct strmap passages; /* folders that are listed only if something below them is */
+    size_t names, paths_bytes;
+    struct buf path;
+};
+
+static int plan(struct scan *scan, struct visit planned, struct error *err)
+{
+    struct visit *visit = arena_alloc(&scan->memory, sizeof *visit);
+    planned.path = arena_strdup(&scan->memory, planned.path);
+    if (!visit || !planned.path)
+        return error_set(err, ERR_NOMEM, "cannot list %s", scan->endpoint->base.root);
+    *visit = planned;
+    visit->next = scan->waiting;
+    scan->waiting = visit;
+    return 0;
+}
+
+static int note_fault(struct scan *scan, const char *path, const struct sftp_reply *reply,
+                      struct error *err)
+{
+    struct error fault;
+    sftp_failure(reply, "list", *path ? path : scan->endpoint->base.root, *path ? &fault : err);
+    return *path ? listing_note(scan->out, NOTE_FAULT, path, fault.message, err) : err->code;
+}
+
+static int judge(struct scan *scan, struct selection_scope scope, const char *path,
+                 const struct file_state *state, struct error *err)
+{
+    bool is_dir = state->type == ENTRY_DIR, at_top = !strchr(path, '/');
+    enum verdict verdict = selection_step(scan->selection, &scope, path, is_dir, NULL);
+    if (verdict == VERDICT_IGNORED)
+        return is_dir && at_top ? listing_note(scan->out, NOTE_IGNORED, path, "", err) : 0;
+    if (state->type == ENTRY_NONE) {
+        struct error fault;
+        error_record(&fault, ERR_IO, 0, "the SFTP server does not say what %s is", path);
+        return listing_note(scan->out, NOTE_FAULT, path, fault.message, err);
+    }
+    if (verdict == VERDICT_ON_THE_WAY && !strmap_add(&scan->passages, path, strlen(path)))
+        return error_set(err, ERR_NOMEM, "cannot list %s", path);
+    int rc = listing_add(scan->out, path, state, err);
+    if (!rc && is_dir)
+        rc = selection_enter(scan->selection, &scope, path, err);
+    return rc || !is_dir
+               ? rc
+               : plan(scan, (struct visit){.path = path, .stage = VISIT_OPEN, .scope = scope}, err);
+}
+
+static bool is_litter(const char *name, const struct file_state *state)
+{
+    return state->type != ENTRY_DIR && (!text_starts_with(name, TREE_PARTIAL_PREFIX) ||
+                                        state->mtime_s < time(NULL) - PARTIAL_DAYS * 86400L);
+}
+
+static int take_entry(struct scan *scan, const struct visit *folder, const char *path,
+                      const struct file_state *state, struct error *err)
+{
+    const char *name = path_base(path);
+    if (folder->is_trash)
+        return trash_expired(name) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
+    if (scan->for_sync && tree_is_temp_name(name))
+        return is_litter(name, state) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
+
+    struct visit visit = {.path = path, .scope = folder->scope, .link = *state};
+    if (state->type == ENTRY_SYMLINK && selection_leads_to_named(scan->selection, path))
+        return plan(scan, visit, err);
+    if (scan->for_sync && state->type == ENTRY_DIR && !strcmp(path, SELECTION_TRASH_NAME)) {
+        visit.stage = VISIT_OPEN;
+        visit.is_trash = true;
+        if (plan(scan, visit, err))
+            return err->code;
+    }
+    return judge(scan, folder->scope, path, state, err);
+}
+
+static int take_name(struct scan *scan, const struct visit *folder, const struct sftp_name *name,
+                     struct error *err)
+{
+    const char *text = (const char *)name->text.at;
+    size_t len = name->text.left;
+    scan->paths_bytes += strlen(folder->path) + len;
+    if (++scan->names > NAMES_MAX || scan->paths_bytes > PATHS_MAX_BYTES)
+        return error_set(err, ERR_REFUSED, "the SFTP server lists more than we can hold");
+    if ((len == 1 || len == 2) && !memcmp(text, "..", len))
+        return 0;
+
+    buf_clear(&scan->path);
+    buf_printf(&scan->path, "%s%s", folder->path, *folder->path ? "/" : "");
+    buf_put(&scan->path, text, len);
+    const char *path = buf_text(&scan->path);
+    if (!path)
+        return error_set(err, ERR_NOMEM, "cannot list %s", folder->path);
+    if (memchr(text, '/', len) || memchr(text, '\0', len) || path_fault(path))
+        return error_set(err, ERR_DAMAGED, "the SFTP server lists an impossible name: %s", path);
+    return take_entry(scan, folder, path, &name->state, err);
+}
+
+static int take_reads(struct scan *scan, struct visit *visit, const struct sftp_reply *replies,
+                      bool *done, struct error *err)
+{
+    const struct sftp_reply *fault = NULL;
+    for (const struct sftp_reply *reply = replies; reply < replies + visit->reads; reply++) {
+        struct cursor names = reply->body;
+        for (struct sftp_name name; !reply->status && sftp_next_name(&names, &name);) {
+            if (take_name(scan, visit, &name, err))
+                return err->code;
+        }
+        *done |= reply->status != SFTP_OK;
+        if (reply->status > SFTP_END)
+            fault = reply;
+    }
+    visit->reads *= 4;
+    return fault && !visit->is_trash ? note_fault(scan, visit->path, fault, err) : 0;
+}
+
+static int take_handle(struct scan *scan, struct visit *visit, const struct sftp_reply *reply,
+                       struct error *err)
+{
+    uint8_t *handle = arena_alloc(&scan->memory, reply->body.left + 1);
+    if (!handle)
+        return error_set(err, ERR_NOMEM, "cannot list %s", visit->path);
+    memcpy(handle, reply->body.at, reply->body.left);
+    visit->handle = cursor_over(handle, reply->body.left);
+    visit->stage = VISIT_READ;
+    visit->reads = FIRST_READS;
+    return 0;
+}
+
+/* Acts on a visit's replies. Its folder's handle, once it is done, is closed in the `next` round.
+ */
+static int advance(struct scan *scan, struct visit *visit, const struct sftp_reply *reply,
+                   struct sftp_round *next, bool *done, struct error *err)
+{
+    if (visit->stage == VISIT_READ) {
+        int rc = take_reads(scan, visit, reply, done, err);
+        if (*done)
+            sftp_ask_handle(next, SFTP_CLOSE, visit->handle);
+        return rc;
+    }
+    *done = visit->stage == VISIT_FOLLOW || reply->status;
+    if (visit->stage == VISIT_FOLLOW) {
+        bool leads_to_dir = !reply->status && reply->state.type == ENTRY_DIR;
+        return judge(scan, visit->scope, visit->path, leads_to_dir ? &reply->state : &visit->link,
+                     err);
+    }
+    if (!reply->status)
+        return take_handle(scan, visit, reply, err);
+    return visit->is_trash ? 0 : note_fault(scan, visit->path, reply, err);
+}
+
+static void ask_round(struct scan *scan, struct sftp_round *round)
+{
+    size_t count = 0;
+    for (const struct visit *visit = scan->active; visit; visit = visit->next)
+        count++;
+    for (struct visit *visit; count < OPEN_FOLDERS && (visit = scan->waiting); count++) {
+        scan->waiting = visit->next;
+        visit->next = scan->active;
+        scan->active = visit;
+    }
+    for (struct visit *visit = scan->active; visit; visit = visit->next) {
+        visit->first_reply = round->count;
+        visit->reads = MIN_OF(visit->reads, READS_PER_ROUND / count);
+        if (visit->stage != VISIT_READ)
+            sftp_ask_path(round, visit->stage == VISIT_OPEN ? SFTP_OPENDIR : SFTP_STAT,
+                          scan->endpoint->base.root, visit->path);
+        for (size_t i = 0; i < visit->reads; i++)
+            sftp_ask_handle(round, SFTP_READDIR, visit->handle);
+    }
+}
+
+static int take_round(struct scan *scan, const struct sftp_round *round, struct sftp_round *next,
+                      struct error *err)
+{
+    for (struct visit **link = &scan->active, *visit; (visit = *link);) {
+        bool done = false;
+        if (advance(scan, visit, &round->replies[visit->first_reply], next, &done, err))
+            return err->code;
+        if (done)
+            *link = visit->next;
+        else
+            link = &visit->next;
+    }
+    return 0;
+}
+
+/* Sorts the listing, and drops the passages that lead to nothing. A folder that is changing may
+ * give a name twice, but not as two kinds of thing. */
+static int finish(struct scan *scan, struct error *err)
+{
+    struct listing *out = scan->out;
+    listing_sort(out);
+    size_t first = out->count;
+    for (size_t i = out->count; i--;) {
+        const struct listed *entry = &out->entries[i];
+        const struct listed *after = first < out->count ? &out->entries[first] : NULL;
+        bool twice = after && !strcmp(after->path, entry->path);
+        if (twice && after->state.type != entry->state.type)
+            return error_set(err, ERR_DAMAGED, "the SFTP server lists %s twice", entry->path);
+        bool dead_end = strmap_find(&scan->passages, entry->path, strlen(entry->path)) &&
+                        !(after && path_within(after->path, entry->path));
+        if (!twice && !dead_end)
+            out->entries[--first] = *entry;
+    }
+    out->count -= first;
+    if (first)
+        memmove(out->entries, out->entries + first, out->count * sizeof *out->entries);
+    return 0;
+}
+
+int sftp_scan(struct sftp_endpoint *self, const char *top, struct selection *selection,
+              bool for_sync, struct listing *out, struct error *err)
+{
+    struct scan scan = {self, selection, for_sync, out};
+    struct sftp_round rounds[2] = {0};
+    struct visit root = {
+        .path = top, .stage = VISIT_OPEN, .scope = selection_root_scope(selection)};
+    int rc = plan(&scan, root, err);
+    for (int now = 0; !rc && (scan.waiting || scan.active || rounds[now].count); now = !now) {
+        ask_round(&scan, &rounds[now]);
+        rc = sftp_client_exchange(self->client, &rounds[now], err);
+        if (!rc)
+            rc = take_round(&scan, &rounds[now], &rounds[!now], err);
+        sftp_round_clear(&rounds[now]);
+    }
+    if (!rc)
+        rc = finish(&scan, err);
+    sftp_round_free(&rounds[0]);
+    sftp_round_free(&rounds[1]);
+    strmap_free(&scan.passages);
+    arena_free(&scan.memory);
+    buf_free(&scan.path);
+    return rc;
+}
