@@ -10,7 +10,7 @@
 enum {
     TYPE_INIT = 1,
     TYPE_VERSION = 2,
-    VERSION = 3,
+    SPOKEN_VERSION = 3,
     NOISE_MAX_BYTES = 1 << 20,
 };
 
@@ -141,7 +141,7 @@ static long skip_to_version(int fd)
         struct cursor in = cursor_over(head, sizeof head);
         uint32_t bytes = packet_u32(&in);
         if (bytes >= 5 && bytes <= SFTP_PACKET_MAX_BYTES && cursor_u8(&in) == TYPE_VERSION &&
-            packet_u32(&in) == VERSION)
+            packet_u32(&in) == SPOKEN_VERSION)
             return bytes - 5;
     }
     return -1;
@@ -178,7 +178,7 @@ static int read_version(struct sftp_client *client, struct error *err)
 int sftp_client_open(struct transport *transport, struct meter *meter, struct sftp_client **out,
                      struct error *err)
 {
-    static const uint8_t init[] = {0, 0, 0, 5, TYPE_INIT, 0, 0, 0, VERSION};
+    static const uint8_t init[] = {0, 0, 0, 5, TYPE_INIT, 0, 0, 0, SPOKEN_VERSION};
     struct sftp_client *client = malloc(sizeof *client);
     if (!client)
         return error_set(err, ERR_NOMEM, "cannot start SFTP");

@@ -235,14 +235,14 @@ static void file_looked(struct task *task, const struct sftp_reply *replies)
 static void start_read(struct task *task)
 {
     struct op *op = task->op;
-    task->result = arena_alloc(&task->batch->memory, op_result_limit(op) + 1);
+    bool is_link = op->expected.type == ENTRY_SYMLINK;
+    task->result = arena_alloc(&task->batch->memory, (is_link ? LINK_MAX_BYTES : op->length) + 1);
     task->piece_bytes = SFTP_PIECE_BYTES;
     op->result = (struct bytes){task->result, 0};
     if (!task->result) {
         refuse(task, ERR_NOMEM, "cannot be read");
         return;
     }
-    bool is_link = op->expected.type == ENTRY_SYMLINK;
     if (is_link)
         ask(task, SFTP_READLINK, op->path);
     ask(task, SFTP_LSTAT, op->path);
