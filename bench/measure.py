@@ -1,0 +1,153 @@
+"""Running contenders in turn, checking their results, and printing the comparison."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Words = Sequence[object]
+
+
+class Unavailable(Exception):
+    """A row cannot run on this machine, for the reason given."""
+
+
+@dataclass
+class Setting:
+    """What every row is given."""
+
+    build: Path
+    work: Path  # on a disk; emptied after each row
+    scratch: Path  # where data is extracted to; emptied after each row
+    rounds: int
+    corpus: Callable[[str], Path]
+    staged_corpora: Sequence[str]  # the names to take the staging means over
+    extra_peers: bool
+    results: list[dict[str, object]] = field(default_factory=list)
+
+
+@dataclass
+class Sample:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+    wire_bytes: int = 0
+
+
+@dataclass
+class Contender:
+    name: str
+    command: Words
+    prepare: Callable[[], object] = lambda: None  # untimed, before each run
+    check: Callable[[], object] = lambda: None  # untimed, after each run; raises if it was wrong
+    rounds: int | None = None  # for a peer that takes minutes
+    samples: list[Sample] = field(default_factory=list)
+
+    def median(self, quantity: str = "seconds") -> float:
+        return float(statistics.median(getattr(sample, quantity) for sample in self.samples))
+
+
+def run(*words: object) -> str:
+    """Runs a command that has to succeed, and returns its output."""
+    done = subprocess.run(
+        [str(word) for word in words],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if done.returncode:
+        said = (done.stdout + done.stderr)[-2000:]
+        raise RuntimeError(f"{' '.join(map(str, words))}: status {done.returncode}\n{said}")
+    return done.stdout
+
+
+def script(text: str, *arguments: object) -> Words:
+    return ["bash", "-euo", "pipefail", "-c", text, "bench", *arguments]
+
+
+def require(*programs: str) -> None:
+    for program in programs:
+        if not shutil.which(program):
+            raise Unavailable(f"{program} is not installed")
+
+
+def require_root(purpose: str) -> None:
+    if os.geteuid():
+        raise Unavailable(f"needs root, to {purpose}")
+
+
+def compile_helper(setting: Setting, name: str, *flags: str) -> Path:
+    program = setting.work / name
+    source = Path(__file__).with_name(f"{name}.c")
+    run("cc", "-O2", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", source, "-o", program, *flags)
+    return program
+
+
+def empty(folder: Path) -> None:
+    run("rm", "-rf", folder)
+    folder.mkdir(parents=True)
+
+
+def assert_same_tree(expected: Path, actual: Path) -> None:
+    run("diff", "-rq", "--no-dereference", expected, actual)
+
+
+def time_once(command: Words, wire_counter: Callable[[], int] = lambda: 0) -> Sample:
+    """GNU time stands in between, because a child of ours would inherit our peak memory."""
+    with tempfile.NamedTemporaryFile("r") as usage:
+        wire_before, start = wire_counter(), time.perf_counter()
+        run("/usr/bin/time", "-o", usage.name, "-f", "%U %S %M", *command)
+        seconds = time.perf_counter() - start
+        user, system, peak_kib = map(float, usage.read().split())
+    return Sample(seconds, user + system, int(peak_kib) * 1024, wire_counter() - wire_before)
+
+
+def size_text(count: float) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
+
+
+def race(
+    setting: Setting,
+    title: str,
+    contenders: Sequence[Contender],
+    wire_counter: Callable[[], int] = lambda: 0,
+    goal: str = "",
+) -> dict[str, float]:
+    """Runs all in turn, round after round. Returns each one's time over that of the first."""
+    for turn in range(setting.rounds):
+        for contender in contenders:
+            if turn < (contender.rounds or setting.rounds):
+                contender.prepare()
+                contender.samples.append(time_once(contender.command, wire_counter))
+                contender.check()
+
+    ratios = {each.name: each.median() / contenders[0].median() for each in contenders}
+    print(f"\n{title}" + (f"   (goal: {goal})" if goal else ""))
+    for each in contenders:
+        times = [sample.seconds for sample in each.samples]
+        wire = each.median("wire_bytes")
+        print(
+            f"  {each.name:26} {each.median():7.3f} s ({min(times):.2f} to {max(times):.2f})"
+            f" {ratios[each.name]:6.2f}x  CPU {each.median('cpu_seconds'):5.2f} s"
+            f"  peak {size_text(each.median('peak_bytes')):>9}"
+            + (f"  wire {size_text(wire)}" if wire else ""),
+            flush=True,
+        )
+        samples = [vars(sample) for sample in each.samples]
+        setting.results.append({"row": title, "contender": each.name, "samples": samples})
+    return ratios
+
+
+def print_means(title: str, races: Sequence[dict[str, float]], goal: str) -> None:
+    print(f"\n{title}, geometric mean   (goal: {goal})")
+    for name in list(races[0])[1:]:
+        print(f"  {name:26} {statistics.geometric_mean(each[name] for each in races):6.2f}x")

@@ -1,0 +1,155 @@
+"""hpcstage against tar, pigz, squashfs and rsync. Sources are in the page cache."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from measure import (
+    Contender,
+    Setting,
+    Words,
+    assert_same_tree,
+    compile_helper,
+    empty,
+    print_means,
+    race,
+    require,
+    require_root,
+    run,
+    script,
+)
+
+
+def into_scratch(setting: Setting, name: str, corpus: Path, command: Words) -> Contender:
+    """A command that has to leave a copy of `corpus` in the scratch folder."""
+    check = partial(assert_same_tree, corpus, setting.scratch / corpus.name)
+    return Contender(name, command, partial(empty, setting.scratch), check)
+
+
+def extracting(setting: Setting, name: str, corpus: Path, *arguments: object) -> Contender:
+    command = ["hpcstage", "extract", *arguments, "-C", setting.scratch]
+    return into_scratch(setting, name, corpus, command)
+
+
+def tar_through(corpus: Path, compressor: str, archive: Path) -> Words:
+    text = f'tar -C "$1" -c "$2" | {compressor} >"$3"'
+    return script(text, corpus.parent, corpus.name, archive)
+
+
+def pack_of(setting: Setting, corpus: Path) -> Path:
+    pack = setting.work / f"{corpus.name}.tar.zst"
+    run("hpcstage", "pack", corpus, "-o", pack)
+    return pack
+
+
+def extract(setting: Setting) -> None:
+    """Extracting a pack, and the user's own .tar.gz."""
+    require("pigz", "zstd", "unsquashfs")
+    races = []
+    for corpus in map(setting.corpus, setting.staged_corpora):
+        empty(setting.work)
+        gz, zst, squash = (setting.work / name for name in ("plain.tar.gz", "plain.tar.zst", "squash"))
+        run(*tar_through(corpus, "pigz", gz))
+        run(*tar_through(corpus, "zstd -T0", zst))
+        run("mksquashfs", corpus, squash, "-comp", "zstd", "-Xcompression-level", 3, "-b", "1M")
+        pack, scratch = pack_of(setting, corpus), setting.scratch
+        run("sync")
+        peers = {
+            "cp, tar -I pigz": script('cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"', gz, scratch),
+            "tar -I zstd": ["tar", "-I", "zstd", "-xf", zst, "-C", scratch],
+            "unsquashfs": ["unsquashfs", "-n", "-no-xattrs", "-d", scratch / corpus.name, squash],
+        }
+        if setting.extra_peers and shutil.which("rapidgzip"):
+            peers["rapidgzip | tar"] = script('rapidgzip -dc "$1" | tar -xC "$2"', gz, scratch)
+        contenders = [
+            extracting(setting, "hpcstage, pack", corpus, pack),
+            extracting(setting, "hpcstage -j 1, pack", corpus, pack, "-j", 1),
+            extracting(setting, "hpcstage -j 64, pack", corpus, pack, "-j", 64),
+            extracting(setting, "hpcstage, .tar.gz", corpus, gz),
+            *(into_scratch(setting, name, corpus, command) for name, command in peers.items()),
+        ]
+        races.append(race(setting, f"Extract {corpus.name}", contenders))
+    goal = "2.8x pigz, 1.7x zstd, 1x unsquashfs, 1.7x -j 1; from .tar.gz 1.5x pigz"
+    print_means("Extract", races, goal)
+
+
+def pack(setting: Setting) -> None:
+    """Making a pack."""
+    require("zstd")
+    races = []
+    archive = setting.scratch / "out.tar.zst"
+    for corpus in map(setting.corpus, setting.staged_corpora):
+        sizes: dict[str, int] = {}
+
+        def check(name: str, corpus: Path = corpus, sizes: dict[str, int] = sizes) -> None:
+            sizes[name] = archive.stat().st_size
+            run("tar", "-I", "zstd", "-xf", archive, "-C", setting.scratch)
+            assert_same_tree(corpus, setting.scratch / corpus.name)
+
+        commands: dict[str, Words] = {
+            "hpcstage pack": ["hpcstage", "pack", corpus, "-o", archive],
+            "hpcstage pack -j 1": ["hpcstage", "pack", corpus, "-o", archive, "-j", 1],
+            "tar | zstd -T0": tar_through(corpus, "zstd -T0", archive),
+        }
+        contenders = [
+            Contender(name, command, partial(empty, setting.scratch), partial(check, name))
+            for name, command in commands.items()
+        ]
+        races.append(race(setting, f"Pack {corpus.name}", contenders))
+        ours, theirs = sizes["hpcstage pack"], sizes["tar | zstd -T0"]
+        allowed = 1.06 + 16 * sum(1 for _ in corpus.rglob("*")) / theirs
+        print(f"  size: {ours / theirs:.3f} of tar's   (goal: at most {allowed:.3f})")
+    print_means("Pack", races, "1.2x tar | zstd -T0, 1.7x -j 1")
+
+
+@contextmanager
+def slow_mount(setting: Setting, folder: Path) -> Iterator[Path]:
+    program, point = compile_helper(setting, "slow_mount", "-lfuse3"), setting.work / "mount"
+    point.mkdir(exist_ok=True)
+    with subprocess.Popen([program, folder, point, "500"]) as server:
+        try:
+            while not point.is_mount():
+                if server.poll() is not None:
+                    raise RuntimeError("the slow file system did not mount")
+                time.sleep(0.02)
+            yield point
+        finally:
+            server.terminate()
+
+
+def slow_storage(setting: Setting) -> None:
+    """Staging from a file system on which each request takes 500 microseconds."""
+    require_root("mount with FUSE")
+    corpus = setting.corpus("photos")
+    shared = setting.work / "shared"
+    shared.mkdir()
+    run("cp", "-a", corpus, pack_of(setting, corpus), shared)
+    with slow_mount(setting, shared) as mount:
+        folder = mount / corpus.name
+        contenders = [
+            extracting(setting, "hpcstage, pack", corpus, f"{folder}.tar.zst"),
+            extracting(setting, "hpcstage, folder", corpus, folder),
+            into_scratch(setting, "rsync -a", corpus, ["rsync", "-a", folder, setting.scratch]),
+        ]
+        contenders[-1].rounds = 1
+        race(setting, "Slow storage", contenders, goal="25x rsync as a pack, 15x as a folder")
+
+
+def reuse(setting: Setting) -> None:
+    """Asking for a pack that is staged already."""
+    for corpus in map(setting.corpus, ("fashion", "linux")):
+        archive = pack_of(setting, corpus)
+        command = ["env", f"HPCSTAGE_SCRATCH={setting.scratch}", "hpcstage", "extract", archive]
+        check = partial(assert_same_tree, corpus, Path(run(*command).strip()))
+        goal_ms = 50 + sum(path.is_dir() for path in corpus.rglob("*")) / 100
+        contender = Contender("hpcstage extract", command, check=check)
+        race(setting, f"Staged already, {corpus.name}", [contender], goal=f"{goal_ms:.0f} ms")
+
+
+ROWS = [extract, pack, slow_storage, reuse]

@@ -1,0 +1,216 @@
+"""hpcsync against rsync, over a slow link. The agent is uploaded before the clock starts."""
+
+from __future__ import annotations
+
+import random
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from measure import Contender, Setting, Words, assert_same_tree, empty, race, run, script
+from wan import CLUSTER, Wan, wan
+
+MB = 1_000_000
+
+
+@dataclass
+class Pushes:
+    """Ways to push one folder, each into a destination of its own."""
+
+    setting: Setting
+    link: Wan
+    source: Path
+    host: str = "sunbird"
+
+    def dest(self, tool: str) -> Path:
+        return self.setting.scratch / tool
+
+    def contender(self, name: str, tool: str, command: Words) -> Contender:
+        check = partial(assert_same_tree, self.source, self.dest(tool))
+        return Contender(name, self.link.on_laptop(command), check=check)
+
+    def hpcsync_words(self, command: str, *flags: str) -> Words:
+        return [
+            *("hpcsync", command, "-F", self.link.config, "-C", self.source, "--no-ignore", *flags),
+            f"{self.host}:{self.dest('hpcsync')}",
+        ]
+
+    def hpcsync(self, *flags: str) -> Contender:
+        return self.contender("hpcsync push", "hpcsync", self.hpcsync_words("push", *flags))
+
+    def rsync(self, *flags: str) -> Contender:
+        dest = f"{self.host}:{self.dest('rsync')}"
+        command = ["rsync", *flags, "-e", f"ssh -F {self.link.config}", f"{self.source}/", dest]
+        return self.contender(f"rsync {' '.join(flags)}", "rsync", command)
+
+    def tar(self) -> Contender:
+        text = 'tar -C "$1" -c . | zstd -T0 | ssh -F "$2" "$3" "mkdir -p $4; tar --zstd -xC $4"'
+        command = script(text, self.source, self.link.config, self.host, self.dest("tar"))
+        return self.contender("tar | zstd | ssh", "tar", command)
+
+    def rclone(self) -> Contender:
+        key = self.link.folder / "user_key"
+        command = [
+            *("rclone", "copy", "--config=/dev/null", "--transfers=64", "--checkers=64"),
+            *("--sftp-disable-hashcheck", "--sftp-concurrency=128", self.source),
+            f":sftp,host={CLUSTER},key_file='{key}':{self.dest('rclone')}",
+        ]
+        contender = self.contender("rclone (SFTP)", "rclone", command)
+        contender.rounds = 1
+        return contender
+
+    def clear(self) -> None:
+        empty(self.setting.scratch)
+        empty(self.link.folder / "state")
+
+    def race(
+        self, title: str, goal: str, contenders: list[Contender], prepare: Callable[[], object]
+    ) -> None:
+        for contender in contenders:
+            contender.prepare = prepare
+        race(self.setting, title, contenders, self.link.wire_bytes, goal)
+
+    def race_from_nothing(self, title: str, goal: str, contenders: list[Contender]) -> None:
+        empty(self.setting.work / "nothing")
+        run(*Pushes(self.setting, self.link, self.setting.work / "nothing").hpcsync().command)
+        self.race(title, goal, contenders, self.clear)
+
+    def race_after(
+        self, title: str, goal: str, contenders: list[Contender], change: Callable[[], object]
+    ) -> None:
+        """Brings every destination up to date before each change to the source."""
+
+        def catch_up_and_change(contender: Contender) -> None:
+            run(*contender.command)
+            change()
+
+        self.clear()
+        for contender in contenders:
+            contender.prepare = partial(catch_up_and_change, contender)
+        race(self.setting, title, contenders, self.link.wire_bytes, goal)
+
+
+def write_noise(path: Path, megabytes: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    run(*script('head -c "$1" /dev/urandom >"$2"', megabytes * MB, path))
+
+
+def first_push(setting: Setting) -> None:
+    """A first push of many small files, at 40 ms and 100 Mbit/s."""
+    with wan(setting, 40, 100) as link:
+        for name, goal in (("project", "1.7x rsync"), ("fashion", "2.3x rsync")):
+            pushes = Pushes(setting, link, setting.corpus(name))
+            contenders = [pushes.hpcsync(), pushes.rsync("-az"), pushes.tar()]
+            if setting.extra_peers and name == "project" and shutil.which("rclone"):
+                contenders.append(pushes.rclone())
+                contenders[-1].command = [*contenders[-1].command, "--copy-links"]
+                contenders[-1].check = partial(run, "diff", "-rq", pushes.source, pushes.dest("rclone"))
+            pushes.race_from_nothing(f"First push, {name}", goal, contenders)
+
+
+def no_change(setting: Setting) -> None:
+    """A push with nothing to send, also over a live ControlMaster."""
+    with wan(setting, 40, 100) as link:
+        for name, host, goal in (
+            ("project", "sunbird", "2x"),
+            ("fashion", "sunbird", "3x, and under 20 kB sent"),
+            ("project", "sunbird-master", "3x"),
+        ):
+            if host != "sunbird":
+                run(*link.on_laptop(script('ssh -F "$1" "$2" true 2>/dev/null', link.config, host)))
+            pushes = Pushes(setting, link, setting.corpus(name), host)
+            title = f"Nothing changed, {name}" + (", on a live master" if host != "sunbird" else "")
+            pushes.race_after(title, goal, [pushes.hpcsync(), pushes.rsync("-az")], lambda: None)
+
+
+def rename(setting: Setting) -> None:
+    """A push after a 100 MB folder has been renamed."""
+    source = setting.work / "source"
+    for index in range(100):
+        write_noise(source / "0" / f"{index}.bin", 1)
+
+    def change() -> None:
+        (folder,) = source.iterdir()
+        folder.rename(source / str(int(folder.name) + 1))
+
+    with wan(setting, 40, 100) as link:
+        pushes = Pushes(setting, link, source)
+        ours = pushes.hpcsync("--delete", "--no-trash", "--max-delete=1000")
+        contenders = [ours, pushes.rsync("-az", "--delete")]
+        contenders[1].rounds = 1
+        pushes.race_after("A 100 MB folder renamed", "under 2% of the bytes", contenders, change)
+
+
+def delta(setting: Setting) -> None:
+    """A push after 1% of a 500 MB file has been rewritten."""
+    source, seeded = setting.work / "source", random.Random(0)
+    write_noise(source / "checkpoint", 500)
+
+    def change() -> None:
+        time.sleep(1)  # rsync overlooks an edit within the same second
+        with (source / "checkpoint").open("r+b") as file:
+            for _ in range(5):
+                file.seek(seeded.randrange(499 * MB))
+                file.write(seeded.randbytes(MB))
+
+    with wan(setting, 40, 100) as link:
+        pushes = Pushes(setting, link, source)
+        contenders = [pushes.hpcsync(), pushes.rsync("-az")]
+
+        def restore(contender: Contender, tool: str) -> None:
+            if not pushes.dest(tool).exists():
+                run("cp", "-a", source, pushes.dest(tool))
+            run(*contender.command)
+            change()
+
+        for contender, tool in zip(contenders, ("hpcsync", "rsync")):
+            contender.prepare = partial(restore, contender, tool)
+        goal = "no slower, and at most 1.1x the bytes"
+        race(setting, "1% of a 500 MB file rewritten", contenders, link.wire_bytes, goal)
+
+
+def bulk(setting: Setting) -> None:
+    """1 GB that does not compress, at 100 ms and 1 Gbit/s: by key, and on a single login."""
+    source = setting.work / "source"
+    write_noise(source / "data", 1000)
+    with wan(setting, 100, 1000) as link:
+        pushes = Pushes(setting, link, source)
+        one_login, rsync = pushes.hpcsync("--transport=openssh"), pushes.rsync("-a")
+        one_login.name += ", one login"
+        one_login.rounds = rsync.rounds = 1
+        goal = "4x rsync by key, 1.4x on one login"
+        pushes.race_from_nothing("1 GB of noise", goal, [pushes.hpcsync(), one_login, rsync])
+
+
+def watch(setting: Setting) -> None:
+    """The time from saving a file to its arrival, under `hpcsync watch`."""
+    source = setting.work / "source"
+    run("cp", "-a", setting.corpus("project"), source)
+    with wan(setting, 40, 100) as link:
+        pushes = Pushes(setting, link, source)
+        words = [str(word) for word in link.on_laptop(pushes.hpcsync_words("watch", "-q"))]
+        arrived, delays = pushes.dest("hpcsync") / "edited.py", []
+        with subprocess.Popen(words) as watcher:
+            for save in range(21):
+                start = time.perf_counter()
+                (source / arrived.name).write_text(str(save))
+                while not arrived.exists() or arrived.read_text() != str(save):
+                    if watcher.poll() is not None or time.perf_counter() > start + 120:
+                        watcher.terminate()
+                        raise RuntimeError("the saved file did not arrive")
+                    time.sleep(0.002)
+                delays.append(1000 * (time.perf_counter() - start))
+                time.sleep(0.5 if save else 10)  # the first save is part of the first push
+            watcher.terminate()
+    delays = delays[1:]
+    print("\nFrom save to remote file, project   (goal: under 200 ms)")
+    print(f"  hpcsync watch  {statistics.median(delays):.0f} ms ({min(delays):.0f} to {max(delays):.0f})")
+    setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})
+
+
+ROWS = [first_push, no_change, rename, delta, bulk, watch]
