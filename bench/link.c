@@ -98,7 +98,8 @@ int main(int argc, char **argv)
     puts("ready");
     fflush(stdout);
 
-    struct pollfd watched[] = {{lanes[0].in, POLLIN}, {lanes[1].in, POLLIN}, {STDIN_FILENO, POLLIN}};
+    struct pollfd watched[] = {
+        {lanes[0].in, POLLIN}, {lanes[1].in, POLLIN}, {STDIN_FILENO, POLLIN}};
     while (!watched[2].revents) {
         int64_t wait_ns = SECOND_NS;
         for (int i = 0; i < 2; i++) {

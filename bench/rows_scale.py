@@ -18,7 +18,9 @@ def through_every_stage(setting: Setting, title: str, source: Path, member: str)
     pack, out = setting.work / "scale.tar.zst", source.with_name("out")
     clear = partial(empty, out)
     copied = partial(assert_same_tree, source, out / source.name)
-    cat = script('hpcstage cat "$1" "$2" | cmp - "$3"', pack, f"{source.name}/{member}", source / member)
+    cat = script(
+        'hpcstage cat "$1" "$2" | cmp - "$3"', pack, f"{source.name}/{member}", source / member
+    )
     with wan(setting, 1, 10_000) as link:
         remote = f"sunbird:{out / source.name}"
         push = link.on_laptop(limited("hpcsync", "push", "-F", link.config, "-C", source, remote))

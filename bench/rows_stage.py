@@ -54,14 +54,18 @@ def extract(setting: Setting) -> None:
     races = []
     for corpus in map(setting.corpus, setting.staged_corpora):
         empty(setting.work)
-        gz, zst, squash = (setting.work / name for name in ("plain.tar.gz", "plain.tar.zst", "squash"))
+        gz, zst, squash = (
+            setting.work / name for name in ("plain.tar.gz", "plain.tar.zst", "squash")
+        )
         run(*tar_through(corpus, "pigz", gz))
         run(*tar_through(corpus, "zstd -T0", zst))
         run("mksquashfs", corpus, squash, "-comp", "zstd", "-Xcompression-level", 3, "-b", "1M")
         pack, scratch = pack_of(setting, corpus), setting.scratch
         run("sync")
         peers = {
-            "cp, tar -I pigz": script('cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"', gz, scratch),
+            "cp, tar -I pigz": script(
+                'cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"', gz, scratch
+            ),
             "tar -I zstd": ["tar", "-I", "zstd", "-xf", zst, "-C", scratch],
             "unsquashfs": ["unsquashfs", "-n", "-no-xattrs", "-d", scratch / corpus.name, squash],
         }

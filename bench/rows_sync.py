@@ -57,12 +57,12 @@ class Pushes:
         key = self.link.folder / "user_key"
         command = [
             *("rclone", "copy", "--config=/dev/null", "--transfers=64", "--checkers=64"),
-            *("--sftp-disable-hashcheck", "--sftp-concurrency=128", self.source),
+            *("--sftp-disable-hashcheck", "--sftp-concurrency=128", "--copy-links", self.source),
             f":sftp,host={CLUSTER},key_file='{key}':{self.dest('rclone')}",
         ]
-        contender = self.contender("rclone (SFTP)", "rclone", command)
-        contender.rounds = 1
-        return contender
+        # It cannot make links, so it copies their targets.
+        check = partial(run, "diff", "-rq", self.source, self.dest("rclone"))
+        return Contender("rclone (SFTP)", self.link.on_laptop(command), check=check, rounds=1)
 
     def clear(self) -> None:
         empty(self.setting.scratch)
@@ -108,8 +108,6 @@ def first_push(setting: Setting) -> None:
             contenders = [pushes.hpcsync(), pushes.rsync("-az"), pushes.tar()]
             if setting.extra_peers and name == "project" and shutil.which("rclone"):
                 contenders.append(pushes.rclone())
-                contenders[-1].command = [*contenders[-1].command, "--copy-links"]
-                contenders[-1].check = partial(run, "diff", "-rq", pushes.source, pushes.dest("rclone"))
             pushes.race_from_nothing(f"First push, {name}", goal, contenders)
 
 
@@ -209,7 +207,9 @@ def watch(setting: Setting) -> None:
             watcher.terminate()
     delays = delays[1:]
     print("\nFrom save to remote file, project   (goal: under 200 ms)")
-    print(f"  hpcsync watch  {statistics.median(delays):.0f} ms ({min(delays):.0f} to {max(delays):.0f})")
+    print(
+        f"  hpcsync watch  {statistics.median(delays):.0f} ms ({min(delays):.0f} to {max(delays):.0f})"
+    )
     setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})
 
 

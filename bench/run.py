@@ -52,7 +52,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     build: Path = arguments.build.resolve()
-    os.environ["PATH"] = os.pathsep.join([str(build), os.environ["PATH"], str(Path(sys.executable).parent)])
+    os.environ["PATH"] = os.pathsep.join(
+        [str(build), os.environ["PATH"], str(Path(sys.executable).parent)]
+    )
 
     def corpus(name: str) -> Path:
         kept: Path = arguments.corpora or build / "corpora"

@@ -97,7 +97,9 @@ def wan(setting: Setting, round_trip_ms: int, mbit_per_s: int) -> Iterator[Wan]:
         for namespace in (laptop, cluster):
             run("ip", "netns", "add", namespace)
             stack.callback(remove_namespace, namespace)
-        link = start(laptop, compile_helper(setting, "link"), "near", "far", round_trip_ms, mbit_per_s)
+        link = start(
+            laptop, compile_helper(setting, "link"), "near", "far", round_trip_ms, mbit_per_s
+        )
         if not link.stdout or not link.stdout.readline():
             raise RuntimeError("the link did not start")
         run("ip", "-n", laptop, "link", "set", "far", "netns", cluster)
