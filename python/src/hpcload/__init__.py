@@ -1,0 +1,21 @@
+"""A fast replacement for PyTorch's DataLoader. Start with `Loader`."""
+
+from hpcload._errors import DataError, DeviceError, Error
+from hpcload._loader import Dataset, Loader, Stats
+from hpcload._native import version as _version
+from hpcload._options import CenterCrop, Field, RandomResizedCrop, Resize
+
+__version__ = _version()
+
+__all__ = [
+    "CenterCrop",
+    "DataError",
+    "Dataset",
+    "DeviceError",
+    "Error",
+    "Field",
+    "Loader",
+    "RandomResizedCrop",
+    "Resize",
+    "Stats",
+]

@@ -1,0 +1,68 @@
+"""The lifetimes of the library's objects, kept safe from threads, signals, fork and exit."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from ctypes import c_void_p
+
+from hpcload._errors import Error
+from hpcload._native import Options, lib
+
+
+class Handle:
+    """An open `struct hpcload`, closed when it is collected or at exit."""
+
+    def __init__(self, options: Options) -> None:
+        self._lock = threading.RLock()  # guards the pointer, and every call on it
+        self._pid = os.getpid()
+        self._pointer = c_void_p()
+        lib.hpcload_open(options, self._pointer)
+        self.close = weakref.finalize(self, _close, self._pointer, self._lock, self._pid)
+
+    @contextmanager
+    def use(self) -> Iterator[c_void_p]:
+        if os.getpid() != self._pid:
+            raise Error("a loader does not survive fork: create it in the process that uses it")
+        with self._lock:
+            if not self.close.alive:
+                raise ValueError("the loader is closed")
+            yield self._pointer
+
+
+def _close(pointer: c_void_p, lock: threading.RLock, pid: int) -> None:
+    if os.getpid() == pid:
+        with lock:
+            lib.hpcload_close(pointer)
+
+
+def open_handle(options: Options) -> Handle:
+    """Listing a large data set can take minutes, so another thread does it and Ctrl-C works."""
+    opened: Future[Handle] = Future()
+
+    def work() -> None:
+        try:
+            opened.set_result(Handle(options))
+        except Exception as error:
+            opened.set_exception(error)
+
+    threading.Thread(target=work, name="hpcload-open", daemon=True).start()
+    return opened.result()
+
+
+class Memory:
+    """The host memory of one batch, which goes back to the loader after its last array."""
+
+    def __init__(self) -> None:
+        self.pointer = c_void_p()
+        # Bound now, because modules may be gone by the time this is collected.
+        self._free, self._getpid, self._pid = lib.hpcload_memory_free, os.getpid, os.getpid()
+
+    # Not weakref.finalize, which would run at exit while arrays are still in use.
+    def __del__(self) -> None:
+        if self.pointer and self._getpid() == self._pid:
+            self._free(self.pointer)

@@ -1,0 +1,278 @@
+"""The loader."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, NoReturn, TypedDict, cast
+
+from hpcload import _native, _ranks
+from hpcload._errors import DataError, Error
+from hpcload._handle import Handle, open_handle
+from hpcload._native import lib
+from hpcload._options import (
+    Field,
+    Images,
+    Layout,
+    Path,
+    PerChannel,
+    Transform,
+    c_string,
+    enum_value,
+    positive,
+    source_members,
+)
+from hpcload._output import Output
+
+_WAIT_MS = 100  # Python sees Ctrl-C between two waits
+_NAME_BYTES = 8192
+
+
+class Stats(TypedDict):
+    """Totals since the loader was created."""
+
+    batches: int
+    samples: int
+    substituted: int
+    bytes_read: int
+    cache_hits: int
+    cache_misses: int
+    elapsed_seconds: float
+    wait_seconds: float
+    read_seconds: float
+    decode_seconds: float
+    copy_seconds: float
+    bottleneck: Literal["none", "read", "decode", "copy"]
+    advice: str
+    last_substituted: str
+
+
+def _unsigned(what: str, value: int) -> int:
+    if not 0 <= operator.index(value) < 2**64:
+        raise ValueError(f"{what} cannot be {value}")
+    return operator.index(value)
+
+
+class Dataset:
+    """What a loader found. Its length counts the samples in use, over all ranks."""
+
+    def __init__(self, handle: Handle, info: _native.Info) -> None:
+        self._handle = handle
+        self._samples: int = info.samples
+        self.classes = [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+        self.ignored_files: int = info.ignored_files
+
+    def __len__(self) -> int:
+        return self._samples
+
+    def sample(self, index: int) -> tuple[str, int | None]:
+        """The name and the class of a sample, numbered as by `indices` and `return_index`."""
+        name, label = ctypes.create_string_buffer(_NAME_BYTES), ctypes.c_int64()
+        with self._handle.use() as loader:
+            lib.hpcload_describe_sample(loader, _unsigned("index", index), name, len(name), label)
+        return os.fsdecode(name.value), label.value if label.value >= 0 else None
+
+
+class _Sampler:
+    """For code that was written for a DistributedSampler, and for Lightning."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    def set_epoch(self, epoch: int) -> None:
+        with self._handle.use() as loader:
+            lib.hpcload_set_epoch(loader, _unsigned("epoch", epoch))
+
+
+class Loader:
+    """Iterates over batches, which are safe to keep. Each iteration is the next epoch.
+
+    With a path, a batch is a tuple such as `(images, labels)`, or one tensor where a sample has
+    only one part. With `fields` it is a dict.
+
+    Args:
+        path: A folder, a pack, a tar, a folder inside one, a range of shards
+            ("train-{000..099}.tar"), one .npy file, or a list of these.
+        batch_size: Samples in a batch, on each rank.
+        shuffle: A new order in each epoch, which depends only on `seed` and the epoch.
+        fields: The parts of a sample by name: lists of files, paired by position, or `Field`s.
+        format: How the files under `path` make up samples.
+        indices: Use only these samples.
+        return_index: Add each sample's number to the batch, last or as "index".
+        transform: How to crop and resize images. Without one they must all have one size.
+        normalize: `(mean, std)`, to give images as (pixel / 255 - mean) / std.
+        dtype: Of images: uint8, float32, float16 or bfloat16. Floats without `normalize` run from
+            0 to 1. The default is float32 with `normalize`, else uint8.
+        channels: 3 for RGB or 1 for grey.
+        layout: The order of the images' dimensions.
+        max_pixels: A larger image is a bad sample.
+        seed: For the order and the random transforms. It must be the same on every rank.
+        drop_last: Only full batches, and no sample twice.
+        exact: Each sample exactly once over all ranks, for validation.
+        substitute: Replace a bad sample with another and count it in `stats`, instead of raising.
+        rank, world_size: The default is torch.distributed's, else torchrun's, else one process.
+        slurm_ranks: Failing those, take the ranks from Slurm's job step.
+        device: "cpu", "cuda" (torch's current device), "cuda:N", or "auto": a GPU if there is one.
+        output: The default is "torch" where it is installed.
+        threads: The default is this rank's share of the CPUs.
+        prefetch: Batches to prepare ahead.
+        cache_bytes: For the compressed frames of a pack.
+    """
+
+    def __init__(
+        self,
+        path: Path | Iterable[Path] | None = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        fields: Mapping[str, Field | Iterable[Path]] | None = None,
+        format: Literal["auto", "class_folders", "groups", "files"] = "auto",
+        indices: Iterable[int] | None = None,
+        return_index: bool = False,
+        transform: Transform | None = None,
+        normalize: tuple[PerChannel, PerChannel] | None = None,
+        dtype: Any = None,
+        channels: int = 3,
+        layout: Layout = "NCHW",
+        max_pixels: int | None = None,
+        seed: int = 0,
+        drop_last: bool = False,
+        exact: bool = False,
+        substitute: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        slurm_ranks: bool = False,
+        device: object = "auto",
+        output: Literal["torch", "numpy"] | None = None,
+        threads: int | None = None,
+        prefetch: int | None = None,
+        cache_bytes: int | None = None,
+    ) -> None:
+        images = Images(transform, normalize, dtype, channels, layout, max_pixels)
+        self._output = Output(output, device)
+        options = _native.Options(
+            **source_members(path, fields, indices, images),
+            **_ranks.rank_members(rank, world_size),
+            format=enum_value("format", format, _native.FORMATS),
+            return_index=bool(return_index),
+            batch_size=positive("batch_size", batch_size),
+            shuffle=bool(shuffle),
+            drop_last=bool(drop_last),
+            exact=bool(exact),
+            substitute=bool(substitute),
+            seed=seed,
+            slurm_ranks=bool(slurm_ranks),
+            device=c_string(self._output.device),
+            threads=positive("threads", threads),
+            prefetch=positive("prefetch", prefetch),
+            cache_bytes=positive("cache_bytes", cache_bytes),
+        )
+        self._handle = open_handle(options)
+        self._as_dict = bool(fields)
+        self._ranks_given = rank is not None
+        self._iterations = 0
+
+        with self._handle.use() as loader:
+            info = lib.hpcload_get_info(loader).contents
+        self._steps: int = info.steps
+        self._columns = [self._output.column(f.contents) for f in info.fields[: info.field_count]]
+        self.dataset = Dataset(self._handle, info)
+        self.sampler = _Sampler(self._handle)
+        self.batch_sampler = None  # Lightning looks for one
+        self.classes = self.dataset.classes
+        self.field_names = [column.name for column in self._columns]
+        self.batch_size: int = info.batch_size
+        self.rank: int = info.rank
+        self.world_size: int = info.world_size
+        self.threads: int = info.threads
+        self.device = self._output.device
+        self.device_note = _native.readable(info.device_note or b"")
+
+    def __len__(self) -> int:
+        """The batches that this rank gets in a whole epoch."""
+        return self._steps
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._ranks_given:
+            _ranks.check_group(self.rank, self.world_size)
+        with self._handle.use() as loader:
+            lib.hpcload_begin_epoch(loader)
+            self._iterations += 1
+            return self._batches(self._iterations)
+
+    def _batches(self, iteration: int) -> Iterator[Any]:
+        while arrays := self._next(iteration):
+            if self._as_dict:
+                yield dict(zip(self.field_names, arrays))
+            else:
+                yield tuple(arrays) if len(arrays) > 1 else arrays[0]
+
+    def _next(self, iteration: int) -> list[Any] | None:
+        while True:
+            with self._handle.use() as loader:
+                if iteration != self._iterations:
+                    raise Error("a newer iteration over this loader has begun: use two loaders")
+                if lib.hpcload_wait(loader, _WAIT_MS):
+                    return self._output.take(loader, self._columns)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next batch belongs to."""
+        with self._handle.use() as loader:
+            return int(lib.hpcload_epoch(loader))
+
+    @property
+    def steps_left(self) -> int:
+        """The batches that this rank has left in that epoch."""
+        with self._handle.use() as loader:
+            return int(lib.hpcload_steps_left(loader))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Moves to the start of `epoch`, unless a state from within it was just loaded."""
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, str]:
+        """The position after the batches delivered so far. It is the same on every rank."""
+        state = ctypes.create_string_buffer(_native.STATE_MAX_BYTES)
+        with self._handle.use() as loader:
+            length = lib.hpcload_get_state(loader, state)
+        return {"hpcload": state.raw[:length].hex()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next iteration resume there, with any number of ranks and any batch size."""
+        try:
+            state = bytes.fromhex(state_dict["hpcload"])
+        except (KeyError, TypeError, ValueError):
+            raise DataError("this is not the state_dict() of an hpcload.Loader") from None
+        with self._handle.use() as loader:
+            lib.hpcload_set_state(loader, state, len(state))
+
+    def stats(self) -> Stats:
+        """How long training has waited for data, why, and what would help."""
+        stats = _native.Stats()
+        with self._handle.use() as loader:
+            lib.hpcload_get_stats(loader, stats)
+        values = {name: getattr(stats, name) for name in Stats.__annotations__}
+        values["bottleneck"] = _native.STAGES[stats.bottleneck]
+        for name in ("advice", "last_substituted"):
+            values[name] = _native.readable(values[name])
+        return cast(Stats, values)
+
+    def close(self) -> None:
+        """Stops the threads now rather than at collection. Batches stay valid."""
+        self._handle.close()
+
+    def __enter__(self) -> Loader:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Loader cannot be pickled: create it in the process that uses it, "
+            "and save its state_dict()"
+        )

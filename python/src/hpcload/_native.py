@@ -1,0 +1,240 @@
+"""hpcload.h, for ctypes, which releases the GIL during every call."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+from typing import Any
+
+from hpcload._errors import DataError, DeviceError, Error
+
+MAX_DIMS = 8
+STATE_MAX_BYTES = 128
+
+# Each enum's members, by value.
+DTYPES = (
+    *("default", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
+    *("float16", "bfloat16", "float32", "float64", "bool", "complex64", "complex128"),
+)
+TRANSFORMS = ("none", "random_resized_crop", "center_crop", "resize")
+LAYOUTS = ("NCHW", "NHWC")
+KINDS = ("auto", "image", "tensor", "integer", "bytes", "custom", "rows", "tokens")
+FORMATS = ("auto", "class_folders", "groups", "files")
+STAGES = ("none", "read", "decode", "copy")
+
+EXCEPTIONS: dict[int, type[Exception]] = {
+    -1: MemoryError,
+    -2: OSError,
+    -3: ValueError,
+    -4: DataError,
+    -5: DataError,
+    -6: DataError,
+    -7: DeviceError,
+}
+
+
+class Sized(ctypes.Structure):
+    """A structure that starts with its size. It refuses the numbers that ctypes would wrap."""
+
+    def __init__(self, **members: Any) -> None:
+        super().__init__(size=ctypes.sizeof(self), **members)
+        for name, value in members.items():
+            if isinstance(getattr(self, name), int) and getattr(self, name) != value:
+                raise ValueError(f"{name} cannot be {value!r}")
+
+
+class ImageOptions(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("transform", c_int),
+        ("height", c_int),
+        ("width", c_int),
+        ("resize", c_int),
+        ("scale", c_double * 2),
+        ("ratio", c_double * 2),
+        ("flip", c_bool),
+        ("channels", c_int),
+        ("layout", c_int),
+        ("dtype", c_int),
+        ("mean", c_float * 3),
+        ("std", c_float * 3),
+        ("max_pixels", c_uint64),
+    )
+
+
+class FieldOptions(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("kind", c_int),
+        ("suffix", c_char_p),
+        ("files", POINTER(c_char_p)),
+        ("file_count", c_size_t),
+        ("file", c_char_p),
+        ("image", POINTER(ImageOptions)),
+        ("dtype", c_int),
+        ("ndim", c_int),
+        ("shape", c_int64 * MAX_DIMS),
+        ("window", c_uint64),
+        ("stride", c_uint64),
+        ("decode", c_void_p),
+        ("context", c_void_p),
+    )
+
+
+class Options(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("path", c_char_p),
+        ("paths", POINTER(c_char_p)),
+        ("path_count", c_size_t),
+        ("format", c_int),
+        ("fields", POINTER(FieldOptions)),
+        ("field_count", c_size_t),
+        ("image", POINTER(ImageOptions)),
+        ("return_index", c_bool),
+        ("indices", POINTER(c_uint64)),
+        ("index_count", c_size_t),
+        ("batch_size", c_size_t),
+        ("shuffle", c_bool),
+        ("drop_last", c_bool),
+        ("exact", c_bool),
+        ("substitute", c_bool),
+        ("seed", c_uint64),
+        ("rank", c_int),
+        ("world_size", c_int),
+        ("slurm_ranks", c_bool),
+        ("local_ranks", c_int),
+        ("device", c_char_p),
+        ("threads", c_int),
+        ("prefetch", c_int),
+        ("cache_bytes", c_uint64),
+    )
+
+
+class Field(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int),
+        ("ndim", c_int),
+        ("shape", c_int64 * MAX_DIMS),
+        ("bytes", c_size_t),
+        ("data", c_void_p),
+    )
+
+
+class Info(ctypes.Structure):
+    _fields_ = (
+        ("samples", c_uint64),
+        ("steps", c_uint64),
+        ("batch_size", c_size_t),
+        ("fields", POINTER(POINTER(Field))),
+        ("field_count", c_size_t),
+        ("classes", POINTER(c_char_p)),
+        ("class_count", c_size_t),
+        ("ignored_files", c_uint64),
+        ("rank", c_int),
+        ("world_size", c_int),
+        ("threads", c_int),
+        ("prefetch", c_int),
+        ("device", c_int),
+        ("device_name", c_char_p),
+        ("device_kernel", c_bool),
+        ("device_note", c_char_p),
+    )
+
+
+class Stats(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("batches", c_uint64),
+        ("samples", c_uint64),
+        ("substituted", c_uint64),
+        ("bytes_read", c_uint64),
+        ("cache_hits", c_uint64),
+        ("cache_misses", c_uint64),
+        ("elapsed_seconds", c_double),
+        ("wait_seconds", c_double),
+        ("read_seconds", c_double),
+        ("decode_seconds", c_double),
+        ("copy_seconds", c_double),
+        ("bottleneck", c_int),
+        ("advice", c_char * 512),
+        ("last_substituted", c_char * 1024),
+    )
+
+
+# The result and the arguments. An int result is a status, and raises when it is negative.
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "version": (c_char_p,),
+    "last_error": (c_char_p,),
+    "open": (c_int, POINTER(Options), POINTER(c_void_p)),
+    "close": (None, c_void_p),
+    "get_info": (POINTER(Info), c_void_p),
+    "describe_sample": (c_int, c_void_p, c_uint64, c_char_p, c_size_t, POINTER(c_int64)),
+    "wait": (c_int, c_void_p, c_int),
+    "next": (c_int, c_void_p, c_void_p, POINTER(c_void_p)),
+    "next_into": (c_int, c_void_p, c_void_p, POINTER(c_void_p), c_size_t, POINTER(c_size_t)),
+    "release": (c_int, c_void_p, c_void_p),
+    "batch_samples": (c_size_t, c_void_p),
+    "batch_field": (POINTER(Field), c_void_p, c_size_t),
+    "keep": (c_int, c_void_p, POINTER(c_void_p)),
+    "memory_free": (None, c_void_p),
+    "epoch": (c_uint64, c_void_p),
+    "steps_left": (c_uint64, c_void_p),
+    "set_epoch": (c_int, c_void_p, c_uint64),
+    "begin_epoch": (c_int, c_void_p),
+    "get_state": (c_int, c_void_p, c_char_p),
+    "set_state": (c_int, c_void_p, c_char_p, c_size_t),
+    "get_stats": (c_int, c_void_p, POINTER(Stats)),
+}
+
+
+def readable(text: bytes) -> str:
+    """A message of the library's, which may quote names in any encoding."""
+    return text.decode(errors="backslashreplace")
+
+
+def _check(status: Any, _function: Any, _arguments: Any) -> Any:
+    if status < 0:
+        raise EXCEPTIONS.get(status, Error)(readable(lib.hpcload_last_error()))
+    return status
+
+
+def _load() -> ctypes.CDLL:
+    path = os.environ.get("HPCLOAD_LIBRARY") or str(Path(__file__).with_name("libhpcload.so"))
+    try:
+        library = ctypes.CDLL(path)
+        for name, (result, *arguments) in _PROTOTYPES.items():
+            function = getattr(library, f"hpcload_{name}")
+            function.restype = result
+            function.argtypes = arguments
+            if result is c_int:
+                function.errcheck = _check
+    except (OSError, AttributeError) as error:
+        raise ImportError(
+            f"cannot load {path} ({error}): install hpcload with pip, "
+            "or set HPCLOAD_LIBRARY to a libhpcload.so of the same release"
+        ) from None
+    return library
+
+
+lib = _load()
+
+
+def version() -> str:
+    return readable(lib.hpcload_version())
