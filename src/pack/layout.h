@@ -19,8 +19,4 @@ struct pack {
     struct pack_start *starts; /* of the data frames, then the pages, then the root */
 };
 
-/* Turns a cause into "PACK is damaged: cause", with the remedy. Other errors get the pack's name.
- */
-int pack_blame(const struct pack *pack, struct error *err);
-
 #endif

@@ -101,4 +101,7 @@ int pack_member_check(const struct pack *pack, const struct member *member, cons
 int pack_member_read(const struct pack *pack, struct pack_decoder *decoder,
                      const struct member *member, void *content, struct error *err);
 
+/* Turns the cause in `err` into "PACK is damaged: cause", with the remedy. Returns its code. */
+int pack_blame(const struct pack *pack, struct error *err);
+
 #endif

@@ -7,12 +7,16 @@
 #include "base/path.h"
 #include "base/progress.h"
 
+#include <sys/stat.h>
+
 struct source;
 
 struct source_options {
     const char *const *includes, *const *excludes; /* NULL-terminated, or NULL */
+    const char *only;                              /* NULL, or the one member to take */
     unsigned strip_components;
     bool nested, keep_mac_files, salvage, follow_links;
+    const struct stat *output; /* may be NULL; a file that a folder source must leave out */
     int jobs;
     const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */
 };
@@ -42,7 +46,7 @@ int source_measure(struct source *source, uint64_t block_bytes, struct source_si
 struct source_result {
     uint64_t files, folders, links, bytes;
     uint64_t mac_files; /* left out */
-    uint64_t damaged;   /* left out under `salvage` */
+    uint64_t damaged;   /* left out under `salvage`; at least 1 if the source is damaged at all */
     /* The name that stands for the data set: the single top folder, whatever the filters chose
      * (it exists even if empty), or the copy of a single file. Else "". */
     char top[PATH_NAME_MAX_BYTES + 1];

@@ -1,0 +1,312 @@
+/* hpcstage list, info, verify and cat */
+#include "stage/archive_commands.h"
+
+#include "base/platform.h"
+#include "base/text.h"
+#include "pack/format.h"
+#include "stage/args.h"
+#include "stage/source/contents.h"
+#include "stage/summary.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    OUTPUT_STEP_BYTES = 64 << 10
+};
+
+typedef int inspection(const struct stage_args *args, struct source *source, struct error *err);
+
+static int inspect(const struct stage_args *args, const struct source_options *options,
+                   inspection *look)
+{
+    struct report *report = args->cli.report;
+    struct source *source = NULL;
+    struct error err;
+    /* Nothing needs cleaning up, so `hpcstage list | head` may end as quietly as `ls | head`. */
+    signal(SIGPIPE, SIG_DFL);
+    int rc =
+        source_open(args->cli.operands.items[0], options, report_progress(report), &source, &err);
+    if (!rc)
+        rc = look(args, source, &err);
+    source_close(source);
+    return rc ? report_error(report, &err) : EXIT_DONE;
+}
+
+/* For the commands that are about the archive itself, not about what would be extracted. */
+static struct source_options whole_archive(const struct stage_args *args)
+{
+    struct source_options options = stage_source_options(args);
+    options.keep_mac_files = true;
+    return options;
+}
+
+static int read_source(const struct stage_args *args, struct source *source, struct sink *sink,
+                       struct source_result *result, struct error *err)
+{
+    report_start(args->cli.report, sink ? "verifying" : "reading");
+    int rc = source_transfer(source, sink, result, err);
+    report_stop(args->cli.report);
+    return rc;
+}
+
+static void put_member_json(struct buf *out, const struct member *member, bool hashed)
+{
+    static const char *const types[] = {"file", "folder", "symlink", "hardlink"};
+    buf_puts(out, "{\"path\": ");
+    text_put_json(out, member->path);
+    buf_printf(out,
+               ", \"type\": \"%s\", \"mode\": \"%04o\", \"mtime\": %" PRId64 ", \"size\": %" PRIu64,
+               types[member->type], member->mode, member->mtime_s, member->size);
+    if (member->target) {
+        buf_puts(out, ", \"target\": ");
+        text_put_json(out, member->target);
+    }
+    if (hashed && member->type == MEMBER_FILE)
+        buf_printf(out, ", \"hash\": \"%016" PRIx64 "\"", member->hash);
+    buf_puts(out, "}");
+}
+
+static void put_details(struct buf *out, const struct member *member)
+{
+    buf_put_u8(out, (uint8_t) "-dlh"[member->type]);
+    for (int bit = 0; bit < 9; bit++)
+        buf_put_u8(out, member->mode & 0400 >> bit ? (uint8_t) "rwx"[bit % 3] : '-');
+
+    char date[48] = "?";
+    struct tm local;
+    if (localtime_r(&(time_t){(time_t)member->mtime_s}, &local))
+        strftime(date, sizeof date, "%Y-%m-%d %H:%M", &local);
+    buf_printf(out, " %12" PRIu64 " %s ", member->size, date);
+}
+
+static void put_member_line(struct buf *out, const struct member *member, bool verbose)
+{
+    if (verbose)
+        put_details(out, member);
+    buf_puts(out, member->path);
+    if (member->type == MEMBER_DIR)
+        buf_puts(out, "/");
+    if (verbose && member->target)
+        buf_printf(out, " %s %s", member->type == MEMBER_SYMLINK ? "->" : "link to",
+                   member->target);
+}
+
+static bool print_lines(const struct stage_args *args, const struct item_list *list)
+{
+    struct buf line = {0};
+    for (size_t i = 0; i < list->count && !line.failed; i++) {
+        if (list->items[i]->state != ITEM_WANTED)
+            continue;
+        buf_clear(&line);
+        put_member_line(&line, &list->items[i]->member, args->cli.verbose);
+        if (buf_text(&line))
+            report_result(args->cli.report, (char *)line.data, args->nul ? '\0' : '\n');
+    }
+    bool printed = !line.failed;
+    buf_free(&line);
+    return printed;
+}
+
+static void print_json(struct report *report, const struct item_list *list, bool hashed)
+{
+    struct buf out = {0};
+    const char *separator = "\n";
+    buf_puts(&out, "[");
+    for (size_t i = 0; i < list->count && !out.failed; i++) {
+        if (list->items[i]->state != ITEM_WANTED)
+            continue;
+        buf_puts(&out, separator);
+        separator = ",\n";
+        put_member_json(&out, &list->items[i]->member, hashed);
+        if (out.len > OUTPUT_STEP_BYTES && !out.failed) {
+            report_output(report, &out);
+            buf_clear(&out);
+        }
+    }
+    buf_puts(&out, "\n]\n");
+    report_output(report, &out);
+    buf_free(&out);
+}
+
+static int list(const struct stage_args *args, struct source *source, struct error *err)
+{
+    struct source_result result;
+    bool is_stream;
+    int rc = read_source(args, source, NULL, &result, err);
+    if (rc || (rc = source_is_stream(source, &is_stream, err)))
+        return rc;
+    const struct item_list *items = &source_roster(source)->list;
+    if (args->cli.json)
+        print_json(args->cli.report, items, source_pack(source) && !is_stream);
+    else if (!print_lines(args, items))
+        return error_set(err, ERR_NOMEM, "listing %s", source_context(source)->name);
+    summary_mac_files(args->cli.report, result.mac_files);
+    if (result.damaged)
+        return error_set(err, ERR_DAMAGED, "the list stops where the damage starts");
+    return 0;
+}
+
+int command_list(struct cli_args *cli)
+{
+    const struct stage_args *args = (const struct stage_args *)cli;
+    struct source_options options = stage_source_options(args);
+    return inspect(args, &options, list);
+}
+
+static struct pack_totals totals_of(const struct item_list *list)
+{
+    struct pack_totals totals = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i]->state == ITEM_WANTED)
+            pack_totals_add(&totals, &list->items[i]->member);
+    return totals;
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void put_info_text(struct buf *out, const char *kind, const char *top,
+                          const struct pack_totals *totals, const struct pack_info *pack)
+{
+    buf_printf(out, "kind        %s\n", kind);
+    buf_puts(out, "top folder  ");
+    text_put_escaped(out, *top ? top : "(none)");
+    buf_printf(out, "\nfiles       %s\n", text_count(totals->files).text);
+    buf_printf(out, "folders     %s\n", text_count(totals->folders).text);
+    buf_printf(out, "symlinks    %s\n", text_count(totals->symlinks).text);
+    buf_printf(out, "hard links  %s\n", text_count(totals->hardlinks).text);
+    buf_printf(out, "content     %s\n", text_size(totals->bytes).text);
+    if (!pack)
+        return;
+    buf_printf(out, "packed      %s in %s, level %" PRIu32 "\n", text_size(pack->pack_bytes).text,
+               summary_count(pack->frame_count, "frame").text, pack->level);
+    buf_printf(out, "stored raw  %.0f%%\n", percent(pack->stored_bytes, pack->tar_bytes));
+    buf_printf(out, "format      %" PRIu32 "\n", pack->version);
+    buf_printf(out, "identity    %s\n", summary_identity(pack->identity).text);
+}
+
+static int info(const struct stage_args *args, struct source *source, struct error *err)
+{
+    const struct pack_info *pack =
+        source_pack(source) && !args->nested ? pack_info(source_pack(source)) : NULL;
+    struct source_result result = {0};
+    int rc = pack ? 0 : read_source(args, source, NULL, &result, err);
+    if (rc)
+        return rc;
+    struct pack_totals totals = pack ? pack->totals : totals_of(&source_roster(source)->list);
+    const char *top = pack ? pack->top : source_roster(source)->top;
+
+    struct buf out = {0};
+    if (args->cli.json) {
+        summary_json(&out, args->cli.operands.items[0], source_kind(source), &totals, pack);
+        buf_puts(&out, ", \"top\": ");
+        text_put_json(&out, top);
+        buf_puts(&out, "}\n");
+    } else {
+        put_info_text(&out, source_kind(source), top, &totals, pack);
+    }
+    report_output(args->cli.report, &out);
+    buf_free(&out);
+    return 0;
+}
+
+int command_info(struct cli_args *cli)
+{
+    const struct stage_args *args = (const struct stage_args *)cli;
+    struct source_options options = whole_archive(args);
+    return inspect(args, &options, info);
+}
+
+/* The damaged members, as lines or within a JSON verdict. */
+static void print_verdict(const struct stage_args *args, const struct item_list *items, bool sound)
+{
+    struct buf json = {0};
+    const char *separator = "";
+    buf_puts(&json, "{\"path\": ");
+    text_put_json(&json, args->cli.operands.items[0]);
+    buf_printf(&json, ", \"ok\": %s, \"damaged\": [", sound ? "true" : "false");
+    for (size_t i = 0; i < items->count; i++) {
+        if (items->items[i]->state != ITEM_DAMAGED)
+            continue;
+        if (!args->cli.json)
+            report_result(args->cli.report, items->items[i]->member.path, '\n');
+        buf_puts(&json, separator);
+        text_put_json(&json, items->items[i]->member.path);
+        separator = ", ";
+    }
+    buf_puts(&json, "]}\n");
+    if (args->cli.json)
+        report_output(args->cli.report, &json);
+    buf_free(&json);
+}
+
+static bool has_checksums(const struct source *source)
+{
+    const char *kind = source_kind(source);
+    return strcmp(kind, "tar") && strcmp(kind, "tar.Z") && strcmp(kind, "folder") &&
+           strcmp(kind, "file");
+}
+
+static int verify(const struct stage_args *args, struct source *source, struct error *err)
+{
+    static const struct sink_methods discard;
+    struct sink sink = {&discard, .keep_going = true};
+    struct source_result result;
+    const char *name = source_context(source)->name;
+    uint64_t start_ms = platform_now_ms();
+    int rc = read_source(args, source, &sink, &result, err);
+    if (!rc || rc == ERR_DAMAGED)
+        print_verdict(args, &source_roster(source)->list, !rc && !result.damaged);
+    if (rc)
+        return rc;
+
+    if (result.damaged) {
+        error_record(err, ERR_DAMAGED, 0, "%s is damaged; %s intact", name,
+                     summary_count(result.files, "file").text);
+        return error_hint(
+            err, "copy it again, or take what is intact with `hpcstage extract --salvage`");
+    }
+    report_say(args->cli.report, NOTICE_INFO, "%s is %s: %s, %s, read in %s", name,
+               has_checksums(source) ? "intact" : "whole, but has no checksums of its content",
+               summary_count(result.files, "file").text, text_size(result.bytes).text,
+               text_duration(platform_now_ms() - start_ms).text);
+    return 0;
+}
+
+int command_verify(struct cli_args *cli)
+{
+    const struct stage_args *args = (const struct stage_args *)cli;
+    struct source_options options = whole_archive(args);
+    options.salvage = true;
+    return inspect(args, &options, verify);
+}
+
+static int cat(const struct stage_args *args, struct source *source, struct error *err)
+{
+    (void)args;
+    return source_write_member(source, STDOUT_FILENO, err);
+}
+
+int command_cat(struct cli_args *cli)
+{
+    const struct stage_args *args = (const struct stage_args *)cli;
+    struct source_options options = whole_archive(args);
+    char *path = strdup(cli->operands.items[1]);
+    if (!path) {
+        struct error err;
+        error_record(&err, ERR_NOMEM, 0, "reading %s", cli->operands.items[0]);
+        return report_error(cli->report, &err);
+    }
+    path_tidy(path);
+    options.only = path;
+    int status = inspect(args, &options, cat);
+    free(path);
+    return status;
+}

@@ -1,0 +1,124 @@
+/* hpcstage pack */
+#include "stage/archive_commands.h"
+
+#include "base/platform.h"
+#include "base/text.h"
+#include "cli/report.h"
+#include "stage/args.h"
+#include "stage/source/contents.h"
+#include "stage/summary.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_bool interrupted;
+static atomic_int caught_signal;
+
+static void note_signal(int number)
+{
+    caught_signal = number;
+    interrupted = true;
+}
+
+/* So that the unfinished pack can be removed first. A second signal acts at once. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+    struct sigaction before;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (!sigaction(numbers[i], NULL, &before) && before.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static bool is_same_file(const char *path, const struct stat *other)
+{
+    struct stat st;
+    return !stat(path, &st) && st.st_dev == other->st_dev && st.st_ino == other->st_ino;
+}
+
+/* -o may name the pack, or a folder for it. `*out` is to free. */
+static int choose_output(const struct stage_args *args, const struct source *source, char **out,
+                         struct stat *existing, struct error *err)
+{
+    const char *given = args->output;
+    if (given && !strcmp(given, "-"))
+        return error_set(err, ERR_USAGE, "a pack cannot go to standard output: give -o a file");
+    if (!given)
+        *out = text_format("%s.tar.zst", source_name(source));
+    else if (text_ends_with(given, "/"))
+        *out = text_format("%s%s.tar.zst", given, source_name(source));
+    else if (!stat(given, existing) && S_ISDIR(existing->st_mode))
+        *out = text_format("%s/%s.tar.zst", given, source_name(source));
+    else
+        *out = strdup(given);
+    if (!*out)
+        return error_set(err, ERR_NOMEM, "packing");
+
+    if (stat(*out, existing)) {
+        *existing = (struct stat){0};
+        return 0;
+    }
+    if (S_ISREG(existing->st_mode) && !is_same_file(args->cli.operands.items[0], existing))
+        return 0;
+    error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", *out,
+                 S_ISREG(existing->st_mode) ? "the source" : "not a regular file");
+    return error_hint(err, "choose another name with -o");
+}
+
+static void announce(const struct stage_args *args, const char *path,
+                     const struct source_result *result, const struct pack_info *info,
+                     uint64_t elapsed_ms)
+{
+    struct report *report = args->cli.report;
+    summary_mac_files(report, result->mac_files);
+    report_say(report, NOTICE_INFO, "packed %s, %s, into %s in %s",
+               summary_count(result->files, "file").text, text_size(result->bytes).text,
+               text_size(info->pack_bytes).text, text_duration(elapsed_ms).text);
+    if (!args->cli.json) {
+        report_result(report, path, '\n');
+        return;
+    }
+    struct buf json = {0};
+    summary_json(&json, path, "pack", &info->totals, info);
+    buf_printf(&json, ", \"mac_files\": %llu}\n", (unsigned long long)result->mac_files);
+    report_output(report, &json);
+    buf_free(&json);
+}
+
+int command_pack(struct cli_args *cli)
+{
+    const struct stage_args *args = (const struct stage_args *)cli;
+    uint64_t start_ms = platform_now_ms();
+    struct stat old_pack = {0};
+    struct source_options options = stage_source_options(args);
+    options.cancel = &interrupted;
+    options.output = &old_pack;
+
+    struct source *source = NULL;
+    struct source_result result;
+    struct pack_info info;
+    struct error err;
+    char *path = NULL;
+    int rc =
+        source_open(cli->operands.items[0], &options, report_progress(cli->report), &source, &err);
+    if (!rc)
+        rc = choose_output(args, source, &path, &old_pack, &err);
+    if (!rc) {
+        catch_signals();
+        report_start(cli->report, "packing");
+        rc = source_write_pack(source, path, (int)args->level, &result, &info, &err);
+        report_stop(cli->report);
+    }
+    source_close(source);
+    if (!rc)
+        announce(args, path, &result, &info, platform_now_ms() - start_ms);
+    free(path);
+
+    int status = rc ? report_error(cli->report, &err) : EXIT_DONE;
+    if (rc && caught_signal)
+        raise(caught_signal);
+    return status;
+}

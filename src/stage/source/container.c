@@ -1,0 +1,203 @@
+#include "stage/source/container.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "pack/format.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Browsers sometimes compress a download a second time. */
+enum {
+    COMPRESSION_LAYERS = 3
+};
+
+static const char *spool_dir(void)
+{
+    const char *dir = getenv("TMPDIR");
+    return dir && *dir ? dir : "/tmp";
+}
+
+static int spool_failed(const char *purpose, int cause, struct error *err)
+{
+    error_record(err, ERR_IO, cause, "cannot keep a temporary copy of %s in %s", purpose,
+                 spool_dir());
+    return error_hint(err, "set TMPDIR to a folder with room for it");
+}
+
+int spool_create(const char *purpose, int *fd, struct error *err)
+{
+    char *path = text_format("%s/hpcstage.XXXXXX", spool_dir());
+    if (!path)
+        return error_set(err, ERR_NOMEM, "reading %s", purpose);
+    int rc = 0;
+    if ((*fd = mkstemp(path)) < 0 || unlink(path) || fcntl(*fd, F_SETFD, FD_CLOEXEC)) {
+        rc = spool_failed(purpose, errno, err);
+        io_close(fd);
+    }
+    free(path);
+    return rc;
+}
+
+int spool_write(int fd, const char *purpose, const void *data, size_t bytes, struct error *err)
+{
+    return io_write(fd, data, bytes) ? spool_failed(purpose, errno, err) : 0;
+}
+
+static int spool_flow(struct flow *flow, struct input *spool, struct error *err)
+{
+    int rc = spool_create(flow->name, &spool->fd, err);
+    if (rc)
+        return rc;
+    spool->name = flow->name;
+    const uint8_t *data;
+    size_t bytes;
+    while (!rc && !(rc = flow_peek(flow, 1, &data, &bytes, err)) && bytes) {
+        rc = spool_write(spool->fd, flow->name, data, bytes, err);
+        flow_consume(flow, bytes);
+        spool->bytes += bytes;
+    }
+    return rc;
+}
+
+static int not_an_archive(const char *name, const uint8_t *data, size_t bytes, struct error *err)
+{
+    size_t blank = 0;
+    while (blank < bytes && data[blank] && strchr(" \t\r\n", data[blank]))
+        blank++;
+    const char *what = "no archive that we can read, or is cut short";
+    if (!bytes)
+        what = "empty";
+    else if (blank < bytes && data[blank] == '<')
+        what = "a web page, not an archive";
+    else if (bytes > 23 && !memcmp(data, "version https://git-lfs", 23))
+        what = "a Git LFS pointer, not an archive";
+    error_record(err, ERR_DAMAGED, 0, "%s is %s", name, what);
+    error_hint(err, "copy or download it again; `file` shows what it holds");
+    return ERR_DAMAGED;
+}
+
+/* A tar without members is all zeros, which only its name can tell from other zeros. */
+static enum format identify(const uint8_t *data, size_t bytes, bool expected)
+{
+    if (expected && bytes >= SNIFF_BYTES && !data[0] && !memcmp(data, data + 1, SNIFF_BYTES - 1))
+        return FORMAT_TAR;
+    return sniff(data, bytes);
+}
+
+static int decode(enum format format, struct flow **flow, struct error *err)
+{
+    switch (format) {
+    case FORMAT_PACK:
+        return flow_decode_pack(flow, err);
+    case FORMAT_GZIP:
+        return flow_decode_gzip(flow, err);
+    case FORMAT_ZSTD:
+        return flow_decode_zstd(flow, err);
+    default:
+        return flow_decode_other(flow, err);
+    }
+}
+
+/* Takes off the compression, which `out->format` names, and says what lies inside. */
+static int unwrap(struct flow **flow, bool expected, struct container *out, enum format *inside,
+                  struct error *err)
+{
+    for (int layer = 0;; layer++) {
+        const uint8_t *data;
+        size_t bytes;
+        int rc = flow_peek(*flow, SNIFF_BYTES, &data, &bytes, err);
+        if (rc)
+            return rc;
+        *inside = identify(data, bytes, expected);
+        if (*inside >= FORMAT_PACK && layer == COMPRESSION_LAYERS)
+            *inside = FORMAT_NONE;
+        if (!out->format || *inside != FORMAT_TAR)
+            out->format = *inside;
+        if (!*inside && expected)
+            return not_an_archive((*flow)->name, data, bytes, err);
+        if (*inside < FORMAT_PACK || (rc = decode(*inside, flow, err)))
+            return rc;
+    }
+}
+
+static int open_seekable(const struct context *context, const struct input *input,
+                         struct container *out, struct error *err)
+{
+    switch (out->format) {
+    case FORMAT_PACK:
+        return catalog_open_pack(context, input, &out->catalog, err);
+    case FORMAT_ZIP:
+        return catalog_open_zip(context, input, &out->catalog, err);
+    case FORMAT_7Z:
+        return stream_open_7z(context, input, &out->stream, err);
+    default:
+        return catalog_open_tar(context, input, &out->catalog, err);
+    }
+}
+
+static int open_flow(struct flow *flow, bool expected, struct container *out, struct error *err)
+{
+    enum format inside = FORMAT_NONE;
+    int rc = unwrap(&flow, expected, out, &inside, err);
+    if (!rc && inside == FORMAT_TAR)
+        return stream_open_tar(flow, &out->stream, err);
+    if (!rc && inside && !(rc = spool_flow(flow, &out->spool, err)))
+        rc = open_seekable(flow->context, &out->spool, out, err);
+    flow_close(flow);
+    return rc;
+}
+
+int container_open_flow(struct flow *flow, struct container *out, struct error *err)
+{
+    return open_flow(flow, true, out, err);
+}
+
+int container_open(const struct context *context, const struct input *input, bool expected,
+                   struct container *out, struct error *err)
+{
+    uint8_t start[SNIFF_BYTES];
+    size_t bytes = MIN_OF(sizeof start, input->bytes);
+    bool is_pack = false;
+    int rc = input_read(input, 0, start, bytes, err);
+    if (rc)
+        return rc;
+    enum format format = identify(start, bytes, expected);
+    /* Its two-byte magic turns up in data by chance, so that format needs its name as well. */
+    if (format == FORMAT_COMPRESS && !expected && !text_ends_with(input->name, ".Z"))
+        return 0;
+    if ((!format || format >= FORMAT_PACK) && (rc = pack_detect(input, &is_pack, err)))
+        return rc;
+    if (is_pack || (format && format < FORMAT_PACK)) {
+        out->format = is_pack ? FORMAT_PACK : format;
+        return open_seekable(context, input, out, err);
+    }
+
+    struct flow *flow;
+    rc = flow_open_input(context, input, 0, &flow, err);
+    return rc ? rc : open_flow(flow, expected, out, err);
+}
+
+int container_open_ruin(const struct context *context, const struct input *input,
+                        struct container *out, struct error *err)
+{
+    struct flow *flow = NULL;
+    out->format = FORMAT_PACK;
+    int rc = flow_open_input(context, input, PACK_LEAD_BYTES, &flow, err);
+    if (!rc && !(rc = flow_decode_pack(&flow, err)))
+        return stream_open_tar(flow, &out->stream, err);
+    flow_close(flow);
+    return rc;
+}
+
+void container_close(struct container *container)
+{
+    stream_close(container->stream);
+    catalog_close(container->catalog);
+    if (container->spool.name)
+        io_close(&container->spool.fd);
+    *container = (struct container){0};
+}

@@ -1,0 +1,31 @@
+/* What stage/source.h is built on, for the commands that do other things with a source than
+ * extract it. */
+#ifndef STAGE_SOURCE_CONTENTS_H
+#define STAGE_SOURCE_CONTENTS_H
+
+#include "pack/reader.h"
+#include "stage/source/roster.h"
+#include "stage/source/sink.h"
+
+/* "pack", "tar.gz", "zip", "folder", "file" and so on. */
+const char *source_kind(const struct source *source);
+/* NULL unless it is a pack whose index can be used. */
+const struct pack *source_pack(const struct source *source);
+const struct context *source_context(const struct source *source);
+/* Whether members are checked only as a whole, once all have been read. */
+int source_is_stream(struct source *source, bool *out, struct error *err);
+
+/* Sends the wanted members to `sink`, or with NULL only lists them. Call it once. */
+int source_transfer(struct source *source, struct sink *sink, struct source_result *out,
+                    struct error *err);
+/* What became of each member, after that. */
+struct roster *source_roster(struct source *source);
+
+/* Writes a pack, which appears at `path` only once it is complete and on the disk. */
+int source_write_pack(struct source *source, const char *path, int level,
+                      struct source_result *result, struct pack_info *info, struct error *err);
+
+/* Writes the content of the member that the option `only` names. */
+int source_write_member(struct source *source, int fd, struct error *err);
+
+#endif

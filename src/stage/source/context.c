@@ -1,0 +1,34 @@
+#include "stage/source/context.h"
+
+#include "base/buf.h"
+#include "base/thread.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+int context_check(const struct context *context, struct error *err)
+{
+    const atomic_bool *cancel = context->options->cancel;
+    if (cancel && atomic_load(cancel))
+        return error_set(err, ERR_CANCELLED, "reading %s was interrupted", context->name);
+    return 0;
+}
+
+void archive_record_damage(struct error *err, const char *name, const char *format, ...)
+{
+    char cause[sizeof err->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    error_record(err, ERR_DAMAGED, 0, "%s is damaged: %s", name, cause);
+    error_hint(err, "copy or download it again");
+}
+
+void parallel_for(size_t count, void (*job)(void *state, size_t number), void *state, int threads)
+{
+    int team = count > 1 && threads > 1 ? thread_probe((int)MIN_OF(count, (size_t)threads)) : 1;
+#pragma omp parallel for schedule(dynamic) num_threads(team)
+    for (size_t number = 0; number < count; number++)
+        job(state, number);
+}

@@ -1,0 +1,76 @@
+#include "stage/source/filter.h"
+
+#include "tree/selection.h"
+
+#include <string.h>
+
+typedef int add_pattern(struct selection *selection, const char *pattern, struct error *err);
+
+static int build(const char *const *patterns, add_pattern *add, struct progress *progress,
+                 struct selection **out, struct error *err)
+{
+    if (!patterns || !*patterns)
+        return 0;
+    int rc = selection_new(NULL, SELECTION_NO_FILES, progress, out, err);
+    for (; !rc && *patterns; patterns++)
+        rc = add(*out, *patterns, err);
+    return rc;
+}
+
+int filter_init(struct filter *filter, const struct source_options *options,
+                struct progress *progress, struct error *err)
+{
+    *filter = (struct filter){.keep_mac_files = options->keep_mac_files};
+    int rc = build(options->includes, selection_require, progress, &filter->includes, err);
+    return rc ? rc : build(options->excludes, selection_exclude, progress, &filter->excludes, err);
+}
+
+void filter_free(struct filter *filter)
+{
+    selection_free(filter->includes);
+    selection_free(filter->excludes);
+}
+
+static bool is_litter(const char *path, bool is_dir)
+{
+    static const char folder[] = "__MACOSX";
+    for (const char *at = path; (at = strstr(at, folder)); at++) {
+        char after = at[sizeof folder - 1];
+        if ((at == path || at[-1] == '/') && (after == '/' || (!after && is_dir)))
+            return true;
+    }
+    const char *base = path_base(path);
+    return !is_dir && base[0] == '.' && base[1] == '_';
+}
+
+/* Whether either spelling of the path gets the verdict `sought`. */
+static int either(struct selection *selection, const char *path, bool is_dir, enum verdict sought,
+                  bool *found, struct error *err)
+{
+    const char *slash = strchr(path, '/');
+    enum verdict verdict;
+    int rc = selection_test(selection, path, is_dir, &verdict, NULL, err);
+    if (!rc && verdict != sought && slash)
+        rc = selection_test(selection, slash + 1, is_dir, &verdict, NULL, err);
+    *found = !rc && verdict == sought;
+    return rc;
+}
+
+int filter_test(const struct filter *filter, const char *path, bool is_dir,
+                enum filter_verdict *verdict, struct error *err)
+{
+    bool excluded = false, included = true;
+    int rc = 0;
+    if (filter->excludes)
+        rc = either(filter->excludes, path, is_dir, VERDICT_IGNORED, &excluded, err);
+    if (!rc && !excluded && filter->includes)
+        rc = either(filter->includes, path, is_dir, VERDICT_SELECTED, &included, err);
+
+    if (!filter->keep_mac_files && is_litter(path, is_dir))
+        *verdict = FILTER_LITTER;
+    else if (excluded)
+        *verdict = FILTER_EXCLUDED;
+    else
+        *verdict = included ? FILTER_TAKEN : FILTER_NOT_INCLUDED;
+    return rc;
+}

@@ -1,0 +1,23 @@
+/* An archive that was split into parts: NAME.aa, NAME.001, NAME.part10 and so on. */
+#ifndef STAGE_SOURCE_PARTS_H
+#define STAGE_SOURCE_PARTS_H
+
+#include "base/arena.h"
+#include "pack/input.h"
+
+/* Zero-initialise it, and free it after a failure too. */
+struct parts {
+    struct input_part *parts;
+    size_t count, cap;
+    uint64_t bytes;
+    const char *whole; /* the path without its counter */
+    const char *next;  /* the path that a further part would have */
+    struct arena strings;
+};
+
+/* Finds all the parts from any one of them. `count` stays 0 if `path` is no part.
+ * A gap is ERR_DAMAGED. */
+int parts_find(const char *path, struct parts *out, struct error *err);
+void parts_free(struct parts *parts);
+
+#endif

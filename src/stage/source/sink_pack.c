@@ -1,0 +1,147 @@
+/* Packing: each batch of a source's members becomes a frame. */
+#include "stage/source/contents.h"
+
+#include "pack/tar_header.h"
+#include "pack/writer.h"
+#include "tree/writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Frames that may wait for a slower one, beyond one for each thread. */
+enum {
+    SPARE_FRAMES = 16
+};
+
+struct pack_sink {
+    struct sink base;
+    struct pack_writer *writer;
+};
+
+static int put_piece(struct sink *sink, void **worker, const struct piece *piece, struct error *err)
+{
+    (void)sink, (void)worker, (void)err;
+    const struct member *member = &piece->item->member;
+    if (!piece->offset)
+        tar_header_write(member, piece->room - tar_header_bytes(member));
+    if (piece->bytes && piece->data != piece->room)
+        memcpy(piece->room, piece->data, piece->bytes);
+    memset(piece->room + piece->bytes, 0, tar_padded(piece->bytes) - piece->bytes);
+    return 0;
+}
+
+static int flush(struct sink *sink, void **worker, uint64_t number, const uint8_t *data,
+                 size_t bytes, struct error *err)
+{
+    if (!*worker && !(*worker = pack_encoder_new()))
+        return error_set(err, ERR_NOMEM, "compressing");
+    return pack_writer_put_frame(((struct pack_sink *)sink)->writer, *worker, number, data, bytes,
+                                 err);
+}
+
+static void abort_frames(struct sink *sink)
+{
+    pack_writer_abort(((struct pack_sink *)sink)->writer);
+}
+
+static void free_encoder(void *worker)
+{
+    pack_encoder_free(worker);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return path_compare((*(const struct member *const *)a)->path,
+                        (*(const struct member *const *)b)->path);
+}
+
+/* In the index, the first name of some content is its file, and the others link to that. The item
+ * that came with the content notes that name in its `target`. */
+static void settle_contents(struct member **members, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct member *member = members[i];
+        if (member->type != MEMBER_FILE && member->type != MEMBER_HARDLINK)
+            continue;
+        struct item *file = (struct item *)member;
+        if (member->type == MEMBER_HARDLINK)
+            file = roster_file_of(file);
+        member->type = file->member.target ? MEMBER_HARDLINK : MEMBER_FILE;
+        if (!file->member.target)
+            file->member.target = member->path;
+        member->target = file->member.target;
+        member->position = file->packed_position;
+        member->hash = file->member.hash;
+    }
+}
+
+static int write_index(struct pack_writer *writer, struct source *source, struct pack_info *info,
+                       struct error *err)
+{
+    const struct roster *roster = source_roster(source);
+    struct member **members = malloc((roster->list.count + 1) * sizeof *members);
+    if (!members)
+        return error_set(err, ERR_NOMEM, "writing the index");
+    size_t count = 0;
+    for (size_t i = 0; i < roster->list.count; i++)
+        if (roster->list.items[i]->state == ITEM_WANTED)
+            members[count++] = &roster->list.items[i]->member;
+    if (roster->out_of_order)
+        qsort(members, count, sizeof *members, compare_paths);
+    settle_contents(members, count);
+
+    struct pack_index index = {(const struct member *const *)members, count, parallel_for,
+                               source_context(source)->options->jobs};
+    int rc = pack_writer_finish(writer, &index, info, err);
+    free(members);
+    return rc;
+}
+
+static int write_output(void *file, uint64_t offset, const void *data, size_t bytes,
+                        struct error *err)
+{
+    return tree_file_write(file, offset, data, bytes, err);
+}
+
+static int fill_file(struct source *source, struct tree_file *file, int level,
+                     struct source_result *result, struct pack_info *info, struct error *err)
+{
+    static const struct sink_methods methods = {
+        .put = put_piece, .flush = flush, .abort = abort_frames, .worker_free = free_encoder};
+    struct pack_sink sink = {.base = {&methods, .tar_layout = true}};
+    size_t window = (size_t)source_context(source)->options->jobs + SPARE_FRAMES;
+    int rc = pack_writer_new(write_output, file, level, window, &sink.writer, err);
+    if (!rc)
+        rc = source_transfer(source, &sink.base, result, err);
+    if (!rc)
+        rc = write_index(sink.writer, source, info, err);
+    pack_writer_free(sink.writer);
+    return rc ? rc : context_check(source_context(source), err);
+}
+
+int source_write_pack(struct source *source, const char *path, int level,
+                      struct source_result *result, struct pack_info *info, struct error *err)
+{
+    struct tree_put put = {path_base(path), 0666, TREE_NO_MTIME, TREE_ATOMIC, .sync = true};
+    char *dir = put.path > path ? strndup(path, MAX_OF(path_dir_len(path), 1)) : strdup(".");
+    if (!dir)
+        return error_set(err, ERR_NOMEM, "writing %s", path);
+
+    struct tree *tree = NULL;
+    struct tree_writer *writer = NULL;
+    struct tree_file *file = NULL;
+    int rc = tree_open(dir, false, &tree, err);
+    if (!rc)
+        rc = tree_writer_new(tree, &writer, err);
+    if (!rc)
+        rc = tree_file_begin(writer, &put, &file, err);
+    if (!rc && (rc = fill_file(source, file, level, result, info, err)))
+        tree_file_discard(writer, file);
+    if (!rc)
+        rc = tree_file_commit(writer, file, &put, err);
+    tree_writer_free(writer);
+    tree_close(tree);
+    free(dir);
+    return rc;
+}

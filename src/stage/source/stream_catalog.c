@@ -1,0 +1,87 @@
+/* A catalog read as a stream, so that archives inside it can be opened in flight. */
+#include "stage/source/stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct catalog_stream {
+    struct stream base;
+    struct catalog *catalog;
+    void *reader;
+    struct item **order;
+    size_t count, taken;
+
+    struct catalog_request request; /* the current piece */
+    const uint8_t *unread;
+    size_t unread_bytes;
+    uint64_t hash; /* of the pieces so far */
+};
+
+static int next(struct stream *stream, struct member *member, struct error *err)
+{
+    struct catalog_stream *self = (struct catalog_stream *)stream;
+    member->path = NULL;
+    if (self->taken < self->count) {
+        self->request.item = self->order[self->taken++];
+        self->request.offset = self->request.bytes = self->unread_bytes = 0;
+        *member = self->request.item->member;
+    }
+    return context_check(self->catalog->context, err);
+}
+
+static int next_piece(struct catalog_stream *self, struct error *err)
+{
+    struct catalog_request *request = &self->request;
+    uint64_t size = request->item->member.size;
+    request->offset += request->bytes;
+    self->unread_bytes = request->bytes = MIN_OF(size - request->offset, MEMBER_PIECE_BYTES);
+    int rc = catalog_read(self->catalog, &self->reader, request, &self->unread, err);
+    if (rc || !self->catalog->methods->hashed)
+        return rc;
+
+    uint64_t hashes[] = {self->hash, hash64(self->unread, request->bytes)};
+    self->hash = request->offset ? member_hash_of_pieces(hashes, COUNT_OF(hashes)) : hashes[1];
+    if (request->offset + request->bytes < size)
+        return 0;
+    return catalog_check_hash(self->catalog, request->item, self->hash, err);
+}
+
+static int read_content(struct stream *stream, uint8_t *data, size_t bytes, struct error *err)
+{
+    struct catalog_stream *self = (struct catalog_stream *)stream;
+    while (bytes) {
+        int rc = self->unread_bytes ? 0 : next_piece(self, err);
+        if (rc)
+            return rc;
+        size_t share = MIN_OF(bytes, self->unread_bytes);
+        memcpy(data, self->unread, share);
+        self->unread += share;
+        self->unread_bytes -= share;
+        data += share;
+        bytes -= share;
+    }
+    return 0;
+}
+
+static void release(struct stream *stream)
+{
+    struct catalog_stream *self = (struct catalog_stream *)stream;
+    catalog_reader_free(self->catalog, self->reader);
+    free(self->order);
+    free(self->request.room);
+}
+
+int stream_open_catalog(struct catalog *catalog, const struct roster *roster, struct stream **out,
+                        struct error *err)
+{
+    static const struct stream_methods methods = {next, read_content, release};
+    struct catalog_stream *self = calloc(1, sizeof *self);
+    if (!self)
+        return error_set(err, ERR_NOMEM, "reading %s", catalog->context->name);
+    self->base.methods = &methods;
+    self->catalog = catalog;
+    *out = &self->base;
+    if (!(self->request.room = malloc(MEMBER_PIECE_BYTES)))
+        return error_set(err, ERR_NOMEM, "reading %s", catalog->context->name);
+    return catalog_reading_order(roster, true, &self->order, &self->count, err);
+}

@@ -1,0 +1,227 @@
+/* The streams that libarchive reads: tar in every dialect, 7z, and rarer methods within a zip. */
+#include "stage/source/stream.h"
+
+#include "pack/tar_scan.h"
+#include "stage/source/libarchive.h"
+
+#include <archive_entry.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
+struct archive_stream {
+    struct stream base;
+    struct bridge bridge;
+    struct flow *flow;
+    bool is_tar;
+    /* Tar names keep their bytes in the C locale, which is ours; 7z's UTF-16 needs a UTF-8 one. */
+    locale_t locale;
+
+    struct archive_entry *entry;
+    uint64_t offset; /* read so far, of the entry */
+    /* libarchive's current block. A gap before it is a hole. */
+    const uint8_t *block;
+    size_t block_bytes;
+    uint64_t block_offset;
+};
+
+void stream_close(struct stream *stream)
+{
+    if (stream)
+        stream->methods->release(stream);
+    free(stream);
+}
+
+static int fail_in_entry(const struct archive_stream *self, struct error *err)
+{
+    int rc = bridge_error(&self->bridge, err);
+    const char *path = self->entry ? archive_entry_pathname(self->entry) : NULL;
+    if (path && rc != ERR_CANCELLED)
+        error_prefix(err, "cannot read %s", path);
+    return rc;
+}
+
+/* A tar cut between two members looks whole to libarchive. */
+static int check_end_blocks(const struct bridge *bridge, uint64_t members_end, struct error *err)
+{
+    if (bridge->failure.code)
+        return bridge_error(bridge, err);
+    if (bridge->fed_bytes < members_end + TAR_BLOCK_BYTES || bridge->nonzero_end > members_end)
+        return archive_damaged(err, bridge->name, "it is cut short, without tar's end blocks");
+    return 0;
+}
+
+/* Most warnings are about character sets or access lists, which do not concern us. */
+static bool is_harmless(const struct bridge *bridge, int result)
+{
+    const char *cause = archive_error_string(bridge->archive);
+    return result == ARCHIVE_OK ||
+           (result == ARCHIVE_WARN &&
+            !(cause && (strstr(cause, "alformed") || strstr(cause, "nvalid pax"))));
+}
+
+static int describe(struct archive_stream *self, struct member *member, struct error *err)
+{
+    struct archive_entry *entry = self->entry;
+    *member = (struct member){
+        .path = archive_entry_pathname(entry),
+        .mtime_s = archive_entry_mtime(entry),
+        .mode = archive_entry_perm(entry) & 07777,
+        .type = MEMBER_OTHER,
+    };
+    if ((member->target = archive_entry_hardlink(entry))) {
+        member->type = MEMBER_HARDLINK;
+    } else if (archive_entry_filetype(entry) == AE_IFLNK) {
+        member->type = MEMBER_SYMLINK;
+        member->target = archive_entry_symlink(entry) ? archive_entry_symlink(entry) : "";
+    } else if (archive_entry_filetype(entry) == AE_IFDIR) {
+        member->type = MEMBER_DIR;
+    } else if (archive_entry_filetype(entry) == AE_IFREG) {
+        member->type = MEMBER_FILE;
+        member->size = (uint64_t)archive_entry_size(entry);
+    }
+    if (member->path)
+        return 0;
+    error_record(err, ERR_UNSUPPORTED, 0, "%s has a member whose name cannot be read",
+                 self->bridge.name);
+    return error_hint(
+        err, "names outside ASCII in a 7z need the C.UTF-8 or en_US.UTF-8 locale installed");
+}
+
+static int advance(struct archive_stream *self, struct member *member, struct error *err)
+{
+    struct archive *archive = self->bridge.archive;
+    if (self->entry && archive_read_data_skip(archive) != ARCHIVE_OK)
+        return fail_in_entry(self, err);
+    uint64_t members_end = (uint64_t)archive_filter_bytes(archive, 0);
+
+    self->offset = self->block_offset = self->block_bytes = 0;
+    int result = archive_read_next_header(archive, &self->entry);
+    member->path = NULL;
+    if (result == ARCHIVE_EOF)
+        return self->is_tar ? check_end_blocks(&self->bridge, members_end, err) : 0;
+    if (!is_harmless(&self->bridge, result) || (result != ARCHIVE_OK && !self->is_tar))
+        return bridge_error(&self->bridge, err);
+    return describe(self, member, err);
+}
+
+static int next(struct stream *stream, struct member *member, struct error *err)
+{
+    struct archive_stream *self = (struct archive_stream *)stream;
+    locale_t saved = self->locale ? uselocale(self->locale) : (locale_t)0;
+    int rc = advance(self, member, err);
+    if (saved)
+        uselocale(saved);
+    return rc;
+}
+
+static int next_block(struct archive_stream *self, struct error *err)
+{
+    const void *block = NULL;
+    la_int64_t offset = 0;
+    int result = archive_read_data_block(self->bridge.archive, &block, &self->block_bytes, &offset);
+    self->block = block;
+    self->block_offset = (uint64_t)offset;
+    if (result == ARCHIVE_EOF)
+        self->block_bytes = 0;
+    /* A sparse file that ends in a hole has its end at a later offset. */
+    if (result == ARCHIVE_EOF
+            ? offset <= (la_int64_t)self->offset
+            : result != ARCHIVE_OK || (self->block_bytes && offset < (la_int64_t)self->offset))
+        return fail_in_entry(self, err);
+    return 0;
+}
+
+static int read_content(struct stream *stream, uint8_t *data, size_t bytes, struct error *err)
+{
+    struct archive_stream *self = (struct archive_stream *)stream;
+    while (bytes) {
+        size_t share = 0;
+        if (self->offset < self->block_offset) {
+            share = MIN_OF(bytes, self->block_offset - self->offset);
+            memset(data, 0, share);
+        } else if (self->offset < self->block_offset + self->block_bytes) {
+            size_t from = self->offset - self->block_offset;
+            share = MIN_OF(bytes, self->block_bytes - from);
+            memcpy(data, self->block + from, share);
+        } else if (next_block(self, err)) {
+            return err->code;
+        }
+        self->offset += share;
+        data += share;
+        bytes -= share;
+    }
+    return 0;
+}
+
+static void release(struct stream *stream)
+{
+    struct archive_stream *self = (struct archive_stream *)stream;
+    bridge_free(&self->bridge);
+    flow_close(self->flow);
+    if (self->locale)
+        freelocale(self->locale);
+}
+
+static int start(struct flow *flow, const char *name, struct stream **out, struct error *err)
+{
+    static const struct stream_methods methods = {next, read_content, release};
+    struct archive_stream *self = calloc(1, sizeof *self);
+    if (!self) {
+        int rc = error_set(err, ERR_NOMEM, "reading %s", name);
+        flow_close(flow);
+        return rc;
+    }
+    self->base.methods = &methods;
+    self->flow = flow;
+    *out = &self->base;
+    return bridge_init(&self->bridge, name, err);
+}
+
+int stream_open_tar(struct flow *flow, struct stream **out, struct error *err)
+{
+    int rc = start(flow, flow->name, out, err);
+    if (rc)
+        return rc;
+    struct archive_stream *self = (struct archive_stream *)*out;
+    self->is_tar = true;
+    if (archive_read_support_format_tar(self->bridge.archive) ||
+        archive_read_set_options(self->bridge.archive,
+                                 "tar:read_concatenated_archives,tar:!mac-ext"))
+        return bridge_error(&self->bridge, err);
+    return bridge_open_flow(&self->bridge, flow, err);
+}
+
+int stream_open_7z(const struct context *context, const struct input *input, struct stream **out,
+                   struct error *err)
+{
+    static const char *const locales[] = {"C.UTF-8", "en_US.UTF-8", "UTF-8"};
+    int rc = start(NULL, input->name, out, err);
+    if (rc)
+        return rc;
+    struct archive_stream *self = (struct archive_stream *)*out;
+    for (size_t i = 0; i < COUNT_OF(locales) && !self->locale; i++)
+        self->locale = newlocale(LC_CTYPE_MASK, locales[i], (locale_t)0);
+    if (archive_read_support_format_7zip(self->bridge.archive))
+        return bridge_error(&self->bridge, err);
+    return bridge_open_input(&self->bridge, context, input, err);
+}
+
+int stream_open_zip_member(struct flow *flow, struct stream **out, struct error *err)
+{
+    int rc = start(flow, flow->name, out, err);
+    if (rc)
+        return rc;
+    struct bridge *bridge = &((struct archive_stream *)*out)->bridge;
+    if (archive_read_support_format_zip_streamable(bridge->archive))
+        return bridge_error(bridge, err);
+    if ((rc = bridge_open_flow(bridge, flow, err)))
+        return rc;
+    /* Its warnings are about the name, which the caller has from the central directory. */
+    struct archive_entry *entry;
+    int result = archive_read_next_header(bridge->archive, &entry);
+    return result == ARCHIVE_OK || result == ARCHIVE_WARN ? 0 : bridge_error(bridge, err);
+}

@@ -1,0 +1,175 @@
+/* --nested: a stream in which inner archives are unpacked in flight. */
+#include "stage/source/stream.h"
+
+#include "base/text.h"
+#include "stage/source/container.h"
+#include "stage/source/sniff.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEPTH_LIMIT = 8
+};
+
+/* An inner archive that is open. */
+struct level {
+    char *name;   /* for messages */
+    char *folder; /* where its members go */
+    struct container container;
+    struct roster roster; /* where the container is a catalog */
+};
+
+struct nested_stream {
+    struct stream base;
+    const struct context *context;
+    struct stream *outer;
+    struct level levels[DEPTH_LIMIT];
+    size_t depth;
+    struct buf path, target;
+};
+
+/* The content of a stream's current member. */
+struct member_flow {
+    struct flow base;
+    struct stream *stream;
+    uint64_t left;
+};
+
+static int pull_member(struct flow *flow, uint8_t *data, size_t bytes, size_t *got,
+                       struct error *err)
+{
+    struct member_flow *self = (struct member_flow *)flow;
+    *got = MIN_OF(bytes, self->left);
+    self->left -= *got;
+    return self->stream->methods->read(self->stream, data, *got, err);
+}
+
+static struct stream *innermost(struct nested_stream *self)
+{
+    return self->depth ? self->levels[self->depth - 1].container.stream : self->outer;
+}
+
+static void leave(struct nested_stream *self)
+{
+    struct level *level = &self->levels[--self->depth];
+    container_close(&level->container);
+    roster_free(&level->roster);
+    free(level->name);
+    free(level->folder);
+}
+
+static int open_level(struct level *level, const struct context *context, struct stream *parent,
+                      uint64_t bytes, struct error *err)
+{
+    static const struct flow_methods methods = {pull_member};
+    struct flow *flow;
+    int rc = flow_new(&methods, sizeof(struct member_flow), context, level->name, &flow, err);
+    if (rc)
+        return rc;
+    ((struct member_flow *)flow)->stream = parent;
+    ((struct member_flow *)flow)->left = bytes;
+
+    struct container *container = &level->container;
+    if ((rc = container_open_flow(flow, container, err)) || !container->catalog)
+        return rc;
+    if ((rc = container->catalog->methods->list(container->catalog, &level->roster, err)))
+        return rc;
+    roster_finish(&level->roster);
+    return stream_open_catalog(container->catalog, &level->roster, &container->stream, err);
+}
+
+/* Opens the archive `member`, which becomes the folder for its contents. */
+static int enter(struct nested_stream *self, struct member *member, size_t stem_len,
+                 struct error *err)
+{
+    if (self->depth == DEPTH_LIMIT) {
+        error_record(err, ERR_REFUSED, 0, "%s: %s lies inside more than %d archives",
+                     self->context->name, member->path, DEPTH_LIMIT);
+        return error_hint(err, "leave it out with --exclude, or do without --nested");
+    }
+    struct stream *parent = innermost(self);
+    struct level *level = &self->levels[self->depth++];
+    *level = (struct level){
+        .name = text_format("%s in %s", member->path, self->context->name),
+        .folder = strndup(member->path, stem_len),
+        .roster = {self->context, .unfiltered = true},
+    };
+    if (!level->name || !level->folder)
+        return error_set(err, ERR_NOMEM, "reading %s", self->context->name);
+
+    int rc = open_level(level, self->context, parent, member->size, err);
+    *member = (struct member){
+        .path = level->folder, .mtime_s = member->mtime_s, .mode = 0755, .type = MEMBER_DIR};
+    return rc;
+}
+
+/* Returns `path` as seen from outside every archive, tidied; NULL without memory. */
+static const char *place(const struct nested_stream *self, struct buf *out, const char *path)
+{
+    buf_clear(out);
+    buf_puts(out, self->depth ? self->levels[self->depth - 1].folder : "");
+    buf_put_u8(out, '/');
+    buf_puts(out, path);
+    char *text = buf_text(out);
+    if (text)
+        path_tidy(text);
+    return text;
+}
+
+static int next(struct stream *stream, struct member *member, struct error *err)
+{
+    struct nested_stream *self = (struct nested_stream *)stream;
+    int rc;
+    while (!(rc = innermost(self)->methods->next(innermost(self), member, err)) && !member->path &&
+           self->depth)
+        leave(self);
+    if (rc || !member->path)
+        return rc;
+
+    bool is_link = member->type == MEMBER_HARDLINK;
+    if (!(member->path = place(self, &self->path, member->path)) ||
+        (is_link && !(member->target = place(self, &self->target, member->target))))
+        return error_set(err, ERR_NOMEM, "reading %s", self->context->name);
+
+    size_t suffix_len = member->type == MEMBER_FILE ? sniff_archive_suffix(member->path) : 0;
+    if (!suffix_len || path_fault(member->path))
+        return 0;
+    enum filter_verdict verdict;
+    rc = filter_test(&self->context->filter, member->path, false, &verdict, err);
+    if (rc || verdict == FILTER_EXCLUDED || verdict == FILTER_LITTER)
+        return rc;
+    return enter(self, member, strlen(member->path) - suffix_len, err);
+}
+
+static int read_content(struct stream *stream, uint8_t *data, size_t bytes, struct error *err)
+{
+    struct stream *inner = innermost((struct nested_stream *)stream);
+    return inner->methods->read(inner, data, bytes, err);
+}
+
+static void release(struct stream *stream)
+{
+    struct nested_stream *self = (struct nested_stream *)stream;
+    while (self->depth)
+        leave(self);
+    stream_close(self->outer);
+    buf_free(&self->path);
+    buf_free(&self->target);
+}
+
+int stream_open_nested(const struct context *context, struct stream *outer, struct stream **out,
+                       struct error *err)
+{
+    static const struct stream_methods methods = {next, read_content, release};
+    struct nested_stream *self = calloc(1, sizeof *self);
+    *out = (struct stream *)self;
+    if (!self) {
+        stream_close(outer);
+        return error_set(err, ERR_NOMEM, "reading %s", context->name);
+    }
+    self->base.methods = &methods;
+    self->context = context;
+    self->outer = outer;
+    return 0;
+}

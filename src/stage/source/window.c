@@ -1,0 +1,40 @@
+#include "stage/source/window.h"
+
+#include <string.h>
+
+enum {
+    READ_BYTES = 512 << 10
+};
+
+int window_view(struct window *window, const struct input *input, uint64_t offset, size_t bytes,
+                const uint8_t **data, struct error *err)
+{
+    struct buf *held = &window->held;
+    bool inside = held->data && offset - window->offset <= held->len;
+    size_t kept = inside ? held->len - (offset - window->offset) : 0;
+    if (inside && bytes <= kept) {
+        *data = held->data + (held->len - kept);
+        return 0;
+    }
+
+    if (kept)
+        memmove(held->data, held->data + (held->len - kept), kept);
+    held->len = kept;
+    window->offset = offset;
+    uint64_t left = input->bytes - MIN_OF(offset, input->bytes);
+    size_t more = MAX_OF(bytes, MIN_OF(left, READ_BYTES)) - kept;
+    uint8_t *room = buf_reserve(held, more + 1);
+    if (!room)
+        return error_set(err, ERR_NOMEM, "reading %s", input->name);
+    int rc = input_read(input, offset + kept, room, more, err);
+    if (rc)
+        return rc;
+    held->len += more;
+    *data = held->data;
+    return 0;
+}
+
+void window_free(struct window *window)
+{
+    buf_free(&window->held);
+}

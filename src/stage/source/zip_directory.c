@@ -1,0 +1,345 @@
+#include "stage/source/zip_directory.h"
+
+#include "base/cursor.h"
+#include "stage/source/context.h"
+#include "stage/source/inflater.h"
+#include "stage/source/window.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    END_BYTES = 22,
+    END_SEARCH_BYTES = END_BYTES + 0xFFFF, /* a comment may follow */
+    LOCATOR_BYTES = 20,
+    END64_BYTES = 56,
+    RECORD_BYTES = 46,
+
+    EXTRA_ZIP64 = 0x0001,
+    EXTRA_NTFS = 0x000A,
+    EXTRA_TIMES = 0x5455,
+    EXTRA_UNICODE_PATH = 0x7075,
+
+    FLAG_ENCRYPTED = 1,
+    FLAG_UTF8 = 1 << 11,
+    DOS_FOLDER = 0x10,
+};
+
+struct parser {
+    const struct input *input;
+    struct window window;
+    uint64_t at, end; /* of the directory's records */
+    uint64_t start;
+    uint64_t shift; /* of every offset, where something was put before the zip */
+    uint64_t count;
+    struct buf name;
+    /* mktime is slow, and most members share their hour. */
+    uint32_t hour;
+    int64_t hour_s;
+};
+
+static int view(struct parser *parser, uint64_t offset, size_t bytes, struct cursor *out,
+                struct error *err)
+{
+    const uint8_t *data = NULL;
+    int rc = window_view(&parser->window, parser->input, offset, bytes, &data, err);
+    *out = cursor_over(data, rc ? 0 : bytes);
+    return rc;
+}
+
+static int malformed(const struct parser *parser, struct error *err)
+{
+    return archive_damaged(err, parser->input->name, "its zip directory is malformed");
+}
+
+static int find_end_record(struct parser *parser, uint64_t *offset, struct error *err)
+{
+    size_t bytes = MIN_OF(parser->input->bytes, END_SEARCH_BYTES);
+    struct cursor tail;
+    int rc = view(parser, parser->input->bytes - bytes, bytes, &tail, err);
+    if (rc)
+        return rc;
+    for (size_t back = END_BYTES; back <= bytes; back++) {
+        const uint8_t *record = tail.at + bytes - back;
+        size_t comment_bytes = record[20] | record[21] << 8;
+        if (!memcmp(record, "PK\5\6", 4) && comment_bytes <= back - END_BYTES) {
+            *offset = parser->input->bytes - back;
+            return 0;
+        }
+    }
+    return archive_damaged(err, parser->input->name, "it is cut short, without a zip directory");
+}
+
+struct extent {
+    uint64_t disk, bytes, offset;
+};
+
+/* Replaces what the end record says, if a zip64 one stands before it. */
+static int read_end64(struct parser *parser, struct extent *extent, struct error *err)
+{
+    struct cursor in;
+    if (parser->end < LOCATOR_BYTES + END64_BYTES)
+        return 0;
+    uint64_t offset = parser->end - LOCATOR_BYTES - END64_BYTES;
+    int rc = view(parser, offset, END64_BYTES + LOCATOR_BYTES, &in, err);
+    if (rc || memcmp(in.at + END64_BYTES, "PK\6\7", 4))
+        return rc;
+    if (memcmp(cursor_bytes(&in, 16), "PK\6\6", 4))
+        return malformed(parser, err);
+    extent->disk = cursor_u32(&in);
+    cursor_bytes(&in, 12);
+    parser->count = cursor_u64(&in);
+    extent->bytes = cursor_u64(&in);
+    extent->offset = cursor_u64(&in);
+    parser->end = offset;
+    return 0;
+}
+
+static int locate(struct parser *parser, struct error *err)
+{
+    struct cursor in;
+    int rc = find_end_record(parser, &parser->end, err);
+    if (rc || (rc = view(parser, parser->end, END_BYTES, &in, err)))
+        return rc;
+    cursor_u32(&in);
+    struct extent extent = {.disk = cursor_u16(&in)};
+    cursor_u32(&in);
+    parser->count = cursor_u16(&in);
+    extent.bytes = cursor_u32(&in);
+    extent.offset = cursor_u32(&in);
+    if ((rc = read_end64(parser, &extent, err)))
+        return rc;
+
+    if (extent.disk) {
+        error_record(err, ERR_UNSUPPORTED, 0, "%s is one volume of a spanned zip",
+                     parser->input->name);
+        return error_hint(err, "join the volumes with `zip -s 0 NAME.zip --out whole.zip`");
+    }
+    if (extent.bytes > parser->end || extent.offset > parser->end - extent.bytes)
+        return malformed(parser, err);
+    parser->at = parser->start = parser->end - extent.bytes;
+    parser->shift = parser->start - extent.offset;
+    return 0;
+}
+
+uint32_t zip_name_hash(const uint8_t *name, size_t len)
+{
+    uint32_t hash = 2166136261u; /* FNV-1a */
+    for (size_t i = 0; i < len; i++)
+        hash = (hash ^ (name[i] == '\\' ? '/' : name[i])) * 16777619u;
+    return hash;
+}
+
+/* DOS times are local, with the date above the time. */
+static int64_t from_dos_time(struct parser *parser, uint32_t stamp)
+{
+    if (stamp >> 11 != parser->hour || !parser->hour_s) {
+        struct tm time = {
+            .tm_year = 80 + (int)(stamp >> 25),
+            .tm_mon = (int)(stamp >> 21 & 15) - 1,
+            .tm_mday = (int)(stamp >> 16 & 31),
+            .tm_hour = (int)(stamp >> 11 & 31),
+            .tm_isdst = -1,
+        };
+        parser->hour = stamp >> 11;
+        parser->hour_s = mktime(&time);
+    }
+    return parser->hour_s + (stamp >> 5 & 63) * 60 + (stamp & 31) * 2;
+}
+
+static void apply_zip64(struct cursor *field, struct zip_entry *entry)
+{
+    uint64_t *values[] = {&entry->size, &entry->packed_bytes, &entry->offset};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        if (*values[i] == UINT32_MAX && field->left >= sizeof(uint64_t))
+            *values[i] = cursor_u64(field);
+}
+
+/* Returns whether a field gave the name in UTF-8. */
+static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct cursor *name)
+{
+    bool renamed = false;
+    while (extras.left >= 4) {
+        size_t id = cursor_u16(&extras), bytes = cursor_u16(&extras);
+        if (bytes > extras.left)
+            break;
+        struct cursor field = cursor_over(cursor_bytes(&extras, bytes), bytes);
+        if (id == EXTRA_ZIP64) {
+            apply_zip64(&field, entry);
+        } else if (id == EXTRA_TIMES && bytes >= 5 && cursor_u8(&field) & 1) {
+            entry->mtime_s = (int32_t)cursor_u32(&field);
+        } else if (id == EXTRA_NTFS && bytes >= 32 && cursor_bytes(&field, 8)) {
+            /* In steps of 100 ns since 1601. */
+            entry->mtime_s = (int64_t)(cursor_u64(&field) / 10000000) - 11644473600;
+        } else if (id == EXTRA_UNICODE_PATH && bytes > 5 && cursor_u8(&field) == 1 &&
+                   cursor_u32(&field) == crc32_add(0, name->at, name->left)) {
+            *name = field;
+            renamed = true;
+        }
+    }
+    return renamed;
+}
+
+/* By its shape alone, which is enough to tell it from a code page. */
+static bool looks_like_utf8(struct cursor text)
+{
+    while (text.left) {
+        uint8_t lead = cursor_u8(&text);
+        if ((lead >= 0x80 && lead < 0xC2) || lead > 0xF4)
+            return false;
+        for (int more = (lead >= 0xC2) + (lead >= 0xE0) + (lead >= 0xF0); more; more--)
+            if ((cursor_u8(&text) & 0xC0) != 0x80)
+                return false;
+    }
+    return true;
+}
+
+static void put_cp437(struct buf *out, uint8_t byte)
+{
+    static const char upper_half[] = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒ"
+                                     "áíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐"
+                                     "└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀"
+                                     "αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u00A0";
+    const uint8_t *at = (const uint8_t *)upper_half;
+    for (int skip = byte - 0x80; skip; skip--)
+        at += *at >= 0xE0 ? 3 : 2;
+    buf_put(out, at, *at >= 0xE0 ? 3 : 2);
+}
+
+static void put_windows_name(struct buf *out, struct cursor name, bool is_utf8)
+{
+    is_utf8 = is_utf8 || looks_like_utf8(name);
+    /* In Asian code pages a backslash can be half of a character. */
+    bool backslashes = is_utf8 || !memchr(name.at, '/', name.left);
+    while (name.left) {
+        uint8_t byte = cursor_u8(&name);
+        if (byte >= 0x80 && !is_utf8)
+            put_cp437(out, byte);
+        else
+            buf_put_u8(out, byte == '\\' && backslashes ? '/' : byte);
+    }
+}
+
+static bool is_windows(unsigned host)
+{
+    return host == 0 || host == 6 || host == 10 || host == 11 || host == 14;
+}
+
+static void apply_attributes(struct zip_entry *entry, bool windows, uint32_t attributes, bool slash)
+{
+    mode_t mode = windows ? 0 : (mode_t)(attributes >> 16);
+    if (slash || S_ISDIR(mode) || (windows && attributes & DOS_FOLDER && !entry->size))
+        entry->type = MEMBER_DIR;
+    else
+        entry->type = S_ISLNK(mode) ? MEMBER_SYMLINK : MEMBER_FILE;
+    entry->mode = mode & 07777;
+    if (!(mode & 0777) || (entry->type == MEMBER_DIR && !(mode & S_IXUSR) && !S_ISDIR(mode)))
+        entry->mode = entry->type == MEMBER_DIR ? 0755 : 0644;
+}
+
+static int parse_record(struct parser *parser, struct zip_entry *entry, struct arena *strings,
+                        struct error *err)
+{
+    struct cursor in;
+    int rc = view(parser, parser->at, RECORD_BYTES, &in, err);
+    if (rc)
+        return rc;
+    if (memcmp(cursor_bytes(&in, 4), "PK\1\2", 4))
+        return malformed(parser, err);
+    bool windows = is_windows(cursor_u32(&in) >> 8 & 0xFF);
+    unsigned flags = cursor_u16(&in);
+    *entry = (struct zip_entry){.encrypted = flags & FLAG_ENCRYPTED, .method = cursor_u16(&in)};
+    entry->mtime_s = from_dos_time(parser, cursor_u32(&in));
+    entry->crc = cursor_u32(&in);
+    entry->packed_bytes = cursor_u32(&in);
+    entry->size = cursor_u32(&in);
+    size_t name_len = cursor_u16(&in), extra_bytes = cursor_u16(&in),
+           comment_bytes = cursor_u16(&in);
+    cursor_u32(&in);
+    uint32_t attributes = cursor_u32(&in);
+    entry->offset = cursor_u32(&in);
+
+    if ((rc = view(parser, parser->at + RECORD_BYTES, name_len + extra_bytes, &in, err)))
+        return rc;
+    parser->at += RECORD_BYTES + name_len + extra_bytes + comment_bytes;
+    struct cursor name = cursor_over(cursor_bytes(&in, name_len), name_len);
+    entry->name_hash = zip_name_hash(name.at, name.left);
+    bool is_utf8 = apply_extras(in, entry, &name) || flags & FLAG_UTF8;
+    if (!name.left || memchr(name.at, '\0', name.left) ||
+        entry->offset > parser->start - parser->shift)
+        return malformed(parser, err);
+    entry->offset += parser->shift;
+
+    struct buf *path = &parser->name;
+    buf_clear(path);
+    if (windows)
+        put_windows_name(path, name, is_utf8);
+    else
+        buf_put(path, name.at, name.left);
+    if (path->failed || !(entry->path = arena_strndup(strings, (char *)path->data, path->len)))
+        return error_set(err, ERR_NOMEM, "listing %s", parser->input->name);
+    apply_attributes(entry, windows, attributes, path->data[path->len - 1] == '/');
+    return 0;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    const struct zip_entry *a = left, *b = right;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* Members that share their bytes are how a small zip fills a disk. */
+static int sort_entries(const struct parser *parser, struct zip_directory *directory,
+                        struct error *err)
+{
+    struct zip_entry *entries = directory->entries;
+    for (size_t i = 1; i < directory->count; i++) {
+        if (entries[i].offset < entries[i - 1].offset) {
+            qsort(entries, directory->count, sizeof *entries, compare_offsets);
+            break;
+        }
+    }
+    for (size_t i = 0; i < directory->count; i++) {
+        uint64_t limit = i + 1 < directory->count ? entries[i + 1].offset : parser->start;
+        if (entries[i].packed_bytes >= limit - entries[i].offset)
+            return archive_damaged(err, parser->input->name, "%s overlaps what follows it",
+                                   entries[i].path);
+    }
+    return 0;
+}
+
+static int parse(struct parser *parser, struct zip_directory *out, struct error *err)
+{
+    int rc = locate(parser, err);
+    while (!rc && parser->at < parser->end) {
+        struct zip_entry *entries =
+            array_grow(out->entries, &out->cap, out->count + 1, sizeof *entries);
+        if (!entries)
+            return error_set(err, ERR_NOMEM, "listing %s", parser->input->name);
+        out->entries = entries;
+        rc = parse_record(parser, &entries[out->count++], &out->strings, err);
+    }
+    if (rc)
+        return rc;
+    /* Tools without zip64 let the count wrap round. */
+    if (parser->at != parser->end || (uint16_t)parser->count != (uint16_t)out->count)
+        return malformed(parser, err);
+    return sort_entries(parser, out, err);
+}
+
+int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err)
+{
+    struct parser parser = {.input = input};
+    int rc = parse(&parser, out, err);
+    window_free(&parser.window);
+    buf_free(&parser.name);
+    return rc;
+}
+
+void zip_directory_free(struct zip_directory *directory)
+{
+    free(directory->entries);
+    arena_free(&directory->strings);
+    *directory = (struct zip_directory){0};
+}

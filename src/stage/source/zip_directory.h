@@ -1,0 +1,36 @@
+/* A zip's central directory, zip64 included. We read it ourselves because libarchive's reader
+ * serves one thread only, and changes or loses names depending on the locale. */
+#ifndef STAGE_SOURCE_ZIP_DIRECTORY_H
+#define STAGE_SOURCE_ZIP_DIRECTORY_H
+
+#include "base/arena.h"
+#include "pack/input.h"
+#include "pack/member.h"
+
+struct zip_entry {
+    const char *path; /* with forward slashes, and in UTF-8 if it came from Windows */
+    uint64_t offset;  /* of its local header */
+    uint64_t packed_bytes, size;
+    int64_t mtime_s;
+    uint32_t crc;
+    uint32_t name_hash; /* of the name as stored, which the local header must repeat */
+    uint16_t method, mode;
+    uint8_t type; /* enum member_type */
+    bool encrypted;
+};
+
+/* The entries are in the order of their offsets, and do not overlap. */
+struct zip_directory {
+    struct zip_entry *entries;
+    size_t count, cap;
+    struct arena strings;
+};
+
+/* Zero-initialise `out`, and free it after a failure too. */
+int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err);
+void zip_directory_free(struct zip_directory *directory);
+
+/* It does not tell the two kinds of slash apart, since some tools mix them. */
+uint32_t zip_name_hash(const uint8_t *name, size_t len);
+
+#endif

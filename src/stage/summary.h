@@ -1,0 +1,24 @@
+/* How the commands describe an archive and their work on it. */
+#ifndef STAGE_SUMMARY_H
+#define STAGE_SUMMARY_H
+
+#include "cli/report.h"
+#include "pack/reader.h"
+
+struct summary_text {
+    char text[64];
+};
+
+/* "1 file", "70,000 files" */
+struct summary_text summary_count(uint64_t count, const char *noun);
+/* 32 hex digits, as xxhsum prints a 128-bit hash. */
+struct summary_text summary_identity(struct hash128 identity);
+
+/* Says how much macOS litter was left out, if any was. */
+void summary_mac_files(struct report *report, uint64_t count);
+
+/* Starts a JSON object, and leaves it open. `pack` is NULL for other kinds of archive. */
+void summary_json(struct buf *out, const char *path, const char *kind,
+                  const struct pack_totals *totals, const struct pack_info *pack);
+
+#endif
