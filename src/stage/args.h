@@ -17,6 +17,10 @@ struct stage_args {
     const char *output;
     int64_t level;
 
+    /* extract, run and clean */
+    const char *directory;
+    bool restage, keep, this_node;
+
     /* list */
     bool nul;
 };

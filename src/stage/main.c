@@ -1,6 +1,7 @@
 /* hpcstage: its commands and options. */
 #include "stage/archive_commands.h"
 #include "stage/args.h"
+#include "stage/job_commands.h"
 
 static const struct cli_command commands[] = {
     {"pack", "DIR|ARCHIVE", "turn a folder or any archive into a pack",
@@ -10,6 +11,34 @@ static const struct cli_command commands[] = {
      "  hpcstage pack imagenet\n"
      "  hpcstage pack ILSVRC2012_img_train.tar --nested -o train.tar.zst\n",
      1, 1, false, command_pack},
+    {"extract", "SOURCE...", "stage data on this node, and print each data set's path",
+     "SOURCE is a pack, a tar, a zip or 7z, split parts, a folder, a file, or - for stdin.\n"
+     "Without -C it goes to the node's scratch, where tasks and jobs share one copy. The data\n"
+     "appears whole or not at all. In the batch script of a multi-node job, every node gets it.\n"
+     "\n"
+     "  DATA=$(hpcstage extract /project/imagenet.tar.zst) || exit\n"
+     "  hpcstage extract coco.zip -C data --include 'val2017/'\n",
+     1, CLI_MANY, false, command_extract},
+    {"run", "SOURCE... -- CMD...", "stage data, run a command, and clean up",
+     "CMD starts once. In its arguments {} stands for the data set's path, or {1}, {2} for\n"
+     "several, and {{}} for {} itself; $HPCSTAGE_DATA has the path too. Signals are passed on.\n"
+     "The exit status is CMD's, or 125 if the data could not be staged.\n"
+     "\n"
+     "  hpcstage run /project/imagenet.tar.zst -- python train.py --data {}/train\n"
+     "  hpcstage run train.tar.gz val.zip -- srun python train.py {1} {2}\n",
+     1, CLI_MANY, true, command_run},
+    {"scratch", "[SOURCE...]", "print the folder that data would be staged in",
+     "With -v it says why, for each place that it tried. Sources count for their size.\n"
+     "Set HPCSTAGE_SCRATCH to choose the folder yourself.\n"
+     "\n"
+     "  srun hpcstage scratch -v /project/imagenet.tar.zst\n",
+     0, CLI_MANY, false, command_scratch},
+    {"clean", "", "remove staged data that no live job holds",
+     "The caller is done with what it extracted; other jobs and tasks keep their data.\n"
+     "Folders that were named with -C are never touched.\n"
+     "\n"
+     "  trap 'hpcstage clean' EXIT\n",
+     0, 0, false, command_clean},
     {"list", "ARCHIVE", "name the members that extract would write",
      "With -v, each line also has the type, mode, size and time.\n"
      "\n"
@@ -34,13 +63,20 @@ static const struct cli_command commands[] = {
 };
 
 #define AT(member) offsetof(struct stage_args, member)
-#define CHOOSING "pack extract run list"
+#define CHOOSING "pack extract run scratch list"
 
 static const struct cli_option options[] = {
     {'o', "output", "FILE", "where to write the pack (default: NAME.tar.zst)", CLI_TEXT, AT(output),
      "pack"},
     {0, "level", "N", "zstd level, up to 19 (default 3); 0 stores everything", CLI_NUMBER,
      AT(level), "pack", 0, PACK_LEVEL_MAX},
+    {'C', "directory", "DIR", "extract into DIR, as tar would, and not into scratch", CLI_TEXT,
+     AT(directory), "extract"},
+    {0, "restage", NULL, "extract again, even if a whole copy is there", CLI_FLAG, AT(restage),
+     "extract run"},
+    {0, "keep", NULL, "leave the copy for later jobs", CLI_FLAG, AT(keep), "run"},
+    {0, "this-node", NULL, "leave out the job's other nodes", CLI_FLAG, AT(this_node),
+     "extract run clean"},
     {0, "include", "PAT", "take only members that match (git's patterns)", CLI_LIST, AT(includes),
      CHOOSING},
     {0, "exclude", "PAT", "leave out members that match", CLI_LIST, AT(excludes), CHOOSING},
@@ -62,7 +98,8 @@ static const struct cli_program program = {
     .name = "hpcstage",
     .summary = "Pack data sets, and stage them on a compute node's own disk.",
     .examples = "  hpcstage pack imagenet\n"
-                "  hpcstage verify imagenet.tar.zst\n",
+                "  hpcstage run imagenet.tar.zst -- python train.py --data {}/train\n"
+                "  DATA=$(hpcstage extract imagenet.tar.zst) || exit\n",
     .commands = commands,
     .options = options,
 };

@@ -1,0 +1,170 @@
+#include "base/lineage.h"
+
+#include "base/hash.h"
+#include "base/io.h"
+#include "base/platform.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct process_facts {
+    uint64_t parent, session, started;
+    bool ended; /* and not yet waited for */
+};
+
+static bool read_proc(const char *path, char *out, size_t bytes)
+{
+#ifdef PLATFORM_LINUX
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : io_read(fd, out, bytes - 1);
+    io_close(&fd);
+#else
+    (void)path;
+    (void)bytes;
+    ssize_t got = -1;
+#endif
+    out[got < 0 ? 0 : got] = '\0';
+    return got > 0;
+}
+
+static bool read_facts(uint64_t pid, struct process_facts *out)
+{
+    enum {
+        STATE = 3,
+        PARENT = 4,
+        SESSION = 6,
+        STARTED = 22
+    }; /* as proc(5) numbers them */
+    char path[64], text[1024];
+    snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
+    /* The second field is the program's name in brackets, which may hold anything. */
+    const char *at = read_proc(path, text, sizeof text) ? strrchr(text, ')') : NULL;
+
+    *out = (struct process_facts){0};
+    for (int field = STATE; at && (at = strchr(at, ' ')); field++) {
+        uint64_t number = strtoull(++at, NULL, 10);
+        if (field == STATE)
+            out->ended = *at == 'Z';
+        else if (field == PARENT)
+            out->parent = number;
+        else if (field == SESSION)
+            out->session = number;
+        else if (field == STARTED) {
+            out->started = number;
+            return true;
+        }
+    }
+    return false;
+}
+
+void lineage_host_name(char *out, size_t bytes)
+{
+    char name[256] = "";
+    if (gethostname(name, sizeof name - 1))
+        strcpy(name, "this host"); /* NOLINT: it fits */
+    snprintf(out, bytes, "%.*s", (int)strcspn(name, "."), name);
+}
+
+struct pid_space lineage_space(void)
+{
+    struct pid_space space = {0};
+    char text[256] = "";
+    if (!gethostname(text, sizeof text - 1))
+        space.host = hash64(text, strlen(text));
+    if (read_proc("/proc/sys/kernel/random/boot_id", text, sizeof text))
+        space.boot = hash64(text, strlen(text));
+#ifdef PLATFORM_LINUX
+    struct stat st;
+    if (!stat("/proc/self/ns/pid", &st))
+        space.pid_namespace = st.st_ino;
+#endif
+    return space;
+}
+
+bool lineage_same_space(struct pid_space a, struct pid_space b)
+{
+    return a.host == b.host && a.boot == b.boot && a.pid_namespace == b.pid_namespace;
+}
+
+bool lineage_restarted(struct pid_space then, struct pid_space now)
+{
+    return then.host == now.host && then.boot && now.boot && then.boot != now.boot;
+}
+
+struct process_id lineage_identify(uint64_t pid)
+{
+    struct process_facts facts;
+    return (struct process_id){pid, read_facts(pid, &facts) ? facts.started : 0};
+}
+
+uint64_t lineage_parent(uint64_t pid)
+{
+    if (pid == (uint64_t)getpid())
+        return getppid();
+    struct process_facts facts;
+    return read_facts(pid, &facts) ? facts.parent : 0;
+}
+
+bool lineage_title(uint64_t pid, char *out, size_t bytes)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRIu64 "/cmdline", pid);
+    return read_proc(path, out, bytes);
+}
+
+static bool number_reused(struct process_id process, const struct process_facts *now)
+{
+    return process.started && now->started != process.started;
+}
+
+bool lineage_process_lives(struct process_id process)
+{
+    struct process_facts facts;
+    if (process.pid == 0 || process.pid > INT_MAX)
+        return true;
+    if (read_facts(process.pid, &facts))
+        return !facts.ended && !number_reused(process, &facts);
+    /* /proc may hide other users' processes. */
+    return getsid((pid_t)process.pid) >= 0 || errno != ESRCH;
+}
+
+static bool session_has_members(uint64_t session)
+{
+#ifdef PLATFORM_LINUX
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return true;
+    bool found = false;
+    for (const struct dirent *item; !found && (item = readdir(proc));) {
+        uint64_t pid;
+        struct process_facts facts;
+        found = text_parse_number(item->d_name, &pid) && read_facts(pid, &facts) &&
+                facts.session == session && !facts.ended;
+    }
+    closedir(proc);
+    return found;
+#else
+    /* Without a list of processes, the leader's process group is the nearest thing. */
+    return kill(-(pid_t)session, 0) == 0 || errno != ESRCH;
+#endif
+}
+
+bool lineage_session_lives(struct process_id leader)
+{
+    struct process_facts facts;
+    if (lineage_process_lives(leader))
+        return true;
+    /* A number is never reused while a session goes by it. */
+    if (read_facts(leader.pid, &facts) && number_reused(leader, &facts))
+        return false;
+    return session_has_members(leader.pid);
+}

@@ -1,0 +1,186 @@
+/* The encoding, with the integers and strings of base/buf.h:
+ *
+ *     svarint   the time of the census, in ns
+ *     for each folder, to the end:
+ *         string   its path
+ *         svarint  its ctime, in ns
+ *         varint   the length of what follows
+ *         strings  the names of its files and links */
+#include "stage/census.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/platform.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TICK_LIMIT_MS 2500 /* the coarsest file systems count in steps of two seconds */
+
+static int64_t ctime_of(const struct stat *st)
+{
+    struct timespec time = platform_ctime(st);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+/* lstat below `dir_fd`, for a path that may be longer than the kernel takes at once. */
+static int look_at(int dir_fd, const char *path, struct stat *st)
+{
+    if (strlen(path) < PATH_MAX)
+        return fstatat(dir_fd, *path ? path : ".", st, AT_SYMLINK_NOFOLLOW);
+
+    char *head = strndup(path, path_dir_len(path));
+    int fd = head ? io_open_at(dir_fd, head, O_DIRECTORY) : -1;
+    int rc = fd < 0 ? -1 : fstatat(fd, path_base(path), st, AT_SYMLINK_NOFOLLOW);
+    int sys = errno;
+    io_close(&fd);
+    free(head);
+    errno = sys;
+    return rc;
+}
+
+static int read_clock(const char *dir, int64_t *now_ns, struct error *err)
+{
+    struct stat st;
+    if (utimensat(AT_FDCWD, dir, NULL, 0) || stat(dir, &st))
+        return error_sys(err, errno, "cannot read the time of %s", dir);
+    *now_ns = ctime_of(&st);
+    return 0;
+}
+
+/* Timestamps move in steps: milliseconds on a disk, seconds on Lustre. A change within the step of
+ * our last one would go unseen, so we outwait that step. Returns a time in the next. */
+static int await_tick(const char *dir, int64_t *next_ns, struct error *err)
+{
+    int64_t first_ns;
+    uint64_t start_ms = platform_now_ms();
+    int rc = read_clock(dir, &first_ns, err);
+    while (!rc && !(rc = read_clock(dir, next_ns, err)) && *next_ns == first_ns) {
+        long waited_ms = (long)(platform_now_ms() - start_ms);
+        if (waited_ms > TICK_LIMIT_MS)
+            break;
+        platform_sleep_ms(1 + waited_ms / 8);
+    }
+    return rc;
+}
+
+/* A folder whose contents the sorted list has not yet left. */
+struct open_folder {
+    const char *path;
+    struct buf names;
+};
+
+struct taking {
+    const char *dir;
+    int dir_fd;
+    struct open_folder *stack;
+    size_t depth, cap;
+    struct buf *out;
+};
+
+static int enter_folder(struct taking *taking, const char *path, struct error *err)
+{
+    struct open_folder *stack =
+        array_grow(taking->stack, &taking->cap, taking->depth + 1, sizeof *stack);
+    if (!stack)
+        return error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
+    taking->stack = stack;
+    stack[taking->depth++] = (struct open_folder){.path = path};
+    return 0;
+}
+
+static int leave_folder(struct taking *taking, struct error *err)
+{
+    struct open_folder *folder = &taking->stack[--taking->depth];
+    struct stat st;
+    int rc = 0;
+    if (!look_at(taking->dir_fd, folder->path, &st)) {
+        buf_put_string(taking->out, folder->path);
+        buf_put_svarint(taking->out, ctime_of(&st));
+        buf_put_varint(taking->out, folder->names.len);
+        if (folder->names.len)
+            buf_put(taking->out, folder->names.data, folder->names.len);
+    } else if (errno != EACCES) { /* an archive may shut its own folders */
+        rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, folder->path);
+    }
+    if (!rc && (folder->names.failed || taking->out->failed))
+        rc = error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
+    buf_free(&folder->names);
+    return rc;
+}
+
+static int take_entry(struct taking *taking, const struct tree_entry *entry, struct error *err)
+{
+    int rc = 0;
+    while (!rc && !path_within(entry->path, taking->stack[taking->depth - 1].path))
+        rc = leave_folder(taking, err);
+    if (rc)
+        return rc;
+    if (entry->type == ENTRY_DIR)
+        return enter_folder(taking, entry->path, err);
+    buf_put_string(&taking->stack[taking->depth - 1].names, path_base(entry->path));
+    return 0;
+}
+
+int census_take(const char *dir, const struct tree_list *list, const char *clock_dir,
+                struct buf *out, struct error *err)
+{
+    int64_t now_ns;
+    int rc = await_tick(clock_dir, &now_ns, err);
+    if (rc)
+        return rc;
+    buf_put_svarint(out, now_ns);
+
+    struct taking taking = {
+        .dir = dir, .dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .out = out};
+    if (taking.dir_fd < 0)
+        return error_sys(err, errno, "cannot open %s", dir);
+    rc = enter_folder(&taking, "", err);
+    for (size_t i = 0; !rc && i < list->count; i++)
+        rc = take_entry(&taking, &list->entries[i], err);
+    while (!rc && taking.depth)
+        rc = leave_folder(&taking, err);
+
+    while (taking.depth)
+        buf_free(&taking.stack[--taking.depth].names);
+    free(taking.stack);
+    io_close(&taking.dir_fd);
+    return rc;
+}
+
+static bool files_hold(int dir_fd, const char *folder, struct cursor names, int64_t taken_ns)
+{
+    bool holds = true;
+    while (holds && names.left) {
+        char *path = path_join(folder, cursor_string(&names));
+        struct stat st;
+        holds = path && !names.failed && !look_at(dir_fd, path, &st) && ctime_of(&st) < taken_ns;
+        free(path);
+    }
+    return holds;
+}
+
+bool census_holds(const char *dir, struct cursor census)
+{
+    int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int64_t taken_ns = cursor_svarint(&census);
+    bool holds = dir_fd >= 0 && !census.failed && census.left;
+    while (holds && census.left) {
+        const char *folder = cursor_string(&census);
+        int64_t ctime_ns = cursor_svarint(&census);
+        uint64_t bytes = cursor_varint(&census);
+        const uint8_t *names = cursor_bytes(&census, bytes);
+
+        struct stat st;
+        holds = !census.failed && !look_at(dir_fd, folder, &st) && S_ISDIR(st.st_mode);
+        /* A folder as young as the census may have changed since without a trace. */
+        if (holds && (ctime_of(&st) != ctime_ns || ctime_ns >= taken_ns))
+            holds = files_hold(dir_fd, folder, cursor_over(names, bytes), taken_ns);
+    }
+    io_close(&dir_fd);
+    return holds;
+}

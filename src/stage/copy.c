@@ -1,0 +1,140 @@
+#include "stage/copy.h"
+
+#include "base/platform.h"
+#include "base/text.h"
+#include "stage/receipt.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DATA_NAME "data"
+#define ID_NAME_BYTES 40
+#define ID_HASH_DIGITS 16
+
+char *copy_id(const struct dataset *dataset)
+{
+    char *id =
+        text_format("%.*s-%016" PRIx64, ID_NAME_BYTES, dataset->name, dataset->fingerprint.low);
+    for (char *at = id; at && *at; at++)
+        if ((unsigned char)*at > 127 || !(isalnum((unsigned char)*at) || *at == '-'))
+            *at = '_';
+    return id;
+}
+
+/* Whatever else a user has put into the store is left alone. */
+static bool is_id(const char *name)
+{
+    const char *dash = strrchr(name, '-');
+    return dash && strlen(dash + 1) == ID_HASH_DIGITS &&
+           strspn(dash + 1, "0123456789abcdef") == ID_HASH_DIGITS;
+}
+
+struct use {
+    char *id;
+    struct timespec when;
+};
+
+static int compare_uses(const void *a, const void *b)
+{
+    const struct timespec *x = &((const struct use *)a)->when, *y = &((const struct use *)b)->when;
+    if (x->tv_sec != y->tv_sec)
+        return x->tv_sec < y->tv_sec ? -1 : 1;
+    return (x->tv_nsec > y->tv_nsec) - (x->tv_nsec < y->tv_nsec);
+}
+
+static int sort_by_use(const char *store, struct names *ids, struct error *err)
+{
+    struct use *uses = calloc(ids->count + 1, sizeof *uses);
+    if (!uses)
+        return error_set(err, ERR_NOMEM, "cannot read %s", store);
+    for (size_t i = 0; i < ids->count; i++) {
+        char *receipt = text_format("%s/%s/" RECEIPTS_NAME, store, ids->items[i]);
+        struct stat st;
+        uses[i].id = ids->items[i];
+        if (receipt && !stat(receipt, &st))
+            uses[i].when = platform_mtime(&st);
+        free(receipt);
+    }
+    qsort(uses, ids->count, sizeof *uses, compare_uses);
+    for (size_t i = 0; i < ids->count; i++)
+        ids->items[i] = uses[i].id;
+    free(uses);
+    return 0;
+}
+
+int copy_list(const char *store, struct names *ids, struct error *err)
+{
+    struct names entries;
+    *ids = (struct names){0};
+    int rc = names_read(store, "", &entries, err);
+    for (size_t i = 0; !rc && i < entries.count; i++) {
+        char *id = entries.items[i];
+        id[strcspn(id, ".")] = '\0';
+        if (is_id(id) && !names_have(ids, id))
+            rc = names_adopt(ids, strdup(id), err);
+    }
+    names_free(&entries);
+    return rc ? rc : sort_by_use(store, ids, err);
+}
+
+int copy_open(struct copy *copy, const char *store, const char *id, struct error *err)
+{
+    *copy = (struct copy){
+        .store = store,
+        .id = strdup(id),
+        .dir = path_join(store, id),
+        .receipt_path = text_format("%s/%s/" RECEIPTS_NAME, store, id),
+        .lock_path = text_format("%s/%s.lock", store, id),
+    };
+    copy->destination = (struct destination){copy->dir, DATA_NAME, RECEIPTS_NAME, PUBLISH_OWN_TAG};
+    if (!copy->id || !copy->dir || !copy->receipt_path || !copy->lock_path)
+        return error_set(err, ERR_NOMEM, "cannot open %s/%s", store, id);
+    return 0;
+}
+
+int copy_lock(struct copy *copy, const struct lock_wait *wait, struct error *err)
+{
+    return lock_take(copy->lock_path, wait, &copy->lock, err);
+}
+
+void copy_close(struct copy *copy)
+{
+    if (copy->lock && access(copy->dir, F_OK))
+        lock_release(copy->lock);
+    else
+        lock_release_and_keep(copy->lock);
+    free(copy->id);
+    free(copy->dir);
+    free(copy->receipt_path);
+    free(copy->lock_path);
+    *copy = (struct copy){0};
+}
+
+struct source_size copy_size(const struct copy *copy)
+{
+    struct receipts receipts;
+    struct error ignored;
+    struct source_size size = {0};
+    if (!receipts_load(copy->receipt_path, &receipts, &ignored) && receipts.count)
+        size = receipts.items[0].size;
+    receipts_free(&receipts);
+    return size;
+}
+
+int copy_empty(struct copy *copy, struct error *err)
+{
+    /* The receipt goes first, so that half a copy is never reused. */
+    int rc = publish_remove(copy->dir, RECEIPTS_NAME, err);
+    return rc ? rc : publish_withdraw(&copy->destination, err);
+}
+
+int copy_remove(struct copy *copy, struct error *err)
+{
+    if (access(copy->dir, F_OK))
+        return 0;
+    int rc = copy_empty(copy, err);
+    return rc ? rc : publish_remove(copy->store, copy->id, err);
+}

@@ -1,0 +1,89 @@
+#include "stage/interrupt.h"
+
+#include "base/buf.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const int caught[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+
+/* A handler has no context but these. */
+static atomic_bool cancel;
+static atomic_int pending;
+static _Atomic pid_t receiver;
+
+static void set_default(int number)
+{
+    struct sigaction action = {.sa_handler = SIG_DFL};
+    (void)sigaction(number, &action, NULL);
+}
+
+/* A key press reaches the whole foreground group, so the command has it already. */
+static bool came_from_keyboard(int number, const siginfo_t *info)
+{
+    return (number == SIGINT || number == SIGQUIT) && info->si_code != SI_USER &&
+           info->si_code != SI_QUEUE;
+}
+
+static void pass_pending(void)
+{
+    pid_t child = receiver;
+    int number = child ? atomic_exchange(&pending, 0) : 0;
+    if (number)
+        (void)kill(child, number);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    int sys = errno;
+    pid_t child = receiver;
+    if (child) {
+        if (!came_from_keyboard(number, info))
+            (void)kill(child, number);
+    } else {
+        cancel = true;
+        /* A second Ctrl-C does not wait for the clearing up, which the next run then does. */
+        if (atomic_exchange(&pending, number) == SIGINT && came_from_keyboard(number, info)) {
+            set_default(number);
+            (void)raise(number);
+        }
+        pass_pending(); /* the command may have started meanwhile, on another thread */
+    }
+    errno = sys;
+}
+
+atomic_bool *interrupt_catch(void)
+{
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (size_t i = 0; i < COUNT_OF(caught); i++) {
+        struct sigaction before;
+        if (!sigaction(caught[i], NULL, &before) && before.sa_handler != SIG_IGN)
+            (void)sigaction(caught[i], &action, NULL);
+    }
+    set_default(SIGCHLD); /* if it is ignored, no child's status can be had */
+    return &cancel;
+}
+
+int interrupt_pending(void)
+{
+    return pending;
+}
+
+void interrupt_pass_to(pid_t child)
+{
+    receiver = child;
+    pass_pending();
+}
+
+void interrupt_die(int signal)
+{
+    (void)fflush(NULL);
+    if (signal != SIGQUIT && signal != SIGXCPU) { /* these would dump core */
+        set_default(signal);
+        (void)raise(signal);
+    }
+    _exit(128 + signal);
+}

@@ -1,0 +1,18 @@
+/* The signals that end or warn a job. While we work, one stops the work so that it can be cleared
+ * away; while a command runs, each is passed on to it. Signals that were ignored stay so. */
+#ifndef STAGE_INTERRUPT_H
+#define STAGE_INTERRUPT_H
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+/* Starts catching. Returns the flag that a signal sets. */
+atomic_bool *interrupt_catch(void);
+/* The signal that came and was not passed on, or 0. */
+int interrupt_pending(void);
+/* Passes signals on to `child` from now on, the pending one first. 0 ends that. */
+void interrupt_pass_to(pid_t child);
+/* Ends this process as `signal` would have, so that a calling shell sees it and stops its loop. */
+_Noreturn void interrupt_die(int signal);
+
+#endif

@@ -1,0 +1,11 @@
+/* extract -C: staging into a folder that the user names. Racing and repeated runs extract once. */
+#ifndef STAGE_INTO_H
+#define STAGE_INTO_H
+
+#include "stage/dataset.h"
+
+/* `dataset` has been identified. `dir` is made if it is missing, and then appears only together
+ * with all the members. */
+int into_stage(const char *dir, struct dataset *dataset, struct error *err);
+
+#endif

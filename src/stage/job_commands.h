@@ -1,0 +1,12 @@
+/* The commands that a job script uses. Each returns its exit status. */
+#ifndef STAGE_JOB_COMMANDS_H
+#define STAGE_JOB_COMMANDS_H
+
+#include "cli/cli.h"
+
+int command_extract(struct cli_args *args);
+int command_run(struct cli_args *args);
+int command_scratch(struct cli_args *args);
+int command_clean(struct cli_args *args);
+
+#endif

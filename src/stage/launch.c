@@ -1,0 +1,160 @@
+#include "stage/launch.h"
+
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "stage/interrupt.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#define DATA_VARIABLE "HPCSTAGE_DATA"
+#define NUMBER_DIGITS_MAX 6
+#define BIND_SEPARATORS ",:"
+
+extern char **environ;
+
+/* The length of the placeholder at `text`, or 0. *number is 0 for "{}". With a single source, "{3}"
+ * is more likely part of a regular expression than a mistake. */
+static size_t placeholder_at(const char *text, size_t sources, size_t *number)
+{
+    if (text[0] != '{' || text[1] == '0')
+        return 0;
+    size_t digits = strspn(text + 1, "0123456789");
+    if (digits > NUMBER_DIGITS_MAX || text[1 + digits] != '}')
+        return 0;
+    *number = digits ? strtoul(text + 1, NULL, 10) : 0;
+    return sources == 1 && *number > 1 ? 0 : digits + 2;
+}
+
+static int expand_word(const char *word, const struct names *paths, struct buf *out,
+                       struct error *err)
+{
+    for (const char *at = word; *at;) {
+        size_t number, len = at[0] == '{' ? placeholder_at(at + 1, paths->count, &number) : 0;
+        if (len && at[1 + len] == '}') {
+            buf_put(out, at + 1, len);
+            at += len + 2;
+        } else if (!(len = placeholder_at(at, paths->count, &number))) {
+            buf_put_u8(out, *at++);
+        } else if (number > paths->count || (!number && paths->count > 1)) {
+            (void)error_set(err, ERR_USAGE, "%.*s in '%s' names none of the %zu sources", (int)len,
+                            at, word, paths->count);
+            return error_hint(err,
+                              "write {1} to {%zu} for their paths, or {%.*s} for the text itself",
+                              paths->count, (int)len, at);
+        } else {
+            buf_puts(out, paths->items[number ? number - 1 : 0]);
+            at += len;
+        }
+    }
+    return 0;
+}
+
+static int adopt_text(struct names *names, struct buf *text, struct error *err)
+{
+    int rc = names_adopt(names, buf_text(text) ? strdup(buf_text(text)) : NULL, err);
+    buf_clear(text);
+    return rc;
+}
+
+int launch_expand(const char *const *command, const struct names *paths, struct names *out,
+                  struct error *err)
+{
+    struct buf word = {0};
+    int rc = 0;
+    *out = (struct names){0};
+    for (; !rc && *command; command++) {
+        rc = expand_word(*command, paths, &word, err);
+        if (!rc)
+            rc = adopt_text(out, &word, err);
+    }
+    buf_free(&word);
+    return rc;
+}
+
+/* A bind list cannot quote its separators, but binding the folder above does as well. */
+static size_t bindable_len(const char *path)
+{
+    size_t len = strcspn(path, BIND_SEPARATORS);
+    if (!path[len])
+        return len;
+    return len > path_dir_len(path) ? path_dir_len(path) : 0;
+}
+
+static void put_binds(struct buf *out, const char *name, const char *other_name,
+                      const struct names *paths)
+{
+    /* Apptainer reads SINGULARITY_BIND only while APPTAINER_BIND is unset. */
+    const char *before = getenv(name) ? getenv(name) : getenv(other_name);
+    bool first = !before || !*before;
+    buf_printf(out, "%s=%s", name, first ? "" : before);
+    for (size_t i = 0; i < paths->count; i++) {
+        size_t len = bindable_len(paths->items[i]);
+        if (len)
+            buf_printf(out, "%s%.*s", first ? "" : ",", (int)len, paths->items[i]);
+        first &= !len;
+    }
+}
+
+static bool is_ours(const char *setting)
+{
+    if (text_starts_with(setting, DATA_VARIABLE "_")) {
+        const char *number = setting + strlen(DATA_VARIABLE "_");
+        return number[strspn(number, "0123456789")] == '=';
+    }
+    return text_starts_with(setting, DATA_VARIABLE "=") ||
+           text_starts_with(setting, "APPTAINER_BIND=") ||
+           text_starts_with(setting, "SINGULARITY_BIND=");
+}
+
+int launch_environment(const struct names *paths, struct progress *progress, struct names *out,
+                       struct error *err)
+{
+    static const char *const binds[] = {"APPTAINER_BIND", "SINGULARITY_BIND"};
+    struct buf setting = {0};
+    *out = (struct names){0};
+    int rc = names_adopt(out, text_format(DATA_VARIABLE "=%s", paths->items[0]), err);
+    for (size_t i = 0; !rc && i < paths->count; i++) {
+        rc = names_adopt(out, text_format(DATA_VARIABLE "_%zu=%s", i + 1, paths->items[i]), err);
+        if (!bindable_len(paths->items[i]))
+            progress_notice(progress, NOTICE_WARNING,
+                            "%s has a comma or a colon, so it is left out of APPTAINER_BIND",
+                            paths->items[i]);
+    }
+    for (size_t i = 0; !rc && i < COUNT_OF(binds); i++) {
+        put_binds(&setting, binds[i], binds[!i], paths);
+        rc = adopt_text(out, &setting, err);
+    }
+    for (char **inherited = environ; !rc && *inherited; inherited++)
+        if (!is_ours(*inherited))
+            rc = names_adopt(out, strdup(*inherited), err);
+    buf_free(&setting);
+    return rc;
+}
+
+int launch_run(const struct names *argv, const struct names *envp, struct ending *ending,
+               struct error *err)
+{
+    struct process_spec spec = {
+        .argv = (const char *const *)argv->items,
+        .envp = (const char *const *)envp->items,
+        .stdio = {PROCESS_INHERIT, PROCESS_INHERIT, PROCESS_INHERIT},
+    };
+    pid_t child;
+    int rc = process_start(&spec, &child, err);
+    if (rc)
+        return rc;
+
+    /* Until it is reaped its number is not reused, so no signal can go to a stranger. */
+    siginfo_t info = {0};
+    interrupt_pass_to(child);
+    while (waitid(P_PID, child, &info, WEXITED | WNOWAIT) && errno == EINTR)
+        continue;
+    interrupt_pass_to(0);
+    ending->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
+    ending->status = process_wait(child);
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* The command of `hpcstage run`: its words, its environment, and its end. */
+#ifndef STAGE_LAUNCH_H
+#define STAGE_LAUNCH_H
+
+#include "base/progress.h"
+#include "stage/names.h"
+
+/* Replaces the placeholders in `command` with `paths`. ERR_USAGE if one names no source. `out` is
+ * to be freed after a failure too. */
+int launch_expand(const char *const *command, const struct names *paths, struct names *out,
+                  struct error *err);
+
+/* Our own environment, with the variables that name `paths`. */
+int launch_environment(const struct names *paths, struct progress *progress, struct names *out,
+                       struct error *err);
+
+struct ending {
+    int status; /* as a shell would give it */
+    int signal; /* that killed it, or 0 */
+};
+
+/* Runs the command to its end, and passes signals on to it. */
+int launch_run(const struct names *argv, const struct names *envp, struct ending *ending,
+               struct error *err);
+
+#endif

@@ -1,0 +1,213 @@
+/* The encoding, with the integers of base/buf.h: "hpcstage lease\n" and the version as a u32; then
+ * as varints the kind, the host, boot and namespace, the cluster, the job, the session's leader
+ * (number and start time), and a count of processes, each like that leader. */
+#include "stage/lease.h"
+
+#include "base/cursor.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "stage/names.h"
+#include "stage/slurm.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAGIC "hpcstage lease\n"
+#define MAGIC_BYTES (sizeof MAGIC - 1)
+#define VERSION_NOW 1
+#define FILE_LIMIT_BYTES 65536
+
+void lease_describe(enum lease_kind kind, struct lease *out)
+{
+    pid_t session = getsid(0);
+    *out = (struct lease){
+        .kind = kind,
+        .space = lineage_space(),
+        .cluster = slurm_cluster(),
+        .job = slurm_job_id(),
+        .session = lineage_identify(session > 0 ? session : 0),
+    };
+    if (kind == LEASE_RUN)
+        out->processes[out->process_count++] = lineage_identify(getpid());
+    if (kind != LEASE_EXTRACT)
+        return;
+    for (uint64_t pid = getppid(); pid && out->process_count < LEASE_ANCESTORS_MAX;
+         pid = lineage_parent(pid))
+        out->processes[out->process_count++] = lineage_identify(pid);
+}
+
+struct lease_name lease_name(uint64_t token)
+{
+    struct lease_name name;
+    snprintf(name.text, sizeof name.text, LEASE_PREFIX "%016" PRIx64 "-%016" PRIx64, token,
+             lineage_space().host);
+    return name;
+}
+
+static void put_process(struct buf *out, struct process_id process)
+{
+    buf_put_varint(out, process.pid);
+    buf_put_varint(out, process.started);
+}
+
+static struct process_id take_process(struct cursor *in)
+{
+    uint64_t pid = cursor_varint(in);
+    return (struct process_id){pid, cursor_varint(in)};
+}
+
+void lease_encode(const struct lease *lease, struct buf *out)
+{
+    const uint64_t numbers[] = {lease->kind,       lease->space.host,
+                                lease->space.boot, lease->space.pid_namespace,
+                                lease->cluster,    lease->job};
+    buf_puts(out, MAGIC);
+    buf_put_u32(out, VERSION_NOW);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buf_put_varint(out, numbers[i]);
+    put_process(out, lease->session);
+    buf_put_varint(out, lease->process_count);
+    for (size_t i = 0; i < lease->process_count; i++)
+        put_process(out, lease->processes[i]);
+}
+
+int lease_decode(const void *data, size_t bytes, struct lease *out)
+{
+    struct cursor in = cursor_over(data, bytes);
+    const uint8_t *magic = cursor_bytes(&in, MAGIC_BYTES);
+    uint32_t version = cursor_u32(&in);
+    if (in.failed || memcmp(magic, MAGIC, MAGIC_BYTES))
+        return ERR_DAMAGED;
+    if (version > VERSION_NOW)
+        return ERR_TOO_NEW;
+
+    *out = (struct lease){0};
+    uint64_t kind;
+    uint64_t *numbers[] = {
+        &kind,         &out->space.host, &out->space.boot, &out->space.pid_namespace,
+        &out->cluster, &out->job};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = cursor_varint(&in);
+    out->session = take_process(&in);
+    size_t count = cursor_count(&in, 2);
+    if (kind > LEASE_DISTANT_RUN || count > LEASE_ANCESTORS_MAX)
+        return ERR_DAMAGED;
+    out->kind = (enum lease_kind)kind;
+    while (out->process_count < count)
+        out->processes[out->process_count++] = take_process(&in);
+    return in.failed ? ERR_DAMAGED : 0;
+}
+
+static bool same_process(struct process_id a, struct process_id b)
+{
+    return a.pid == b.pid && a.started == b.started;
+}
+
+static bool same_cluster(const struct lease *lease, const struct lease *self)
+{
+    return lease->space.host == self->space.host ||
+           (lease->cluster && lease->cluster == self->cluster);
+}
+
+static bool same_holder(const struct lease *lease, const struct lease *self)
+{
+    if (lease->job)
+        return lease->job == self->job && same_cluster(lease, self);
+    return lineage_same_space(lease->space, self->space) &&
+           same_process(lease->session, self->session);
+}
+
+static const struct process_id *nearest_living(const struct lease *lease, const struct lease *self)
+{
+    for (size_t i = 0; lineage_same_space(lease->space, self->space) && i < lease->process_count;
+         i++)
+        if (lineage_process_lives(lease->processes[i]))
+            return &lease->processes[i];
+    return NULL;
+}
+
+/* Tasks of one job each say `extract` and later `clean`, and the first to finish must not take the
+ * data from the others. So a lease is ours to give up only if whatever still runs of the processes
+ * that took it is above us too. */
+static bool may_release(const struct lease *lease, const struct lease *self)
+{
+    if (!same_holder(lease, self) || !lineage_same_space(lease->space, self->space) ||
+        lease->kind == LEASE_DISTANT_RUN)
+        return false;
+    const struct process_id *user = nearest_living(lease, self);
+    for (size_t i = 0; user && lease->kind == LEASE_EXTRACT && i < self->process_count; i++)
+        if (same_process(*user, self->processes[i]))
+            return true;
+    return !user;
+}
+
+struct review {
+    struct lease self;
+    bool releasing;
+    uint64_t ended_job; /* spares the controller a question for each task's lease */
+};
+
+static bool is_live(const struct lease *lease, struct review *review)
+{
+    const struct lease *self = &review->self;
+    if (lineage_restarted(lease->space, self->space) ||
+        (review->releasing && may_release(lease, self)))
+        return false;
+    if (same_holder(lease, self) || (lease->kind == LEASE_RUN && nearest_living(lease, self)))
+        return true;
+    if (!lease->job)
+        return !lineage_same_space(lease->space, self->space) ||
+               lineage_session_lives(lease->session);
+
+    if (!same_cluster(lease, self) ||
+        (lease->job != review->ended_job && slurm_job_lives(lease->job)))
+        return true;
+    review->ended_job = lease->job;
+    return false;
+}
+
+static int review_one(const char *path, struct review *review, struct lease_holder *holder,
+                      struct error *err)
+{
+    struct buf file = {0};
+    struct lease lease;
+    int rc = io_read_file(AT_FDCWD, path, FILE_LIMIT_BYTES, &file, err);
+    int fault = rc ? 0 : lease_decode(file.data, file.len, &lease);
+    buf_free(&file);
+    if (rc)
+        return rc;
+
+    /* Leases are written whole, so only a power loss damages one, and that ended its holder. */
+    if (fault == ERR_TOO_NEW)
+        snprintf(holder->text, sizeof holder->text, "a later hpcstage");
+    else if (!fault && is_live(&lease, review))
+        snprintf(holder->text, sizeof holder->text, "%s %" PRIu64,
+                 lease.job ? "job" : "the session of process",
+                 lease.job ? lease.job : lease.session.pid);
+    else if (unlink(path) && errno != ENOENT)
+        return error_sys(err, errno, "cannot remove %s", path);
+    return 0;
+}
+
+int leases_review(const char *dir, bool releasing, struct lease_holder *holder, struct error *err)
+{
+    struct review review = {.releasing = releasing};
+    lease_describe(LEASE_EXTRACT, &review.self);
+    holder->text[0] = '\0';
+
+    struct names files;
+    int rc = names_read(dir, LEASE_PREFIX, &files, err);
+    for (size_t i = 0; !rc && i < files.count && (releasing || !holder->text[0]); i++) {
+        char *path = path_join(dir, files.items[i]);
+        rc = path ? review_one(path, &review, holder, err)
+                  : error_set(err, ERR_NOMEM, "cannot read %s", dir);
+        free(path);
+    }
+    names_free(&files);
+    return rc;
+}

@@ -1,0 +1,49 @@
+/* Who is using a staged copy. A lease is a small file beside the copy that names a Slurm job or,
+ * outside one, a login session. It is live unless that is proven to have ended. */
+#ifndef STAGE_LEASE_H
+#define STAGE_LEASE_H
+
+#include "base/buf.h"
+#include "base/lineage.h"
+
+#define LEASE_PREFIX "lease."
+#define LEASE_ANCESTORS_MAX 64
+
+enum lease_kind {
+    LEASE_EXTRACT,     /* `processes` are those that called us, nearest first */
+    LEASE_RUN,         /* `processes` is the `run` that will release it */
+    LEASE_DISTANT_RUN, /* that `run` is on another node */
+};
+
+struct lease {
+    enum lease_kind kind;
+    struct pid_space space;
+    uint64_t cluster, job; /* `job` is 0 outside one */
+    struct process_id session;
+    struct process_id processes[LEASE_ANCESTORS_MAX];
+    size_t process_count;
+};
+
+struct lease_name {
+    char text[48];
+};
+
+/* The lease of this process. */
+void lease_describe(enum lease_kind kind, struct lease *out);
+/* The file that the command with this `token` uses on this host. */
+struct lease_name lease_name(uint64_t token);
+
+void lease_encode(const struct lease *lease, struct buf *out);
+/* Returns 0, ERR_DAMAGED or ERR_TOO_NEW. */
+int lease_decode(const void *data, size_t bytes, struct lease *out);
+
+struct lease_holder {
+    char text[48]; /* "job 123"; empty for nobody */
+};
+
+/* Finds a live lease in `dir`, and removes the dead ones that it meets. With `releasing`, the
+ * caller's own go too: those of its job or session, except where another task that still runs took
+ * them. It needs the copy's lock. */
+int leases_review(const char *dir, bool releasing, struct lease_holder *holder, struct error *err);
+
+#endif

@@ -1,0 +1,156 @@
+#include "stage/lock.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/platform.h"
+#include "base/text.h"
+#include "stage/claim.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define LOCAL_PAUSE_MS 25
+#define SHARED_PAUSE_MS 500 /* hundreds of nodes may be asking one server */
+#define NOTICE_AFTER_MS 2000
+
+struct lock {
+    char *path;
+    int fd;              /* under flock */
+    struct claim *claim; /* or this */
+};
+
+static bool on_local_file_system(const char *path)
+{
+    char *dir = strndup(path, path_base(path) - path);
+    int fd = dir ? open(*dir ? dir : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct fs_info fs;
+    bool shared =
+        fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind != FS_DISK && fs.kind != FS_MEMORY;
+    io_close(&fd);
+    free(dir);
+    return !shared;
+}
+
+/* A holder removes the file as it leaves, so ours may no longer be the one that others see. */
+static bool still_named(const struct lock *lock)
+{
+    struct stat held, named;
+    return !fstat(lock->fd, &held) && !lstat(lock->path, &named) && held.st_dev == named.st_dev &&
+           held.st_ino == named.st_ino;
+}
+
+static int try_flock(struct lock *lock, bool *won, struct error *err)
+{
+    const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    for (*won = false; !*won;) {
+        /* In a sticky folder, O_CREAT is refused on a file that another user made. */
+        lock->fd = open(lock->path, flags);
+        if (lock->fd < 0 && errno == ENOENT)
+            lock->fd = open(lock->path, flags | O_CREAT, 0666);
+        if (lock->fd < 0)
+            return error_sys(err, errno, "cannot create the lock %s", lock->path);
+
+        int sys = flock(lock->fd, LOCK_EX | LOCK_NB) ? errno : 0;
+        *won = !sys && still_named(lock);
+        if (!*won)
+            io_close(&lock->fd);
+        if (sys == EWOULDBLOCK || sys == EINTR)
+            return 0;
+        if (sys == ENOSYS || sys == EOPNOTSUPP || sys == ENOLCK) {
+            (void)unlink(lock->path);
+            int rc = claim_new(lock->path, LOCK_SILENCE_MS, &lock->claim, err);
+            return rc ? rc : claim_try(lock->claim, won, err);
+        }
+        if (sys)
+            return error_sys(err, sys, "cannot lock %s", lock->path);
+    }
+    return 0;
+}
+
+static int try_once(struct lock *lock, bool *won, struct error *err)
+{
+    return lock->claim ? claim_try(lock->claim, won, err) : try_flock(lock, won, err);
+}
+
+/* Polls, because a blocked flock cannot be cancelled from another thread. */
+static int keep_trying(struct lock *lock, const struct lock_wait *wait, bool *won,
+                       struct error *err)
+{
+    uint64_t start_ms = platform_now_ms();
+    bool told = false;
+    int rc = 0;
+    while (!rc && !*won) {
+        if (wait->cancel && *wait->cancel)
+            return error_set(err, ERR_CANCELLED, "stopped while waiting for %s", wait->what);
+        long waited_ms = (long)(platform_now_ms() - start_ms);
+        if (!told && waited_ms >= NOTICE_AFTER_MS) {
+            progress_notice(wait->progress, NOTICE_INFO,
+                            "waiting for another hpcstage that is at work on %s", wait->what);
+            told = true;
+        }
+        long longest_ms = lock->claim ? SHARED_PAUSE_MS : LOCAL_PAUSE_MS;
+        platform_sleep_ms(MIN_OF(1 + waited_ms / 8, longest_ms));
+        rc = try_once(lock, won, err);
+    }
+    return rc;
+}
+
+int lock_take(const char *path, const struct lock_wait *wait, struct lock **out, struct error *err)
+{
+    *out = NULL;
+    struct lock *lock = malloc(sizeof *lock);
+    if (!lock)
+        return error_set(err, ERR_NOMEM, "cannot lock %s", path);
+    *lock = (struct lock){.path = strdup(path), .fd = -1};
+
+    bool won = false;
+    int rc = lock->path ? 0 : error_set(err, ERR_NOMEM, "cannot lock %s", path);
+    if (!rc && !on_local_file_system(path))
+        rc = claim_new(path, LOCK_SILENCE_MS, &lock->claim, err);
+    if (!rc)
+        rc = try_once(lock, &won, err);
+    if (!rc && wait)
+        rc = keep_trying(lock, wait, &won, err);
+    if (won)
+        *out = lock;
+    else
+        lock_release_and_keep(lock);
+    return rc;
+}
+
+bool lock_has_trace(const char *path)
+{
+    char *claim = text_format("%s" CLAIM_SUFFIX, path);
+    bool found = !claim || !access(path, F_OK) || !access(claim, F_OK);
+    free(claim);
+    return found;
+}
+
+int lock_confirm(const struct lock *lock, struct error *err)
+{
+    if (lock->claim ? claim_still_ours(lock->claim) : still_named(lock))
+        return 0;
+    (void)error_set(err, ERR_CONFLICT, "another process removed the lock %s", lock->path);
+    return error_hint(err, "run the command again");
+}
+
+void lock_release_and_keep(struct lock *lock)
+{
+    if (!lock)
+        return;
+    claim_free(lock->claim);
+    io_close(&lock->fd);
+    free(lock->path);
+    free(lock);
+}
+
+void lock_release(struct lock *lock)
+{
+    if (lock && lock->fd >= 0 && still_named(lock))
+        (void)unlink(lock->path);
+    lock_release_and_keep(lock);
+}

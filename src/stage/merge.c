@@ -1,0 +1,151 @@
+#include "stage/merge.h"
+
+#include "base/path.h"
+#include "tree/writer.h"
+
+#include <stdlib.h>
+
+struct merge {
+    const char *root, *from, *into;
+    const struct tree_list *list;
+    uint64_t device;
+    /* Two views of one root. Both make read-only folders writable, but only `kept` is finished,
+     * which gives the modes back: the other's folders are about to be removed. */
+    struct tree *kept, *spent;
+    struct tree_writer *kept_writer, *spent_writer;
+};
+
+/* One entry: where it is, where it belongs, and what stands there. */
+struct move {
+    const struct tree_entry *entry;
+    char *from, *to;
+    struct tree_entry present;
+};
+
+typedef int visit_fn(struct merge *merge, const struct move *move, struct error *err);
+
+static bool is_entered(const struct move *move)
+{
+    return move->entry->type == ENTRY_DIR && move->present.type == ENTRY_DIR;
+}
+
+static int visit_one(struct merge *merge, const struct tree_entry *entry, visit_fn *visit,
+                     bool *entered, struct error *err)
+{
+    struct move move = {.entry = entry,
+                        .from = path_join(merge->from, entry->path),
+                        .to = path_join(merge->into, entry->path)};
+    int rc = move.from && move.to ? tree_stat(merge->kept_writer, move.to, &move.present, err)
+                                  : error_set(err, ERR_NOMEM, "cannot merge into %s", merge->root);
+    if (!rc)
+        rc = visit(merge, &move, err);
+    *entered = is_entered(&move);
+    free(move.from);
+    free(move.to);
+    return rc;
+}
+
+/* Visits every entry but those inside a folder that moves whole. */
+static int visit_all(struct merge *merge, visit_fn *visit, struct error *err)
+{
+    const struct tree_list *list = merge->list;
+    const char *whole = NULL;
+    int rc = 0;
+    for (size_t i = 0; !rc && i < list->count; i++) {
+        const struct tree_entry *entry = &list->entries[i];
+        bool entered;
+        if (whole && path_within(entry->path, whole))
+            continue;
+        rc = visit_one(merge, entry, visit, &entered, err);
+        whole = entered ? NULL : entry->path;
+    }
+    return rc;
+}
+
+static const char *obstacle(const struct merge *merge, const struct move *move)
+{
+    int present = move->present.type;
+    if (move->entry->type != ENTRY_DIR)
+        return present == ENTRY_DIR ? "a folder, and the source has a file there" : NULL;
+    if (present == ENTRY_SYMLINK)
+        return "a link, and nothing is written through a link";
+    if (present == ENTRY_DIR)
+        return move->present.device != merge->device ? "on another file system" : NULL;
+    return present == ENTRY_NONE ? NULL : "a file, and the source has a folder there";
+}
+
+static int check_move(struct merge *merge, const struct move *move, struct error *err)
+{
+    const char *why = obstacle(merge, move);
+    if (why) {
+        (void)error_set(err, ERR_REFUSED, "%s/%s is %s", merge->root, move->to, why);
+        return error_hint(err, "move it away, or extract into another folder");
+    }
+    /* A folder that could not be listed can move whole, but cannot be merged. */
+    for (size_t i = 0; is_entered(move) && i < merge->list->skipped_count; i++) {
+        const struct tree_skip *skip = &merge->list->skipped[i];
+        if (skip->cause == SKIP_FAULT && path_within(skip->path, move->entry->path))
+            return tree_skip_error(merge->root, skip, err);
+    }
+    return 0;
+}
+
+static int unlock(struct tree_writer *writer, const char *path, const struct tree_entry *folder,
+                  struct error *err)
+{
+    if ((folder->mode & S_IRWXU) == S_IRWXU)
+        return 0;
+    return tree_make_dir(writer, path, folder->mode, TREE_NO_MTIME, err);
+}
+
+static int enter_folder(struct merge *merge, const struct move *move, struct error *err)
+{
+    struct tree_entry built;
+    int rc = tree_stat(merge->spent_writer, move->from, &built, err);
+    if (!rc)
+        rc = unlock(merge->spent_writer, move->from, &built, err);
+    return rc ? rc : unlock(merge->kept_writer, move->to, &move->present, err);
+}
+
+static int make_move(struct merge *merge, const struct move *move, struct error *err)
+{
+    if (is_entered(move))
+        return enter_folder(merge, move, err);
+    return tree_move(merge->kept_writer, move->from, &(struct tree_put){.path = move->to}, err);
+}
+
+static int open_view(const struct merge *merge, struct tree **tree, struct tree_writer **writer,
+                     struct error *err)
+{
+    int rc = tree_open(merge->root, false, tree, err);
+    if (!rc && *merge->into)
+        rc = tree_trust_path(*tree, merge->into, err);
+    return rc ? rc : tree_writer_new(*tree, writer, err);
+}
+
+int merge_tree(const char *root, const char *from, const char *into, const struct tree_list *list,
+               struct error *err)
+{
+    struct merge merge = {.root = root, .from = from, .into = into, .list = list};
+    struct tree_entry built;
+    int rc = open_view(&merge, &merge.kept, &merge.kept_writer, err);
+    if (!rc)
+        rc = open_view(&merge, &merge.spent, &merge.spent_writer, err);
+    if (!rc)
+        rc = tree_stat(merge.spent_writer, from, &built, err);
+    if (!rc) {
+        merge.device = built.device;
+        rc = visit_all(&merge, check_move, err);
+    }
+    if (!rc) {
+        struct error later;
+        rc = visit_all(&merge, make_move, err);
+        int finished = tree_finish(merge.kept, rc ? &later : err);
+        rc = rc ? rc : finished;
+    }
+    tree_writer_free(merge.kept_writer);
+    tree_writer_free(merge.spent_writer);
+    tree_close(merge.kept);
+    tree_close(merge.spent);
+    return rc;
+}

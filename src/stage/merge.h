@@ -1,0 +1,13 @@
+/* Moving a finished tree into a folder that exists. What is new there arrives whole, in one rename;
+ * folders that exist are entered, and keep their own modes. */
+#ifndef STAGE_MERGE_H
+#define STAGE_MERGE_H
+
+#include "tree/walk.h"
+
+/* Moves the entries of `list` from `root`/`from` into `root`/`into`, which may be "". If one of
+ * them could not be moved without removing a folder or going through a link, nothing is. */
+int merge_tree(const char *root, const char *from, const char *into, const struct tree_list *list,
+               struct error *err);
+
+#endif

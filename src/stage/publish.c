@@ -1,0 +1,374 @@
+#include "stage/publish.h"
+
+#include "base/lineage.h"
+#include "base/text.h"
+#include "stage/census.h"
+#include "stage/merge.h"
+#include "stage/names.h"
+#include "stage/receipt.h"
+#include "stage/room.h"
+#include "tree/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct hidden_name {
+    char text[sizeof TREE_TEMP_PREFIX + 16];
+};
+
+/* Half of a temporary name, such as the walker passes over, tells whose it is. */
+static struct hidden_name hidden_prefix(const struct destination *destination)
+{
+    struct hidden_name name;
+    snprintf(name.text, sizeof name.text, TREE_TEMP_PREFIX "%08" PRIx32, destination->tag);
+    return name;
+}
+
+/* Never the same twice, so that a process whose lock was broken cannot write into the next one's.
+ */
+static struct hidden_name hidden_name(const struct destination *destination)
+{
+    struct hidden_name name = hidden_prefix(destination);
+    size_t len = strlen(name.text);
+    snprintf(name.text + len, sizeof name.text - len, "%08" PRIx32, (uint32_t)platform_random());
+    return name;
+}
+
+struct view {
+    struct tree *tree;
+    struct tree_writer *writer;
+};
+
+static int view_open(struct view *view, const char *root, struct error *err)
+{
+    *view = (struct view){0};
+    int rc = tree_open(root, false, &view->tree, err);
+    return rc ? rc : tree_writer_new(view->tree, &view->writer, err);
+}
+
+static void view_close(struct view *view)
+{
+    tree_writer_free(view->writer);
+    tree_close(view->tree);
+}
+
+int publish_remove(const char *root, const char *name, struct error *err)
+{
+    struct view view;
+    int rc = view_open(&view, root, err);
+    if (!rc)
+        rc = tree_remove_all(view.writer, name, err);
+    view_close(&view);
+    return rc;
+}
+
+int publish_sweep(const struct destination *destination, struct error *err)
+{
+    struct names left;
+    int rc = names_read(destination->root, hidden_prefix(destination).text, &left, err);
+    for (size_t i = 0; !rc && i < left.count; i++)
+        rc = publish_remove(destination->root, left.items[i], err);
+    names_free(&left);
+    return rc;
+}
+
+int publish_withdraw(const struct destination *destination, struct error *err)
+{
+    struct hidden_name hidden = hidden_name(destination);
+    struct view view;
+    int rc = view_open(&view, destination->root, err);
+    if (!rc) {
+        /* The move fails if the folder is missing, and may on a disk that is full. */
+        struct tree_put put = {.path = hidden.text};
+        bool moved = !tree_move(view.writer, destination->folder, &put, err);
+        rc = tree_remove_all(view.writer, moved ? hidden.text : destination->folder, err);
+    }
+    view_close(&view);
+    return rc;
+}
+
+int publish_note(const struct destination *destination, const char *name, const struct buf *note,
+                 struct error *err)
+{
+    if (note->failed)
+        return error_set(err, ERR_NOMEM, "cannot write %s/%s", destination->root, name);
+
+    /* Not TREE_ATOMIC, whose temporary name a sweep would not know. */
+    struct hidden_name draft = hidden_name(destination);
+    struct tree_put put = {
+        .path = draft.text, .mode = 0666, .mtime = TREE_NO_MTIME, .route = TREE_DIRECT};
+    struct view view;
+    struct error ignored;
+    int rc = view_open(&view, destination->root, err);
+    if (!rc)
+        rc = tree_put_file(view.writer, &put, note->data, note->len, err);
+    if (!rc)
+        rc = tree_move(view.writer, draft.text, &(struct tree_put){.path = name}, err);
+    if (rc && view.writer)
+        (void)tree_remove(view.writer, &put, &ignored);
+    view_close(&view);
+    return rc;
+}
+
+static int load_receipts(const struct destination *destination, struct receipts *out,
+                         struct error *err)
+{
+    *out = (struct receipts){0};
+    char *path = path_join(destination->root, destination->receipts);
+    int rc = path ? receipts_load(path, out, err)
+                  : error_set(err, ERR_NOMEM, "cannot read %s", destination->root);
+    free(path);
+    return rc;
+}
+
+static bool receipt_holds(const struct receipt *receipt, const char *dir)
+{
+    return (!receipt->boot || receipt->boot == lineage_space().boot) &&
+           census_holds(dir, receipt->census);
+}
+
+int publish_find(const struct destination *destination, struct dataset *dataset, struct error *err)
+{
+    dataset->reused = false;
+    if (dataset->staging->restage || !dataset->repeatable)
+        return 0;
+    char *dir = path_join(destination->root, destination->folder);
+    if (!dir)
+        return error_set(err, ERR_NOMEM, "cannot read %s", destination->root);
+
+    struct receipts receipts;
+    int rc = load_receipts(destination, &receipts, err);
+    for (size_t i = 0; !rc && i < receipts.count; i++) {
+        const struct receipt *receipt = &receipts.items[i];
+        if (hash128_equal(receipt->fingerprint, dataset->fingerprint) &&
+            receipt_holds(receipt, dir)) {
+            dataset->reused = true;
+            dataset->result = receipt->result;
+            rc = dataset_locate(dataset, dir, err);
+        }
+    }
+    receipts_free(&receipts);
+    free(dir);
+    return rc;
+}
+
+/* One extraction, from the check of room to the receipt. */
+struct publication {
+    const struct destination *destination;
+    struct dataset *dataset;
+    struct hidden_name build;
+    char *build_dir, *dir; /* paths of `build` and of the destination's folder */
+    bool fresh;            /* that folder is missing */
+    struct room room;
+    struct receipts older;
+    struct tree_list list;
+};
+
+static int check_room(struct publication *work, struct error *err)
+{
+    const struct source_size *need = &work->dataset->size;
+    int rc = dataset_measure(work->dataset, err);
+    if (!rc)
+        rc = room_measure(work->destination->root, &work->room, err);
+    enum shortage shortage = rc ? SHORT_OF_NOTHING : room_judge(&work->room, need);
+    if (!shortage)
+        return rc;
+
+    rc = error_set(err, ERR_IO, "no room in %s: %s", work->dir,
+                   room_describe(&work->room, need).text);
+    err->sys = ENOSPC;
+    (void)error_hint(err, "%s, stage somewhere else, or take less with --include",
+                     shortage == SHORT_OF_MEMORY ? "ask for more memory (--mem)" : "make room");
+    return rc;
+}
+
+static int extract_guarded(struct publication *work, struct error *err)
+{
+    struct dataset *dataset = work->dataset;
+    struct room_guard *guard = NULL;
+    int rc = dataset_identify(dataset, err);
+    if (!rc)
+        rc = room_guard_start(work->build_dir, &work->room, &dataset->size,
+                              dataset->staging->cancel, &guard, err);
+    if (!rc)
+        rc = source_extract(dataset->source, work->build_dir, &dataset->result, err);
+    if (room_guard_stop(guard)) {
+        rc = error_set(err, ERR_REFUSED,
+                       "no room in %s: it is in memory, and the data needs more than the %s that "
+                       "the job can spare",
+                       work->dir, text_size(work->room.memory_bytes).text);
+        (void)error_hint(err, "ask for more memory (--mem), or stage somewhere else");
+    }
+    dataset_rest(dataset);
+    return rc;
+}
+
+/* An archive of a folder that was itself extracted into has a receipt, which would oust ours. */
+static int drop_stowaway(const struct publication *work, struct error *err)
+{
+    if (!path_within(work->destination->receipts, work->destination->folder))
+        return 0;
+    char *path = path_join(work->build_dir, RECEIPTS_NAME);
+    struct receipts receipts = {0};
+    int rc = path ? receipts_load(path, &receipts, err)
+                  : error_set(err, ERR_NOMEM, "cannot read %s", work->build_dir);
+    if (rc && rc != ERR_NOMEM && rc != ERR_TOO_NEW) {
+        rc = error_set(err, ERR_REFUSED, "the member " RECEIPTS_NAME " has the name of our notes");
+        (void)error_hint(err, "leave it out with --exclude /" RECEIPTS_NAME);
+    } else if (rc != ERR_NOMEM) {
+        rc = publish_remove(work->build_dir, RECEIPTS_NAME, err);
+    }
+    receipts_free(&receipts);
+    free(path);
+    return rc;
+}
+
+static int list_build(struct publication *work, struct error *err)
+{
+    const struct staging *staging = work->dataset->staging;
+    struct walk_options options = {.names_only = true, .cancel = staging->cancel};
+    int rc = tree_walk(work->build_dir, &options, &work->list, err);
+    for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
+        const struct tree_skip *skip = &work->list.skipped[i];
+        if (skip->cause == SKIP_FAULT && skip->sys != EACCES) /* the archive's own modes */
+            rc = tree_skip_error(work->build_dir, skip, err);
+    }
+    if (!rc && *staging->cancel)
+        rc = error_set(err, ERR_CANCELLED, "stopped");
+    return rc;
+}
+
+static int build(struct publication *work, struct error *err)
+{
+    /* What will be merged may be bound for folders that others cannot read. */
+    if (mkdir(work->build_dir, work->fresh ? 0777 : 0700))
+        return error_sys(err, errno, "cannot write in %s", work->destination->root);
+    int rc = extract_guarded(work, err);
+    if (!rc)
+        rc = drop_stowaway(work, err);
+    return rc ? rc : list_build(work, err);
+}
+
+static int move_into_place(const struct publication *work, struct error *err)
+{
+    const struct destination *destination = work->destination;
+    if (work->fresh) {
+        struct tree_entry nothing = {.type = ENTRY_NONE};
+        struct tree_put put = {.path = destination->folder, .expected = &nothing};
+        struct view view;
+        int rc = view_open(&view, destination->root, err);
+        if (!rc)
+            rc = tree_move(view.writer, work->build.text, &put, err);
+        view_close(&view);
+        if (!rc || access(work->dir, F_OK)) /* else someone has made it meanwhile */
+            return rc;
+    }
+    return merge_tree(destination->root, work->build.text, destination->folder, &work->list, err);
+}
+
+static bool is_superseded(const struct publication *work, const struct receipt *older)
+{
+    return hash128_equal(older->fingerprint, work->dataset->fingerprint) ||
+           (!strcmp(older->name, work->dataset->name) && !receipt_holds(older, work->dir));
+}
+
+static int write_receipt(const struct publication *work, struct error *err)
+{
+    const struct dataset *dataset = work->dataset;
+    const struct source_result *result = &dataset->result;
+    struct buf census = {0}, file = {0};
+    int rc = census_take(work->dir, &work->list, work->destination->root, &census, err);
+    if (!rc) {
+        bool local = work->room.fs.kind == FS_DISK || work->room.fs.kind == FS_MEMORY;
+        struct receipt receipt = {
+            .fingerprint = dataset->fingerprint,
+            .name = dataset->name,
+            .boot = local ? lineage_space().boot : 0,
+            .size = {.bytes = dataset->size.exact ? dataset->size.bytes : result->bytes,
+                     .inodes = work->list.count},
+            .result = *result,
+            .census = cursor_over(census.data, census.len),
+        };
+        receipts_put_start(&file);
+        receipts_put(&file, &receipt);
+        for (size_t i = 0; i < MIN_OF(work->older.count, RECEIPTS_MAX - 1); i++)
+            if (!is_superseded(work, &work->older.items[i]))
+                receipts_put(&file, &work->older.items[i]);
+        receipts_put_end(&file);
+        rc = publish_note(work->destination, work->destination->receipts, &file, err);
+    }
+    buf_free(&census);
+    buf_free(&file);
+    return rc;
+}
+
+/* The data is whole by now, so a failure here costs only its reuse. */
+static void finish(const struct publication *work)
+{
+    const struct dataset *dataset = work->dataset;
+    struct progress *progress = dataset->staging->progress;
+    struct error err;
+    if (dataset->repeatable && !dataset->result.damaged && write_receipt(work, &err))
+        progress_notice(progress, NOTICE_WARNING, "%s; %s is complete, but will not be reused",
+                        err.message, work->dir);
+
+    struct source_size size = {.bytes = dataset->result.bytes, .inodes = work->list.count};
+    if (room_memory_cost(&size) > work->room.memory_bytes / 2)
+        progress_notice(progress, NOTICE_WARNING,
+                        "%s is in memory, and takes %s of the %s that the job could spare",
+                        work->dir, text_size(room_memory_cost(&size)).text,
+                        text_size(work->room.memory_bytes).text);
+}
+
+static int run(struct publication *work, const struct lock *lock, struct error *err)
+{
+    const struct destination *destination = work->destination;
+    int rc = load_receipts(destination, &work->older, err);
+    if (!rc)
+        rc = check_room(work, err);
+    if (rc)
+        return rc;
+
+    rc = build(work, err);
+    if (!rc)
+        rc = lock_confirm(lock, err);
+    if (!rc)
+        rc = move_into_place(work, err);
+
+    struct error litter;
+    if (publish_remove(destination->root, work->build.text, &litter))
+        progress_notice(work->dataset->staging->progress, NOTICE_WARNING, "%s", litter.message);
+    if (rc)
+        return rc;
+    finish(work);
+    return dataset_locate(work->dataset, work->dir, err);
+}
+
+int publish(const struct destination *destination, const struct lock *lock, struct dataset *dataset,
+            struct error *err)
+{
+    struct publication work = {
+        .destination = destination,
+        .dataset = dataset,
+        .build = hidden_name(destination),
+        .dir = path_join(destination->root, destination->folder),
+    };
+    work.build_dir = path_join(destination->root, work.build.text);
+    work.fresh = work.dir && access(work.dir, F_OK);
+
+    int rc = work.dir && work.build_dir
+                 ? run(&work, lock, err)
+                 : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
+    if (rc && !strstr(err->message, dataset->operand))
+        (void)error_prefix(err, "cannot stage %s", dataset->operand);
+    tree_list_free(&work.list);
+    receipts_free(&work.older);
+    free(work.build_dir);
+    free(work.dir);
+    return rc;
+}

@@ -1,0 +1,37 @@
+/* Complete or absent: a source is built and checked under a hidden name, then renamed into place,
+ * and only then gets its receipt. */
+#ifndef STAGE_PUBLISH_H
+#define STAGE_PUBLISH_H
+
+#include "base/buf.h"
+#include "stage/dataset.h"
+#include "stage/lock.h"
+
+/* The tag of work that is done in the very folder that it is for. */
+#define PUBLISH_OWN_TAG 0x57a6e000
+
+struct destination {
+    const char *root;   /* a folder that exists; the hidden work is done in it */
+    const char *folder; /* the tree path that gets the members. It may be "", and may be missing */
+    const char *receipts; /* the tree path of the receipts */
+    uint32_t tag;         /* marks the hidden names, which only the holder of the lock uses */
+};
+
+/* Sets dataset->reused, and with it `result` and `path`, if the members are all there. */
+int publish_find(const struct destination *destination, struct dataset *dataset, struct error *err);
+
+/* These three need the destination's lock. The first removes what killed processes left. */
+int publish_sweep(const struct destination *destination, struct error *err);
+/* Sets the `result` and `path` of `dataset`. A lack of room is ERR_IO with ENOSPC or EDQUOT. */
+int publish(const struct destination *destination, const struct lock *lock, struct dataset *dataset,
+            struct error *err);
+/* Removes the folder. It is hidden first, so that a kill leaves no half tree under its name. */
+int publish_withdraw(const struct destination *destination, struct error *err);
+
+/* Removes `root`/`name` and all below it. */
+int publish_remove(const char *root, const char *name, struct error *err);
+/* Writes one of our own files as `root`/`name`, in one step. It needs the lock too. */
+int publish_note(const struct destination *destination, const char *name, const struct buf *note,
+                 struct error *err);
+
+#endif

@@ -1,0 +1,258 @@
+#include "stage/scratch.h"
+
+#include "base/text.h"
+#include "stage/store.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FIRST_PERSON_UID 1000 /* lower ones are the system's, such as Slurm's */
+#define UNMAPPED_UID 65534    /* how root's files look inside an unprivileged container */
+
+static bool others_control(const struct stat *st)
+{
+    if (st->st_uid != geteuid() && st->st_uid >= FIRST_PERSON_UID && st->st_uid != UNMAPPED_UID)
+        return true;
+    /* Without the sticky bit, anyone may rename our store away and put theirs in its place. */
+    return S_ISDIR(st->st_mode) && st->st_mode & S_IWOTH && !(st->st_mode & S_ISVTX);
+}
+
+/* Cuts `path` back to a part that another user controls. Returns false if it has none. */
+static bool cut_to_exposed(char *path)
+{
+    for (size_t len = strlen(path); len; len = path_dir_len(path)) {
+        struct stat st;
+        path[len] = '\0';
+        if (!lstat(path, &st) && others_control(&st))
+            return true;
+    }
+    return false;
+}
+
+static int find_exposed(const char *dir, char **out, struct error *err)
+{
+    char *written = strdup(dir), *resolved = realpath(dir, NULL);
+    int rc = written && resolved ? 0 : error_sys(err, errno, "cannot look at %s", dir);
+    char **found = NULL;
+    if (!rc)
+        found = cut_to_exposed(written) ? &written : cut_to_exposed(resolved) ? &resolved : NULL;
+    if (found) {
+        *out = *found;
+        *found = NULL;
+    }
+    free(written);
+    free(resolved);
+    return rc;
+}
+
+/* Cuts `dir` back to the folder that exists, as far as we may make the rest. Returns 0 or errno. */
+static int cut_to_existing(const struct site *site, char *dir)
+{
+    size_t fixed_len = site->traits & SITE_OURS ? strcspn(site->pattern, "$") : strlen(dir);
+    struct stat st;
+    while (stat(dir, &st)) {
+        size_t len = path_dir_len(dir);
+        if (errno != ENOENT || len + 1 < fixed_len || !(site->traits & SITE_OURS))
+            return errno;
+        dir[MAX_OF(len, 1)] = '\0';
+    }
+    if (!S_ISDIR(st.st_mode))
+        return ENOTDIR;
+    return access(dir, R_OK | W_OK | X_OK) ? errno : 0;
+}
+
+static int locate(const struct site *site, char **dir, struct error *err)
+{
+    int rc = site_expand(site, dir, err);
+    if (rc || !*dir || !(site->traits & SITE_NAMED))
+        return rc;
+    char *absolute = names_absolute(*dir);
+    if (!absolute)
+        return error_sys(err, errno, "cannot find %s", *dir);
+    free(*dir);
+    *dir = absolute;
+    return 0;
+}
+
+static int inspect(struct candidate *candidate, char **existing, struct error *err)
+{
+    int rc = locate(candidate->site, &candidate->dir, err);
+    if (rc || !candidate->dir || candidate->dir[0] != '/')
+        return rc;
+    *existing = strdup(candidate->dir);
+    if (!*existing)
+        return error_set(err, ERR_NOMEM, "cannot look at %s", candidate->dir);
+
+    candidate->sys = cut_to_existing(candidate->site, *existing);
+    if (candidate->sys)
+        return 0;
+    rc = room_measure(*existing, &candidate->room, err);
+    if (!rc)
+        rc = find_exposed(*existing, &candidate->exposed, err);
+    if (!rc)
+        rc = store_find(candidate->dir, false, &candidate->stores, err);
+    if (rc == ERR_IO)
+        candidate->sys = err->sys;
+    return rc == ERR_IO ? 0 : rc;
+}
+
+static uint64_t sum_or_most(uint64_t a, uint64_t b)
+{
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static int add_up_need(struct candidate *candidate, struct dataset *datasets, size_t count,
+                       struct error *err)
+{
+    struct source_size *need = &candidate->need;
+    *need = (struct source_size){.exact = true};
+    for (size_t i = 0; i < count; i++) {
+        if (store_has(candidate->stores.items[0], &datasets[i]))
+            continue;
+        int rc = dataset_measure(&datasets[i], err);
+        if (rc)
+            return rc;
+        need->exact &= datasets[i].size.exact;
+        need->bytes = sum_or_most(need->bytes, datasets[i].size.bytes);
+        need->inodes = sum_or_most(need->inodes, datasets[i].size.inodes);
+    }
+    return 0;
+}
+
+/* The order matters to tasks that start together. Room that another's extraction or eviction has
+ * moved is counted before we ask whether that copy is there, so all reach the same verdict. */
+static int weigh(struct candidate *candidate, const char *existing, struct dataset *datasets,
+                 size_t count, struct error *err)
+{
+    const char *store = candidate->stores.items[0];
+    int rc = add_up_need(candidate, datasets, count, err);
+    if (rc || (candidate->need.exact && !candidate->need.inodes))
+        return rc;
+
+    struct source_size spare = {0};
+    struct fs_info *fs = &candidate->room.fs;
+    struct error ignored; /* it only costs room */
+    (void)store_clear_litter(store, &ignored);
+    if (site_judge(candidate) != FLAW_SMALL)
+        return 0;
+    rc = store_reclaimable(store, datasets, count, &spare, err);
+    if (!rc)
+        rc = room_measure(existing, &candidate->room, err);
+    fs->free_bytes = sum_or_most(fs->free_bytes, spare.bytes);
+    fs->free_inodes = sum_or_most(fs->free_inodes, spare.inodes);
+    return rc ? rc : add_up_need(candidate, datasets, count, err);
+}
+
+static int examine(struct candidate *candidate, struct dataset *datasets, size_t count,
+                   struct error *err)
+{
+    char *existing = NULL;
+    int rc = inspect(candidate, &existing, err);
+    if (!rc && site_judge(candidate) == FLAW_NONE)
+        rc = weigh(candidate, existing, datasets, count, err);
+    free(existing);
+    return rc;
+}
+
+static void explain(const struct survey *survey, struct progress *progress)
+{
+    struct buf line = {0};
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct candidate *candidate = &survey->candidates[i];
+        buf_clear(&line);
+        buf_puts(&line, candidate == survey->chosen ? "using " : "not using ");
+        site_explain(candidate, &line);
+        if (buf_text(&line))
+            progress_notice(progress, survey->chosen ? NOTICE_DETAIL : NOTICE_WARNING, "%s",
+                            buf_text(&line));
+    }
+    buf_free(&line);
+}
+
+static int refuse(const struct survey *survey, const struct dataset *datasets, size_t count,
+                  struct error *err)
+{
+    const char *what = survey->candidates[0].site->traits & SITE_NAMED
+                           ? "$HPCSTAGE_SCRATCH will not do"
+                           : "no folder on this node will do as scratch";
+    if (count)
+        (void)error_set(err, ERR_REFUSED, "%s for %s%s", what, datasets[0].operand,
+                        count > 1 ? " and the other sources" : "");
+    else
+        (void)error_set(err, ERR_REFUSED, "%s", what);
+    return error_hint(err, "ask for more local disk (--tmp) or memory (--mem), take less with "
+                           "--include, or name a folder, even a shared one, in HPCSTAGE_SCRATCH");
+}
+
+int scratch_survey(struct dataset *datasets, size_t count, bool thorough, struct progress *progress,
+                   struct survey *out, struct error *err)
+{
+    *out = (struct survey){0};
+    int rc = dataset_identify_all(datasets, count, err);
+    for (const struct site *site = site_list(); !rc && site->pattern && (thorough || !out->chosen);
+         site++) {
+        struct candidate *candidate = &out->candidates[out->count++];
+        candidate->site = site;
+        rc = examine(candidate, datasets, count, err);
+        out->chosen = site_choose(out->candidates, out->count);
+    }
+    if (rc)
+        return rc;
+    explain(out, progress);
+    return out->chosen ? 0 : refuse(out, datasets, count, err);
+}
+
+void scratch_survey_free(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++) {
+        free(survey->candidates[i].dir);
+        free(survey->candidates[i].exposed);
+        names_free(&survey->candidates[i].stores);
+    }
+    *survey = (struct survey){0};
+}
+
+/* Where we make a folder for each job, no later job would come across what an earlier one left. */
+static int find_in_siblings(const struct site *site, char *dir, struct names *out,
+                            struct error *err)
+{
+    const char *pattern = path_base(site->pattern);
+    char *prefix = strndup(pattern, strcspn(pattern, "$"));
+    struct names siblings = {0};
+    struct error ignored; /* most clusters have no such place */
+    int rc = prefix ? 0 : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
+    dir[path_dir_len(dir)] = '\0';
+    if (!rc)
+        (void)names_read(dir, prefix, &siblings, &ignored);
+    for (size_t i = 0; !rc && i < siblings.count; i++) {
+        char *sibling = path_join(dir, siblings.items[i]);
+        rc = sibling ? store_find(sibling, true, out, err)
+                     : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
+        free(sibling);
+    }
+    names_free(&siblings);
+    free(prefix);
+    return rc;
+}
+
+int scratch_stores(struct names *out, struct error *err)
+{
+    struct names found = {0};
+    int rc = 0;
+    for (const struct site *site = site_list(); !rc && site->pattern; site++) {
+        char *dir;
+        rc = locate(site, &dir, err);
+        if (!rc && dir && *dir == '/')
+            rc = site->traits == SITE_OURS ? find_in_siblings(site, dir, &found, err)
+                                           : store_find(dir, true, &found, err);
+        free(dir);
+    }
+    *out = (struct names){0};
+    for (size_t i = 0; !rc && i < found.count; i++)
+        if (!names_have(out, found.items[i]))
+            rc = names_adopt(out, strdup(found.items[i]), err);
+    names_free(&found);
+    return rc;
+}

@@ -1,0 +1,161 @@
+#include "stage/site.h"
+
+#include "base/path.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+
+static const struct site named[] = {{"$HPCSTAGE_SCRATCH", SITE_NAMED | SITE_OURS}, {0}};
+
+static const struct site conventions[SITES_MAX + 1] = {
+    {"$SLURM_TMPDIR", SITE_CLEANED},                                    /* Alliance Canada */
+    {"/local/scratch/$SLURM_JOB_USER/slrmtmp.$SLURM_JOBID", SITE_OURS}, /* Stanford SCG */
+    {"/flash/scratch", 0},                                              /* Oxford BMRC */
+    {"$L_SCRATCH_JOB", SITE_CLEANED},                                   /* Stanford Sherlock */
+    {"$L_SCRATCH", SITE_CLEANED},
+    {"$LOCAL_SCRATCH", SITE_CLEANED},                   /* CSC, CESGA */
+    {"/lscratch/$SLURM_JOB_ID", SITE_CLEANED},          /* NIH Biowulf */
+    {"/mnt/bb/$USER", SITE_CLEANED},                    /* OLCF */
+    {"/scratch/$USER/job_$SLURM_JOB_ID", SITE_CLEANED}, /* SDSC Expanse */
+    {"$LOCAL", SITE_CLEANED},                           /* PSC */
+    {"$LOCALWORKDIR", SITE_CLEANED},                    /* US DoD */
+    {"$PBS_JOBFS", SITE_CLEANED},                       /* NCI */
+    {"$TMPDIR", 0},                                     /* EPFL, PBS, LSF, Grid Engine */
+    {"/tmp", 0},
+    {"/dev/shm", 0},
+};
+
+/* Two names for one thing, of which a job may have only one. */
+static const char *const synonyms[][2] = {
+    {"SLURM_JOBID", "SLURM_JOB_ID"},
+    {"SLURM_JOB_USER", "USER"},
+};
+
+static const char *value_if_set(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static const char *value_of(const char *name)
+{
+    const char *value = value_if_set(name);
+    for (size_t i = 0; !value && i < COUNT_OF(synonyms); i++)
+        for (int side = 0; side < 2; side++)
+            if (!strcmp(name, synonyms[i][side]))
+                value = value_if_set(synonyms[i][!side]);
+    return value;
+}
+
+const struct site *site_list(void)
+{
+    return value_if_set("HPCSTAGE_SCRATCH") ? named : conventions;
+}
+
+int site_expand(const struct site *site, char **out, struct error *err)
+{
+    struct buf path = {0};
+    *out = NULL;
+    for (const char *at = site->pattern; *at;) {
+        if (*at != '$') {
+            buf_put_u8(&path, *at++);
+            continue;
+        }
+        char name[32] = "";
+        size_t len = strspn(++at, NAME_LETTERS);
+        memcpy(name, at, MIN_OF(len, sizeof name - 1));
+        at += len;
+        const char *value = value_of(name);
+        if (!value) {
+            buf_free(&path);
+            return 0;
+        }
+        buf_puts(&path, value);
+    }
+    *out = buf_text(&path);
+    if (!*out) {
+        buf_free(&path);
+        return error_set(err, ERR_NOMEM, "cannot look at %s", site->pattern);
+    }
+    if (**out == '/')
+        path_tidy(*out + 1);
+    return 0;
+}
+
+enum flaw site_judge(const struct candidate *candidate)
+{
+    enum fs_kind kind = candidate->room.fs.kind;
+    bool trusted = candidate->site->traits & SITE_NAMED;
+    if (!candidate->dir)
+        return FLAW_UNSET;
+    if (candidate->dir[0] != '/')
+        return FLAW_RELATIVE;
+    if (candidate->sys)
+        return FLAW_UNUSABLE;
+    if (!trusted && kind != FS_DISK && kind != FS_MEMORY)
+        return FLAW_SHARED;
+    if (!trusted && candidate->exposed)
+        return FLAW_EXPOSED;
+    if (!candidate->stores.count)
+        return FLAW_TAKEN;
+    return room_judge(&candidate->room, &candidate->need) ? FLAW_SMALL : FLAW_NONE;
+}
+
+const struct candidate *site_choose(const struct candidate *candidates, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (site_judge(&candidates[i]) == FLAW_NONE)
+            return &candidates[i];
+    return NULL;
+}
+
+void site_explain(const struct candidate *candidate, struct buf *out)
+{
+    const struct fs_info *fs = &candidate->room.fs;
+    buf_puts(out, candidate->site->pattern);
+    if (candidate->dir && strcmp(candidate->dir, candidate->site->pattern))
+        buf_printf(out, " (%s)", candidate->dir);
+    buf_puts(out, ": ");
+
+    switch (site_judge(candidate)) {
+    case FLAW_UNSET:
+        buf_puts(out, "not set");
+        break;
+    case FLAW_RELATIVE:
+        buf_puts(out, "not an absolute path");
+        break;
+    case FLAW_UNUSABLE:
+        if (candidate->sys == ENOENT)
+            buf_puts(out, "does not exist");
+        else
+            buf_printf(out, "cannot be written: %s", strerror(candidate->sys));
+        break;
+    case FLAW_SHARED:
+        buf_printf(out, "%s, which %s shared between nodes", fs->name,
+                   fs->kind == FS_SHARED ? "is" : "may be");
+        break;
+    case FLAW_EXPOSED:
+        buf_printf(out, "another user could swap the data, through %s", candidate->exposed);
+        break;
+    case FLAW_TAKEN:
+        buf_puts(out, "other users have taken each name for a private folder");
+        break;
+    case FLAW_SMALL:
+    case FLAW_NONE:
+        buf_printf(out, "%s, %s", fs->name, room_describe(&candidate->room, &candidate->need).text);
+        break;
+    }
+}
+
+bool site_is_cleaned(const struct candidate *candidate)
+{
+    /* A $TMPDIR that bears the job's number was made for the job, and goes with it. */
+    static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID"};
+    for (size_t i = 0; !strcmp(candidate->site->pattern, "$TMPDIR") && i < COUNT_OF(job_ids); i++)
+        if (value_of(job_ids[i]) && strstr(candidate->dir, value_of(job_ids[i])))
+            return true;
+    return candidate->site->traits & SITE_CLEANED;
+}

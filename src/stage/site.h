@@ -1,0 +1,58 @@
+/* Where clusters keep their node-local scratch, and which of those places to take. Nothing here
+ * looks at a file system: scratch.h gathers the facts. */
+#ifndef STAGE_SITE_H
+#define STAGE_SITE_H
+
+#include "base/buf.h"
+#include "stage/names.h"
+#include "stage/room.h"
+
+enum site_trait {
+    SITE_NAMED = 1,   /* the user's own choice: it may be shared, and there is no other */
+    SITE_CLEANED = 2, /* the cluster empties it after each job */
+    SITE_OURS = 4,    /* we make it if it is missing, as far as the pattern has variables */
+};
+
+struct site {
+    const char *pattern; /* a path with $VARIABLES */
+    unsigned traits;
+};
+
+#define SITES_MAX 16
+
+/* The places to try, in order; the row after the last is zeroed. */
+const struct site *site_list(void);
+/* *out is NULL if a variable is unset or empty. */
+int site_expand(const struct site *site, char **out, struct error *err);
+
+enum flaw {
+    FLAW_NONE,
+    FLAW_UNSET,
+    FLAW_RELATIVE,
+    FLAW_UNUSABLE, /* see `sys` */
+    FLAW_SHARED,
+    FLAW_EXPOSED, /* another user could swap the data: see `exposed` */
+    FLAW_TAKEN,   /* others have taken each name that our store could have */
+    FLAW_SMALL,
+};
+
+/* What is known of one site on this node. */
+struct candidate {
+    const struct site *site;
+    char *dir;     /* NULL if a variable is unset */
+    int sys;       /* why we cannot write there, or 0 */
+    char *exposed; /* a folder or link on the way that another user controls, or NULL */
+    struct names stores;
+    struct room room;        /* counting what could be evicted, where that matters */
+    struct source_size need; /* of the sources that have no copy there */
+};
+
+enum flaw site_judge(const struct candidate *candidate);
+/* The first without a flaw, or NULL. */
+const struct candidate *site_choose(const struct candidate *candidates, size_t count);
+/* Appends one line on what the candidate is, and why it will not do. */
+void site_explain(const struct candidate *candidate, struct buf *out);
+/* Whether the cluster removes what a job leaves there. */
+bool site_is_cleaned(const struct candidate *candidate);
+
+#endif

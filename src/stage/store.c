@@ -1,0 +1,368 @@
+#include "stage/store.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "stage/copy.h"
+#include "stage/room.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STORE_NAMES 10
+
+enum standing {
+    STANDING_OURS,
+    STANDING_FREE,
+    STANDING_TAKEN,
+};
+
+static enum standing standing_of(const char *store)
+{
+    struct stat st;
+    if (lstat(store, &st))
+        return errno == ENOENT ? STANDING_FREE : STANDING_TAKEN;
+    bool private = S_ISDIR(st.st_mode) && st.st_uid == geteuid() && !(st.st_mode & 077);
+    return private ? STANDING_OURS : STANDING_TAKEN;
+}
+
+int store_find(const char *scratch, bool existing_only, struct names *out, struct error *err)
+{
+    unsigned long uid = geteuid();
+    const char *slash = text_ends_with(scratch, "/") ? "" : "/";
+    struct names vacant = {0};
+    int rc = 0;
+    for (int i = 0; !rc && i < STORE_NAMES; i++) {
+        char *store = i ? text_format("%s%shpcstage-%lu-%d", scratch, slash, uid, i)
+                        : text_format("%s%shpcstage-%lu", scratch, slash, uid);
+        enum standing standing = store ? standing_of(store) : STANDING_OURS;
+        if (standing == STANDING_TAKEN)
+            free(store);
+        else
+            rc = names_adopt(standing == STANDING_OURS ? out : &vacant, store, err);
+    }
+    for (size_t i = 0; !rc && !existing_only && i < vacant.count; i++)
+        rc = names_adopt(out, strdup(vacant.items[i]), err);
+    names_free(&vacant);
+    return rc;
+}
+
+/* The store stays when it is empty: removing it would let another user slip in under its name
+ * between this check and a task's use of it. */
+static int make_store(const char *store, struct error *err)
+{
+    int rc = standing_of(store) == STANDING_FREE ? io_make_dirs(store, 0700, err) : 0;
+    if (rc || standing_of(store) == STANDING_OURS)
+        return rc;
+    (void)error_set(err, ERR_REFUSED, "%s is not a private folder of yours", store);
+    return error_hint(err, "run the command again, or set HPCSTAGE_SCRATCH to another folder");
+}
+
+bool store_has(const char *store, const struct dataset *dataset)
+{
+    char *id = copy_id(dataset);
+    char *dir = id ? path_join(store, id) : NULL;
+    bool found = dir && !access(dir, F_OK);
+    free(dir);
+    free(id);
+    return found;
+}
+
+/* One pass over the copies of a store, least recently used first. */
+struct round {
+    const char *store;
+    const struct dataset *spared; /* these are left out */
+    size_t spared_count;
+    int (*visit)(struct round *round, struct copy *copy, struct error *err);
+    void *context;
+    bool over;
+};
+
+static int make_round(struct round *round, struct error *err)
+{
+    struct names ids, spared = {0};
+    int rc = copy_list(round->store, &ids, err);
+    for (size_t i = 0; !rc && i < round->spared_count; i++)
+        rc = names_adopt(&spared, copy_id(&round->spared[i]), err);
+    for (size_t i = 0; !rc && !round->over && i < ids.count; i++) {
+        struct copy copy;
+        if (names_have(&spared, ids.items[i]))
+            continue;
+        rc = copy_open(&copy, round->store, ids.items[i], err);
+        if (!rc)
+            rc = round->visit(round, &copy, err);
+        copy_close(&copy);
+    }
+    names_free(&spared);
+    names_free(&ids);
+    return rc;
+}
+
+static int is_unheld(const struct copy *copy, bool *unheld, struct error *err)
+{
+    struct lease_holder holder;
+    *unheld = false;
+    int rc = copy->lock ? leases_review(copy->dir, false, &holder, err) : 0;
+    *unheld = !rc && copy->lock && !holder.text[0];
+    return rc;
+}
+
+static int remove_if_unheld(struct copy *copy, struct error *err)
+{
+    bool unheld;
+    int rc = is_unheld(copy, &unheld, err);
+    return unheld ? copy_remove(copy, err) : rc;
+}
+
+/* Tasks that start together must all come to the same sum, so a copy that one of them is looking at
+ * is not passed over. It is waited for, unless it is unfinished. */
+static int lock_unless_unfinished(struct copy *copy, const atomic_bool *cancel, struct error *err)
+{
+    struct lock_wait wait = {.cancel = cancel, .what = copy->dir};
+    return copy_lock(copy, access(copy->receipt_path, F_OK) ? NULL : &wait, err);
+}
+
+static int add_if_unheld(struct round *round, struct copy *copy, struct error *err)
+{
+    struct source_size *sum = round->context;
+    bool unheld = false;
+    int rc = lock_unless_unfinished(copy, round->spared->staging->cancel, err);
+    if (!rc)
+        rc = is_unheld(copy, &unheld, err);
+    if (unheld) {
+        struct source_size size = copy_size(copy);
+        sum->bytes += size.bytes;
+        sum->inodes += size.inodes;
+    }
+    return rc;
+}
+
+int store_reclaimable(const char *store, const struct dataset *datasets, size_t count,
+                      struct source_size *out, struct error *err)
+{
+    *out = (struct source_size){0};
+    return make_round(&(struct round){store, datasets, count, add_if_unheld, out}, err);
+}
+
+static int clear_one(struct round *round, struct copy *copy, struct error *err)
+{
+    (void)round;
+    int rc = copy_lock(copy, NULL, err);
+    if (!rc && copy->lock)
+        rc = publish_sweep(&copy->destination, err);
+    return rc || !access(copy->receipt_path, F_OK) ? rc : remove_if_unheld(copy, err);
+}
+
+int store_clear_litter(const char *store, struct error *err)
+{
+    return make_round(&(struct round){.store = store, .visit = clear_one}, err);
+}
+
+/* All that one command stages. */
+struct order {
+    const char *store;
+    struct dataset *datasets;
+    size_t count;
+    struct buf lease;
+    struct lease_name lease_name;
+};
+
+struct eviction {
+    const struct source_size *need; /* NULL for as much as can be had */
+    uint64_t count;
+};
+
+static int evict_one(struct round *round, struct copy *copy, struct error *err)
+{
+    struct eviction *eviction = round->context;
+    struct room room;
+    int rc = room_measure(round->store, &room, err);
+    if (rc)
+        return rc;
+    /* Memory is short for good: what other jobs left on a tmpfs was never charged to this one. */
+    enum shortage shortage = eviction->need ? room_judge(&room, eviction->need) : SHORT_OF_BYTES;
+    round->over = shortage == SHORT_OF_NOTHING || shortage == SHORT_OF_MEMORY;
+    if (round->over)
+        return 0;
+
+    const struct staging *staging = round->spared->staging;
+    bool unheld = false;
+    rc = lock_unless_unfinished(copy, staging->cancel, err);
+    if (!rc)
+        rc = is_unheld(copy, &unheld, err);
+    if (!unheld)
+        return rc;
+    progress_notice(staging->progress, NOTICE_INFO,
+                    "making room: removing %s (%s), which no job holds", copy->dir,
+                    text_size(copy_size(copy).bytes).text);
+    eviction->count++;
+    return copy_remove(copy, err);
+}
+
+static int evict(const struct order *order, struct eviction *eviction, struct error *err)
+{
+    return make_round(
+        &(struct round){order->store, order->datasets, order->count, evict_one, eviction}, err);
+}
+
+static int make_folder(const struct copy *copy, struct error *err)
+{
+    if (mkdir(copy->dir, 0700) && errno != EEXIST)
+        return error_sys(err, errno, "cannot create %s", copy->dir);
+    return publish_sweep(&copy->destination, err);
+}
+
+/* A copy that nobody holds is replaced. One that is in use is mended file by file instead, so that
+ * its path stays the same and its readers lose nothing. */
+static int make_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
+                     struct error *err)
+{
+    bool unheld;
+    int rc = is_unheld(copy, &unheld, err);
+    if (!rc)
+        rc = dataset_measure(dataset, err);
+    if (!rc && unheld)
+        rc = copy_empty(copy, err);
+    /* Eviction waits only for copies with a receipt. Ours has none now, so no cycle can form. */
+    if (!rc && unheld)
+        rc = evict(order, &(struct eviction){.need = &dataset->size}, err);
+    return rc ? rc : publish(&copy->destination, copy->lock, dataset, err);
+}
+
+static int lease_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
+                      struct error *err)
+{
+    const struct staging *staging = dataset->staging;
+    struct lock_wait wait = {staging->cancel, staging->progress, dataset->name};
+    struct error ignored;
+    int rc = copy_lock(copy, &wait, err);
+    if (rc)
+        return rc;
+    rc = make_folder(copy, err);
+    if (!rc)
+        rc = publish_find(&copy->destination, dataset, err);
+    if (!rc && !dataset->reused)
+        rc = make_copy(order, copy, dataset, err);
+    if (!rc)
+        rc = publish_note(&copy->destination, order->lease_name.text, &order->lease, err);
+
+    if (!rc)
+        (void)utimensat(AT_FDCWD, copy->receipt_path, NULL, 0); /* it only orders evictions */
+    else if (!dataset->reused)
+        (void)remove_if_unheld(copy, &ignored);
+    return rc;
+}
+
+static int attempt(const struct order *order, struct dataset *dataset, struct error *err)
+{
+    struct copy copy = {0};
+    char *id = copy_id(dataset);
+    int rc = id ? copy_open(&copy, order->store, id, err)
+                : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
+    if (!rc)
+        rc = lease_copy(order, &copy, dataset, err);
+    copy_close(&copy);
+    free(id);
+    return rc;
+}
+
+static int stage_one(const struct order *order, struct dataset *dataset, struct error *err)
+{
+    int rc = attempt(order, dataset, err);
+    if (!rc || (err->sys != ENOSPC && err->sys != EDQUOT) || !dataset->repeatable)
+        return rc;
+
+    /* A compressed stream does not tell its size, and neighbours take room too. */
+    struct eviction everything = {0};
+    struct error ignored;
+    if (evict(order, &everything, &ignored) || !everything.count)
+        return rc;
+    return attempt(order, dataset, err);
+}
+
+int store_stage(const char *store, struct dataset *datasets, size_t count, enum lease_kind kind,
+                uint64_t token, struct error *err)
+{
+    struct order order = {store, datasets, count, .lease_name = lease_name(token)};
+    struct lease lease;
+    struct error ignored;
+    lease_describe(kind, &lease);
+    lease_encode(&lease, &order.lease);
+
+    int rc = make_store(store, err);
+    for (size_t i = 0; !rc && i < count; i++) {
+        rc = stage_one(&order, &datasets[i], err);
+        dataset_rest(&datasets[i]);
+        if (rc && i)
+            (void)store_release(store, token, false, &ignored);
+    }
+    buf_free(&order.lease);
+    return rc;
+}
+
+struct release {
+    struct lease_name name;
+    bool keep;
+};
+
+static int release_one(struct round *round, struct copy *copy, struct error *err)
+{
+    const struct release *release = round->context;
+    char *path = path_join(copy->dir, release->name.text);
+    int rc = path ? 0 : error_set(err, ERR_NOMEM, "cannot release %s", copy->dir);
+    if (!rc && !access(path, F_OK)) {
+        rc = copy_lock(copy, &(struct lock_wait){.what = copy->dir}, err);
+        if (!rc && unlink(path) && errno != ENOENT)
+            rc = error_sys(err, errno, "cannot remove %s", path);
+        if (!rc && !release->keep)
+            rc = remove_if_unheld(copy, err);
+    }
+    free(path);
+    return rc;
+}
+
+int store_release(const char *store, uint64_t token, bool keep, struct error *err)
+{
+    struct release release = {lease_name(token), keep};
+    return make_round(&(struct round){.store = store, .visit = release_one, .context = &release},
+                      err);
+}
+
+struct cleaner {
+    const struct staging *staging;
+    struct cleaning *total;
+};
+
+static int clean_one(struct round *round, struct copy *copy, struct error *err)
+{
+    const struct cleaner *cleaner = round->context;
+    struct progress *progress = cleaner->staging->progress;
+    struct lease_holder holder = {"another hpcstage"};
+    if (*cleaner->staging->cancel)
+        return error_set(err, ERR_CANCELLED, "stopped");
+    int rc = lock_unless_unfinished(copy, cleaner->staging->cancel, err);
+    if (!rc && copy->lock)
+        rc = leases_review(copy->dir, true, &holder, err);
+    if (rc || access(copy->dir, F_OK))
+        return rc;
+
+    if (holder.text[0]) {
+        progress_notice(progress, NOTICE_INFO, "kept %s: %s is using it", copy->dir, holder.text);
+        cleaner->total->kept++;
+        return copy->lock ? publish_sweep(&copy->destination, err) : 0;
+    }
+    progress_notice(progress, NOTICE_DETAIL, "removing %s", copy->dir);
+    cleaner->total->removed++;
+    cleaner->total->bytes += copy_size(copy).bytes;
+    return copy_remove(copy, err);
+}
+
+int store_clean(const char *store, const struct staging *staging, struct cleaning *total,
+                struct error *err)
+{
+    struct cleaner cleaner = {staging, total};
+    return make_round(&(struct round){.store = store, .visit = clean_one, .context = &cleaner},
+                      err);
+}

@@ -1,0 +1,39 @@
+/* A user's private folder in a scratch folder, and the copies in it that tasks and jobs share. */
+#ifndef STAGE_STORE_H
+#define STAGE_STORE_H
+
+#include "stage/dataset.h"
+#include "stage/lease.h"
+#include "stage/names.h"
+
+/* Appends the paths that a store in `scratch` could have: first those that are ours already, then
+ * unless `existing_only` those that are free. There are several, so that another user gains nothing
+ * by taking one. */
+int store_find(const char *scratch, bool existing_only, struct names *out, struct error *err);
+
+/* Whether `store` has a copy of `dataset`, or one is being made. */
+bool store_has(const char *store, const struct dataset *dataset);
+/* The room of the copies that no live lease holds, other than those of `datasets`. */
+int store_reclaimable(const char *store, const struct dataset *datasets, size_t count,
+                      struct source_size *out, struct error *err);
+
+/* Removes what killed extractions left, and copies that can never be reused once nobody holds them.
+ */
+int store_clear_litter(const char *store, struct error *err);
+
+/* Makes the store if need be, and leases a whole copy of each data set under `token`. After a
+ * failure no lease is left. */
+int store_stage(const char *store, struct dataset *datasets, size_t count, enum lease_kind kind,
+                uint64_t token, struct error *err);
+/* Ends the leases under `token`. Unless `keep`, the copies that nobody else holds are removed. */
+int store_release(const char *store, uint64_t token, bool keep, struct error *err);
+
+struct cleaning {
+    uint64_t removed, bytes, kept;
+};
+
+/* Ends the caller's own leases, removes all that no live one holds, and adds to `total`. */
+int store_clean(const char *store, const struct staging *staging, struct cleaning *total,
+                struct error *err);
+
+#endif
