@@ -6,6 +6,7 @@
 #include "stage/fanout.h"
 #include "stage/interrupt.h"
 #include "stage/launch.h"
+#include "stage/summary.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -20,11 +21,6 @@
 static struct report *report_of(const struct job *job)
 {
     return job->args->cli.report;
-}
-
-static const char *plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 /* Work that a signal stopped has been cleared away by now, and ends by that signal. */
@@ -74,19 +70,19 @@ static void summarise(const struct job *job, uint64_t elapsed_ms)
     }
 
     struct buf line = {0};
-    buf_printf(&line, "%s %s file%s (%s)", reused ? "reused" : "staged", text_count(sum.files).text,
-               plural(sum.files), text_size(sum.bytes).text);
+    buf_printf(&line, "%s %s (%s)",
+               sum.damaged ? "salvaged"
+               : reused    ? "reused"
+                           : "staged",
+               summary_count(sum.files, "file").text, text_size(sum.bytes).text);
     if (job->nodes)
-        buf_printf(&line, " on %zu node%s", job->nodes, plural(job->nodes));
+        buf_printf(&line, " on %s", summary_count(job->nodes, "node").text);
     buf_printf(&line, " in %s", text_duration(elapsed_ms).text);
-    if (sum.mac_files)
-        buf_printf(&line, "; left out %s macOS file%s (--keep-mac-files keeps them)",
-                   text_count(sum.mac_files).text, plural(sum.mac_files));
     if (sum.damaged)
-        buf_printf(&line, "; %s damaged member%s missing", text_count(sum.damaged).text,
-                   sum.damaged == 1 ? " is" : "s are");
+        buf_puts(&line, "; the rest is damaged");
     if (job->store && !job->site_cleans && !job->args->cli.command.count)
         buf_puts(&line, "; run `hpcstage clean` when you are done with it");
+    summary_mac_files(report_of(job), sum.mac_files);
     if (buf_text(&line))
         report_say(report_of(job), sum.damaged ? NOTICE_WARNING : NOTICE_INFO, "%s",
                    buf_text(&line));
@@ -126,9 +122,9 @@ static void put_dataset(struct buf *json, const struct dataset *dataset)
     buf_printf(json,
                ", \"reused\": %s, \"files\": %" PRIu64 ", \"folders\": %" PRIu64
                ", \"links\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"mac_files\": %" PRIu64
-               ", \"damaged\": %" PRIu64 "}",
+               ", \"damaged\": %s}",
                dataset->reused ? "true" : "false", result->files, result->folders, result->links,
-               result->bytes, result->mac_files, result->damaged);
+               result->bytes, result->mac_files, result->damaged ? "true" : "false");
 }
 
 static int extract(struct job *job)

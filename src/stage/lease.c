@@ -32,12 +32,8 @@ void lease_describe(enum lease_kind kind, struct lease *out)
         .job = slurm_job_id(),
         .session = lineage_identify(session > 0 ? session : 0),
     };
-    if (kind == LEASE_RUN)
-        out->processes[out->process_count++] = lineage_identify(getpid());
-    if (kind != LEASE_EXTRACT)
-        return;
-    for (uint64_t pid = getppid(); pid && out->process_count < LEASE_ANCESTORS_MAX;
-         pid = lineage_parent(pid))
+    size_t most = kind == LEASE_EXTRACT ? LEASE_ANCESTORS_MAX : kind == LEASE_RUN;
+    for (uint64_t pid = getpid(); pid && out->process_count < most; pid = lineage_parent(pid))
         out->processes[out->process_count++] = lineage_identify(pid);
 }
 
@@ -133,7 +129,7 @@ static const struct process_id *nearest_living(const struct lease *lease, const 
 
 /* Tasks of one job each say `extract` and later `clean`, and the first to finish must not take the
  * data from the others. So a lease is ours to give up only if whatever still runs of the processes
- * that took it is above us too. */
+ * that took it is above us too (or is us, for a shell ends with exec). */
 static bool may_release(const struct lease *lease, const struct lease *self)
 {
     if (!same_holder(lease, self) || !lineage_same_space(lease->space, self->space) ||

@@ -10,7 +10,7 @@
 #define LEASE_ANCESTORS_MAX 64
 
 enum lease_kind {
-    LEASE_EXTRACT,     /* `processes` are those that called us, nearest first */
+    LEASE_EXTRACT,     /* `processes` are the `extract` and its ancestors, nearest first */
     LEASE_RUN,         /* `processes` is the `run` that will release it */
     LEASE_DISTANT_RUN, /* that `run` is on another node */
 };

@@ -86,7 +86,7 @@ static const struct cli_option options[] = {
      CHOOSING " info verify cat"},
     {0, "keep-mac-files", NULL, "keep __MACOSX/ and ._* files", CLI_FLAG, AT(keep_mac_files),
      CHOOSING},
-    {0, "salvage", NULL, "take what is intact in a damaged archive, and exit 1", CLI_FLAG,
+    {0, "salvage", NULL, "take what is intact in a damaged pack or zip, and exit 1", CLI_FLAG,
      AT(salvage), "extract list"},
     {'L', "follow-links", NULL, "follow the symlinks in a source folder", CLI_FLAG,
      AT(follow_links), CHOOSING},

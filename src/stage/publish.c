@@ -72,7 +72,8 @@ int publish_sweep(const struct destination *destination, struct error *err)
     struct names left;
     int rc = names_read(destination->root, hidden_prefix(destination).text, &left, err);
     for (size_t i = 0; !rc && i < left.count; i++)
-        rc = publish_remove(destination->root, left.items[i], err);
+        if (tree_is_temp_name(left.items[i]))
+            rc = publish_remove(destination->root, left.items[i], err);
     names_free(&left);
     return rc;
 }
