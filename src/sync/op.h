@@ -7,6 +7,8 @@
 #include "sync/state.h"
 
 #define OP_MAX_BYTES (4 * CHUNK_BYTES) /* of file data in one op */
+#define OP_MAX_HASH_BYTES (64 * CHUNK_BYTES)
+#define OP_MAX_WINDOW_BYTES (16 * CHUNK_BYTES)
 #define BATCH_MAX_OPS 1024
 
 /* No op goes through a link, other than the root and named paths: ERR_REFUSED. Those that write
@@ -97,6 +99,11 @@ struct batch {
 struct op *batch_add(struct batch *batch, enum op_kind kind, const char *path, size_t tag);
 /* Leaves it empty and usable. */
 void batch_free(struct batch *batch);
+
+/* Whether an op of this kind can change the tree. */
+bool op_writes(enum op_kind kind);
+/* The most that `result` may hold. */
+size_t op_result_limit(const struct op *op);
 
 /* Records that one op failed. */
 void op_fail(struct batch *batch, struct op *op, const struct error *why);

@@ -2,8 +2,7 @@
 #ifndef SYNC_SESSION_H
 #define SYNC_SESSION_H
 
-#include "sync/args.h"
-#include "sync/endpoint.h"
+#include "sync/summary.h"
 
 struct session;
 
@@ -16,12 +15,6 @@ int session_open_place(const struct sync_args *args, const char *place, struct s
                        struct error *err);
 void session_close(struct session *session);
 
-enum sync_mode {
-    SYNC_PUSH,
-    SYNC_PULL,
-    SYNC_STATUS,
-};
-
 struct sync_request {
     enum sync_mode mode;
     struct cli_list paths; /* PATH arguments as typed */
@@ -31,22 +24,22 @@ struct sync_request {
     bool no_output;      /* leave stdout alone, whatever --json says */
 };
 
-struct sync_totals {
-    uint64_t files, bytes; /* sent, or with -n to be sent */
-    uint64_t removed;
-    uint64_t conflicts, failures; /* with none of either, every selected file matches */
-};
-
 /* One sync, with freshly read ignore rules. It logs in if need be, shows progress, and prints
  * conflicts, failed files and the summary. An error means that the sync as a whole failed, and is
  * not printed. After ERR_REMOTE, the next call connects again. */
 int session_sync(struct session *session, const struct sync_request *request,
                  struct sync_totals *totals, struct error *err);
 
-/* The same for `copy`: puts local `sources` into the session's folder, or with SYNC_PULL fetches
- * the remote `sources` into the local folder `into`. */
-int session_copy(struct session *session, enum sync_mode mode, struct cli_list sources,
-                 const char *into, struct sync_totals *totals, struct error *err);
+/* One folder's worth of `copy`: the entries `names` of one directory go into the other. It adds to
+ * `summary` and prints no last line. `far_dir` takes the place of the session's own. */
+struct copy_request {
+    enum sync_mode mode;
+    const char *near_dir, *far_dir;
+    struct path_list names;
+};
+
+int session_copy(struct session *session, const struct copy_request *request,
+                 struct summary *summary, struct error *err);
 
 /* The project's root: absolute. */
 const char *session_root(const struct session *session);
@@ -58,10 +51,7 @@ struct transport *session_transport(const struct session *session);
 const char *session_remote_dir(const struct session *session);
 
 int session_connect(struct session *session, struct error *err);
-/* Makes folders there, parents included. Each is absolute or relative to the remote folder, and
- * may lead through links. */
-int session_make_dirs(struct session *session, struct cli_list dirs, struct error *err);
-/* Ends the agent or SFTP, and keeps the login for transport_run. */
+/* Ends the agent or SFTP, and keeps the login for a command. */
 void session_disconnect(struct session *session);
 
 #endif

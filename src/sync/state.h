@@ -29,6 +29,9 @@ bool state_has_contents(const struct file_state *state);
 void state_encode(struct buf *out, const struct file_state *state);
 void state_decode(struct cursor *in, struct file_state *state);
 
+/* The same on every byte order. */
+uint64_t hash_pair(uint64_t first, uint64_t second);
+
 /* The hash of a file is the sum of one term for each chunk, so pieces can be hashed in any order
  * and on either side. This is the sum for data that starts at `offset`, a chunk's start. */
 uint64_t content_hash(uint64_t offset, const void *data, size_t bytes);

@@ -1,0 +1,94 @@
+#include "sync/advice.h"
+
+#include "base/path.h"
+#include "base/text.h"
+
+#include <string.h>
+
+#define LARGEST_SHOWN 3
+#define IGNORED_SHOWN 8
+
+struct folder_size {
+    const char *path;
+    uint64_t bytes;
+};
+
+static void rank(struct folder_size largest[LARGEST_SHOWN], struct folder_size folder)
+{
+    for (size_t i = 0; i < LARGEST_SHOWN; i++) {
+        if (folder.bytes > largest[i].bytes) {
+            struct folder_size displaced = largest[i];
+            largest[i] = folder;
+            folder = displaced;
+        }
+    }
+}
+
+static void show_largest(const struct table *table, struct progress *progress)
+{
+    struct folder_size largest[LARGEST_SHOWN] = {0};
+    for (size_t top = 0, end; top < table->count; top = end) {
+        struct folder_size folder = {table->rows[top].path};
+        end = table_subtree_end(table, top);
+        for (size_t i = top + 1; i < end; i++)
+            if (table->rows[i].in_scope && table->rows[i].action == ACTION_SEND)
+                folder.bytes += table->rows[i].state[SIDE_NEAR].size;
+        rank(largest, folder);
+    }
+    struct buf list = {0};
+    for (size_t i = 0; i < LARGEST_SHOWN && largest[i].bytes; i++)
+        buf_printf(&list, "%s%s/ %s", i ? ", " : "", largest[i].path,
+                   text_size(largest[i].bytes).text);
+    if (list.len && buf_text(&list))
+        progress_notice(progress, NOTICE_INFO, "first push; the largest folders are %s",
+                        (const char *)list.data);
+    buf_free(&list);
+}
+
+void advice_on_first_push(const struct table *table, struct progress *progress)
+{
+    show_largest(table, progress);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct row *row = &table->rows[i];
+        const char *name = path_base(row->path);
+        int dir_len = (int)path_dir_len(row->path);
+        if (row->in_scope && row->state[SIDE_NEAR].type && dir_len &&
+            (!strcmp(name, "pyvenv.cfg") || !strcmp(name, "conda-meta")))
+            progress_notice(progress, NOTICE_WARNING,
+                            "%.*s/ is a virtual environment, which works only where it was made: "
+                            "leave it out with a line /%.*s/ in .hpcignore",
+                            dir_len, row->path, dir_len, row->path);
+    }
+}
+
+void advice_on_ignored(const struct listing *far_notes, struct progress *progress)
+{
+    struct buf list = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < far_notes->note_count; i++) {
+        const char *name = far_notes->notes[i].path;
+        if (far_notes->notes[i].kind != NOTE_IGNORED || !strcmp(name, ".git") ||
+            !strcmp(name, SELECTION_TRASH_NAME) || !strcmp(name, "__pycache__"))
+            continue;
+        if (count++ < IGNORED_SHOWN)
+            buf_printf(&list, "%s%s/", list.len ? ", " : "", name);
+    }
+    if (count > IGNORED_SHOWN)
+        buf_printf(&list, " and %zu more", count - IGNORED_SHOWN);
+    if (count && buf_text(&list))
+        progress_notice(progress, NOTICE_INFO, "ignored, so not pulled: %s (name one to fetch it)",
+                        (const char *)list.data);
+    buf_free(&list);
+}
+
+void advice_on_copied_links(const struct table *table, const struct sync_job *job)
+{
+    for (size_t i = 0; i < job->named.count; i++) {
+        const struct row *row = table_find(table, job->named.items[i]);
+        if (row && row->action == ACTION_SEND &&
+            row->state[side_other(job->to)].type == ENTRY_SYMLINK)
+            progress_notice(job->progress, NOTICE_WARNING,
+                            "%s is a link, and is copied as one: name its target for the contents",
+                            row->path);
+    }
+}

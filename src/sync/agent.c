@@ -1,0 +1,165 @@
+/* hpcsync-agent: serves a local endpoint on stdin and stdout, until its input ends. */
+#include "base/cpu.h"
+#include "base/thread.h"
+#include "sync/protocol.h"
+#include "sync/wire.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct agent {
+    struct wire wire;
+    struct endpoint *endpoint;
+    unsigned most_threads;
+    pthread_mutex_t read_lock; /* guards reading the wire, and `ended` */
+    bool ended;
+    struct error_latch failure;
+};
+
+static int answer_open(struct agent *agent, struct cursor *in, struct buf *reply, struct error *err)
+{
+    struct arena memory = {0};
+    struct open_request request;
+    int rc = protocol_get_open(in, &memory, &request, err);
+    if (!rc) {
+        agent->most_threads = request.most_threads;
+        rc = agent->endpoint->methods->open(agent->endpoint, &request.root, err);
+    }
+    if (!rc)
+        protocol_put_facts(reply, agent->endpoint);
+    arena_free(&memory);
+    return rc;
+}
+
+static int answer_scan(struct agent *agent, struct cursor *in, struct buf *reply, struct error *err)
+{
+    struct selection *selection = NULL;
+    struct listing_digest known;
+    struct listing listing = {0};
+    int rc = protocol_get_scan(in, &selection, &known, err);
+    if (!rc)
+        rc = agent->endpoint->methods->scan(agent->endpoint, selection, NULL, &listing, err);
+    if (!rc) {
+        listing_omit_known(&listing, &known);
+        listing_encode(&listing, reply);
+    }
+    listing_free(&listing);
+    selection_free(selection);
+    return rc;
+}
+
+static int answer_batch(struct agent *agent, struct cursor *in, struct buf *reply,
+                        struct error *err)
+{
+    struct batch batch = {0};
+    int rc = protocol_get_ops(in, &batch, err);
+    if (!rc)
+        rc = agent->endpoint->methods->execute(agent->endpoint, &batch, err);
+    if (!rc)
+        protocol_put_outcomes(reply, &batch);
+    batch_free(&batch);
+    return rc;
+}
+
+static int answer(struct agent *agent, struct frame *request, struct buf *reply, struct error *err)
+{
+    if (frame_unpack(request, err))
+        return err->code;
+    struct cursor in = cursor_over(request->body.data, request->body.len);
+    if (request->type == FRAME_OPEN)
+        return answer_open(agent, &in, reply, err);
+    if (!agent->endpoint->root)
+        return error_set(err, ERR_DAMAGED, "a request came before any folder was opened");
+    if (request->type == FRAME_SCAN)
+        return answer_scan(agent, &in, reply, err);
+    if (request->type == FRAME_BATCH)
+        return answer_batch(agent, &in, reply, err);
+    return error_set(err, ERR_DAMAGED, "a reply came in place of a request");
+}
+
+static bool receive(struct agent *agent, struct frame *request)
+{
+    struct error err;
+    pthread_mutex_lock(&agent->read_lock);
+    if (!agent->ended && (wire_read_header(&agent->wire, request, &err) ||
+                          wire_read_body(&agent->wire, request, REQUEST_MAX_BYTES, &err))) {
+        agent->ended = true;
+        if (err.code != ERR_REMOTE)
+            error_latch_trip(&agent->failure, &err);
+    }
+    bool received = !agent->ended;
+    pthread_mutex_unlock(&agent->read_lock);
+    return received;
+}
+
+static bool serve_one(struct agent *agent)
+{
+    struct frame request = {0};
+    struct buf reply = {0};
+    struct error err;
+    bool received = receive(agent, &request);
+    if (received) {
+        enum frame_type type = FRAME_REPLY;
+        if (answer(agent, &request, &reply, &err)) {
+            type = FRAME_ERROR;
+            buf_clear(&reply);
+            protocol_put_error(&reply, &err);
+        }
+        buf_free(&request.body);
+        if (wire_send(&agent->wire, type, request.id, &reply, &err)) {
+            /* The other threads wait for input, and the laptop would wait for this reply. */
+            fprintf(stderr, "hpcsync-agent: %s\n", err.message);
+            _exit(EXIT_FAILURE);
+        }
+    }
+    buf_free(&request.body);
+    buf_free(&reply);
+    return received;
+}
+
+static void serve(void *agent)
+{
+    while (serve_one(agent))
+        ;
+}
+
+static int run_agent(struct error *err)
+{
+    int cpus = MIN_OF(cpu_count(), AGENT_MAX_CPUS);
+    struct agent agent = {
+        .wire = {STDIN_FILENO, STDOUT_FILENO, .write_lock = PTHREAD_MUTEX_INITIALIZER},
+        .read_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    int rc = packer_new(cpus, &agent.wire.packer, err);
+    if (!rc)
+        rc = local_endpoint_new(cpus, NULL, &agent.endpoint, err);
+    /* The first request opens the folder, whose file system decides the number of threads. */
+    if (!rc && serve_one(&agent)) {
+        int threads = MAX_OF(agent.endpoint->parallel, AGENT_MAX_CPUS);
+        thread_team_run(MAX_OF(MIN_OF(threads, (int)agent.most_threads), 1), serve, &agent);
+    }
+    if (agent.endpoint)
+        agent.endpoint->methods->free(agent.endpoint);
+    packer_free(agent.wire.packer);
+    return rc ? rc : error_latch_take(&agent.failure, err);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && !strcmp(argv[1], "--version"))
+        return puts("hpcsync-agent " PACKAGE_VERSION) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (argc > 1 || isatty(STDIN_FILENO)) {
+        fputs("hpcsync-agent is the far end of hpcsync, which starts it by itself.\n", stderr);
+        return 2;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a file over `ulimit -f` is one file's error */
+    struct error err;
+    if (!run_agent(&err))
+        return EXIT_SUCCESS;
+    fprintf(stderr, "hpcsync-agent: %s\n", err.message);
+    return EXIT_FAILURE;
+}

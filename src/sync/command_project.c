@@ -1,0 +1,229 @@
+/* The commands that touch no remote: init, ls and check-ignore. */
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/report.h"
+#include "sync/project.h"
+#include "tree/walk.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Ends a JSON document, and prints it if --json was given. */
+static int print_json(const struct cli_args *cli, struct buf *json, const char *end,
+                      struct error *err)
+{
+    buf_puts(json, end);
+    int rc = json->failed ? error_set(err, ERR_NOMEM, "cannot print the result") : 0;
+    if (!rc && cli->json)
+        report_output(cli->report, json);
+    buf_free(json);
+    return rc;
+}
+
+/* Runs `action` in the project. It may set *status where it has reported a failure itself. */
+static int in_project(struct cli_args *cli,
+                      int (*action)(const struct sync_args *args, const struct project *project,
+                                    int *status, struct error *err))
+{
+    const struct sync_args *args = (const struct sync_args *)cli;
+    struct project project = {0};
+    struct error err;
+    int status = EXIT_DONE;
+    if (project_open(args, &project, &err) || action(args, &project, &status, &err))
+        status = report_error(cli->report, &err);
+    project_close(&project);
+    return status;
+}
+
+static int record_remote(const struct sync_args *args, const struct project *project,
+                         const char *name, const char *place, struct error *err)
+{
+    if (project_file_store(&project->file, project->root, name, place, err))
+        return err->code;
+    const struct named_remote *old = project_file_find(&project->file, name);
+    if (old && strcmp(old->place, place))
+        report_say(args->cli.report, NOTICE_INFO, "%s was %s", name, old->place);
+    report_say(args->cli.report, NOTICE_INFO, "%s is %s in %s/%s; next: hpcsync push %s", name,
+               place, project->root, PROJECT_FILE_NAME, name);
+    struct buf json = {0};
+    buf_puts(&json, "{\"name\":");
+    text_put_json(&json, name);
+    buf_puts(&json, ",\"remote\":");
+    text_put_json(&json, place);
+    buf_puts(&json, ",\"local\":");
+    text_put_json(&json, project->root);
+    return print_json(&args->cli, &json, "}\n", err);
+}
+
+static int init(const struct sync_args *args, const struct project *project, int *status,
+                struct error *err)
+{
+    (void)status;
+    const char *word = args->cli.operands.items[0];
+    if (*word && !remote_has_host(word) && !remote_is_folder(word)) {
+        error_record(err, ERR_USAGE, 0, "'%s' names no folder", word);
+        return error_hint(err, "try: hpcsync init %s:~/%s", word, path_base(project->root));
+    }
+    struct remote remote = {0};
+    int rc = remote_parse(word, project->cwd, &remote, err);
+    char *place = rc ? NULL : remote_format(&remote, remote.dir);
+    if (place)
+        rc = record_remote(args, project, args->name ? args->name : remote_name(&remote), place,
+                           err);
+    else if (!rc)
+        rc = error_set(err, ERR_NOMEM, "cannot record %s", word);
+    free(place);
+    remote_free(&remote);
+    return rc;
+}
+
+int command_init(struct cli_args *cli)
+{
+    return in_project(cli, init);
+}
+
+static int print_files(const struct sync_args *args, const struct tree_list *list,
+                       struct error *err)
+{
+    struct buf json = {0};
+    buf_puts(&json, "[");
+    for (size_t i = 0; i < list->count; i++) {
+        const struct tree_entry *entry = &list->entries[i];
+        if (entry->type != ENTRY_FILE && entry->type != ENTRY_SYMLINK)
+            continue;
+        if (!args->cli.json) {
+            report_result(args->cli.report, entry->path, args->nul ? '\0' : '\n');
+            continue;
+        }
+        buf_puts(&json, json.len > 1 ? "," : "");
+        text_put_json(&json, entry->path);
+    }
+    return print_json(&args->cli, &json, "]\n", err);
+}
+
+static int report_gaps(const struct sync_args *args, const char *root, const struct tree_list *list,
+                       struct path_list named)
+{
+    int status = EXIT_DONE;
+    struct error why;
+    for (size_t i = 0; i < list->skipped_count; i++)
+        if (list->skipped[i].cause == SKIP_FAULT && tree_skip_error(root, &list->skipped[i], &why))
+            status = report_error(args->cli.report, &why);
+    for (size_t i = 0; i < named.count; i++)
+        if (!tree_list_find(list, named.items[i]) &&
+            error_sys(&why, ENOENT, "cannot find %s in %s", named.items[i], root))
+            status = report_error(args->cli.report, &why);
+    return status;
+}
+
+static int list_files(const struct sync_args *args, const struct project *project, int *status,
+                      struct error *err)
+{
+    struct arena memory = {0};
+    struct path_list named;
+    struct walk_options options = {.names_only = true};
+    struct tree_list list = {0};
+    int rc = project_paths(project, args->cli.operands, &memory, &named, err);
+    if (!rc)
+        rc = project_selection(args, project->root, named, &options.selection, err);
+    if (!rc)
+        rc = tree_walk(project->root, &options, &list, err);
+    if (!rc) {
+        rc = print_files(args, &list, err);
+        *status = report_gaps(args, project->root, &list, named);
+        tree_list_free(&list);
+    }
+    selection_free(options.selection);
+    arena_free(&memory);
+    return rc;
+}
+
+int command_ls(struct cli_args *cli)
+{
+    return in_project(cli, list_files);
+}
+
+static void put_verdict_json(struct buf *out, const char *path, bool ignored,
+                             const struct selection_reason *reason)
+{
+    buf_puts(out, out->len > 1 ? ",{\"path\":" : "{\"path\":");
+    text_put_json(out, path);
+    buf_printf(out, ",\"ignored\":%s", ignored ? "true" : "false");
+    if (reason->origin) {
+        buf_puts(out, ",\"origin\":");
+        text_put_json(out, reason->origin);
+    }
+    if (reason->line)
+        buf_printf(out, ",\"line\":%u", reason->line);
+    if (reason->rule) {
+        buf_puts(out, ",\"rule\":");
+        text_put_json(out, reason->rule);
+    }
+    buf_puts(out, "}");
+}
+
+static int print_verdict(struct report *report, const char *path, bool ignored,
+                         const struct selection_reason *reason, struct error *err)
+{
+    struct buf line = {0};
+    buf_printf(&line, "%s\t%s\t%s", ignored ? "ignored" : "selected", path,
+               reason->origin ? reason->origin : "no rule");
+    if (reason->line)
+        buf_printf(&line, ":%u", reason->line);
+    if (reason->rule)
+        buf_printf(&line, ": %s", reason->rule);
+    const char *text = buf_text(&line);
+    if (text)
+        report_result(report, text, '\n');
+    int rc = text ? 0 : error_set(err, ERR_NOMEM, "cannot check %s", path);
+    buf_free(&line);
+    return rc;
+}
+
+/* A path that does not exist is a folder if it was typed with a slash at the end. */
+static int check_one(const struct sync_args *args, const struct project *project,
+                     struct selection *selection, const char *typed, struct buf *json,
+                     struct error *err)
+{
+    struct arena memory = {0};
+    const char *path;
+    int rc = project_path(project, typed, &memory, &path, err);
+    char *full = rc ? NULL : path_join(project->root, path);
+    if (!rc && !full)
+        rc = error_set(err, ERR_NOMEM, "cannot check %s", typed);
+    enum verdict verdict;
+    struct selection_reason reason;
+    if (!rc) {
+        struct stat st;
+        bool is_dir = lstat(full, &st) ? text_ends_with(typed, "/") : S_ISDIR(st.st_mode);
+        rc = selection_test(selection, path, is_dir, &verdict, &reason, err);
+    }
+    if (!rc && args->cli.json)
+        put_verdict_json(json, typed, verdict != VERDICT_SELECTED, &reason);
+    else if (!rc)
+        rc = print_verdict(args->cli.report, typed, verdict != VERDICT_SELECTED, &reason, err);
+    free(full);
+    arena_free(&memory);
+    return rc;
+}
+
+static int check_ignore(const struct sync_args *args, const struct project *project, int *status,
+                        struct error *err)
+{
+    struct selection *selection;
+    if (project_selection(args, project->root, (struct path_list){0}, &selection, err))
+        return err->code;
+    struct buf json = {0};
+    buf_puts(&json, "[");
+    for (size_t i = 0; i < args->cli.operands.count; i++)
+        if (check_one(args, project, selection, args->cli.operands.items[i], &json, err))
+            *status = report_error(args->cli.report, err);
+    selection_free(selection);
+    return print_json(&args->cli, &json, "]\n", err);
+}
+
+int command_check_ignore(struct cli_args *cli)
+{
+    return in_project(cli, check_ignore);
+}

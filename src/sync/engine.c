@@ -1,0 +1,208 @@
+/* A sync goes in rounds: plan, then act. What could not be settled, because a file changed under
+ * us or something had to go first, is looked at again and planned anew. */
+#include "base/platform.h"
+#include "base/text.h"
+#include "sync/advice.h"
+#include "sync/run.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#define MAX_ROUNDS 7
+
+static bool is_open(const struct row *row)
+{
+    return row->in_scope && !row->done;
+}
+
+static bool settle_pending(struct run *run)
+{
+    bool any = false;
+    for (size_t i = 0; i < run->table->count; i++)
+        any |= plan_settle_pending(&run->table->rows[i]);
+    return any;
+}
+
+static int plan(struct run *run, struct error *err)
+{
+    bool settled = false;
+    for (;;) {
+        settled |= settle_pending(run);
+        size_t asking = plan_table(run->table, &run->rules);
+        if (!asking && !run->job->compare_only && moves_find(run, &asking, err))
+            return err->code;
+        if (!asking)
+            break;
+        if (hashing_run(run, err))
+            return err->code;
+    }
+    /* A row has room for one pending write, and the next may be about to take its place. */
+    return settled ? record_save(run->record, run->table, err) : 0;
+}
+
+static struct removal_count count_removals(const struct run *run)
+{
+    const struct sync_job *job = run->job;
+    struct removal_count count = {0};
+    for (size_t i = 0; i < run->table->count; i++) {
+        const struct row *row = &run->table->rows[i];
+        if (!state_has_contents(&row->state[run->to]))
+            continue;
+        count.present += row->in_scope || run->partial_survey;
+        count.removed += is_open(row) && row->action == ACTION_REMOVE && !row->moved;
+    }
+    /* A file that the user named is no accident. */
+    for (size_t i = 0; job->max_delete < 0 && i < job->named.count; i++) {
+        const struct row *row = table_find(run->table, job->named.items[i]);
+        count.present += row && state_has_contents(&row->state[run->to]);
+    }
+    return count;
+}
+
+static int limit_removals(struct run *run, struct error *err)
+{
+    struct removal_count count = count_removals(run);
+    if (plan_allows_removals(count, run->job->max_delete))
+        return 0;
+    struct error why;
+    error_record(&why, ERR_REFUSED, 0, "nothing was removed, because %s files would go: %s",
+                 text_count(count.removed).text,
+                 run->job->max_delete < 0 ? "over half of the tree" : "more than --max-delete");
+    error_hint(&why, "if that is right, add --max-delete %llu", (unsigned long long)count.removed);
+    run_fail_on(run, NULL, run->to, &why);
+    run->rules.no_removals = true;
+    return plan(run, err);
+}
+
+static int review_first_plan(struct run *run, struct error *err)
+{
+    const struct sync_job *job = run->job;
+    if (run->first_sync && job->is_project && job->to == SIDE_FAR && !job->compare_only)
+        advice_on_first_push(run->table, job->progress);
+    return limit_removals(run, err);
+}
+
+static void adopt_matches(struct run *run)
+{
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        if (!is_open(row) || row->action != ACTION_SAME)
+            continue;
+        row_agree(row, run->from);
+        /* A fresh clone did not send it, but must still clear it away after a branch switch. */
+        row->base.sent_to[SIDE_FAR] |= row->tracked;
+    }
+}
+
+static void pretend(struct run *run)
+{
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        if (!is_open(row) || (row->action != ACTION_CLEAR && row->action != ACTION_REMOVE))
+            continue;
+        row->removed |= row->state[run->to].type != ENTRY_DIR;
+        row_set_state(row, run->to, &(struct file_state){0});
+        row->base = (struct base){0};
+    }
+}
+
+static int act(struct run *run, struct error *err)
+{
+    if (run->job->dry_run || run->job->compare_only) {
+        pretend(run);
+        return 0;
+    }
+    adopt_matches(run);
+    /* Removals come last, because a renamed file is copied from its old name. */
+    if (collisions_hold(run->table, run->to, err) || removal_prepare(run, err) ||
+        transfer_run(run, err) || removal_run(run, err))
+        return err->code;
+    return 0;
+}
+
+/* Returns whether any row needs another round. */
+static bool close_round(struct run *run)
+{
+    bool more = false;
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        if (!is_open(row))
+            continue;
+        row->done = !row->retry && row->action != ACTION_WAIT && row->action != ACTION_CLEAR;
+        more |= !row->done;
+    }
+    return more;
+}
+
+static void give_up(struct run *run)
+{
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        if (!is_open(row))
+            continue;
+        struct error why;
+        error_record(&why, ERR_CONFLICT, 0, "%s is still being written, and was left out",
+                     row->path);
+        error_hint(&why, "sync again when it is finished");
+        run_fail_on(run, row, run->pause_ms ? run->from : run->to, &why);
+    }
+}
+
+static int run_rounds(struct run *run, struct error *err)
+{
+    for (int round = 1;; round++) {
+        run->pause_ms = 0;
+        if (plan(run, err) || (round == 1 && review_first_plan(run, err)) || act(run, err))
+            return err->code;
+        if (!close_round(run))
+            return 0;
+        if (round == MAX_ROUNDS) {
+            give_up(run);
+            return 0;
+        }
+        platform_sleep_ms(run->pause_ms);
+        if (survey_again(run, err))
+            return err->code;
+    }
+}
+
+int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct error *err)
+{
+    struct run run = {
+        .job = job,
+        .outcome = outcome,
+        .table = &outcome->table,
+        .rules = {.to = job->to,
+                  .compare_only = job->compare_only,
+                  .force = job->force,
+                  .delete_all = job->delete_all,
+                  .named = job->named.count > 0},
+        .from = side_other(job->to),
+        .to = job->to,
+        .started_s = time(NULL),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .failures_end = &outcome->failures,
+    };
+    int rc = survey(&run, err);
+    if (!rc) {
+        rc = run_rounds(&run, err);
+        if (!rc && !job->dry_run && !job->compare_only)
+            rc = removal_sweep(&run, err);
+        /* What was done before a failure is worth recording too. */
+        struct error later;
+        int save_rc = record_save(run.record, run.table, rc ? &later : err);
+        rc = rc ? rc : save_rc;
+    }
+    record_close(run.record);
+    free(run.departed);
+    pthread_mutex_destroy(&run.lock);
+    return rc;
+}
+
+void sync_outcome_free(struct sync_outcome *outcome)
+{
+    table_free(&outcome->table);
+    listing_free(&outcome->notes[SIDE_NEAR]);
+    listing_free(&outcome->notes[SIDE_FAR]);
+    *outcome = (struct sync_outcome){0};
+}

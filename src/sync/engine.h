@@ -1,0 +1,55 @@
+/* One sync between two endpoints: push, pull, status and copy are all this. */
+#ifndef SYNC_ENGINE_H
+#define SYNC_ENGINE_H
+
+#include "sync/endpoint.h"
+#include "sync/plan.h"
+
+struct path_list {
+    const char *const *items;
+    size_t count;
+};
+
+struct sync_job {
+    struct endpoint *near;
+    const char *near_dir; /* absolute */
+    /* Yields the far endpoint, opened at `root`. The near scan runs meanwhile. */
+    int (*connect)(void *context, const struct endpoint_root *root, struct endpoint **far,
+                   struct error *err);
+    void *context;
+    const char *far_dir;
+    const char *far_account; /* the same for every alias of one login; "" for a local folder */
+    const char *far_name;    /* for messages */
+
+    struct selection *selection;
+    struct path_list named;   /* tree paths, which the selection is narrowed to already */
+    struct path_list changed; /* unless empty: the only tree paths that need a look */
+    struct progress *progress;
+
+    enum side to;
+    bool is_project; /* then a pull does not write .git or .hpcsync */
+    bool compare_only, dry_run, checksum, force, delete_all, no_trash;
+    int64_t max_delete; /* -1 if not given */
+    int streams;
+};
+
+struct failure {
+    const char *path; /* "" if it is about no one path */
+    const char *message;
+    struct failure *next;
+};
+
+/* Zero-initialise it. What happened to each path is in the action of its row. */
+struct sync_outcome {
+    struct table table;
+    struct failure *failures; /* in the order they came */
+    size_t failure_count;
+    struct trash_name trash; /* the folder in the destination's trash; empty if none was made */
+    struct listing notes[2]; /* of each side's scan, without the entries */
+};
+
+/* Files that fail are reported through `progress` and listed; the rest go on. */
+int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct error *err);
+void sync_outcome_free(struct sync_outcome *outcome);
+
+#endif

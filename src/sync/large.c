@@ -1,0 +1,274 @@
+#include "sync/large.h"
+
+#include "base/io.h"
+#include "sync/growth.h"
+#include "sync/piece.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct large {
+    struct piece_file file;
+    struct run *run;
+    struct row *row;
+    uint64_t piece_bytes, next_offset;
+    char *ledger_path;
+    atomic_size_t holders; /* pieces under way, and one more while some are yet to be dealt */
+    atomic_bool abandoned;
+
+    pthread_mutex_t lock; /* guards all below */
+    bool begun, sampled, is_log;
+    struct piece_outcome total;
+};
+
+bool large_can_compare(const struct run *run)
+{
+    const struct endpoint *far = run->ends[SIDE_FAR];
+    return far->remote && far->computes;
+}
+
+static void choose_basis(struct large *large)
+{
+    struct run *run = large->run;
+    const struct row *origin = moves_origin(run, large->row);
+    if (!origin)
+        origin = large->row;
+    if (large_can_compare(run) && !large->row->plain && origin->state[run->to].size) {
+        large->file.basis = origin->path;
+        large->file.basis_bytes = origin->state[run->to].size;
+    }
+}
+
+int large_new(struct run *run, struct row *row, struct large **out, struct error *err)
+{
+    struct large *large = malloc(sizeof *large);
+    if (!large)
+        return error_set(err, ERR_NOMEM, "cannot send %s", row->path);
+    *large = (struct large){
+        .file = {run, row->path, row->state[run->from], .ledger_fd = -1},
+        .run = run,
+        .row = row,
+        .holders = 1,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    choose_basis(large);
+    large->piece_bytes = large->file.basis ? OP_MAX_BYTES : CHUNK_BYTES;
+    *out = large;
+    return 0;
+}
+
+void large_free(struct large *large)
+{
+    if (!large)
+        return;
+    io_close(&large->file.ledger_fd);
+    free(large->ledger_path);
+    pthread_mutex_destroy(&large->lock);
+    free(large);
+}
+
+bool large_deal(struct large *large, uint64_t *offset)
+{
+    *offset = large->next_offset;
+    large->next_offset += large->piece_bytes;
+    bool more = large->next_offset < large->file.source.size && !large->abandoned;
+    large->holders += more;
+    return more;
+}
+
+/* The ledger counts only for the partial file and the version of the source that it was made for.
+ * Without one, nothing is resumed. */
+static int open_ledger(struct large *large, struct error *err)
+{
+    large->ledger_path = record_side_path(large->run->record, large->file.path);
+    if (!large->ledger_path)
+        return error_set(err, ERR_NOMEM, "cannot send %s", large->file.path);
+    int fd = open(large->ledger_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    uint64_t stamp = 0, wanted = large->file.source.stamp;
+    bool valid = fd >= 0 && large->file.partial_bytes &&
+                 io_pread(fd, &stamp, sizeof stamp, 0) == sizeof stamp && stamp == wanted;
+    if (fd >= 0 && !valid && (ftruncate(fd, 0) || io_pwrite(fd, &wanted, sizeof wanted, 0)))
+        io_close(&fd);
+    large->file.ledger_fd = fd;
+    return 0;
+}
+
+static void drop_ledger(const struct large *large)
+{
+    if (large->ledger_path)
+        unlink(large->ledger_path);
+}
+
+static int begin(struct large *large, struct error *err)
+{
+    struct run *run = large->run;
+    struct batch batch = {0};
+    struct op *op = batch_add(&batch, OP_BEGIN, large->file.path, 0);
+    int rc = run_execute(run, run->to, &batch, err);
+    if (!rc && op->error) {
+        large->total.failed_side = run->to;
+        large->total.why = *op->error;
+        large->abandoned = true;
+    } else if (!rc) {
+        large->file.partial_bytes = large->row->plain ? 0 : op->seen.size;
+        if (!run->ends[SIDE_FAR]->computes)
+            rc = open_ledger(large, err);
+    }
+    batch_free(&batch);
+    return rc;
+}
+
+/* Reads the start of the source, to learn whether it is a log. */
+static int sample(struct large *large, struct error *err)
+{
+    if (large->sampled)
+        return 0;
+    large->sampled = true;
+    struct batch batch = {0};
+    struct op *op = batch_add(&batch, OP_READ, large->file.path, 0);
+    op->expected = large->file.source;
+    op->length = GROWTH_SAMPLE_BYTES;
+    int rc = run_execute(large->run, large->run->from, &batch, err);
+    if (!rc && !op->error) {
+        large->is_log = growth_is_log(large->file.path, op->result);
+        large->total.changed |= !state_unchanged(&op->seen, &op->expected);
+        large->total.quiet |= !op->fresh;
+    }
+    batch_free(&batch);
+    return rc;
+}
+
+static int add_outcome(struct large *large, const struct piece_outcome *piece, struct error *err)
+{
+    struct piece_outcome *total = &large->total;
+    total->hash += piece->hash;
+    total->changed |= piece->changed;
+    total->shrank |= piece->shrank;
+    total->racy |= piece->racy;
+    total->quiet |= piece->quiet;
+    if (piece->why.code && !total->why.code) {
+        total->failed_side = piece->failed_side;
+        total->why = piece->why;
+    }
+    if (total->changed && sample(large, err))
+        return err->code;
+    if (total->why.code || total->shrank || (total->changed && !large->is_log))
+        large->abandoned = true;
+    return 0;
+}
+
+/* Whether the log still starts with the bytes that were sent. */
+static int confirm_prefix(struct large *large, bool *intact, struct error *err)
+{
+    struct run *run = large->run;
+    uint64_t size = large->file.source.size, sum = 0;
+    *intact = true;
+    for (uint64_t offset = 0, length; *intact && offset < size; offset += length) {
+        struct batch batch = {0};
+        struct op *op = hashing_add(run, &batch, run->from, large->row, offset);
+        length = op->length;
+        int rc = run_execute(run, run->from, &batch, err);
+        *intact = !rc && !op->error;
+        sum += *intact ? hashing_result(op) : 0;
+        batch_free(&batch);
+        if (rc)
+            return rc;
+    }
+    *intact &= sum == large->total.hash;
+    return 0;
+}
+
+static int commit(struct large *large, struct error *err)
+{
+    struct run *run = large->run;
+    struct batch batch = {0};
+    struct buf journal = {0};
+    uint64_t hash = large->total.hash;
+    struct op *op = run_add_arrival(run, &batch, OP_COMMIT, large->row, hash, &journal);
+    op->hash = hash;
+    drop_ledger(large);
+    int rc = record_journal(run->record, &journal, err);
+    if (!rc)
+        rc = run_execute(run, run->to, &batch, err);
+    if (!rc && !op->error)
+        row_set_hash(large->row, run->from, hash, large->total.racy || large->total.changed);
+    if (!rc) {
+        run_take_arrival(run, large->row, op);
+        progress_advance(run->job->progress, 1, 0);
+    }
+    buf_free(&journal);
+    batch_free(&batch);
+    return rc;
+}
+
+/* The partial file goes too, because on a full disk it is what filled it. */
+static int give_up(struct large *large, struct error *err)
+{
+    struct run *run = large->run;
+    if (large->total.failed_side == run->from)
+        run_source_failed(run, large->row, &large->total.why);
+    else
+        run_write_failed(run, large->row, &large->total.why);
+    drop_ledger(large);
+    struct batch batch = {0};
+    batch_add(&batch, OP_DISCARD, large->file.path, 0);
+    int rc = run_execute(run, run->to, &batch, err);
+    batch_free(&batch);
+    return rc;
+}
+
+static int finish(struct large *large, struct error *err)
+{
+    struct run *run = large->run;
+    const struct piece_outcome *total = &large->total;
+    if (total->why.code)
+        return give_up(large, err);
+    if (!total->quiet && run->to == SIDE_NEAR && sample(large, err))
+        return err->code;
+
+    bool intact = !total->changed;
+    if (total->changed && large->is_log && !large->abandoned && confirm_prefix(large, &intact, err))
+        return err->code;
+    if (!intact)
+        run_retry(run, large->row, GROWTH_CHANGED_PAUSE_MS);
+    else if (!total->quiet && run->to == SIDE_NEAR && !large->is_log)
+        run_retry(run, large->row, GROWTH_FRESH_PAUSE_MS);
+    else
+        return commit(large, err);
+    return 0;
+}
+
+static int send_piece(struct large *large, uint64_t offset, struct error *err)
+{
+    pthread_mutex_lock(&large->lock);
+    int rc = large->begun ? 0 : begin(large, err);
+    large->begun = true;
+    large->abandoned |= rc != 0;
+    pthread_mutex_unlock(&large->lock);
+    if (rc || large->abandoned)
+        return rc;
+
+    uint64_t length = MIN_OF(large->file.source.size - offset, large->piece_bytes);
+    struct piece_outcome outcome;
+    if (piece_send(&large->file, offset, length, &outcome, err))
+        return err->code;
+    progress_advance(large->run->job->progress, 0, length);
+    pthread_mutex_lock(&large->lock);
+    rc = add_outcome(large, &outcome, err);
+    pthread_mutex_unlock(&large->lock);
+    return rc;
+}
+
+void large_send_piece(struct large *large, uint64_t offset)
+{
+    struct error_latch *fatal = &large->run->fatal;
+    struct error err;
+    if (send_piece(large, offset, &err))
+        error_latch_trip(fatal, &err);
+    if (--large->holders)
+        return;
+    if (!error_latch_tripped(fatal) && finish(large, &err))
+        error_latch_trip(fatal, &err);
+    large_free(large);
+}

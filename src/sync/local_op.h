@@ -1,0 +1,23 @@
+/* Carries out single ops on a tree of this machine. */
+#ifndef SYNC_LOCAL_OP_H
+#define SYNC_LOCAL_OP_H
+
+#include "base/strmap.h"
+#include "sync/op.h"
+#include "tree/writer.h"
+
+/* One thread's view of the tree, for the length of a batch. */
+struct local_context {
+    struct tree_writer *writer;
+    const char *root;
+    const struct strmap *trusted; /* named paths and their parents */
+    uint64_t resume_key;
+    struct arena *memory; /* for results */
+    struct buf scratch;
+};
+
+int local_op_run(struct local_context *context, struct op *op, struct error *err);
+/* Whether the op is bound by the CPU rather than by the file system. */
+bool local_op_is_heavy(const struct op *op);
+
+#endif

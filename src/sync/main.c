@@ -1,0 +1,128 @@
+/* hpcsync: its commands and options. */
+#include "sync/args.h"
+
+#include <string.h>
+
+#define REMOTE_HELP                                                                          \
+    "REMOTE is a name from .hpcsync, [user@]host:dir, a local folder (starting with /, ./\n" \
+    "or ../), or a bare host, which means ~/<the project folder's name> there.\n"
+
+static const struct cli_command commands[] = {
+    {"push", "REMOTE [PATH...]", "send the project, or only these paths",
+     REMOTE_HELP "A file that has changed there is a conflict, and stays unless you give --force.\n"
+                 "A file that git tracked and that is gone here is moved to the trash there.\n\n"
+                 "Examples:\n"
+                 "  hpcsync push sunbird\n"
+                 "  hpcsync push -n sunbird:/scratch/me/vit\n"
+                 "  hpcsync push sunbird configs/ train.py\n",
+     1, CLI_MANY, .run = command_push},
+    {"pull", "REMOTE [PATH...]", "fetch the project, or only these paths",
+     REMOTE_HELP
+     "A PATH is fetched even if it is ignored. Files that changed only here are kept.\n\n"
+     "Examples:\n"
+     "  hpcsync pull sunbird results/\n"
+     "  hpcsync pull sunbird --exclude '*.ckpt' runs/\n",
+     1, CLI_MANY, .run = command_pull},
+    {"status", "REMOTE [PATH...]", "show what differs, and on which side it changed",
+     REMOTE_HELP "\nExample:\n  hpcsync status sunbird\n", 1, CLI_MANY, .run = command_status},
+    {"watch", "REMOTE", "push on every save, over one connection",
+     REMOTE_HELP "\nExample:\n  hpcsync watch sunbird\n", 1, 1, .run = command_watch},
+    {"run", "REMOTE -- CMD...", "push, then run CMD in the remote folder",
+     REMOTE_HELP "CMD starts only when every selected file there matches yours. The exit status\n"
+                 "is CMD's, or 125 if it was not started.\n\n"
+                 "Examples:\n"
+                 "  hpcsync run sunbird -- sbatch job.sh\n"
+                 "  hpcsync run --no-push sunbird -- squeue --me\n",
+     1, 1, .runs_command = true, .run = command_run},
+    {"copy", "SRC... DEST", "copy files or folders outside a project, either way",
+     "Each SRC goes into the folder DEST under its own name. One side may be host:path.\n"
+     "No ignore file is read.\n\n"
+     "Examples:\n"
+     "  hpcsync copy imagenet.tar.zst sunbird:/project/data\n"
+     "  hpcsync copy sunbird:runs/42/last.ckpt .\n",
+     2, CLI_MANY, .run = command_copy},
+    {"init", "HOST:DIR", "record a remote in .hpcsync, named after the host",
+     "Examples:\n"
+     "  hpcsync init sunbird:/scratch/me/vit\n"
+     "  hpcsync init me@login.example.org:vit --name cluster\n",
+     1, 1, .run = command_init},
+    {"ls", "[PATH...]", "list the files that a push selects",
+     "Example:\n  hpcsync ls -0 | xargs -0 du -ch\n", 0, CLI_MANY, .run = command_ls},
+    {"check-ignore", "PATH...", "show which rule, in which file and line, decides",
+     "Example:\n  hpcsync check-ignore data/train.csv\n", 1, CLI_MANY, .run = command_check_ignore},
+    {"install", "REMOTE", "put a static hpcstage in ~/.local/bin there",
+     "Example:\n  hpcsync install sunbird\n", 1, 1, .run = command_install},
+    {0},
+};
+
+#define WRITING "push pull watch run copy"
+#define SYNCING WRITING " status"
+#define SELECTING SYNCING " ls check-ignore"
+#define IN_PROJECT "push pull status watch run ls check-ignore"
+#define AT(member) offsetof(struct sync_args, member)
+
+static const struct cli_option options[] = {
+    {'C', NULL, "DIR", "the project's root", CLI_TEXT, AT(root), IN_PROJECT " init install"},
+    {'F', NULL, "FILE", "ssh's configuration file", CLI_TEXT, AT(ssh_config), SYNCING " install"},
+    {'n', "dry-run", NULL, "list what would be done, and change nothing", CLI_FLAG, AT(dry_run),
+     WRITING},
+    {0, "checksum", NULL, "hash every file, even one that looks untouched", CLI_FLAG, AT(checksum),
+     SYNCING},
+    {0, "bwlimit", "RATE", "use at most RATE bytes a second, as in 5M", CLI_SIZE, AT(bwlimit),
+     WRITING},
+    {0, "delete", NULL, "remove what a sync sent and the source no longer has", CLI_FLAG,
+     AT(delete_all), WRITING},
+    {0, "max-delete", "N", "remove up to N files, or else none (default: half of them)", CLI_NUMBER,
+     AT(max_delete), WRITING, 0, INT64_MAX},
+    {0, "no-trash", NULL, "keep no copy of what is removed or overwritten by force", CLI_FLAG,
+     AT(no_trash), WRITING},
+    {0, "force", NULL, "overwrite files that changed at the destination", CLI_FLAG, AT(force),
+     WRITING},
+    {0, "no-push", NULL, "run CMD on whatever is there", CLI_FLAG, AT(no_push), "run"},
+    {0, "exclude", "PATTERN", "leave out what matches, as in .gitignore", CLI_LIST, AT(exclude),
+     SELECTING},
+    {0, "include", "PATTERN", "take what matches, even if it is ignored", CLI_LIST, AT(include),
+     SELECTING},
+    {0, "exclude-from", "FILE", "read rules in rsync's language", CLI_LIST, AT(exclude_from),
+     SELECTING},
+    {0, "no-ignore", NULL, "read no ignore file", CLI_FLAG, AT(no_ignore), IN_PROJECT},
+    {0, "transport", "KIND", "auto, libssh or openssh", CLI_TEXT, AT(transport),
+     SYNCING " install"},
+    {0, "no-agent", NULL, "use SFTP, and run nothing of ours there", CLI_FLAG, AT(no_agent),
+     SYNCING},
+    {0, "connections", "N", "use up to N connections or channels for bulk data (default: 8)",
+     CLI_NUMBER, AT(connections), WRITING, 1, 16},
+    {0, "name", "NAME", "call the remote NAME", CLI_TEXT, AT(name), "init"},
+    {'0', NULL, NULL, "end each name with NUL", CLI_FLAG, AT(nul), "ls"},
+    {0},
+};
+
+static const char *advise(const char *word)
+{
+    bool rsync_letters = word[0] == '-' && word[1] && !word[1 + strspn(word + 1, "avzrPhltpun")];
+    if (rsync_letters || !strcmp(word, "--archive") || !strcmp(word, "--compress") ||
+        !strcmp(word, "--progress") || !strcmp(word, "--partial"))
+        return "hpcsync always recurses, keeps times and modes, compresses, resumes and shows "
+               "progress: try hpcsync push HOST:DIR";
+    if (!strcmp(word, "-e") || !strcmp(word, "--rsh"))
+        return "put ssh's settings in ~/.ssh/config, or in a file that -F names";
+    if (strchr(word, '/') || strchr(word, ':') || !strcmp(word, "."))
+        return "a command comes first, as in hpcsync push HOST:DIR or hpcsync copy SRC HOST:DIR";
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct cli_program program = {
+        .name = "hpcsync",
+        .summary = "Keep a project in step between this machine and a cluster, and lose nothing.",
+        .examples = "  hpcsync init sunbird:/scratch/me/vit\n"
+                    "  hpcsync run sunbird -- sbatch job.sh\n"
+                    "  hpcsync pull sunbird results/\n",
+        .commands = commands,
+        .options = options,
+        .advise = advise,
+    };
+    struct sync_args args = {.max_delete = -1, .connections = 8};
+    return cli_main(&program, &args.cli, argc, argv);
+}

@@ -1,0 +1,61 @@
+#include "sync/op.h"
+
+#include "sync/delta.h"
+
+#include <stdlib.h>
+
+struct op *batch_add(struct batch *batch, enum op_kind kind, const char *path, size_t tag)
+{
+    struct op *op = &batch->spare;
+    struct op *ops = array_grow(batch->ops, &batch->cap, batch->count + 1, sizeof *ops);
+    if (ops) {
+        batch->ops = ops;
+        op = &ops[batch->count++];
+    } else {
+        batch->failed = true;
+    }
+    *op = (struct op){.kind = kind, .path = path, .tag = tag};
+    return op;
+}
+
+void batch_free(struct batch *batch)
+{
+    free(batch->ops);
+    arena_free(&batch->memory);
+    buf_free(&batch->reply);
+    *batch = (struct batch){0};
+}
+
+bool op_writes(enum op_kind kind)
+{
+    return kind >= OP_PUT && kind <= OP_DISCARD;
+}
+
+size_t op_result_limit(const struct op *op)
+{
+    bool link = op->expected.type == ENTRY_SYMLINK;
+    switch (op->kind) {
+    case OP_READ:
+        return link ? LINK_MAX_BYTES : op->length;
+    case OP_HASH:
+    case OP_HASH_PARTIAL:
+        return (op->length / CHUNK_BYTES + 1) * sizeof(uint64_t);
+    case OP_SIGN:
+        return delta_signature_limit(op->window_length);
+    case OP_DELTA:
+        return delta_limit(op->length);
+    default:
+        return 0;
+    }
+}
+
+void op_fail(struct batch *batch, struct op *op, const struct error *why)
+{
+    static struct error no_memory = {.code = ERR_NOMEM, .message = "out of memory"};
+    op->result = (struct bytes){0};
+    op->error = arena_alloc(&batch->memory, sizeof *op->error);
+    if (op->error)
+        *op->error = *why;
+    else
+        op->error = &no_memory;
+}

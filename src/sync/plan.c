@@ -1,0 +1,293 @@
+#include "sync/plan.h"
+
+enum answer {
+    NO,
+    YES,
+    UNKNOWN, /* without a hash */
+};
+
+struct decision {
+    enum action action;
+    unsigned reason;
+};
+
+static enum answer sides_match(const struct row *row)
+{
+    const struct file_state *near = &row->state[SIDE_NEAR], *far = &row->state[SIDE_FAR];
+    if (near->type != far->type || near->size != far->size)
+        return NO;
+    if (!state_has_contents(near))
+        return YES;
+    if (!row->hash_status[SIDE_NEAR] || !row->hash_status[SIDE_FAR])
+        return UNKNOWN;
+    return row->hash[SIDE_NEAR] == row->hash[SIDE_FAR] ? YES : NO;
+}
+
+/* Whether the side still holds what the last sync left there. */
+static enum answer unchanged(const struct row *row, enum side side)
+{
+    const struct file_state *state = &row->state[side];
+    if (!row->base.type || state->type != row->base.type || state->size != row->base.size)
+        return NO;
+    if (!state_has_contents(state))
+        return YES;
+    if (!row->hash_status[side])
+        return UNKNOWN;
+    return row->hash[side] == row->base.hash ? YES : NO;
+}
+
+static struct decision ask_hash(enum side side)
+{
+    return (struct decision){ACTION_HASH, 1U << side};
+}
+
+static struct decision ask_both_hashes(const struct row *row)
+{
+    return (struct decision){ACTION_HASH, (row->hash_status[SIDE_NEAR] ? 0 : 1U << SIDE_NEAR) |
+                                              (row->hash_status[SIDE_FAR] ? 0 : 1U << SIDE_FAR)};
+}
+
+/* Says how the sides differ, given that they do. */
+static struct decision describe(const struct row *row, enum action action)
+{
+    bool recorded = row->base.type != ENTRY_NONE;
+    if (!row->state[SIDE_FAR].type)
+        return (struct decision){action, recorded ? REASON_DELETED_FAR : REASON_ONLY_NEAR};
+    if (!row->state[SIDE_NEAR].type)
+        return (struct decision){action, recorded ? REASON_DELETED_NEAR : REASON_ONLY_FAR};
+    if (!recorded)
+        return (struct decision){action, REASON_NO_RECORD};
+    enum answer near = unchanged(row, SIDE_NEAR), far = unchanged(row, SIDE_FAR);
+    if (near == YES)
+        return (struct decision){action, REASON_CHANGED_FAR};
+    if (far == YES)
+        return (struct decision){action, REASON_CHANGED_NEAR};
+    if (near == UNKNOWN || far == UNKNOWN)
+        return ask_hash(near == UNKNOWN ? SIDE_NEAR : SIDE_FAR);
+    return (struct decision){action, REASON_CHANGED_BOTH};
+}
+
+/* The destination has changed. In a pull that is in order, as long as the far side has not. */
+static struct decision refuse(const struct row *row, const struct plan_rules *rules)
+{
+    struct decision decision = describe(row, ACTION_CONFLICT);
+    if (decision.action == ACTION_CONFLICT && rules->to == SIDE_NEAR &&
+        decision.reason == REASON_CHANGED_NEAR)
+        decision.action = ACTION_KEEP;
+    return decision;
+}
+
+static bool may_remove(const struct row *row, const struct plan_rules *rules)
+{
+    return rules->delete_all || (rules->to == SIDE_FAR && row->base.tracked);
+}
+
+static struct decision plan_gone(const struct row *row, const struct plan_rules *rules)
+{
+    if (!state_has_contents(&row->state[rules->to]) || !row->base.sent_to[rules->to] ||
+        rules->no_removals)
+        return (struct decision){ACTION_NONE};
+    enum answer intact = unchanged(row, rules->to);
+    if (intact == UNKNOWN)
+        return ask_hash(rules->to);
+    if (intact == NO)
+        return (struct decision){ACTION_KEEP, REASON_CHANGED_BOTH};
+    return (struct decision){may_remove(row, rules) ? ACTION_REMOVE : ACTION_LEFTOVER};
+}
+
+static struct decision plan_new(const struct row *row, const struct plan_rules *rules)
+{
+    enum side from = side_other(rules->to);
+    /* To delete one's own file is a change on the laptop too, which a bare pull leaves be. */
+    if (rules->to == SIDE_NEAR && row->base.sent_to[SIDE_FAR] && !rules->force && !rules->named) {
+        enum answer intact = unchanged(row, from);
+        if (intact == UNKNOWN)
+            return ask_hash(from);
+        if (intact == YES)
+            return (struct decision){ACTION_KEEP, REASON_DELETED_NEAR};
+    }
+    return (struct decision){row->state[from].type == ENTRY_DIR ? ACTION_MKDIR : ACTION_SEND};
+}
+
+static struct decision plan_match(const struct row *row, const struct plan_rules *rules)
+{
+    enum side to = rules->to, from = side_other(to);
+    uint16_t wanted = row->state[from].mode, found = row->state[to].mode;
+    if (rules->compare_only || row->state[to].type != ENTRY_FILE || wanted == found)
+        return (struct decision){ACTION_SAME};
+    /* Each side is compared with its own past, because umasks and file systems differ. */
+    bool recorded = row->base.type == ENTRY_FILE;
+    bool source_changed = recorded && wanted != row->base.mode[from];
+    bool lost_exec = (wanted & ~found & 0100) && !(recorded && found == row->base.mode[to]);
+    return (struct decision){source_changed || (lost_exec && to == SIDE_FAR) ? ACTION_RESTAMP
+                                                                             : ACTION_SAME};
+}
+
+static bool forced(const struct row *row, const struct plan_rules *rules)
+{
+    return rules->force && !row->appeared;
+}
+
+/* The source has a folder, and the destination something else. */
+static struct decision plan_folder_over_file(const struct row *row, const struct plan_rules *rules)
+{
+    enum answer intact = unchanged(row, rules->to);
+    if (intact == UNKNOWN)
+        return ask_hash(rules->to);
+    bool ours = intact == YES && row->base.sent_to[rules->to];
+    if (row->state[rules->to].type == ENTRY_SYMLINK && !(ours && row->base.tracked))
+        return (struct decision){ACTION_CONFLICT, REASON_LINK};
+    if (ours || forced(row, rules))
+        return (struct decision){ACTION_CLEAR};
+    return refuse(row, rules);
+}
+
+static struct decision plan_different(const struct row *row, const struct plan_rules *rules)
+{
+    uint8_t source = row->state[side_other(rules->to)].type, target = row->state[rules->to].type;
+    if (source == ENTRY_DIR)
+        return plan_folder_over_file(row, rules);
+    if (target == ENTRY_DIR && source == ENTRY_SYMLINK && !row->tracked)
+        return (struct decision){ACTION_CONFLICT, REASON_LINK};
+    if (target == ENTRY_DIR && rules->to == SIDE_NEAR && !forced(row, rules) &&
+        unchanged(row, SIDE_NEAR) != YES)
+        return refuse(row, rules);
+    if (target == ENTRY_DIR)
+        return (struct decision){ACTION_CLEAR}; /* if it empties: see plan_folder */
+
+    enum answer intact = unchanged(row, rules->to);
+    if (intact == UNKNOWN)
+        return ask_hash(rules->to);
+    if (intact == YES)
+        return (struct decision){ACTION_SEND};
+    if (forced(row, rules))
+        return (struct decision){ACTION_SEND, REASON_FORCED};
+    return refuse(row, rules);
+}
+
+static struct decision plan_row(const struct row *row, const struct plan_rules *rules)
+{
+    const struct file_state *source = &row->state[side_other(rules->to)];
+    const struct file_state *target = &row->state[rules->to];
+    if (row->pending && state_has_contents(&row->state[row->pending_side]) &&
+        !row->hash_status[row->pending_side])
+        return ask_hash(row->pending_side);
+    if (!source->type && !target->type)
+        return (struct decision){ACTION_NONE};
+    if (source->type == ENTRY_OTHER)
+        return (struct decision){ACTION_KEEP, REASON_SPECIAL};
+    if (row->suspect && target->type)
+        return (struct decision){ACTION_CONFLICT, REASON_COLLISION};
+
+    enum answer match = sides_match(row);
+    if (match == UNKNOWN)
+        return ask_both_hashes(row);
+    if (match == YES)
+        return plan_match(row, rules);
+    if (rules->compare_only)
+        return describe(row, ACTION_KEEP);
+    if (!source->type)
+        return plan_gone(row, rules);
+    return target->type ? plan_different(row, rules) : plan_new(row, rules);
+}
+
+/* A folder of the destination goes when the plan empties it, or it is an empty one of ours. */
+static void plan_folder(struct table *table, size_t index, const struct plan_rules *rules)
+{
+    struct row *folder = &table->rows[index];
+    bool emptied = false, occupied = false;
+    for (size_t i = index + 1, end = table_subtree_end(table, index); i < end; i++) {
+        const struct row *row = &table->rows[i];
+        bool goes = row->in_scope && row->action == ACTION_REMOVE;
+        emptied |= goes;
+        occupied |= !goes && row->in_scope && row->state[rules->to].type;
+    }
+    bool ours = folder->base.type == ENTRY_DIR && folder->base.sent_to[rules->to];
+    if (folder->action == ACTION_CLEAR) {
+        if (occupied || !(emptied || ours || forced(folder, rules))) {
+            folder->action = ACTION_CONFLICT;
+            folder->reason = REASON_FOLDER;
+        }
+    } else if (!occupied && !rules->no_removals && (emptied || (ours && rules->delete_all))) {
+        folder->action = ACTION_REMOVE;
+    }
+}
+
+static bool is_open(const struct row *row)
+{
+    return row->in_scope && !row->done;
+}
+
+static bool holds_subtree(const struct row *row)
+{
+    if (row->action == ACTION_KEEP)
+        return row->reason != REASON_DELETED_NEAR;
+    if (row->action == ACTION_CONFLICT)
+        return row->reason != REASON_FOLDER;
+    return row->action == ACTION_FAILED;
+}
+
+/* Nothing below a path is touched while the two sides disagree on what that path is. */
+static void hold_subtrees(struct table *table, const struct plan_rules *rules)
+{
+    enum side from = side_other(rules->to);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct row *top = &table->rows[i];
+        bool held = holds_subtree(top);
+        bool waits = top->state[from].type == ENTRY_DIR && top->action == ACTION_CLEAR;
+        /* Only a dishonest far end lists files below a link. */
+        bool leaf = top->state[from].type == ENTRY_SYMLINK;
+        if (!top->in_scope || !(held || waits || leaf))
+            continue;
+        for (size_t end = table_subtree_end(table, i); i + 1 < end; i++) {
+            struct row *row = &table->rows[i + 1];
+            if (is_open(row) && (held || waits || row->state[from].type))
+                row->action = waits ? ACTION_WAIT : ACTION_NONE;
+        }
+    }
+}
+
+size_t plan_table(struct table *table, const struct plan_rules *rules)
+{
+    size_t asking = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        struct row *row = &table->rows[i];
+        if (!is_open(row))
+            continue;
+        struct decision decision = plan_row(row, rules);
+        row->action = decision.action;
+        row->reason = decision.reason;
+        asking += decision.action == ACTION_HASH;
+    }
+    if (asking || rules->compare_only)
+        return asking;
+
+    for (size_t i = table->count; i--;) {
+        const struct row *row = &table->rows[i];
+        if (is_open(row) && row->state[rules->to].type == ENTRY_DIR &&
+            (row->action == ACTION_CLEAR || !row->state[side_other(rules->to)].type))
+            plan_folder(table, i, rules);
+    }
+    hold_subtrees(table, rules);
+    return 0;
+}
+
+bool plan_settle_pending(struct row *row)
+{
+    enum side side = row->pending_side;
+    if (!row->pending || !row->in_scope ||
+        (state_has_contents(&row->state[side]) && !row->hash_status[side]))
+        return false;
+    row->pending = false;
+    if (!state_has_contents(&row->state[side]) || row->hash[side] != row->pending_hash)
+        return false;
+    row_agree(row, side);
+    row->base.sent_to[side] = true;
+    return true;
+}
+
+bool plan_allows_removals(struct removal_count count, int64_t max_delete)
+{
+    return max_delete >= 0 ? count.removed <= (uint64_t)max_delete
+                           : 2 * count.removed <= count.present;
+}

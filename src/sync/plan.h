@@ -1,0 +1,65 @@
+/* What to do about each path. These are the rules that keep work from being lost, and they do no
+ * I/O: where they need a hash that is not known, they ask for it. */
+#ifndef SYNC_PLAN_H
+#define SYNC_PLAN_H
+
+#include "sync/table.h"
+
+enum action {
+    ACTION_NONE,
+    ACTION_HASH,    /* `reason` has a bit for each side to hash; then plan again */
+    ACTION_SAME,    /* the sides agree */
+    ACTION_SEND,    /* with REASON_FORCED, what it replaces goes to the trash */
+    ACTION_RESTAMP, /* only the mode differs */
+    ACTION_MKDIR,
+    ACTION_REMOVE,
+    ACTION_CLEAR,    /* remove what is in the way; then plan again */
+    ACTION_WAIT,     /* plan again after this round's work */
+    ACTION_CONFLICT, /* it differs, and must not be overwritten */
+    ACTION_KEEP,     /* it differs, and that is in order */
+    ACTION_LEFTOVER, /* --delete would remove it */
+    ACTION_FAILED,
+};
+
+enum reason {
+    REASON_NONE,
+    REASON_FORCED,
+    REASON_ONLY_NEAR,
+    REASON_ONLY_FAR,
+    REASON_CHANGED_NEAR,
+    REASON_CHANGED_FAR,
+    REASON_DELETED_NEAR,
+    REASON_DELETED_FAR,
+    REASON_CHANGED_BOTH,
+    REASON_NO_RECORD,
+    REASON_LINK,      /* one side has a folder where the other has a link */
+    REASON_FOLDER,    /* the destination has a folder that holds files to be kept */
+    REASON_COLLISION, /* the destination takes the name for another one */
+    REASON_SPECIAL,   /* a device, FIFO or socket */
+    REASON_COUNT,
+};
+
+struct plan_rules {
+    enum side to;
+    bool compare_only; /* for `status`: every difference is ACTION_KEEP, with its reason */
+    bool force, delete_all;
+    bool no_removals; /* a scan was incomplete */
+    bool named;       /* the user named the paths */
+};
+
+/* Sets the action and reason of every row in scope that is not done. Returns how many rows ask
+ * for a hash; while any does, the plan is not final. */
+size_t plan_table(struct table *table, const struct plan_rules *rules);
+
+/* If a pending write is known to have happened, makes it the base. Returns whether it did. */
+bool plan_settle_pending(struct row *row);
+
+/* How many files the plan removes, other than moved ones; and how many stand at the destination. */
+struct removal_count {
+    uint64_t removed, present;
+};
+
+/* `max_delete` is -1 if the user set no limit. */
+bool plan_allows_removals(struct removal_count count, int64_t max_delete);
+
+#endif

@@ -1,0 +1,229 @@
+#include "sync/project.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/report.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+int current_dir(char **out, struct error *err)
+{
+    *out = realpath(".", NULL);
+    return *out ? 0 : error_sys(err, errno, "cannot find the current folder");
+}
+
+static bool is_home_or_top(const char *dir)
+{
+    const char *home = getenv("HOME");
+    struct stat dir_stat, home_stat;
+    return !dir[0] || !dir[1] ||
+           (home && !stat(home, &home_stat) && !stat(dir, &dir_stat) &&
+            home_stat.st_dev == dir_stat.st_dev && home_stat.st_ino == dir_stat.st_ino);
+}
+
+static int holds_marker(const char *dir, bool *found, struct error *err)
+{
+    static const char *const markers[] = {PROJECT_FILE_NAME, ".git"};
+    *found = false;
+    for (size_t i = 0; i < COUNT_OF(markers) && !*found; i++) {
+        char *path = path_join(dir, markers[i]);
+        if (!path)
+            return error_set(err, ERR_NOMEM, "cannot find the project");
+        struct stat st;
+        *found = !lstat(path, &st);
+        free(path);
+    }
+    return 0;
+}
+
+static int find_root(struct project *project, struct error *err)
+{
+    if (is_home_or_top(project->cwd)) {
+        error_record(err, ERR_REFUSED, 0, "%s is not taken for a project unless you say so",
+                     project->cwd);
+        return error_hint(err, "change to the project's folder, or name it with -C");
+    }
+    char *dir = project->root = strdup(project->cwd);
+    if (!dir)
+        return error_set(err, ERR_NOMEM, "cannot find the project");
+    for (bool found; !is_home_or_top(dir); dir[path_dir_len(dir)] = '\0') {
+        if (holds_marker(dir, &found, err))
+            return err->code;
+        if (found)
+            return 0;
+    }
+    memcpy(dir, project->cwd, strlen(project->cwd) + 1);
+    return 0;
+}
+
+static int take_root(struct project *project, const char *dir, struct error *err)
+{
+    struct stat st;
+    project->root = realpath(dir, NULL);
+    if (!project->root || stat(project->root, &st))
+        return error_sys(err, errno, "cannot open %s", dir);
+    return S_ISDIR(st.st_mode) ? 0 : error_sys(err, ENOTDIR, "cannot open %s", dir);
+}
+
+int project_open(const struct sync_args *args, struct project *out, struct error *err)
+{
+    if (current_dir(&out->cwd, err) ||
+        (args->root ? take_root(out, args->root, err) : find_root(out, err)))
+        return err->code;
+    out->path_base = args->root ? out->root : out->cwd;
+    return project_file_load(out->root, &out->file, err);
+}
+
+void project_close(struct project *project)
+{
+    free(project->root);
+    free(project->cwd);
+    project_file_free(&project->file);
+    *project = (struct project){0};
+}
+
+unsigned project_persist_s(const struct sync_args *args)
+{
+    struct project project = {0};
+    struct error ignored;
+    unsigned persist_s =
+        project_open(args, &project, &ignored) ? PERSIST_DEFAULT_S : project.file.persist_s;
+    project_close(&project);
+    return persist_s;
+}
+
+int project_remote(const struct project *project, const char *word, struct remote *out,
+                   bool *guessed, struct error *err)
+{
+    *guessed = false;
+    if (!*word || remote_has_host(word) || remote_is_folder(word))
+        return remote_parse(word, project->cwd, out, err);
+    const struct named_remote *named = project_file_find(&project->file, word);
+    if (named)
+        return remote_parse(named->place, project->root, out, err);
+    if (strchr(word, '/') || word[0] == '~') {
+        error_record(err, ERR_USAGE, 0, "'%s' is neither a remote's name nor a host", word);
+        return error_hint(err, "a local folder starts with /, ./ or ../");
+    }
+    *guessed = true;
+    char *place = text_format("%s:~/%s", word, path_base(project->root));
+    int rc = place ? remote_parse(place, "", out, err)
+                   : error_set(err, ERR_NOMEM, "cannot use %s", word);
+    free(place);
+    return rc;
+}
+
+/* Removes "." and ".." from an absolute path, in place, and with them the leading slash. */
+static void flatten(char *path)
+{
+    path_tidy(path);
+    size_t len = 0;
+    for (const char *name = path; *name;) {
+        size_t name_len = strcspn(name, "/");
+        const char *next = name + name_len + (name[name_len] == '/');
+        if (name_len == 2 && name[0] == '.' && name[1] == '.') {
+            while (len && path[--len] != '/')
+                ;
+        } else {
+            if (len)
+                path[len++] = '/';
+            memmove(path + len, name, name_len);
+            len += name_len;
+        }
+        name = next;
+    }
+    path[len] = '\0';
+}
+
+/* The part of the absolute `path` that follows the root, by whatever name it reaches the root. */
+static const char *after_root(const char *root, char *path)
+{
+    if (path_within(path + 1, root + 1))
+        return path + strlen(root) + (root[1] && path[strlen(root)]);
+    struct stat root_stat, st;
+    if (stat(root, &root_stat))
+        return NULL;
+    for (char *end = path; *end;) {
+        end += 1 + strcspn(end + 1, "/");
+        char cut = *end;
+        *end = '\0';
+        bool same =
+            !stat(path, &st) && st.st_dev == root_stat.st_dev && st.st_ino == root_stat.st_ino;
+        *end = cut;
+        if (same)
+            return end + (cut != '\0');
+    }
+    return NULL;
+}
+
+int project_path(const struct project *project, const char *typed, struct arena *memory,
+                 const char **out, struct error *err)
+{
+    if (!*typed)
+        return error_set(err, ERR_REFUSED, "an empty path names no file");
+    char *full = text_format("/%s/%s", typed[0] == '/' ? "" : project->path_base, typed);
+    if (!full)
+        return error_set(err, ERR_NOMEM, "cannot use %s", typed);
+    flatten(full + 1);
+    const char *inside = after_root(project->root, full);
+    *out = inside ? arena_strdup(memory, inside) : NULL;
+    bool outside = !inside;
+    free(full);
+    if (outside) {
+        error_record(err, ERR_REFUSED, 0, "%s lies outside the project %s", typed, project->root);
+        return error_hint(err, "hpcsync copy takes files from anywhere");
+    }
+    return *out ? 0 : error_set(err, ERR_NOMEM, "cannot use %s", typed);
+}
+
+int project_paths(const struct project *project, struct cli_list typed, struct arena *memory,
+                  struct path_list *out, struct error *err)
+{
+    const char **paths = arena_alloc(memory, (typed.count + 1) * sizeof *paths);
+    if (!paths)
+        return error_set(err, ERR_NOMEM, "cannot use the paths");
+    bool whole = false;
+    for (size_t i = 0; i < typed.count; i++) {
+        if (project_path(project, typed.items[i], memory, &paths[i], err))
+            return err->code;
+        whole |= !*paths[i];
+    }
+    *out = (struct path_list){paths, whole ? 0 : typed.count};
+    return 0;
+}
+
+static int apply_flags(const struct sync_args *args, struct selection *selection, struct error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < args->exclude.count; i++)
+        rc = selection_exclude(selection, args->exclude.items[i], err);
+    for (size_t i = 0; !rc && i < args->exclude_from.count; i++)
+        rc = selection_exclude_from(selection, args->exclude_from.items[i], err);
+    for (size_t i = 0; !rc && i < args->include.count; i++)
+        rc = selection_include(selection, args->include.items[i], err);
+    return rc;
+}
+
+int project_selection(const struct sync_args *args, const char *root, struct path_list named,
+                      struct selection **out, struct error *err)
+{
+    enum selection_files files = !root             ? SELECTION_NO_FILES
+                                 : args->no_ignore ? SELECTION_PROJECT_UNFILTERED
+                                                   : SELECTION_PROJECT;
+    struct selection *selection;
+    if (selection_new(root, files, report_progress(args->cli.report), &selection, err))
+        return err->code;
+    /* A copy into a subfolder leaves a trash there, which no sync carries either. */
+    int rc = selection_exclude(selection, SELECTION_TRASH_NAME "/", err);
+    if (!rc)
+        rc = apply_flags(args, selection, err);
+    for (size_t i = 0; !rc && i < named.count; i++)
+        rc = selection_name(selection, named.items[i], err);
+    if (rc)
+        selection_free(selection);
+    else
+        *out = selection;
+    return rc;
+}

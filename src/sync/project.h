@@ -1,0 +1,44 @@
+/* A project: its root, its .hpcsync, and what the user's words mean inside it. */
+#ifndef SYNC_PROJECT_H
+#define SYNC_PROJECT_H
+
+#include "sync/args.h"
+#include "sync/engine.h"
+#include "sync/project_file.h"
+#include "sync/remote.h"
+
+/* Zero-initialise it. */
+struct project {
+    char *root;
+    char *cwd;
+    const char *path_base; /* what a relative PATH starts from */
+    struct project_file file;
+};
+
+/* The current folder, to free. */
+int current_dir(char **out, struct error *err);
+
+int project_open(const struct sync_args *args, struct project *out, struct error *err);
+void project_close(struct project *project);
+
+/* `persist` of the project that we stand in, if any: it holds for a login outside the project too.
+ */
+unsigned project_persist_s(const struct sync_args *args);
+
+/* Resolves REMOTE. *guessed says that it was a bare host, for which we chose the folder. */
+int project_remote(const struct project *project, const char *word, struct remote *out,
+                   bool *guessed, struct error *err);
+
+/* Turns a PATH into a tree path, which is "" for the root. */
+int project_path(const struct project *project, const char *typed, struct arena *memory,
+                 const char **out, struct error *err);
+/* The same for each. The list is empty if one of them is the root. */
+int project_paths(const struct project *project, struct cli_list typed, struct arena *memory,
+                  struct path_list *out, struct error *err);
+
+/* What the flags and the ignore files select, narrowed to `named`. Without a `root`, as in `copy`,
+ * no ignore file is read. */
+int project_selection(const struct sync_args *args, const char *root, struct path_list named,
+                      struct selection **out, struct error *err);
+
+#endif

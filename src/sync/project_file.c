@@ -1,0 +1,177 @@
+#include "sync/project_file.h"
+
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "sync/remote.h"
+#include "tree/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define BLANKS " \t"
+#define PERSIST_MAX_S (7 * 86400)
+
+static char *trim(char *text)
+{
+    text += strspn(text, BLANKS);
+    for (size_t len = strlen(text); len && strchr(BLANKS, text[len - 1]);)
+        text[--len] = '\0';
+    return text;
+}
+
+static int check_name(const char *name, struct error *err)
+{
+    bool valid = *name && *name != '-' && !remote_is_folder(name) && !strpbrk(name, ":/=#");
+    for (const char *at = name; *at; at++)
+        valid &= (unsigned char)*at > ' ';
+    if (valid)
+        return 0;
+    error_record(err, ERR_REFUSED, 0, "'%s' cannot be the name of a remote", name);
+    return error_hint(err, "a name is one word, without ':', '/', '=' or '#'");
+}
+
+static int check_place(const char *place, struct error *err)
+{
+    if (!remote_has_host(place) && !remote_is_folder(place))
+        return error_set(err, ERR_REFUSED, "'%s' is neither HOST:DIR nor a local folder", place);
+    struct remote remote = {0};
+    int rc = remote_parse(place, "", &remote, err);
+    remote_free(&remote);
+    return rc;
+}
+
+static int add_remote(struct project_file *file, const char *name, const char *place, unsigned line,
+                      struct error *err)
+{
+    if (check_name(name, err) || check_place(place, err))
+        return err->code;
+    const struct named_remote *earlier = project_file_find(file, name);
+    if (earlier)
+        return error_set(err, ERR_REFUSED, "%s is set on line %u already", name, earlier->line);
+    struct named_remote *remote = arena_alloc(&file->memory, sizeof *remote);
+    if (!remote)
+        return error_set(err, ERR_NOMEM, "cannot read it");
+    *remote = (struct named_remote){name, place, line, file->remotes};
+    file->remotes = remote;
+    return 0;
+}
+
+static int parse_line(struct project_file *file, char *line, unsigned number, struct error *err)
+{
+    line = trim(line);
+    if (!*line || *line == '#' || *line == ';')
+        return 0;
+    char *equals = strchr(line, '=');
+    if (equals) {
+        *equals = '\0';
+        const char *value = trim(equals + 1);
+        char *key = trim(line);
+        size_t word = strcspn(key, BLANKS);
+        if (word == strlen("remote") && !strncasecmp(key, "remote", word))
+            return add_remote(file, trim(key + word), value, number, err);
+        uint64_t seconds;
+        if (!strcasecmp(key, "persist")) {
+            if (!text_parse_number(value, &seconds) || seconds > PERSIST_MAX_S)
+                return error_set(err, ERR_REFUSED, "persist takes 0 to %d seconds, not '%s'",
+                                 PERSIST_MAX_S, value);
+            file->persist_s = seconds;
+            return 0;
+        }
+    }
+    error_record(err, ERR_REFUSED, 0, "'%s' is not a setting", line);
+    return error_hint(err, "a line reads `remote NAME = HOST:DIR` or `persist = SECONDS`");
+}
+
+int project_file_parse(struct buf *saved, const char *name, struct project_file *out,
+                       struct error *err)
+{
+    out->persist_s = PERSIST_DEFAULT_S;
+    if (text_decode(saved, name, err))
+        return err->code;
+    out->text = arena_strndup(&out->memory, (const char *)saved->data, saved->len);
+    char *rest = out->text ? arena_strdup(&out->memory, out->text) : NULL;
+    if (!rest)
+        return error_set(err, ERR_NOMEM, "cannot read %s", name);
+    unsigned number = 0;
+    for (char *line; (line = text_next_line(&rest));) {
+        if (parse_line(out, line, ++number, err)) {
+            err->code = err->code == ERR_USAGE ? ERR_REFUSED : err->code;
+            return error_prefix(err, "%s:%u", name, number);
+        }
+    }
+    return 0;
+}
+
+int project_file_load(const char *root, struct project_file *out, struct error *err)
+{
+    char *path = path_join(root, PROJECT_FILE_NAME);
+    if (!path)
+        return error_set(err, ERR_NOMEM, "cannot read " PROJECT_FILE_NAME);
+    struct buf saved = {0};
+    int rc = io_read_file(AT_FDCWD, path, PROJECT_FILE_MAX_BYTES, &saved, err);
+    if (!rc || err->sys == ENOENT)
+        rc = project_file_parse(&saved, path, out, err);
+    buf_free(&saved);
+    free(path);
+    return rc;
+}
+
+void project_file_free(struct project_file *file)
+{
+    arena_free(&file->memory);
+    *file = (struct project_file){0};
+}
+
+const struct named_remote *project_file_find(const struct project_file *file, const char *name)
+{
+    const struct named_remote *remote = file->remotes;
+    while (remote && strcasecmp(remote->name, name))
+        remote = remote->next;
+    return remote;
+}
+
+static void compose(const struct project_file *file, const char *name, const char *place,
+                    struct buf *out)
+{
+    const struct named_remote *old = project_file_find(file, name);
+    unsigned number = 0;
+    for (const char *line = file->text; *line; line += *line == '\n') {
+        int len = (int)strcspn(line, "\n");
+        if (old && old->line == ++number)
+            buf_printf(out, "remote %s = %s\n", name, place);
+        else
+            buf_printf(out, "%.*s\n", len, line);
+        line += len;
+    }
+    if (!old)
+        buf_printf(out, "remote %s = %s\n", name, place);
+}
+
+int project_file_store(const struct project_file *file, const char *root, const char *name,
+                       const char *place, struct error *err)
+{
+    if (check_name(name, err))
+        return err->code;
+    if (strpbrk(place, "\r\n") || strchr(BLANKS, place[strlen(place) - 1]))
+        return error_set(err, ERR_REFUSED, "'%s' does not fit on a line of %s", place,
+                         PROJECT_FILE_NAME);
+    struct buf text = {0};
+    struct tree *tree = NULL;
+    struct tree_writer *writer = NULL;
+    compose(file, name, place, &text);
+    int rc = text.failed ? error_set(err, ERR_NOMEM, "cannot write " PROJECT_FILE_NAME)
+                         : tree_open(root, false, &tree, err);
+    if (!rc)
+        rc = tree_writer_new(tree, &writer, err);
+    if (!rc)
+        rc = tree_put_file(writer, &(struct tree_put){PROJECT_FILE_NAME, 0666, TREE_NO_MTIME},
+                           text.data, text.len, err);
+    tree_writer_free(writer);
+    tree_close(tree);
+    buf_free(&text);
+    return rc;
+}

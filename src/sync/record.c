@@ -1,0 +1,176 @@
+#include "sync/record.h"
+
+#include "base/hash.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define RECORD_MAX_BYTES ((size_t)2 << 30)
+
+struct record {
+    char *stem; /* the path of each file, less its suffix */
+    char *path, *journal_path;
+    uint64_t stored_hash; /* of the file as it is on disk */
+    int journal_fd;       /* also carries the lock; -1 when only reading */
+    pthread_mutex_t journal_lock;
+};
+
+static char *state_dir(void)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state && state[0] == '/')
+        return text_format("%s/hpcsync", state);
+    return home && *home ? text_format("%s/.local/state/hpcsync", home) : NULL;
+}
+
+static int name_files(struct record *record, const char *near, const char *far, bool create,
+                      struct error *err)
+{
+    char *dir = state_dir();
+    if (!dir) {
+        error_record(err, ERR_REFUSED, 0, "there is no place for the sync record");
+        return error_hint(err, "set HOME or XDG_STATE_HOME");
+    }
+    record->stem = text_format("%s/%016" PRIx64 "-%016" PRIx64, dir, hash64(near, strlen(near)),
+                               hash64(far, strlen(far)));
+    if (record->stem) {
+        record->path = text_format("%s.record", record->stem);
+        record->journal_path = text_format("%s.journal", record->stem);
+    }
+    int rc = 0;
+    if (!record->path || !record->journal_path)
+        rc = error_set(err, ERR_NOMEM, "cannot open the sync record");
+    else if (create)
+        rc = io_make_dirs(dir, 0700, err);
+    free(dir);
+    return rc;
+}
+
+/* Where locks are refused, the check before each rename is what keeps two syncs apart. */
+static int lock_journal(struct record *record, struct progress *progress, struct error *err)
+{
+    record->journal_fd = open(record->journal_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (record->journal_fd < 0)
+        return error_sys(err, errno, "cannot open %s", record->journal_path);
+    if (flock(record->journal_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        progress_notice(progress, NOTICE_INFO, "waiting for another sync of these folders to end");
+        while (flock(record->journal_fd, LOCK_EX) && errno == EINTR)
+            ;
+    }
+    return 0;
+}
+
+/* A missing file reads as empty. */
+static int read_state_file(const char *path, struct buf *out, struct error *err)
+{
+    int rc = io_read_file(AT_FDCWD, path, RECORD_MAX_BYTES, out, err);
+    return rc == ERR_IO && err->sys == ENOENT ? 0 : rc;
+}
+
+static int load_rows(struct record *record, struct progress *progress, struct table *table,
+                     struct error *err)
+{
+    struct buf file = {0};
+    int rc = read_state_file(record->path, &file, err);
+    if (!rc && file.len) {
+        record->stored_hash = hash64(file.data, file.len);
+        if (record_decode(file.data, file.len, table, err))
+            rc = error_prefix(err, "cannot use the sync record %s", record->path);
+    }
+    buf_free(&file);
+    if (rc != ERR_DAMAGED)
+        return rc;
+    progress_notice(progress, NOTICE_WARNING, "%s; files that differ now count as conflicts",
+                    err->message);
+    table_free(table);
+    return 0;
+}
+
+static int load_journal(struct record *record, struct table *table, struct error *err)
+{
+    struct buf file = {0};
+    int rc = read_state_file(record->journal_path, &file, err);
+    bool replayed = !rc && file.len;
+    if (replayed && record_replay(file.data, file.len, table, err))
+        rc = error_prefix(err, "cannot use %s", record->journal_path);
+    buf_free(&file);
+    /* Its end may be torn, which would hide all that is appended. */
+    return !rc && replayed ? record_save(record, table, err) : rc;
+}
+
+int record_open(const char *near, const char *far, bool to_write, struct progress *progress,
+                struct table *table, struct record **out, struct error *err)
+{
+    struct record *record = malloc(sizeof *record);
+    if (!record)
+        return error_set(err, ERR_NOMEM, "cannot open the sync record");
+    *record = (struct record){.journal_fd = -1, .journal_lock = PTHREAD_MUTEX_INITIALIZER};
+    int rc = name_files(record, near, far, to_write, err);
+    if (!rc && to_write)
+        rc = lock_journal(record, progress, err);
+    if (!rc)
+        rc = load_rows(record, progress, table, err);
+    if (!rc)
+        rc = load_journal(record, table, err);
+    if (rc)
+        record_close(record);
+    else
+        *out = record;
+    return rc;
+}
+
+int record_save(struct record *record, const struct table *table, struct error *err)
+{
+    if (record->journal_fd < 0)
+        return 0;
+    struct buf file = {0};
+    record_encode(table, &file);
+    int rc = file.failed ? error_set(err, ERR_NOMEM, "cannot write %s", record->path) : 0;
+    uint64_t hash = rc ? 0 : hash64(file.data, file.len);
+    if (!rc && hash != record->stored_hash)
+        rc = io_replace_file(record->path, file.data, file.len, 0600, err);
+    buf_free(&file);
+    if (rc)
+        return rc;
+    record->stored_hash = hash;
+    if (ftruncate(record->journal_fd, 0))
+        return error_sys(err, errno, "cannot write %s", record->journal_path);
+    return 0;
+}
+
+int record_journal(struct record *record, const struct buf *entries, struct error *err)
+{
+    if (entries->failed)
+        return error_set(err, ERR_NOMEM, "cannot write %s", record->journal_path);
+    pthread_mutex_lock(&record->journal_lock);
+    int rc = 0;
+    if (entries->len && io_write(record->journal_fd, entries->data, entries->len))
+        rc = error_sys(err, errno, "cannot write %s", record->journal_path);
+    pthread_mutex_unlock(&record->journal_lock);
+    return rc;
+}
+
+char *record_side_path(const struct record *record, const char *path)
+{
+    return text_format("%s.%016" PRIx64, record->stem, hash64(path, strlen(path)));
+}
+
+void record_close(struct record *record)
+{
+    if (!record)
+        return;
+    io_close(&record->journal_fd);
+    pthread_mutex_destroy(&record->journal_lock);
+    free(record->stem);
+    free(record->path);
+    free(record->journal_path);
+    free(record);
+}

@@ -1,0 +1,34 @@
+/* The record of the last sync between two folders, kept on the laptop. docs/sync-protocol.md has
+ * its format. */
+#ifndef SYNC_RECORD_H
+#define SYNC_RECORD_H
+
+#include "base/progress.h"
+#include "sync/table.h"
+
+#define RECORD_VERSION 1
+
+struct record;
+
+/* Loads the record of the pair into the empty `table`. `far` names the account and the folder.
+ * With `to_write` it first waits for any other sync of the pair to end. A damaged record is set
+ * aside with a warning: without one, a sync only gets more careful. */
+int record_open(const char *near, const char *far, bool to_write, struct progress *progress,
+                struct table *table, struct record **out, struct error *err);
+int record_save(struct record *record, const struct table *table, struct error *err);
+void record_close(struct record *record);
+
+/* The journal says what is about to be written, so that after a kill our own writes are not taken
+ * for someone else's. Collect entries in a buffer; any thread may then append it. */
+void record_intend(struct buf *entries, const struct row *row, enum side side, uint64_t hash);
+int record_journal(struct record *record, const struct buf *entries, struct error *err);
+
+/* A path beside the record for notes about one file, to free. NULL without memory. */
+char *record_side_path(const struct record *record, const char *path);
+
+void record_encode(const struct table *table, struct buf *out);
+int record_decode(const void *data, size_t bytes, struct table *table, struct error *err);
+/* Marks rows as pending, up to the first entry that is cut or damaged. */
+int record_replay(const void *data, size_t bytes, struct table *table, struct error *err);
+
+#endif

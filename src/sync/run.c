@@ -1,0 +1,214 @@
+#include "sync/run.h"
+
+#include "base/thread.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FAILURES_SHOWN 50
+
+int run_threads(const struct run *run, enum side side)
+{
+    return run->ends[side]->parallel;
+}
+
+int run_blame(const struct run *run, enum side side, struct error *err)
+{
+    return error_prefix(err, "%s", side == SIDE_NEAR ? "local" : run->job->far_name);
+}
+
+int run_execute(struct run *run, enum side side, struct batch *batch, struct error *err)
+{
+    if (batch->failed)
+        return error_set(err, ERR_NOMEM, "cannot go on with the sync");
+    struct endpoint *endpoint = run->ends[side];
+    if (batch->count && endpoint->methods->execute(endpoint, batch, err))
+        return run_blame(run, side, err);
+    return 0;
+}
+
+static void list_failure(struct run *run, const char *path, const struct error *why)
+{
+    struct arena *memory = &run->table->strings;
+    struct failure *failure = arena_alloc(memory, sizeof *failure);
+    const char *message = arena_strdup(memory, why->message);
+    if (!failure || !message)
+        return; /* it is still counted and shown */
+    *failure = (struct failure){path, message};
+    *run->failures_end = failure;
+    run->failures_end = &failure->next;
+}
+
+void run_fail(struct run *run, struct row *row, const struct error *why)
+{
+    if (row) {
+        row->action = ACTION_FAILED;
+        row->done = true;
+        row->retry = false;
+    }
+    pthread_mutex_lock(&run->lock);
+    size_t earlier = run->outcome->failure_count++;
+    list_failure(run, row ? row->path : "", why);
+    pthread_mutex_unlock(&run->lock);
+
+    struct progress *progress = run->job->progress;
+    if (earlier < FAILURES_SHOWN || !row) {
+        progress_error(progress, why);
+        return;
+    }
+    if (earlier == FAILURES_SHOWN)
+        progress_notice(progress, NOTICE_WARNING, "further failures are shown only with -v");
+    progress_notice(progress, NOTICE_DETAIL, "%s", why->message);
+}
+
+void run_fail_on(struct run *run, struct row *row, enum side side, const struct error *why)
+{
+    struct error blamed = *why;
+    run_blame(run, side, &blamed);
+    run_fail(run, row, &blamed);
+}
+
+void run_source_failed(struct run *run, struct row *row, const struct error *why)
+{
+    struct error vanished;
+    if (why->sys == ENOENT) {
+        error_record(&vanished, ERR_IO, 0, "%s vanished during the sync", row->path);
+        why = &vanished;
+    }
+    run_fail_on(run, row, run->from, why);
+}
+
+void run_retry(struct run *run, struct row *row, long pause_ms)
+{
+    row->retry = true;
+    pthread_mutex_lock(&run->lock);
+    run->pause_ms = MAX_OF(run->pause_ms, pause_ms);
+    pthread_mutex_unlock(&run->lock);
+}
+
+void run_write_failed(struct run *run, struct row *row, const struct error *why)
+{
+    /* A basis or a temporary file changed or went. Sending every byte depends on neither. */
+    bool undermined = why->code == ERR_DAMAGED || why->sys == ENOENT;
+    if (why->code == ERR_CONFLICT || (undermined && !row->plain)) {
+        row->plain |= undermined;
+        run_retry(run, row, 0);
+    } else {
+        run_fail_on(run, row, run->to, why);
+    }
+}
+
+void run_guard(struct run *run, struct batch *batch, struct op *op, const struct row *row,
+               bool keep)
+{
+    op->expected = row->state[run->to];
+    if (!keep || run->job->no_trash)
+        return;
+    const char *folder = run->outcome->trash.text;
+    size_t bytes = sizeof SELECTION_TRASH_NAME + strlen(folder) + strlen(row->path) + 2;
+    char *backup = arena_alloc(&batch->memory, bytes);
+    if (backup)
+        snprintf(backup, bytes, SELECTION_TRASH_NAME "/%s/%s", folder, row->path);
+    batch->failed |= !backup;
+    op->backup = backup;
+}
+
+struct op *run_add_arrival(struct run *run, struct batch *batch, enum op_kind kind, struct row *row,
+                           uint64_t hash, struct buf *journal)
+{
+    struct op *op = batch_add(batch, kind, row->path, row - run->table->rows);
+    op->wanted = row->state[run->from];
+    run_guard(run, batch, op, row, row->reason == REASON_FORCED);
+    row->pending = true;
+    row->pending_side = run->to;
+    row->pending_hash = hash;
+    record_intend(journal, row, run->to, hash);
+    return op;
+}
+
+void run_take_arrival(struct run *run, struct row *row, const struct op *op)
+{
+    if (op->error) {
+        run_write_failed(run, row, op->error);
+        return;
+    }
+    const struct file_state *wanted = &op->wanted;
+    row->state[run->to] = op->seen;
+    row_set_hash(row, run->to, row->pending_hash, op->racy || op->seen.size != wanted->size);
+    row->base = (struct base){row->pending_hash, wanted->size, .type = wanted->type,
+                              .tracked = row->base.tracked};
+    row->base.mode[run->from] = wanted->mode;
+    row->base.mode[run->to] = op->seen.mode;
+    row->base.sent_to[run->to] = true;
+    row->pending = false;
+    row->done = true;
+}
+
+size_t run_batch_size(size_t count)
+{
+    return MIN_OF(count / 32 + 16, BATCH_MAX_OPS / 2);
+}
+
+struct pass_state {
+    struct run *run;
+    const struct pass *pass;
+    size_t batch_size;
+    pthread_mutex_t lock; /* guards the rows, and the position below */
+    size_t index;
+    uint64_t offset;
+};
+
+static void fill_batch(struct pass_state *state, struct batch *batch)
+{
+    struct run *run = state->run;
+    uint64_t load = 0;
+    while (state->index < run->table->count && batch->count < state->batch_size &&
+           load < OP_MAX_HASH_BYTES && !batch->failed) {
+        struct row *row = &run->table->rows[state->index];
+        if (state->offset || state->pass->wants(run, row, state->pass)) {
+            state->offset = state->pass->add(run, batch, row, state->offset, state->pass);
+            struct op *op = batch->failed ? &batch->spare : &batch->ops[batch->count - 1];
+            op->tag = state->index;
+            /* What is read must be held in memory, unlike what is hashed. */
+            load += op->length * (op->kind == OP_READ ? OP_MAX_HASH_BYTES / CHUNK_BYTES : 1);
+        }
+        state->index += !state->offset;
+    }
+}
+
+static void work_on_pass(void *context)
+{
+    struct pass_state *state = context;
+    struct run *run = state->run;
+    for (bool more = true; more && !error_latch_tripped(&run->fatal);) {
+        struct batch batch = {0};
+        struct error err;
+        pthread_mutex_lock(&state->lock);
+        fill_batch(state, &batch);
+        pthread_mutex_unlock(&state->lock);
+        more = batch.count > 0;
+        if (run_execute(run, state->pass->side, &batch, &err)) {
+            error_latch_trip(&run->fatal, &err);
+        } else {
+            pthread_mutex_lock(&state->lock);
+            for (const struct op *op = batch.ops; more && op < batch.ops + batch.count; op++)
+                state->pass->take(run, &run->table->rows[op->tag], op, state->pass);
+            pthread_mutex_unlock(&state->lock);
+        }
+        batch_free(&batch);
+    }
+}
+
+int run_pass(struct run *run, const struct pass *pass, struct error *err)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < run->table->count; i++)
+        count += pass->wants(run, &run->table->rows[i], pass);
+    if (!count)
+        return 0;
+    struct pass_state state = {run, pass, run_batch_size(count), PTHREAD_MUTEX_INITIALIZER};
+    thread_team_run(run_threads(run, pass->side), work_on_pass, &state);
+    pthread_mutex_destroy(&state.lock);
+    return error_latch_take(&run->fatal, err);
+}

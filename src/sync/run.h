@@ -1,0 +1,106 @@
+/* The state of a sync under way, and the steps that engine.c puts together. */
+#ifndef SYNC_RUN_H
+#define SYNC_RUN_H
+
+#include "sync/engine.h"
+#include "sync/record.h"
+
+#include <pthread.h>
+
+struct run {
+    const struct sync_job *job;
+    struct sync_outcome *outcome;
+    struct table *table;
+    struct endpoint *ends[2];
+    struct record *record;
+    struct plan_rules rules;
+    enum side from, to;
+    int64_t started_s;
+    bool first_sync;
+    bool partial_survey; /* only the changed paths were looked at */
+
+    /* Files that are gone from the source but still at the destination, by size and hash. */
+    struct row **departed;
+    size_t departed_count;
+
+    struct error_latch fatal;
+    pthread_mutex_t lock; /* guards the outcome's failures, and all below */
+    struct failure **failures_end;
+    long pause_ms; /* before the next round */
+};
+
+/* run.c. Any thread may call these, for a row that it alone is working on. */
+
+int run_threads(const struct run *run, enum side side);
+/* Puts the side's name before the message. Returns err->code. */
+int run_blame(const struct run *run, enum side side, struct error *err);
+int run_execute(struct run *run, enum side side, struct batch *batch, struct error *err);
+/* Reports a failure that does not stop the rest. `row` may be NULL. */
+void run_fail(struct run *run, struct row *row, const struct error *why);
+void run_fail_on(struct run *run, struct row *row, enum side side, const struct error *why);
+void run_source_failed(struct run *run, struct row *row, const struct error *why);
+/* A write that met something unexpected is planned anew; any other failure is final. */
+void run_write_failed(struct run *run, struct row *row, const struct error *why);
+void run_retry(struct run *run, struct row *row, long pause_ms);
+/* Gives a guarded op the row's destination as `expected`, and with `keep` a place in the trash. */
+void run_guard(struct run *run, struct batch *batch, struct op *op, const struct row *row,
+               bool keep);
+/* Adds the guarded op that gives the row the source's contents, whose hash this is. */
+struct op *run_add_arrival(struct run *run, struct batch *batch, enum op_kind kind, struct row *row,
+                           uint64_t hash, struct buf *journal);
+/* Takes that op's outcome. */
+void run_take_arrival(struct run *run, struct row *row, const struct op *op);
+
+/* Ops of one kind for many rows, batched and on many threads. The callbacks run one at a time. */
+struct pass {
+    enum side side;
+    bool (*wants)(const struct run *run, const struct row *row, const struct pass *pass);
+    /* Adds an op for the part of the row from `offset` on. Returns where the next part starts,
+     * or 0 after the last. */
+    uint64_t (*add)(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
+                    const struct pass *pass);
+    void (*take)(struct run *run, struct row *row, const struct op *op, const struct pass *pass);
+    size_t number; /* for the callbacks */
+};
+
+int run_pass(struct run *run, const struct pass *pass, struct error *err);
+/* How many of `count` small ops make a batch, so that every thread gets some. */
+size_t run_batch_size(size_t count);
+
+/* scope.c: refuses roots that must not be synced so; and, after the survey, settles which rows this
+ * run may act on. */
+int scope_check_roots(const struct run *run, struct error *err);
+int scope_finish(struct run *run, struct error *err);
+
+/* survey.c: connects, loads the record, and fills the table with what stands on both sides. */
+int survey(struct run *run, struct error *err);
+/* Looks again at the rows marked `retry`. */
+int survey_again(struct run *run, struct error *err);
+
+/* hashing.c: gets the hashes that the plan asks for. */
+int hashing_run(struct run *run, struct error *err);
+/* Adds an op for as much of the file from `offset` on as one can take; and gives that part's hash.
+ */
+struct op *hashing_add(const struct run *run, struct batch *batch, enum side side,
+                       const struct row *row, uint64_t offset);
+uint64_t hashing_result(const struct op *op);
+
+/* moves.c: finds files that are new at the source and that the destination has under another name.
+ * It may set ACTION_HASH on rows, and returns how many in *asking. */
+int moves_find(struct run *run, size_t *asking, struct error *err);
+/* The row to copy from at the destination, or NULL. */
+const struct row *moves_origin(const struct run *run, const struct row *row);
+
+/* collisions.c: holds back new names that the destination might take for other names. */
+int collisions_hold(struct table *table, enum side to, struct error *err);
+
+/* transfer.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
+int transfer_run(struct run *run, struct error *err);
+
+/* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR;
+ * and sweeps up the litter that the scan noted. */
+int removal_prepare(struct run *run, struct error *err);
+int removal_run(struct run *run, struct error *err);
+int removal_sweep(struct run *run, struct error *err);
+
+#endif

@@ -1,0 +1,291 @@
+#include "sync/session.h"
+
+#include "base/platform.h"
+#include "base/text.h"
+#include "cli/report.h"
+#include "sync/project.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct session {
+    const struct sync_args *args;
+    struct project project; /* empty in a session that only copies */
+    struct remote remote;
+    bool guessed_dir; /* and the user has yet to be told */
+    bool use_sftp;
+    struct transport *transport;
+    struct meter meter;
+    struct endpoint *near, *far;
+    char *far_root;    /* as last resolved */
+    const char *label; /* of the progress bar to start once logged in; or NULL */
+};
+
+static int parse_transport(const char *word, enum transport_kind *kind, struct error *err)
+{
+    static const char *const names[] = {
+        [TRANSPORT_AUTO] = "auto", [TRANSPORT_LIBSSH] = "libssh", [TRANSPORT_OPENSSH] = "openssh"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        *kind = i;
+        if (!word || !strcmp(word, names[i]))
+            return 0;
+    }
+    return error_set(err, ERR_USAGE, "--transport takes auto, libssh or openssh, not '%s'", word);
+}
+
+static int open_transport(struct session *session, unsigned persist_s, struct error *err)
+{
+    const struct sync_args *args = session->args;
+    struct transport_options options = {
+        .host = session->remote.host,
+        .ssh_config = args->ssh_config,
+        .persist_s = persist_s,
+        .progress = report_progress(args->cli.report),
+    };
+    if (parse_transport(args->transport, &options.kind, err))
+        return err->code;
+    return options.host ? transport_new(&options, &session->transport, err) : 0;
+}
+
+static int new_session(const struct sync_args *args, struct session **out, struct error *err)
+{
+    struct session *session = *out = calloc(1, sizeof *session);
+    if (!session)
+        return error_set(err, ERR_NOMEM, "cannot start the sync");
+    session->args = args;
+    session->use_sftp = args->no_agent;
+    session->meter.limit_bytes_per_s = args->bwlimit;
+    return local_endpoint_new(args->cli.jobs, NULL, &session->near, err);
+}
+
+static int hand_over(struct session *session, int rc, struct session **out)
+{
+    if (rc)
+        session_close(session);
+    else
+        *out = session;
+    return rc;
+}
+
+int session_open(const struct sync_args *args, const char *remote, struct session **out,
+                 struct error *err)
+{
+    struct session *session;
+    int rc = new_session(args, &session, err);
+    if (!rc)
+        rc = project_open(args, &session->project, err);
+    if (!rc)
+        rc =
+            project_remote(&session->project, remote, &session->remote, &session->guessed_dir, err);
+    if (!rc)
+        rc = open_transport(session, session->project.file.persist_s, err);
+    return hand_over(session, rc, out);
+}
+
+int session_open_place(const struct sync_args *args, const char *place, struct session **out,
+                       struct error *err)
+{
+    struct session *session;
+    char *cwd = NULL;
+    int rc = new_session(args, &session, err);
+    if (!rc)
+        rc = current_dir(&cwd, err);
+    if (!rc)
+        rc = remote_parse(place, cwd, &session->remote, err);
+    if (!rc)
+        rc = open_transport(session, project_persist_s(args), err);
+    free(cwd);
+    return hand_over(session, rc, out);
+}
+
+void session_disconnect(struct session *session)
+{
+    if (session->far)
+        session->far->methods->free(session->far);
+    session->far = NULL;
+}
+
+void session_close(struct session *session)
+{
+    if (!session)
+        return;
+    session_disconnect(session);
+    if (session->near)
+        session->near->methods->free(session->near);
+    if (session->transport)
+        transport_free(session->transport);
+    project_close(&session->project);
+    remote_free(&session->remote);
+    free(session->far_root);
+    free(session);
+}
+
+static int open_far(struct session *session, const struct endpoint_root *root, struct error *err)
+{
+    int jobs = session->args->cli.jobs, rc = 0;
+    if (!session->far && !session->transport)
+        rc = local_endpoint_new(jobs, &session->meter, &session->far, err);
+    else if (!session->far && session->use_sftp)
+        rc = sftp_endpoint_new(session->transport, &session->meter, &session->far, err);
+    else if (!session->far)
+        rc = agent_endpoint_new(session->transport, jobs, &session->meter, &session->far, err);
+    if (!rc)
+        rc = session->far->methods->open(session->far, root, err);
+    if (rc)
+        session_disconnect(session);
+    return rc;
+}
+
+static const char *far_name(const struct session *session)
+{
+    return session->remote.host ? remote_name(&session->remote) : "remote folder";
+}
+
+static void announce_guess(struct session *session)
+{
+    const struct remote *remote = &session->remote;
+    if (session->guessed_dir)
+        report_say(session->args->cli.report, NOTICE_INFO,
+                   "using %s:%s; to choose another folder: hpcsync init %s:DIR", remote->host,
+                   remote->dir, remote->host);
+    session->guessed_dir = false;
+}
+
+static int connect_far(void *context, const struct endpoint_root *root, struct endpoint **far,
+                       struct error *err)
+{
+    struct session *session = context;
+    struct report *report = session->args->cli.report;
+    int rc = open_far(session, root, err);
+    if (rc == ERR_UNSUPPORTED && session->transport && !session->use_sftp) {
+        report_say(report, NOTICE_WARNING, "%s; using SFTP, which is slower", err->message);
+        session->use_sftp = true;
+        rc = open_far(session, root, err);
+    }
+    if (rc)
+        return strstr(err->message, far_name(session)) && rc != ERR_IO
+                   ? rc
+                   : error_prefix(err, "%s", far_name(session));
+
+    free(session->far_root);
+    session->far_root = strdup(session->far->root);
+    if (!session->far_root)
+        return error_set(err, ERR_NOMEM, "cannot open %s", session->far->root);
+    announce_guess(session);
+    if (session->label)
+        report_start(report, session->label);
+    *far = session->far;
+    return 0;
+}
+
+int session_connect(struct session *session, struct error *err)
+{
+    struct endpoint *far;
+    return connect_far(session, &(struct endpoint_root){session->remote.dir}, &far, err);
+}
+
+static struct sync_job new_job(struct session *session, enum sync_mode mode)
+{
+    const struct sync_args *args = session->args;
+    return (struct sync_job){
+        .near = session->near,
+        .near_dir = session->project.root,
+        .connect = connect_far,
+        .context = session,
+        .far_dir = session->remote.dir,
+        .far_account = session->transport ? transport_identity(session->transport) : "",
+        .far_name = far_name(session),
+        .progress = report_progress(args->cli.report),
+        .to = mode == SYNC_PULL ? SIDE_NEAR : SIDE_FAR,
+        .is_project = session->project.root != NULL,
+        .compare_only = mode == SYNC_STATUS,
+        .dry_run = args->dry_run,
+        .checksum = args->checksum,
+        .force = args->force,
+        .delete_all = args->delete_all,
+        .no_trash = args->no_trash,
+        .max_delete = args->max_delete,
+        .streams = args->bwlimit ? 1 : (int)args->connections,
+    };
+}
+
+static int run_job(struct session *session, struct sync_job *job, struct summary *summary,
+                   struct error *err)
+{
+    uint64_t start_ms = platform_now_ms();
+    if (project_selection(session->args, session->project.root, job->named, &job->selection, err))
+        return err->code;
+    session->meter.sent_bytes = session->meter.received_bytes = 0;
+    if (!job->dry_run && !job->compare_only)
+        session->label = job->to == SIDE_FAR ? "sending" : "fetching";
+
+    struct sync_outcome outcome = {0};
+    int rc = engine_run(job, &outcome, err);
+    report_stop(session->args->cli.report);
+    session->label = NULL;
+    char *far = rc ? NULL : remote_format(&session->remote, session->far_root);
+    if (far)
+        summary_add(summary, job, far, &outcome);
+    else if (!rc)
+        rc = error_set(err, ERR_NOMEM, "cannot print the summary");
+    else
+        session_disconnect(session);
+
+    summary->elapsed_ms += platform_now_ms() - start_ms;
+    if (session->transport) {
+        summary->sent_bytes += session->meter.sent_bytes;
+        summary->received_bytes += session->meter.received_bytes;
+    }
+    free(far);
+    sync_outcome_free(&outcome);
+    selection_free(job->selection);
+    return rc;
+}
+
+int session_sync(struct session *session, const struct sync_request *request,
+                 struct sync_totals *totals, struct error *err)
+{
+    struct sync_job job = new_job(session, request->mode);
+    job.changed = (struct path_list){request->changed.items, request->changed.count};
+    struct summary summary = {session->args, request->mode, .no_output = request->no_output};
+    struct arena memory = {0};
+    int rc = project_paths(&session->project, request->paths, &memory, &job.named, err);
+    if (!rc)
+        rc = run_job(session, &job, &summary, err);
+    if (!rc && !(request->silent_if_idle && summary_is_idle(&summary)))
+        rc = summary_print(&summary, err);
+    *totals = summary.totals;
+    summary_free(&summary);
+    arena_free(&memory);
+    return rc;
+}
+
+int session_copy(struct session *session, const struct copy_request *request,
+                 struct summary *summary, struct error *err)
+{
+    struct sync_job job = new_job(session, request->mode);
+    job.near_dir = request->near_dir;
+    job.far_dir = request->far_dir;
+    job.named = request->names;
+    return run_job(session, &job, summary, err);
+}
+
+const char *session_root(const struct session *session)
+{
+    return session->project.root;
+}
+
+int session_selection(const struct session *session, struct selection **out, struct error *err)
+{
+    return project_selection(session->args, session->project.root, (struct path_list){0}, out, err);
+}
+
+struct transport *session_transport(const struct session *session)
+{
+    return session->transport;
+}
+
+const char *session_remote_dir(const struct session *session)
+{
+    return session->far_root ? session->far_root : session->remote.dir;
+}

@@ -1,0 +1,306 @@
+#include "sync/summary.h"
+
+#include "base/text.h"
+#include "cli/report.h"
+#include "sync/advice.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define CONFLICTS_SHOWN 100
+#define OTHERS_SHOWN 20
+
+static const struct {
+    const char *key, *words;
+} REASONS[REASON_COUNT] = {
+    [REASON_FORCED] = {"forced", "by force"},
+    [REASON_ONLY_NEAR] = {"only-local", "only local"},
+    [REASON_ONLY_FAR] = {"only-remote", "only remote"},
+    [REASON_CHANGED_NEAR] = {"changed-local", "changed locally"},
+    [REASON_CHANGED_FAR] = {"changed-remote", "changed remotely"},
+    [REASON_DELETED_NEAR] = {"deleted-local", "deleted locally"},
+    [REASON_DELETED_FAR] = {"deleted-remote", "deleted remotely"},
+    [REASON_CHANGED_BOTH] = {"changed-both", "changed on both"},
+    [REASON_NO_RECORD] = {"no-record", "differs, never synced"},
+    [REASON_LINK] = {"link", "a link on one side and a folder on the other"},
+    [REASON_FOLDER] = {"folder", "a folder with other files is in the way"},
+    [REASON_COLLISION] = {"collision",
+                          "its name collides with another by letter case or Unicode form"},
+    [REASON_SPECIAL] = {"special", "not a file, folder or link"},
+};
+
+/* NULL for a row that is not worth a word. */
+static const char *action_key(const struct summary *summary, const struct row *row)
+{
+    bool only_folders =
+        !state_has_contents(&row->state[SIDE_NEAR]) && !state_has_contents(&row->state[SIDE_FAR]);
+    static const char *const keys[ACTION_FAILED + 1] = {
+        [ACTION_SEND] = "send",     [ACTION_RESTAMP] = "chmod",     [ACTION_MKDIR] = "mkdir",
+        [ACTION_REMOVE] = "remove", [ACTION_CONFLICT] = "conflict", [ACTION_LEFTOVER] = "leftover",
+    };
+    if (row->action != ACTION_KEEP)
+        return keys[row->action];
+    if (only_folders && row->reason != REASON_SPECIAL)
+        return NULL;
+    return summary->mode == SYNC_STATUS ? "differs" : "keep";
+}
+
+static void add_json_change(struct summary *summary, const struct row *row, const char *action,
+                            uint64_t bytes)
+{
+    struct buf *out = &summary->json_changes;
+    buf_puts(out, out->len ? ",{\"path\":" : "{\"path\":");
+    text_put_json(out, row->path);
+    buf_printf(out, ",\"action\":\"%s\"", action);
+    if (row->action == ACTION_SEND)
+        buf_printf(out, ",\"bytes\":%" PRIu64, bytes);
+    if (REASONS[row->reason].key)
+        buf_printf(out, ",\"reason\":\"%s\"", REASONS[row->reason].key);
+    buf_puts(out, "}");
+}
+
+static void print_line(const struct summary *summary, int width, const char *label,
+                       const char *path)
+{
+    struct buf line = {0};
+    buf_printf(&line, "%-*s %s", width, label, path);
+    const char *text = buf_text(&line);
+    report_result(summary->args->cli.report, text ? text : path, '\n');
+    buf_free(&line);
+}
+
+/* What the user has to hear of, even without -v. Returns false for anything else. */
+static bool say_problem(struct summary *summary, const struct row *row)
+{
+    struct report *report = summary->args->cli.report;
+    const char *why = REASONS[row->reason].words;
+    if (row->action == ACTION_CONFLICT)
+        report_say(report,
+                   summary->totals.conflicts++ < CONFLICTS_SHOWN ? NOTICE_ERROR : NOTICE_DETAIL,
+                   "conflict: %s (%s)", row->path, why);
+    else if (row->action == ACTION_LEFTOVER)
+        report_say(report, summary->leftovers++ < OTHERS_SHOWN ? NOTICE_INFO : NOTICE_DETAIL,
+                   "not removed: %s", row->path);
+    else if (row->action == ACTION_KEEP && row->reason == REASON_SPECIAL)
+        report_say(report, NOTICE_WARNING, "skipped: %s (%s)", row->path, why);
+    else if (row->action == ACTION_KEEP)
+        report_say(report, summary->kept++ < OTHERS_SHOWN ? NOTICE_INFO : NOTICE_DETAIL,
+                   "kept: %s (%s)", row->path, why);
+    else
+        return false;
+    return true;
+}
+
+static void add_row(struct summary *summary, const struct sync_job *job, const struct row *row)
+{
+    const struct file_state *source = &row->state[side_other(job->to)];
+    const struct cli_args *cli = &summary->args->cli;
+    summary->unchanged += row->action == ACTION_SAME && state_has_contents(source);
+    summary->totals.removed += row->removed;
+    const char *action = action_key(summary, row);
+    if (!action)
+        return;
+    if (row->action == ACTION_SEND) {
+        summary->totals.files++;
+        summary->totals.bytes += source->size;
+    }
+    summary->other_changes += row->action == ACTION_MKDIR || row->action == ACTION_RESTAMP ||
+                              (row->action == ACTION_REMOVE && !row->removed);
+
+    bool lists = !summary->no_output && !cli->json;
+    if (cli->json)
+        add_json_change(summary, row, action, source->size);
+    if (summary->mode == SYNC_STATUS) {
+        summary->kept++;
+        if (lists)
+            print_line(summary, 21, REASONS[row->reason].words, row->path);
+    } else if (say_problem(summary, row)) {
+        return;
+    } else if (job->dry_run && lists) {
+        print_line(summary, 6, action, row->path);
+    } else {
+        report_say(cli->report, job->dry_run ? NOTICE_INFO : NOTICE_DETAIL, "%s %s", action,
+                   row->path);
+    }
+}
+
+void summary_add(struct summary *summary, const struct sync_job *job, const char *far,
+                 const struct sync_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->table.count; i++)
+        if (outcome->table.rows[i].in_scope)
+            add_row(summary, job, &outcome->table.rows[i]);
+
+    if (!job->is_project)
+        advice_on_copied_links(&outcome->table, job);
+    else if (job->to == SIDE_NEAR && !job->named.count)
+        advice_on_ignored(&outcome->notes[SIDE_FAR], job->progress);
+
+    summary->totals.failures += outcome->failure_count;
+    for (const struct failure *failure = outcome->failures; failure; failure = failure->next) {
+        struct buf *out = &summary->json_failures;
+        buf_puts(out, out->len ? ",{\"path\":" : "{\"path\":");
+        text_put_json(out, failure->path);
+        buf_puts(out, ",\"message\":");
+        text_put_json(out, failure->message);
+        buf_puts(out, "}");
+    }
+    buf_clear(&summary->near);
+    buf_clear(&summary->far);
+    buf_puts(&summary->near, job->near->root);
+    buf_puts(&summary->far, far);
+    if (outcome->trash.text[0]) {
+        buf_clear(&summary->trash);
+        buf_printf(&summary->trash, "%s/" SELECTION_TRASH_NAME "/%s",
+                   job->to == SIDE_FAR ? far : job->near->root, outcome->trash.text);
+    }
+}
+
+bool summary_is_idle(const struct summary *summary)
+{
+    const struct sync_totals *totals = &summary->totals;
+    return !totals->files && !totals->removed && !totals->conflicts && !totals->failures &&
+           !summary->other_changes;
+}
+
+static void put_count(struct buf *out, const char *before, uint64_t count, const char *noun)
+{
+    buf_printf(out, "%s%s %s%s", before, text_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+static void put_transfer_line(const struct summary *summary, const char *far, const char *near,
+                              struct buf *out)
+{
+    const struct sync_totals *totals = &summary->totals;
+    bool push = summary->mode == SYNC_PUSH, dry_run = summary->args->dry_run;
+    const char *verb = summary->is_copy ? (dry_run ? "would copy " : "copied ")
+                       : push           ? (dry_run ? "would push " : "pushed ")
+                                        : (dry_run ? "would pull " : "pulled ");
+    if (summary_is_idle(summary)) {
+        buf_printf(out, "%s is up to date", push ? far : near);
+        if (!push)
+            buf_printf(out, " with %s", far);
+    } else {
+        put_count(out, verb, totals->files, "file");
+        buf_printf(out, " (%s)", text_size(totals->bytes).text);
+        if (!push)
+            buf_printf(out, " from %s", far);
+        buf_printf(out, " to %s", push ? far : near);
+    }
+    if (summary->unchanged)
+        buf_printf(out, ", %s unchanged", text_count(summary->unchanged).text);
+    if (totals->removed)
+        buf_printf(out, dry_run ? ", %s to remove" : ", %s removed",
+                   text_count(totals->removed).text);
+    if (totals->conflicts)
+        put_count(out, ", ", totals->conflicts, "conflict");
+}
+
+static void put_last_line(const struct summary *summary, const char *far, const char *near,
+                          struct buf *out)
+{
+    if (summary->mode != SYNC_STATUS) {
+        put_transfer_line(summary, far, near, out);
+    } else {
+        put_count(out, "", summary->kept, "difference");
+        buf_printf(out, " from %s, %s unchanged", far, text_count(summary->unchanged).text);
+    }
+    if (summary->totals.failures)
+        put_count(out, ", ", summary->totals.failures, "failure");
+    buf_printf(out, "; %s", text_duration(summary->elapsed_ms).text);
+    if (summary->sent_bytes)
+        buf_printf(out, ", %s on the wire",
+                   text_size(summary->sent_bytes + summary->received_bytes).text);
+}
+
+static void put_json(const struct summary *summary, const char *far, const char *near,
+                     const char *trash, struct buf *out)
+{
+    static const char *const modes[] = {"push", "pull", "status"};
+    const struct sync_totals *totals = &summary->totals;
+    buf_printf(out, "{\"mode\":\"%s\",\"dry_run\":%s,\"local\":", modes[summary->mode],
+               summary->args->dry_run ? "true" : "false");
+    text_put_json(out, near);
+    buf_puts(out, ",\"remote\":");
+    text_put_json(out, far);
+    buf_puts(out, ",\"trash\":");
+    if (*trash)
+        text_put_json(out, trash);
+    else
+        buf_puts(out, "null");
+    const struct {
+        const char *key;
+        uint64_t value;
+    } numbers[] = {
+        {"files", totals->files},
+        {"bytes", totals->bytes},
+        {"unchanged", summary->unchanged},
+        {"removed", totals->removed},
+        {"conflicts", totals->conflicts},
+        {"failed", totals->failures},
+        {"sent_bytes", summary->sent_bytes},
+        {"received_bytes", summary->received_bytes},
+        {"elapsed_ms", summary->elapsed_ms},
+    };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buf_printf(out, ",\"%s\":%" PRIu64, numbers[i].key, numbers[i].value);
+    buf_puts(out, ",\"changes\":[");
+    buf_put(out, summary->json_changes.data, summary->json_changes.len);
+    buf_puts(out, "],\"failures\":[");
+    buf_put(out, summary->json_failures.data, summary->json_failures.len);
+    buf_puts(out, "]}\n");
+    out->failed |= summary->json_changes.failed || summary->json_failures.failed;
+}
+
+static void print_advice(const struct summary *summary, const char *trash)
+{
+    struct report *report = summary->args->cli.report;
+    if (summary->mode == SYNC_STATUS)
+        return;
+    if (summary->totals.conflicts > CONFLICTS_SHOWN || summary->leftovers > OTHERS_SHOWN ||
+        summary->kept > OTHERS_SHOWN)
+        report_say(report, NOTICE_INFO, "there are more than are shown above: -v lists them all");
+    if (summary->leftovers)
+        report_say(report, NOTICE_INFO, "--delete removes what is gone from the source: %s file%s",
+                   text_count(summary->leftovers).text, summary->leftovers == 1 ? "" : "s");
+    if (summary->totals.conflicts && !summary->args->force)
+        report_say(report, NOTICE_INFO,
+                   "files in conflict were left alone; --force overwrites them, and keeps the old "
+                   "ones in " SELECTION_TRASH_NAME);
+    if (*trash)
+        report_say(report, NOTICE_INFO, "the old files are in %s for %d days", trash, TRASH_DAYS);
+}
+
+int summary_print(struct summary *summary, struct error *err)
+{
+    const struct cli_args *cli = &summary->args->cli;
+    const char *far = buf_text(&summary->far), *near = buf_text(&summary->near);
+    const char *trash = buf_text(&summary->trash);
+    struct buf line = {0}, json = {0};
+    bool ok = far && near && trash;
+    if (ok) {
+        put_last_line(summary, far, near, &line);
+        if (cli->json && !summary->no_output)
+            put_json(summary, far, near, trash, &json);
+        ok = buf_text(&line) && !json.failed;
+    }
+    if (ok) {
+        if (json.len)
+            report_output(cli->report, &json);
+        report_flush(cli->report);
+        print_advice(summary, trash);
+        report_say(cli->report, NOTICE_INFO, "%s", (const char *)line.data);
+    }
+    buf_free(&line);
+    buf_free(&json);
+    return ok ? 0 : error_set(err, ERR_NOMEM, "cannot print the summary");
+}
+
+void summary_free(struct summary *summary)
+{
+    buf_free(&summary->near);
+    buf_free(&summary->far);
+    buf_free(&summary->trash);
+    buf_free(&summary->json_changes);
+    buf_free(&summary->json_failures);
+}

@@ -1,0 +1,42 @@
+/* Tells the user what a sync did: listings, conflicts, advice, the last line, and JSON. */
+#ifndef SYNC_SUMMARY_H
+#define SYNC_SUMMARY_H
+
+#include "sync/args.h"
+#include "sync/engine.h"
+
+enum sync_mode {
+    SYNC_PUSH,
+    SYNC_PULL,
+    SYNC_STATUS,
+};
+
+struct sync_totals {
+    uint64_t files, bytes; /* sent, or with -n to be sent */
+    uint64_t removed;
+    uint64_t conflicts, failures; /* with none of either, every selected file matches */
+};
+
+/* Set the first four members, and zero the rest. */
+struct summary {
+    const struct sync_args *args;
+    enum sync_mode mode;
+    bool is_copy;
+    bool no_output; /* leave stdout alone */
+
+    struct sync_totals totals;
+    uint64_t other_changes, unchanged, kept, leftovers;
+    uint64_t sent_bytes, received_bytes, elapsed_ms;
+    struct buf near, far, trash; /* as the user would name them */
+    struct buf json_changes, json_failures;
+};
+
+/* Prints what happened to each path of one run. `far` is the remote as host:dir. */
+void summary_add(struct summary *summary, const struct sync_job *job, const char *far,
+                 const struct sync_outcome *outcome);
+bool summary_is_idle(const struct summary *summary);
+/* Prints the advice, the last line and the JSON document. */
+int summary_print(struct summary *summary, struct error *err);
+void summary_free(struct summary *summary);
+
+#endif

@@ -1,0 +1,335 @@
+/* Finds out what stands on both sides, and lines it up with the record. */
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/strmap.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "sync/run.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static uint64_t text_hash(const char *text)
+{
+    return hash64(text, strlen(text));
+}
+
+/* Two syncs with one key have one record, whose lock keeps them apart. */
+static uint64_t resume_key(const struct sync_job *job)
+{
+    char host[256] = "";
+    if (gethostname(host, sizeof host - 1))
+        host[0] = '\0';
+    return hash_pair(hash_pair(text_hash(host), text_hash(job->near_dir)),
+                     hash_pair(text_hash(job->far_account), text_hash(job->far_dir)));
+}
+
+struct near_scan {
+    struct run *run;
+    struct listing *listing;
+    int rc;
+    struct error err;
+};
+
+static void *scan_near(void *context)
+{
+    struct near_scan *scan = context;
+    struct run *run = scan->run;
+    struct endpoint *near = run->ends[SIDE_NEAR];
+    scan->rc = near->methods->scan(near, run->job->selection, NULL, scan->listing, &scan->err);
+    if (scan->rc)
+        run_blame(run, SIDE_NEAR, &scan->err);
+    return NULL;
+}
+
+/* With a `scan`, the near side is listed while we log in. */
+static int connect_ends(struct run *run, struct near_scan *scan, struct error *err)
+{
+    const struct sync_job *job = run->job;
+    struct endpoint_root root = {job->near_dir, job->named.items, job->named.count,
+                                 resume_key(job)};
+    if (job->near->methods->open(job->near, &root, err))
+        return run_blame(run, SIDE_NEAR, err);
+    run->ends[SIDE_NEAR] = job->near;
+
+    pthread_t thread;
+    bool threaded = scan && !thread_start(&thread, scan_near, scan, err);
+    root.dir = job->far_dir;
+    int rc = job->connect(job->context, &root, &run->ends[SIDE_FAR], err);
+    if (threaded)
+        pthread_join(thread, NULL);
+    else if (scan && !rc)
+        scan_near(scan);
+    return rc;
+}
+
+static int open_record(struct run *run, struct error *err)
+{
+    const struct sync_job *job = run->job;
+    char *far = text_format("%s:%s", job->far_account, run->ends[SIDE_FAR]->root);
+    if (!far)
+        return error_set(err, ERR_NOMEM, "cannot open the sync record");
+    int rc = record_open(job->near->root, far, !job->dry_run && !job->compare_only, job->progress,
+                         run->table, &run->record, err);
+    free(far);
+    run->first_sync = !run->table->count;
+    return rc;
+}
+
+/* A path whose rules cannot be read lies in a folder that the scan has reported. */
+static int is_selected(const struct run *run, const char *path, uint8_t type, bool *selected,
+                       struct error *err)
+{
+    enum verdict verdict;
+    int rc = selection_test(run->job->selection, path, type == ENTRY_DIR, &verdict, NULL, err);
+    *selected = !rc && (verdict == VERDICT_SELECTED ||
+                        (verdict == VERDICT_ON_THE_WAY && type == ENTRY_DIR));
+    return rc == ERR_NOMEM ? rc : 0;
+}
+
+/* A file that git tracked in spite of .gitignore is ignored once it has left the branch, and
+ * would never be removed there. */
+static int exempt_if_gone(const struct run *run, const struct row *row, struct error *err)
+{
+    char *full = path_join(run->job->near->root, row->path);
+    if (!full)
+        return error_set(err, ERR_NOMEM, "cannot look at %s", row->path);
+    struct stat st;
+    bool gone = lstat(full, &st) && (errno == ENOENT || errno == ENOTDIR);
+    free(full);
+    return gone ? selection_exempt(run->job->selection, row->path, err) : 0;
+}
+
+static int is_row_selected(const struct run *run, const struct row *row, bool *selected,
+                           struct error *err)
+{
+    uint8_t type = row->state[row->state[SIDE_FAR].type ? SIDE_FAR : SIDE_NEAR].type;
+    int rc = is_selected(run, row->path, type, selected, err);
+    if (rc || *selected || !row->base.tracked || run->to != SIDE_FAR)
+        return rc;
+    rc = exempt_if_gone(run, row, err);
+    return rc ? rc : is_selected(run, row->path, type, selected, err);
+}
+
+/* A recorded path that is selected, and that the near scan did not find, is gone from there. */
+static int note_near_departures(struct run *run, struct error *err)
+{
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        bool selected = false;
+        if (!row->in_scope && is_row_selected(run, row, &selected, err))
+            return err->code;
+        if (selected) {
+            row->in_scope = true;
+            row_set_state(row, SIDE_NEAR, &(struct file_state){0});
+        }
+    }
+    return 0;
+}
+
+/* The far end has no say in what is selected. */
+static int drop_unselected(const struct run *run, struct listing *far, struct error *err)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < far->count; i++) {
+        bool selected;
+        if (is_selected(run, far->entries[i].path, far->entries[i].state.type, &selected, err))
+            return err->code;
+        if (selected)
+            far->entries[kept++] = far->entries[i];
+    }
+    far->count = kept;
+    return 0;
+}
+
+/* Keeps only the notes of a scan, since its entries take as much memory as the table does. */
+static int merge(struct run *run, enum side side, struct listing *listing, struct error *err)
+{
+    int rc = table_merge(run->table, side, listing, err);
+    for (size_t i = 0; !rc && i < listing->note_count; i++) {
+        const struct note *note = &listing->notes[i];
+        rc = listing_note(&run->outcome->notes[side], note->kind, note->path, note->message, err);
+    }
+    listing_free(listing);
+    return rc;
+}
+
+static int scan_far(struct run *run, struct error *err)
+{
+    struct endpoint *far = run->ends[SIDE_FAR];
+    struct listing listing = {0};
+    struct listing_digest known = {0};
+    for (size_t i = 0; i < run->table->count; i++) {
+        const struct row *row = &run->table->rows[i];
+        if (row->in_scope && row->state[SIDE_FAR].type)
+            listing_digest_add(&known, row->path, &row->state[SIDE_FAR]);
+    }
+    int rc = 0;
+    if (far->root_exists && far->methods->scan(far, run->job->selection, &known, &listing, err))
+        rc = run_blame(run, SIDE_FAR, err);
+    if (!rc && far->remote)
+        rc = drop_unselected(run, &listing, err);
+    if (!rc)
+        rc = merge(run, SIDE_FAR, &listing, err);
+    listing_free(&listing);
+    return rc;
+}
+
+static int survey_all(struct run *run, struct near_scan *scan, struct error *err)
+{
+    if (scan->rc) {
+        *err = scan->err;
+        return scan->rc;
+    }
+    if (merge(run, SIDE_NEAR, scan->listing, err) || note_near_departures(run, err))
+        return err->code;
+    return scan_far(run, err);
+}
+
+/* Lists the changed paths that may be selected, and their folders. */
+static int list_changed(struct run *run, struct listing *paths, struct error *err)
+{
+    struct strmap seen = {0};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < run->job->changed.count; i++) {
+        const char *path = run->job->changed.items[i];
+        const struct row *row = table_find(run->table, path);
+        bool selected = row && row->base.tracked;
+        for (uint8_t type = ENTRY_FILE; !rc && !selected && type <= ENTRY_DIR; type++)
+            rc = is_selected(run, path, type, &selected, err);
+        for (size_t len = strlen(path); !rc && selected && len; len--) {
+            if ((path[len] && path[len] != '/') || strmap_find(&seen, path, len))
+                continue;
+            const struct strmap_item *item = strmap_add(&seen, path, len);
+            rc = item ? listing_add(paths, item->key, &(struct file_state){0}, err)
+                      : error_set(err, ERR_NOMEM, "cannot look at %s", path);
+        }
+    }
+    strmap_free(&seen);
+    listing_sort(paths);
+    return rc;
+}
+
+static bool was_reported(const struct run *run, const char *path)
+{
+    for (size_t i = 0; i < run->job->changed.count; i++)
+        if (!strcmp(run->job->changed.items[i], path))
+            return true;
+    return false;
+}
+
+/* Whether a look at this one path tells all there is to know. It does not for a folder that came
+ * or went, a path that the rules treat specially, or a name that may stand for another there. */
+static int look_suffices(struct run *run, const struct op looks[2], bool *suffices,
+                         struct error *err)
+{
+    const char *path = looks[SIDE_NEAR].path;
+    uint8_t near = looks[SIDE_NEAR].seen.type, far = looks[SIDE_FAR].seen.type;
+    const struct row *row = table_find(run->table, path);
+    *suffices = !looks[SIDE_NEAR].error && !looks[SIDE_FAR].error &&
+                (!far || (row && row->state[SIDE_FAR].type));
+    if (near == ENTRY_DIR || far == ENTRY_DIR) {
+        *suffices &= near == far && !was_reported(run, path);
+        return 0;
+    }
+    return *suffices && (near || far) ? is_selected(run, path, ENTRY_FILE, suffices, err) : 0;
+}
+
+static int take_looks(struct run *run, const struct batch *looks, enum side side,
+                      struct listing *paths, struct error *err)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        paths->entries[i].state = looks->ops[i].seen;
+    return table_merge(run->table, side, paths, err);
+}
+
+/* For `watch`: looks at the changed paths alone, and sets run->partial_survey if that will do. */
+static int survey_changed(struct run *run, struct error *err)
+{
+    struct listing paths = {0};
+    struct batch looks[2] = {0};
+    int rc = list_changed(run, &paths, err);
+    bool suffices = paths.count <= BATCH_MAX_OPS;
+    for (enum side side = SIDE_NEAR; !rc && suffices && side <= SIDE_FAR; side++) {
+        for (size_t i = 0; i < paths.count; i++)
+            batch_add(&looks[side], OP_STAT, paths.entries[i].path, 0);
+        rc = run_execute(run, side, &looks[side], err);
+    }
+    for (size_t i = 0; !rc && suffices && i < paths.count; i++)
+        rc = look_suffices(run, (struct op[]){looks[SIDE_NEAR].ops[i], looks[SIDE_FAR].ops[i]},
+                           &suffices, err);
+    for (enum side side = SIDE_NEAR; side <= SIDE_FAR; side++) {
+        if (!rc && suffices)
+            rc = take_looks(run, &looks[side], side, &paths, err);
+        batch_free(&looks[side]);
+    }
+    run->partial_survey = suffices;
+    listing_free(&paths);
+    return rc;
+}
+
+int survey(struct run *run, struct error *err)
+{
+    const struct sync_job *job = run->job;
+    bool few = job->changed.count && job->changed.count <= BATCH_MAX_OPS;
+    struct listing near = {0};
+    struct near_scan scan = {run, &near};
+    int rc = connect_ends(run, few ? NULL : &scan, err);
+    if (!rc)
+        rc = scope_check_roots(run, err);
+    if (!rc)
+        rc = open_record(run, err);
+    if (!rc && few)
+        rc = survey_changed(run, err);
+    if (!rc && few && !run->partial_survey)
+        scan_near(&scan);
+    if (!rc && !run->partial_survey)
+        rc = survey_all(run, &scan, err);
+    listing_free(&near);
+    return rc ? rc : scope_finish(run, err);
+}
+
+static bool wants_look(const struct run *run, const struct row *row, const struct pass *pass)
+{
+    (void)run;
+    (void)pass;
+    return row->retry;
+}
+
+static uint64_t add_look(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
+                         const struct pass *pass)
+{
+    (void)run;
+    (void)offset;
+    (void)pass;
+    batch_add(batch, OP_STAT, row->path, 0);
+    return 0;
+}
+
+static void take_look(struct run *run, struct row *row, const struct op *op,
+                      const struct pass *pass)
+{
+    enum side side = pass->side;
+    if (op->error) {
+        run_fail_on(run, row, side, op->error);
+    } else if (side == run->from && row->state[side].type && !op->seen.type) {
+        run_source_failed(run, row, &(struct error){.code = ERR_IO, .sys = ENOENT});
+    } else {
+        row->appeared |= side == run->to && !state_unchanged(&row->state[side], &op->seen);
+        row_set_state(row, side, &op->seen);
+        if (row->hash_status[side] == HASH_RACY)
+            row->hash_status[side] = HASH_UNKNOWN;
+    }
+}
+
+int survey_again(struct run *run, struct error *err)
+{
+    for (enum side side = SIDE_NEAR; side <= SIDE_FAR; side++)
+        if (run_pass(run, &(struct pass){side, wants_look, add_look, take_look}, err))
+            return err->code;
+    for (size_t i = 0; i < run->table->count; i++)
+        run->table->rows[i].retry = false;
+    return 0;
+}

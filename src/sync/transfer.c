@@ -1,0 +1,297 @@
+/* Deals the plan's work out to threads: small files in batches, large ones in pieces. Each thread
+ * reads from one endpoint and writes to the other, so as many requests are in flight as there
+ * are threads. */
+#include "base/thread.h"
+#include "sync/growth.h"
+#include "sync/large.h"
+
+#include <stdlib.h>
+
+#define BATCH_BYTES CHUNK_BYTES
+/* Above these sizes a file is worth the round trips of being resumable, or of a delta. */
+#define WHOLE_MAX_BYTES (2 * CHUNK_BYTES)
+#define DELTA_FROM_BYTES (CHUNK_BYTES / 4)
+/* One stream moves less than this in the time that it takes to open more. */
+#define WIDEN_FROM_BYTES (16 * CHUNK_BYTES)
+
+struct transfer {
+    struct run *run;
+    struct row **rows; /* the small ones first, so that code arrives before data */
+    size_t small_count, count, batch_size;
+
+    pthread_mutex_t lock; /* guards the position below */
+    size_t next;
+    struct large *large; /* the file whose pieces are being dealt */
+};
+
+static bool is_work(const struct row *row)
+{
+    return row->in_scope && !row->done &&
+           (row->action == ACTION_SEND || row->action == ACTION_MKDIR ||
+            row->action == ACTION_RESTAMP);
+}
+
+static uint64_t bytes_to_send(const struct run *run, const struct row *row)
+{
+    return row->action == ACTION_SEND ? row->state[run->from].size : 0;
+}
+
+static bool is_large(const struct run *run, const struct row *row)
+{
+    if (row->action != ACTION_SEND || row->state[run->from].type != ENTRY_FILE)
+        return false;
+    uint64_t size = row->state[run->from].size;
+    return row->in_pieces || size > WHOLE_MAX_BYTES ||
+           (size > DELTA_FROM_BYTES && row->state[run->to].size > DELTA_FROM_BYTES / 2 &&
+            large_can_compare(run));
+}
+
+static void add_mkdir(struct run *run, struct batch *batch, const struct row *row)
+{
+    struct op *op = batch_add(batch, OP_MKDIR, row->path, row - run->table->rows);
+    /* Later syncs must be able to write there. */
+    op->wanted = (struct file_state){.type = ENTRY_DIR, .mode = row->state[run->from].mode | 0700};
+}
+
+static void take_mkdir(struct run *run, struct row *row, const struct op *op)
+{
+    if (op->error) {
+        run_write_failed(run, row, op->error);
+        return;
+    }
+    row_set_state(row, run->to, &op->wanted);
+    row_agree(row, run->to);
+    row->base.sent_to[run->to] = true;
+    row->done = true;
+}
+
+static void add_restamp(struct run *run, struct batch *batch, const struct row *row)
+{
+    struct op *op = batch_add(batch, OP_RESTAMP, row->path, row - run->table->rows);
+    op->wanted = row->state[run->from];
+    run_guard(run, batch, op, row, false);
+}
+
+static void take_restamp(struct run *run, struct row *row, const struct op *op)
+{
+    if (op->error) {
+        run_write_failed(run, row, op->error);
+        return;
+    }
+    row->state[run->to] = op->seen;
+    if (op->racy)
+        row->hash_status[run->to] = HASH_RACY;
+    row_agree(row, run->from);
+    row->done = true;
+}
+
+/* Whether what was read is the file as planned. If not, the row is failed or tried again. */
+static bool read_is_whole(struct run *run, struct row *row, const struct op *read)
+{
+    if (read->error) {
+        run_source_failed(run, row, read->error);
+        return false;
+    }
+    bool is_file = read->expected.type == ENTRY_FILE;
+    if (!state_unchanged(&read->seen, &read->expected) ||
+        (is_file && read->result.len != read->length)) {
+        row->in_pieces =
+            growth_only(&read->expected, &read->seen) && growth_is_log(row->path, read->result);
+        run_retry(run, row, row->in_pieces ? 0 : GROWTH_CHANGED_PAUSE_MS);
+        return false;
+    }
+    if (is_file && read->fresh && run->to == SIDE_NEAR && !growth_is_log(row->path, read->result)) {
+        run_retry(run, row, GROWTH_FRESH_PAUSE_MS);
+        return false;
+    }
+    return true;
+}
+
+static void add_reads(struct run *run, struct row **rows, size_t count, struct batch *reads,
+                      struct batch *writes, struct buf *journal)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct row *row = rows[i];
+        const struct row *origin = moves_origin(run, row);
+        if (row->action == ACTION_MKDIR) {
+            add_mkdir(run, writes, row);
+        } else if (row->action == ACTION_RESTAMP) {
+            add_restamp(run, writes, row);
+        } else if (origin) {
+            struct op *op =
+                run_add_arrival(run, writes, OP_PUT, row, row->hash[run->from], journal);
+            op->basis = origin->path;
+            op->hash = row->hash[run->from];
+        } else {
+            struct op *op = batch_add(reads, OP_READ, row->path, row - run->table->rows);
+            op->expected = row->state[run->from];
+            op->length = op->expected.size;
+        }
+    }
+}
+
+static void add_puts(struct run *run, const struct batch *reads, struct batch *writes,
+                     struct buf *journal)
+{
+    for (size_t i = 0; i < reads->count; i++) {
+        const struct op *read = &reads->ops[i];
+        struct row *row = &run->table->rows[read->tag];
+        if (!read_is_whole(run, row, read))
+            continue;
+        uint64_t hash = content_hash(0, read->result.data, read->result.len);
+        row_set_hash(row, run->from, hash, read->racy);
+        run_add_arrival(run, writes, OP_PUT, row, hash, journal)->data = read->result;
+    }
+}
+
+static void take_writes(struct run *run, const struct batch *writes)
+{
+    for (size_t i = 0; i < writes->count; i++) {
+        const struct op *op = &writes->ops[i];
+        struct row *row = &run->table->rows[op->tag];
+        if (op->kind == OP_MKDIR) {
+            take_mkdir(run, row, op);
+        } else if (op->kind == OP_RESTAMP) {
+            take_restamp(run, row, op);
+        } else {
+            run_take_arrival(run, row, op);
+            progress_advance(run->job->progress, 1, op->wanted.size);
+        }
+    }
+}
+
+static int send_batch(struct run *run, struct row **rows, size_t count, struct error *err)
+{
+    struct batch reads = {0}, writes = {0};
+    struct buf journal = {0};
+    add_reads(run, rows, count, &reads, &writes, &journal);
+    int rc = run_execute(run, run->from, &reads, err);
+    if (!rc) {
+        add_puts(run, &reads, &writes, &journal);
+        rc = record_journal(run->record, &journal, err);
+    }
+    if (!rc)
+        rc = run_execute(run, run->to, &writes, err);
+    if (!rc)
+        take_writes(run, &writes);
+    buf_free(&journal);
+    batch_free(&reads);
+    batch_free(&writes);
+    return rc;
+}
+
+/* Either some small rows, or a piece of a large file. */
+struct share {
+    struct row **rows;
+    size_t count;
+    struct large *large;
+    uint64_t offset;
+};
+
+static int deal(struct transfer *transfer, struct share *share, struct error *err)
+{
+    *share = (struct share){.rows = transfer->rows + transfer->next};
+    uint64_t bytes = 0;
+    while (transfer->next < transfer->small_count && share->count < transfer->batch_size &&
+           bytes < BATCH_BYTES) {
+        bytes += bytes_to_send(transfer->run, transfer->rows[transfer->next++]);
+        share->count++;
+    }
+    if (share->count || (!transfer->large && transfer->next == transfer->count))
+        return 0;
+    if (!transfer->large &&
+        large_new(transfer->run, transfer->rows[transfer->next++], &transfer->large, err))
+        return err->code;
+    share->large = transfer->large;
+    if (!large_deal(transfer->large, &share->offset))
+        transfer->large = NULL;
+    return 0;
+}
+
+static void work(void *context)
+{
+    struct transfer *transfer = context;
+    struct run *run = transfer->run;
+    while (!error_latch_tripped(&run->fatal)) {
+        struct share share;
+        struct error err;
+        pthread_mutex_lock(&transfer->lock);
+        int rc = deal(transfer, &share, &err);
+        pthread_mutex_unlock(&transfer->lock);
+        if (!rc && share.large)
+            large_send_piece(share.large, share.offset);
+        else if (!rc && share.count)
+            rc = send_batch(run, share.rows, share.count, &err);
+        else if (!rc)
+            return;
+        if (rc)
+            error_latch_trip(&run->fatal, &err);
+    }
+}
+
+/* A folder that a file's write made on the way would be open to others. */
+static bool is_private_folder(const struct run *run, const struct row *row)
+{
+    return is_work(row) && row->action == ACTION_MKDIR && (row->state[run->from].mode & 055) != 055;
+}
+
+static int make_private_folders(struct transfer *transfer, struct error *err)
+{
+    struct run *run = transfer->run;
+    size_t count = 0;
+    for (size_t i = 0; i < run->table->count; i++)
+        if (is_private_folder(run, &run->table->rows[i]))
+            transfer->rows[count++] = &run->table->rows[i];
+    int rc = 0;
+    for (size_t at = 0; !rc && at < count; at += BATCH_MAX_OPS)
+        rc = send_batch(run, transfer->rows + at, MIN_OF(count - at, BATCH_MAX_OPS), err);
+    return rc;
+}
+
+/* Returns how many bytes may have to cross the link. */
+static uint64_t list_work(struct transfer *transfer, bool large)
+{
+    struct run *run = transfer->run;
+    uint64_t link_bytes = 0;
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        if (!is_work(row) || row->retry || is_large(run, row) != large)
+            continue;
+        transfer->rows[transfer->count++] = row;
+        progress_expect(run->job->progress, row->action == ACTION_SEND, bytes_to_send(run, row));
+        link_bytes += moves_origin(run, row) ? 0 : bytes_to_send(run, row);
+    }
+    return link_bytes;
+}
+
+int transfer_run(struct run *run, struct error *err)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < run->table->count; i++)
+        count += is_work(&run->table->rows[i]);
+    if (!count)
+        return 0;
+    struct transfer transfer = {run, malloc(count * sizeof *transfer.rows),
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!transfer.rows)
+        return error_set(err, ERR_NOMEM, "cannot go on with the sync");
+    int rc = make_private_folders(&transfer, err);
+    if (!rc) {
+        uint64_t link_bytes = list_work(&transfer, false);
+        transfer.small_count = transfer.count;
+        transfer.batch_size = run_batch_size(transfer.count);
+        link_bytes += list_work(&transfer, true);
+
+        struct endpoint *far = run->ends[SIDE_FAR];
+        if (far->methods->widen && link_bytes >= WIDEN_FROM_BYTES)
+            far->methods->widen(far, run->job->streams);
+        int threads =
+            far->remote ? far->parallel : MAX_OF(far->parallel, run_threads(run, SIDE_NEAR));
+        thread_team_run(threads, work, &transfer);
+        rc = error_latch_take(&run->fatal, err);
+    }
+    large_free(transfer.large);
+    pthread_mutex_destroy(&transfer.lock);
+    free(transfer.rows);
+    return rc;
+}
