@@ -19,6 +19,10 @@ AC_DEFUN([HPC_CHECK_STATIC_STAGE], [
         AS_IF([test -z "$STATIC_STAGE_LIBS"], [AC_MSG_WARN([hpcsync install will have no hpcstage to
 send: that needs a static libarchive (apt: libacl1-dev libbz2-dev liblz4-dev liblzma-dev libxml2-dev nettle-dev)])])
     ])
+    dnl The empty comment keeps config.status from taking the line for a template.
+    AH_BOTTOM([#ifdef HPC_STATIC_STAGE
+#/**/undef HAVE_ISAL
+#endif])
     AC_SUBST([STATIC_STAGE_LIBS])
     AM_CONDITIONAL([BUILD_STATIC_STAGE], [test -n "$STATIC_STAGE_LIBS"])
 ])
