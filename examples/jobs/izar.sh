@@ -1,0 +1,13 @@
+#!/bin/bash
+# EPFL's Izar, on two nodes: sbatch izar.sh [PACK]
+#
+# /scratch is shared, and $TMPDIR is the job's local folder. Each node gets one copy, at the same
+# path, before srun starts the training.
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=2
+#SBATCH --gres=gpu:2
+#SBATCH --cpus-per-task=8
+#SBATCH --time=08:00:00
+
+hpcstage run "${1:-/scratch/$USER/images.tar.zst}" -- \
+    srun --cpus-per-task="$SLURM_CPUS_PER_TASK" python train.py --data {}

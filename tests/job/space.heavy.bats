@@ -1,0 +1,145 @@
+#!/usr/bin/env bats
+# Too little room, on a small tmpfs that only the test can see.
+# shellcheck disable=SC2154,SC2016
+
+load ../support/common
+load job
+
+setup() {
+    need_root "mount a small file system"
+    need unshare nsenter
+    unshare --mount true || skip "cannot make a mount namespace here"
+    job_setup
+    mkdir scratch
+}
+
+teardown() {
+    [ -z "${STORE:-}" ] || job_teardown
+}
+
+# mount_small OPTIONS [DIR]: `inside` then runs commands that see it.
+mount_small() {
+    start unshare --mount sh -c 'mount -t tmpfs -o "$1" small "$2" && touch mounted && exec sleep 120' \
+        - "$1" "${2:-scratch}"
+    KEEPER=$PID
+    wait_until 20 test -e mounted
+}
+
+inside() {
+    nsenter --target "$KEEPER" --mount --wd "$@"
+}
+
+hpcstage_inside() {
+    inside hpcstage "$@"
+}
+
+files_inside() {
+    inside find "$1" -type f
+}
+
+@test "too few bytes are told before anything is written" {
+    mount_small size=4m
+    make_large_pack big 6
+    run -1 hpcstage_inside extract big.tar.zst
+    contains "$output" "big.tar.zst"
+    contains "$output" "the data needs 6.3 MB, and 4.2 MB is free"
+    contains "$output" "--include"
+    run -1 hpcstage_inside extract big.tar.zst -C scratch/out
+    contains "$output" "big.tar.zst: no room in $PWD/scratch/out: the data needs 6.3 MB"
+    [ -z "$(inside ls -A scratch)" ]
+    hpcstage_inside extract big.tar.zst --include 'parta[ab]'
+}
+
+@test "too few inodes are too" {
+    mount_small nr_inodes=12
+    make_pack pets
+    run -1 hpcstage_inside extract pets.tar.zst
+    contains "$output" "16 inodes, and 11 are free"
+}
+
+@test "a stream that fills the disk leaves nothing, and what was there is intact" {
+    mount_small size=4m
+    make_large_pack big 6
+    tar -czf big.tar.gz big
+    run -1 hpcstage_inside extract big.tar.gz
+    contains "$output" "big.tar.gz"
+    contains "$output" "No space left on device"
+    [ -z "$(files_inside scratch)" ]
+
+    inside sh -c 'mkdir scratch/big && echo old >scratch/big/partaa'
+    run -1 hpcstage_inside extract big.tar.gz -C scratch
+    [ "$(files_inside scratch)" = scratch/big/partaa ]
+    [ "$(inside cat scratch/big/partaa)" = old ]
+}
+
+@test "eviction takes the least recently used copy that nobody holds, and no more" {
+    mount_small size=10m
+    for name in held old recent new; do
+        make_large_pack $name 3
+    done
+    held=$(hpcstage_inside extract held.tar.zst)
+    recent=$(hpcstage_inside run --keep recent.tar.zst -- echo {})
+    old=$(hpcstage_inside run --keep old.tar.zst -- echo {})
+    sleep 0.02
+    hpcstage_inside run --keep recent.tar.zst -- true
+    new=$(hpcstage_inside extract new.tar.zst)
+    inside diff -r held "$held"
+    inside diff -r recent "$recent"
+    inside diff -r new "$new"
+    inside test ! -e "$old"
+
+    make_large_pack big 6
+    run -1 hpcstage_inside extract big.tar.zst
+    inside diff -r recent "$recent"
+}
+
+@test "a stream that does not tell its size evicts and tries again" {
+    mount_small size=5m
+    make_large_pack old 3
+    make_large_pack new 3
+    tar -czf new.tar.gz new
+    hpcstage_inside run --keep old.tar.zst -- true
+    hpcstage_inside run new.tar.gz -- diff -r new {}
+}
+
+@test "racing tasks agree on a scratch that one copy nearly fills, even if it takes an eviction" {
+    mount_small size=24m
+    make_large_pack old 20
+    make_large_pack new 20
+    hpcstage_inside run --keep old.tar.zst -- true
+    inside bash -c 'for i in $(seq 16); do hpcstage extract -q new.tar.zst & done; wait' >paths
+    [ "$(wc -l <paths)" = 16 ]
+    inside diff -r new "$(sort -u paths)"
+}
+
+@test "clean works when no byte and no inode is free" {
+    mount_small size=1m,nr_inodes=40
+    make_pack pets
+    path=$(hpcstage_inside extract pets.tar.zst)
+    run ! inside sh -c 'cat /dev/zero >scratch/filler; cd scratch; touch $(seq 40)'
+    hpcstage_inside clean
+    inside test ! -e "$path"
+}
+
+@test "a tmpfs counts against the job's memory, whether the source tells its size or not" {
+    mount_small size=100m
+    make_large_pack big 8
+    tar -czf big.tar.gz big
+    for source in big.tar.zst big.tar.gz; do
+        SLURM_MEM_PER_NODE=6 run -1 hpcstage_inside extract $source
+        contains "$output" "the job can spare"
+        contains "$output" "--mem"
+        [ -z "$(files_inside scratch)" ]
+    done
+    SLURM_MEM_PER_CPU=6 SLURM_CPUS_ON_NODE=2 run -0 hpcstage_inside extract big.tar.zst
+    contains "$output" "is in memory, and takes 8.4 MB"
+}
+
+@test "a merge into another file system is refused before anything moves" {
+    make_pack pets
+    mkdir -p out/pets/emu
+    mount_small size=1m out/pets/emu
+    run -1 hpcstage_inside extract pets.tar.zst -C out
+    contains "$output" "out/pets/emu is on another file system"
+    [ -z "$(files_inside out)" ]
+}
