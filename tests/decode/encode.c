@@ -112,8 +112,7 @@ struct png_writer {
     struct buf rows;
 };
 
-/* The standard's own formula. */
-static int paeth(int a, int b, int c)
+int standard_paeth(int a, int b, int c)
 {
     int p = a + b - c, pa = abs(p - a), pb = abs(p - b), pc = abs(p - c);
     return pa <= pb && pa <= pc ? a : pb <= pc ? b : c;
@@ -127,7 +126,7 @@ static void put_filtered(struct png_writer *writer, const uint8_t *row, const ui
     buf_put_u8(&writer->rows, type);
     for (size_t i = 0; i < bytes; i++) {
         int a = i < back ? 0 : row[i - back], b = above[i], c = i < back ? 0 : above[i - back];
-        int guesses[] = {0, a, b, (a + b) / 2, paeth(a, b, c)};
+        int guesses[] = {0, a, b, (a + b) / 2, standard_paeth(a, b, c)};
         buf_put_u8(&writer->rows, row[i] - guesses[type]);
     }
 }

@@ -31,6 +31,9 @@ struct png_recipe {
 /* Of seeded noise, with every filter. Where `rgb` is not NULL it gets the pixels, to free. */
 struct buf encode_png(const struct png_recipe *recipe, uint64_t seed, uint8_t **rgb);
 
+/* As the PNG standard writes it, of the left, upper and corner neighbours. */
+int standard_paeth(int a, int b, int c);
+
 void put_png_chunk(struct buf *file, const char *type, const void *data, size_t bytes);
 /* The signature and the IHDR chunk. */
 void put_png_header(struct buf *file, const struct png_recipe *recipe);

@@ -3,6 +3,7 @@
 
 #include "load/decode/jpeg.h"
 #include "load/decode/png.h"
+#include "load/decode/unfilter.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -120,6 +121,18 @@ static void any_region_of_every_kind_of_png_is_right(void **state)
         buf_free(&file);
     }
     png_reader_free(reader);
+}
+
+static void the_paeth_filter_is_the_standards_for_all_neighbours(void **state)
+{
+    (void)state;
+    for (int all = 0; all < 1 << 24; all++) {
+        int left = all & 255, up = all >> 8 & 255, corner = all >> 16;
+        uint8_t above[] = {corner, up}, row[] = {left - corner, 0};
+        unfilter_row(4, row, above, 2, 1);
+        if (row[0] != left || row[1] != standard_paeth(left, up, corner))
+            fail_msg("left %d, up %d, corner %d", left, up, corner);
+    }
 }
 
 static void a_file_cut_anywhere_is_refused_whatever_the_crop(void **state)
@@ -315,6 +328,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_region_of_a_jpeg_equals_the_whole_decoding),
         cmocka_unit_test(any_region_of_every_kind_of_png_is_right),
+        cmocka_unit_test(the_paeth_filter_is_the_standards_for_all_neighbours),
         cmocka_unit_test(a_file_cut_anywhere_is_refused_whatever_the_crop),
         cmocka_unit_test(the_end_of_a_thumbnail_is_not_the_end_of_the_file),
         cmocka_unit_test(harmless_oddities_are_forgiven),

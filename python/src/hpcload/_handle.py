@@ -50,7 +50,9 @@ def open_handle(options: Options) -> Handle:
         except Exception as error:
             opened.set_exception(error)
 
-    threading.Thread(target=work, name="hpcload-open", daemon=True).start()
+    thread = threading.Thread(target=work, name="hpcload-open", daemon=True)
+    thread.start()
+    thread.join()
     return opened.result()
 
 

@@ -1,6 +1,6 @@
 #include "load/decode/unfilter.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum {
     FILTER_NONE,
@@ -13,15 +13,14 @@ enum {
 /* With a constant pixel size, the neighbours stay in registers. */
 #define SPECIALISED __attribute__((always_inline)) inline
 
-/* Whichever neighbour is nearest to left + up - corner. Written as selects, because a branch here
- * is a coin toss. */
+/* Whichever neighbour is nearest to left + up - corner. Each pixel waits for the one before, so
+ * the standard's three distances are rearranged into two comparisons with one number. */
 SPECIALISED static int paeth(int left, int up, int corner)
 {
-    int from_left = abs(up - corner), from_up = abs(left - corner);
-    int from_corner = abs(left + up - 2 * corner);
-    int nearer = from_up < from_left ? up : left;
-    int distance = from_up < from_left ? from_up : from_left;
-    return nearer ^ ((nearer ^ corner) & -(from_corner < distance));
+    int pivot = 3 * corner - up - left;
+    int lesser = left < up ? left : up, greater = left < up ? up : left;
+    int guess = pivot >= greater ? lesser : corner;
+    return pivot <= lesser ? greater : guess;
 }
 
 SPECIALISED static void predict(int type, uint8_t *restrict row, const uint8_t *restrict above,
@@ -54,6 +53,20 @@ SPECIALISED static void predict_by_size(int type, uint8_t *row, const uint8_t *a
         predict(type, row, above, bytes, pixel_bytes);
 }
 
+static void add_above(uint8_t *row, const uint8_t *above, size_t bytes)
+{
+    uint8_t __attribute__((vector_size(16))) sum, up;
+    size_t at = 0;
+    for (; at + sizeof sum <= bytes; at += sizeof sum) {
+        memcpy(&sum, row + at, sizeof sum);
+        memcpy(&up, above + at, sizeof up);
+        sum += up;
+        memcpy(row + at, &sum, sizeof sum);
+    }
+    for (; at < bytes; at++)
+        row[at] += above[at];
+}
+
 bool unfilter_row(uint8_t type, uint8_t *row, const uint8_t *above, size_t bytes,
                   size_t pixel_bytes)
 {
@@ -64,8 +77,7 @@ bool unfilter_row(uint8_t type, uint8_t *row, const uint8_t *above, size_t bytes
         predict_by_size(FILTER_SUB, row, above, bytes, pixel_bytes);
         return true;
     case FILTER_UP:
-        for (size_t i = 0; i < bytes; i++)
-            row[i] += above[i];
+        add_above(row, above, bytes);
         return true;
     case FILTER_AVERAGE:
         predict_by_size(FILTER_AVERAGE, row, above, bytes, pixel_bytes);
