@@ -207,9 +207,8 @@ def watch(setting: Setting) -> None:
             watcher.terminate()
     delays = delays[1:]
     print("\nFrom save to remote file, project   (goal: under 200 ms)")
-    print(
-        f"  hpcsync watch  {statistics.median(delays):.0f} ms ({min(delays):.0f} to {max(delays):.0f})"
-    )
+    median = statistics.median(delays)
+    print(f"  hpcsync watch  {median:.0f} ms ({min(delays):.0f} to {max(delays):.0f})")
     setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})
 
 
