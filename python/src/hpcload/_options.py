@@ -213,7 +213,8 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
     if field.files is not None:
         files = c_strings(field.files)
         members |= {"files": files, "file_count": len(files)}
-    if field.kind == "image" or field.transform or field.normalize or field.channels is not None:
+    image_settings = field.transform, field.normalize, field.channels
+    if field.kind == "image" or any(setting is not None for setting in image_settings):
         members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
     else:
         members["dtype"] = dtype_value(field.dtype)
