@@ -1,6 +1,6 @@
 # What the SSH suites share. Each test gets its own sshd, and its own place for ssh masters.
 
-# Prepares everything but the server. Prompts are answered by $ASKPASS_ANSWER, a shell command.
+# Prepares everything but the server. Prompts are counted, and at first not answered.
 laptop_setup() {
     common_setup
     sshd_available || skip "sshd is not installed"
@@ -32,6 +32,11 @@ laptop_teardown() {
         sshd_stop "${file%/*}"
     done
     [[ ${XDG_RUNTIME_DIR:-} != /tmp/hpcssh.* ]] || rm -rf "$XDG_RUNTIME_DIR"
+}
+
+# answer_prompts_with SHELL_COMMAND
+answer_prompts_with() {
+    ASKPASS_ANSWER=$1
 }
 
 prompts() {

@@ -11,9 +11,9 @@ UNSUPPORTED=6 REFUSED=7 REMOTE=9
 
 setup() {
     laptop_setup
-    export HPCSYNC_AGENT=$PWD/echo
+    export HPCSYNC_AGENT=$PWD/agent
     # shellcheck disable=SC2016
-    printf '#!/bin/sh\n[ "$1" = --version ] || exec cat\n' >echo
+    printf '#!/bin/sh\n[ "$1" = --version ] || exec cat\n' >agent
 }
 
 teardown() {
@@ -39,8 +39,10 @@ uploads() {
 @test "bulk data comes back unchanged by both ways, across key exchanges" {
     cluster_start 'RekeyLimit 3M'
     head -c 20000000 /dev/urandom >data
-    relay libssh <data | cmp - data
-    relay openssh <data | cmp - data
+    relay libssh <data >back
+    cmp data back
+    relay openssh <data >back
+    cmp data back
 }
 
 @test "libssh prefers AES-GCM, and keeps to the allowed ciphers" {
@@ -113,7 +115,7 @@ uploads() {
     ssh-keygen -q -t ed25519 -N secret -f locked
     cp locked.pub "$SSHD_DIR/authorized_keys"
     sshd_client_setting "IdentityFile $PWD/locked"
-    ASKPASS_ANSWER='echo secret'
+    answer_prompts_with 'echo secret'
     echoes 'accepts none of the keys'
     echoes 'it needed that before'
     ssh-keygen -qp -P secret -N '' -f locked
@@ -130,7 +132,7 @@ uploads() {
     mkdir -m 777 "$XDG_RUNTIME_DIR/hpcsync"
     touch -d 2001-01-01 elsewhere "$XDG_RUNTIME_DIR/hpcsync"
     echoes 'is not a private folder' openssh
-    [ -z "$(find elsewhere "$XDG_RUNTIME_DIR/hpcsync" -newer echo)" ]
+    [ -z "$(find elsewhere "$XDG_RUNTIME_DIR/hpcsync" -newer agent)" ]
 }
 
 @test "a host with a leading dash stays text" {
@@ -144,22 +146,22 @@ uploads() {
     cluster_start
     echoes uploading
     [ "$(sshd_logins)" = 1 ]
-    cmp echo "$(uploads)"
+    cmp agent "$(uploads)"
     echoes streams
     lacks "$output" uploading
 
     truncate -s 10 "$(uploads)"
     echoes uploading
-    cmp echo "$(uploads)"
+    cmp agent "$(uploads)"
     touch -d '40 days ago' "$(uploads)"
-    echo '# another release' >>echo
+    echo '# another release' >>agent
     echoes uploading
-    cmp echo "$(uploads)"
+    cmp agent "$(uploads)"
 }
 
 @test "racing uploads all end with a whole agent" {
     cluster_start
-    head -c 3000000 /dev/zero | tr '\0' '#' >>echo
+    head -c 3000000 /dev/zero | tr '\0' '#' >>agent
     local pids=() pid i
     for i in 1 2 3 4; do
         relay <<<"ping $i" >"out$i" 3>&- &
@@ -167,7 +169,7 @@ uploads() {
     done
     for pid in "${pids[@]}"; do wait "$pid"; done
     [ "$(cat out?)" = "$(printf 'ping %s\n' 1 2 3 4)" ]
-    cmp echo "$(uploads)"
+    cmp agent "$(uploads)"
 }
 
 @test "an upload that is cut leaves nothing" {
@@ -199,7 +201,7 @@ uploads() {
     # An installed layout. The build's ELF header is all that is looked at before it is sent.
     mkdir -p prefix/tests/ssh prefix/tests/libexec/hpcstage
     cp "$HPC_BUILD/tests/ssh/relay" prefix/tests/ssh
-    cp echo prefix/tests/libexec/hpcstage/hpcsync-agent
+    cp agent prefix/tests/libexec/hpcstage/hpcsync-agent
     printf '\177ELF\2\1\1\0\0\0\0\0\0\0\0\0\2\0\363\0%080d' 0 \
         >prefix/tests/libexec/hpcstage/hpcsync-agent-riscv64
     HPCSYNC_AGENT='' HPC_BUILD=$PWD/prefix run -$UNSUPPORTED relay
