@@ -88,19 +88,21 @@ static int make_environment(const char *role, struct names *envp, struct error *
 static int make_command(const struct cli_args *args, size_t nodes, bool impatient,
                         struct names *argv, struct error *err)
 {
-    static const char *const srun[] = {
-        "srun",
-        "--job-name=hpcstage",
-        "--ntasks-per-node=1",
-        "--gres=none",
-        "--mpi=none",
-        "--cpu-bind=none",
-        "--export=ALL",
-        "--input=all",
-        "--wait=0",
-        "--kill-on-bad-exit=1",
-        "--quiet",
-    };
+    static const char *const srun[] =
+        {
+            "srun",
+            "--job-name=hpcstage",
+            "--ntasks-per-node=1",
+            "--mem=0", /* the job's own, which even an overlapping step is otherwise refused */
+            "--gres=none",
+            "--mpi=none",
+            "--cpu-bind=none",
+            "--export=ALL",
+            "--input=all",
+            "--wait=0",
+            "--kill-on-bad-exit=1", /* a killed task never replies */
+            "--quiet",
+        };
     int rc = add_words(argv, srun, COUNT_OF(srun), err);
     if (!rc)
         rc = names_adopt(argv, text_format("--nodes=%zu", nodes), err);

@@ -1,4 +1,5 @@
 # For suites on the cluster of slurm-cluster. Load it after job.
+# shellcheck disable=SC2034 # the suites read the variables
 
 CLUSTER=$HPC_SOURCE/tests/job/slurm-cluster
 
@@ -22,7 +23,7 @@ cluster_setup() {
     cd "$SHARED/home/$BATS_TEST_NUMBER" || return
     make_pack pets
     rm -f "$SHARED/task-prolog"
-    on_nodes 'umount -lq /local; rm -rf /local /flash /tmp/hpcstage-* /dev/shm/hpcstage-*'
+    on_nodes 'umount -l /local 2>/dev/null; rm -rf /local /flash /tmp/hpcstage-* /dev/shm/hpcstage-*'
 }
 
 cluster_teardown() {
@@ -61,9 +62,9 @@ has_ended() {
     [ -z "$(student squeue --noheader --jobs="$1")" ]
 }
 
-# await [JOB]: sets $status to the job's exit code, or 128 and its signal, and $output to its log.
+# await JOB: sets $status to the job's exit code, or 128 and its signal, and $output to its log.
 await() {
-    local job=${1:-$JOB}
+    local job=$1
     wait_until 60 has_ended "$job"
     [[ $(student scontrol show job "$job") =~ \ ExitCode=([0-9]+):([0-9]+) ]]
     status=$((BASH_REMATCH[2] ? 128 + BASH_REMATCH[2] : BASH_REMATCH[1]))
@@ -73,7 +74,7 @@ await() {
 # job_ends_with STATUS SBATCH_ARGUMENT...: submits, awaits and checks.
 job_ends_with() {
     submit "${@:2}"
-    await
+    await "$JOB"
     [ "$status" = "$1" ]
 }
 

@@ -137,6 +137,15 @@ END
     holds "$STORE"
 }
 
+@test "a signal ends the wait for a silent pipe" {
+    mkfifo pipe
+    exec 5<>pipe
+    tar -cf - pets | head -c 5000 >&5
+    run -143 timeout --preserve-status -k 20 0.3 hpcstage run - -- touch ran <pipe
+    [ ! -e ran ]
+    [ -z "$(ls -A "$STORE" 2>/dev/null)" ]
+}
+
 @test "the last holder removes the copy" {
     mkfifo go
     start hpcstage run pets.tar.zst -- sh -c 'touch ready; cat go; diff -r pets {}'

@@ -65,6 +65,13 @@ END
     nodes_are_clean
 }
 
+@test "scratch in memory is held to the job's --mem on every node" {
+    make_large_pack big 8
+    job_ends_with 125 --nodes=2 --mem=6 <<<'hpcstage run big.tar.zst -- touch trained'
+    contains "$output" "/dev/shm: tmpfs, the data needs 8.4 MB of memory there"
+    [ ! -e trained ]
+}
+
 @test "a cut archive never trains" {
     head -c -30 pets.tar.zst >cut.tar.zst
     tar -czf - pets | head -c -30 >cut.tar.gz
@@ -113,10 +120,11 @@ paused_on() {
 
 @test "a killed job leaves no tree that looks whole, and the next job clears up after it" {
     local_disk
-    submit --nodelist=n1 <<<"$PAUSED extract pets.tar.zst"
+    submit --nodelist=n1 <<<"exec $PAUSED extract pets.tar.zst"
     wait_until 60 paused_on n1
-    student scancel --full --signal=KILL "$JOB"
-    await
+    on n1 "kill -KILL $(paused_on n1)"
+    await "$JOB"
+    [ "$status" = 137 ]
     [ -n "$(on n1 'find /local -name "*.txt"')" ]
     [ -z "$(on n1 'find /local -name ".hpctmp*" -prune -o -name pets -print')" ]
 
@@ -132,7 +140,7 @@ hpcstage clean
 END
     wait_until 60 paused_on n2
     on n2 "kill -KILL $(paused_on n2)"
-    await
+    await "$JOB"
     contains "$output" "run said 125"
     [ ! -e trained ]
     nodes_are_clean
@@ -145,7 +153,7 @@ END
     student scancel --batch --signal=TERM "$JOB"
     on n1 "kill -CONT $(paused_on n1)"
     on n2 "kill -CONT $(paused_on n2)"
-    await
+    await "$JOB"
     contains "$output" "stopped by a signal"
     [ ! -e trained ]
     nodes_are_clean
@@ -170,7 +178,7 @@ END
     student scancel --batch --signal=USR1 "$JOB"
     wait_until 60 test -s heard
     student scancel "$JOB"
-    await
+    await "$JOB"
     [ "$(<heard)" = $'checkpoint\nfirst cat 1' ]
     [ -z "$(on n1 'find /tmp/hpcstage-* -mindepth 1')" ]
 
@@ -193,7 +201,7 @@ END
     run -0 "$CLUSTER" user "$SHARED" n1 env SQUEUE_STATES=PENDING hpcstage clean
     contains "$output" "is using it"
     touch go.2
-    await
+    await "$JOB"
     [ "$(grep -c 'had its data' <<<"$output") $(grep -c 'staged 12' <<<"$output")" = "3 1" ]
     "$CLUSTER" user "$SHARED" n1 hpcstage clean
     nodes_are_clean
