@@ -22,12 +22,14 @@ include src/tree/Makemodule.am
 include src/pack/Makemodule.am
 if BUILD_CLI
 include src/cli/Makemodule.am
+include completions/Makemodule.am
 endif
 if BUILD_STAGE
 include src/stage/Makemodule.am
 endif
 if BUILD_SYNC
 include src/sync/Makemodule.am
+hpcsync_SOURCES += src/sync/complete.c src/sync/complete.h
 endif
 if BUILD_LOADER
 include src/load/Makemodule.am

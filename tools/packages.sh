@@ -12,7 +12,7 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
         python3 rsync strace tcsh unzip util-linux xz-utils zip zstd)
     apt_heavy=(clang dataset-fashion-mnist gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross
         libpam-oath mate-backgrounds munge oathtool openssl patchelf python3-venv qemu-user slurm-client
-        slurmctld slurmd)
+        slurmctld slurmd fish tmux zsh)
     apt_lint=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
     apt_bench=(dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
         openssh-server pigz python3-venv rclone rsync squashfs-tools time zstd)

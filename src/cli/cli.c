@@ -41,6 +41,8 @@ struct parser {
     size_t word_count;
     const struct cli_option *early[8]; /* those before the command, which has yet to accept them */
     size_t early_count;
+    const struct cli_option *wants_value; /* the line ended before its value */
+    bool after_dashes;
     struct error *err;
 };
 
@@ -188,6 +190,7 @@ static int take_option(struct parser *parser, const char *word, const struct spe
 
     const char *value = *attached ? *attached : *parser->next ? *parser->next++ : NULL;
     *attached = NULL;
+    parser->wants_value = value ? NULL : option;
     /* An unset shell variable must not pass for a path or a pattern. */
     if (!value || !*value)
         return error_set(parser->err, ERR_USAGE, "%s needs a %s, and got %s", spelling->text,
@@ -238,16 +241,15 @@ static int take_command(struct parser *parser, const char *word)
 static int take_words(struct parser *parser)
 {
     int rc = 0;
-    bool after_dashes = false;
     while (*parser->next && !rc) {
         const char *word = *parser->next++;
-        if (!after_dashes && !strcmp(word, "--"))
-            after_dashes = true;
-        else if (!after_dashes && word[0] == '-' && word[1])
+        if (!parser->after_dashes && !strcmp(word, "--"))
+            parser->after_dashes = true;
+        else if (!parser->after_dashes && word[0] == '-' && word[1])
             rc = word[1] == '-' ? take_long_option(parser, word) : take_short_options(parser, word);
         else if (!parser->command)
             rc = take_command(parser, word);
-        else if (after_dashes && parser->command->runs_command)
+        else if (parser->after_dashes && parser->command->runs_command)
             rc = append(parser, &parser->args->command, word);
         else
             rc = append(parser, &parser->args->operands, word);
@@ -329,6 +331,18 @@ static int dispatch(const struct parser *parser)
     return parser->command->run(args);
 }
 
+/* PROGRAM --complete WORD...: the last word is the unfinished one, and may be empty. */
+static void complete(struct parser *parser, char **words, size_t count)
+{
+    const char *typed = words[count - 1];
+    words[count - 1] = NULL;
+    parser->next = words;
+    while (take_words(parser))
+        continue; /* a mistake in one word need not spoil the rest */
+    struct completion_state state = {parser->command, parser->wants_value, parser->after_dashes};
+    complete_print(parser->program, &state, parser->args, typed);
+}
+
 /* Were stderr closed, the next file that we open would take its number and get our messages. */
 static void fill_standard_descriptors(void)
 {
@@ -349,6 +363,11 @@ int cli_main(const struct cli_program *program, struct cli_args *args, int argc,
     struct error err;
     struct parser parser = {program, .args = args, .word_count = (size_t)argc, .err = &err};
     args->argv = (struct cli_list){(const char **)argv, (size_t)argc};
+    if (argc > 2 && !strcmp(argv[1], "--complete")) {
+        complete(&parser, argv + 2, (size_t)argc - 2);
+        free_lists(program, args);
+        return EXIT_DONE;
+    }
     int rc = parse(&parser, argv + (argc > 0));
 
     int status = EXIT_FAILED;

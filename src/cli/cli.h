@@ -60,6 +60,16 @@ struct cli_command {
     int (*run)(struct cli_args *args); /* returns the exit status */
 };
 
+/* A word that the user is completing in a shell. */
+struct cli_completion {
+    const struct cli_args *args; /* the words before it, as far as they parse */
+    const char *role;            /* as --help calls it, such as "REMOTE" */
+    const char *typed;
+};
+
+/* Offers `word` followed by `suffix`, if that continues what was typed. */
+void cli_offer(const struct cli_completion *completion, const char *word, const char *suffix);
+
 /* Both tables end with a zeroed row. */
 struct cli_program {
     const char *name, *summary, *examples;
@@ -67,6 +77,8 @@ struct cli_program {
     const struct cli_option *options;
     /* May be NULL. Advice on a word that we do not know, such as rsync's "-avz"; or NULL. */
     const char *(*advise)(const char *word);
+    /* May be NULL. Offers words of the program's own; file names are seen to by role. */
+    void (*complete)(const struct cli_completion *completion);
 };
 
 /* Parses into `args`, which holds the defaults, runs the command and returns the exit status.

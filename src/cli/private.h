@@ -13,6 +13,17 @@ bool cli_option_applies(const struct cli_option *option, const struct cli_comman
 /* Prints --help for one command, or for the program if that is NULL. */
 void help_print(const struct cli_program *program, const struct cli_command *command);
 
+/* How far the words before the one being completed got. */
+struct completion_state {
+    const struct cli_command *command;
+    const struct cli_option *wants_value;
+    bool after_dashes;
+};
+
+/* Answers the scripts in completions/. */
+void complete_print(const struct cli_program *program, const struct completion_state *state,
+                    const struct cli_args *args, const char *typed);
+
 /* Offer it each known word, then look at `best`: NULL unless one is a plausible typing slip. */
 struct suggestion {
     const char *typed, *best;
