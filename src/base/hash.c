@@ -2,14 +2,33 @@
 
 #include <xxhash.h>
 
+/* Some builds of the library also have forms that pick AVX2 at run time.
+ * They give the same hashes. Where they are absent, a weak symbol is NULL. */
+#ifdef __ELF__
+extern __typeof__(XXH3_64bits) XXH3_64bits_dispatch __attribute__((weak));
+extern __typeof__(XXH3_128bits) XXH3_128bits_dispatch __attribute__((weak));
+extern __typeof__(XXH3_128bits_update) XXH3_128bits_update_dispatch __attribute__((weak));
+#define FASTEST(function) (function##_dispatch ? function##_dispatch : (function))
+
+/* They make their choice at the first call, without a lock. */
+__attribute__((constructor)) static void choose_before_threads_start(void)
+{
+    static const char long_enough[1024];
+    volatile uint64_t hash = hash64(long_enough, sizeof long_enough);
+    (void)hash;
+}
+#else
+#define FASTEST(function) (function)
+#endif
+
 uint64_t hash64(const void *data, size_t bytes)
 {
-    return XXH3_64bits(data, bytes);
+    return FASTEST(XXH3_64bits)(data, bytes);
 }
 
 struct hash128 hash128(const void *data, size_t bytes)
 {
-    XXH128_hash_t hash = XXH3_128bits(data, bytes);
+    XXH128_hash_t hash = FASTEST(XXH3_128bits)(data, bytes);
     return (struct hash128){hash.low64, hash.high64};
 }
 
@@ -34,7 +53,7 @@ void hasher_reset(struct hasher *hasher)
 
 void hasher_add(struct hasher *hasher, const void *data, size_t bytes)
 {
-    XXH3_128bits_update((XXH3_state_t *)hasher, data, bytes);
+    FASTEST(XXH3_128bits_update)((XXH3_state_t *)hasher, data, bytes);
 }
 
 uint64_t hasher_64(const struct hasher *hasher)

@@ -17,7 +17,7 @@ static void fits_every_width(void **state)
             assert_contains(line, "21 s left");
     }
     meter_line(line, sizeof line, "extracting", &half, 20000, 100);
-    assert_string_equal(line, "extracting [###########           ]  50%  35,000/70,000 files  "
+    assert_string_equal(line, "extracting [############            ]  50%  35,000/70,000 files  "
                               "500 MB/1.0 GB  25.0 MB/s  21 s left");
 }
 

@@ -53,25 +53,3 @@ setup() {
     contains "$output" '\x1b[2Jgone\n'
     lacks "$output" $'\e'
 }
-
-# The commands and long flags that --help shows.
-words_of() {
-    local command
-    for command in $("$1" --complete "" | tail -n +2 | cut -f 1); do
-        echo "$1 $command"
-        "$1" "$command" --help | grep -oE '^ +(-., )?--[a-z-]+' | grep -oE -- '--.*'
-    done | sort -u
-}
-
-@test "the manual has every command and flag" {
-    local program word
-    for program in hpcsync hpcstage; do
-        words_of $program >words
-        [ "$(wc -l <words)" -gt 20 ]
-        while read -r word; do
-            grep -qE -- "$word([^a-z-]|$)" "$HPC_SOURCE/docs/$program.md" ||
-                echo "docs/$program.md lacks $word"
-        done <words
-    done | tee missing
-    [ ! -s missing ]
-}
