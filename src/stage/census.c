@@ -4,8 +4,9 @@
  *     for each folder, to the end:
  *         string   its path
  *         svarint  its ctime, in ns
- *         varint   the length of what follows
- *         strings  the names of its files and links */
+ *         varints  the length of its names, and of what follows
+ *         the names of its files and links as strings; if the two lengths differ, as a zstd frame
+ */
 #include "stage/census.h"
 
 #include "base/io.h"
@@ -18,8 +19,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #define TICK_LIMIT_MS 2500 /* the coarsest file systems count in steps of two seconds */
+
+/* Every reuse reads the whole census but hardly ever the names, so long lists are compressed. */
+#define COMPRESS_FROM_BYTES 8192
+#define COMPRESS_LEVEL 1
+#define NAMES_LIMIT_BYTES INT32_MAX
 
 static int64_t ctime_of(const struct stat *st)
 {
@@ -93,6 +100,19 @@ static int enter_folder(struct taking *taking, const char *path, struct error *e
     return 0;
 }
 
+static void put_names(struct buf *out, const struct buf *names)
+{
+    uint8_t *packed = names->len >= COMPRESS_FROM_BYTES ? malloc(names->len) : NULL;
+    size_t bytes =
+        packed ? ZSTD_compress(packed, names->len - 1, names->data, names->len, COMPRESS_LEVEL) : 0;
+    bool plain = !packed || ZSTD_isError(bytes);
+    buf_put_varint(out, names->len);
+    buf_put_varint(out, plain ? names->len : bytes);
+    if (names->len)
+        buf_put(out, plain ? names->data : packed, plain ? names->len : bytes);
+    free(packed);
+}
+
 static int leave_folder(struct taking *taking, struct error *err)
 {
     struct open_folder *folder = &taking->stack[--taking->depth];
@@ -101,9 +121,7 @@ static int leave_folder(struct taking *taking, struct error *err)
     if (!look_at(taking->dir_fd, folder->path, &st)) {
         buf_put_string(taking->out, folder->path);
         buf_put_svarint(taking->out, ctime_of(&st));
-        buf_put_varint(taking->out, folder->names.len);
-        if (folder->names.len)
-            buf_put(taking->out, folder->names.data, folder->names.len);
+        put_names(taking->out, &folder->names);
     } else if (errno != EACCES) { /* an archive may shut its own folders */
         rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, folder->path);
     }
@@ -152,15 +170,23 @@ int census_take(const char *dir, const struct tree_list *list, const char *clock
     return rc;
 }
 
-static bool files_hold(int dir_fd, const char *folder, struct cursor names, int64_t taken_ns)
+static bool files_hold(int dir_fd, const char *folder, struct cursor names, uint64_t plain_bytes,
+                       int64_t taken_ns)
 {
+    uint8_t *plain = NULL;
     bool holds = true;
+    if (plain_bytes != names.left) {
+        plain = plain_bytes && plain_bytes <= NAMES_LIMIT_BYTES ? malloc(plain_bytes) : NULL;
+        holds = plain && ZSTD_decompress(plain, plain_bytes, names.at, names.left) == plain_bytes;
+        names = cursor_over(plain, plain_bytes);
+    }
     while (holds && names.left) {
         char *path = path_join(folder, cursor_string(&names));
         struct stat st;
         holds = path && !names.failed && !look_at(dir_fd, path, &st) && ctime_of(&st) < taken_ns;
         free(path);
     }
+    free(plain);
     return holds;
 }
 
@@ -172,6 +198,7 @@ bool census_holds(const char *dir, struct cursor census)
     while (holds && census.left) {
         const char *folder = cursor_string(&census);
         int64_t ctime_ns = cursor_svarint(&census);
+        uint64_t plain_bytes = cursor_varint(&census);
         uint64_t bytes = cursor_varint(&census);
         const uint8_t *names = cursor_bytes(&census, bytes);
 
@@ -179,7 +206,7 @@ bool census_holds(const char *dir, struct cursor census)
         holds = !census.failed && !look_at(dir_fd, folder, &st) && S_ISDIR(st.st_mode);
         /* A folder as young as the census may have changed since without a trace. */
         if (holds && (ctime_of(&st) != ctime_ns || ctime_ns >= taken_ns))
-            holds = files_hold(dir_fd, folder, cursor_over(names, bytes), taken_ns);
+            holds = files_hold(dir_fd, folder, cursor_over(names, bytes), plain_bytes, taken_ns);
     }
     io_close(&dir_fd);
     return holds;

@@ -73,9 +73,9 @@ static int take_over(const struct stance *stance, const struct target *target,
                      const struct staging *staging, struct lock **lock, struct error *err)
 {
     struct lock_wait wait = {staging->cancel, staging->progress, target->dir};
+    if (access(stance->destination.root, W_OK))
+        return error_sys(err, errno, "cannot write in %s", stance->destination.root);
     int rc = lock_take(stance->lock_path, &wait, lock, err);
-    if (rc == ERR_IO)
-        return error_sys(err, err->sys, "cannot write in %s", stance->destination.root);
     return rc ? rc : publish_sweep(&stance->destination, err);
 }
 
@@ -84,19 +84,26 @@ static void tidy(const struct stance *stance)
 {
     struct lock *lock = NULL;
     struct error ignored;
-    if (lock_has_trace(stance->lock_path) && !lock_take(stance->lock_path, NULL, &lock, &ignored) &&
-        lock)
+    if (lock_has_trace(stance->lock_path, geteuid()) &&
+        !lock_take(stance->lock_path, NULL, &lock, &ignored) && lock)
         (void)publish_sweep(&stance->destination, &ignored);
     lock_release(lock);
+}
+
+/* Whoever has just made the folder keeps the outer lock until its receipt is written. Anyone
+ * else's file of that name, as in /tmp, is no reason to wait. */
+static bool is_being_made(const struct target *target)
+{
+    struct stat st;
+    return !lstat(target->dir, &st) && lock_has_trace(target->outside.lock_path, st.st_uid) &&
+           !access(target->parent, W_OK);
 }
 
 static int work_outside(const struct target *target, struct dataset *dataset, struct error *err)
 {
     bool exists;
     int rc = look_for(target->dir, &exists, err);
-    /* Whoever has just made the folder keeps the lock until its receipt is written. */
-    if (rc ||
-        (exists && (!lock_has_trace(target->outside.lock_path) || access(target->parent, W_OK))))
+    if (rc || (exists && !is_being_made(target)))
         return rc;
 
     struct lock *lock = NULL;

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "stage/claim.h"
+#include "stage/room.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,8 +29,7 @@ static bool on_local_file_system(const char *path)
     char *dir = strndup(path, path_base(path) - path);
     int fd = dir ? open(*dir ? dir : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     struct fs_info fs;
-    bool shared =
-        fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind != FS_DISK && fs.kind != FS_MEMORY;
+    bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && !room_is_local(&fs);
     io_close(&fd);
     free(dir);
     return !shared;
@@ -122,10 +122,16 @@ int lock_take(const char *path, const struct lock_wait *wait, struct lock **out,
     return rc;
 }
 
-bool lock_has_trace(const char *path)
+static bool belongs_to(const char *path, uid_t user)
+{
+    struct stat st;
+    return !lstat(path, &st) && st.st_uid == user;
+}
+
+bool lock_has_trace(const char *path, uid_t user)
 {
     char *claim = text_format("%s" CLAIM_SUFFIX, path);
-    bool found = !claim || !access(path, F_OK) || !access(claim, F_OK);
+    bool found = belongs_to(path, user) || (claim && belongs_to(claim, user));
     free(claim);
     return found;
 }

@@ -8,6 +8,8 @@
 
 #include "base/progress.h"
 
+#include <sys/types.h>
+
 /* A claim from another host is broken after this long without a beat. */
 #define LOCK_SILENCE_MS 60000
 
@@ -23,8 +25,8 @@ struct lock_wait {
  * another process has it. */
 int lock_take(const char *path, const struct lock_wait *wait, struct lock **out, struct error *err);
 
-/* Whether someone holds the lock, or was killed while holding it. */
-bool lock_has_trace(const char *path);
+/* Whether a process of `user` holds the lock, or was killed while holding it. */
+bool lock_has_trace(const char *path, uid_t user);
 
 /* Fails if this process was stopped for so long that another broke its claim. */
 int lock_confirm(const struct lock *lock, struct error *err);

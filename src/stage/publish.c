@@ -75,7 +75,8 @@ int publish_sweep(const struct destination *destination, struct error *err)
         if (tree_is_temp_name(left.items[i]))
             rc = publish_remove(destination->root, left.items[i], err);
     names_free(&left);
-    return rc;
+    /* What a colleague left in a shared folder must not keep everyone else out. */
+    return rc && err->sys != EACCES && err->sys != EPERM ? rc : 0;
 }
 
 int publish_withdraw(const struct destination *destination, struct error *err)
@@ -232,7 +233,10 @@ static int drop_stowaway(const struct publication *work, struct error *err)
 static int list_build(struct publication *work, struct error *err)
 {
     const struct staging *staging = work->dataset->staging;
-    struct walk_options options = {.names_only = true, .cancel = staging->cancel};
+    struct walk_options options = {.threads =
+                                       room_is_local(&work->room.fs) ? staging->options.jobs : 0,
+                                   .names_only = true,
+                                   .cancel = staging->cancel};
     int rc = tree_walk(work->build_dir, &options, &work->list, err);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
         const struct tree_skip *skip = &work->list.skipped[i];
@@ -285,11 +289,10 @@ static int write_receipt(const struct publication *work, struct error *err)
     struct buf census = {0}, file = {0};
     int rc = census_take(work->dir, &work->list, work->destination->root, &census, err);
     if (!rc) {
-        bool local = work->room.fs.kind == FS_DISK || work->room.fs.kind == FS_MEMORY;
         struct receipt receipt = {
             .fingerprint = dataset->fingerprint,
             .name = dataset->name,
-            .boot = local ? lineage_space().boot : 0,
+            .boot = room_is_local(&work->room.fs) ? lineage_space().boot : 0,
             .size = {.bytes = dataset->size.exact ? dataset->size.bytes : result->bytes,
                      .inodes = work->list.count},
             .result = *result,

@@ -22,7 +22,7 @@
 #define MAGIC_BYTES (sizeof MAGIC - 1)
 #define VERSION_NOW 1
 #define CHECKSUM_BYTES 8
-#define FILE_LIMIT_BYTES ((size_t)INT32_MAX) /* some fifty million names */
+#define FILE_LIMIT_BYTES ((size_t)INT32_MAX)
 
 void receipts_put_start(struct buf *out)
 {

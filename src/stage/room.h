@@ -17,6 +17,11 @@ enum shortage {
     SHORT_OF_MEMORY,
 };
 
+static inline bool room_is_local(const struct fs_info *fs)
+{
+    return fs->kind == FS_DISK || fs->kind == FS_MEMORY;
+}
+
 int room_measure(const char *dir, struct room *out, struct error *err);
 
 enum shortage room_judge(const struct room *room, const struct source_size *need);

@@ -87,7 +87,6 @@ int site_expand(const struct site *site, char **out, struct error *err)
 
 enum flaw site_judge(const struct candidate *candidate)
 {
-    enum fs_kind kind = candidate->room.fs.kind;
     bool trusted = candidate->site->traits & SITE_NAMED;
     if (!candidate->dir)
         return FLAW_UNSET;
@@ -95,7 +94,7 @@ enum flaw site_judge(const struct candidate *candidate)
         return FLAW_RELATIVE;
     if (candidate->sys)
         return FLAW_UNUSABLE;
-    if (!trusted && kind != FS_DISK && kind != FS_MEMORY)
+    if (!trusted && !room_is_local(&candidate->room.fs))
         return FLAW_SHARED;
     if (!trusted && candidate->exposed)
         return FLAW_EXPOSED;

@@ -243,8 +243,9 @@ int step_gather(struct step *step, const atomic_bool *cancel, struct error *err)
         if (got == 0) {
             (void)error_set(err, ERR_REMOTE, "srun ended with %zu of the job's %zu nodes unheard",
                             step->nodes - step->answered, step->nodes);
-            return error_hint(err, "see its message above; hpcstage itself must lie on storage "
-                                   "that every node sees");
+            return error_hint(
+                err,
+                "srun says why, above. One cause is an hpcstage that is not on shared storage");
         }
         step->text.len += MAX_OF(got, 0);
         rc = take_lines(step, err);

@@ -295,6 +295,10 @@ int store_stage(const char *store, struct dataset *datasets, size_t count, enum 
     for (size_t i = 0; !rc && i < count; i++) {
         rc = stage_one(&order, &datasets[i], err);
         dataset_rest(&datasets[i]);
+        if (rc && err->sys == ENOSPC && !datasets[i].size.exact)
+            (void)error_hint(
+                err, "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
+                     "`hpcstage pack`: a pack tells its size, so a place is chosen that fits");
         if (rc && i)
             (void)store_release(store, token, false, &ignored);
     }

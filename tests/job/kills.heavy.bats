@@ -106,17 +106,14 @@ next_run_clears_up() {
     sweep KILL empty_scratch next_run_clears_up run pets.tar.zst -- true
 }
 
+empty_store() {
+    [ ! -e "$STORE" ] || holds "$STORE"
+}
+
 @test "SIGTERM at each step leaves no litter" {
     tar -cf loose.tar -C pets cat dog emu
-    for ((step = 1; step < 90; step++)); do
-        empty_box
-        signal_at 15 $step extract loose.tar -C box/out
-        clean_box
-        stopped=$((${stopped:-0} + (status == 143)))
-        signal_at 15 $step run pets.tar.zst -- true
-        [ ! -e "$STORE" ] || holds "$STORE"
-    done
-    [ "$stopped" -gt 20 ]
+    sweep TERM empty_box clean_box extract loose.tar -C box/out
+    sweep TERM empty_scratch empty_store run pets.tar.zst -- true
 }
 
 @test "sixteen racing extractors, half of them killed at seeded random moments" {

@@ -92,6 +92,17 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     nodes_are_clean
 }
 
+@test "another user's lock beside a -C folder, or litter in it, holds nobody up" {
+    on n1 'install -d -o student -m 777 /local/out; chmod 1777 /local'
+    # The lock that a run takes in /local while /local/out is missing.
+    lock=$(on_n1 sh -c 'LD_PRELOAD=../../bin/shim.so SHIM_SIGNAL=9 SHIM_NAME=dog \
+        hpcstage extract pets.tar.zst -C /local/probe/out; cd /local/probe; ls .*.lock')
+    on n1 "ln -s nowhere /local/$lock; chown -h 4242 /local/$lock
+        install -d -o 4242 -m 700 /local/out/.hpctmp.57a6e00012345678{,/pets}"
+    on_n1 hpcstage extract pets.tar.zst -C /local/out
+    on_n1 diff -r pets /local/out/pets
+}
+
 @test "the Sunbird example" {
     example sunbird
     contains "$output" "ran train.py on /tmp/hpcstage-4711/"

@@ -116,6 +116,19 @@ static void a_census_sees_each_loss_at_once_and_forgives_additions(void **state)
     }
 }
 
+static void a_census_of_a_large_folder_is_small_and_as_sharp(void **state)
+{
+    (void)state;
+    shell(NULL, "mkdir data && cd data && seq -f 'image-%%05g.jpeg' 1000 | xargs touch");
+    struct buf census = take_census();
+    assert_true(census.len < 4000);
+    write_text("data/cache", "text");
+    assert_true(holds(&census));
+    assert_int_equal(unlink("data/image-01000.jpeg"), 0);
+    assert_false(holds(&census));
+    buf_free(&census);
+}
+
 static void a_census_reaches_below_the_longest_path_that_the_kernel_takes(void **state)
 {
     (void)state;
@@ -292,6 +305,7 @@ int main(void)
         cmocka_unit_test(receipts_round_trip),
         cmocka_unit_test(a_damaged_receipt_is_none_and_a_later_one_is_told_apart),
         scratch_test(a_census_sees_each_loss_at_once_and_forgives_additions),
+        scratch_test(a_census_of_a_large_folder_is_small_and_as_sharp),
         scratch_test(a_census_reaches_below_the_longest_path_that_the_kernel_takes),
         cmocka_unit_test(a_cut_lease_is_damaged),
         scratch_test(a_lease_is_live_unless_proven_dead),
