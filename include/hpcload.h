@@ -138,17 +138,19 @@ struct hpcload_field_options {
     enum hpcload_kind kind;
 
     /* Which files. With none of these, the field takes the files under `path` that suit its kind
-     * (for ROWS and TOKENS, `path` itself). */
+     * (for ROWS and TOKENS, `path` itself). Relative names start at `path`, if that is a folder or
+     * an archive. */
     const char *suffix;       /* those under `path` that end so: "jpg;png", "depth.npy" */
-    const char *const *files; /* one for each sample; relative ones start at `path`, if it is set */
+    const char *const *files; /* one for each sample, or the parts of ROWS or TOKENS */
     size_t file_count;
-    const char *file; /* ROWS or TOKENS: the one file; a relative one starts at `path` likewise */
+    const char *file; /* ROWS or TOKENS: the one file */
 
     const struct hpcload_image_options *image; /* the default is the loader's `image` */
 
     /* One sample's type and shape. CUSTOM needs them. For TENSOR and ROWS they are checked, and
      * default to the first sample's. For BYTES, shape[0] replaces the longest file's length. For
-     * a raw TOKENS file, `dtype` is the stored type, UINT16 by default. */
+     * a raw TOKENS file, `dtype` is the stored type, UINT16 by default. For IMAGE it replaces the
+     * `dtype` in `image`. */
     enum hpcload_dtype dtype;
     int ndim;
     int64_t shape[HPCLOAD_MAX_DIMS];
@@ -160,9 +162,9 @@ struct hpcload_field_options {
     void *context;
 };
 
-/* How the files under `path` make up samples. AUTO takes GROUPS where there are .cls files or
- * several fields with a suffix, else CLASS_FOLDERS where samples lie in subfolders, else GROUPS
- * where files share keys, else FILES. */
+/* How the files under `path` make up samples. AUTO takes GROUPS for several fields, or
+ * where most keys have a .cls file; else CLASS_FOLDERS where samples lie in subfolders; else GROUPS
+ * where most keys have several files; else FILES. */
 enum hpcload_format {
     HPCLOAD_FORMAT_AUTO,
     HPCLOAD_CLASS_FOLDERS, /* torchvision's ImageFolder rules; adds "label": int64 [B] */

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_GUESSED_FIELDS 8
+
 int catalog_compare(const char *a, size_t a_len, const char *b, size_t b_len)
 {
     int order = memcmp(a, b, MIN_OF(a_len, b_len));
@@ -113,6 +115,14 @@ static bool same_key(const struct item *a, const struct item *b)
            !catalog_compare(a->name, suffix_key_len(a->name), b->name, suffix_key_len(b->name));
 }
 
+/* Whether what follows the key is a name, as in "7.depth.png", and not a number as in "t0.5.png".
+ */
+static bool has_named_suffix(const struct item *item)
+{
+    char first = suffix_of_group(item->name)[0];
+    return first < '0' || first > '9';
+}
+
 /* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
 static enum hpcload_format guess_format(const struct catalog *catalog, const struct item_list *all)
 {
@@ -126,20 +136,20 @@ static enum hpcload_format guess_format(const struct catalog *catalog, const str
             continue;
         wanted++;
         nested += strchr(item->name, '/') != NULL;
-        paired += previous && same_key(previous, item);
+        paired += previous && same_key(previous, item) && has_named_suffix(item);
         previous = item;
     }
 
-    bool several = catalog->pick_count > 1, open_choice = !catalog->pick_count;
-    if (several || (open_choice && labels && labels * 2 >= wanted - paired))
+    /* Most keys must look the part, so that a stray file decides nothing. */
+    size_t keys = wanted - paired;
+    bool open_choice = !catalog->pick_count;
+    if (catalog->pick_count > 1 || (open_choice && labels * 2 > keys))
         return HPCLOAD_GROUPS;
     if (nested)
         return HPCLOAD_CLASS_FOLDERS;
-
-    /* Names such as "t0.5.npy" share keys too, but in few large groups rather than many small. */
-    size_t keys = wanted - paired;
-    bool grouped = open_choice && paired >= keys && keys > 1 && wanted <= keys * 4;
-    return grouped && wanted % keys == 0 ? HPCLOAD_GROUPS : HPCLOAD_FILES;
+    bool grouped =
+        open_choice && keys > 1 && paired * 2 > keys && wanted <= keys * MAX_GUESSED_FIELDS;
+    return grouped ? HPCLOAD_GROUPS : HPCLOAD_FILES;
 }
 
 /* Images or tensors, whichever there are more of: a mean.npy beside photos is no sample. */

@@ -162,6 +162,27 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
     return 0;
 }
 
+/* To train on tensors that were meant to be normalised would be worse than an error. */
+static int refuse_idle_image_options(const struct dataset *dataset,
+                                     const struct hpcload_options *options,
+                                     const struct hpcload_field_options *plain, struct error *err)
+{
+    static const char rule[] = "a transform, normalising and dtype apply only to images";
+    bool has_images = false;
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        const struct field *field = &dataset->fields[i];
+        const struct hpcload_image_options *own = options_of(options, i, plain)->image;
+        if (field->kind == HPCLOAD_IMAGE)
+            has_images = true;
+        else if (own != options->image && field_image_options_used(own))
+            return error_set(err, ERR_USAGE, "%s, and the field '%s' holds none", rule,
+                             field->name);
+    }
+    if (!has_images && field_image_options_used(options->image))
+        return error_set(err, ERR_USAGE, "%s, and this data has none", rule);
+    return 0;
+}
+
 static int add_int64_column(struct layout *layout, const char *name, const struct column **out,
                             struct error *err)
 {
@@ -281,6 +302,7 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
     if (store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
                    err) ||
         find_fields(dataset, options, &plain, err) ||
+        refuse_idle_image_options(dataset, options, &plain, err) ||
         settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
         return err->code;
     return find_identity(dataset, err);

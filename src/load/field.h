@@ -71,6 +71,9 @@ int field_fill(const struct field *field, struct workspace *space, const struct 
 struct item_name field_sample_name(const struct field *field, const struct store *store,
                                    uint64_t sample);
 
+/* Whether these options ask for anything but the defaults. */
+bool field_image_options_used(const struct hpcload_image_options *options);
+
 /* ---- For the files that implement the kinds. Their errors leave the name to field.c. ---- */
 
 struct settling {

@@ -60,12 +60,19 @@ static bool any_set(const float values[3])
     return values[0] != 0 || values[1] != 0 || values[2] != 0;
 }
 
+bool field_image_options_used(const struct hpcload_image_options *options)
+{
+    return options->transform || options->flip || options->dtype || options->layout ||
+           options->channels == 1 || options->width || options->height || any_set(options->mean) ||
+           any_set(options->std);
+}
+
 static int settle_type(struct settling *job, struct error *err)
 {
     static const float ones[3] = {1, 1, 1};
     const struct hpcload_image_options *options = job->options->image;
     bool normalised = any_set(options->mean) || any_set(options->std);
-    enum hpcload_dtype type = options->dtype;
+    enum hpcload_dtype type = job->options->dtype ? job->options->dtype : options->dtype;
 
     if (!type)
         type = normalised ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;

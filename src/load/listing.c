@@ -21,7 +21,11 @@ struct lister {
 
 static bool is_litter(const char *path)
 {
-    return text_starts_with(path_base(path), "._") || path_within(path, "__MACOSX");
+    static const char folder[] = "__MACOSX";
+    for (const char *at = path; (at = strstr(at, folder)); at++)
+        if ((at == path || at[-1] == '/') && path_within(at, folder))
+            return true;
+    return text_starts_with(path_base(path), "._");
 }
 
 static int no_memory(const struct source *source, struct error *err)

@@ -79,10 +79,9 @@ static int read_field(struct options *options, size_t i, struct error *err)
                         FIRST_FIELD_BYTES, field, sizeof *field, err);
     if (rc)
         return rc;
-    options->images[i] = options->image;
     if (field->image && (rc = read_image(field->image, &options->images[i], err)))
         return rc;
-    field->image = &options->images[i];
+    field->image = field->image ? &options->images[i] : &options->image;
     return check_field(field, err);
 }
 

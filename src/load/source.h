@@ -20,7 +20,8 @@ struct item {
 };
 
 #define EXTENT_DIR UINT32_MAX
-#define EXTENT_GAP (UINT32_MAX - 1)  /* a file that a sample lacks; `name` is another of its files \
+#define EXTENT_GAP                                                                                 \
+    (UINT32_MAX - 1)                 /* a file that a sample lacks; `name` is another of its files \
                                       */
 #define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the archive */
 

@@ -18,7 +18,7 @@ void reader_free(struct reader *reader)
 /* O_NONBLOCK, so that a FIFO with a sample's name cannot hang a worker. */
 static int open_loose(const struct source *folder, const struct item *item)
 {
-    return openat(folder->fd, item->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return io_open_at(folder->fd, item->name, O_RDONLY | O_NONBLOCK);
 }
 
 static int find_extent(const struct source *source, const struct item *item, struct extent *out,

@@ -1,0 +1,113 @@
+/* Fails each allocation of a loader's life in turn. It needs glibc. */
+#include "fixture.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+void *__libc_malloc(size_t bytes);
+void *__libc_calloc(size_t count, size_t bytes);
+void *__libc_realloc(void *old, size_t bytes);
+void *__libc_memalign(size_t alignment, size_t bytes);
+
+static atomic_long countdown; /* the allocation that takes it from 1 to 0 fails */
+
+static bool starves(void)
+{
+    if (countdown <= 0 || countdown-- != 1)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+void *malloc(size_t bytes)
+{
+    return starves() ? NULL : __libc_malloc(bytes);
+}
+
+void *calloc(size_t count, size_t bytes)
+{
+    return starves() ? NULL : __libc_calloc(count, bytes);
+}
+
+void *realloc(void *old, size_t bytes)
+{
+    return starves() ? NULL : __libc_realloc(old, bytes);
+}
+
+int posix_memalign(void **out, size_t alignment, size_t bytes)
+{
+    *out = starves() ? NULL : __libc_memalign(alignment, bytes);
+    return *out ? 0 : ENOMEM;
+}
+
+/* Returns the status that ended the epoch. What came before it must be `right`. */
+static int run_epoch(const struct hpcload_options *options, const struct buf *right)
+{
+    struct hpcload *loader;
+    struct hpcload_batch *batch;
+    size_t at = 0;
+    int status = hpcload_open(options, &loader);
+
+    while (loader && (status = hpcload_next(loader, NULL, &batch)) > 0) {
+        const struct hpcload_field *field;
+        for (size_t i = 0; (field = hpcload_batch_field(batch, i)); i++) {
+            assert_true(at + field->bytes <= right->len);
+            assert_memory_equal(field->data, right->data + at, field->bytes);
+            at += field->bytes;
+        }
+        assert_works(hpcload_release(batch, NULL));
+    }
+    assert_true(status || at == right->len);
+    hpcload_close(loader);
+    return status;
+}
+
+/* With substitution on, since a lack of memory must never pass for a bad sample. */
+static void sweep(struct hpcload_options options)
+{
+    options.device = "cpu";
+    options.world_size = options.threads = 1;
+    options.batch_size = 2;
+    options.substitute = true;
+    struct buf right = take_epoch(options);
+
+    long failures = 0;
+    for (long n = 1, left = 0; left <= 0; n++) {
+        countdown = n;
+        int status = run_epoch(&options, &right);
+        left = atomic_exchange(&countdown, 0);
+        if (status && !strstr(hpcload_last_error(), "memory") &&
+            !strstr(hpcload_last_error(), "thread"))
+            fail_msg("allocation %ld: %s", n, hpcload_last_error());
+        failures += status != 0;
+    }
+    assert_true(failures > 10);
+    buf_free(&right);
+}
+
+static void a_lack_of_memory_is_an_error_and_never_a_wrong_batch(void **state)
+{
+    (void)state;
+    write_classes("data", 6);
+    write_npy("x.npy", ">i2", "3,", "abcdef", 6);
+    shell(NULL, "ln -s 000.png data/c0/link.png && mkdir shards && tar -cf shards/a.tar data");
+    write_pack("data", "shards/b.tar.zst", 3);
+
+    const struct hpcload_image_options *crops =
+        IMAGES(.transform = HPCLOAD_RANDOM_RESIZED_CROP, .width = 5, .height = 5, .std = {1, 1, 1});
+    const struct hpcload_field_options bytes[] = {FIELD(.kind = HPCLOAD_BYTES)},
+                                       tokens[] = {FIELD(.window = 1)};
+    sweep(OPTIONS(.path = "data", .image = crops, .indices = (uint64_t[]){0, 2, 3},
+                  .index_count = 3));
+    sweep(OPTIONS(.path = "shards"));
+    sweep(OPTIONS(.path = "data", FIELDS(bytes)));
+    sweep(OPTIONS(.path = "x.npy", FIELDS(tokens)));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(a_lack_of_memory_is_an_error_and_never_a_wrong_batch),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
