@@ -6,6 +6,11 @@
 #include <string.h>
 #include <sys/socket.h>
 
+enum {
+    HASTY_TRIES = 8,
+    HASTY_WAIT_MS = 1000,
+};
+
 /* libssh drops the names in a list that it does not know, and fails if none is left. */
 static bool allow(ssh_session session, enum ssh_options_e option, const char *algorithms)
 {
@@ -101,13 +106,28 @@ static int authenticate(ssh_session session, const struct keyring *keyring, stru
                                                  : ssh_get_error(session));
 }
 
+/* sshd announces its host keys first, and Nagle's algorithm holds its answer back until we have
+ * acknowledged those. Left to itself, our kernel would wait 40 ms to do so. */
+static int open_channel(struct direct *direct)
+{
+    int fd = ssh_get_fd(direct->session), answer;
+    ssh_set_blocking(direct->session, 0);
+    for (int tries = 0; tries < HASTY_TRIES; tries++) {
+        answer = ssh_channel_open_session(direct->channel);
+        socket_hasten_acks(fd);
+        if (answer != SSH_AGAIN || !socket_wait_readable(fd, HASTY_WAIT_MS))
+            break;
+    }
+    ssh_set_blocking(direct->session, 1);
+    return answer == SSH_AGAIN ? ssh_channel_open_session(direct->channel) : answer;
+}
+
 static int start_session(struct direct *direct, const char *command, struct error *err)
 {
-    socket_hasten_acks(ssh_get_fd(direct->session));
     direct->channel = ssh_channel_new(direct->session);
     if (!direct->channel)
         return error_set(err, ERR_NOMEM, "opening a session");
-    if (ssh_channel_open_session(direct->channel) == SSH_OK &&
+    if (open_channel(direct) == SSH_OK &&
         (command ? ssh_channel_request_exec(direct->channel, command)
                  : ssh_channel_request_subsystem(direct->channel, "sftp")) == SSH_OK)
         return 0;

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/platform.h"
 #include "base/process.h"
+#include "base/socket.h"
 #include "base/text.h"
 #include "sync/ssh/login.h"
 
@@ -72,9 +73,13 @@ static bool order(const struct master *master, const char *path, const char *wha
 
 static bool answers(const struct master *master, const char *path)
 {
-    /* Only ssh can expand a path with tokens. For others, a missing socket saves asking it. */
-    return (*path != '/' || strpbrk(path, "%$") || !access(path, F_OK)) &&
-           order(master, path, "-Ocheck");
+    /* Only ssh can expand the tokens that its older releases leave in the path. */
+    if (*path != '/' || strpbrk(path, "%$"))
+        return order(master, path, "-Ocheck");
+    int fd = socket_connect_local(path);
+    bool listening = fd >= 0;
+    io_close(&fd);
+    return listening;
 }
 
 bool master_is_alive(const struct master *master)
