@@ -83,6 +83,14 @@ start_users_master() {
     ssh -F "$SSHD_CONFIG" -MNf -o ServerAliveInterval=0 sunbird 3>&-
 }
 
+# Starts a cluster that is reached through the server that was started last.
+start_behind_gate() {
+    local gate=$SSHD_DIR port=$SSHD_PORT
+    sshd_start "$BATS_TEST_TMPDIR/inner" 'KexAlgorithms curve25519-sha256'
+    sshd_client_setting 'ProxyJump gate' 'Host gate' 'HostName 127.0.0.1' "Port $port" \
+        "IdentityFile $gate/user_key" "UserKnownHostsFile $gate/known_hosts"
+}
+
 # Makes a silent link count as dead after two seconds.
 be_impatient() {
     sshd_client_setting 'ServerAliveInterval 1' 'ServerAliveCountMax 1'

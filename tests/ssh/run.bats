@@ -79,6 +79,8 @@ passes_arguments_exactly() {
     wait $!
     [ "$(cat ../out ../errors)" = $'first\nsecond\nwarning' ]
     [ "$(there -- yes | head -n 1)" = y ]
+    there -q -- head -c 3000000 /dev/zero 2>&1 | { sleep 0.4 && cat; } >../slowly-read
+    [ "$(wc -c <../slowly-read)" -eq 3000000 ]
 }
 
 @test "there is a terminal only if we have one, and ^C reaches the command" {

@@ -90,6 +90,12 @@ uploads() {
     echoes 'system ssh: a key has a certificate'
 }
 
+@test "a server with no algorithm that libssh has is left to the system ssh" {
+    cluster_start 'Ciphers aes128-ctr' 'MACs umac-128-etm@openssh.com'
+    echoes 'system ssh: libssh shares no algorithm'
+    echoes 'it needed that before'
+}
+
 @test "a revoked or negated host key is not accepted" {
     cluster_start
     echo "@revoked * $(cat "$SSHD_DIR/host_key.pub")" >>"$SSHD_DIR/known_hosts"

@@ -109,3 +109,14 @@ ends_with_status() {
     contains "$(cat ../said)" 'Permission denied'
     [ "$(grep -c 'authenticating user' "$SSHD_LOG")" -le 1 ]
 }
+
+@test "so does one that the jump host refuses" {
+    local keys=$SSHD_DIR/authorized_keys
+    start_behind_gate
+    start_watch
+    : >"$keys"
+    sshd_signal_sessions KILL
+    echo late >>train.py
+    ends_with_status 1
+    contains "$(cat ../said)" 'Permission denied'
+}

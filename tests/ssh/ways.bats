@@ -76,14 +76,12 @@ teardown() {
 }
 
 @test "ProxyJump" {
-    sshd_start "$BATS_TEST_TMPDIR/gate"
-    local gate=$SSHD_DIR gate_port=$SSHD_PORT
     cluster_start
-    sshd_client_setting 'ProxyJump gate' 'Host gate' 'HostName 127.0.0.1' "Port $gate_port" \
-        "IdentityFile $gate/user_key" "UserKnownHostsFile $gate/known_hosts"
+    start_behind_gate
     push_twice
     contains "$output" 'system ssh: ProxyJump'
-    [ "$(sshd_logins) $(SSHD_LOG=$gate/log sshd_logins)" = '1 1' ]
+    lacks "$output" debug
+    [ "$(sshd_logins) $(SSHD_LOG=$BATS_TEST_TMPDIR/sshd/log sshd_logins)" = '1 1' ]
 }
 
 @test "the user's live ControlMaster is used, and left alive" {

@@ -90,10 +90,7 @@ start_with_one_time_code() {
 
 @test "a one-time code at the jump host" {
     start_with_one_time_code
-    local gate=$SSHD_DIR gate_port=$SSHD_PORT
-    sshd_start "$BATS_TEST_TMPDIR/inner"
-    sshd_client_setting 'ProxyJump gate' 'Host gate' 'HostName 127.0.0.1' "Port $gate_port" \
-        "IdentityFile $gate/user_key" "UserKnownHostsFile $gate/known_hosts"
+    start_behind_gate
     push_twice
     [ "$(prompts)" = 1 ]
 }

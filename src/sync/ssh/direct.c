@@ -71,9 +71,12 @@ static int connect_to_host(ssh_session session, const struct settings *settings,
     }
     if (ssh_connect(session) == SSH_OK)
         return 0;
-    /* A server that has introduced itself is there, and merely disagrees with libssh. */
-    return error_set(err, ssh_get_serverbanner(session) ? ERR_UNSUPPORTED : ERR_REMOTE, "%s",
-                     ssh_get_error(session));
+    const char *cause = ssh_get_error(session);
+    if (!ssh_get_serverbanner(session))
+        return error_set(err, ERR_REMOTE, "%s", cause);
+    if (strstr(cause, "no match for method"))
+        return error_set(err, ERR_UNSUPPORTED, "libssh shares no algorithm with it");
+    return error_set(err, ERR_DAMAGED, "%s", cause);
 }
 
 static int verify_host(ssh_session session, const struct keyring *keyring, struct error *err)
@@ -98,12 +101,11 @@ static int authenticate(ssh_session session, const struct keyring *keyring, stru
         else
             io_close(&agent_fd);
     }
-    if (answer == SSH_AUTH_SUCCESS)
-        return 0;
-    return error_set(err, ERR_UNSUPPORTED, "%s",
-                     answer == SSH_AUTH_PARTIAL  ? "it asks for a second factor"
-                     : answer == SSH_AUTH_DENIED ? "Permission denied: it accepts none of the keys"
-                                                 : ssh_get_error(session));
+    if (answer == SSH_AUTH_PARTIAL)
+        return error_set(err, ERR_UNSUPPORTED, "it asks for a second factor");
+    if (answer == SSH_AUTH_DENIED)
+        return error_set(err, ERR_UNSUPPORTED, "it accepts none of the keys that need no prompt");
+    return answer ? error_set(err, ERR_DAMAGED, "%s", ssh_get_error(session)) : 0;
 }
 
 /* sshd announces its host keys first, and Nagle's algorithm holds its answer back until we have

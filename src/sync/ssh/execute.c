@@ -1,6 +1,5 @@
 #include "sync/ssh/execute.h"
 
-#include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "sync/ssh/launch.h"
@@ -8,10 +7,10 @@
 #include "sync/ssh/stream.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define SSH_FAILED 255
@@ -60,13 +59,28 @@ static char *build_command(struct script *script, const struct execution *execut
     return command;
 }
 
+/* ssh makes our stderr non-blocking, and after 2>&1 that is our stdout too. */
+static int write_output(const char *data, size_t bytes)
+{
+    while (bytes) {
+        ssize_t put = write(STDOUT_FILENO, data, bytes);
+        if (put < 0 && errno != EAGAIN && errno != EINTR)
+            return -1;
+        if (put < 0)
+            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+        data += MAX_OF(put, 0);
+        bytes -= MAX_OF(put, 0);
+    }
+    return 0;
+}
+
 static int relay_output(struct stream *stream, struct error *err)
 {
     char data[1 << 16];
     for (ssize_t got; (got = read(stream->read_fd, data, sizeof data));) {
         if (got < 0 && errno != EINTR)
             break;
-        if (got > 0 && io_write(STDOUT_FILENO, data, got)) {
+        if (got > 0 && write_output(data, got)) {
             int rc =
                 errno == EPIPE ? 0 : error_sys(err, errno, "cannot write the command's output");
             shutdown(stream->read_fd, SHUT_RDWR); /* the command meets a broken pipe in its turn */

@@ -17,13 +17,33 @@ enum {
     MESSAGES_MAX_BYTES = 256 << 10,
 };
 
+/* What `ssh -v` adds. */
+static bool is_chatter(const char *line)
+{
+    static const char *const starts[] = {"debug", "OpenSSH_", "Authenticated ",
+                                         "Transferred: ", "Bytes per second: "};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (text_starts_with(line, starts[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Cuts the next line that is meant for the user off `*rest`. Returns NULL at the end. */
+static char *next_message(char **rest)
+{
+    for (char *line; *rest && (line = text_next_line(rest));) {
+        line[strcspn(line, "\r")] = '\0';
+        if (*line && !is_chatter(line))
+            return line;
+    }
+    return NULL;
+}
+
 static void announce(struct buf *messages, struct progress *progress)
 {
-    for (char *rest = buf_text(messages), *line; rest && (line = text_next_line(&rest));) {
-        line[strcspn(line, "\r")] = '\0';
-        if (*line)
-            progress_notice(progress, NOTICE_INFO, "%s", line);
-    }
+    for (char *rest = buf_text(messages), *line; (line = next_message(&rest));)
+        progress_notice(progress, NOTICE_INFO, "%s", line);
     buf_clear(messages);
 }
 
@@ -53,18 +73,24 @@ static void listen_to(pid_t pid, int fd, struct buf *messages, struct progress *
     }
 }
 
+/* A jump host that refuses us looks like a broken link to the host behind it. */
 static bool blames_network(const char *said)
 {
-    static const char *const signs[] = {
-        "Could not resolve hostname",
-        "connect to host",
-        "timed out",
-        "kex_exchange_identification",
-        "ssh_exchange_identification",
+    static const struct {
+        const char *words;
+        bool network;
+    } signs[] = {
+        {"Permission denied", false},
+        {"authentication failures", false},
+        {"Host key verification failed", false},
+        {"Could not resolve hostname", true},
+        {"connect to host", true},
+        {"timed out", true},
+        {"_exchange_identification", true},
     };
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        if (strstr(said, signs[i]))
-            return true;
+        if (strstr(said, signs[i].words))
+            return signs[i].network;
     }
     return false;
 }
@@ -100,6 +126,16 @@ static int explain(const char *said, const char *host, struct error *err)
     return login_hint(host, err);
 }
 
+static int explain_messages(struct buf *messages, const char *host, struct error *err)
+{
+    struct buf said = {0};
+    for (char *rest = buf_text(messages), *line; (line = next_message(&rest));)
+        buf_printf(&said, "%s\n", line);
+    int rc = explain(buf_text(&said) ? buf_text(&said) : "", host, err);
+    buf_free(&said);
+    return rc;
+}
+
 int login_run(const char *const *argv, const char *host, struct progress *progress,
               struct error *err)
 {
@@ -115,7 +151,7 @@ int login_run(const char *const *argv, const char *host, struct progress *progre
     if (!rc) {
         listen_to(pid, fds[0], &messages, progress);
         if (process_wait(pid))
-            rc = explain(buf_text(&messages) ? buf_text(&messages) : "", host, err);
+            rc = explain_messages(&messages, host, err);
         else
             announce(&messages, progress);
     }

@@ -145,9 +145,12 @@ static int start(const struct master *master, const char *persist, struct error 
     add(&line, count);
     if (settings_on(settings, "ciphers"))
         add(&line, buf_text(&ciphers));
-    /* Behind a jump host, the timeout would run while the user types a code for that host. */
-    if (!settings_on(settings, "proxyjump") && !settings_on(settings, "proxycommand"))
-        add(&line, timeout);
+    /* Behind a jump host, the timeout would run while the user types a code for that host. And
+     * only a verbose master lets the jump host's messages through. */
+    bool proxied = settings_on(settings, "proxyjump") || settings_on(settings, "proxycommand");
+    add(&line, proxied ? "-v" : timeout);
+    if (!proxied && strcmp(settings_get(settings, "loglevel"), "INFO"))
+        add(&line, "-oLogLevel=ERROR");
     /* "no" would let a changed key pass. An ssh that lists CA algorithms knows "accept-new". */
     if (!settings_on(settings, "stricthostkeychecking"))
         add(&line, settings_on(settings, "casignaturealgorithms")
@@ -250,12 +253,12 @@ int master_start_session(const struct master *master, const struct master_sessio
     } else {
         add(&line, "-ax");
     }
-    if (!session->command)
+    if (session->is_subsystem)
         add(&line, "-s");
     else if (!strcmp(settings_get(master->settings, "sessiontype"), "none"))
         add(&line, "-oSessionType=default");
     add_host(&line, master);
-    add(&line, session->command ? session->command : "sftp");
+    add(&line, session->command);
 
     struct process_spec spec = {.argv = line.words};
     memcpy(spec.stdio, session->stdio, sizeof spec.stdio);

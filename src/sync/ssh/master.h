@@ -29,8 +29,9 @@ bool master_is_alive(const struct master *master);
 void master_release(struct master *master);
 
 struct master_session {
-    const char *command; /* NULL for the SFTP server */
-    int stdio[3];        /* as for process_start */
+    const char *command;
+    bool is_subsystem;
+    int stdio[3]; /* as for process_start */
     /* Unless NULL, the session is the user's own: it keeps their forwarding of keys and displays,
      * and what ssh itself has to say goes to this file. */
     const char *log;

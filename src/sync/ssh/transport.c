@@ -163,7 +163,8 @@ static int fall_back(struct transport *transport, struct error *err)
     struct error failure = *err;
     if (failure.code == ERR_CONFLICT && transport->asked == TRANSPORT_LIBSSH)
         return login_key_changed(host, err);
-    if (failure.code != ERR_CONFLICT && failure.code != ERR_UNSUPPORTED) {
+    if (failure.code != ERR_CONFLICT && failure.code != ERR_UNSUPPORTED &&
+        failure.code != ERR_DAMAGED) {
         error_prefix(err, "cannot %s %s", failure.code == ERR_REMOTE ? "reach" : "use", host);
         return failure.code == ERR_REMOTE ? login_hint(host, err) : failure.code;
     }
@@ -230,14 +231,15 @@ static int await_output(const struct transport *transport, const struct launch *
 static int start_over_master(const struct transport *transport, const struct launch *launch,
                              struct stream *stream, int stdio[3], struct error *err)
 {
-    struct master_session session = {launch->command, {stdio[0], stdio[1], stdio[2]}};
     char *log = NULL;
-    int rc = 0;
-    if (launch->attached) {
-        rc = open_log(transport, stream, &log, err);
-        session = (struct master_session){
-            launch->command, {PROCESS_INHERIT, stdio[1], PROCESS_INHERIT}, log, launch->terminal};
-    }
+    int rc = launch->attached ? open_log(transport, stream, &log, err) : 0;
+    struct master_session session = {
+        .command = launch->command ? launch->command : "sftp",
+        .is_subsystem = !launch->command,
+        .stdio = {log ? PROCESS_INHERIT : stdio[0], stdio[1], log ? PROCESS_INHERIT : stdio[2]},
+        .log = log,
+        .terminal = launch->terminal,
+    };
     pid_t pid;
     if (!rc)
         rc = master_start_session(&transport->master, &session, &pid, err);

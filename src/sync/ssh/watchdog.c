@@ -29,12 +29,13 @@ static bool doze(struct watchdog *watchdog, long duration_ms)
     return !stopping;
 }
 
-/* A master passes on no keepalive for its clients, so we ask for an SFTP session with no input.
- * A refusal is an answer too. Ticks are counted so that being suspended does not use up the time.
- */
+/* A master passes on no keepalive for its clients, so we ask for a subsystem that does not exist:
+ * the refusal is an answer, and starts nothing there. Ticks are counted rather than seconds, so
+ * that being suspended does not use up the time. */
 static bool server_answers(struct watchdog *watchdog, unsigned patience_s)
 {
-    struct master_session probe = {.stdio = {PROCESS_NULL, PROCESS_NULL, PROCESS_NULL}};
+    struct master_session probe = {
+        "hpcsync-keepalive", true, {PROCESS_NULL, PROCESS_NULL, PROCESS_NULL}};
     struct error ignored;
     pid_t pid;
     if (master_start_session(watchdog->master, &probe, &pid, &ignored))
