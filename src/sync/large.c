@@ -179,6 +179,16 @@ static int confirm_prefix(struct large *large, bool *intact, struct error *err)
     return 0;
 }
 
+static int discard(struct large *large, struct error *err)
+{
+    drop_ledger(large);
+    struct batch batch = {0};
+    batch_add(&batch, OP_DISCARD, large->file.path, 0);
+    int rc = run_execute(large->run, large->run->to, &batch, err);
+    batch_free(&batch);
+    return rc;
+}
+
 static int commit(struct large *large, struct error *err)
 {
     struct run *run = large->run;
@@ -197,6 +207,8 @@ static int commit(struct large *large, struct error *err)
         run_take_arrival(run, large->row, op);
         progress_advance(run->job->progress, 1, 0);
     }
+    if (!rc && op->error)
+        rc = discard(large, err);
     buf_free(&journal);
     batch_free(&batch);
     return rc;
@@ -210,12 +222,7 @@ static int give_up(struct large *large, struct error *err)
         run_source_failed(run, large->row, &large->total.why);
     else
         run_write_failed(run, large->row, &large->total.why);
-    drop_ledger(large);
-    struct batch batch = {0};
-    batch_add(&batch, OP_DISCARD, large->file.path, 0);
-    int rc = run_execute(run, run->to, &batch, err);
-    batch_free(&batch);
-    return rc;
+    return discard(large, err);
 }
 
 static int finish(struct large *large, struct error *err)

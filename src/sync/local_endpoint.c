@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/platform.h"
 #include "base/queue.h"
+#include "base/strmap.h"
 #include "base/text.h"
 #include "sync/local_op.h"
 #include "sync/protocol.h"
@@ -114,9 +115,8 @@ static void forget_root(struct local_endpoint *self)
 
 static int trust(struct local_endpoint *self, const char *path, struct error *err)
 {
-    for (size_t len = strlen(path); len; len--)
-        if ((!path[len] || path[len] == '/') && !strmap_add(&self->trusted, path, len))
-            return error_set(err, ERR_NOMEM, "cannot open %s", path);
+    if (!strmap_add(&self->trusted, path, strlen(path)))
+        return error_set(err, ERR_NOMEM, "cannot open %s", path);
     return 0;
 }
 
@@ -269,10 +269,7 @@ static int local_execute(struct endpoint *endpoint, struct batch *batch, struct 
     for (size_t i = 0; i < batch->count; i++)
         writes |= op_writes(batch->ops[i].kind);
 
-    struct local_context context = {.root = endpoint->root,
-                                    .trusted = &self->trusted,
-                                    .resume_key = self->resume_key,
-                                    .memory = &batch->memory};
+    struct local_context context = {.resume_key = self->resume_key, .memory = &batch->memory};
     if (new_writer(self, writes, &context.writer, err)) {
         if (writes || err->sys != ENOENT)
             return err->code;

@@ -1,12 +1,9 @@
 #include "sync/local_op.h"
 
 #include "base/io.h"
-#include "base/path.h"
-#include "base/platform.h"
 #include "sync/delta.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -99,15 +96,6 @@ static int run_stat(struct local_context *context, struct op *op, struct error *
     struct tree_entry entry;
     if (tree_stat(context->writer, op->path, &entry, err))
         return err->code;
-    if (entry.type == ENTRY_SYMLINK && strmap_find(context->trusted, op->path, strlen(op->path))) {
-        char *full = path_join(context->root, op->path);
-        if (!full)
-            return error_set(err, ERR_NOMEM, "cannot look at %s", op->path);
-        struct stat st;
-        if (!stat(full, &st) && S_ISDIR(st.st_mode))
-            tree_entry_from_stat(&entry, &st);
-        free(full);
-    }
     op->seen = state_from_entry(&entry);
     return 0;
 }

@@ -2,15 +2,12 @@
 #ifndef SYNC_LOCAL_OP_H
 #define SYNC_LOCAL_OP_H
 
-#include "base/strmap.h"
 #include "sync/op.h"
 #include "tree/writer.h"
 
 /* One thread's view of the tree, for the length of a batch. */
 struct local_context {
     struct tree_writer *writer;
-    const char *root;
-    const struct strmap *trusted; /* named paths and their parents */
     uint64_t resume_key;
     struct arena *memory; /* for results */
     struct buf scratch;

@@ -156,6 +156,20 @@ static int merge(struct run *run, enum side side, struct listing *listing, struc
     return rc;
 }
 
+/* The rules as the agent gets them: all that the near walk found, with no file left to read. */
+static int freeze_selection(struct selection *selection, struct selection **out, struct error *err)
+{
+    struct buf encoded = {0};
+    int rc = selection_encode(selection, &encoded, err);
+    if (!rc && encoded.failed)
+        rc = error_set(err, ERR_NOMEM, "cannot pass the rules on");
+    struct cursor in = cursor_over(encoded.data, encoded.len);
+    if (!rc)
+        rc = selection_decode(&in, out, err);
+    buf_free(&encoded);
+    return rc;
+}
+
 static int scan_far(struct run *run, struct error *err)
 {
     struct endpoint *far = run->ends[SIDE_FAR];
@@ -166,9 +180,12 @@ static int scan_far(struct run *run, struct error *err)
         if (row->in_scope && row->state[SIDE_FAR].type)
             listing_digest_add(&known, row->path, &row->state[SIDE_FAR]);
     }
-    int rc = 0;
-    if (far->root_exists && far->methods->scan(far, run->job->selection, &known, &listing, err))
+    struct selection *frozen = NULL;
+    int rc = far->remote && far->computes ? 0 : freeze_selection(run->job->selection, &frozen, err);
+    if (!rc && far->root_exists &&
+        far->methods->scan(far, frozen ? frozen : run->job->selection, &known, &listing, err))
         rc = run_blame(run, SIDE_FAR, err);
+    selection_free(frozen);
     if (!rc && far->remote)
         rc = drop_unselected(run, &listing, err);
     if (!rc)

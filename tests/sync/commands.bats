@@ -1,0 +1,222 @@
+#!/usr/bin/env bats
+# The project's root, .hpcsync, and the commands and flags around a sync.
+# shellcheck disable=SC2154 # bats sets stderr
+
+load sync
+
+@test "init records a remote under its host's name, and keeps the rest of the file" {
+    echo '# ours' >.hpcsync
+    hpcsync init me@sunbird:/scratch/vit/
+    hpcsync init '[::1]:x' --name six
+    hpcsync init "$FAR" --name mirror
+    hpcsync init sunbird:other
+    holds .hpcsync "# ours
+remote sunbird = sunbird:other
+remote six = [::1]:x
+remote mirror = $FAR"
+    hpcsync push mirror
+    [ -f "$FAR/.hpcsync" ]
+    run -2 hpcsync init sunbird
+    run -1 hpcsync init sunbird:x --name 'two words'
+}
+
+@test ".hpcsync works as any editor saves it" {
+    need iconv
+    put file
+    local text=$'\n  # note\r\nREMOTE \t Mirror=  '"$FAR"$'  \r\n\r\nPersist = 0' encoding
+    for encoding in UTF-8 UTF-16LE UTF-16BE; do
+        printf '\xef\xbb\xbf%s' "$text" | iconv -f UTF-8 -t $encoding >.hpcsync
+        rm -rf "$FAR"
+        hpcsync push mirror
+        [ -f "$FAR/file" ]
+    done
+}
+
+@test "a mistake in .hpcsync is named with its line" {
+    local line
+    for line in 'persist = soon' 'remote = h:d' 'remote b = nowhere' 'remote b = h:' 'colour = red' \
+        '[sunbird]' 'remote A = h:again'; do
+        printf 'remote a = h:d\n\n%s\n' "$line" >.hpcsync
+        run -1 hpcsync ls
+        contains "$output" ".hpcsync:3: "
+    done
+}
+
+@test "the root is the nearest marked folder, and a PATH starts where the user stands" {
+    put .hpcsync.not top sub/a sub/b sub/inner/c
+    : >.hpcsync
+    cd sub
+    push a ../top
+    [ "$(files_in "$FAR")" = "sub/a top" ]
+    push -C .. sub/b
+    ln -s "$OLDPWD" ../../alias
+    push "$BATS_TEST_TMPDIR/alias/sub/inner/"
+    [ "$(files_in "$FAR")" = "sub/a sub/b sub/inner/c top" ]
+    mkdir inner/.git
+    cd inner
+    [ "$(hpcsync ls 2>/dev/null)" = c ]
+}
+
+@test "the home folder is never chosen as the root" {
+    put "$HOME"/{secret,project/file}
+    : >"$HOME/.hpcsync"
+    cd "$HOME/project"
+    [ "$(hpcsync ls)" = file ]
+    cd "$HOME"
+    run -1 hpcsync ls
+    contains "$output" "-C"
+    contains "$(hpcsync ls -C .)" secret
+}
+
+@test "a bare host means the project's name in the home folder there" {
+    use_route agent
+    put vit/file
+    cd vit
+    run -0 hpcsync push -F "$SSHD_CONFIG" sunbird
+    contains "$output" "hpcsync init sunbird:"
+    contains "$output" "to sunbird:$SSHD_HOME/vit"
+    [ -f "$SSHD_HOME/vit/file" ]
+}
+
+@test "ls lists what a push sends, under every flag" {
+    printf '%s\n' '*.log' 'data/' >.rsyncignore
+    echo '/b.py' >../more
+    put a.py b.py c.py x.log y.log data/set
+    local flags=(--exclude c.py --include x.log --exclude-from ../more)
+    [ "$(hpcsync ls "${flags[@]}" | xargs)" = ".rsyncignore a.py x.log" ]
+    push "${flags[@]}"
+    [ "$(files_in "$FAR")" = ".rsyncignore a.py x.log" ]
+    [ "$(hpcsync ls -0 --no-ignore | xargs -0)" = "$(files_in .)" ]
+    [ "$(hpcsync ls --json data)" = '["data/set"]' ]
+    run -1 hpcsync ls missing
+}
+
+@test "check-ignore names the rule, its file and its line" {
+    printf '%s\n' '# logs' '*.log' 'build/' >.gitignore
+    put sub/keep.log
+    echo '!keep.log' >sub/.gitignore
+    run -0 hpcsync check-ignore a.log sub/keep.log build/ build/x train.py
+    [ "$output" = $'ignored\ta.log\t.gitignore:2: *.log
+selected\tsub/keep.log\tsub/.gitignore:1: !keep.log
+ignored\tbuild/\t.gitignore:3: build/
+ignored\tbuild/x\t.gitignore:3: build/
+selected\ttrain.py\tno rule' ]
+    [ "$(hpcsync check-ignore --json a.log)" = \
+        '[{"path":"a.log","ignored":true,"origin":".gitignore","line":2,"rule":"*.log"}]' ]
+}
+
+@test "an ignore file from Windows works, and a rule that misleads gets a warning" {
+    need iconv
+    put a.dat keep.dat code.py
+    printf '*.dat\r\n!keep.dat\r\n' | iconv -t UTF-16 >.rsyncignore
+    run -0 push
+    contains "$output" ".rsyncignore:2"
+    [ "$(files_in "$FAR")" = ".rsyncignore code.py" ]
+}
+
+dry_run() {
+    put keep1 keep2 edited gone dir/new
+    run -0 push -n
+    [ ! -e "$FAR" ]
+    push keep1 keep2 edited gone
+    echo longer text >edited
+    rm gone
+    local before
+    before=$(ls -lR --full-time "$FAR" "$XDG_STATE_HOME"/hpcsync/*.record)
+    run -0 --separate-stderr push -n --delete
+    [ "$output" = "mkdir  dir
+send   dir/new
+send   edited
+remove gone" ]
+    contains "$stderr" "would push 2 files"
+    [ "$before" = "$(ls -lR --full-time "$FAR" "$XDG_STATE_HOME"/hpcsync/*.record)" ]
+}
+
+@test "-n lists the work and changes nothing" {
+    on_every_route dry_run
+}
+
+@test "--json is one document on stdout, and -q says nothing" {
+    need python3
+    put $'odd"\nname'
+    run -0 --separate-stderr push --json
+    [ "$(json 'd["files"], d["bytes"], d["changes"][0]["path"], d["remote"]')" = \
+        "(1, 10, 'odd\"\\nname', '$FAR')" ]
+    put "$FAR/theirs"
+    run -0 --separate-stderr hpcsync status --json "$FAR"
+    [ "$(json 'd["changes"]')" = "[{'path': 'theirs', 'action': 'differs', 'reason': 'only-remote'}]" ]
+    run -1 --separate-stderr push --json missing
+    [ "$(json 'd["failed"], "missing" in d["failures"][0]["message"]')" = "(1, True)" ]
+    run -0 pull -q
+    [ -z "$output" ]
+}
+
+@test "a first push shows its largest folders and warns of a virtual environment" {
+    put src/a.py env/pyvenv.cfg
+    head -c 100000 /dev/zero >env/lib.so
+    run -0 push
+    contains "$output" "largest folders are env/ 100 kB, src/"
+    contains "$output" "env/ is a virtual environment"
+    put more
+    run -0 push
+    lacks "$output" "env/"
+}
+
+limited_rate() {
+    head -c 300000 /dev/urandom >noise
+    run -0 --separate-stderr push --json --bwlimit 1M
+    [ "$(json 'd["elapsed_ms"] >= 250')" = True ]
+}
+
+@test "--bwlimit holds the rate down" {
+    need python3
+    on_every_route limited_rate
+}
+
+copies() {
+    local host=${REMOTE[2]:+sunbird:} flags=("${REMOTE[@]/#*$FAR/-v}")
+    put set/a set/sub/b.log set/.git/HEAD other/single unrelated
+    echo '*.log' | tee .rsyncignore >set/.gitignore
+    hpcsync copy "${flags[@]}" set/ other/single "$host$FAR/new/place"
+    [ "$(files_in "$FAR/new/place")" = "set/.git/HEAD set/.gitignore set/a set/sub/b.log single" ]
+    hpcsync copy "${flags[@]}" "$host$FAR/new/place/set" "$host$FAR/new/place/single" ./back
+    diff -r set back/set
+    holds back/single other/single
+
+    echo newer >other/single
+    hpcsync copy "${flags[@]}" other/single "$host$FAR/new/place"
+    echo theirs >"$FAR/new/place/single"
+    run -1 hpcsync copy "${flags[@]}" missing/x other/single unrelated "$host$FAR/new/place"
+    contains "$output" "conflict: single"
+    contains "$output" "missing: No such file"
+    holds "$FAR/new/place/single" theirs
+    [ -f "$FAR/new/place/unrelated" ]
+}
+
+@test "copy goes either way, reads no ignore file, and keeps the conflict rule" {
+    on_every_route copies
+}
+
+@test "copy refuses what it cannot mean" {
+    put a/file b/file
+    run -2 hpcsync copy a/file sunbird
+    contains "$output" "sunbird:DIR"
+    run -2 hpcsync copy sunbird:a sunbird:b
+    run -2 hpcsync copy sunbird:a a/file ./c
+    run -1 hpcsync copy a/file b/file ./c
+    contains "$output" "two of the sources are called file"
+    run -1 hpcsync copy a a/inside
+    [ "$(files_in .)" = "a/file b/file" ]
+}
+
+@test "the whole tree goes through the system ssh as through libssh" {
+    use_route agent
+    echo 'persist = 0' >.hpcsync
+    put sub/file
+    local transport
+    for transport in libssh openssh; do
+        head -c 20000000 /dev/urandom >large
+        push --transport $transport --connections 3
+        diff -r . "$FAR"
+    done
+}
