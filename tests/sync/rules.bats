@@ -180,7 +180,8 @@ remote_link() {
     run -1 push --force --delete
     contains "$output" "conflict: data (a link"
     run -1 pull --force --delete
-    [ -L "$FAR/data" ] && [ ! -L data ]
+    [ -L "$FAR/data" ]
+    [ ! -L data ]
     [ "$(files_in "$FAR.scratch")" = old ]
 
     # A link that the user names is followed, and so is the root.
@@ -248,9 +249,11 @@ ignored_paths() {
     echo a.py >>.rsyncignore
     rm a.py
     push --delete
-    [ -f "$FAR/a.py" ] && [ ! -e "$FAR/a.pyc" ]
+    [ -f "$FAR/a.py" ]
+    [ ! -e "$FAR/a.pyc" ]
     pull results/ .git
-    [ -f results/run/x.pyc ] && [ -f .git/config ]
+    [ -f results/run/x.pyc ]
+    [ -f .git/config ]
 }
 
 @test "the laptop's rules govern both ends, and a named path travels whole" {
