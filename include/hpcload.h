@@ -212,7 +212,8 @@ struct hpcload_options {
     /* "auto" (the default: a GPU if there is one), "cpu", "cuda" or "cuda:N". Without N it is the
      * device of the thread's current context, else the first. */
     const char *device;
-    int threads;          /* the default is this rank's share of the CPUs */
+    /* The default is this rank's share of the CPUs, and more join while reads are slow. */
+    int threads;
     int prefetch;         /* batches to prepare ahead; the default is at least 4 */
     uint64_t cache_bytes; /* for a pack's compressed frames; the default is 1 GiB */
 };
@@ -255,7 +256,7 @@ struct hpcload_info {
     size_t class_count;
     uint64_t ignored_files; /* files under `path` that are part of no sample */
     int rank, world_size;
-    int threads, prefetch;
+    int threads, prefetch;   /* at open */
     int device;              /* the CUDA device's number, or -1 for the host */
     const char *device_name; /* "host", or the GPU's model */
     bool device_kernel;      /* whether images are normalised on the GPU */

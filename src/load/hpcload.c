@@ -16,7 +16,10 @@
 #include <unistd.h>
 
 #define DEFAULT_DEPTH 4
-#define MAX_WAITING_THREADS 16 /* where the file system is slow, unless there are more CPUs */
+
+/* How far the default number of workers may grow where the file system is slow. */
+#define WAITING_THREADS_A_CPU 16
+#define MAX_WAITING_THREADS 64
 
 struct hpcload {
     struct dataset dataset;
@@ -150,21 +153,22 @@ static int make_order(struct hpcload *loader, const struct hpcload_options *opti
 
 static void size_ring(struct hpcload *loader, const struct hpcload_options *options)
 {
-    const struct dataset *dataset = &loader->dataset;
-    int threads = options->threads;
+    int threads = options->threads, max_threads = threads;
     if (!threads) {
-        int cpus = MAX_OF(cpu_count() / options->local_ranks, 1);
-        int waiting = store_threads(&dataset->store, dataset->fields->files.items, cpus);
-        threads = MAX_OF(cpus, MIN_OF(waiting, MAX_WAITING_THREADS));
+        threads = MAX_OF(cpu_count() / options->local_ranks, 1);
+        max_threads = MAX_OF(threads, MIN_OF(threads * WAITING_THREADS_A_CPU, MAX_WAITING_THREADS));
     }
 
     /* Small batches need more slots, or most workers would find no sample to claim. */
     size_t depth = MAX_OF(DEFAULT_DEPTH, 2 * (size_t)threads / options->batch_size);
-    loader->ring.dataset = dataset;
-    loader->ring.gpu = loader->gpu;
-    loader->ring.depth = options->prefetch ? (size_t)options->prefetch : depth;
-    loader->ring.threads = threads;
-    loader->ring.substitute = options->substitute;
+    loader->ring = (struct ring){
+        .dataset = &loader->dataset,
+        .gpu = loader->gpu,
+        .depth = options->prefetch ? (size_t)options->prefetch : depth,
+        .first_threads = threads,
+        .max_threads = max_threads,
+        .substitute = options->substitute,
+    };
 }
 
 static void describe(struct hpcload *loader)
@@ -185,7 +189,7 @@ static void describe(struct hpcload *loader)
         .ignored_files = dataset->catalog.ignored_files,
         .rank = (int)loader->order.rank,
         .world_size = (int)loader->order.world_size,
-        .threads = loader->ring.threads,
+        .threads = loader->ring.first_threads,
         .prefetch = (int)loader->ring.depth,
         .device = loader->device.ordinal,
         .device_name = loader->device.name,
@@ -515,7 +519,6 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     const struct dataset *dataset = &loader->dataset;
     struct circumstances run = {
         .elapsed_ns = platform_now_ns() - loader->opened_ns,
-        .threads = loader->info.threads,
         .on_gpu = loader->gpu != NULL,
         .cache_overflowed = cache_overflowed(dataset->store.cache),
     };

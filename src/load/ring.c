@@ -27,7 +27,7 @@ static bool allocate(struct ring *ring)
 {
     ring->slots = calloc(ring->depth, sizeof *ring->slots);
     ring->batches = calloc(ring->depth, sizeof *ring->batches);
-    ring->team = calloc(ring->threads + 1, sizeof *ring->team);
+    ring->team = calloc(ring->max_threads + 1, sizeof *ring->team);
     if (!ring->gpu)
         ring->pool = pool_new(ring->dataset->layout.staged_bytes, ring->depth);
     if (!ring->slots || !ring->batches || !ring->team || (!ring->gpu && !ring->pool))
@@ -52,6 +52,13 @@ static int start_thread(struct ring *ring, void *(*run)(void *), struct error *e
     return rc;
 }
 
+int ring_add_worker(struct ring *ring, struct error *err)
+{
+    int rc = start_thread(ring, ring_run_worker, err);
+    ring->workers += !rc;
+    return rc;
+}
+
 int ring_start(struct ring *ring, const struct order *order, struct error *err)
 {
     ring->process = getpid();
@@ -65,14 +72,12 @@ int ring_start(struct ring *ring, const struct order *order, struct error *err)
     if (ring->gpu && start_thread(ring, ring_run_copier, err))
         return err->code;
 
-    /* Workers begin once the lock is free, and by then `threads` is final. */
     pthread_mutex_lock(&ring->lock);
-    int started = 0;
-    while (started < ring->threads && !start_thread(ring, ring_run_worker, err))
-        started++;
-    ring->threads = started;
+    while (ring->workers < ring->first_threads && !ring_add_worker(ring, err))
+        continue;
+    ring->first_threads = ring->workers;
     pthread_mutex_unlock(&ring->lock);
-    return started ? 0 : err->code;
+    return ring->first_threads ? 0 : err->code;
 }
 
 void ring_stop(struct ring *ring)
@@ -175,26 +180,33 @@ static bool has_answer(const struct ring *ring)
     return !ring->gpu || (slot->failed.count && ring->reclaimed == ring->taken);
 }
 
+/* Sleeps until something changes, and counts the time against its cause. */
+static void wait_once(struct ring *ring, long timeout_ms)
+{
+    uint64_t start_ns = platform_now_ns();
+    bool all_sent = ring->taken == ring->reclaimed + ring->depth;
+    bool behind_copies = ring->gpu && (all_sent || ring_filled_slot(ring));
+
+    ring->caller_waits = true;
+    if (timeout_ms < 0)
+        pthread_cond_wait(&ring->for_caller, &ring->lock);
+    else
+        thread_wait_ms(&ring->for_caller, &ring->lock, timeout_ms);
+    ring->caller_waits = false;
+
+    uint64_t *account = behind_copies ? &ring->tally.blocked_ns : &ring->tally.starved_ns;
+    *account += platform_now_ns() - start_ns;
+}
+
 static bool wait_locked(struct ring *ring, long timeout_ms)
 {
-    if (has_answer(ring))
-        return true;
-
     uint64_t deadline_ms = platform_now_ms() + timeout_ms;
-    do {
-        uint64_t now_ms = platform_now_ms(), start_ns = platform_now_ns();
+    while (!has_answer(ring)) {
+        uint64_t now_ms = platform_now_ms();
         if (timeout_ms >= 0 && now_ms >= deadline_ms)
             return false;
-
-        bool behind_copies =
-            ring->gpu && (ring_filled_slot(ring) || ring->taken == ring->reclaimed + ring->depth);
-        if (timeout_ms < 0)
-            pthread_cond_wait(&ring->for_caller, &ring->lock);
-        else
-            thread_wait_ms(&ring->for_caller, &ring->lock, (long)(deadline_ms - now_ms));
-        *(behind_copies ? &ring->tally.blocked_ns : &ring->tally.starved_ns) +=
-            platform_now_ns() - start_ns;
-    } while (!has_answer(ring));
+        wait_once(ring, timeout_ms < 0 ? -1 : (long)(deadline_ms - now_ms));
+    }
     return true;
 }
 
@@ -313,5 +325,6 @@ void ring_tally(struct ring *ring, struct tally *out)
 {
     pthread_mutex_lock(&ring->lock);
     *out = ring->tally;
+    out->workers = ring->workers;
     pthread_mutex_unlock(&ring->lock);
 }

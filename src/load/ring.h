@@ -54,16 +54,19 @@ struct ring {
     const struct dataset *dataset;
     struct gpu *gpu; /* prepared for `depth`, or NULL */
     size_t depth;
-    int threads; /* lowered if fewer can start */
+    int first_threads; /* workers to start with; lowered if fewer can start */
+    int max_threads;   /* more join, up to this, while workers mostly wait for their reads */
     bool substitute;
 
     struct pool *pool;
-    pthread_t *team;
-    int team_size;
     pid_t process;
 
     pthread_mutex_t lock; /* guards the rest, slots and batches, but not the samples in them */
     pthread_cond_t for_workers, for_copier, for_caller;
+    pthread_t *team; /* the copier, if there is one, and the workers */
+    int team_size, workers;
+    uint64_t busy_ns, stalled_ns; /* the workers', since their number was last reviewed */
+    bool caller_waits;
     struct slot *slots;
     /* Slots by running number: reclaimed <= taken <= planned <= reclaimed + depth. Those below
      * `taken` have left for the caller or the GPU, and those below `reclaimed` are empty again. */
@@ -98,6 +101,7 @@ void ring_tally(struct ring *ring, struct tally *out);
 
 /* ---- Between ring.c and its threads. All but the threads themselves need the lock. ---- */
 
+int ring_add_worker(struct ring *ring, struct error *err);
 void *ring_run_worker(void *ring);
 void *ring_run_copier(void *ring);
 

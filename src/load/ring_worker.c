@@ -4,11 +4,13 @@
 #include "base/platform.h"
 
 #include <errno.h>
+#include <time.h>
 
 /* A claim is about this much work: enough that 64 workers rarely meet at the lock, and little
  * enough that they all finish a batch together. */
 #define CLAIM_NS 250000
 #define MAX_SUBSTITUTES 100
+#define REVIEW_NS 40000000 /* of each worker's time, between looks at their number */
 
 struct claim {
     struct slot *slot;
@@ -144,6 +146,34 @@ static void report(struct ring *ring, struct reader *reader, const struct claim 
         ring_advance(ring);
 }
 
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+/* Workers that sleep in their reads leave CPUs idle. While the caller goes hungry for that reason,
+ * add as many as would keep the first number awake. */
+static void review_team(struct ring *ring, uint64_t busy_ns, uint64_t stalled_ns)
+{
+    ring->busy_ns += busy_ns;
+    ring->stalled_ns += stalled_ns;
+    if (ring->busy_ns < (uint64_t)REVIEW_NS * ring->workers)
+        return;
+
+    uint64_t awake_ns = MAX_OF(ring->busy_ns - ring->stalled_ns, 1);
+    uint64_t wanted = ring->first_threads * ring->busy_ns / awake_ns;
+    int limit = MIN_OF(2 * ring->workers, ring->max_threads);
+    ring->busy_ns = ring->stalled_ns = 0;
+
+    struct error ignored;
+    while (ring->caller_waits && !ring->stopping && (uint64_t)ring->workers < wanted &&
+           ring->workers < limit)
+        if (ring_add_worker(ring, &ignored))
+            limit = ring->max_threads = ring->workers;
+}
+
 void *ring_run_worker(void *context)
 {
     struct ring *ring = context;
@@ -157,11 +187,16 @@ void *ring_run_worker(void *context)
             continue;
         }
         pthread_mutex_unlock(&ring->lock);
+        uint64_t cpu_start_ns = thread_cpu_ns();
         uint64_t start_ns = platform_now_ns();
         work_on(ring, &space, &claim);
         uint64_t busy_ns = platform_now_ns() - start_ns;
+        uint64_t cpu_ns = thread_cpu_ns() - cpu_start_ns;
+        uint64_t stalled_ns = MIN_OF(space.reader.read_ns, busy_ns - MIN_OF(cpu_ns, busy_ns));
+
         pthread_mutex_lock(&ring->lock);
         report(ring, &space.reader, &claim, busy_ns);
+        review_team(ring, busy_ns, stalled_ns);
     }
     pthread_mutex_unlock(&ring->lock);
     workspace_free(&space);

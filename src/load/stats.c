@@ -24,7 +24,7 @@ static enum hpcload_stage find_bottleneck(const struct tally *tally, uint64_t el
     return tally->read_ns > tally->decode_ns ? HPCLOAD_STAGE_READ : HPCLOAD_STAGE_DECODE;
 }
 
-static void advise(const struct circumstances *run, struct hpcload_stats *out)
+static void advise(const struct circumstances *run, int workers, struct hpcload_stats *out)
 {
     char *text = out->advice;
     size_t bytes = sizeof out->advice;
@@ -38,12 +38,12 @@ static void advise(const struct circumstances *run, struct hpcload_stats *out)
         snprintf(text, bytes,
                  "reading is the slowest stage: stage the data on a local disk with hpcstage "
                  "extract, or use more threads than these %d",
-                 run->threads);
+                 workers);
     else if (out->bottleneck == HPCLOAD_STAGE_DECODE)
         snprintf(text, bytes,
                  "decoding on %d thread%s is the slowest stage: give the job more CPUs, or store "
                  "smaller images",
-                 run->threads, run->threads == 1 ? "" : "s");
+                 workers, workers == 1 ? "" : "s");
     else if (out->bottleneck == HPCLOAD_STAGE_COPY)
         snprintf(text, bytes, "copying is the slowest stage: %s",
                  run->on_gpu ? "store a narrower type"
@@ -67,5 +67,5 @@ void stats_report(const struct tally *tally, const struct circumstances *run,
         .copy_seconds = seconds(tally->copy_ns),
         .bottleneck = find_bottleneck(tally, run->elapsed_ns),
     };
-    advise(run, out);
+    advise(run, tally->workers, out);
 }

@@ -5,6 +5,7 @@
 #include <hpcload.h>
 
 struct tally {
+    int workers;
     uint64_t batches, samples, substituted;
     uint64_t bytes_read, cache_hits, cache_misses;
     uint64_t read_ns, decode_ns, copy_ns;
@@ -15,7 +16,6 @@ struct tally {
 
 struct circumstances {
     uint64_t elapsed_ns;
-    int threads;
     bool on_gpu;
     bool cache_overflowed;
     bool has_arrays; /* rows or tokens, which are cached even where a pack is stored raw */

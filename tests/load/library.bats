@@ -79,6 +79,13 @@ setup() {
     [ "$(grep % <<<"$output")" = "$host" ]
 }
 
+@test "the manual's first program runs" {
+    awk '/^```/ { fence++; next } fence == 1' "$HPC_SOURCE/docs/libhpcload.md" >first.c
+    cc -Wall -Wextra -Werror first.c -I"$HPC_SOURCE/include" "$library" -Wl,-rpath,"${library%/*}"
+    run -0 ./a.out "$DATA/test"
+    [ "$(cut -d ' ' -f 1 <<<"$output" | xargs)" = "64 64 22" ]
+}
+
 @test "the C example names a broken image and an unreadable folder, and exits 1" {
     cp -r "$DATA" data
     truncate -s 60 data/train/rows1/301.png

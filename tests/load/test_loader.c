@@ -5,7 +5,9 @@
 #include "base/platform.h"
 #include "load/stats.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -281,13 +283,59 @@ static void ranks_that_share_cpus_divide_the_threads(void **state)
 {
     (void)state;
     int alone = threads_with(0), shared = threads_with(cpu_count());
-    assert_true(alone >= cpu_count());
-    /* On a network file system, threads that wait for it come on top. */
-    assert_true(shared == 1 || shared == 16);
+    assert_int_equal(alone, cpu_count());
+    assert_int_equal(shared, 1);
     setenv("LOCAL_WORLD_SIZE", path_of("%d", cpu_count()), 1);
     assert_int_equal(threads_with(0), shared);
     assert_int_equal(threads_with(1), alone);
 }
+
+#ifdef PLATFORM_LINUX
+static atomic_bool slow_files;
+static atomic_int opening, most_opening;
+
+/* Takes the place of libc's, as a file system whose every open takes 5 ms. */
+int openat(int dir_fd, const char *path, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    unsigned mode = flags & O_CREAT ? va_arg(arguments, unsigned) : 0;
+    va_end(arguments);
+
+    if (slow_files) {
+        int now = ++opening, most = most_opening;
+        while (now > most && !atomic_compare_exchange_weak(&most_opening, &most, now))
+            continue;
+        platform_sleep_ms(5);
+        opening--;
+    }
+    return (int)syscall(SYS_openat, dir_fd, path, flags, mode);
+}
+
+static int most_opens_at_once(int threads, int epochs)
+{
+    struct hpcload *loader =
+        open_loader(TRAINING(.batch_size = 4, .threads = threads, .local_ranks = cpu_count()));
+    most_opening = 0;
+    slow_files = true;
+    for (int epoch = 1; epoch < epochs; epoch++)
+        skip_batches(loader, SIZE_MAX);
+    struct buf last = take_batches(loader, SIZE_MAX);
+    assert_int_equal(stats_of(loader).bottleneck, HPCLOAD_STAGE_READ);
+    hpcload_close(loader);
+    slow_files = false;
+
+    assert_same(last, epoch_alone(epochs - 1));
+    return most_opening;
+}
+
+static void more_workers_join_on_a_slow_file_system_unless_their_number_is_set(void **state)
+{
+    (void)state;
+    assert_in_range(most_opens_at_once(0, 12), 4, 16);
+    assert_int_equal(most_opens_at_once(1, 3), 1);
+}
+#endif
 
 static void next_into_gives_what_next_lends(void **state)
 {
@@ -402,8 +450,7 @@ static void a_wait_times_out_and_is_counted(void **state)
 static void assert_blames(struct tally tally, enum hpcload_stage stage, const char *advice)
 {
     struct hpcload_stats stats;
-    stats_report(&tally, &(struct circumstances){.elapsed_ns = 1000, .threads = 2, .on_gpu = true},
-                 &stats);
+    stats_report(&tally, &(struct circumstances){.elapsed_ns = 1000, .on_gpu = true}, &stats);
     assert_int_equal(stats.bottleneck, stage);
     assert_contains(stats.advice, advice);
     assert_int_equal(!*stats.advice, !*advice);
@@ -526,6 +573,9 @@ int main(void)
         loader_test(a_state_of_format_1_still_resumes),
         loader_test(ranks_come_from_torchrun_and_from_slurm_only_on_request),
         loader_test(ranks_that_share_cpus_divide_the_threads),
+#ifdef PLATFORM_LINUX
+        loader_test(more_workers_join_on_a_slow_file_system_unless_their_number_is_set),
+#endif
         loader_test(next_into_gives_what_next_lends),
         loader_test(kept_batches_outlive_the_ring_and_the_loader),
         loader_test(too_many_loans_are_an_error_and_not_a_hang),
