@@ -38,7 +38,8 @@ include examples/demo/Makemodule.am
 include tests/Makemodule.am
 
 # These folders go into the tarball whole, less what a build in the source tree leaves in them.
-EXTRA_DIST += bench docs examples python tests tools
+# `bench` alone would name the target below.
+EXTRA_DIST += bench/. docs examples python tests tools
 dist-hook:
 	chmod -R u+w $(distdir)
 	find $(distdir) \( -name .deps -o -name .libs -o -name .dirstamp -o -name '*.o' -o -name '*.l[ao]' \
