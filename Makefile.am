@@ -36,6 +36,7 @@ include src/load/Makemodule.am
 endif
 include examples/demo/Makemodule.am
 include tests/Makemodule.am
+include packaging/Makemodule.am
 
 # These folders go into the tarball whole, less what a build in the source tree leaves in them.
 # `bench` alone would name the target below.

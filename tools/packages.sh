@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The packages that ./setup needs, and how it gets them. It installs only on Debian and Ubuntu.
+# The packages that ./setup needs, and how it gets them. It uses apt where it may.
 
 apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchive-dev libb2-dev
     libdeflate-dev libisal-dev libjpeg-dev librsync-dev libssh-dev libutf8proc-dev libxxhash-dev
@@ -13,14 +13,23 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
     apt_heavy=(clang dataset-fashion-mnist gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross
         libpam-oath mate-backgrounds munge oathtool openssl patchelf python3-venv qemu-user slurm-client
         slurmctld slurmd fish tmux zsh)
+    apt_release=(build-essential debhelper fakeroot python3-venv)
+    apt_ports=(clang debootstrap environment-modules libomp-dev qemu-user)
     apt_lint=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
     apt_bench=(dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
         openssh-server pigz python3-venv rclone rsync squashfs-tools time zstd)
 }
 
+if [ "$(uname -m)" = aarch64 ]; then
+    apt_release+=(gcc-x86-64-linux-gnu libc6-dev-amd64-cross)
+else
+    apt_release+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+fi
+
 # package:unit. The tests start servers of their own, so the system's must not run.
 services=(openssh-server:ssh.socket openssh-server:ssh munge:munge slurmd:slurmd slurmctld:slurmctld)
 
+# shellcheck disable=SC2154 # the conda lists are in conda.sh
 name_packages() {
     cat >&2 <<END
 If something is missing, these provide it:
@@ -30,8 +39,7 @@ If something is missing, these provide it:
          libzstd-devel zlib-devel openssh-clients
   brew:  autoconf automake libtool pkgconf libarchive libdeflate isa-l jpeg-turbo libomp librsync
          libssh utf8proc xxhash zstd
-  conda: c-compiler make autoconf automake libtool pkg-config libarchive libdeflate isa-l
-         libjpeg-turbo librsync libssh libutf8proc xxhash zstd zlib   (from conda-forge)
+  conda: ${conda_build[*]} ${conda_sync[*]}
 The tests also use cmocka, bats, git, rsync, GNU tar, bsdtar, zip, 7z and an OpenSSH server.
 END
 }
@@ -66,14 +74,16 @@ restore_services() {
 
 # shellcheck disable=SC2154 # $build is setup's
 apt_install() {
-    local service package available=()
+    local service package offered available=()
     for service in "${services[@]}"; do
         [[ " $* " != *" ${service%:*} "* ]] || new_services+=("${service#*:}")
     done
     as_root true # any password prompt comes before the output is hidden
     quietly "$build/apt.log" as_root apt-get update || say "Going on with the lists that apt has"
+    offered=$(LC_ALL=C apt-cache policy "$@" |
+        awk '/^[^ ]/ { name = $1 } /Candidate: [^(]/ { printf " %s", name }')
     for package; do
-        if apt-get --simulate install "$package" &>/dev/null; then
+        if [[ $offered == *" $package:"* ]]; then
             available+=("$package")
         else
             say "This system does not offer $package; going on without it"
@@ -96,8 +106,8 @@ apt_install() {
 provide_packages() {
     local group package missing=()
     if ! command -v apt-get >/dev/null; then
-        say "This is not Debian or Ubuntu, so nothing is installed for you"
-        name_packages
+        say "This is not Debian or Ubuntu, so no system package is installed for you"
+        provide_without_root "$@"
         return
     fi
     for group; do
@@ -113,6 +123,6 @@ provide_packages() {
         apt_install "${missing[@]}"
     else
         say "These packages are missing, and only root can install them: ${missing[*]}"
-        name_packages
+        provide_without_root "$@"
     fi
 }

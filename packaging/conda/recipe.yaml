@@ -1,0 +1,60 @@
+# For rattler-build, from an unpacked release: `./setup release conda` does both.
+# HPC_CONDA_SYNC=no leaves out hpcsync, which a cluster does not need.
+context:
+  version: 0.1.0
+  sync: ${{ env.get("HPC_CONDA_SYNC", default="yes") }}
+
+package:
+  name: hpcstage
+  version: ${{ version }}
+
+source:
+  path: ../..
+  use_gitignore: false
+
+build:
+  number: 0
+  # The static programs are sent to clusters as they are.
+  dynamic_linking:
+    binary_relocation: [bin/*, lib/*]
+  script:
+    # conda-forge has no static librsync, so the agents that travel are the bundle's.
+    - ./configure --prefix="$PREFIX" --disable-static-agent --enable-sync=${{ sync }}
+    - make -j "$CPU_COUNT"
+    - make install
+    - rm -r "$PREFIX/lib/libhpcload.la" "$PREFIX/share/modulefiles"
+
+requirements:
+  build:
+    - ${{ compiler("c") }}
+    - ${{ stdlib("c") }}
+    - make
+    - pkg-config
+    - if: linux
+      then: libgomp
+      else: llvm-openmp
+  host:
+    - isa-l
+    - libarchive
+    - libdeflate
+    - libjpeg-turbo
+    - xxhash
+    - zlib
+    - zstd
+    - if: sync == "yes"
+      then: [librsync, libssh, libutf8proc]
+
+tests:
+  - script:
+      - if: sync == "yes"
+        then: bash tests/ship/try-install "$PREFIX" stage loader sync
+        else: bash tests/ship/try-install "$PREFIX" stage loader
+    files:
+      source: [tests/ship/, tests/support/]
+    requirements:
+      run: [c-compiler, diffutils, pkg-config]
+
+about:
+  summary: Carry code and training data from a laptop to a cluster's GPUs
+  license: MIT
+  license_file: LICENSE
