@@ -103,6 +103,17 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     on_n1 diff -r pets /local/out/pets
 }
 
+@test "the test cluster ends with its owner" {
+    sleep 60 3>&- &
+    owner=$!
+    "$CLUSTER" start "$BATS_TEST_TMPDIR/other" $owner
+    mapfile -t hosts < <(cat "$BATS_TEST_TMPDIR"/other/slurm/*.pid)
+    ps "${hosts[@]}"
+    kill -KILL $owner
+    all_ended() { ! ps -o stat= "${hosts[@]}" | grep -qv Z; }
+    wait_until 30 all_ended
+}
+
 @test "the Sunbird example" {
     example sunbird
     contains "$output" "ran train.py on /tmp/hpcstage-4711/"

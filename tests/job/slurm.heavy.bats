@@ -188,6 +188,15 @@ END
     nodes_are_clean
 }
 
+@test "a TERM to the script alone ends the training in time to clean every node" {
+    submit --nodes=2 <<<'exec hpcstage run pets.tar.zst -- srun sh -c "touch started; exec sleep 60"'
+    wait_until 60 test -e started
+    student scancel --batch --signal=TERM "$JOB"
+    await "$JOB"
+    [ "$status" != 0 ]
+    nodes_are_clean
+}
+
 @test "the tasks of an array share a copy, which only the end of the last one frees" {
     submit --array=1-3 --nodelist=n1 <<'END'
 data=$(hpcstage extract pets.tar.zst) || exit
