@@ -83,16 +83,13 @@ static int answer(struct agent *agent, struct frame *request, struct buf *reply,
 static bool receive(struct agent *agent, struct frame *request)
 {
     struct error err;
-    pthread_mutex_lock(&agent->read_lock);
     if (!agent->ended && (wire_read_header(&agent->wire, request, &err) ||
                           wire_read_body(&agent->wire, request, REQUEST_MAX_BYTES, &err))) {
         agent->ended = true;
         if (err.code != ERR_REMOTE)
             error_latch_trip(&agent->failure, &err);
     }
-    bool received = !agent->ended;
-    pthread_mutex_unlock(&agent->read_lock);
-    return received;
+    return !agent->ended;
 }
 
 static bool serve_one(struct agent *agent)
@@ -100,7 +97,12 @@ static bool serve_one(struct agent *agent)
     struct frame request = {0};
     struct buf reply = {0};
     struct error err;
+    pthread_mutex_lock(&agent->read_lock);
     bool received = receive(agent, &request);
+    /* What is sent right behind a request to open a folder is meant for that folder. */
+    bool holds_back = received && request.type == FRAME_OPEN;
+    if (!holds_back)
+        pthread_mutex_unlock(&agent->read_lock);
     if (received) {
         enum frame_type type = FRAME_REPLY;
         if (answer(agent, &request, &reply, &err)) {
@@ -108,6 +110,8 @@ static bool serve_one(struct agent *agent)
             buf_clear(&reply);
             protocol_put_error(&reply, &err);
         }
+        if (holds_back)
+            pthread_mutex_unlock(&agent->read_lock);
         buf_free(&request.body);
         if (wire_send(&agent->wire, type, request.id, &reply, &err)) {
             /* The other threads wait for input, and the laptop would wait for this reply. */

@@ -5,6 +5,7 @@
 #include "sync/wire.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_LANES 16
 /* Each call carries about a megabyte, so this fills 1 Gbit/s up to a round trip of 150 ms. */
@@ -43,6 +44,8 @@ struct agent_endpoint {
     struct packer *packer;
     struct buf extra_greeting;
     struct error_latch failure;
+    struct call opening;
+    bool is_opening; /* the reply to that call has yet to be taken */
 
     pthread_mutex_t lock; /* guards all below, and each lane's fields from `ready` on */
     pthread_cond_t changed;
@@ -163,32 +166,64 @@ static struct lane *least_loaded(struct agent_endpoint *self)
     return best;
 }
 
-/* Sends `message`, which it frees, and gives the reply to `reply`. */
-static int call_agent(struct agent_endpoint *self, enum frame_type type, struct buf *message,
-                      size_t limit_bytes, struct buf *reply, struct error *err)
+/* Sends `message`, which it frees. A failure shows when the reply is awaited. */
+static struct lane *start_call(struct agent_endpoint *self, struct call *call, enum frame_type type,
+                               struct buf *message)
 {
-    struct call call = {.limit_bytes = limit_bytes, .load_bytes = message->len + limit_bytes};
+    struct error err;
+    call->load_bytes = message->len + call->limit_bytes;
     pthread_mutex_lock(&self->lock);
     struct lane *lane = least_loaded(self);
-    call.id = ++self->last_id;
-    enlist(lane, &call);
+    call->id = ++self->last_id;
+    enlist(lane, call);
     pthread_mutex_unlock(&self->lock);
 
-    if (wire_send(&lane->wire, type, call.id, message, err)) {
+    if (wire_send(&lane->wire, type, call->id, message, &err)) {
         pthread_mutex_lock(&self->lock);
-        fail(lane, err);
+        fail(lane, &err);
         pthread_mutex_unlock(&self->lock);
     }
     buf_free(message);
-    int rc = await_reply(lane, &call, err);
-    buf_free(reply);
-    *reply = call.reply.body;
+    return lane;
+}
+
+/* Takes the reply to the last request to open, if that is still due. */
+static int finish_opening(struct agent_endpoint *self, struct error *err)
+{
+    if (!self->is_opening)
+        return 0;
+    self->is_opening = false;
+    struct endpoint *facts = &self->base;
+    char *assumed = facts->root;
+    facts->root = NULL;
+    int rc = await_reply(&self->lanes[0], &self->opening, err);
+    struct cursor in = cursor_over(self->opening.reply.body.data, self->opening.reply.body.len);
+    if (!rc)
+        rc = protocol_get_facts(&in, facts, err);
+    if (!rc && assumed &&
+        (strcmp(assumed, facts->root) || !facts->root_exists || facts->root_is_home))
+        rc = error_set(err, ERR_CANCELLED, "%s has moved", assumed);
+    buf_free(&self->opening.reply.body);
+    free(assumed);
     return rc;
 }
 
-/* Starts an agent whose first input is `greeting`, and waits for its reply. */
-static int connect_lane(struct lane *lane, const struct buf *greeting, struct buf *reply,
-                        struct error *err)
+/* The first call after `open` is alone, and only reads: so it can go out behind that request. */
+static int call_agent(struct agent_endpoint *self, enum frame_type type, struct buf *message,
+                      size_t limit_bytes, struct buf *reply, struct error *err)
+{
+    struct call call = {.limit_bytes = limit_bytes};
+    struct lane *lane = start_call(self, &call, type, message);
+    struct error later;
+    int open_rc = finish_opening(self, err);
+    int rc = await_reply(lane, &call, open_rc ? &later : err);
+    buf_free(reply);
+    *reply = call.reply.body;
+    return open_rc ? open_rc : rc;
+}
+
+/* Starts an agent whose first input is `greeting`. */
+static int connect_lane(struct lane *lane, const struct buf *greeting, struct error *err)
 {
     struct agent_endpoint *self = lane->owner;
     if (greeting->failed)
@@ -199,21 +234,7 @@ static int connect_lane(struct lane *lane, const struct buf *greeting, struct bu
     lane->connected = true;
     lane->wire.read_fd = lane->stream.read_fd;
     lane->wire.write_fd = lane->stream.write_fd;
-
-    struct frame frame;
-    int rc = wire_read_header(&lane->wire, &frame, err);
-    if (!rc)
-        rc = wire_read_body(&lane->wire, &frame, SHORT_REPLY_MAX_BYTES, err);
-    if (rc == ERR_REMOTE)
-        rc = stream_failure(&lane->stream, err);
-    if (!rc)
-        rc = unwrap_reply(&frame, err);
-    *reply = frame.body;
-
-    pthread_mutex_lock(&self->lock);
-    lane->ready = !rc;
-    pthread_mutex_unlock(&self->lock);
-    return rc;
+    return 0;
 }
 
 /* A lane that cannot be had is done without. */
@@ -228,11 +249,17 @@ static void *open_extra_lane(void *context)
     bool wanted = !self->narrowing;
     pthread_mutex_unlock(&self->lock);
 
-    struct error ignored;
-    struct buf reply = {0};
-    if (wanted && !error_latch_tripped(&self->failure))
-        connect_lane(lane, &self->extra_greeting, &reply, &ignored);
-    buf_free(&reply);
+    struct error err;
+    struct frame reply = {0};
+    bool ready = wanted && !error_latch_tripped(&self->failure) &&
+                 !connect_lane(lane, &self->extra_greeting, &err) &&
+                 !wire_read_header(&lane->wire, &reply, &err) &&
+                 !wire_read_body(&lane->wire, &reply, SHORT_REPLY_MAX_BYTES, &err) &&
+                 !unwrap_reply(&reply, &err);
+    buf_free(&reply.body);
+    pthread_mutex_lock(&self->lock);
+    lane->ready = ready;
+    pthread_mutex_unlock(&self->lock);
     return NULL;
 }
 
@@ -279,28 +306,41 @@ static void put_greeting(struct buf *out, const struct endpoint_root *root, unsi
     buf_free(&message);
 }
 
+static int request_opening(struct agent_endpoint *self, const struct endpoint_root *root,
+                           struct error *err)
+{
+    struct lane *lane = &self->lanes[0];
+    struct buf message = {0};
+    self->opening = (struct call){.limit_bytes = SHORT_REPLY_MAX_BYTES};
+    if (lane->connected) {
+        protocol_put_open(&message, &(struct open_request){*root, AGENT_MAX_THREADS});
+        start_call(self, &self->opening, FRAME_OPEN, &message);
+        return 0;
+    }
+    put_greeting(&message, root, AGENT_MAX_THREADS);
+    int rc = connect_lane(lane, &message, err);
+    buf_free(&message);
+    lane->ready = !rc;
+    if (!rc)
+        enlist(lane, &self->opening);
+    return rc;
+}
+
 static int agent_open(struct endpoint *endpoint, const struct endpoint_root *root,
                       struct error *err)
 {
     struct agent_endpoint *self = (struct agent_endpoint *)endpoint;
     close_extra_lanes(self);
+    (void)finish_opening(self, err); /* of a sync that had nothing to ask */
     put_greeting(&self->extra_greeting, root, EXTRA_AGENT_THREADS);
-
-    struct buf message = {0}, reply = {0};
-    int rc;
-    if (self->lanes[0].connected) {
-        protocol_put_open(&message, &(struct open_request){*root, AGENT_MAX_THREADS});
-        rc = call_agent(self, FRAME_OPEN, &message, SHORT_REPLY_MAX_BYTES, &reply, err);
-    } else {
-        put_greeting(&message, root, AGENT_MAX_THREADS);
-        rc = connect_lane(&self->lanes[0], &message, &reply, err);
-    }
-    struct cursor in = cursor_over(reply.data, reply.len);
-    if (!rc)
-        rc = protocol_get_facts(&in, endpoint, err);
-    buf_free(&message);
-    buf_free(&reply);
-    return rc;
+    if (request_opening(self, root, err))
+        return err->code;
+    self->is_opening = true;
+    free(endpoint->root);
+    endpoint->root = root->assumed ? strdup(root->assumed) : NULL;
+    endpoint->root_exists = true;
+    endpoint->root_is_home = false;
+    return endpoint->root ? 0 : finish_opening(self, err);
 }
 
 static int agent_scan(struct endpoint *endpoint, struct selection *selection,
@@ -341,6 +381,7 @@ static void agent_free(struct endpoint *endpoint)
     pthread_cond_destroy(&self->changed);
     packer_free(self->packer);
     buf_free(&self->extra_greeting);
+    buf_free(&self->opening.reply.body);
     free(endpoint->root);
     free(self);
 }

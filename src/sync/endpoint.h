@@ -15,6 +15,10 @@ struct endpoint_root {
     const char *const *named;
     size_t named_count;
     uint64_t resume_key; /* part of each partial file's name, so that no other sync shares it */
+    /* Unless NULL: what `dir` resolved to last time, a folder that exists and is not the home. An
+     * endpoint may take that for granted to save a round trip. If it was wrong, the next scan or
+     * batch fails with ERR_CANCELLED, and nothing has been written. */
+    const char *assumed;
 };
 
 struct endpoint;

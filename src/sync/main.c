@@ -1,5 +1,6 @@
 /* hpcsync: its commands and options. */
 #include "sync/args.h"
+#include "sync/complete.h"
 
 #include <string.h>
 
@@ -122,6 +123,7 @@ int main(int argc, char **argv)
         .commands = commands,
         .options = options,
         .advise = advise,
+        .complete = sync_complete,
     };
     struct sync_args args = {.max_delete = -1, .connections = 8};
     return cli_main(&program, &args.cli, argc, argv);

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sync/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,14 +23,6 @@ struct record {
     int journal_fd;       /* also carries the lock; -1 when only reading */
     pthread_mutex_t journal_lock;
 };
-
-static char *state_dir(void)
-{
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    if (state && state[0] == '/')
-        return text_format("%s/hpcsync", state);
-    return home && *home ? text_format("%s/.local/state/hpcsync", home) : NULL;
-}
 
 static int name_files(struct record *record, const char *near, const char *far, bool create,
                       struct error *err)

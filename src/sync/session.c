@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/report.h"
 #include "sync/project.h"
+#include "sync/state_dir.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@ struct session {
     struct remote remote;
     bool guessed_dir; /* and the user has yet to be told */
     bool use_sftp;
+    char *assumed_root; /* during a sync: see struct endpoint_root */
     struct transport *transport;
     struct meter meter;
     struct endpoint *near, *far;
@@ -151,16 +153,18 @@ static void announce_guess(struct session *session)
     session->guessed_dir = false;
 }
 
-static int connect_far(void *context, const struct endpoint_root *root, struct endpoint **far,
+static int connect_far(void *context, const struct endpoint_root *wanted, struct endpoint **far,
                        struct error *err)
 {
     struct session *session = context;
     struct report *report = session->args->cli.report;
-    int rc = open_far(session, root, err);
+    struct endpoint_root root = *wanted;
+    root.assumed = session->assumed_root;
+    int rc = open_far(session, &root, err);
     if (rc == ERR_UNSUPPORTED && session->transport && !session->use_sftp) {
         report_say(report, NOTICE_WARNING, "%s; using SFTP, which is slower", err->message);
         session->use_sftp = true;
-        rc = open_far(session, root, err);
+        rc = open_far(session, &root, err);
     }
     if (rc)
         return strstr(err->message, far_name(session)) && rc != ERR_IO
@@ -209,6 +213,28 @@ static struct sync_job new_job(struct session *session, enum sync_mode mode)
     };
 }
 
+/* A remote folder nearly always resolves as it did last time. If not, the run is over before it has
+ * done anything, and starts afresh. */
+static int run_engine(struct session *session, const struct sync_job *job,
+                      struct sync_outcome *outcome, struct error *err)
+{
+    if (!session->transport)
+        return engine_run(job, outcome, err);
+    session->assumed_root = state_dir_last_root(job->far_account, job->far_dir);
+    int rc = engine_run(job, outcome, err);
+    bool held = session->assumed_root && rc != ERR_CANCELLED;
+    free(session->assumed_root);
+    session->assumed_root = NULL;
+    if (rc == ERR_CANCELLED) {
+        sync_outcome_free(outcome);
+        rc = engine_run(job, outcome, err);
+    }
+    if (!rc && !held && !job->dry_run)
+        state_dir_set_last_root(job->far_account, job->far_dir,
+                                session->far->root_is_home ? NULL : session->far_root);
+    return rc;
+}
+
 static int run_job(struct session *session, struct sync_job *job, struct summary *summary,
                    struct error *err)
 {
@@ -220,7 +246,7 @@ static int run_job(struct session *session, struct sync_job *job, struct summary
         session->label = job->to == SIDE_FAR ? "sending" : "fetching";
 
     struct sync_outcome outcome = {0};
-    int rc = engine_run(job, &outcome, err);
+    int rc = run_engine(session, job, &outcome, err);
     report_stop(session->args->cli.report);
     session->label = NULL;
     char *far = rc ? NULL : remote_format(&session->remote, session->far_root);

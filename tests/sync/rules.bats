@@ -357,3 +357,24 @@ at_once() {
     contains "$output" "cannot use the sync record"
     holds "$FAR/file" file
 }
+
+@test "a remote folder that has come to be another one is seen as such" {
+    use_route agent
+    put file
+    mkdir "$FAR.1" "$FAR.2"
+    ln -s "$FAR.1" "$FAR"
+    push
+    push
+    echo edited >file
+    echo "someone else's" >"$FAR.2/file"
+    ln -sfn "$FAR.2" "$FAR"
+    run -1 push
+    contains "$output" "never synced"
+    contains "$output" "$FAR.2"
+    ln -sfn "$SSHD_HOME" "$FAR"
+    run -1 push --delete
+    contains "$output" "home folder"
+    rm "$FAR"
+    run -1 pull
+    contains "$output" "No such file"
+}
