@@ -310,7 +310,9 @@ static int scan_all(struct scan *scan, tar_visit *visit, void *context, struct e
         if (rc)
             return rc;
         scan->skipped = 0;
-        ended = is_zeros(block);
+        /* Some writers leave junk in the second end block. */
+        bool is_last = scan->offset + TAR_BLOCK_BYTES == scan->input->bytes;
+        ended = is_zeros(block) || (ended && is_last && !block[0]);
         if (!ended && (rc = take_header(scan, block, visit, context, err)))
             return rc;
         scan->offset += TAR_BLOCK_BYTES + tar_padded(scan->skipped);

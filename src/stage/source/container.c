@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "pack/format.h"
+#include "stage/source/zip_directory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -166,6 +167,9 @@ int container_open(const struct context *context, const struct input *input, boo
     if (rc)
         return rc;
     enum format format = identify(start, bytes, expected);
+    /* A zip is found from its end, and may have anything before it. */
+    if (!sniff(start, bytes) && text_ends_with(input->name, ".zip") && zip_directory_exists(input))
+        format = FORMAT_ZIP;
     /* Its two-byte magic turns up in data by chance, so that format needs its name as well. */
     if (format == FORMAT_COMPRESS && !expected && !text_ends_with(input->name, ".Z"))
         return 0;

@@ -48,6 +48,11 @@ int flow_decode_pack(struct flow **flow, struct error *err);
 /* xz, bzip2, lz4, lzip or compress, through libarchive. */
 int flow_decode_other(struct flow **flow, struct error *err);
 
+/* For decoders: judges bytes that follow the compressed data. A few get a warning; more could be a
+ * further archive whose start is damaged. */
+#define FLOW_JUNK_LIMIT_BYTES 64
+int flow_judge_junk(const struct flow *flow, uint64_t bytes, struct error *err);
+
 /* Shows the next bytes: at least `least` of them, unless the flow ends first. */
 int flow_peek(struct flow *flow, size_t least, const uint8_t **data, size_t *bytes,
               struct error *err);

@@ -9,24 +9,25 @@ struct gzip_flow {
     bool between_members;
 };
 
-/* Zeros may pad the end, as on tape. Anything else must be a further member. */
-static int find_member(struct gzip_flow *self, bool *found, struct error *err)
+/* Zeros may pad the end, as on tape. */
+static int find_member(struct flow *below, bool *found, struct error *err)
 {
-    for (;;) {
-        const uint8_t *data;
-        size_t bytes, zeros = 0;
-        int rc = flow_peek(self->base.below, 1, &data, &bytes, err);
+    const uint8_t *data;
+    size_t bytes, zeros;
+    do {
+        int rc = flow_peek(below, FLOW_JUNK_LIMIT_BYTES, &data, &bytes, err);
         if (rc)
             return rc;
-        while (zeros < bytes && !data[zeros])
+        for (zeros = 0; zeros < bytes && !data[zeros];)
             zeros++;
-        flow_consume(self->base.below, zeros);
-        *found = zeros < bytes;
-        if (*found && data[zeros] != 0x1F)
-            return archive_damaged(err, self->base.name, "other bytes follow its gzip data");
-        if (*found || !bytes)
-            return 0;
-    }
+        flow_consume(below, zeros);
+    } while (zeros);
+
+    *found = bytes && data[0] == 0x1F;
+    if (*found || !bytes)
+        return 0;
+    flow_consume(below, bytes);
+    return flow_judge_junk(below, bytes, err);
 }
 
 static int pull(struct flow *flow, uint8_t *data, size_t bytes, size_t *got, struct error *err)
@@ -35,7 +36,7 @@ static int pull(struct flow *flow, uint8_t *data, size_t bytes, size_t *got, str
     struct inflation io = {.out = data, .out_bytes = bytes};
     while (io.out == data) {
         bool more = true;
-        int rc = self->between_members ? find_member(self, &more, err) : 0;
+        int rc = self->between_members ? find_member(flow->below, &more, err) : 0;
         if (rc || !more)
             return rc;
         if (self->between_members)

@@ -19,6 +19,7 @@ enum {
     EXTRA_ZIP64 = 0x0001,
     EXTRA_NTFS = 0x000A,
     EXTRA_TIMES = 0x5455,
+    EXTRA_OLD_UNIX = 0x5855,
     EXTRA_UNICODE_PATH = 0x7075,
 
     FLAG_ENCRYPTED = 1,
@@ -168,6 +169,8 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
         if (id == EXTRA_ZIP64) {
             apply_zip64(&field, entry);
         } else if (id == EXTRA_TIMES && bytes >= 5 && cursor_u8(&field) & 1) {
+            entry->mtime_s = (int32_t)cursor_u32(&field);
+        } else if (id == EXTRA_OLD_UNIX && bytes >= 8 && cursor_bytes(&field, 4)) {
             entry->mtime_s = (int32_t)cursor_u32(&field);
         } else if (id == EXTRA_NTFS && bytes >= 32 && cursor_bytes(&field, 8)) {
             /* In steps of 100 ns since 1601. */
@@ -326,6 +329,15 @@ static int parse(struct parser *parser, struct zip_directory *out, struct error 
     if (parser->at != parser->end || (uint16_t)parser->count != (uint16_t)out->count)
         return malformed(parser, err);
     return sort_entries(parser, out, err);
+}
+
+bool zip_directory_exists(const struct input *input)
+{
+    struct parser parser = {.input = input};
+    struct error ignored;
+    bool found = !find_end_record(&parser, &parser.end, &ignored);
+    window_free(&parser.window);
+    return found;
 }
 
 int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err)

@@ -26,6 +26,7 @@ struct zip_directory {
     struct arena strings;
 };
 
+bool zip_directory_exists(const struct input *input);
 /* Zero-initialise `out`, and free it after a failure too. */
 int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err);
 void zip_directory_free(struct zip_directory *directory);
