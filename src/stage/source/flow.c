@@ -81,7 +81,8 @@ int flow_judge_junk(const struct flow *flow, uint64_t bytes, struct error *err)
 {
     if (bytes >= FLOW_JUNK_LIMIT_BYTES)
         return archive_damaged(err, flow->name, "other bytes follow its compressed data");
-    progress_notice(flow->context->progress, NOTICE_WARNING, "ignored %d stray bytes at the end of %s", (int)bytes, flow->name);
+    progress_notice(flow->context->progress, NOTICE_WARNING,
+                    "ignored %d stray bytes at the end of %s", (int)bytes, flow->name);
     return 0;
 }
 

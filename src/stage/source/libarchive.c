@@ -131,7 +131,9 @@ static int check_nothing_follows(struct filter_flow *self, struct error *err)
     if (got < 0)
         return bridge_error(bridge, err);
     uint64_t used = (uint64_t)archive_filter_bytes(bridge->archive, -1);
-    return bridge->nonzero_end > used ? flow_judge_junk(&self->base, bridge->nonzero_end - used, err) : 0;
+    return bridge->nonzero_end > used
+               ? flow_judge_junk(&self->base, bridge->nonzero_end - used, err)
+               : 0;
 }
 
 static int pull_filtered(struct flow *flow, uint8_t *data, size_t bytes, size_t *got,

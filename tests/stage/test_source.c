@@ -1,0 +1,144 @@
+/* What staging asks of a source before it extracts it, and the threads that do so. */
+#include "../support/support.h"
+
+#include "stage/source/contents.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct source_options plain = {.jobs = 4};
+
+static struct source *open_source(const char *path, const struct source_options *options)
+{
+    struct error err;
+    struct source *source = NULL;
+    assert_ok(source_open(path, options, NULL, &source, &err));
+    return source;
+}
+
+static void pack(const char *from, const char *to)
+{
+    struct error err;
+    struct source *source = open_source(from, &plain);
+    assert_ok(
+        source_write_pack(source, to, 1, &(struct source_result){0}, &(struct pack_info){0}, &err));
+    source_close(source);
+}
+
+static uint64_t fingerprint(const char *path, const struct source_options *options)
+{
+    struct error err;
+    struct hash128 hash = {0};
+    bool known = false;
+    struct source *source = open_source(path, options);
+    assert_ok(source_fingerprint(source, &hash, &known, &err));
+    assert_true(known);
+    source_close(source);
+    return hash.low;
+}
+
+static void a_fingerprint_follows_the_source_and_the_options(void **state)
+{
+    (void)state;
+    static const char *const paths[] = {"data", "data.tgz", "data.pack"}, *const patterns[] = {
+                                                                              "x", NULL};
+    uint64_t before[COUNT_OF(paths)];
+    for (int round = 0; round < 2; round++) {
+        write_text("data/sub/file", round ? "new" : "old");
+        shell(NULL, "touch -d @%d data/sub/file && tar -czf data.tgz data && touch -d @%d data.tgz",
+              round, round);
+        pack("data", "data.pack");
+        for (size_t i = 0; i < COUNT_OF(paths); i++) {
+            uint64_t now = fingerprint(paths[i], &plain);
+            assert_true(now == fingerprint(paths[i], &(struct source_options){.jobs = 1}));
+            assert_true(now !=
+                        fingerprint(paths[i], &(struct source_options){.excludes = patterns}));
+            assert_true(now != fingerprint(paths[i], &(struct source_options){.nested = true}));
+            assert_true(!round || now != before[i]);
+            before[i] = now;
+        }
+    }
+}
+
+static void sizes_are_exact_where_the_source_tells(void **state)
+{
+    (void)state;
+    static const char *const paths[] = {"data", "data.tar", "data.zip", "data.pack", "data.tar.gz"};
+    write_text("data/small", "1");
+    shell(NULL, "head -c 5000 /dev/zero >data/large && tar -cf data.tar data && gzip -k data.tar "
+                "&& zip -qr data.zip data");
+    pack("data", "data.pack");
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct error err;
+        struct source_size size;
+        struct source *source = open_source(paths[i], &plain);
+        assert_string_equal(source_name(source), i == 3 ? "data.pack" : "data");
+        assert_ok(source_measure(source, 4096, &size, &err));
+        assert_int_equal(size.exact, i < 4);
+        assert_true(size.exact ? size.bytes == 3 * 4096 && size.inodes == 3 : size.bytes < 5000);
+        source_close(source);
+    }
+}
+
+static void a_file_that_changes_after_it_was_listed_is_an_error(void **state)
+{
+    (void)state;
+    static const char *const sizes[][2] = {{"10", "11"}, {"10", "9"}, {"0", "1"}, {"3M", "4M"}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct error err;
+        shell(NULL, "mkdir -p data out && truncate -s %s data/file", sizes[i][0]);
+        struct source *source = open_source("data", &plain);
+        assert_ok(source_measure(source, 1, &(struct source_size){0}, &err));
+        shell(NULL, "truncate -s %s data/file", sizes[i][1]);
+        assert_int_equal(source_extract(source, "out", &(struct source_result){0}, &err),
+                         ERR_CONFLICT);
+        assert_contains(err.message, "data/file changed");
+        source_close(source);
+    }
+}
+
+static void write_random_files(uint64_t seed)
+{
+    static uint8_t content[5 << 19];
+    random_fill(&seed, content, sizeof content);
+    for (int i = 0; i < 150; i++) {
+        char path[64];
+        snprintf(path, sizeof path, "data/%zu/%zu", random_below(&seed, 5),
+                 random_below(&seed, 40));
+        size_t bytes = random_below(&seed, i % 40 ? 20000 : sizeof content);
+        write_bytes(path, content + sizeof content - bytes, bytes);
+    }
+}
+
+static void many_threads_give_the_tree_that_tar_gives(void **state)
+{
+    (void)state;
+    static const char *const paths[] = {"all.tar", "all.tar.zst", "all.pack", "data.zip", "data"};
+    for (uint64_t seed = 1; seed <= 2; seed++) {
+        write_random_files(seed);
+        shell(NULL, "tar -rf all.tar data");
+    }
+    shell(NULL, "zstd -q1 all.tar && zip -qr0 data.zip data");
+    pack("all.tar.zst", "all.pack");
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct error err;
+        struct source_result result;
+        struct source *source = open_source(paths[i], &plain);
+        shell(NULL, "rm -rf out && mkdir out");
+        assert_ok(source_extract(source, "out", &result, &err));
+        assert_string_equal(result.top, "data");
+        shell(NULL, "diff -r data out/data");
+        source_close(source);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(a_fingerprint_follows_the_source_and_the_options),
+        scratch_test(sizes_are_exact_where_the_source_tells),
+        scratch_test(a_file_that_changes_after_it_was_listed_is_an_error),
+        scratch_test(many_threads_give_the_tree_that_tar_gives),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
