@@ -5,33 +5,12 @@
 #include "base/text.h"
 #include "cli/report.h"
 #include "stage/args.h"
+#include "stage/interrupt.h"
 #include "stage/source/contents.h"
 #include "stage/summary.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
-static atomic_bool interrupted;
-static atomic_int caught_signal;
-
-static void note_signal(int number)
-{
-    caught_signal = number;
-    interrupted = true;
-}
-
-/* So that the unfinished pack can be removed first. A second signal acts at once. */
-static void catch_signals(void)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
-    struct sigaction before;
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (!sigaction(numbers[i], NULL, &before) && before.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &action, NULL);
-    signal(SIGXFSZ, SIG_IGN);
-}
 
 static bool is_same_file(const char *path, const struct stat *other)
 {
@@ -94,7 +73,6 @@ int command_pack(struct cli_args *cli)
     uint64_t start_ms = platform_now_ms();
     struct stat old_pack = {0};
     struct source_options options = stage_source_options(args);
-    options.cancel = &interrupted;
     options.output = &old_pack;
 
     struct source *source = NULL;
@@ -107,7 +85,8 @@ int command_pack(struct cli_args *cli)
     if (!rc)
         rc = choose_output(args, source, &path, &old_pack, &err);
     if (!rc) {
-        catch_signals();
+        /* So that the unfinished pack can be removed first. */
+        options.cancel = interrupt_catch();
         report_start(cli->report, "packing");
         rc = source_write_pack(source, path, (int)args->level, &result, &info, &err);
         report_stop(cli->report);
@@ -118,7 +97,7 @@ int command_pack(struct cli_args *cli)
     free(path);
 
     int status = rc ? report_error(cli->report, &err) : EXIT_DONE;
-    if (rc && caught_signal)
-        raise(caught_signal);
+    if (rc && interrupt_pending())
+        interrupt_die(interrupt_pending());
     return status;
 }

@@ -179,16 +179,16 @@ static void too_new_is_told_from_damaged(void **state)
 {
     (void)state;
     enum {
-        VERSION = 8,
-        REQUIRED = 12,
-        IGNORABLE = 20
+        VERSION_AT = 8,
+        REQUIRED_AT = 12,
+        IGNORABLE_AT = 20
     };
     struct error err;
-    assert_int_equal(open_with_root_byte(VERSION, 2, true, &err), ERR_TOO_NEW);
+    assert_int_equal(open_with_root_byte(VERSION_AT, 2, true, &err), ERR_TOO_NEW);
     assert_contains(err.hint, "upgrade hpcstage");
-    assert_int_equal(open_with_root_byte(REQUIRED, 4, true, &err), ERR_TOO_NEW);
-    assert_int_equal(open_with_root_byte(IGNORABLE, 4, true, &err), 0);
-    assert_int_equal(open_with_root_byte(VERSION, 2, false, &err), ERR_DAMAGED);
+    assert_int_equal(open_with_root_byte(REQUIRED_AT, 4, true, &err), ERR_TOO_NEW);
+    assert_int_equal(open_with_root_byte(IGNORABLE_AT, 4, true, &err), 0);
+    assert_int_equal(open_with_root_byte(VERSION_AT, 2, false, &err), ERR_DAMAGED);
 
     struct pack *pack = NULL;
     shell(NULL, "seq 1000 >other");

@@ -15,7 +15,7 @@ setup() {
         [ "$(hpcstage pack data --level $level)" = data.tar.zst ]
         mkdir gnu$level bsd$level
         unprivileged hpcstage extract data.tar.zst -C ours$level
-        unprivileged tar --zstd -xf data.tar.zst -C gnu$level --no-same-owner
+        tar --zstd -xf data.tar.zst -C gnu$level --no-same-owner
         LC_ALL=C bsdtar -xf data.tar.zst -C bsd$level
         for tool in ours gnu bsd; do
             same_tree data $tool$level/data

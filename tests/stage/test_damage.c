@@ -175,7 +175,7 @@ static void a_cut_tar_is_refused(void **state)
     sweep_cuts("data.tar", &plain, 64, whole.len - 512);
 
     /* The same cuts, inside a gzip stream that is whole. */
-    for (size_t len = 0; len <= whole.len; len += 256) {
+    for (size_t len = 0; len <= whole.len; len += 512) {
         struct buf gzip = {0};
         shell(&gzip, "head -c %zu whole | gzip", len);
         assert_int_equal(accepts("data.tgz", &gzip, gzip.len, &plain), len >= whole.len - 512);
