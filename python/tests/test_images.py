@@ -30,7 +30,7 @@ def photos(tmp_path_factory):
             for j in range(2):
                 copy = photo.resize(sizes[(2 * i + j) % len(sizes)], reducing_gap=1)
                 options = {"quality": 90, "subsampling": (i + j) % 3, "progressive": i % 4 == 0}
-                copy.save(folder / path.stem / f"{j}.JPEG", **options)
+                copy.save(folder / path.stem / f"{j}.JPEG", optimize=j == 1, **options)
             copy.save(folder / path.stem / "2.png", compress_level=1)
     (folder / originals[0].stem / "full.jpg").write_bytes(originals[0].read_bytes())
     return folder

@@ -34,6 +34,15 @@ struct buf encode_jpeg(const struct jpeg_recipe *recipe, uint64_t seed)
     codec.restart_interval = recipe->restart_blocks;
     if (recipe->progressive)
         jpeg_simple_progression(&codec);
+    if (recipe->quality)
+        jpeg_set_quality(&codec, recipe->quality, TRUE);
+    codec.optimize_coding = recipe->own_tables;
+    const jpeg_scan_info scans[] = {
+        {1, {0}, 0, 63}, {1, {1}, 0, 63}, {1, {2}, 0, 63}, {1, {3}, 0, 63}};
+    if (recipe->scan_by_channel) {
+        codec.scan_info = scans;
+        codec.num_scans = recipe->channels;
+    }
 
     size_t row_bytes = (size_t)recipe->width * recipe->channels;
     uint8_t *row = allocate(row_bytes);

@@ -12,6 +12,9 @@ struct jpeg_recipe {
     int luma_across, luma_down; /* samples of luma for each of colour */
     bool progressive;
     unsigned restart_blocks;
+    int quality;          /* 1 to 100, or 0 for libjpeg's default */
+    bool own_tables;      /* Huffman tables made for this image */
+    bool scan_by_channel; /* sequential, but not interleaved */
 };
 
 /* Of seeded noise, in which any misplaced pixel shows. */

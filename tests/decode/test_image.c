@@ -67,14 +67,17 @@ static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
     struct jpeg_reader *reader = jpeg_reader_new();
     assert_non_null(reader);
     uint64_t random = 1;
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < 600; round++) {
         const int *luma = sampling[round % COUNT_OF(sampling)];
         struct jpeg_recipe recipe = {.luma_across = luma[0], .luma_down = luma[1]};
         recipe.width = 1 + random_below(&random, 90);
         recipe.height = 1 + random_below(&random, 90);
         recipe.channels = random_below(&random, 5) ? 3 : 1;
-        recipe.progressive = random_below(&random, 3) == 0;
-        recipe.restart_blocks = random_below(&random, 3);
+        recipe.progressive = random_below(&random, 5) == 0;
+        recipe.scan_by_channel = random_below(&random, 10) == 0;
+        recipe.restart_blocks = random_below(&random, 4) ? 0 : 1 + random_below(&random, 3);
+        recipe.quality = random_below(&random, 4) ? 1 + (int)random_below(&random, 100) : 100;
+        recipe.own_tables = random_below(&random, 2);
         struct buf file = encode_jpeg(&recipe, round);
         uint8_t *rgb = decode_whole_jpeg(&file);
         for (int i = 0; i < 20; i++) {
@@ -188,10 +191,18 @@ static void harmless_oddities_are_forgiven(void **state)
 static void missing_pixels_are_not_made_up(void **state)
 {
     struct buf file = encode_jpeg(&small_jpeg, 1);
-    file.len -= 300;
-    buf_puts(&file, "\xff\xd9");
-    assert_refused(*state, &file, as_is(small_jpeg.width, small_jpeg.height), ERR_DAMAGED,
-                   "premature end");
+    struct image_spec whole = as_is(small_jpeg.width, small_jpeg.height);
+    for (int lost = 1; lost < 300; lost++) {
+        file.len -= 3;
+        buf_puts(&file, "\xff\xd9");
+        assert_refused(*state, &file, whole, ERR_DAMAGED, "Corrupt JPEG data");
+    }
+    buf_free(&file);
+
+    file = encode_jpeg(&small_jpeg, 1);
+    for (size_t at = file.len - 400; at < file.len - 380; at += 2) /* no code is all ones */
+        memcpy(file.data + at, (uint8_t[]){0xff, 0}, 2);
+    assert_refused(*state, &file, whole, ERR_DAMAGED, "bad Huffman code");
     buf_free(&file);
 
     file = encode_png(&(struct png_recipe){9, 12, 2, 8, .extra_bytes = -1}, 1, NULL);

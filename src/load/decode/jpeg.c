@@ -1,5 +1,7 @@
 #include "load/decode/jpeg.h"
 
+#include "load/decode/huffman.h"
+
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +28,25 @@ struct jpeg_reader {
     const uint8_t *data;
     size_t bytes;
     struct buf memory;
+
+    struct huffman_scan scan;
+    struct huffman_table dc[NUM_HUFF_TBLS], ac[NUM_HUFF_TBLS];
+    uint16_t dc_before[MAX_COMPS_IN_SCAN];
+    JDIMENSION column, first_column, last_column; /* in MCUs: the next, and those of the crop */
 };
+
+/* How libjpeg's struct jpeg_entropy_decoder begins. That is declared in jpegint.h, which not every
+ * distribution installs, and is the same from libjpeg 6b to libjpeg-turbo 3. */
+struct entropy_module {
+    void (*start_pass)(j_decompress_ptr codec);
+    boolean (*decode_mcu)(j_decompress_ptr codec, JBLOCKROW *blocks);
+};
+
+#if defined(LIBJPEG_TURBO_VERSION_NUMBER) && LIBJPEG_TURBO_VERSION_NUMBER < 4000000
+#define ENTROPY_MODULE_IS_KNOWN true
+#else
+#define ENTROPY_MODULE_IS_KNOWN false
+#endif
 
 static void on_error(j_common_ptr codec)
 {
@@ -68,6 +88,7 @@ static int explain(struct jpeg_reader *reader, struct error *err)
     case JERR_BAD_PRECISION:
     case JERR_CONVERSION_NOTIMPL:
     case JERR_FRACT_SAMPLE_NOTIMPL:
+    case JERR_NOTIMPL:
     case JERR_SOF_UNSUPPORTED:
         return error_set(err, ERR_UNSUPPORTED, "this kind of JPEG cannot be decoded (%s)", text);
     default:
@@ -92,6 +113,7 @@ void jpeg_reader_free(struct jpeg_reader *reader)
         return;
     jpeg_destroy_decompress(&reader->codec);
     buf_free(&reader->memory);
+    buf_free(&reader->scan.memory);
     free(reader);
 }
 
@@ -133,6 +155,53 @@ static int check_whole(const uint8_t *at, const uint8_t *end, struct error *err)
     return cut_short(err);
 }
 
+/* `blocks` is NULL in rows that are being skipped. */
+static boolean decode_mcu(j_decompress_ptr codec, JBLOCKROW *blocks)
+{
+    _Static_assert(D_MAX_BLOCKS_IN_MCU <= HUFFMAN_BLOCKS_UNCHECKED, "the padding is too short");
+    struct jpeg_reader *reader = (struct jpeg_reader *)codec;
+    bool wanted =
+        blocks && reader->column >= reader->first_column && reader->column <= reader->last_column;
+    if (++reader->column == codec->MCUs_per_row)
+        reader->column = 0;
+
+    for (int i = 0; i < codec->blocks_in_MCU; i++) {
+        int member = codec->MCU_membership[i];
+        const jpeg_component_info *component = codec->cur_comp_info[member];
+        if (!huffman_read_block(&reader->scan, &reader->dc[component->dc_tbl_no],
+                                &reader->ac[component->ac_tbl_no], &reader->dc_before[member],
+                                wanted ? *blocks[i] : NULL))
+            ERREXIT(codec, JWRN_HUFF_BAD_CODE);
+    }
+    if (huffman_overran(&reader->scan))
+        ERREXIT(codec, JWRN_HIT_MARKER);
+    return TRUE;
+}
+
+/* Takes over the Huffman decoding of the usual kind of file, whose tables libjpeg has checked. */
+static int use_own_huffman(struct jpeg_reader *reader, JDIMENSION left, struct error *err)
+{
+    struct jpeg_decompress_struct *codec = &reader->codec;
+    if (!ENTROPY_MODULE_IS_KNOWN || jpeg_has_multiple_scans(codec) || codec->arith_code ||
+        codec->restart_interval || codec->Ss != 0 || codec->Se != DCTSIZE2 - 1)
+        return 0;
+    for (int i = 0; i < codec->comps_in_scan; i++) {
+        int dc = codec->cur_comp_info[i]->dc_tbl_no, ac = codec->cur_comp_info[i]->ac_tbl_no;
+        const JHUFF_TBL *dc_lists = codec->dc_huff_tbl_ptrs[dc];
+        const JHUFF_TBL *ac_lists = codec->ac_huff_tbl_ptrs[ac];
+        huffman_table_set(&reader->dc[dc], dc_lists->bits, dc_lists->huffval);
+        huffman_table_set(&reader->ac[ac], ac_lists->bits, ac_lists->huffval);
+        reader->dc_before[i] = 0;
+    }
+    JDIMENSION mcu_pixels = DCTSIZE * (codec->comps_in_scan > 1 ? codec->max_h_samp_factor : 1);
+    reader->column = 0;
+    reader->first_column = left / mcu_pixels;
+    reader->last_column = (left + codec->output_width - 1) / mcu_pixels;
+    ((struct entropy_module *)codec->entropy)->decode_mcu = decode_mcu;
+    return huffman_start(&reader->scan, codec->src->next_input_byte, codec->src->bytes_in_buffer,
+                         err);
+}
+
 /* Returns the first column that will be decoded. */
 static JDIMENSION narrow_to(struct jpeg_decompress_struct *codec, const struct region *region)
 {
@@ -156,6 +225,8 @@ static int read_region(struct jpeg_reader *reader, const struct region *region, 
     JDIMENSION left = narrow_to(codec, region);
     int rc = pixels_init(out, &reader->memory, codec->output_width, region->height,
                          codec->output_components, err);
+    if (!rc)
+        rc = use_own_huffman(reader, left, err);
     if (rc)
         return rc;
 
