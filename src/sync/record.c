@@ -75,7 +75,7 @@ static int load_rows(struct record *record, struct progress *progress, struct ta
     int rc = read_state_file(record->path, &file, err);
     if (!rc && file.len) {
         record->stored_hash = hash64(file.data, file.len);
-        if (record_decode(file.data, file.len, table, err))
+        if (record_decode(&file, table, err))
             rc = error_prefix(err, "cannot use the sync record %s", record->path);
     }
     buf_free(&file);

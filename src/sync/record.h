@@ -27,7 +27,8 @@ int record_journal(struct record *record, const struct buf *entries, struct erro
 char *record_side_path(const struct record *record, const char *path);
 
 void record_encode(const struct table *table, struct buf *out);
-int record_decode(const void *data, size_t bytes, struct table *table, struct error *err);
+/* Uses the buffer up as the table grows, since a large record is a good part of its size. */
+int record_decode(struct buf *file, struct table *table, struct error *err);
 /* Marks rows as pending, up to the first entry that is cut or damaged. */
 int record_replay(const void *data, size_t bytes, struct table *table, struct error *err);
 

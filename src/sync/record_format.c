@@ -4,6 +4,7 @@
 #include "base/strmap.h"
 #include "sync/record.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define MAGIC "hpcsync record\n"
@@ -121,7 +122,16 @@ static void get_row(struct cursor *in, struct row *row)
     in->failed |= base->type > ENTRY_OTHER || row->state[SIDE_NEAR].type > ENTRY_OTHER;
 }
 
-static int get_rows(struct cursor *in, struct table *table, struct error *err)
+static void drop_what_was_read(struct buf *file, struct cursor *in)
+{
+    memmove(file->data, in->at, in->left);
+    uint8_t *smaller = realloc(file->data, in->left + 1);
+    file->data = smaller ? smaller : file->data;
+    file->len = file->cap = in->left;
+    in->at = file->data;
+}
+
+static int get_rows(struct buf *file, struct cursor *in, struct table *table, struct error *err)
 {
     char path[PATH_MAX_BYTES];
     const char *previous = "";
@@ -141,16 +151,20 @@ static int get_rows(struct cursor *in, struct table *table, struct error *err)
             return error_set(err, ERR_NOMEM, "cannot load it");
         get_row(in, row);
         previous = row->path;
+        if (!in->failed && in->left < file->len / 2)
+            drop_what_was_read(file, in);
     }
     return in->failed ? error_set(err, ERR_DAMAGED, "a row is malformed") : 0;
 }
 
-int record_decode(const void *data, size_t bytes, struct table *table, struct error *err)
+int record_decode(struct buf *file, struct table *table, struct error *err)
 {
+    const uint8_t *data = file->data;
+    size_t bytes = file->len;
     if (bytes < MAGIC_BYTES + 4 + 8 || memcmp(data, MAGIC, MAGIC_BYTES))
         return error_set(err, ERR_DAMAGED, "it is not a sync record");
     struct cursor in = cursor_over(data, bytes - 8);
-    struct cursor trailer = cursor_over((const uint8_t *)data + bytes - 8, 8);
+    struct cursor trailer = cursor_over(data + bytes - 8, 8);
     if (cursor_u64(&trailer) != hash64(data, bytes - 8))
         return error_set(err, ERR_DAMAGED, "its checksum is wrong");
     cursor_bytes(&in, MAGIC_BYTES);
@@ -160,7 +174,7 @@ int record_decode(const void *data, size_t bytes, struct table *table, struct er
                      (unsigned)version);
         return error_hint(err, "upgrade hpcstage");
     }
-    return get_rows(&in, table, err);
+    return get_rows(file, &in, table, err);
 }
 
 void record_intend(struct buf *entries, const struct row *row, enum side side, uint64_t hash)

@@ -111,8 +111,7 @@ static size_t update_rows(struct table *table, enum side side, const struct list
     return listing->count - matched;
 }
 
-int table_merge(struct table *table, enum side side, const struct listing *listing,
-                struct error *err)
+int table_merge(struct table *table, enum side side, struct listing *listing, struct error *err)
 {
     size_t missing = update_rows(table, side, listing);
     if (!reserve(table, table->count + missing))
@@ -122,7 +121,9 @@ int table_merge(struct table *table, enum side side, const struct listing *listi
     struct row *rows = table->rows;
     size_t old = table->count, listed = listing->count;
     table->count += missing;
-    bool failed = false;
+    bool adopts = missing > listing->count / 2, failed = false;
+    if (adopts)
+        arena_adopt(&table->strings, &listing->strings);
     while (missing) {
         const struct listed *entry = &listing->entries[listed - 1];
         int order = old ? path_compare(rows[old - 1].path, entry->path) : -1;
@@ -130,7 +131,7 @@ int table_merge(struct table *table, enum side side, const struct listing *listi
         if (order >= 0) {
             *slot = rows[--old];
         } else {
-            const char *path = arena_strdup(&table->strings, entry->path);
+            const char *path = adopts ? entry->path : arena_strdup(&table->strings, entry->path);
             failed |= !path;
             *slot = (struct row){.path = path ? path : "", .in_scope = true};
             slot->state[side] = entry->state;

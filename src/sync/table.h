@@ -79,9 +79,9 @@ size_t table_subtree_end(const struct table *table, size_t index);
 struct row *table_append(struct table *table, const char *path, size_t len);
 void table_sort(struct table *table);
 /* Gives each listed path a row, and sets its state on `side` and `in_scope`. Other rows in scope
- * get no state on that side, unless their bucket was omitted. */
-int table_merge(struct table *table, enum side side, const struct listing *listing,
-                struct error *err);
+ * get no state on that side, unless their bucket was omitted. The table may take the listing's
+ * texts over. */
+int table_merge(struct table *table, enum side side, struct listing *listing, struct error *err);
 void table_free(struct table *table);
 
 #endif

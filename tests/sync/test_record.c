@@ -27,12 +27,21 @@ static const char FORMAT_1[] =
     "\x1a\xb8\xbd\x1c\xa7\xc4\xb5\x7e";                            /* checksum */
 #define FORMAT_1_BYTES (sizeof FORMAT_1 - 1)
 
+static int load(const void *data, size_t bytes, struct table *table, struct error *err)
+{
+    struct buf file = {0};
+    buf_put(&file, data, bytes);
+    int rc = record_decode(&file, table, err);
+    buf_free(&file);
+    return rc;
+}
+
 static void format_1_is_read_and_written_as_ever(void **state)
 {
     (void)state;
     struct table table = {0};
     struct error err;
-    assert_ok(record_decode(FORMAT_1, FORMAT_1_BYTES, &table, &err));
+    assert_ok(load(FORMAT_1, FORMAT_1_BYTES, &table, &err));
     assert_int_equal(table.count, 2);
     assert_int_equal(table.rows[0].base.type, ENTRY_DIR);
     assert_int_equal(table.rows[0].base.mode[SIDE_FAR], 0750);
@@ -70,7 +79,7 @@ static void the_hash_of_contents_is_as_ever(void **state)
 static int decode(const void *data, size_t bytes, struct error *err)
 {
     struct table table = {0};
-    int rc = record_decode(data, bytes, &table, err);
+    int rc = load(data, bytes, &table, err);
     table_free(&table);
     return rc;
 }
@@ -116,7 +125,7 @@ static void a_journal_cut_anywhere_gives_its_whole_entries(void **state)
     for (size_t cut = 0; cut <= journal.len; cut++) {
         struct table table = {0};
         struct error err;
-        assert_ok(record_decode(FORMAT_1, FORMAT_1_BYTES, &table, &err));
+        assert_ok(load(FORMAT_1, FORMAT_1_BYTES, &table, &err));
         assert_ok(record_replay(journal.data, cut, &table, &err));
         assert_int_equal(table.count, 2 + (cut >= ends[0]) + (cut >= ends[2]));
         assert_int_equal(table_find(&table, "src/a.py")->pending_hash, cut >= ends[1] ? 101 : 9);
