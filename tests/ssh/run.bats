@@ -58,6 +58,19 @@ passes_arguments_exactly() {
     run -3 there -- sh -c 'exit 3'
 }
 
+@test "the same under zsh and fish" {
+    need zsh fish
+    mkdir -p "$SSHD_HOME/.config/fish"
+    echo 'export SITE=zsh' >"$SSHD_HOME/.zprofile"
+    echo 'status is-login; and set -x SITE fish' >"$SSHD_HOME/.config/fish/config.fish"
+    local shell
+    for shell in zsh fish; do
+        sshd_use_shell "$(command -v $shell)"
+        passes_arguments_exactly
+        [ "$(there -- printenv SITE)" = $shell ]
+    done
+}
+
 @test "the status is the command's" {
     hs run sunbird:project -- test -f src/model.py
     run -7 there -- sh -c 'exit 7'

@@ -48,6 +48,10 @@ ends_with_status() {
     mv a z && echo deeper >z/b/c/file
     reaches z/b/c/file
     [ "$(sshd_logins)" = 1 ]
+}
+
+@test "a signal between pushes ends the watch in good order" {
+    start_watch
     kill "$watch"
     ends_with_status 0
 }

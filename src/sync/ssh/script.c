@@ -3,7 +3,6 @@
 #include "base/io.h"
 #include "base/platform.h"
 #include "base/socket.h"
-#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -27,16 +26,30 @@ void script_put_report(const struct script *script, struct buf *out, const char 
     buf_printf(out, "printf '@%%s%%s\\n' %s \"%s\"\n", script->mark + 1, words);
 }
 
+/* No quoting carries a newline, a '!' or invalid UTF-8 through every shell, so text travels as a
+ * word of plain ASCII from which printf makes it again. */
+static void put_printf_format(struct buf *out, const char *text)
+{
+    buf_put_u8(out, '\'');
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || *at > '~' || strchr("'\\!%", *at))
+            buf_printf(out, "\\%03o", *at);
+        else
+            buf_put_u8(out, *at);
+    }
+    buf_put_u8(out, '\'');
+}
+
 /* The commands travel in a variable, which needs no quoting for the second shell. The C shells
  * cannot be a login shell and take a command at once, so they read their login files by hand.
  * With the trap, ^C ends the commands but not this shell, which reports 130 for them. */
 void script_put_login(struct script *script, const char *commands)
 {
     buf_puts(&script->text, "HPCSYNC_COMMANDS='unset HPCSYNC_COMMANDS;'");
-    text_put_shell_word(&script->text, commands);
+    put_printf_format(&script->text, commands);
     buf_puts(&script->text, "\nexport HPCSYNC_COMMANDS\n"
                             "trap : INT QUIT\n"
-                            "run='eval \"$HPCSYNC_COMMANDS\"'\n"
+                            "run='eval \"$(printf \"$HPCSYNC_COMMANDS\")\"'\n"
                             "case ${SHELL##*/} in\n"
                             "*csh) \"$SHELL\" -c \"if (-r /etc/csh.login) source /etc/csh.login\n"
                             "if (-r ~/.login) source ~/.login\n"
@@ -48,19 +61,11 @@ void script_put_login(struct script *script, const char *commands)
                             "exit $?\n");
 }
 
-/* No quoting carries a newline or '!' through every shell, so printf makes them at the far end. */
 char *script_command(struct script *script)
 {
-    struct buf line = {.failed = script->text.failed};
-    buf_puts(&line, "exec /bin/sh -c 'eval \"$(printf \"$1\")\"' hpcsync '");
-    for (size_t i = 0; i < script->text.len; i++) {
-        uint8_t byte = script->text.data[i];
-        if (byte < ' ' || byte > '~' || strchr("'\\!%", byte))
-            buf_printf(&line, "\\%03o", byte);
-        else
-            buf_put_u8(&line, byte);
-    }
-    buf_put_u8(&line, '\'');
+    struct buf line = {.failed = !buf_text(&script->text)};
+    buf_puts(&line, "exec /bin/sh -c 'eval \"$(printf \"$1\")\"' hpcsync ");
+    put_printf_format(&line, line.failed ? "" : buf_text(&script->text));
     if (!buf_text(&line))
         buf_free(&line);
     return (char *)line.data;
