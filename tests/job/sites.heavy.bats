@@ -110,7 +110,7 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     mapfile -t hosts < <(cat "$BATS_TEST_TMPDIR"/other/slurm/*.pid)
     ps "${hosts[@]}"
     kill -KILL $owner
-    all_ended() { ! ps -o stat= "${hosts[@]}" | grep -qv Z; }
+    all_ended() { [ -z "$(ps -o state= "${hosts[@]}" | tr -d "Z\n")" ]; }
     wait_until 30 all_ended
 }
 
