@@ -156,7 +156,8 @@ static int load(struct cache *cache, struct cache_user *user, const struct table
         return rc;
     }
     frame->loaded = true;
-    *out = *frame->home = frame;
+    *frame->home = frame;
+    *out = frame;
     return 0;
 }
 

@@ -143,7 +143,9 @@ static enum hpcload_format guess_format(const struct catalog *catalog, const str
     /* Most keys must look the part, so that a stray file decides nothing. */
     size_t keys = wanted - paired;
     bool open_choice = !catalog->pick_count;
-    if (catalog->pick_count > 1 || (open_choice && labels * 2 > keys))
+    bool can_group =
+        open_choice || catalog->picks[0].suffix || suffix_list_of(catalog->picks[0].kind);
+    if (catalog->pick_count > 1 || (can_group && labels * 2 > keys))
         return HPCLOAD_GROUPS;
     if (nested)
         return HPCLOAD_CLASS_FOLDERS;

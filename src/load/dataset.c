@@ -53,18 +53,16 @@ static enum hpcload_kind choose_kind(const struct hpcload_field_options *options
 static int name_field(struct dataset *dataset, struct field *field, const char *name,
                       const char *suffix, struct error *err)
 {
-    static const char *const by_kind[] = {
+    static const char by_kind[][8] = {
         [HPCLOAD_IMAGE] = "image",   [HPCLOAD_TENSOR] = "tensor", [HPCLOAD_INTEGER] = "label",
         [HPCLOAD_BYTES] = "bytes",   [HPCLOAD_CUSTOM] = "data",   [HPCLOAD_ROWS] = "rows",
         [HPCLOAD_TOKENS] = "tokens",
     };
     size_t len;
-    if (!name && suffix) {
-        name = first_suffix(suffix, &len);
-    } else {
-        name = name ? name : by_kind[field->kind];
+    if (name)
         len = strlen(name);
-    }
+    else
+        name = first_suffix(suffix ? suffix : by_kind[field->kind], &len);
     field->name = arena_strndup(&dataset->catalog.names, name, len);
     return field->name ? 0 : error_set(err, ERR_NOMEM, "naming a field");
 }

@@ -1,5 +1,6 @@
 #include "load/field.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/thread.h"
 
@@ -25,21 +26,45 @@ static int check_present(const struct field *field, const struct item *item, str
     return error_set(err, ERR_DAMAGED, "its sample has no file for the field '%s'", field->name);
 }
 
-int field_learn(struct settling *job, int (*learn)(struct settling *job, struct error *err),
-                struct error *err)
+static int learn_from(struct settling *job, size_t sample, field_learn_fn *learn, struct error *err)
 {
-    struct field *field = job->field;
-    for (size_t i = 0;; i++) {
-        const struct item *item = &field->files.items[i];
-        if (!check_present(field, item, err) && !store_load(&job->space.reader, item, err) &&
-            !learn(job, err)) {
-            field->model = item;
-            return 0;
-        }
-        bool last = i + 1 == MIN_OF(field->count, MAX_MODEL_ATTEMPTS);
-        if (!job->tolerant || last || err->code == ERR_NOMEM)
-            return error_prefix(err, "%s", store_name(job->store, item).text);
+    const struct item *item = &job->field->files.items[sample];
+    if (check_present(job->field, item, err) || store_load(&job->space.reader, item, err) ||
+        learn(job, err))
+        return error_prefix(err, "%s", store_name(job->store, item).text);
+    job->field->model = item;
+    return 0;
+}
+
+/* The same for samples from which the same was learnt, and never 0. */
+static uint64_t lesson_of(const struct settling *job)
+{
+    const struct column *column = &job->column;
+    const uint64_t facts[] = {job->field->spec.width, job->field->spec.height, column->type,
+                              hash64(column->shape, column->dims * sizeof *column->shape)};
+    return hash64(facts, sizeof facts) | 1;
+}
+
+/* With substitutes, an odd first sample would make all the others bad and then stand in for them.
+ * So a shape counts once two samples have it, and only failing that is it the first good one's. */
+int field_learn(struct settling *job, field_learn_fn *learn, struct error *err)
+{
+    uint64_t lessons[MAX_MODEL_ATTEMPTS] = {0};
+    size_t attempts = job->tolerant ? MIN_OF(job->field->count, MAX_MODEL_ATTEMPTS) : 0;
+
+    for (size_t i = 0; i < attempts; i++) {
+        int rc = learn_from(job, i, learn, err);
+        if (rc == ERR_NOMEM)
+            return rc;
+        lessons[i] = rc ? 0 : lesson_of(job);
+        for (size_t j = 0; !rc && j < i; j++)
+            if (lessons[j] == lessons[i])
+                return 0;
     }
+    for (size_t i = 0; i < attempts; i++)
+        if (lessons[i])
+            return learn_from(job, i, learn, err);
+    return learn_from(job, 0, learn, err);
 }
 
 /* ---- BYTES ---- */

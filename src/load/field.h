@@ -85,9 +85,10 @@ struct settling {
     struct column column;
 };
 
-/* Loads the first good sample and gives it to `learn`, through job->space.reader.file. */
-int field_learn(struct settling *job, int (*learn)(struct settling *job, struct error *err),
-                struct error *err);
+/* Takes the field's type and shape from the file in job->space.reader.file. */
+typedef int field_learn_fn(struct settling *job, struct error *err);
+/* Loads a sample that can serve as the model, and calls `learn` on it last. */
+int field_learn(struct settling *job, field_learn_fn *learn, struct error *err);
 
 int field_image_settle(struct settling *job, struct error *err);
 int field_image_fill(const struct field *field, struct workspace *space,

@@ -77,6 +77,7 @@ static int learn_tensor(struct settling *job, struct error *err)
         return err->code;
 
     /* A .npy header says everything about its file, so the same bytes mean the same view. */
+    job->field->header_bytes = 0;
     if (is_npy(file->data, file->len) && tensor_is_contiguous(&view) &&
         view.offset_bytes <= FIELD_HEADER_BYTES) {
         job->field->header_bytes = view.offset_bytes;

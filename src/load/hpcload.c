@@ -1,13 +1,13 @@
-/* The public calls: they keep the caller's position, and turn errors into statuses. */
+/* The public calls: they put the parts together, and keep the caller's position. */
 #include <hpcload.h>
 
 #include "base/cpu.h"
 #include "base/platform.h"
-#include "base/text.h"
 #include "load/cuda/driver.h"
 #include "load/options.h"
 #include "load/ring.h"
 #include "load/state.h"
+#include "load/status.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -38,63 +38,10 @@ struct hpcload {
     const struct hpcload_field *field_list[HPCLOAD_MAX_FIELDS];
 };
 
-/* ---- Errors ---- */
-
-static _Thread_local char last_error[2048];
-
-static int status_of(int code)
-{
-    switch (code) {
-    case ERR_NOMEM:
-        return HPCLOAD_ERROR_MEMORY;
-    case ERR_IO:
-        return HPCLOAD_ERROR_IO;
-    case ERR_USAGE:
-        return HPCLOAD_ERROR_USAGE;
-    case ERR_TOO_NEW:
-        return HPCLOAD_ERROR_TOO_NEW;
-    case ERR_UNSUPPORTED:
-        return HPCLOAD_ERROR_UNSUPPORTED;
-    case ERR_DEVICE:
-        return HPCLOAD_ERROR_DEVICE;
-    default:
-        return HPCLOAD_ERROR_DATA;
-    }
-}
-
-/* Names are escaped, so the text is valid UTF-8 and safe to print. It is cut between characters. */
-static void copy_escaped(char *out, size_t out_bytes, const char *text, const char *hint)
-{
-    struct buf line = {0};
-    text_put_escaped(&line, text);
-    if (*hint)
-        buf_puts(&line, "; ");
-    text_put_escaped(&line, hint);
-
-    const char *escaped = buf_text(&line) ? (const char *)line.data : "out of memory";
-    size_t len = MIN_OF(strlen(escaped), out_bytes - 1);
-    while ((escaped[len] & 0xc0) == 0x80)
-        len--;
-    memcpy(out, escaped, len);
-    out[len] = '\0';
-    buf_free(&line);
-}
-
-static int fail(const struct error *err)
-{
-    copy_escaped(last_error, sizeof last_error, err->message, err->hint);
-    return status_of(err->code);
-}
-
-static int refuse(int status, const char *why)
-{
-    snprintf(last_error, sizeof last_error, "%s", why);
-    return status;
-}
-
 static int refuse_null(void)
 {
-    return refuse(HPCLOAD_ERROR_USAGE, "an argument that is needed is NULL");
+    status_refuse(HPCLOAD_ERROR_USAGE, "an argument that is needed is NULL");
+    return HPCLOAD_ERROR_USAGE;
 }
 
 /* 0 if the ring can be used from this process. */
@@ -102,9 +49,9 @@ static int check_process(const struct ring *ring)
 {
     if (ring->process == getpid())
         return 0;
-    return refuse(HPCLOAD_ERROR_FORKED,
-                  "this loader was opened before a fork, and its threads "
-                  "stayed in the parent: open it in the process that uses it");
+    return status_refuse(HPCLOAD_ERROR_FORKED,
+                         "this loader was opened before a fork, and its threads "
+                         "stayed in the parent: open it in the process that uses it");
 }
 
 static int check_loader(const struct hpcload *loader)
@@ -115,11 +62,6 @@ static int check_loader(const struct hpcload *loader)
 static int check_batch(const struct hpcload_batch *batch)
 {
     return batch ? check_process(batch->ring) : refuse_null();
-}
-
-const char *hpcload_last_error(void)
-{
-    return last_error;
 }
 
 const char *hpcload_version(void)
@@ -229,15 +171,16 @@ int hpcload_open(const struct hpcload_options *options, struct hpcload **out)
     struct hpcload *loader = calloc(1, sizeof *loader);
     int status = 0;
     if (!settled || !loader)
-        status = refuse(HPCLOAD_ERROR_MEMORY, "opening a loader: out of memory");
+        status = status_refuse(HPCLOAD_ERROR_MEMORY, "opening a loader: out of memory");
     else if (options_read(options, settled, &err))
-        status = fail(&err);
+        status = status_fail(&err);
     else if (strcmp(settled->all.device, "cpu") && driver_lost_to_fork())
-        status = refuse(HPCLOAD_ERROR_FORKED,
-                        "CUDA was in use before this process was forked, and cannot be used here: "
-                        "start processes with spawn, or use the device 'cpu'");
+        status = status_refuse(
+            HPCLOAD_ERROR_FORKED,
+            "CUDA was in use before this process was forked, and cannot be used here: "
+            "start processes with spawn, or use the device 'cpu'");
     else
-        status = start(loader, &settled->all, &err) ? fail(&err) : 0;
+        status = start(loader, &settled->all, &err) ? status_fail(&err) : 0;
 
     free(settled);
     if (status)
@@ -270,7 +213,7 @@ int hpcload_describe_sample(const struct hpcload *loader, uint64_t index, char *
         return refuse_null();
     const struct dataset *dataset = &loader->dataset;
     if (index >= dataset->total)
-        return refuse(HPCLOAD_ERROR_USAGE, "there is no sample with that index");
+        return status_refuse(HPCLOAD_ERROR_USAGE, "there is no sample with that index");
     if (name)
         snprintf(name, name_bytes, "%s",
                  field_sample_name(dataset->fields, &dataset->store, index).text);
@@ -299,7 +242,7 @@ int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **ba
 
     struct error err;
     if (ring_next(&loader->ring, stream, batch, &err))
-        return fail(&err);
+        return status_fail(&err);
     loader->at = step.next;
     return 1;
 }
@@ -319,7 +262,7 @@ int hpcload_release(struct hpcload_batch *batch, void *stream)
     int status = check_batch(batch);
     if (status)
         return status;
-    return ring_release(batch, stream, NULL, &err) ? fail(&err) : 0;
+    return ring_release(batch, stream, NULL, &err) ? status_fail(&err) : 0;
 }
 
 static int copy_fields(struct ring *ring, const struct hpcload_batch *batch, void *stream,
@@ -347,12 +290,13 @@ int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers
         return refuse_null();
     *samples = 0;
     if (buffer_count != loader->info.field_count)
-        return refuse(HPCLOAD_ERROR_USAGE, "hpcload_next_into needs one buffer for each field");
+        return status_refuse(HPCLOAD_ERROR_USAGE,
+                             "hpcload_next_into needs one buffer for each field");
 
     struct position before = loader->at;
     struct hpcload_batch *batch;
     int status = hpcload_next(loader, stream, &batch);
-    if (status <= 0)
+    if (!batch)
         return status;
 
     struct error err, ignored;
@@ -362,7 +306,7 @@ int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers
         /* The batch did not arrive, so it must not count as delivered. */
         loader->at = before;
         ring_seek(&loader->ring, &loader->order, before);
-        return fail(&err);
+        return status_fail(&err);
     }
     *samples = count;
     return 1;
@@ -394,12 +338,15 @@ int hpcload_batch_to_host(const struct hpcload_batch *batch, size_t index, void 
         return status;
     const struct hpcload_field *field = hpcload_batch_field(batch, index);
     if (!field || !batch->lent)
-        return refuse(HPCLOAD_ERROR_USAGE, "there is no such field, or the batch was released");
+        return status_refuse(HPCLOAD_ERROR_USAGE,
+                             "there is no such field, or the batch was released");
 
     struct error err;
     struct gpu *gpu = batch->ring->gpu;
     if (gpu)
-        return gpu_copy_to_host(gpu, out, field->data, field->bytes, stream, &err) ? fail(&err) : 0;
+        return gpu_copy_to_host(gpu, out, field->data, field->bytes, stream, &err)
+                   ? status_fail(&err)
+                   : 0;
     memcpy(out, field->data, field->bytes);
     return 0;
 }
@@ -410,10 +357,10 @@ int hpcload_keep(struct hpcload_batch *batch, struct hpcload_memory **out)
     if (status)
         return status;
     if (batch->ring->gpu)
-        return refuse(HPCLOAD_ERROR_USAGE,
-                      "a batch on a GPU cannot be kept: use hpcload_next_into");
+        return status_refuse(HPCLOAD_ERROR_USAGE,
+                             "a batch on a GPU cannot be kept: use hpcload_next_into");
     struct error err;
-    return ring_release(batch, NULL, out, &err) ? fail(&err) : 0;
+    return ring_release(batch, NULL, out, &err) ? status_fail(&err) : 0;
 }
 
 void hpcload_memory_free(struct hpcload_memory *memory)
@@ -483,7 +430,7 @@ int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_
 
     int result = (int)bytes.len;
     if (bytes.failed)
-        result = refuse(HPCLOAD_ERROR_MEMORY, "saving the state: out of memory");
+        result = status_refuse(HPCLOAD_ERROR_MEMORY, "saving the state: out of memory");
     else
         memcpy(state, bytes.data, bytes.len);
     buf_free(&bytes);
@@ -499,7 +446,7 @@ int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_by
     struct error err;
     struct state saved, current = current_state(loader);
     if (state_decode(state, state_bytes, &saved, &err) || state_check_fits(&saved, &current, &err))
-        return fail(&err);
+        return status_fail(&err);
     move_to(loader, saved.seed, saved.at);
     loader->resumed = true;
     return 0;
@@ -514,7 +461,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
         return status;
     size_t size = stats->size;
     if (size < sizeof size)
-        return refuse(HPCLOAD_ERROR_USAGE, "set `size` to sizeof(struct hpcload_stats)");
+        return status_refuse(HPCLOAD_ERROR_USAGE, "set `size` to sizeof(struct hpcload_stats)");
 
     const struct dataset *dataset = &loader->dataset;
     struct circumstances run = {
@@ -529,7 +476,8 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     struct hpcload_stats all;
     ring_tally((struct ring *)&loader->ring, &tally);
     stats_report(&tally, &run, &all);
-    copy_escaped(all.last_substituted, sizeof all.last_substituted, tally.last_substituted, "");
+    status_copy_escaped(all.last_substituted, sizeof all.last_substituted, tally.last_substituted,
+                        "");
     all.size = size;
     memset(stats, 0, size);
     memcpy(stats, &all, MIN_OF(size, sizeof all));

@@ -234,26 +234,6 @@ static struct hpcload_batch *hand_over(struct ring *ring, struct slot *slot)
     return batch;
 }
 
-static int take_answer(struct ring *ring, struct hpcload_batch **out, struct error *err)
-{
-    struct slot *slot = ring_slot(ring, ring->taken);
-    if (ring->broken.code) {
-        *err = ring->broken;
-        return err->code;
-    }
-    if (ring->lent == ring->depth)
-        return error_set(err, ERR_USAGE,
-                         "all %zu batches are on loan: release one, or raise `prefetch`",
-                         ring->depth);
-    if (!ring->ready.first && slot->failed.count) {
-        *err = slot->failed.error;
-        return err->code;
-    }
-
-    *out = ring->gpu ? batch_queue_pop(&ring->ready) : hand_over(ring, slot);
-    return *out ? 0 : error_set(err, ERR_NOMEM, "allocating a batch");
-}
-
 static void count_loan(struct ring *ring, struct hpcload_batch *batch)
 {
     struct tally *tally = &ring->tally;
@@ -267,17 +247,38 @@ static void count_loan(struct ring *ring, struct hpcload_batch *batch)
                  batch->substituted.error.message);
 }
 
+static int take_answer(struct ring *ring, struct hpcload_batch **out, struct error *err)
+{
+    struct slot *slot = ring_slot(ring, ring->taken);
+    if (ring->broken.code) {
+        *err = ring->broken;
+        return ERR_DEVICE;
+    }
+    if (ring->lent == ring->depth)
+        return error_set(err, ERR_USAGE,
+                         "all %zu batches are on loan: release one, or raise `prefetch`",
+                         ring->depth);
+    if (!ring->ready.first && slot->failed.count) {
+        *err = slot->failed.error;
+        return err->code;
+    }
+
+    *out = ring->gpu ? batch_queue_pop(&ring->ready) : hand_over(ring, slot);
+    if (!*out)
+        return error_set(err, ERR_NOMEM, "allocating a batch");
+    count_loan(ring, *out);
+    return 0;
+}
+
 int ring_next(struct ring *ring, void *stream, struct hpcload_batch **out, struct error *err)
 {
     struct hpcload_batch *batch = NULL;
     pthread_mutex_lock(&ring->lock);
     wait_locked(ring, -1);
     int rc = take_answer(ring, &batch, err);
-    if (!rc)
-        count_loan(ring, batch);
     pthread_mutex_unlock(&ring->lock);
 
-    if (!rc && ring->gpu && (rc = gpu_lend(ring->gpu, batch->number, stream, err))) {
+    if (batch && ring->gpu && (rc = gpu_lend(ring->gpu, batch->number, stream, err))) {
         pthread_mutex_lock(&ring->lock);
         ring_break(ring, err);
         pthread_mutex_unlock(&ring->lock);

@@ -359,6 +359,18 @@ static void substitutes_are_good_samples_and_keep_ranks_in_step(void **state)
                        HPCLOAD_ERROR_DATA, "all are bad");
 }
 
+static void an_odd_first_sample_is_the_one_that_is_substituted(void **state)
+{
+    (void)state;
+    write_npy("data/0.npy", "|u1", "2,", "xx", 2);
+    for (int i = 1; i < 4; i++)
+        write_npy(path_of("data/%d.npy", i), "|u1", "1,", "y", 1);
+    struct hpcload *loader = open_loader(OPTIONS(.path = "data", .substitute = true));
+    assert_holds(take_batches(loader, SIZE_MAX), "yyyy", 4);
+    assert_int_equal(stats_of(loader).substituted, 1);
+    hpcload_close(loader);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -375,6 +387,7 @@ int main(void)
         scratch_test(the_images_of_a_sample_get_the_same_crop),
         scratch_test(a_bad_image_is_named_and_the_earliest_one_wins),
         scratch_test(substitutes_are_good_samples_and_keep_ranks_in_step),
+        scratch_test(an_odd_first_sample_is_the_one_that_is_substituted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

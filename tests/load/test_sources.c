@@ -180,6 +180,10 @@ static void webdataset_groups_become_fields(void **state)
     hpcload_close(loader);
     assert_same(crops_of("s{0..1}.tar"), crops_of("all"));
 
+    const struct hpcload_field_options images[] = {FIELD(.kind = HPCLOAD_IMAGE)};
+    assert_samples(OPTIONS(.path = "all", FIELDS(images)), "all/part.1/",
+                   "000.png=-1 001.JPG=-1 002.png=-1 003.JPG=-1 004.png=-1");
+
     /* Shards often number their samples from 0 again. */
     assert_samples(OPTIONS(.paths = (const char *[]){"s0.tar", "./s0.tar"}, .path_count = 2), "",
                    "s0.tar/000.png=-1 ./s0.tar/000.png=-1 s0.tar/001.JPG=-1 ./s0.tar/001.JPG=-1");
