@@ -32,7 +32,7 @@ quietly() {
 unpack() {
     rm -rf "$2"
     mkdir -p "$2"
-    tar -xf "$1" -C "$2" --strip-components 1
+    tar -xf "$1" -C "$2" --strip-components 1 --no-same-owner
 }
 
 # build_tarball TARBALL DIR TARGET [CONFIGURE_FLAG...]: unpacks it as DIR and builds in DIR/build.
@@ -41,6 +41,6 @@ build_tarball() {
     unpack "$1" "$2"
     mkdir "$dir"
     say "Building in $dir"
-    (cd "$dir" && quietly "$dir/configure.out" ../configure --disable-dependency-tracking "${@:4}")
+    (cd "$dir" && quietly ./configure.out ../configure --disable-dependency-tracking "${@:4}")
     quietly "$dir/make.log" make -C "$dir" -j "$jobs" "$3"
 }

@@ -4,12 +4,12 @@
 apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchive-dev libb2-dev
     libdeflate-dev libisal-dev libjpeg-dev librsync-dev libssh-dev libutf8proc-dev libxxhash-dev
     libzstd-dev zlib1g-dev openssh-client libacl1-dev libbz2-dev liblz4-dev liblzma-dev libxml2-dev
-    nettle-dev)
+    lowdown nettle-dev)
 # shellcheck disable=SC2034 # these are read by name
 {
     apt_demo=(dataset-fashion-mnist openssh-server procps)
-    apt_test=(bats libcmocka-dev bzip2 git libarchive-tools lz4 openssh-server p7zip-full procps
-        python3 rsync strace tcsh unzip util-linux xz-utils zip zstd)
+    apt_test=(bats libcmocka-dev bzip2 git libarchive-tools lz4 man-db openssh-server p7zip-full
+        procps python3 rsync strace tcsh unzip util-linux xz-utils zip zstd)
     apt_heavy=(clang dataset-fashion-mnist gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross
         libpam-oath mate-backgrounds munge oathtool openssl patchelf python3-venv qemu-user slurm-client
         slurmctld slurmd fish tmux zsh)
