@@ -6,6 +6,7 @@ AC_DEFUN([HPC_CHECK_SYNC], [
         [HPC_MISSING([librsync >= 2.2], [librsync-dev], [librsync-devel], [librsync])])
 
     dnl The agent has to run on any cluster, so it is static. Sanitizers and macOS cannot link so.
+    dnl It is stripped, because it is uploaded.
     AC_ARG_ENABLE([static-agent], [AS_HELP_STRING([--disable-static-agent],
         [link hpcsync-agent dynamically: it then runs only on hosts like this one])])
     AS_CASE([$host_os], [linux*], [], [enable_static_agent=no])
@@ -18,7 +19,7 @@ AC_DEFUN([HPC_CHECK_SYNC], [
             AC_LINK_IFELSE([AC_LANG_PROGRAM(
                     [[char rs_sig_begin(void), ZSTD_compress(void), XXH3_64bits(void);]],
                     [[return rs_sig_begin() + ZSTD_compress() + XXH3_64bits();]])],
-                [AGENT_LDFLAGS=-all-static AGENT_LIBS=${LIBS#-static}; break])
+                [AGENT_LDFLAGS="-all-static -Wl,-s" AGENT_LIBS=${LIBS#-static}; break])
         done
         LIBS=$hpc_saved_libs
         AS_IF([test -n "$AGENT_LDFLAGS"], [AC_MSG_RESULT([$AGENT_LIBS])], [

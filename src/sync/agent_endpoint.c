@@ -64,7 +64,7 @@ static void enlist(struct lane *lane, struct call *call)
 static void delist(struct lane *lane, struct call *call)
 {
     struct call **link = &lane->calls;
-    while (*link != call)
+    while (*link && *link != call)
         link = &(*link)->next;
     *link = call->next;
     lane->load_bytes -= call->load_bytes;

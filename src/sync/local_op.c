@@ -313,7 +313,7 @@ static int piece_contents(struct local_context *context, const struct op *op, st
     uint8_t *room = buf_reserve(&context->scratch, op->window_length + op->length + 1);
     if (!room)
         return error_set(err, ERR_NOMEM, "cannot write %s", op->path);
-    struct bytes window;
+    struct bytes window = {0};
     if (read_basis(context, op->basis, op->window_offset, op->window_length, &window, err))
         return err->code;
     *out = (struct bytes){room + op->window_length, op->length};

@@ -84,9 +84,11 @@ static bool may_remove(const struct row *row, const struct plan_rules *rules)
 
 static struct decision plan_gone(const struct row *row, const struct plan_rules *rules)
 {
-    if (!state_has_contents(&row->state[rules->to]) || !row->base.sent_to[rules->to] ||
-        rules->no_removals)
+    if (!state_has_contents(&row->state[rules->to]) || !row->base.type || rules->no_removals)
         return (struct decision){ACTION_NONE};
+    if (!row->base.sent_to[rules->to])
+        return rules->delete_all ? (struct decision){ACTION_KEEP, REASON_NOT_OURS}
+                                 : (struct decision){ACTION_NONE};
     enum answer intact = unchanged(row, rules->to);
     if (intact == UNKNOWN)
         return ask_hash(rules->to);

@@ -32,6 +32,8 @@ enum reason {
     REASON_DELETED_FAR,
     REASON_CHANGED_BOTH,
     REASON_NO_RECORD,
+    REASON_NOT_OURS,  /* the source has lost it, but no sync put it at the destination */
+                      /* No --force gets past the rest. */
     REASON_LINK,      /* one side has a folder where the other has a link */
     REASON_FOLDER,    /* the destination has a folder that holds files to be kept */
     REASON_COLLISION, /* the destination takes the name for another one */

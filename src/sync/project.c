@@ -69,11 +69,16 @@ static int take_root(struct project *project, const char *dir, struct error *err
 
 int project_open(const struct sync_args *args, struct project *out, struct error *err)
 {
-    if (current_dir(&out->cwd, err) ||
-        (args->root ? take_root(out, args->root, err) : find_root(out, err)))
-        return err->code;
+    int rc = current_dir(&out->cwd, err);
+    if (!rc)
+        rc = args->root ? take_root(out, args->root, err) : find_root(out, err);
+    if (rc)
+        return rc;
     out->path_base = args->root ? out->root : out->cwd;
-    return project_file_load(out->root, &out->file, err);
+    struct project_file file = {0};
+    rc = project_file_load(out->root, &file, err);
+    out->file = file;
+    return rc;
 }
 
 void project_close(struct project *project)
@@ -173,7 +178,8 @@ int project_path(const struct project *project, const char *typed, struct arena 
     free(full);
     if (outside) {
         error_record(err, ERR_REFUSED, 0, "%s lies outside the project %s", typed, project->root);
-        return error_hint(err, "hpcsync copy takes files from anywhere");
+        error_hint(err, "hpcsync copy takes files from anywhere");
+        return ERR_REFUSED;
     }
     return *out ? 0 : error_set(err, ERR_NOMEM, "cannot use %s", typed);
 }
@@ -186,8 +192,9 @@ int project_paths(const struct project *project, struct cli_list typed, struct a
         return error_set(err, ERR_NOMEM, "cannot use the paths");
     bool whole = false;
     for (size_t i = 0; i < typed.count; i++) {
-        if (project_path(project, typed.items[i], memory, &paths[i], err))
-            return err->code;
+        int rc = project_path(project, typed.items[i], memory, &paths[i], err);
+        if (rc)
+            return rc;
         whole |= !*paths[i];
     }
     *out = (struct path_list){paths, whole ? 0 : typed.count};

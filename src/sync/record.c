@@ -30,7 +30,8 @@ static int name_files(struct record *record, const char *near, const char *far, 
     char *dir = state_dir();
     if (!dir) {
         error_record(err, ERR_REFUSED, 0, "there is no place for the sync record");
-        return error_hint(err, "set HOME or XDG_STATE_HOME");
+        error_hint(err, "set HOME or XDG_STATE_HOME");
+        return ERR_REFUSED;
     }
     record->stem = text_format("%s/%016" PRIx64 "-%016" PRIx64, dir, hash64(near, strlen(near)),
                                hash64(far, strlen(far)));

@@ -22,6 +22,7 @@ static const struct {
     [REASON_DELETED_FAR] = {"deleted-remote", "deleted remotely"},
     [REASON_CHANGED_BOTH] = {"changed-both", "changed on both"},
     [REASON_NO_RECORD] = {"no-record", "differs, never synced"},
+    [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
     [REASON_LINK] = {"link", "a link on one side and a folder on the other"},
     [REASON_FOLDER] = {"folder", "a folder with other files is in the way"},
     [REASON_COLLISION] = {"collision",
@@ -74,6 +75,7 @@ static bool say_problem(struct summary *summary, const struct row *row)
 {
     struct report *report = summary->args->cli.report;
     const char *why = REASONS[row->reason].words;
+    summary->force_would_help |= row->action == ACTION_CONFLICT && row->reason < REASON_LINK;
     if (row->action == ACTION_CONFLICT)
         report_say(report,
                    summary->totals.conflicts++ < CONFLICTS_SHOWN ? NOTICE_ERROR : NOTICE_DETAIL,
@@ -263,7 +265,7 @@ static void print_advice(const struct summary *summary, const char *trash)
     if (summary->leftovers)
         report_say(report, NOTICE_INFO, "--delete removes what is gone from the source: %s file%s",
                    text_count(summary->leftovers).text, summary->leftovers == 1 ? "" : "s");
-    if (summary->totals.conflicts && !summary->args->force)
+    if (summary->force_would_help && !summary->args->force)
         report_say(report, NOTICE_INFO,
                    "files in conflict were left alone; --force overwrites them, and keeps the old "
                    "ones in " SELECTION_TRASH_NAME);

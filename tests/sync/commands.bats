@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The project's root, .hpcsync, and the commands and flags around a sync.
-# shellcheck disable=SC2154 # bats sets stderr
+# shellcheck disable=SC2030,SC2031,SC2154 # bats sets status, output and stderr
 
 load sync
 

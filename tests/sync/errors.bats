@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Bad input gets a message that names the side, the path and the cause, and harms nothing.
+# shellcheck disable=SC2030,SC2031,SC2154 # bats sets status, output and stderr
 
 load sync
 

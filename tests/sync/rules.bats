@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # No lost work and no stale code, over a local folder, the agent and SFTP.
+# shellcheck disable=SC2030,SC2031,SC2154 # bats sets status, output and stderr
 
 load sync
 
@@ -101,7 +102,8 @@ removal() {
     run -0 push
     contains "$output" "not removed: gone/file"
     [ -f "$FAR/gone/file" ]
-    push --delete
+    run -0 push --delete
+    contains "$output" "kept: fetched.out (no sync put it there"
     [ "$(files_in "$FAR")" = "fetched.out job.out keep1 keep2 keep3 keep4 touched" ]
     [ ! -e "$FAR/gone" ]
     holds "$FAR"/.hpctrash/*/gone/file gone/file
