@@ -98,6 +98,8 @@ passes_arguments_exactly() {
 
 @test "there is a terminal only if we have one, and ^C reaches the command" {
     need script
+    ssh -F "$SSHD_CONFIG" -tt sunbird true </dev/null ||
+        skip "an sshd without root cannot hand out terminals on this machine"
     run -1 there -- test -t 1
     local line="hpcsync run -F '$SSHD_CONFIG' sunbird:project --transport openssh --"
     { wait_until 10 test -e "$SSHD_HOME/project/ready" && printf '\3'; } |

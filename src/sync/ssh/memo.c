@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "sync/state_dir.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,11 +16,10 @@
 
 static char *memo_path(uint64_t key)
 {
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    if (state && *state == '/')
-        return text_format("%s/hpcsync/hosts/%016" PRIx64, state, key);
-    return home && *home ? text_format("%s/.local/state/hpcsync/hosts/%016" PRIx64, home, key)
-                         : NULL;
+    char *state = state_dir();
+    char *path = state ? text_format("%s/hosts/%016" PRIx64, state, key) : NULL;
+    free(state);
+    return path;
 }
 
 bool memo_needs_openssh(uint64_t key)
