@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-#define LOG_BYTES (1 << 20)
+#define LOG_BYTES (32 << 10)
 #define BALLAST_BYTES (256 << 20)
 
 const struct driver *cu;
