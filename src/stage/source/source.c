@@ -1,11 +1,7 @@
-#include "stage/source/contents.h"
+/* Opening a source, and choosing how to read it. */
+#include "stage/source/source_private.h"
 
 #include "base/io.h"
-#include "base/text.h"
-#include "stage/source/container.h"
-#include "stage/source/parts.h"
-#include "stage/source/transfer.h"
-#include "tree/entry.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,33 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-struct source {
-    struct context context;
-    char *path;
-    char base[PATH_NAME_MAX_BYTES + 1]; /* of a folder or a single file: its name in the result */
-    char name[PATH_NAME_MAX_BYTES + 1];
-
-    int fd;
-    struct stat st;
-    bool is_stdin;
-    struct parts parts;
-    struct input input; /* of a regular file */
-
-    struct container container;
-    bool prepared; /* the roster is complete, or else `container.stream` is ready */
-    bool ruin;     /* a pack that is being salvaged without its index */
-    struct roster roster;
-    struct roster outer; /* under --nested: the catalog's own members */
-};
-
-static bool is_pipe(const struct source *source)
+bool source_is_pipe(const struct source *source)
 {
     return !S_ISDIR(source->st.st_mode) && !source->input.name;
-}
-
-static bool is_single_file(const struct source *source)
-{
-    return source->input.name && !source->container.format;
 }
 
 static int choose_names(struct source *source, struct error *err)
@@ -129,7 +101,7 @@ static int open_container(struct source *source, struct error *err)
 }
 
 /* The likeliest damage to a split archive is the loss of its last part. */
-static int explain(const struct source *source, int rc, struct error *err)
+int source_explain(const struct source *source, int rc, struct error *err)
 {
     if (rc == ERR_DAMAGED && source->parts.count && source->parts.next)
         error_hint(err, "check that %.200s is not missing, and that each part is whole",
@@ -155,8 +127,8 @@ int source_open(const char *path, const struct source_options *options, struct p
     if (!rc)
         rc = filter_init(&source->context.filter, options, progress, err);
     /* A pipe is left untouched until its contents are wanted. */
-    if (!rc && !is_pipe(source))
-        rc = explain(source, open_container(source, err), err);
+    if (!rc && !source_is_pipe(source))
+        rc = source_explain(source, open_container(source, err), err);
     if (rc)
         source_close(source);
     else
@@ -208,8 +180,9 @@ static int open_as_stream(struct source *source, struct error *err)
 {
     struct flow *flow;
     container_close(&source->container);
-    int rc = is_pipe(source) ? flow_open_pipe(&source->context, source->fd, &flow, err)
-                             : flow_open_input(&source->context, &source->input, 0, &flow, err);
+    int rc = source_is_pipe(source)
+                 ? flow_open_pipe(&source->context, source->fd, &flow, err)
+                 : flow_open_input(&source->context, &source->input, 0, &flow, err);
     return rc ? rc : container_open_flow(flow, &source->container, err);
 }
 
@@ -259,135 +232,23 @@ static int open_nested(struct source *source, struct error *err)
               : stream_open_nested(&source->context, container->stream, &container->stream, err);
 }
 
-static int prepare(struct source *source, struct error *err)
+int source_prepare(struct source *source, struct error *err)
 {
     struct container *container = &source->container;
     bool nested = source->context.options->nested;
     if (source->prepared)
         return 0;
-    int rc = is_pipe(source) ? open_as_stream(source, err) : 0;
+    int rc = source_is_pipe(source) ? open_as_stream(source, err) : 0;
     if (!rc && container->catalog)
         rc = list_catalog(source, nested ? &source->outer : &source->roster, err);
     if (!rc && nested)
         rc = container->catalog && !holds_archives(&source->outer) ? copy_outer_roster(source, err)
                                                                    : open_nested(source, err);
     source->prepared = !rc;
-    return explain(source, rc, err);
+    return source_explain(source, rc, err);
 }
 
-int source_is_stream(struct source *source, bool *out, struct error *err)
-{
-    int rc = prepare(source, err);
-    *out = source->container.stream;
-    return rc;
-}
-
-static void put_patterns(struct buf *out, const char *const *patterns)
-{
-    for (; patterns && *patterns; patterns++) {
-        buf_put_u8(out, 1);
-        buf_put_string(out, *patterns);
-    }
-    buf_put_u8(out, 0);
-}
-
-/* Not the device number, which differs from node to node. */
-static void put_file_state(struct buf *out, const struct stat *st)
-{
-    struct tree_entry entry;
-    tree_entry_from_stat(&entry, st);
-    buf_put_u64(out, entry.inode);
-    buf_put_u64(out, entry.size);
-    buf_put_svarint(out, entry.mtime_s);
-    buf_put_u32(out, entry.mtime_ns);
-    buf_put_svarint(out, entry.ctime_ns);
-}
-
-static int put_state(struct source *source, struct buf *out, struct error *err)
-{
-    if (source_pack(source)) {
-        buf_put_u64(out, pack_info(source_pack(source))->root_hash);
-        return 0;
-    }
-    buf_put_string(out, source->base);
-    if (S_ISDIR(source->st.st_mode)) {
-        int rc = prepare(source, err);
-        if (!rc)
-            buf_put(out, &source->container.catalog->stamp, sizeof(struct hash128));
-        return rc;
-    }
-    if (!source->parts.count)
-        put_file_state(out, &source->st);
-    for (size_t i = 0; i < source->parts.count; i++) {
-        struct stat st;
-        if (stat(source->parts.parts[i].path, &st))
-            return error_sys(err, errno, "cannot read %s", source->parts.parts[i].path);
-        put_file_state(out, &st);
-    }
-    return 0;
-}
-
-int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err)
-{
-    const struct source_options *options = source->context.options;
-    *out = (struct hash128){0};
-    if (!(*known = !source->is_stdin && !is_pipe(source)))
-        return 0;
-
-    struct buf state = {0};
-    put_patterns(&state, options->includes);
-    put_patterns(&state, options->excludes);
-    buf_put_varint(&state, options->strip_components);
-    buf_put_u8(&state, options->nested | options->keep_mac_files << 1 | options->salvage << 2 |
-                           options->follow_links << 3);
-    int rc = put_state(source, &state, err);
-    if (!rc && state.failed)
-        rc = error_set(err, ERR_NOMEM, "opening %s", source->context.name);
-    if (!rc)
-        *out = hash128(state.data, state.len);
-    buf_free(&state);
-    return rc;
-}
-
-int source_measure(struct source *source, uint64_t block_bytes, struct source_size *out,
-                   struct error *err)
-{
-    const struct source_options *options = source->context.options;
-    *out = (struct source_size){0};
-    int rc = is_pipe(source) ? 0 : prepare(source, err);
-    if (rc || is_pipe(source))
-        return rc;
-    if (source->container.stream) {
-        /* Compression does not make data larger, but headers and padding do. */
-        bool whole = !options->includes && !options->excludes && !options->strip_components;
-        if (whole && source->container.format >= FORMAT_7Z && !source->ruin && !source_pack(source))
-            out->bytes = source->input.bytes - source->input.bytes / 16;
-        return 0;
-    }
-
-    out->exact = true;
-    block_bytes = MAX_OF(block_bytes, 1);
-    for (size_t i = 0; i < source->roster.list.count; i++) {
-        const struct item *item = source->roster.list.items[i];
-        out->inodes += item->state == ITEM_WANTED && item->member.type != MEMBER_HARDLINK;
-        if (item_is_wanted_file(item))
-            out->bytes += (item->member.size + block_bytes - 1) / block_bytes * block_bytes;
-    }
-    return 0;
-}
-
-static int list_stream(struct source *source, struct error *err)
-{
-    struct stream *stream = source->container.stream;
-    struct member member;
-    int rc;
-    while (!(rc = stream->methods->next(stream, &member, err)) && member.path)
-        if ((rc = roster_add(&source->roster, &member, NULL, err)))
-            break;
-    return rc;
-}
-
-static int reopen_stream(struct source *source, struct error *err)
+int source_reopen_stream(struct source *source, struct error *err)
 {
     struct container *container = &source->container;
     int rc = 0;
@@ -404,122 +265,9 @@ static int reopen_stream(struct source *source, struct error *err)
     return !rc && source->context.options->nested ? open_nested(source, err) : rc;
 }
 
-/* A stream has gone past the content by the time that a link shows it to be needed. */
-static int fetch_stand_ins(struct source *source, struct sink *sink, struct error *err)
+int source_is_stream(struct source *source, bool *out, struct error *err)
 {
-    const struct item *first = NULL;
-    for (size_t i = 0; i < source->roster.list.count && !first; i++)
-        if (source->roster.list.items[i]->stands_in)
-            first = source->roster.list.items[i];
-    if (!first)
-        return 0;
-    if (is_pipe(source)) {
-        error_record(err, ERR_UNSUPPORTED, 0,
-                     "%s: %s is a hard link to %s, which was left out or replaced",
-                     source->context.name, first->member.path, item_source_path(first->origin));
-        return error_hint(err, "select that member too, or give the archive as a file");
-    }
-    int rc = reopen_stream(source, err);
-    return rc ? rc : transfer_stand_ins(source->container.stream, &source->roster, sink, err);
-}
-
-static int read_stream(struct source *source, struct sink *sink, uint64_t *faults,
-                       struct error *err)
-{
-    /* Other streams are checked only at their end, so nothing before the damage can be trusted. */
-    bool trusted = source->container.format == FORMAT_PACK && !source->container.catalog;
-    bool cut = false;
-    int rc;
-    if (sink) {
-        sink->keep_going &= trusted;
-        rc = transfer_stream(source->container.stream, &source->roster, sink, &cut, err);
-    } else if ((rc = list_stream(source, err)) == ERR_DAMAGED && source->ruin) {
-        rc = 0;
-    }
-    if (rc)
-        return rc;
-    *faults += cut || source->ruin;
-    roster_finish(&source->roster);
-    if (sink && !(rc = fetch_stand_ins(source, sink, err)) && sink->tar_layout)
-        rc = transfer_links(&source->roster, sink, err);
+    int rc = source_prepare(source, err);
+    *out = source->container.stream;
     return rc;
-}
-
-static int read_catalog(struct source *source, struct sink *sink, uint64_t *faults,
-                        struct error *err)
-{
-    struct catalog *catalog = source->container.catalog;
-    catalog->thorough = sink->keep_going;
-    int rc = transfer_catalog(catalog, &source->roster, sink, err);
-    if (!rc && catalog->thorough && catalog->methods->audit)
-        rc = catalog->methods->audit(catalog, faults, err);
-    return rc;
-}
-
-/* A plain tar or a single file has no checksum that would show this. */
-static int check_unchanged(const struct source *source, struct error *err)
-{
-    struct stat now;
-    struct tree_entry before, after;
-    if (!source->input.name || source_pack(source))
-        return 0;
-    if (fstat(source->fd, &now))
-        return error_sys(err, errno, "cannot read %s", source->context.name);
-    tree_entry_from_stat(&before, &source->st);
-    tree_entry_from_stat(&after, &now);
-    if (before.size == after.size && before.mtime_s == after.mtime_s &&
-        before.mtime_ns == after.mtime_ns)
-        return 0;
-    error_record(err, ERR_CONFLICT, 0, "%s changed while it was being read", source->context.name);
-    return error_hint(err, "try again once nothing writes to it");
-}
-
-static void count(struct source *source, struct source_result *out)
-{
-    const struct roster *roster = &source->roster;
-    for (size_t i = 0; i < roster->list.count; i++) {
-        struct item *item = roster->list.items[i];
-        int type = item->member.type;
-        if (item->state == ITEM_WANTED && type == MEMBER_HARDLINK &&
-            roster_file_of(item)->state == ITEM_DAMAGED) {
-            item->state = ITEM_DAMAGED;
-            progress_notice(source->context.progress, NOTICE_ERROR,
-                            "%s is a hard link to the damaged %s", item->member.path,
-                            item->member.target);
-        }
-        out->damaged += item->state == ITEM_DAMAGED;
-        if (item->state != ITEM_WANTED)
-            continue;
-        out->files += type == MEMBER_FILE;
-        out->folders += type == MEMBER_DIR;
-        out->links += type == MEMBER_SYMLINK || type == MEMBER_HARDLINK;
-        out->bytes += type == MEMBER_FILE ? item->member.size : 0;
-    }
-    out->mac_files = roster->mac_files;
-    memcpy(out->top, is_single_file(source) && out->files ? source->base : roster->top,
-           sizeof out->top);
-}
-
-int source_transfer(struct source *source, struct sink *sink, struct source_result *out,
-                    struct error *err)
-{
-    const struct source_options *options = source->context.options;
-    uint64_t faults = 0;
-    *out = (struct source_result){0};
-    int rc = prepare(source, err);
-    if (!rc && source->container.stream)
-        rc = read_stream(source, sink, &faults, err);
-    else if (!rc && sink)
-        rc = read_catalog(source, sink, &faults, err);
-    if (rc || (rc = check_unchanged(source, err)))
-        return explain(source, rc, err);
-
-    count(source, out);
-    if (faults && !out->damaged)
-        out->damaged = 1;
-    if (!out->files && !out->links &&
-        (options->includes || options->excludes || options->strip_components))
-        progress_notice(source->context.progress, NOTICE_WARNING,
-                        "the options select no file of %s", source->context.name);
-    return 0;
 }

@@ -1,0 +1,100 @@
+/* What can be told of a source before it is read: whether it has changed, and its size. */
+#include "stage/source/source_private.h"
+
+#include "tree/entry.h"
+
+#include <errno.h>
+
+static void put_patterns(struct buf *out, const char *const *patterns)
+{
+    for (; patterns && *patterns; patterns++) {
+        buf_put_u8(out, 1);
+        buf_put_string(out, *patterns);
+    }
+    buf_put_u8(out, 0);
+}
+
+/* Not the device number, which differs from node to node. */
+static void put_file_state(struct buf *out, const struct stat *st)
+{
+    struct tree_entry entry;
+    tree_entry_from_stat(&entry, st);
+    buf_put_u64(out, entry.inode);
+    buf_put_u64(out, entry.size);
+    buf_put_svarint(out, entry.mtime_s);
+    buf_put_u32(out, entry.mtime_ns);
+    buf_put_svarint(out, entry.ctime_ns);
+}
+
+static int put_state(struct source *source, struct buf *out, struct error *err)
+{
+    if (source_pack(source)) {
+        buf_put_u64(out, pack_info(source_pack(source))->root_hash);
+        return 0;
+    }
+    buf_put_string(out, source->base);
+    if (S_ISDIR(source->st.st_mode)) {
+        int rc = source_prepare(source, err);
+        if (!rc)
+            buf_put(out, &source->container.catalog->stamp, sizeof(struct hash128));
+        return rc;
+    }
+    if (!source->parts.count)
+        put_file_state(out, &source->st);
+    for (size_t i = 0; i < source->parts.count; i++) {
+        struct stat st;
+        if (stat(source->parts.parts[i].path, &st))
+            return error_sys(err, errno, "cannot read %s", source->parts.parts[i].path);
+        put_file_state(out, &st);
+    }
+    return 0;
+}
+
+int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err)
+{
+    const struct source_options *options = source->context.options;
+    *out = (struct hash128){0};
+    if (!(*known = !source->is_stdin && !source_is_pipe(source)))
+        return 0;
+
+    struct buf state = {0};
+    put_patterns(&state, options->includes);
+    put_patterns(&state, options->excludes);
+    buf_put_varint(&state, options->strip_components);
+    buf_put_u8(&state, options->nested | options->keep_mac_files << 1 | options->salvage << 2 |
+                           options->follow_links << 3);
+    int rc = put_state(source, &state, err);
+    if (!rc && state.failed)
+        rc = error_set(err, ERR_NOMEM, "opening %s", source->context.name);
+    if (!rc)
+        *out = hash128(state.data, state.len);
+    buf_free(&state);
+    return rc;
+}
+
+int source_measure(struct source *source, uint64_t block_bytes, struct source_size *out,
+                   struct error *err)
+{
+    const struct source_options *options = source->context.options;
+    *out = (struct source_size){0};
+    int rc = source_is_pipe(source) ? 0 : source_prepare(source, err);
+    if (rc || source_is_pipe(source))
+        return rc;
+    if (source->container.stream) {
+        /* Compression does not make data larger, but headers and padding do. */
+        bool whole = !options->includes && !options->excludes && !options->strip_components;
+        if (whole && source->container.format >= FORMAT_7Z && !source->ruin && !source_pack(source))
+            out->bytes = source->input.bytes - source->input.bytes / 16;
+        return 0;
+    }
+
+    out->exact = true;
+    block_bytes = MAX_OF(block_bytes, 1);
+    for (size_t i = 0; i < source->roster.list.count; i++) {
+        const struct item *item = source->roster.list.items[i];
+        out->inodes += item->state == ITEM_WANTED && item->member.type != MEMBER_HARDLINK;
+        if (item_is_wanted_file(item))
+            out->bytes += (item->member.size + block_bytes - 1) / block_bytes * block_bytes;
+    }
+    return 0;
+}

@@ -1,0 +1,37 @@
+/* An open source, as the files behind stage/source.h share it. */
+#ifndef STAGE_SOURCE_SOURCE_PRIVATE_H
+#define STAGE_SOURCE_SOURCE_PRIVATE_H
+
+#include "stage/source/container.h"
+#include "stage/source/contents.h"
+#include "stage/source/parts.h"
+
+struct source {
+    struct context context;
+    char *path;
+    char base[PATH_NAME_MAX_BYTES + 1]; /* of a folder or a single file: its name in the result */
+    char name[PATH_NAME_MAX_BYTES + 1];
+
+    int fd;
+    struct stat st;
+    bool is_stdin;
+    struct parts parts;
+    struct input input; /* of a regular file */
+
+    struct container container;
+    bool prepared; /* the roster is complete, or else `container.stream` is ready */
+    bool ruin;     /* a pack that is being salvaged without its index */
+    struct roster roster;
+    struct roster outer; /* under --nested: the catalog's own members */
+};
+
+/* Whether it can be read only once. */
+bool source_is_pipe(const struct source *source);
+/* Lists a catalog, or readies a stream, unless that has been done. */
+int source_prepare(struct source *source, struct error *err);
+/* Starts its stream again from the first member. */
+int source_reopen_stream(struct source *source, struct error *err);
+/* Passes on `rc`, with a better hint if there is one. */
+int source_explain(const struct source *source, int rc, struct error *err);
+
+#endif

@@ -1,0 +1,144 @@
+/* Reading a source from end to end, into a sink. */
+#include "stage/source/source_private.h"
+
+#include "stage/source/transfer.h"
+#include "tree/entry.h"
+
+#include <errno.h>
+#include <string.h>
+
+static bool is_single_file(const struct source *source)
+{
+    return source->input.name && !source->container.format;
+}
+
+static int list_stream(struct source *source, struct error *err)
+{
+    struct stream *stream = source->container.stream;
+    struct member member;
+    int rc;
+    while (!(rc = stream->methods->next(stream, &member, err)) && member.path)
+        if ((rc = roster_add(&source->roster, &member, NULL, err)))
+            break;
+    return rc;
+}
+
+/* A stream has gone past the content by the time that a link shows it to be needed. */
+static int fetch_stand_ins(struct source *source, struct sink *sink, struct error *err)
+{
+    const struct item *first = NULL;
+    for (size_t i = 0; i < source->roster.list.count && !first; i++)
+        if (source->roster.list.items[i]->stands_in)
+            first = source->roster.list.items[i];
+    if (!first)
+        return 0;
+    if (source_is_pipe(source)) {
+        error_record(err, ERR_UNSUPPORTED, 0,
+                     "%s: %s is a hard link to %s, which was left out or replaced",
+                     source->context.name, first->member.path, item_source_path(first->origin));
+        return error_hint(err, "select that member too, or give the archive as a file");
+    }
+    int rc = source_reopen_stream(source, err);
+    return rc ? rc : transfer_stand_ins(source->container.stream, &source->roster, sink, err);
+}
+
+static int read_stream(struct source *source, struct sink *sink, uint64_t *faults,
+                       struct error *err)
+{
+    /* Other streams are checked only at their end, so nothing before the damage can be trusted. */
+    bool trusted = source->container.format == FORMAT_PACK && !source->container.catalog;
+    bool cut = false;
+    int rc;
+    if (sink) {
+        sink->keep_going &= trusted;
+        rc = transfer_stream(source->container.stream, &source->roster, sink, &cut, err);
+    } else if ((rc = list_stream(source, err)) == ERR_DAMAGED && source->ruin) {
+        rc = 0;
+    }
+    if (rc)
+        return rc;
+    *faults += cut || source->ruin;
+    roster_finish(&source->roster);
+    if (sink && !(rc = fetch_stand_ins(source, sink, err)) && sink->tar_layout)
+        rc = transfer_links(&source->roster, sink, err);
+    return rc;
+}
+
+static int read_catalog(struct source *source, struct sink *sink, uint64_t *faults,
+                        struct error *err)
+{
+    struct catalog *catalog = source->container.catalog;
+    catalog->thorough = sink->keep_going;
+    int rc = transfer_catalog(catalog, &source->roster, sink, err);
+    if (!rc && catalog->thorough && catalog->methods->audit)
+        rc = catalog->methods->audit(catalog, faults, err);
+    return rc;
+}
+
+/* A plain tar or a single file has no checksum that would show this. */
+static int check_unchanged(const struct source *source, struct error *err)
+{
+    struct stat now;
+    struct tree_entry before, after;
+    if (!source->input.name || source_pack(source))
+        return 0;
+    if (fstat(source->fd, &now))
+        return error_sys(err, errno, "cannot read %s", source->context.name);
+    tree_entry_from_stat(&before, &source->st);
+    tree_entry_from_stat(&after, &now);
+    if (before.size == after.size && before.mtime_s == after.mtime_s &&
+        before.mtime_ns == after.mtime_ns)
+        return 0;
+    error_record(err, ERR_CONFLICT, 0, "%s changed while it was being read", source->context.name);
+    return error_hint(err, "try again once nothing writes to it");
+}
+
+static void count(struct source *source, struct source_result *out)
+{
+    const struct roster *roster = &source->roster;
+    for (size_t i = 0; i < roster->list.count; i++) {
+        struct item *item = roster->list.items[i];
+        int type = item->member.type;
+        if (item->state == ITEM_WANTED && type == MEMBER_HARDLINK &&
+            roster_file_of(item)->state == ITEM_DAMAGED) {
+            item->state = ITEM_DAMAGED;
+            progress_notice(source->context.progress, NOTICE_ERROR,
+                            "%s is a hard link to the damaged %s", item->member.path,
+                            item->member.target);
+        }
+        out->damaged += item->state == ITEM_DAMAGED;
+        if (item->state != ITEM_WANTED)
+            continue;
+        out->files += type == MEMBER_FILE;
+        out->folders += type == MEMBER_DIR;
+        out->links += type == MEMBER_SYMLINK || type == MEMBER_HARDLINK;
+        out->bytes += type == MEMBER_FILE ? item->member.size : 0;
+    }
+    out->mac_files = roster->mac_files;
+    memcpy(out->top, is_single_file(source) && out->files ? source->base : roster->top,
+           sizeof out->top);
+}
+
+int source_transfer(struct source *source, struct sink *sink, struct source_result *out,
+                    struct error *err)
+{
+    const struct source_options *options = source->context.options;
+    uint64_t faults = 0;
+    *out = (struct source_result){0};
+    int rc = source_prepare(source, err);
+    if (!rc && source->container.stream)
+        rc = read_stream(source, sink, &faults, err);
+    else if (!rc && sink)
+        rc = read_catalog(source, sink, &faults, err);
+    if (rc || (rc = check_unchanged(source, err)))
+        return source_explain(source, rc, err);
+
+    count(source, out);
+    if (faults && !out->damaged)
+        out->damaged = 1;
+    if (!out->files && !out->links &&
+        (options->includes || options->excludes || options->strip_components))
+        progress_notice(source->context.progress, NOTICE_WARNING,
+                        "the options select no file of %s", source->context.name);
+    return 0;
+}
