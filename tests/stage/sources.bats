@@ -279,15 +279,15 @@ PYTHON
     hpcstage pack data
     chosen() {
         rm -rf out
-        hpcstage extract "$source" -C out "$@" >path
+        hpcstage extract "$@" -C out >path
         files_in out
     }
     for source in data data.{tar,tar.gz,zip,tar.zst}; do
-        [ "$(chosen --include train/ --exclude dog)" = data/train/cat/1.txt ]
+        [ "$(chosen $source --include train/ --exclude dog)" = data/train/cat/1.txt ]
         [ "$(cat path)" -ef out/data ]
-        [ "$(chosen --include /val/nothing --include 'data/*.sh')" = "data/run.sh data/val/nothing" ]
-        [ "$(chosen --strip-components 2 --exclude '/val')" = "cat/1.txt dog/1.txt" ]
-        [ -z "$(chosen --include absent 2>said)" ]
+        [ "$(chosen $source --include /val/nothing --include 'data/*.sh')" = "data/run.sh data/val/nothing" ]
+        [ "$(chosen $source --strip-components 2 --exclude '/val')" = "cat/1.txt dog/1.txt" ]
+        [ -z "$(chosen $source --include absent 2>said)" ]
         contains "$(cat said)" "select no file"
         [ -d out/data ]
     done

@@ -1,12 +1,37 @@
 /* What staging asks of a source before it extracts it, and the threads that do so. */
 #include "../support/support.h"
 
+#include "base/thread.h"
+#include "pack/writer.h"
 #include "stage/source/contents.h"
 
 #include <stdio.h>
 #include <string.h>
 
 static const struct source_options plain = {.jobs = 4};
+
+/* ThreadSanitizer cannot see libgomp's barriers, so here the loops run on plain threads. The
+ * end-to-end suites cover OpenMP. */
+struct loop {
+    size_t count;
+    void (*job)(void *, size_t);
+    void *state;
+    atomic_size_t next;
+};
+
+static void run_loop(void *context)
+{
+    struct loop *loop = context;
+    for (size_t number; (number = loop->next++) < loop->count;)
+        loop->job(loop->state, number);
+}
+
+pack_parallel_for __wrap_parallel_for;
+
+void __wrap_parallel_for(size_t count, void (*job)(void *, size_t), void *state, int threads)
+{
+    thread_team_run(threads, run_loop, &(struct loop){count, job, state});
+}
 
 static struct source *open_source(const char *path, const struct source_options *options)
 {

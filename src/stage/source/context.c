@@ -25,10 +25,14 @@ void archive_record_damage(struct error *err, const char *name, const char *form
     error_hint(err, "copy or download it again");
 }
 
+static int team_for(size_t count, int threads)
+{
+    return count > 1 && threads > 1 ? thread_probe((int)MIN_OF(count, (size_t)threads)) : 1;
+}
+
 void parallel_for(size_t count, void (*job)(void *state, size_t number), void *state, int threads)
 {
-    int team = count > 1 && threads > 1 ? thread_probe((int)MIN_OF(count, (size_t)threads)) : 1;
-#pragma omp parallel for schedule(dynamic) num_threads(team)
+#pragma omp parallel for schedule(dynamic) num_threads(team_for(count, threads))
     for (size_t number = 0; number < count; number++)
         job(state, number);
 }

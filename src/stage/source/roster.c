@@ -32,10 +32,13 @@ static char *tidied(struct roster *roster, const char *path)
     return copy;
 }
 
-static int check_member(const struct roster *roster, const struct member *member, struct error *err)
+static int check_member(struct roster *roster, struct member *member, struct error *err)
 {
-    const char *path = member->path, *fault = *path ? path_fault(path) : NULL;
-    if (fault)
+    /* Most names are tidy already. */
+    const char *path = member->path, *fault = path_fault(path);
+    if (fault && !(path = member->path = tidied(roster, path)))
+        return out_of_memory(roster, err);
+    if (fault && *path && (fault = path_fault(path)))
         return refuse(roster, path, fault, "", err);
     if (!*path && member->type != MEMBER_DIR)
         return refuse(roster, "after the last one read", "has no name", "", err);
@@ -93,11 +96,11 @@ static void note_top(struct roster *roster, const struct member *member)
 {
     if (roster->many_tops)
         return;
-    size_t len = strcspn(member->path, "/");
     if (!*roster->top)
-        memcpy(roster->top, member->path, len);
-    if (!path_within(member->path, roster->top) ||
-        (!member->path[len] && member->type != MEMBER_DIR)) {
+        memcpy(roster->top, member->path, strcspn(member->path, "/"));
+    size_t len = strlen(roster->top);
+    if (strncmp(member->path, roster->top, len) ||
+        (member->path[len] != '/' && (member->path[len] || member->type != MEMBER_DIR))) {
         roster->many_tops = true;
         roster->top[0] = '\0';
     }
@@ -211,8 +214,6 @@ int roster_add(struct roster *roster, const struct member *member, struct admiss
                struct error *err)
 {
     struct member tidy = *member;
-    if (!(tidy.path = tidied(roster, member->path)))
-        return out_of_memory(roster, err);
     int rc = check_member(roster, &tidy, err);
     if (rc)
         return rc;
@@ -221,6 +222,7 @@ int roster_add(struct roster *roster, const struct member *member, struct admiss
         return out_of_memory(roster, err);
 
     bool wanted = false;
+    roster->needs_finishing |= member->type == MEMBER_HARDLINK || member->type == MEMBER_OTHER;
     if (member->type == MEMBER_HARDLINK)
         rc = resolve_link(roster, admission.item, err);
     if (!rc)
@@ -261,7 +263,7 @@ void roster_finish(struct roster *roster)
 {
     struct progress *progress = roster->context->progress;
     size_t skipped = 0;
-    for (size_t i = 0; i < roster->list.count; i++) {
+    for (size_t i = 0; roster->needs_finishing && i < roster->list.count; i++) {
         struct item *item = roster->list.items[i];
         if (item->state == ITEM_WANTED && item->member.type == MEMBER_HARDLINK)
             settle_link(item);

@@ -21,6 +21,7 @@ struct roster {
     uint64_t mac_files;
     char top[PATH_NAME_MAX_BYTES + 1]; /* see struct source_result */
     bool many_tops;
+    bool needs_finishing; /* it has hard links or devices */
 
     /* While wanted names arrive in order, each need only be compared with the last. */
     const struct item *last_wanted;

@@ -44,17 +44,16 @@ static void work(void *state, size_t number)
     worker_release(&worker);
 }
 
-static uint64_t cost_of(const struct item *item)
+/* Tells the progress display what is coming, and returns its cost. */
+static uint64_t survey(const struct transfer *transfer, struct item **items, size_t count)
 {
-    return FILE_COST_BYTES + item->member.size;
-}
-
-static uint64_t total_cost(struct item **items, size_t count)
-{
-    uint64_t cost = 0;
-    for (size_t i = 0; i < count; i++)
-        cost += cost_of(items[i]);
-    return cost;
+    uint64_t files = 0, bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        files += items[i]->member.type == MEMBER_FILE;
+        bytes += items[i]->member.type == MEMBER_FILE ? items[i]->member.size : 0;
+    }
+    progress_expect(transfer->context->progress, files, bytes);
+    return count * FILE_COST_BYTES + bytes;
 }
 
 static size_t team_size(const struct transfer *transfer, uint64_t cost)
@@ -80,16 +79,17 @@ static void divide(struct transfer *transfer, struct item **items, size_t count,
     for (size_t i = 0; i < transfer->lane_count; i++) {
         struct lane *lane = &transfer->lanes[i];
         *lane = (struct lane){PTHREAD_MUTEX_INITIALIZER, .next = items + at};
-        bool last = i + 1 == transfer->lane_count;
-        while (at < count && (last || given < cost / transfer->lane_count * (i + 1)))
-            given += cost_of(items[at++]);
+        if (i + 1 == transfer->lane_count)
+            at = count;
+        while (at < count && given < cost / transfer->lane_count * (i + 1))
+            given += FILE_COST_BYTES + items[at++]->member.size;
         lane->end = items + at;
     }
 }
 
 static int run(struct transfer *transfer, struct item **items, size_t count, struct error *err)
 {
-    uint64_t cost = total_cost(items, count);
+    uint64_t cost = survey(transfer, items, count);
     size_t threads = team_size(transfer, cost);
     transfer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     transfer->idle = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
@@ -123,9 +123,6 @@ int transfer_catalog(struct catalog *catalog, const struct roster *roster, struc
     int rc = catalog_reading_order(roster, sink->tar_layout, &order, &count, err);
     if (rc)
         return rc;
-    for (size_t i = 0; i < count; i++)
-        if (order[i]->member.type == MEMBER_FILE)
-            progress_expect(catalog->context->progress, 1, order[i]->member.size);
     rc = run(&(struct transfer){catalog->context, sink, catalog}, order, count, err);
     free(order);
     return rc;

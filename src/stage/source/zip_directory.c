@@ -168,9 +168,8 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
         struct cursor field = cursor_over(cursor_bytes(&extras, bytes), bytes);
         if (id == EXTRA_ZIP64) {
             apply_zip64(&field, entry);
-        } else if (id == EXTRA_TIMES && bytes >= 5 && cursor_u8(&field) & 1) {
-            entry->mtime_s = (int32_t)cursor_u32(&field);
-        } else if (id == EXTRA_OLD_UNIX && bytes >= 8 && cursor_bytes(&field, 4)) {
+        } else if ((id == EXTRA_TIMES && bytes >= 5 && cursor_u8(&field) & 1) ||
+                   (id == EXTRA_OLD_UNIX && bytes >= 8 && cursor_bytes(&field, 4))) {
             entry->mtime_s = (int32_t)cursor_u32(&field);
         } else if (id == EXTRA_NTFS && bytes >= 32 && cursor_bytes(&field, 8)) {
             /* In steps of 100 ns since 1601. */
