@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import corpora
+import rows_load
 import rows_scale
 import rows_stage
 import rows_sync
@@ -18,7 +19,7 @@ from measure import Setting, Unavailable, empty, require, run
 
 ROWS: dict[str, Callable[[Setting], None]] = {
     row.__name__.replace("_", "-"): row
-    for module in (rows_sync, rows_stage, rows_scale)
+    for module in (rows_sync, rows_stage, rows_load, rows_scale)
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
