@@ -18,3 +18,18 @@ load ../support/common
     contains "$(head -n 1 "$HPC_SOURCE/debian/changelog")" "($version)"
     grep -qxF "  version: $version" "$HPC_SOURCE/packaging/conda/recipe.yaml"
 }
+
+@test "the static hpcstage needs none of this system's files, such as its locales" {
+    need_root "use chroot"
+    need bsdtar
+    [ -x "$HPC_BUILD/hpcstage-static" ] || skip "this build has no static programs"
+    common_setup
+    mkdir empty data
+    cp "$HPC_BUILD/hpcstage-static" empty
+    echo contents >data/été-数据
+    for archive in data.{7z,zip,tar.xz,tar.bz2,tar.lz4}; do
+        LC_ALL=C.UTF-8 bsdtar -caf "empty/$archive" data
+        chroot empty /hpcstage-static extract "$archive" -C "from-$archive"
+        diff -r data "empty/from-$archive/data"
+    done
+}
