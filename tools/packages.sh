@@ -13,6 +13,7 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
     apt_heavy=(clang dataset-fashion-mnist gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross
         libpam-oath mate-backgrounds munge oathtool openssl patchelf python3-venv qemu-user slurm-client
         slurmctld slurmd fish tmux zsh)
+    apt_fuzz=(clang libclang-rt-dev libomp-dev)
     apt_release=(build-essential debhelper fakeroot python3-venv)
     apt_ports=(clang debootstrap environment-modules libomp-dev qemu-user)
     apt_lint=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
