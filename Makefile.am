@@ -29,11 +29,11 @@ include src/stage/Makemodule.am
 endif
 if BUILD_SYNC
 include src/sync/Makemodule.am
-hpcsync_SOURCES += src/sync/complete.c src/sync/complete.h
 endif
 if BUILD_LOADER
 include src/load/Makemodule.am
 endif
+include docs/Makemodule.am
 include examples/demo/Makemodule.am
 include tests/Makemodule.am
 include packaging/Makemodule.am

@@ -40,6 +40,7 @@ AS_IF([test "x$enable_sync" != xno], [HPC_CHECK_SYNC])
 AS_IF([test "x$enable_stage" != xno], [HPC_CHECK_STAGE])
 HPC_CHECK_LOADER
 HPC_CHECK_STATIC_STAGE
+HPC_CHECK_MANUALS
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "x$have_cmocka" = xyes])

@@ -53,3 +53,24 @@ setup() {
     contains "$output" '\x1b[2Jgone\n'
     lacks "$output" $'\e'
 }
+
+@test "the manual page has every command and flag that --help and completion offer" {
+    local program word
+    for program in hpcsync hpcstage; do
+        cat "$HPC_BUILD/man/$program.1" "$HPC_SOURCE/man/$program.1" >page 2>/dev/null || true
+        [ -s page ] || skip "lowdown is not installed"
+        sed -i -e 's/\\-/-/g' -e 's/\\f[A-Z]\|\\f(..\|\\f\[[A-Z]*\]/ /g' page
+        for word in $("$program" --complete "" | tail -n +2 | cut -f 1); do
+            echo "$word"
+            "$program" --complete "$word" -- | tail -n +2 | cut -f 1 >offered
+            "$program" "$word" --help | grep -oE '^ +(-., )?--[a-z-]+' | grep -oE -- '--.*' |
+                diff offered - >&2 || echo "help-and-completion-agree-on-$word"
+            cat offered
+        done | sort -u >words
+        [ "$(wc -l <words)" -gt 20 ]
+        while read -r word; do
+            grep -qE -- " $word([^a-z-]|$)" page || echo "$program.1 lacks $word"
+        done <words
+    done >missing
+    run -1 grep . missing
+}
