@@ -51,6 +51,9 @@ int tree_read_link(struct tree_writer *writer, const char *path, struct buf *tar
 int tree_make_dir(struct tree_writer *writer, const char *path, mode_t mode, struct timespec mtime,
                   struct error *err);
 
+/* Makes an existing folder writable for its owner, until tree_finish gives back its very mode. */
+int tree_unlock_dir(struct tree_writer *writer, const char *path, struct error *err);
+
 enum tree_route {
     /* Through a temporary name, so that `path` is old or new at every moment. */
     TREE_ATOMIC,
@@ -76,6 +79,9 @@ struct tree_put {
     /* Unless NULL: gets what stands at `path` afterwards. */
     struct tree_entry *result;
     bool sync; /* reach the disk before the rename */
+    /* Unless 0: the first eight digits of a TREE_ATOMIC temporary name, so that a later run can
+     * tell which litter is its own. */
+    uint32_t temp_tag;
 };
 
 /* A whole file in one call. */
@@ -90,7 +96,7 @@ int tree_put_hardlink(struct tree_writer *writer, const struct tree_put *put, co
 /* A file in pieces. Any thread may write pieces, and any writer of the tree may end it. */
 struct tree_file;
 
-/* Uses the path, mode, route and resume_key of `put`. */
+/* Uses the path, mode, route, resume_key and temp_tag of `put`. */
 int tree_file_begin(struct tree_writer *writer, const struct tree_put *put, struct tree_file **out,
                     struct error *err);
 int tree_file_write(struct tree_file *file, uint64_t offset, const void *data, size_t bytes,

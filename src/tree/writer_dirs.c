@@ -14,6 +14,7 @@ struct folder_stamp {
     struct timespec mtime;
     mode_t mode;
     bool has_mode; /* mkdir gave it, and with it any default ACL, which a chmod would narrow */
+    bool restored; /* the folder had this very mode, so the umask has no say */
 };
 
 static int remember(struct tree *tree, struct folder_stamp stamp, struct error *err)
@@ -64,6 +65,22 @@ int tree_make_dir(struct tree_writer *writer, const char *path, mode_t mode, str
     return remember(writer->tree, stamp, err);
 }
 
+int tree_unlock_dir(struct tree_writer *writer, const char *path, struct error *err)
+{
+    struct place place;
+    struct tree_entry found;
+    int rc = writer_locate(writer, path, PARENTS_MUST_EXIST, &place, err);
+    if (!rc)
+        rc = place_stat(&place, &found, err);
+    if (rc || found.type != ENTRY_DIR || (found.mode & S_IRWXU) == S_IRWXU)
+        return rc;
+    struct folder_stamp stamp = {path, TREE_NO_MTIME, found.mode, .restored = true};
+    rc = remember(writer->tree, stamp, err);
+    if (!rc)
+        place_unlock_folder(&place, found.mode);
+    return rc;
+}
+
 /* Returns -1 with errno set. */
 static int stamp_open_folder(int fd, const struct folder_stamp *stamp, mode_t umask)
 {
@@ -76,7 +93,7 @@ static int stamp_open_folder(int fd, const struct folder_stamp *stamp, mode_t um
     if (fstat(fd, &st))
         return -1;
     /* Project folders rely on an inherited setgid bit for their quota. */
-    mode_t mode = (stamp->mode & ~umask) | (st.st_mode & S_ISGID);
+    mode_t mode = stamp->restored ? stamp->mode : (stamp->mode & ~umask) | (st.st_mode & S_ISGID);
     return mode == (st.st_mode & 07777) ? 0 : fchmod(fd, mode);
 }
 

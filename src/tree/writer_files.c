@@ -32,6 +32,9 @@ static const char *first_name(const struct place *place, const struct tree_put *
     if (put->route == TREE_RESUMABLE)
         snprintf(temp, TEMP_NAME_BYTES, TREE_PARTIAL_PREFIX "%016" PRIx64,
                  hash64(place->name, strlen(place->name)) ^ put->resume_key);
+    else if (put->temp_tag)
+        snprintf(temp, TEMP_NAME_BYTES, TREE_TEMP_PREFIX "%08" PRIx32 "%08" PRIx32, put->temp_tag,
+                 (uint32_t)place->tree->next_temp++);
     else
         snprintf(temp, TEMP_NAME_BYTES, TREE_TEMP_PREFIX "%016" PRIx64, place->tree->next_temp++);
     return temp;
@@ -170,8 +173,11 @@ int tree_file_commit(struct tree_writer *writer, struct tree_file *file, const s
 {
     struct place place;
     int rc = writer_locate(writer, file->path, PARENTS_MUST_EXIST, &place, err);
-    if (!rc)
-        rc = conclude(seal(file, put, err), &place, current_name(file, &place), put, err);
+    if (rc) {
+        tree_file_discard(writer, file);
+        return rc;
+    }
+    rc = conclude(seal(file, put, err), &place, current_name(file, &place), put, err);
     if (!rc && put->result)
         put->result->path = put->path;
     io_close(&file->fd);

@@ -94,8 +94,9 @@ static int move_places(const struct place *from, const struct place *to, const s
     place_unlock_folder(from, moved.mode);
     rc = place_take(to, from->dir_fd, from->name, put, err);
     const struct place *now = rc ? from : to;
-    if ((moved.mode & S_IRWXU) != S_IRWXU)
-        fchmodat(now->dir_fd, now->name, moved.mode, 0);
+    if ((moved.mode & S_IRWXU) != S_IRWXU && fchmodat(now->dir_fd, now->name, moved.mode, 0) &&
+        !rc && errno != EPERM)
+        rc = place_error(to, "set the mode of", err);
     to->tree->moves++;
     return rc;
 }
@@ -189,8 +190,10 @@ static int empty_folder(const struct place *folder, struct doomed *doomed, struc
         return errno == ENOENT ? 0 : place_error(folder, "remove", err);
     }
     int rc = 0;
-    for (const struct dirent *item; !rc && (item = readdir(dir));)
+    for (const struct dirent *item; !rc && (errno = 0, item = readdir(dir));)
         rc = clear_name(folder, fd, item->d_name, doomed, err);
+    if (!rc && errno && errno != ENOENT)
+        rc = place_error(folder, "remove", err);
     closedir(dir);
     return rc;
 }
