@@ -4,6 +4,7 @@
  *     for each folder, to the end:
  *         string   its path
  *         svarint  its ctime, in ns
+ *         varint   its inode
  *         varints  the length of its names, and of what follows
  *         the names of its files and links as strings; if the two lengths differ, as a zstd frame
  */
@@ -121,6 +122,7 @@ static int leave_folder(struct taking *taking, struct error *err)
     if (!look_at(taking->dir_fd, folder->path, &st)) {
         buf_put_string(taking->out, folder->path);
         buf_put_svarint(taking->out, ctime_of(&st));
+        buf_put_varint(taking->out, st.st_ino);
         put_names(taking->out, &folder->names);
     } else if (errno != EACCES) { /* an archive may shut its own folders */
         rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, folder->path);
@@ -198,15 +200,18 @@ bool census_holds(const char *dir, struct cursor census)
     while (holds && census.left) {
         const char *folder = cursor_string(&census);
         int64_t ctime_ns = cursor_svarint(&census);
+        uint64_t inode = cursor_varint(&census);
         uint64_t plain_bytes = cursor_varint(&census);
         uint64_t bytes = cursor_varint(&census);
         const uint8_t *names = cursor_bytes(&census, bytes);
 
         struct stat st;
         holds = !census.failed && !look_at(dir_fd, folder, &st) && S_ISDIR(st.st_mode);
-        /* A folder as young as the census may have changed since without a trace. */
+        /* A folder as young as the census may have changed since without a trace. Another
+         * folder that was moved into its place brings files that only seem old enough. */
         if (holds && (ctime_of(&st) != ctime_ns || ctime_ns >= taken_ns))
-            holds = files_hold(dir_fd, folder, cursor_over(names, bytes), plain_bytes, taken_ns);
+            holds = st.st_ino == inode &&
+                    files_hold(dir_fd, folder, cursor_over(names, bytes), plain_bytes, taken_ns);
     }
     io_close(&dir_fd);
     return holds;

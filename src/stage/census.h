@@ -2,7 +2,8 @@
  *
  * A census holds each folder's ctime, which no program can set, and the names of its files. While
  * the ctime stands, so do the names. Only where it has moved, say because a job wrote a cache
- * there, are the files looked at: each must be there and be older than the census. */
+ * there, are the files looked at: the folder must be the same inode, and each file must be there
+ * and be older than the census. */
 #ifndef STAGE_CENSUS_H
 #define STAGE_CENSUS_H
 

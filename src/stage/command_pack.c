@@ -6,6 +6,7 @@
 #include "cli/report.h"
 #include "stage/args.h"
 #include "stage/interrupt.h"
+#include "stage/publish.h"
 #include "stage/source/contents.h"
 #include "stage/summary.h"
 
@@ -45,6 +46,32 @@ static int choose_output(const struct stage_args *args, const struct source *sou
     error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", *out,
                  S_ISREG(existing->st_mode) ? "the source" : "not a regular file");
     return error_hint(err, "choose another name with -o");
+}
+
+/* Packs of one name take turns, so that each can remove what a killed one has left. */
+static int write_in_turn(const struct stage_args *args, struct source *source, const char *path,
+                         struct source_result *result, struct pack_info *info, struct error *err)
+{
+    const char *name = path_base(path);
+    char *dir = name > path ? strndup(path, MAX_OF(path_dir_len(path), 1)) : strdup(".");
+    if (!dir)
+        return error_set(err, ERR_NOMEM, "cannot write %s", path);
+
+    struct report *report = args->cli.report;
+    struct pack_target target = {dir, name, publish_tag(name)};
+    struct lock_wait wait = {source_context(source)->options->cancel, report_progress(report),
+                             path};
+    struct lock *lock;
+    int rc =
+        publish_take_over(&(struct destination){dir, .tag = target.temp_tag}, &wait, &lock, err);
+    if (!rc) {
+        report_start(report, "packing");
+        rc = source_write_pack(source, &target, (int)args->level, result, info, err);
+        report_stop(report);
+    }
+    lock_release(lock);
+    free(dir);
+    return rc;
 }
 
 static void announce(const struct stage_args *args, const char *path,
@@ -87,9 +114,7 @@ int command_pack(struct cli_args *cli)
     if (!rc) {
         /* So that the unfinished pack can be removed first. */
         options.cancel = interrupt_catch();
-        report_start(cli->report, "packing");
-        rc = source_write_pack(source, path, (int)args->level, &result, &info, &err);
-        report_stop(cli->report);
+        rc = write_in_turn(args, source, path, &result, &info, &err);
     }
     source_close(source);
     if (!rc)

@@ -77,6 +77,22 @@ int dataset_locate(struct dataset *dataset, const char *dir, struct error *err)
     return dataset->path ? 0 : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
 }
 
+/* As a word of its own, for "data" is in many a path. */
+static bool mentions(const char *message, const char *name)
+{
+    size_t len = strlen(name);
+    for (const char *at = message; len && (at = strstr(at, name)); at++)
+        if ((at == message || at[-1] == ' ') && strchr(" :", at[len]))
+            return true;
+    return false;
+}
+
+int dataset_blame(const struct dataset *dataset, struct error *err)
+{
+    const char *name = strcmp(dataset->operand, "-") ? dataset->operand : "standard input";
+    return mentions(err->message, name) ? err->code : error_prefix(err, "cannot stage %s", name);
+}
+
 void dataset_close(struct dataset *dataset)
 {
     if (dataset->source)

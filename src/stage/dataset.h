@@ -42,6 +42,8 @@ int dataset_measure(struct dataset *dataset, struct error *err);
 void dataset_rest(struct dataset *dataset);
 /* Sets `path` from `result`, given the folder that holds the members. */
 int dataset_locate(struct dataset *dataset, const char *dir, struct error *err);
+/* Makes sure that the error names the source, and returns its code. */
+int dataset_blame(const struct dataset *dataset, struct error *err);
 void dataset_close(struct dataset *dataset);
 
 #endif

@@ -1,35 +1,20 @@
 #include "stage/into.h"
 
 #include "base/io.h"
-#include "base/text.h"
 #include "stage/names.h"
 #include "stage/publish.h"
 #include "stage/receipt.h"
-#include "tree/entry.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 /* A folder is worked on from inside, or while it is missing from its parent. */
-struct stance {
-    struct destination destination;
-    char *lock_path;
-};
-
 struct target {
     char *dir, *parent, *receipts;
-    struct stance inside, outside;
+    struct destination inside, outside;
 };
-
-static struct stance stance_at(const char *root, const char *folder, const char *receipts,
-                               uint32_t tag)
-{
-    return (struct stance){{root, folder, receipts, tag},
-                           text_format("%s/" TREE_TEMP_PREFIX "%08" PRIx32 ".lock", root, tag)};
-}
 
 static int target_init(struct target *target, const char *dir, struct error *err)
 {
@@ -38,13 +23,12 @@ static int target_init(struct target *target, const char *dir, struct error *err
         return error_sys(err, errno, "cannot find %s", dir);
 
     const char *name = path_base(target->dir);
-    uint32_t tag = (uint32_t)hash64(name, strlen(name));
     target->parent = strndup(target->dir, MAX_OF(name - target->dir - 1, 1));
     target->receipts = path_join(name, RECEIPTS_NAME);
-    target->inside = stance_at(target->dir, "", RECEIPTS_NAME, PUBLISH_OWN_TAG);
-    if (target->parent)
-        target->outside = stance_at(target->parent, name, target->receipts, tag);
-    if (!target->receipts || !target->inside.lock_path || !target->outside.lock_path)
+    target->inside = (struct destination){target->dir, "", RECEIPTS_NAME, PUBLISH_OWN_TAG};
+    target->outside =
+        (struct destination){target->parent, name, target->receipts, publish_tag(name)};
+    if (!target->parent || !target->receipts)
         return error_set(err, ERR_NOMEM, "cannot extract into %s", dir);
     return 0;
 }
@@ -54,8 +38,6 @@ static void target_free(struct target *target)
     free(target->dir);
     free(target->parent);
     free(target->receipts);
-    free(target->inside.lock_path);
-    free(target->outside.lock_path);
 }
 
 static int look_for(const char *dir, bool *exists, struct error *err)
@@ -69,24 +51,40 @@ static int look_for(const char *dir, bool *exists, struct error *err)
     return S_ISDIR(st.st_mode) ? 0 : error_sys(err, ENOTDIR, "cannot extract into %s", dir);
 }
 
-static int take_over(const struct stance *stance, const struct target *target,
+/* Every file would be replaced by a copy of itself, and lose its owner and its other names. */
+static int refuse_itself(const struct target *target, const struct dataset *dataset,
+                         struct error *err)
+{
+    struct stat source, there;
+    if (dataset->staging->options.strip_components || stat(dataset->operand, &source) ||
+        !S_ISDIR(source.st_mode))
+        return 0;
+    char *path = path_join(target->dir, dataset->name);
+    if (!path)
+        return error_set(err, ERR_NOMEM, "cannot extract into %s", target->dir);
+    bool same =
+        !stat(path, &there) && there.st_dev == source.st_dev && there.st_ino == source.st_ino;
+    free(path);
+    if (!same)
+        return 0;
+    (void)error_set(err, ERR_REFUSED, "%s would be copied onto itself", dataset->operand);
+    return error_hint(err, "name another folder with -C");
+}
+
+static int take_over(const struct destination *destination, const struct target *target,
                      const struct staging *staging, struct lock **lock, struct error *err)
 {
     struct lock_wait wait = {staging->cancel, staging->progress, target->dir};
-    if (access(stance->destination.root, W_OK))
-        return error_sys(err, errno, "cannot write in %s", stance->destination.root);
-    int rc = lock_take(stance->lock_path, &wait, lock, err);
-    return rc ? rc : publish_sweep(&stance->destination, err);
+    return publish_take_over(destination, &wait, lock, err);
 }
 
 /* Clears up after a killed run, unless a live one is at work or we may not write there. */
-static void tidy(const struct stance *stance)
+static void tidy(const struct destination *destination)
 {
     struct lock *lock = NULL;
     struct error ignored;
-    if (lock_has_trace(stance->lock_path, geteuid()) &&
-        !lock_take(stance->lock_path, NULL, &lock, &ignored) && lock)
-        (void)publish_sweep(&stance->destination, &ignored);
+    if (publish_was_taken_over(destination, geteuid()))
+        (void)publish_take_over(destination, NULL, &lock, &ignored);
     lock_release(lock);
 }
 
@@ -95,7 +93,7 @@ static void tidy(const struct stance *stance)
 static bool is_being_made(const struct target *target)
 {
     struct stat st;
-    return !lstat(target->dir, &st) && lock_has_trace(target->outside.lock_path, st.st_uid) &&
+    return !lstat(target->dir, &st) && publish_was_taken_over(&target->outside, st.st_uid) &&
            !access(target->parent, W_OK);
 }
 
@@ -113,26 +111,26 @@ static int work_outside(const struct target *target, struct dataset *dataset, st
     if (!rc)
         rc = look_for(target->dir, &exists, err);
     if (!rc && !exists)
-        rc = publish(&target->outside.destination, lock, dataset, err);
+        rc = publish(&target->outside, lock, dataset, err);
     lock_release(lock);
     return rc;
 }
 
 static int work_inside(const struct target *target, struct dataset *dataset, struct error *err)
 {
-    const struct stance *stance = &target->inside;
-    int rc = publish_find(&stance->destination, dataset, err);
+    const struct destination *destination = &target->inside;
+    int rc = publish_find(destination, dataset, err);
     if (rc || dataset->reused) {
-        tidy(stance);
+        tidy(destination);
         return rc;
     }
 
     struct lock *lock = NULL;
-    rc = take_over(stance, target, dataset->staging, &lock, err);
+    rc = take_over(destination, target, dataset->staging, &lock, err);
     if (!rc)
-        rc = publish_find(&stance->destination, dataset, err);
+        rc = publish_find(destination, dataset, err);
     if (!rc && !dataset->reused)
-        rc = publish(&stance->destination, lock, dataset, err);
+        rc = publish(destination, lock, dataset, err);
     lock_release(lock);
     return rc;
 }
@@ -142,10 +140,12 @@ int into_stage(const char *dir, struct dataset *dataset, struct error *err)
     struct target target;
     int rc = target_init(&target, dir, err);
     if (!rc)
+        rc = refuse_itself(&target, dataset, err);
+    if (!rc)
         rc = work_outside(&target, dataset, err);
     if (!rc && !dataset->path)
         rc = work_inside(&target, dataset, err);
     dataset_rest(dataset);
     target_free(&target);
-    return rc;
+    return rc ? dataset_blame(dataset, err) : 0;
 }

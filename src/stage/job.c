@@ -79,8 +79,8 @@ int job_clean(const struct job *job, struct cleaning *total, struct error *err)
 {
     struct names stores;
     int rc = scratch_stores(&stores, err);
-    for (size_t i = 0; !rc && i < stores.count; i++)
-        rc = store_clean(stores.items[i], &job->staging, total, err);
+    if (!rc)
+        rc = store_clean(&stores, &job->staging, total, err);
     names_free(&stores);
     return rc;
 }

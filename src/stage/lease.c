@@ -127,32 +127,43 @@ static const struct process_id *nearest_living(const struct lease *lease, const 
     return NULL;
 }
 
-/* Tasks of one job each say `extract` and later `clean`, and the first to finish must not take the
- * data from the others. So a lease is ours to give up only if whatever still runs of the processes
- * that took it is above us too (or is us, for a shell ends with exec). */
-static bool may_release(const struct lease *lease, const struct lease *self)
+/* Where `process` stands among the caller and its ancestors, from 0; else SIZE_MAX. */
+static size_t distance_to(const struct process_id *process, const struct lease *self)
 {
-    if (!same_holder(lease, self) || !lineage_same_space(lease->space, self->space) ||
-        lease->kind == LEASE_DISTANT_RUN)
-        return false;
-    const struct process_id *user = nearest_living(lease, self);
-    for (size_t i = 0; user && lease->kind == LEASE_EXTRACT && i < self->process_count; i++)
-        if (same_process(*user, self->processes[i]))
-            return true;
-    return !user;
+    for (size_t i = 0; process && i < self->process_count; i++)
+        if (same_process(*process, self->processes[i]))
+            return i;
+    return SIZE_MAX;
 }
 
 struct review {
     struct lease self;
-    bool releasing;
+    size_t reach;
+    struct lease_holder *holder;
     uint64_t ended_job; /* spares the controller a question for each task's lease */
 };
+
+/* Tasks of one job each say `extract` and later `clean`, and the first to finish must not take the
+ * data from the others. So a lease is ours to give up only if whatever still runs of the processes
+ * that took it is above us too (or is us, for a shell ends with exec). */
+static bool may_release(const struct lease *lease, const struct review *review)
+{
+    const struct lease *self = &review->self;
+    if (!review->reach || !same_holder(lease, self) ||
+        !lineage_same_space(lease->space, self->space) || lease->kind == LEASE_DISTANT_RUN)
+        return false;
+    const struct process_id *user = nearest_living(lease, self);
+    if (!user || lease->kind != LEASE_EXTRACT)
+        return !user;
+    /* Of a step that has ended, only the system's own processes are left. */
+    bool own_session = same_process(lease->session, self->session);
+    return distance_to(user, self) < (own_session ? review->reach : SIZE_MAX);
+}
 
 static bool is_live(const struct lease *lease, struct review *review)
 {
     const struct lease *self = &review->self;
-    if (lineage_restarted(lease->space, self->space) ||
-        (review->releasing && may_release(lease, self)))
+    if (lineage_restarted(lease->space, self->space) || may_release(lease, review))
         return false;
     if (same_holder(lease, self) || (lease->kind == LEASE_RUN && nearest_living(lease, self)))
         return true;
@@ -167,43 +178,77 @@ static bool is_live(const struct lease *lease, struct review *review)
     return false;
 }
 
-static int review_one(const char *path, struct review *review, struct lease_holder *holder,
-                      struct error *err)
+/* `fault` is what lease_decode said. */
+typedef int visit_fn(const char *path, const struct lease *lease, int fault, struct review *review,
+                     struct error *err);
+
+static int visit_one(const char *path, visit_fn *visit, struct review *review, struct error *err)
 {
     struct buf file = {0};
     struct lease lease;
     int rc = io_read_file(AT_FDCWD, path, FILE_LIMIT_BYTES, &file, err);
-    int fault = rc ? 0 : lease_decode(file.data, file.len, &lease);
+    if (!rc)
+        rc = visit(path, &lease, lease_decode(file.data, file.len, &lease), review, err);
+    else if (err->sys == ENOENT)
+        rc = 0;
     buf_free(&file);
-    if (rc)
-        return rc;
+    return rc;
+}
 
+static int visit_all(const char *dir, visit_fn *visit, struct review *review, struct error *err)
+{
+    struct names files;
+    lease_describe(LEASE_EXTRACT, &review->self);
+    int rc = names_read(dir, LEASE_PREFIX, &files, err);
+    for (size_t i = 0; !rc && i < files.count && (review->reach || !review->holder->text[0]); i++) {
+        char *path = path_join(dir, files.items[i]);
+        rc = path ? visit_one(path, visit, review, err)
+                  : error_set(err, ERR_NOMEM, "cannot read %s", dir);
+        free(path);
+    }
+    names_free(&files);
+    return rc;
+}
+
+static int review_one(const char *path, const struct lease *lease, int fault, struct review *review,
+                      struct error *err)
+{
+    struct lease_holder *holder = review->holder;
     /* Leases are written whole, so only a power loss damages one, and that ended its holder. */
     if (fault == ERR_TOO_NEW)
         snprintf(holder->text, sizeof holder->text, "a later hpcstage");
-    else if (!fault && is_live(&lease, review))
+    else if (!fault && is_live(lease, review))
         snprintf(holder->text, sizeof holder->text, "%s %" PRIu64,
-                 lease.job ? "job" : "the session of process",
-                 lease.job ? lease.job : lease.session.pid);
+                 lease->job ? "job" : "the session of process",
+                 lease->job ? lease->job : lease->session.pid);
     else if (unlink(path) && errno != ENOENT)
         return error_sys(err, errno, "cannot remove %s", path);
     return 0;
 }
 
-int leases_review(const char *dir, bool releasing, struct lease_holder *holder, struct error *err)
+int leases_review(const char *dir, size_t reach, struct lease_holder *holder, struct error *err)
 {
-    struct review review = {.releasing = releasing};
-    lease_describe(LEASE_EXTRACT, &review.self);
     holder->text[0] = '\0';
+    return visit_all(dir, review_one, &(struct review){.reach = reach, .holder = holder}, err);
+}
 
-    struct names files;
-    int rc = names_read(dir, LEASE_PREFIX, &files, err);
-    for (size_t i = 0; !rc && i < files.count && (releasing || !holder->text[0]); i++) {
-        char *path = path_join(dir, files.items[i]);
-        rc = path ? review_one(path, &review, holder, err)
-                  : error_set(err, ERR_NOMEM, "cannot read %s", dir);
-        free(path);
-    }
-    names_free(&files);
+static int narrow_to(const char *path, const struct lease *lease, int fault, struct review *review,
+                     struct error *err)
+{
+    (void)path, (void)err;
+    const struct lease *self = &review->self;
+    if (fault || lease->kind != LEASE_EXTRACT || !same_holder(lease, self))
+        return 0;
+    size_t distance = distance_to(nearest_living(lease, self), self);
+    if (distance < review->reach)
+        review->reach = distance + 1;
+    return 0;
+}
+
+int leases_narrow(const char *dir, size_t *reach, struct error *err)
+{
+    struct review review = {.reach = *reach, .holder = &(struct lease_holder){""}};
+    int rc = visit_all(dir, narrow_to, &review, err);
+    *reach = review.reach;
     return rc;
 }

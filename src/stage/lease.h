@@ -41,9 +41,13 @@ struct lease_holder {
     char text[48]; /* "job 123"; empty for nobody */
 };
 
-/* Finds a live lease in `dir`, and removes the dead ones that it meets. With `releasing`, the
- * caller's own go too: those of its job or session, except where another task that still runs took
- * them. It needs the copy's lock. */
-int leases_review(const char *dir, bool releasing, struct lease_holder *holder, struct error *err);
+/* Finds a live lease in `dir`, and removes the dead ones that it meets. Unless `reach` is 0, the
+ * caller's own go too: those of its job or session, except where a process that still runs took
+ * them and is not among the first `reach` of the caller and its ancestors. It needs the copy's
+ * lock. */
+int leases_review(const char *dir, size_t reach, struct lease_holder *holder, struct error *err);
+/* Lowers `*reach` to the nearest of those processes that has taken a lease in `dir`. So a script
+ * that cleans up after itself leaves alone the data of the script that started it. */
+int leases_narrow(const char *dir, size_t *reach, struct error *err);
 
 #endif

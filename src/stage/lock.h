@@ -31,8 +31,7 @@ bool lock_has_trace(const char *path, uid_t user);
 /* Fails if this process was stopped for so long that another broke its claim. */
 int lock_confirm(const struct lock *lock, struct error *err);
 
-/* Both take NULL. The second leaves the lock's file, so that taking it again needs no free inode.
- */
+/* Both take NULL. The second leaves the lock's file, so taking it again needs no free inode. */
 void lock_release(struct lock *lock);
 void lock_release_and_keep(struct lock *lock);
 

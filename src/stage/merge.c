@@ -1,14 +1,19 @@
 #include "stage/merge.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "tree/writer.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 struct merge {
     const char *root, *from, *into;
     const struct tree_list *list;
     uint64_t device;
+    const char *admitted; /* the last entry whose folder was found to be writable */
     /* Two views of one root. Both make read-only folders writable, but only `kept` is finished,
      * which gives the modes back: the other's folders are about to be removed. */
     struct tree *kept, *spent;
@@ -74,6 +79,25 @@ static const char *obstacle(const struct merge *merge, const struct move *move)
     return present == ENTRY_NONE ? NULL : "a file, and the source has a folder there";
 }
 
+/* Our own read-only folders are unlocked for the merge, but a colleague's cannot be. */
+static int check_folder_admits(struct merge *merge, const struct move *move, struct error *err)
+{
+    const char *path = move->entry->path, *before = merge->admitted;
+    size_t len = path_dir_len(path);
+    if (before && path_dir_len(before) == len && !memcmp(before, path, len))
+        return 0;
+    merge->admitted = path;
+
+    char *dir = text_format("%s/%.*s", merge->root, (int)path_dir_len(move->to), move->to);
+    if (!dir)
+        return error_set(err, ERR_NOMEM, "cannot merge into %s", merge->root);
+    struct stat st;
+    bool shut = access(dir, W_OK) && errno == EACCES && !stat(dir, &st) && st.st_uid != geteuid();
+    int rc = shut ? error_sys(err, EACCES, "cannot write in %s", dir) : 0;
+    free(dir);
+    return rc;
+}
+
 static int check_move(struct merge *merge, const struct move *move, struct error *err)
 {
     const char *why = obstacle(merge, move);
@@ -81,8 +105,10 @@ static int check_move(struct merge *merge, const struct move *move, struct error
         (void)error_set(err, ERR_REFUSED, "%s/%s is %s", merge->root, move->to, why);
         return error_hint(err, "move it away, or extract into another folder");
     }
+    if (!is_entered(move))
+        return check_folder_admits(merge, move, err);
     /* A folder that could not be listed can move whole, but cannot be merged. */
-    for (size_t i = 0; is_entered(move) && i < merge->list->skipped_count; i++) {
+    for (size_t i = 0; i < merge->list->skipped_count; i++) {
         const struct tree_skip *skip = &merge->list->skipped[i];
         if (skip->cause == SKIP_FAULT && path_within(skip->path, move->entry->path))
             return tree_skip_error(merge->root, skip, err);
@@ -90,28 +116,12 @@ static int check_move(struct merge *merge, const struct move *move, struct error
     return 0;
 }
 
-static int unlock(struct tree_writer *writer, const char *path, const struct tree_entry *folder,
-                  struct error *err)
-{
-    if ((folder->mode & S_IRWXU) == S_IRWXU)
-        return 0;
-    return tree_make_dir(writer, path, folder->mode, TREE_NO_MTIME, err);
-}
-
-static int enter_folder(struct merge *merge, const struct move *move, struct error *err)
-{
-    struct tree_entry built;
-    int rc = tree_stat(merge->spent_writer, move->from, &built, err);
-    if (!rc)
-        rc = unlock(merge->spent_writer, move->from, &built, err);
-    return rc ? rc : unlock(merge->kept_writer, move->to, &move->present, err);
-}
-
 static int make_move(struct merge *merge, const struct move *move, struct error *err)
 {
-    if (is_entered(move))
-        return enter_folder(merge, move, err);
-    return tree_move(merge->kept_writer, move->from, &(struct tree_put){.path = move->to}, err);
+    if (!is_entered(move))
+        return tree_move(merge->kept_writer, move->from, &(struct tree_put){.path = move->to}, err);
+    int rc = tree_unlock_dir(merge->spent_writer, move->from, err);
+    return rc ? rc : tree_unlock_dir(merge->kept_writer, move->to, err);
 }
 
 static int open_view(const struct merge *merge, struct tree **tree, struct tree_writer **writer,

@@ -6,7 +6,8 @@
 #include "tree/walk.h"
 
 /* Moves the entries of `list` from `root`/`from` into `root`/`into`, which may be "". If one of
- * them could not be moved without removing a folder or going through a link, nothing is. */
+ * them could not be moved without removing a folder, going through a link or writing in a folder
+ * that is shut to us, nothing is. */
 int merge_tree(const char *root, const char *from, const char *into, const struct tree_list *list,
                struct error *err);
 

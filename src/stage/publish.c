@@ -1,5 +1,6 @@
 #include "stage/publish.h"
 
+#include "base/flush.h"
 #include "base/lineage.h"
 #include "base/text.h"
 #include "stage/census.h"
@@ -29,14 +30,39 @@ static struct hidden_name hidden_prefix(const struct destination *destination)
     return name;
 }
 
-/* Never the same twice, so that a process whose lock was broken cannot write into the next one's.
- */
+/* Never the same twice, so a process whose lock was broken cannot write into the next one's. */
 static struct hidden_name hidden_name(const struct destination *destination)
 {
     struct hidden_name name = hidden_prefix(destination);
     size_t len = strlen(name.text);
     snprintf(name.text + len, sizeof name.text - len, "%08" PRIx32, (uint32_t)platform_random());
     return name;
+}
+
+uint32_t publish_tag(const char *name)
+{
+    return ((uint32_t)hash64(name, strlen(name)) & INT32_MAX) | 1;
+}
+
+/* A temporary name too, so that nobody packs or syncs it, but under a tag that no sweep has. */
+static char *lock_path(const struct destination *destination)
+{
+    return text_format("%s/" TREE_TEMP_PREFIX "ffffffff%08" PRIx32 ".lock", destination->root,
+                       destination->tag);
+}
+
+/* The hidden name has gone by the time that an error is read. Says `shown` in its place. */
+static void unhide(struct error *err, const struct hidden_name *hidden, const char *shown)
+{
+    char text[sizeof err->message];
+    const char *at = strstr(err->message, hidden->text);
+    if (!at)
+        return;
+    int before = (int)(at - err->message) - (!*shown && at > err->message && at[-1] == '/');
+    int len = snprintf(text, sizeof text, "%.*s%s%s", before, err->message, shown,
+                       at + strlen(hidden->text));
+    if (len > 0 && (size_t)len < sizeof text) /* else the cause would be cut off */
+        memcpy(err->message, text, (size_t)len + 1);
 }
 
 struct view {
@@ -79,6 +105,27 @@ int publish_sweep(const struct destination *destination, struct error *err)
     return rc && err->sys != EACCES && err->sys != EPERM ? rc : 0;
 }
 
+int publish_take_over(const struct destination *destination, const struct lock_wait *wait,
+                      struct lock **lock, struct error *err)
+{
+    *lock = NULL;
+    if (access(destination->root, W_OK))
+        return error_sys(err, errno, "cannot write in %s", destination->root);
+    char *path = lock_path(destination);
+    int rc = path ? lock_take(path, wait, lock, err)
+                  : error_set(err, ERR_NOMEM, "cannot write in %s", destination->root);
+    free(path);
+    return rc || !*lock ? rc : publish_sweep(destination, err);
+}
+
+bool publish_was_taken_over(const struct destination *destination, uid_t user)
+{
+    char *path = lock_path(destination);
+    bool found = path && lock_has_trace(path, user);
+    free(path);
+    return found;
+}
+
 int publish_withdraw(const struct destination *destination, struct error *err)
 {
     struct hidden_name hidden = hidden_name(destination);
@@ -113,6 +160,8 @@ int publish_note(const struct destination *destination, const char *name, const 
         rc = tree_move(view.writer, draft.text, &(struct tree_put){.path = name}, err);
     if (rc && view.writer)
         (void)tree_remove(view.writer, &put, &ignored);
+    if (rc)
+        unhide(err, &draft, name);
     view_close(&view);
     return rc;
 }
@@ -210,22 +259,36 @@ static int extract_guarded(struct publication *work, struct error *err)
     return rc;
 }
 
+/* Whether the member at `path` is a file of receipts, of whatever release. */
+static int is_receipts_file(const char *path, const struct stat *st, bool *ours, struct error *err)
+{
+    struct receipts receipts = {0};
+    int rc = S_ISREG(st->st_mode) ? receipts_load(path, &receipts, err) : ERR_CONFLICT;
+    *ours = rc == ERR_TOO_NEW || (!rc && receipts.count);
+    receipts_free(&receipts);
+    return rc == ERR_IO || rc == ERR_NOMEM ? rc : 0;
+}
+
 /* An archive of a folder that was itself extracted into has a receipt, which would oust ours. */
 static int drop_stowaway(const struct publication *work, struct error *err)
 {
     if (!path_within(work->destination->receipts, work->destination->folder))
         return 0;
     char *path = path_join(work->build_dir, RECEIPTS_NAME);
-    struct receipts receipts = {0};
-    int rc = path ? receipts_load(path, &receipts, err)
-                  : error_set(err, ERR_NOMEM, "cannot read %s", work->build_dir);
-    if (rc && rc != ERR_NOMEM && rc != ERR_TOO_NEW) {
-        rc = error_set(err, ERR_REFUSED, "the member " RECEIPTS_NAME " has the name of our notes");
-        (void)error_hint(err, "leave it out with --exclude /" RECEIPTS_NAME);
-    } else if (rc != ERR_NOMEM) {
+    if (!path)
+        return error_set(err, ERR_NOMEM, "cannot read %s", work->build_dir);
+
+    struct stat st;
+    bool ours;
+    int rc;
+    if (lstat(path, &st)) {
+        rc = errno == ENOENT ? 0 : error_sys(err, errno, "cannot look at %s", path);
+    } else if (!(rc = is_receipts_file(path, &st, &ours, err)) && ours) {
         rc = publish_remove(work->build_dir, RECEIPTS_NAME, err);
+    } else if (!rc) {
+        (void)error_set(err, ERR_REFUSED, "the member " RECEIPTS_NAME " has the name of our notes");
+        rc = error_hint(err, "leave it out with --exclude /" RECEIPTS_NAME);
     }
-    receipts_free(&receipts);
     free(path);
     return rc;
 }
@@ -287,7 +350,10 @@ static int write_receipt(const struct publication *work, struct error *err)
     const struct dataset *dataset = work->dataset;
     const struct source_result *result = &dataset->result;
     struct buf census = {0}, file = {0};
-    int rc = census_take(work->dir, &work->list, work->destination->root, &census, err);
+    /* On shared storage a receipt outlives this node, so it must not get there before the data. */
+    int rc = work->room.fs.kind == FS_SHARED ? flush_file_system(work->dir, err) : 0;
+    if (!rc)
+        rc = census_take(work->dir, &work->list, work->destination->root, &census, err);
     if (!rc) {
         struct receipt receipt = {
             .fingerprint = dataset->fingerprint,
@@ -368,8 +434,8 @@ int publish(const struct destination *destination, const struct lock *lock, stru
     int rc = work.dir && work.build_dir
                  ? run(&work, lock, err)
                  : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
-    if (rc && !strstr(err->message, dataset->operand))
-        (void)error_prefix(err, "cannot stage %s", dataset->operand);
+    if (rc)
+        unhide(err, &work.build, destination->folder);
     tree_list_free(&work.list);
     receipts_free(&work.older);
     free(work.build_dir);

@@ -17,6 +17,16 @@ struct destination {
     uint32_t tag;         /* marks the hidden names, which only the holder of the lock uses */
 };
 
+/* The tag of work that is done beside the entry `name`, and for it. */
+uint32_t publish_tag(const char *name);
+
+/* Takes the destination's lock, which lies in its root, as lock_take does, and sweeps. `*lock` is
+ * to be released after a failure too. */
+int publish_take_over(const struct destination *destination, const struct lock_wait *wait,
+                      struct lock **lock, struct error *err);
+/* Whether a process of `user` has taken over there and not let go, be it alive or killed. */
+bool publish_was_taken_over(const struct destination *destination, uid_t user);
+
 /* Sets dataset->reused, and with it `result` and `path`, if the members are all there. */
 int publish_find(const struct destination *destination, struct dataset *dataset, struct error *err);
 

@@ -1,8 +1,7 @@
 /* An order is its text and a NUL. A reply is binary, and srun keeps only short lines whole and may
  * mix in a prolog's output, so it goes in pieces: MARK, the task's number, '+' or for the last
- * piece
- * '.', and up to PIECE_BYTES in hexadecimal. It starts with an error code; after one that is not 0
- * come the message and the hint. */
+ * piece '.', and up to PIECE_BYTES in hexadecimal. It starts with an error code; after one that is
+ * not 0 come the message and the hint. */
 #include "stage/step.h"
 
 #include "base/io.h"

@@ -104,7 +104,7 @@ static int is_unheld(const struct copy *copy, bool *unheld, struct error *err)
 {
     struct lease_holder holder;
     *unheld = false;
-    int rc = copy->lock ? leases_review(copy->dir, false, &holder, err) : 0;
+    int rc = copy->lock ? leases_review(copy->dir, 0, &holder, err) : 0;
     *unheld = !rc && copy->lock && !holder.text[0];
     return rc;
 }
@@ -295,6 +295,8 @@ int store_stage(const char *store, struct dataset *datasets, size_t count, enum 
     for (size_t i = 0; !rc && i < count; i++) {
         rc = stage_one(&order, &datasets[i], err);
         dataset_rest(&datasets[i]);
+        if (rc)
+            (void)dataset_blame(&datasets[i], err);
         if (rc && err->sys == ENOSPC && !datasets[i].size.exact)
             (void)error_hint(
                 err, "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
@@ -337,7 +339,13 @@ int store_release(const char *store, uint64_t token, bool keep, struct error *er
 struct cleaner {
     const struct staging *staging;
     struct cleaning *total;
+    size_t reach; /* as in lease.h */
 };
+
+static int narrow_reach(struct round *round, struct copy *copy, struct error *err)
+{
+    return leases_narrow(copy->dir, &((struct cleaner *)round->context)->reach, err);
+}
 
 static int clean_one(struct round *round, struct copy *copy, struct error *err)
 {
@@ -348,7 +356,7 @@ static int clean_one(struct round *round, struct copy *copy, struct error *err)
         return error_set(err, ERR_CANCELLED, "stopped");
     int rc = lock_unless_unfinished(copy, cleaner->staging->cancel, err);
     if (!rc && copy->lock)
-        rc = leases_review(copy->dir, true, &holder, err);
+        rc = leases_review(copy->dir, cleaner->reach, &holder, err);
     if (rc || access(copy->dir, F_OK))
         return rc;
 
@@ -363,10 +371,14 @@ static int clean_one(struct round *round, struct copy *copy, struct error *err)
     return copy_remove(copy, err);
 }
 
-int store_clean(const char *store, const struct staging *staging, struct cleaning *total,
+int store_clean(const struct names *stores, const struct staging *staging, struct cleaning *total,
                 struct error *err)
 {
-    struct cleaner cleaner = {staging, total};
-    return make_round(&(struct round){.store = store, .visit = clean_one, .context = &cleaner},
-                      err);
+    struct cleaner cleaner = {staging, total, LEASE_ANCESTORS_MAX};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < stores->count; i++)
+        rc = make_round(&(struct round){stores->items[i], .visit = narrow_reach, &cleaner}, err);
+    for (size_t i = 0; !rc && i < stores->count; i++)
+        rc = make_round(&(struct round){stores->items[i], .visit = clean_one, &cleaner}, err);
+    return rc;
 }

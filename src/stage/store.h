@@ -17,8 +17,7 @@ bool store_has(const char *store, const struct dataset *dataset);
 int store_reclaimable(const char *store, const struct dataset *datasets, size_t count,
                       struct source_size *out, struct error *err);
 
-/* Removes what killed extractions left, and copies that can never be reused once nobody holds them.
- */
+/* Removes what killed extractions left, and unheld copies that can never be reused. */
 int store_clear_litter(const char *store, struct error *err);
 
 /* Makes the store if need be, and leases a whole copy of each data set under `token`. After a
@@ -32,8 +31,9 @@ struct cleaning {
     uint64_t removed, bytes, kept;
 };
 
-/* Ends the caller's own leases, removes all that no live one holds, and adds to `total`. */
-int store_clean(const char *store, const struct staging *staging, struct cleaning *total,
+/* Ends the caller's own leases in all of `stores`, removes the copies that no live one holds, and
+ * adds to `total`. */
+int store_clean(const struct names *stores, const struct staging *staging, struct cleaning *total,
                 struct error *err);
 
 #endif

@@ -180,6 +180,16 @@ END
     holds "$STORE"
 }
 
+@test "a script's clean leaves the data of the script that started it" {
+    make_pack toys
+    path=$(hpcstage extract pets.tar.zst)
+    bash -c 'trap "hpcstage clean" EXIT; hpcstage extract toys.tar.zst'
+    diff -r pets "$path"
+    lacks "$(ls "$STORE")" toys
+    bash -c 'hpcstage clean; true'
+    holds "$STORE"
+}
+
 @test "clean leaves an extraction that is under way" {
     start_paused extract pets.tar.zst >path
     run -0 hpcstage clean

@@ -2,9 +2,10 @@
  *
  *     SHIM_LUSTRE=DIR      what lies in DIR claims to be on Lustre
  *     SHIM_NO_FLOCK=1      flock is refused, as on Lustre without the flock option
- *     SHIM_SIGNAL=N        raises signal N before one step: a call that changes a folder, or a
- * close SHIM_STEP=N            the Nth step SHIM_NAME=TEXT         or the first folder to be made
- * whose name holds TEXT */
+ *     SHIM_NO_FLUSH=1      syncfs fails; else it succeeds without a wait for the whole disk
+ *     SHIM_SIGNAL=N        raises signal N before one step, a close or a change to a folder:
+ *     SHIM_STEP=N          the Nth step,
+ *     SHIM_NAME=TEXT       or the first folder to be made whose name holds TEXT */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -80,6 +81,13 @@ int flock(int fd, int operation)
         return REAL(flock)(fd, operation);
     errno = ENOSYS;
     return -1;
+}
+
+int syncfs(int fd)
+{
+    (void)fd;
+    errno = EIO;
+    return setting("SHIM_NO_FLUSH") ? -1 : 0;
 }
 
 int fstatfs(int fd, struct statfs *fs)

@@ -143,3 +143,13 @@ files_inside() {
     contains "$output" "out/pets/emu is on another file system"
     [ -z "$(files_inside out)" ]
 }
+
+@test "so is a merge into a colleague's folder that we may not write" {
+    make_pack pets
+    make_data out/pets old
+    chown 4242 out/pets/emu
+    cp -a out before
+    run -1 unprivileged hpcstage extract pets.tar.zst -C out
+    contains "$output" "cannot write in $PWD/out/pets/emu: Permission denied"
+    diff -r before out
+}

@@ -172,7 +172,7 @@ static bool survives(const struct lease *lease, bool releasing)
     lease_encode(lease, &file);
     write_bytes(LEASE_PREFIX "x", file.data, file.len);
     buf_free(&file);
-    assert_ok(leases_review(".", releasing, &holder, &err));
+    assert_ok(leases_review(".", releasing ? LEASE_ANCESTORS_MAX : 0, &holder, &err));
     assert_int_equal(path_exists(LEASE_PREFIX "x"), holder.text[0] != '\0');
     return holder.text[0];
 }

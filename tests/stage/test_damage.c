@@ -34,8 +34,8 @@ static void make_pack(int level)
     struct source *source = NULL;
     make_data();
     assert_ok(source_open("data", &plain, NULL, &source, &err));
-    assert_ok(source_write_pack(source, "whole", level, &(struct source_result){0},
-                                &(struct pack_info){0}, &err));
+    assert_ok(source_write_pack(source, &(struct pack_target){".", "whole"}, level,
+                                &(struct source_result){0}, &(struct pack_info){0}, &err));
     source_close(source);
 }
 

@@ -45,8 +45,8 @@ static void pack(const char *from, const char *to)
 {
     struct error err;
     struct source *source = open_source(from, &plain);
-    assert_ok(
-        source_write_pack(source, to, 1, &(struct source_result){0}, &(struct pack_info){0}, &err));
+    assert_ok(source_write_pack(source, &(struct pack_target){".", to}, 1,
+                                &(struct source_result){0}, &(struct pack_info){0}, &err));
     source_close(source);
 }
 

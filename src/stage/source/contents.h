@@ -21,8 +21,13 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
 /* What became of each member, after that. */
 struct roster *source_roster(struct source *source);
 
-/* Writes a pack, which appears at `path` only once it is complete and on the disk. */
-int source_write_pack(struct source *source, const char *path, int level,
+struct pack_target {
+    const char *dir, *name;
+    uint32_t temp_tag; /* as in tree/writer.h */
+};
+
+/* Writes a pack, which appears under its name only once it is complete and on the disk. */
+int source_write_pack(struct source *source, const struct pack_target *target, int level,
                       struct source_result *result, struct pack_info *info, struct error *err);
 
 /* Writes the content of the member that the option `only` names. */

@@ -120,18 +120,15 @@ static int fill_file(struct source *source, struct tree_file *file, int level,
     return rc ? rc : context_check(source_context(source), err);
 }
 
-int source_write_pack(struct source *source, const char *path, int level,
+int source_write_pack(struct source *source, const struct pack_target *target, int level,
                       struct source_result *result, struct pack_info *info, struct error *err)
 {
-    struct tree_put put = {path_base(path), 0666, TREE_NO_MTIME, TREE_ATOMIC, .sync = true};
-    char *dir = put.path > path ? strndup(path, MAX_OF(path_dir_len(path), 1)) : strdup(".");
-    if (!dir)
-        return error_set(err, ERR_NOMEM, "writing %s", path);
-
+    struct tree_put put = {target->name, 0666,         TREE_NO_MTIME,
+                           TREE_ATOMIC,  .sync = true, .temp_tag = target->temp_tag};
     struct tree *tree = NULL;
     struct tree_writer *writer = NULL;
     struct tree_file *file = NULL;
-    int rc = tree_open(dir, false, &tree, err);
+    int rc = tree_open(target->dir, false, &tree, err);
     if (!rc)
         rc = tree_writer_new(tree, &writer, err);
     if (!rc)
@@ -142,6 +139,5 @@ int source_write_pack(struct source *source, const char *path, int level,
         rc = tree_file_commit(writer, file, &put, err);
     tree_writer_free(writer);
     tree_close(tree);
-    free(dir);
     return rc;
 }

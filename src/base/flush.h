@@ -1,0 +1,11 @@
+/* Getting many files to their storage at once, where an fsync for each would take too long. */
+#ifndef BASE_FLUSH_H
+#define BASE_FLUSH_H
+
+#include "base/error.h"
+
+/* Waits until all that this host has written to the file system of `dir` has arrived there. Only
+ * Linux can do that for one file system; elsewhere this does nothing. */
+int flush_file_system(const char *dir, struct error *err);
+
+#endif
