@@ -22,7 +22,7 @@ enum {
 typedef int inspection(const struct stage_args *args, struct source *source, struct error *err);
 
 static int inspect(const struct stage_args *args, const struct source_options *options,
-                   inspection *look)
+                   inspection *look, void (*too_damaged_to_open)(const struct stage_args *args))
 {
     struct report *report = args->cli.report;
     struct source *source = NULL;
@@ -31,6 +31,8 @@ static int inspect(const struct stage_args *args, const struct source_options *o
     signal(SIGPIPE, SIG_DFL);
     int rc =
         source_open(args->cli.operands.items[0], options, report_progress(report), &source, &err);
+    if (rc == ERR_DAMAGED && too_damaged_to_open)
+        too_damaged_to_open(args);
     if (!rc)
         rc = look(args, source, &err);
     source_close(source);
@@ -155,7 +157,7 @@ int command_list(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = stage_source_options(args);
-    return inspect(args, &options, list);
+    return inspect(args, &options, list, NULL);
 }
 
 static struct pack_totals totals_of(const struct item_list *list)
@@ -221,7 +223,7 @@ int command_info(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = whole_archive(args);
-    return inspect(args, &options, info);
+    return inspect(args, &options, info, NULL);
 }
 
 /* The damaged members, as lines or within a JSON verdict. */
@@ -245,6 +247,11 @@ static void print_verdict(const struct stage_args *args, const struct item_list 
     if (args->cli.json)
         report_output(args->cli.report, &json);
     buf_free(&json);
+}
+
+static void condemn(const struct stage_args *args)
+{
+    print_verdict(args, &(struct item_list){0}, false);
 }
 
 static bool has_checksums(const struct source *source)
@@ -285,7 +292,7 @@ int command_verify(struct cli_args *cli)
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = whole_archive(args);
     options.salvage = true;
-    return inspect(args, &options, verify);
+    return inspect(args, &options, verify, condemn);
 }
 
 static int cat(const struct stage_args *args, struct source *source, struct error *err)
@@ -306,7 +313,7 @@ int command_cat(struct cli_args *cli)
     }
     path_tidy(path);
     options.only = path;
-    int status = inspect(args, &options, cat);
+    int status = inspect(args, &options, cat, NULL);
     free(path);
     return status;
 }

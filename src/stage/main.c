@@ -1,7 +1,10 @@
 /* hpcstage: its commands and options. */
+#include "base/buf.h"
 #include "stage/archive_commands.h"
 #include "stage/args.h"
 #include "stage/job_commands.h"
+
+#include <string.h>
 
 static const struct cli_command commands[] = {
     {"pack", "DIR|ARCHIVE", "turn a folder or any archive into a pack",
@@ -94,6 +97,48 @@ static const struct cli_option options[] = {
     {0},
 };
 
+/* What a word would ask of tar: 'x', 'c' or 't'; 'z' for a compression; or 0. */
+static char tar_meaning(const char *word)
+{
+    static const struct {
+        const char *word;
+        char meaning;
+    } habits[] = {
+        {"-x", 'x'},     {"--extract", 'x'}, {"unpack", 'x'}, {"untar", 'x'},  {"unzip", 'x'},
+        {"create", 'c'}, {"--create", 'c'},  {"ls", 't'},     {"--list", 't'}, {"-z", 'z'},
+        {"-zf", 'z'},    {"--gzip", 'z'},    {"--zstd", 'z'}, {"--xz", 'z'},
+    };
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (!strcmp(word, habits[i].word))
+            return habits[i].meaning;
+
+    /* Without the f, a -c is more likely part of a command that lacks its "--". */
+    const char *letters = word + (word[0] == '-'), *mode = strpbrk(letters, "xct");
+    if (!mode || !strchr(letters, 'f') || letters[strspn(letters, "xctvfzjJap")])
+        return 0;
+    return *mode;
+}
+
+static const char *advise(const char *word)
+{
+    switch (tar_meaning(word)) {
+    case 'x':
+        return "tar -xf is hpcstage extract ARCHIVE -C DIR; without -C it goes to the node's "
+               "scratch";
+    case 'c':
+        return "tar -cf is hpcstage pack DIR -o OUT.tar.zst";
+    case 't':
+        return "tar -tf is hpcstage list ARCHIVE";
+    case 'z':
+        return "leave it out: an archive's content tells its compression, and a pack is always "
+               "zstd";
+    default:
+        return word[0] != '-' && strpbrk(word, "./")
+                   ? "a command comes first, as in hpcstage extract ARCHIVE"
+                   : NULL;
+    }
+}
+
 static const struct cli_program program = {
     .name = "hpcstage",
     .summary = "Pack data sets, and stage them on a compute node's own disk.",
@@ -102,6 +147,7 @@ static const struct cli_program program = {
                 "  DATA=$(hpcstage extract imagenet.tar.zst) || exit\n",
     .commands = commands,
     .options = options,
+    .advise = advise,
 };
 
 int main(int argc, char **argv)

@@ -213,3 +213,81 @@ teardown() {
     [ "$status" = 0 ]
     diff -r pets out/pets
 }
+
+@test "a folder that was swapped for an older one with the same names is extracted again" {
+    make_data older/pets older
+    hpcstage extract pets.tar.zst -C out
+    mv out/pets/dog away
+    mv older/pets/dog out/pets
+    hpcstage extract pets.tar.zst -C out
+    diff -r pets out/pets
+}
+
+@test "on shared storage, only data that has reached the servers gets a receipt" {
+    export LD_PRELOAD=$SHIM SHIM_NO_FLUSH=1
+    hpcstage extract pets.tar.zst -C local
+    holds local .hpcstage pets
+    SHIM_LUSTRE=$PWD run -0 hpcstage extract pets.tar.zst -C shared
+    contains "$output" "will not be reused"
+    holds shared pets
+}
+
+@test "a merge gives a read-only folder back its very mode, whatever the umask" {
+    mkdir -p out/pets/cat
+    chmod 575 out/pets/cat
+    umask 077
+    unprivileged hpcstage extract pets.tar.zst -C out
+    diff -r pets out/pets
+    [ "$(stat -c %a out/pets/cat)" = 575 ]
+}
+
+@test "a folder is not copied onto itself" {
+    before=$(stat -c %i pets/cat/1.txt)
+    for source in pets ./pets/ pets/cat/..; do
+        run -1 hpcstage extract $source -C .
+        contains "$output" "onto itself"
+    done
+    [ "$(stat -c %i pets/cat/1.txt)" = "$before" ]
+}
+
+@test "an error names the archive and the member, not the hidden folder" {
+    head -c 100K /dev/urandom >pets/dog/large
+    tar -cf work pets
+    for dir in new .; do
+        run -1 bash -c "ulimit -f 50 && exec hpcstage extract work -C $dir"
+        contains "$output" "cannot stage work: cannot write $(realpath $dir)/pets/dog/large: File too large"
+    done
+}
+
+@test "a link or an empty file under the bookkeeping name is neither read nor dropped" {
+    mkdir link empty
+    ln -s /dev/null link/.hpcstage
+    touch empty/.hpcstage
+    for dir in link empty; do
+        tar -cf clash.tar -C $dir .hpcstage -C ../pets cat
+        run -1 hpcstage extract clash.tar -C out
+        contains "$output" "--exclude /.hpcstage"
+    done
+}
+
+@test "a pack of a folder that is being extracted into takes none of that work" {
+    mkdir out
+    start_paused extract pets.tar.zst -C out
+    hpcstage pack out
+    run -0 hpcstage list out.tar.zst
+    lacks "$output" hpctmp
+}
+
+@test "tar's habits get the command that does the same" {
+    for habit in '-xzf a.tgz' 'xvf a.tar' 'extract -xf a.tar' 'untar a.tar' a.tgz; do
+        read -ra words <<<"$habit"
+        run -2 hpcstage "${words[@]}"
+        contains "$output" "hpcstage extract ARCHIVE"
+    done
+    run -2 hpcstage -czf a.tgz pets
+    contains "$output" "hpcstage pack DIR"
+    run -2 hpcstage tvf a.tar
+    contains "$output" "hpcstage list ARCHIVE"
+    run -2 hpcstage run pets.tar.zst sh -c true
+    contains "$output" "put -- before"
+}

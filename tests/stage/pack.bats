@@ -236,6 +236,12 @@ setup() {
     run -1 hpcstage extract cut.tar.zst --salvage -C out
     [ "$(files_in out)" = "data/cats data/run.sh data/train/cat/1.txt data/train/dog/1.txt" ]
 
+    head -c 100 data.tar.zst >stub.tar.zst
+    for source in cut.tar.zst stub.tar.zst; do
+        run -1 --separate-stderr hpcstage verify $source --json
+        contains "$output" '"ok": false'
+    done
+
     # Without its seek table it is still a whole .tar.zst.
     size=$(stat -c %s data.tar.zst)
     entries=$(od -An -tu4 -j $((size - 9)) -N4 data.tar.zst)
