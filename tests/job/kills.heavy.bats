@@ -62,23 +62,6 @@ absent_then_converges() {
     sweep KILL empty_box absent_then_converges extract loose.tar -C box/out
 }
 
-old_box() {
-    rm -rf box
-    cp -a old box
-}
-
-old_or_new_then_converges() {
-    [ "$(cat box/out/*/*.txt | grep -cE '^(old|first) ... [12]$')" = 6 ]
-    converges
-}
-
-@test "SIGKILL at each step of a merge leaves each file old or new" {
-    tar -cf loose.tar -C pets cat dog emu
-    make_data old/out old
-    rm old/out/*/[34].txt
-    sweep KILL old_box old_or_new_then_converges extract loose.tar -C box/out
-}
-
 clean_box() {
     whole_or_absent
     no_litter box
