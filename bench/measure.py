@@ -47,6 +47,7 @@ class Contender:
     command: Words
     prepare: Callable[[], object] = lambda: None  # untimed, before each run
     check: Callable[[], object] = lambda: None  # untimed, after each run; raises if it was wrong
+    source: Path | None = None  # read into the page cache before each run
     rounds: int | None = None  # for a peer that takes minutes
     samples: list[Sample] = field(default_factory=list)
 
@@ -97,6 +98,11 @@ def empty(folder: Path) -> None:
     folder.mkdir(parents=True)
 
 
+def warm(path: Path) -> None:
+    """Reads a file or a folder, because a virtual machine may drop its cache at any time."""
+    run(*script('find "$1" -type f -print0 | xargs -0r -P2 -n5000 cat >/dev/null', path))
+
+
 def assert_same_tree(expected: Path, actual: Path) -> None:
     run("diff", "-rq", "--no-dereference", expected, actual)
 
@@ -127,6 +133,8 @@ def race(
         for contender in contenders:
             if turn < (contender.rounds or setting.rounds):
                 contender.prepare()
+                if contender.source:
+                    warm(contender.source)
                 contender.samples.append(time_once(contender.command, wire_counter))
                 contender.check()
 

@@ -1,29 +1,46 @@
-"""hpcload against DataLoader. loader.py measures it, in processes of its own."""
+"""hpcload against other loaders. The scripts beside this one measure it, in their own processes."""
 
 from __future__ import annotations
 
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
-from measure import Setting, Unavailable, run
+from measure import Setting, Unavailable, Words, run
 
 GOALS = {"photos": "4x", "fashion": "8x", "fields": "5x"}
 
 
-def load(setting: Setting) -> None:
-    """Loading batches on the host."""
+def with_hpcload(setting: Setting, script: str, *arguments: object) -> Words:
+    """Runs a script of this folder with the package and the library that were just built."""
+    here = Path(__file__).resolve().parent
+    return [
+        *("env", f"HPCLOAD_LIBRARY={setting.build / '.libs' / 'libhpcload.so'}"),
+        *(f"PYTHONPATH={here.parent / 'python' / 'src'}", sys.executable, "-B", here / script),
+        *arguments,
+    ]
+
+
+def report_on(setting: Setting, title: str, script: str, *arguments: object) -> None:
     if not importlib.util.find_spec("torchvision"):
         raise Unavailable("needs PyTorch and torchvision")
-    here = Path(__file__).resolve().parent
-    os.environ["HPCLOAD_LIBRARY"] = str(setting.build / ".libs" / "libhpcload.so")
-    os.environ["PYTHONPATH"] = str(here.parent / "python" / "src")
-    for name, goal in GOALS.items():
-        folder = setting.corpus(name)
-        report = run(sys.executable, here / "loader.py", folder, "--rounds", setting.rounds)
-        print(f"\nLoad {name}   (goal: {goal})\n{report}", end="", flush=True)
-        setting.results.append({"row": f"Load {name}", "report": report})
+    report = run(*with_hpcload(setting, script, *arguments))
+    print(f"\n{title}\n{report}", end="", flush=True)
+    setting.results.append({"row": title, "report": report})
 
 
-ROWS = [load]
+def load(setting: Setting) -> None:
+    """Loading batches on the host, against DataLoader."""
+    goals = {"yours": "4x"} if setting.staged_corpora == ["yours"] else GOALS
+    for name, goal in goals.items():
+        title = f"Load {name}   (goal: {goal})"
+        report_on(setting, title, "loader.py", setting.corpus(name), "--rounds", setting.rounds)
+
+
+def load_peers(setting: Setting) -> None:
+    """Loading photographs, against WebDataset, SPDL and TurboLoader where they are installed."""
+    arguments = setting.corpus("photos"), setting.work, setting.rounds
+    report_on(setting, "Load photos, other loaders", "loader_peers.py", *arguments)
+
+
+ROWS = [load, load_peers]

@@ -1,12 +1,31 @@
-"""Many files and one huge file, with 256 descriptors: time and memory have to keep in step."""
+"""What happens with more files, larger files and more cores than the corpora and this machine have."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from measure import Contender, Setting, Words, assert_same_tree, empty, race, run, script
+from measure import (
+    Contender,
+    Setting,
+    Words,
+    assert_same_tree,
+    compile_helper,
+    empty,
+    race,
+    run,
+    script,
+    size_text,
+    warm,
+)
+from rows_load import GOALS, with_hpcload
+from rows_stage import pack_of
 from wan import wan
 
 
@@ -14,46 +33,132 @@ def limited(*command: object) -> Words:
     return script('ulimit -n 256; exec "$@"', *command)
 
 
-def through_every_stage(setting: Setting, title: str, source: Path, member: str) -> None:
-    pack, out = setting.work / "scale.tar.zst", source.with_name("out")
+@dataclass
+class Peak:
+    descriptors: int = 0
+    memory_bytes: int = 0
+
+
+def note_process(process: Path, setting: Setting, peaks: dict[str, Peak]) -> None:
+    program = (process / "exe").readlink()
+    if program.parent == setting.build:
+        name = program.name
+    elif program.is_relative_to(setting.work):
+        name = "the agent" if "agent" in program.name else ""
+    else:
+        name = "the loader" if b"/epochs.py\0" in (process / "cmdline").read_bytes() else ""
+    if name:
+        peak = peaks.setdefault(name, Peak())
+        peak.descriptors = max(peak.descriptors, len(list((process / "fd").iterdir())))
+        peak_kib = (process / "status").read_text().split("VmHWM:")[1].split()[0]
+        peak.memory_bytes = max(peak.memory_bytes, 1024 * int(peak_kib))
+
+
+@contextmanager
+def printing_peaks(setting: Setting) -> Iterator[None]:
+    """Looks at our programs five times a second. GNU time sees neither descriptors nor the agent."""
+    peaks: dict[str, Peak] = {}
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            for process in Path("/proc").glob("[0-9]*"):
+                with suppress(OSError, IndexError):  # it has ended, or is not ours
+                    note_process(process, setting, peaks)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+    for name, peak in dict(peaks).items():
+        print(f"  {name:26} {peak.descriptors} descriptors, {size_text(peak.memory_bytes)}")
+
+
+def through_every_stage(
+    setting: Setting, title: str, source: Path, member: str, loading: Words
+) -> None:
+    pack, out = source.with_name("scale.tar.zst"), source.with_name("out")
     clear = partial(empty, out)
     copied = partial(assert_same_tree, source, out / source.name)
     cat = script(
         'hpcstage cat "$1" "$2" | cmp - "$3"', pack, f"{source.name}/{member}", source / member
     )
-    with wan(setting, 1, 10_000) as link:
+    with wan(setting, 1, 10_000) as link, printing_peaks(setting):
         remote = f"sunbird:{out / source.name}"
         push = link.on_laptop(limited("hpcsync", "push", "-F", link.config, "-C", source, remote))
         stages = [
             Contender("pack", limited("hpcstage", "pack", source, "-o", pack)),
             Contender("extract", limited("hpcstage", "extract", pack, "-C", out), clear, copied),
-            Contender("cat one member", cat),
+            Contender("cat one member", cat, check=pack.unlink),
             Contender("push", push, clear, copied),
             Contender("push again", push),
+            Contender("load an epoch", limited(*loading)),
         ]
         race(replace(setting, rounds=1), title, stages, link.wire_bytes, "under 300 MB")
-    run("rm", "-rf", source, out, pack)
+    run("rm", "-rf", source, out)
+
+
+def one_epoch(setting: Setting, work: str, path: Path, samples: int) -> Words:
+    command = with_hpcload(setting, "epochs.py", work, path, 1)
+    return script('[ "$("${@:2}")" = "$1" ]', samples, *command)
 
 
 def many_files(setting: Setting) -> None:
-    """100,000 and 1,000,000 small files, in folders of 1,000 and in one."""
+    """100,000 and 1,000,000 small files, in folders of 1,000 and in one. It needs 10 GB of scratch."""
     source = setting.scratch / "many"
     for count, per_folder in ((100_000, 1_000), (1_000_000, 1_000), (1_000_000, 1_000_000)):
         for index in range(count):
             member = f"n{index // per_folder:08}/sample_{index:08}.txt"
             if index % per_folder == 0:
                 (source / member).parent.mkdir(parents=True)
-            (source / member).write_text(f"{index}\n" * 20)
+            (source / member).write_text(f"{index:08}\n" * 15)
         title = f"{count:,} files in folders of {per_folder:,}"
-        through_every_stage(setting, title, source, member)
+        loading = one_epoch(setting, "text", source, count)
+        through_every_stage(setting, title, source, member, loading)
 
 
 def huge_file(setting: Setting) -> None:
     """One 20 GB file. It needs 60 GB free in the work folder."""
-    source = setting.work / "huge"
+    source, size = setting.work / "huge", 20 * 10**9
     source.mkdir()
-    run(*script('head -c 20000000000 /dev/urandom >"$1"', source / "data"))
-    through_every_stage(setting, "One 20 GB file", source, "data")
+    noise = 'head -c "$1" /dev/zero | openssl enc -aes-128-ctr -K 0 -iv 0 >"$2" 2>/dev/null'
+    run(*script(noise, size, source / "data"))
+    loading = one_epoch(setting, "tokens", source / "data", size // 65536)
+    through_every_stage(setting, "One 20 GB file", source, "data", loading)
 
 
-ROWS = [many_files, huge_file]
+def serial(setting: Setting) -> None:
+    """The share of the CPU time that more cores would not divide."""
+    shim, note = compile_helper(setting, "serial", "-shared", "-fPIC"), setting.work / "note"
+    watched = ["env", f"LD_PRELOAD={shim}", f"SERIAL_NOTE={note}", "OPENBLAS_NUM_THREADS=1"]
+
+    def times(command: Words) -> list[float]:
+        rounds = []
+        for _ in range(setting.rounds):
+            empty(setting.scratch)
+            time.sleep(0.2)
+            run(*watched, *command)
+            rounds.append(map(float, note.read_text().split()))
+        return [statistics.median(column) for column in zip(*rounds)]
+
+    def report(title: str, alone: float, locked: float, whole: float) -> None:
+        print(f"  {title:26} alone {alone / whole:5.1%}, under one lock {locked / whole:5.1%}")
+        shares = {"alone": alone / whole, "locked": locked / whole}
+        setting.results.append({"row": "serial", "contender": title, **shares})
+
+    print("\nSerial fraction   (goal: under 2%)")
+    python = times(with_hpcload(setting, "epochs.py", "", "", 0))
+    for name in setting.staged_corpora:
+        corpus = setting.corpus(name)
+        warm(corpus)
+        pack = pack_of(setting, corpus)
+        report(f"pack {name}", *times(["hpcstage", "pack", "-j2", corpus, "-o", setting.scratch]))
+        extract = ["hpcstage", "extract", "-j2", pack, "-C", setting.scratch]
+        report(f"extract {name}", *times(extract))
+        if name in GOALS:
+            loading = times(with_hpcload(setting, "epochs.py", name, corpus, 2))
+            report(f"load {name}", *(max(a - b, 0) for a, b in zip(loading, python)))
+
+
+ROWS = [serial, many_files, huge_file]

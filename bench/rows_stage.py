@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,15 +27,22 @@ from measure import (
 )
 
 
-def into_scratch(setting: Setting, name: str, corpus: Path, command: Words) -> Contender:
+def clear_scratch(setting: Setting) -> None:
+    empty(setting.scratch)
+    run("sync", "--file-system", setting.scratch)
+
+
+def into_scratch(
+    setting: Setting, name: str, corpus: Path, source: Path | None, command: Words
+) -> Contender:
     """A command that has to leave a copy of `corpus` in the scratch folder."""
     check = partial(assert_same_tree, corpus, setting.scratch / corpus.name)
-    return Contender(name, command, partial(empty, setting.scratch), check)
+    return Contender(name, command, partial(clear_scratch, setting), check, source)
 
 
-def extracting(setting: Setting, name: str, corpus: Path, *arguments: object) -> Contender:
-    command = ["hpcstage", "extract", *arguments, "-C", setting.scratch]
-    return into_scratch(setting, name, corpus, command)
+def extracting(setting: Setting, name: str, corpus: Path, source: Path, *flags: str) -> Contender:
+    command = ["hpcstage", "extract", source, *flags, "-C", setting.scratch]
+    return into_scratch(setting, name, corpus, source, command)
 
 
 def tar_through(corpus: Path, compressor: str, archive: Path) -> Words:
@@ -48,39 +56,55 @@ def pack_of(setting: Setting, corpus: Path) -> Path:
     return pack
 
 
+def extractors(setting: Setting, corpus: Path) -> list[Contender]:
+    """Ours with a pack, and the peers that have a format of their own."""
+    require("zstd", "unsquashfs")
+    zst, squash, scratch = setting.work / "plain.tar.zst", setting.work / "squash", setting.scratch
+    run(*tar_through(corpus, "zstd -T0", zst))
+    options = ["-noappend", "-comp", "zstd", "-Xcompression-level", "3", "-b", "1M"]
+    run("mksquashfs", corpus, squash, *options)
+    untar: Words = ["tar", "-I", "zstd", "-xf", zst, "-C", scratch]
+    unsquash: Words = ["unsquashfs", "-n", "-no-xattrs", "-d", scratch / corpus.name, squash]
+    return [
+        extracting(setting, "hpcstage, pack", corpus, pack_of(setting, corpus)),
+        into_scratch(setting, "tar -I zstd", corpus, zst, untar),
+        into_scratch(setting, "unsquashfs", corpus, squash, unsquash),
+    ]
+
+
 def extract(setting: Setting) -> None:
     """Extracting a pack, and the user's own .tar.gz."""
-    require("pigz", "zstd", "unsquashfs")
+    require("pigz")
+    recipes = {"cp, tar -I pigz": 'cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"'}
+    if setting.extra_peers and shutil.which("rapidgzip"):
+        recipes["rapidgzip | tar"] = 'rapidgzip -dc "$1" | tar -xC "$2"'
     races = []
     for corpus in map(setting.corpus, setting.staged_corpora):
         empty(setting.work)
-        gz, zst, squash = (
-            setting.work / name for name in ("plain.tar.gz", "plain.tar.zst", "squash")
-        )
+        gz, pack = setting.work / "plain.tar.gz", setting.work / f"{corpus.name}.tar.zst"
         run(*tar_through(corpus, "pigz", gz))
-        run(*tar_through(corpus, "zstd -T0", zst))
-        run("mksquashfs", corpus, squash, "-comp", "zstd", "-Xcompression-level", 3, "-b", "1M")
-        pack, scratch = pack_of(setting, corpus), setting.scratch
-        run("sync")
-        peers = {
-            "cp, tar -I pigz": script(
-                'cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"', gz, scratch
-            ),
-            "tar -I zstd": ["tar", "-I", "zstd", "-xf", zst, "-C", scratch],
-            "unsquashfs": ["unsquashfs", "-n", "-no-xattrs", "-d", scratch / corpus.name, squash],
-        }
-        if setting.extra_peers and shutil.which("rapidgzip"):
-            peers["rapidgzip | tar"] = script('rapidgzip -dc "$1" | tar -xC "$2"', gz, scratch)
         contenders = [
-            extracting(setting, "hpcstage, pack", corpus, pack),
-            extracting(setting, "hpcstage -j 1, pack", corpus, pack, "-j", 1),
-            extracting(setting, "hpcstage -j 64, pack", corpus, pack, "-j", 64),
+            *extractors(setting, corpus),
+            extracting(setting, "hpcstage -j 1, pack", corpus, pack, "-j1"),
+            extracting(setting, "hpcstage -j 64, pack", corpus, pack, "-j64"),
             extracting(setting, "hpcstage, .tar.gz", corpus, gz),
-            *(into_scratch(setting, name, corpus, command) for name, command in peers.items()),
+            *(
+                into_scratch(setting, name, corpus, gz, script(text, gz, setting.scratch))
+                for name, text in recipes.items()
+            ),
         ]
+        run("sync")
         races.append(race(setting, f"Extract {corpus.name}", contenders))
     goal = "2.8x pigz, 1.7x zstd, 1x unsquashfs, 1.7x -j 1; from .tar.gz 1.5x pigz"
     print_means("Extract", races, goal)
+
+
+def extract_to_disk(setting: Setting) -> None:
+    """Extracting onto the work folder's file system, until the command returns."""
+    on_disk = replace(setting, scratch=setting.work / "out")
+    kind = run("findmnt", "-no", "FSTYPE", "-T", setting.work).strip()
+    for corpus in map(setting.corpus, setting.staged_corpora[:2]):
+        race(setting, f"Extract {corpus.name} to {kind}", extractors(on_disk, corpus))
 
 
 def pack(setting: Setting) -> None:
@@ -99,10 +123,11 @@ def pack(setting: Setting) -> None:
         commands: dict[str, Words] = {
             "hpcstage pack": ["hpcstage", "pack", corpus, "-o", archive],
             "hpcstage pack -j 1": ["hpcstage", "pack", corpus, "-o", archive, "-j", 1],
+            "hpcstage pack -j 64": ["hpcstage", "pack", corpus, "-o", archive, "-j", 64],
             "tar | zstd -T0": tar_through(corpus, "zstd -T0", archive),
         }
         contenders = [
-            Contender(name, command, partial(empty, setting.scratch), partial(check, name))
+            Contender(name, command, partial(empty, setting.scratch), partial(check, name), corpus)
             for name, command in commands.items()
         ]
         races.append(race(setting, f"Pack {corpus.name}", contenders))
@@ -136,10 +161,14 @@ def slow_storage(setting: Setting) -> None:
     run("cp", "-a", corpus, pack_of(setting, corpus), shared)
     with slow_mount(setting, shared) as mount:
         folder = mount / corpus.name
+        commands: dict[str, Words] = {
+            "hpcstage, pack": ["hpcstage", "extract", f"{folder}.tar.zst", "-C", setting.scratch],
+            "hpcstage, folder": ["hpcstage", "extract", folder, "-C", setting.scratch],
+            "rsync -a": ["rsync", "-a", folder, setting.scratch],
+        }
         contenders = [
-            extracting(setting, "hpcstage, pack", corpus, f"{folder}.tar.zst"),
-            extracting(setting, "hpcstage, folder", corpus, folder),
-            into_scratch(setting, "rsync -a", corpus, ["rsync", "-a", folder, setting.scratch]),
+            into_scratch(setting, name, corpus, shared, command)
+            for name, command in commands.items()
         ]
         contenders[-1].rounds = 1
         race(setting, "Slow storage", contenders, goal="25x rsync as a pack, 15x as a folder")
@@ -156,4 +185,4 @@ def reuse(setting: Setting) -> None:
         race(setting, f"Staged already, {corpus.name}", [contender], goal=f"{goal_ms:.0f} ms")
 
 
-ROWS = [extract, pack, slow_storage, reuse]
+ROWS = [extract, extract_to_disk, pack, slow_storage, reuse]

@@ -32,7 +32,7 @@ class Pushes:
 
     def contender(self, name: str, tool: str, command: Words) -> Contender:
         check = partial(assert_same_tree, self.source, self.dest(tool))
-        return Contender(name, self.link.on_laptop(command), check=check)
+        return Contender(name, self.link.on_laptop(command), check=check, source=self.source)
 
     def hpcsync_words(self, command: str, *flags: str) -> Words:
         return [

@@ -18,7 +18,7 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
     apt_ports=(clang debootstrap environment-modules libomp-dev qemu-user)
     apt_lint=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
     apt_bench=(dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
-        openssh-server pigz python3-venv rclone rsync squashfs-tools time zstd)
+        openssh-server openssl pigz python3-venv rclone rsync squashfs-tools time zstd)
 }
 
 if [ "$(uname -m)" = aarch64 ]; then

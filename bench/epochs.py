@@ -1,0 +1,44 @@
+"""Takes whole epochs from hpcload into NumPy arrays, for the rows that watch it from outside.
+
+    python bench/epochs.py WORK PATH EPOCHS
+
+It prints the samples in an epoch. With 0 epochs it only starts Python.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import hpcload
+
+
+def options_for(work: str, path: str) -> dict[str, Any]:
+    works: dict[str, dict[str, Any]] = {
+        "photos": {
+            "path": path,
+            "transform": hpcload.RandomResizedCrop(224, flip=True),
+            "normalize": ((0.5, 0.5, 0.5), (0.25, 0.25, 0.25)),
+        },
+        "fashion": {"path": f"{path}/train"},
+        "fields": {"path": path, "format": "files"},
+        "text": {"path": path, "fields": {"x": hpcload.Field(suffix="txt", kind="bytes")}},
+        "tokens": {"fields": {"x": hpcload.Field(file=path, dtype="int64", window=8192)}},
+    }
+    return works[work]
+
+
+def main() -> None:
+    work, path, epochs = sys.argv[1], sys.argv[2], int(sys.argv[3])
+    if not epochs:
+        return
+    options = {"shuffle": True, "exact": True, "output": "numpy", "device": "cpu", "threads": 2}
+    with hpcload.Loader(batch_size=256, **(options | options_for(work, path))) as loader:
+        for _ in range(epochs):
+            for _ in loader:
+                pass
+        print(loader.stats()["samples"] // epochs)
+
+
+if __name__ == "__main__":
+    main()
