@@ -237,6 +237,18 @@ static int connect_lane(struct lane *lane, const struct buf *greeting, struct er
     return 0;
 }
 
+/* One host name may lead to several login nodes, each with a /tmp of its own. */
+static bool sees_same_files(const struct endpoint *first, const struct buf *reply)
+{
+    struct endpoint other = {0};
+    struct cursor in = cursor_over(reply->data, reply->len);
+    struct error ignored;
+    bool same = !protocol_get_facts(&in, &other, &ignored) && other.machine == first->machine &&
+                !strcmp(other.root, first->root);
+    free(other.root);
+    return same;
+}
+
 /* A lane that cannot be had is done without. */
 static void *open_extra_lane(void *context)
 {
@@ -255,7 +267,7 @@ static void *open_extra_lane(void *context)
                  !connect_lane(lane, &self->extra_greeting, &err) &&
                  !wire_read_header(&lane->wire, &reply, &err) &&
                  !wire_read_body(&lane->wire, &reply, SHORT_REPLY_MAX_BYTES, &err) &&
-                 !unwrap_reply(&reply, &err);
+                 !unwrap_reply(&reply, &err) && sees_same_files(&self->base, &reply.body);
     buf_free(&reply.body);
     pthread_mutex_lock(&self->lock);
     lane->ready = ready;

@@ -9,9 +9,9 @@ struct sync_args {
     const char *root;       /* -C */
     const char *ssh_config; /* -F */
     const char *transport;  /* "auto", "libssh" or "openssh"; NULL if not given */
-    const char *name;       /* of init */
+    const char *bwlimit;
+    const char *name; /* of init */
     struct cli_list exclude, include, exclude_from;
-    uint64_t bwlimit;
     int64_t max_delete; /* -1 if not given */
     int64_t connections;
     bool dry_run, checksum, delete_all, no_trash, force;

@@ -2,41 +2,16 @@
  *
  * We do not guess what the destination does. Of such names only one is made at first; the next
  * round then asks for the others, and one that seems to be there already is a collision. */
-#include "base/hash.h"
-#include "base/path.h"
+#include "sync/names.h"
 #include "sync/run.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 
 struct folded {
     uint64_t key;
     size_t index;
 };
-
-static bool fold(const char *path, uint64_t *key)
-{
-    char lower[PATH_MAX_BYTES];
-    lower[0] = 0;
-    size_t len = 0;
-    bool ascii = true;
-    for (; path[len] && len < sizeof lower; len++) {
-        ascii &= (unsigned char)path[len] < 0x80;
-        lower[len] = (char)(path[len] >= 'A' && path[len] <= 'Z' ? path[len] + 32 : path[len]);
-    }
-    *key = hash64(lower, len);
-    if (ascii)
-        return true;
-
-    utf8proc_uint8_t *mapped = NULL;
-    utf8proc_ssize_t bytes = utf8proc_map((const utf8proc_uint8_t *)path, (utf8proc_ssize_t)len,
-                                          &mapped, UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD);
-    if (bytes >= 0)
-        *key = hash64(mapped, bytes);
-    free(mapped);
-    return bytes != UTF8PROC_ERROR_NOMEM;
-}
 
 static int compare_folded(const void *a, const void *b)
 {
@@ -48,7 +23,7 @@ static int compare_folded(const void *a, const void *b)
 
 static bool is_new(const struct row *row, enum side to)
 {
-    return row->in_scope && !row->done && !row->suspect && !row->state[to].type &&
+    return row_is_open(row) && !row->suspect && !row->state[to].type &&
            (row->action == ACTION_SEND || row->action == ACTION_MKDIR);
 }
 
@@ -73,7 +48,7 @@ static void hold_suspects(struct table *table)
             continue;
         size_t end = table_subtree_end(table, i);
         for (size_t below = i; below < end; below++)
-            if (table->rows[below].in_scope && !table->rows[below].done)
+            if (row_is_open(&table->rows[below]))
                 table->rows[below].action = ACTION_WAIT;
         i = end - 1;
     }
@@ -94,7 +69,7 @@ int collisions_hold(struct table *table, enum side to, struct error *err)
         if (!table->rows[i].state[to].type && !is_new(&table->rows[i], to))
             continue;
         names[count].index = i;
-        ok = fold(table->rows[i].path, &names[count++].key);
+        ok = names_fold(table->rows[i].path, strlen(table->rows[i].path), &names[count++].key);
     }
     if (ok) {
         qsort(names, count, sizeof *names, compare_folded);

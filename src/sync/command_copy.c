@@ -1,6 +1,7 @@
 /* hpcsync copy: each source is synced as a named path of the folder that holds it. */
 #include "base/path.h"
 #include "base/strmap.h"
+#include "base/text.h"
 #include "cli/report.h"
 #include "sync/project.h"
 #include "sync/session.h"
@@ -81,6 +82,22 @@ static int check_target(const struct copy *copy, const char *word, struct error 
     return error_hint(err, "write %s:DIR for a host, or ./%s for a new folder here", word, word);
 }
 
+/* To scp, DEST may be the file's new name. Here it would become a folder that holds the file. */
+static int check_scp_habit(const struct copy *copy, const char *source, const char *word,
+                           struct error *err)
+{
+    const char *name = copy->names[0];
+    struct stat st;
+    if (copy->count > 1 || strcmp(path_base(copy->target.dir), name) || text_ends_with(word, "/") ||
+        (!copy->target.host && !stat(copy->target.dir, &st) && S_ISDIR(st.st_mode)))
+        return 0;
+    if (copy->source_host ? !strchr(name + 1, '.') : stat(source, &st) || S_ISDIR(st.st_mode))
+        return 0;
+    error_record(err, ERR_USAGE, 0, "DEST is the folder to copy into, so this would make %s/%s",
+                 word, name);
+    return error_hint(err, "leave %s off DEST, or end DEST with / if you mean that", name);
+}
+
 static int parse_operands(struct copy *copy, struct error *err)
 {
     const struct cli_list *operands = &copy->args->cli.operands;
@@ -95,6 +112,8 @@ static int parse_operands(struct copy *copy, struct error *err)
     for (size_t i = 0; i < sources; i++)
         if (add_source(copy, operands->items[i], err))
             return err->code;
+    if (check_scp_habit(copy, operands->items[0], operands->items[sources], err))
+        return err->code;
     return check_target(copy, operands->items[sources], err);
 }
 
@@ -117,7 +136,7 @@ static int copy_groups(const struct copy *copy, struct session *session, struct 
             return rc;
         if (rc) {
             report_error(copy->args->cli.report, err);
-            summary->totals.failures++;
+            summary_add_failure(summary, err);
         }
     }
     return summary_print(summary, err);

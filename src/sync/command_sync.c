@@ -1,33 +1,50 @@
 /* hpcsync push, pull and status. */
 #include "cli/report.h"
-#include "sync/remote.h"
+#include "sync/project.h"
 #include "sync/session.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
-/* `push . host:dir` is rsync's order, and here would mean something else entirely. */
-static int check_rsync_habit(const struct cli_list *operands, enum sync_mode mode,
-                             struct error *err)
+static bool is_recorded(const struct sync_args *args, const char *word)
 {
+    struct project project = {0};
+    struct error ignored;
+    bool found = !project_open(args, &project, &ignored) && project_file_find(&project.file, word);
+    project_close(&project);
+    return found;
+}
+
+/* `push . host:dir` is rsync's order, and here would mean something else entirely. */
+static int check_rsync_habit(const struct sync_args *args, enum sync_mode mode, struct error *err)
+{
+    const struct cli_list *operands = &args->cli.operands;
     const char *first = operands->items[0], *last = operands->items[operands->count - 1];
     struct stat st;
-    if (operands->count < 2 || remote_has_host(first) || !remote_has_host(last) ||
-        lstat(first, &st) || !lstat(last, &st))
+    if (operands->count < 2 || remote_has_host(first) || lstat(first, &st) || !lstat(last, &st) ||
+        is_recorded(args, first))
+        return 0;
+    bool is_here = !strcmp(first, ".") || !strcmp(first, "./");
+    if (!remote_has_host(last) && !is_here && !is_recorded(args, last))
         return 0;
     error_record(err, ERR_USAGE, 0, "the remote comes first, and there is no source to name");
-    return error_hint(err, "try: hpcsync %s %s [PATH...], or hpcsync copy %s %s",
-                      mode == SYNC_PULL ? "pull" : "push", last, first, last);
+    const char *command = mode == SYNC_PULL ? "pull" : mode == SYNC_PUSH ? "push" : "status";
+    if (!remote_has_host(last))
+        return error_hint(err, "try: hpcsync %s %s %s", command, last, first);
+    return error_hint(err, "try: hpcsync %s %s [PATH...], or hpcsync copy %s %s", command, last,
+                      first, last);
 }
 
 static int sync_once(struct cli_args *cli, enum sync_mode mode)
 {
+    const struct sync_args *args = (const struct sync_args *)cli;
     struct sync_request request = {mode, {cli->operands.items + 1, cli->operands.count - 1}};
     struct session *session = NULL;
     struct sync_totals totals;
     struct error err;
-    int rc = check_rsync_habit(&cli->operands, mode, &err);
+    int rc = check_rsync_habit(args, mode, &err);
     if (!rc)
-        rc = session_open((const struct sync_args *)cli, cli->operands.items[0], &session, &err);
+        rc = session_open(args, cli->operands.items[0], &session, &err);
     if (!rc)
         rc = session_sync(session, &request, &totals, &err);
     session_close(session);

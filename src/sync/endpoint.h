@@ -56,6 +56,7 @@ struct endpoint {
     char *root; /* absolute, with links resolved as far as it exists */
     bool root_exists;
     bool root_is_home;
+    uint64_t machine; /* tells machines apart; 0 if the root is on storage that they share */
 };
 
 /* None of these touches the network. `transport` and `meter` must outlive the endpoint; a local
@@ -65,5 +66,8 @@ int agent_endpoint_new(struct transport *transport, int threads, struct meter *m
                        struct endpoint **out, struct error *err);
 int sftp_endpoint_new(struct transport *transport, struct meter *meter, struct endpoint **out,
                       struct error *err);
+
+/* A hash of this machine's name. */
+uint64_t local_endpoint_machine(void);
 
 #endif

@@ -10,11 +10,6 @@
 
 #define MAX_ROUNDS 7
 
-static bool is_open(const struct row *row)
-{
-    return row->in_scope && !row->done;
-}
-
 static bool settle_pending(struct run *run)
 {
     bool any = false;
@@ -49,7 +44,7 @@ static struct removal_count count_removals(const struct run *run)
         if (!state_has_contents(&row->state[run->to]))
             continue;
         count.present += row->in_scope || run->partial_survey;
-        count.removed += is_open(row) && row->action == ACTION_REMOVE && !row->moved;
+        count.removed += row_is_open(row) && row->action == ACTION_REMOVE && !row->moved;
     }
     /* A file that the user named is no accident. */
     for (size_t i = 0; job->max_delete < 0 && i < job->named.count; i++) {
@@ -86,9 +81,14 @@ static void adopt_matches(struct run *run)
 {
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
-        if (!is_open(row) || row->action != ACTION_SAME)
+        if (!row_is_open(row) || row->action != ACTION_SAME)
             continue;
+        const struct base before = row->base;
         row_agree(row, run->from);
+        /* A chmod at the destination is still to be carried the other way. */
+        if (before.type == ENTRY_FILE && row->base.type == ENTRY_FILE &&
+            row->state[SIDE_NEAR].mode != row->state[SIDE_FAR].mode)
+            row->base.mode[run->to] = before.mode[run->to];
         /* A fresh clone did not send it, but must still clear it away after a branch switch. */
         row->base.sent_to[SIDE_FAR] |= row->tracked;
     }
@@ -98,7 +98,7 @@ static void pretend(struct run *run)
 {
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
-        if (!is_open(row) || (row->action != ACTION_CLEAR && row->action != ACTION_REMOVE))
+        if (!row_is_open(row) || (row->action != ACTION_CLEAR && row->action != ACTION_REMOVE))
             continue;
         row->removed |= row->state[run->to].type != ENTRY_DIR;
         row_set_state(row, run->to, &(struct file_state){0});
@@ -126,7 +126,7 @@ static bool close_round(struct run *run)
     bool more = false;
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
-        if (!is_open(row))
+        if (!row_is_open(row))
             continue;
         row->done = !row->retry && row->action != ACTION_WAIT && row->action != ACTION_CLEAR;
         more |= !row->done;
@@ -138,7 +138,7 @@ static void give_up(struct run *run)
 {
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
-        if (!is_open(row))
+        if (!row_is_open(row))
             continue;
         struct error why;
         error_record(&why, ERR_CONFLICT, 0, "%s is still being written, and was left out",
@@ -185,9 +185,10 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
     };
     int rc = survey(&run, err);
     if (!rc) {
-        rc = run_rounds(&run, err);
-        if (!rc && !job->dry_run && !job->compare_only)
-            rc = removal_sweep(&run, err);
+        if (!job->dry_run && !job->compare_only)
+            rc = litter_sweep(&run, err);
+        if (!rc)
+            rc = run_rounds(&run, err);
         /* What was done before a failure is worth recording too. */
         struct error later;
         int save_rc = record_save(run.record, run.table, rc ? &later : err);

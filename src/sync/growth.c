@@ -22,7 +22,8 @@ bool growth_is_log(const char *path, struct bytes start)
         return true;
     if (has_suffix(name, wholes))
         return false;
-    return !start.len || !memchr(start.data, 0, MIN_OF(start.len, GROWTH_SAMPLE_BYTES));
+    /* An empty file may be a checkpoint that its writer has just opened. */
+    return start.len && !memchr(start.data, 0, MIN_OF(start.len, GROWTH_SAMPLE_BYTES));
 }
 
 bool growth_only(const struct file_state *before, const struct file_state *after)

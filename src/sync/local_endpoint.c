@@ -1,4 +1,5 @@
 /* The endpoint for a folder of this machine. The agent serves one of these too. */
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/platform.h"
@@ -89,18 +90,27 @@ static int locate_root(struct endpoint *self, const char *dir, struct error *err
     return 0;
 }
 
-/* For the file system that holds the root, or will. */
-static int count_threads(const struct local_endpoint *self)
+/* Looks at the file system that holds the root, or will. */
+static void size_up_storage(struct local_endpoint *self)
 {
-    int threads = self->cpus, fd = -1;
+    int fd = -1;
     char *dir = strdup(self->base.root);
     while (dir && *dir && (fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         dir[path_dir_len(dir)] = '\0';
-    if (fd >= 0)
-        threads = platform_io_threads(fd, self->cpus);
+    int threads = fd < 0 ? self->cpus : platform_io_threads(fd, self->cpus);
+    self->base.parallel = MIN_OF(threads, MAX_OF(self->cpus, AGENT_MAX_THREADS));
+
+    struct fs_info fs;
+    bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;
+    self->base.machine = shared ? 0 : local_endpoint_machine();
     io_close(&fd);
     free(dir);
-    return MIN_OF(threads, MAX_OF(self->cpus, AGENT_MAX_THREADS));
+}
+
+uint64_t local_endpoint_machine(void)
+{
+    char name[256] = "";
+    return gethostname(name, sizeof name - 1) ? 0 : hash64(name, strlen(name));
 }
 
 static void forget_root(struct local_endpoint *self)
@@ -134,7 +144,7 @@ static int local_open(struct endpoint *endpoint, const struct endpoint_root *roo
         return rc;
     }
     self->resume_key = root->resume_key;
-    endpoint->parallel = count_threads(self);
+    size_up_storage(self);
     return 0;
 }
 
@@ -173,7 +183,7 @@ static int note_old_trash(const char *root, struct listing *out, struct error *e
     free(path);
     int rc = 0;
     for (struct dirent *item; !rc && trash && (item = readdir(trash));) {
-        if (!trash_expired(item->d_name))
+        if (!trash_expired(item->d_name) && !tree_is_temp_name(item->d_name))
             continue;
         path = path_join(SELECTION_TRASH_NAME, item->d_name);
         rc = path ? listing_note(out, NOTE_LITTER, path, "", err)

@@ -69,7 +69,7 @@ static const struct cli_option options[] = {
      WRITING},
     {0, "checksum", NULL, "hash every file, even one that looks untouched", CLI_FLAG, AT(checksum),
      SYNCING},
-    {0, "bwlimit", "RATE", "use at most RATE bytes a second, as in 5M", CLI_SIZE, AT(bwlimit),
+    {0, "bwlimit", "RATE", "use at most RATE bytes a second, as in 5M", CLI_TEXT, AT(bwlimit),
      WRITING},
     {0, "delete", NULL, "remove what a sync sent and the source no longer has", CLI_FLAG,
      AT(delete_all), WRITING},
@@ -98,16 +98,37 @@ static const struct cli_option options[] = {
     {0},
 };
 
+static bool is_among(const char *word, const char *const *flags)
+{
+    size_t len = strcspn(word, "=");
+    while (*flags && (strncmp(word, *flags, len) || (*flags)[len]))
+        flags++;
+    return *flags != NULL;
+}
+
+#define AMONG(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
+
+/* For the habits of rsync and scp. */
 static const char *advise(const char *word)
 {
-    bool rsync_letters = word[0] == '-' && word[1] && !word[1 + strspn(word + 1, "avzrPhltpun")];
-    if (rsync_letters || !strcmp(word, "--archive") || !strcmp(word, "--compress") ||
-        !strcmp(word, "--progress") || !strcmp(word, "--partial"))
+    if (AMONG(word, "-u", "--update", "--ignore-existing"))
+        return "a file that changed at the destination is never overwritten without --force";
+    if (AMONG(word, "-c"))
+        return "that is --checksum here";
+    if (AMONG(word, "-i", "--itemize-changes", "--stats"))
+        return "-v lists each change, and --json gives the figures";
+    if (AMONG(word, "-L", "--copy-links"))
+        return "links travel as links, except that one to a folder is followed if you name it";
+    if (AMONG(word, "--filter", "--files-from", "--include-from", "--cvs-exclude"))
+        return "put the rules in .rsyncignore or .gitignore, or name each PATH";
+    if (AMONG(word, "-e", "--rsh"))
+        return "put ssh's settings in ~/.ssh/config, or in a file that -F names";
+    bool letters = word[0] == '-' && word[1] && !word[1 + strspn(word + 1, "avzrPhltpuncie")];
+    if (letters || AMONG(word, "--archive", "--recursive", "--times", "--perms", "--links",
+                         "--compress", "--partial", "--progress", "--info", "--human-readable"))
         return "hpcsync always recurses, keeps times and modes, compresses, resumes and shows "
                "progress: try hpcsync push HOST:DIR";
-    if (!strcmp(word, "-e") || !strcmp(word, "--rsh"))
-        return "put ssh's settings in ~/.ssh/config, or in a file that -F names";
-    if (strchr(word, '/') || strchr(word, ':') || !strcmp(word, "."))
+    if (word[0] != '-' && (strpbrk(word, "/:") || !strcmp(word, ".")))
         return "a command comes first, as in hpcsync push HOST:DIR or hpcsync copy SRC HOST:DIR";
     return NULL;
 }

@@ -36,7 +36,7 @@ static int compare_departed(const void *a, const void *b)
 
 static bool has_departed(const struct run *run, const struct row *row)
 {
-    return row->in_scope && !row->done && !row->state[run->from].type &&
+    return row_is_open(row) && !row->state[run->from].type &&
            row->state[run->to].type == ENTRY_FILE && row->state[run->to].size &&
            row->hash_status[run->to];
 }
@@ -95,7 +95,7 @@ int moves_find(struct run *run, size_t *asking, struct error *err)
         run->departed[i]->moved = false;
     for (size_t i = 0; run->departed_count && i < run->table->count; i++) {
         struct row *row = &run->table->rows[i], **match;
-        if (!row->in_scope || row->done)
+        if (!row_is_open(row))
             continue;
         if (row->hash_status[run->from]) {
             if ((match = search(run, row, compare_contents)))

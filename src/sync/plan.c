@@ -87,8 +87,8 @@ static struct decision plan_gone(const struct row *row, const struct plan_rules 
     if (!state_has_contents(&row->state[rules->to]) || !row->base.type || rules->no_removals)
         return (struct decision){ACTION_NONE};
     if (!row->base.sent_to[rules->to])
-        return rules->delete_all ? (struct decision){ACTION_KEEP, REASON_NOT_OURS}
-                                 : (struct decision){ACTION_NONE};
+        return may_remove(row, rules) ? (struct decision){ACTION_KEEP, REASON_NOT_OURS}
+                                      : (struct decision){ACTION_NONE};
     enum answer intact = unchanged(row, rules->to);
     if (intact == UNKNOWN)
         return ask_hash(rules->to);
@@ -208,16 +208,11 @@ static void plan_folder(struct table *table, size_t index, const struct plan_rul
     if (folder->action == ACTION_CLEAR) {
         if (occupied || !(emptied || ours || forced(folder, rules))) {
             folder->action = ACTION_CONFLICT;
-            folder->reason = REASON_FOLDER;
+            folder->reason = occupied ? REASON_FOLDER : REASON_NO_RECORD;
         }
     } else if (!occupied && !rules->no_removals && (emptied || (ours && rules->delete_all))) {
         folder->action = ACTION_REMOVE;
     }
-}
-
-static bool is_open(const struct row *row)
-{
-    return row->in_scope && !row->done;
 }
 
 static bool holds_subtree(const struct row *row)
@@ -243,7 +238,7 @@ static void hold_subtrees(struct table *table, const struct plan_rules *rules)
             continue;
         for (size_t end = table_subtree_end(table, i); i + 1 < end; i++) {
             struct row *row = &table->rows[i + 1];
-            if (is_open(row) && (held || waits || row->state[from].type))
+            if (row_is_open(row) && (held || waits || row->state[from].type))
                 row->action = waits ? ACTION_WAIT : ACTION_NONE;
         }
     }
@@ -254,7 +249,7 @@ size_t plan_table(struct table *table, const struct plan_rules *rules)
     size_t asking = 0;
     for (size_t i = 0; i < table->count; i++) {
         struct row *row = &table->rows[i];
-        if (!is_open(row))
+        if (!row_is_open(row))
             continue;
         struct decision decision = plan_row(row, rules);
         row->action = decision.action;
@@ -266,7 +261,7 @@ size_t plan_table(struct table *table, const struct plan_rules *rules)
 
     for (size_t i = table->count; i--;) {
         const struct row *row = &table->rows[i];
-        if (is_open(row) && row->state[rules->to].type == ENTRY_DIR &&
+        if (row_is_open(row) && row->state[rules->to].type == ENTRY_DIR &&
             (row->action == ACTION_CLEAR || !row->state[side_other(rules->to)].type))
             plan_folder(table, i, rules);
     }

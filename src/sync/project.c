@@ -33,7 +33,12 @@ static int holds_marker(const char *dir, bool *found, struct error *err)
             return error_set(err, ERR_NOMEM, "cannot find the project");
         struct stat st;
         *found = !lstat(path, &st);
+        int rc = *found || errno == ENOENT || errno == EACCES
+                     ? 0
+                     : error_sys(err, errno, "cannot examine %s", path);
         free(path);
+        if (rc)
+            return rc;
     }
     return 0;
 }

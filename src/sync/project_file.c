@@ -6,40 +6,82 @@
 #include "sync/remote.h"
 #include "tree/writer.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#define BLANKS " \t"
 #define PERSIST_MAX_S (7 * 86400)
+
+/* A line that was pasted from a web page may have no-break spaces. */
+static size_t blank_bytes(const char *at)
+{
+    return *at == ' ' || *at == '\t' ? 1 : text_starts_with(at, "\xc2\xa0") ? 2 : 0;
+}
 
 static char *trim(char *text)
 {
-    text += strspn(text, BLANKS);
-    for (size_t len = strlen(text); len && strchr(BLANKS, text[len - 1]);)
-        text[--len] = '\0';
+    while (blank_bytes(text))
+        text += blank_bytes(text);
+    char *end = text;
+    for (char *at = text; *at; at += MAX_OF(blank_bytes(at), 1))
+        if (!blank_bytes(at))
+            end = at + 1;
+    *end = '\0';
     return text;
+}
+
+static size_t word_bytes(const char *text)
+{
+    size_t len = 0;
+    while (text[len] && !blank_bytes(text + len))
+        len++;
+    return len;
+}
+
+/* What stands before a comment, which starts with a # after a blank. */
+static size_t setting_bytes(const char *line)
+{
+    size_t len = 0;
+    while (line[len] && !(blank_bytes(line + len) && line[len + blank_bytes(line + len)] == '#'))
+        len++;
+    return len;
 }
 
 static int check_name(const char *name, struct error *err)
 {
-    bool valid = *name && *name != '-' && !remote_is_folder(name) && !strpbrk(name, ":/=#");
+    bool valid = *name && *name != '-' && !remote_is_folder(name) && !strpbrk(name, ":/=#\"'") &&
+                 !name[word_bytes(name)];
     for (const char *at = name; *at; at++)
         valid &= (unsigned char)*at > ' ';
     if (valid)
         return 0;
     error_record(err, ERR_REFUSED, 0, "'%s' cannot be the name of a remote", name);
-    return error_hint(err, "a name is one word, without ':', '/', '=' or '#'");
+    return error_hint(err, "a name is one word, without quotes, ':', '/', '=' or '#'");
 }
 
+static bool has_variable(const char *dir)
+{
+    const char *dollar = strchr(dir, '$');
+    return dollar && (dollar[1] == '{' || isupper((unsigned char)dollar[1]));
+}
+
+/* It refuses what a shell would read in another way, rather than make a folder of that name. */
 static int check_place(const char *place, struct error *err)
 {
+    if (*place && (strchr("\"'", *place) || strchr("\"'", place[strlen(place) - 1])))
+        return error_set(err, ERR_REFUSED, "%s must stand without quotes, even if it has spaces",
+                         place);
     if (!remote_has_host(place) && !remote_is_folder(place))
         return error_set(err, ERR_REFUSED, "'%s' is neither HOST:DIR nor a local folder", place);
     struct remote remote = {0};
     int rc = remote_parse(place, "", &remote, err);
+    if (!rc && blank_bytes(remote.dir))
+        rc = error_set(err, ERR_REFUSED, "'%s' has a space after the colon", place);
+    if (!rc && has_variable(remote.dir))
+        rc = error_set(err, ERR_REFUSED, "'%s' has a variable, and only ~/ is expanded", place);
     remote_free(&remote);
     return rc;
 }
@@ -62,6 +104,7 @@ static int add_remote(struct project_file *file, const char *name, const char *p
 
 static int parse_line(struct project_file *file, char *line, unsigned number, struct error *err)
 {
+    line[setting_bytes(line)] = '\0';
     line = trim(line);
     if (!*line || *line == '#' || *line == ';')
         return 0;
@@ -70,7 +113,7 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
         *equals = '\0';
         const char *value = trim(equals + 1);
         char *key = trim(line);
-        size_t word = strcspn(key, BLANKS);
+        size_t word = word_bytes(key);
         if (word == strlen("remote") && !strncasecmp(key, "remote", word))
             return add_remote(file, trim(key + word), value, number, err);
         uint64_t seconds;
@@ -83,7 +126,8 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
         }
     }
     error_record(err, ERR_REFUSED, 0, "'%s' is not a setting", line);
-    return error_hint(err, "a line reads `remote NAME = HOST:DIR` or `persist = SECONDS`");
+    return error_hint(err, "a line reads `remote NAME = HOST:DIR` or `persist = SECONDS`; for a "
+                           "setting of a later release, upgrade hpcstage");
 }
 
 int project_file_parse(struct buf *saved, const char *name, struct project_file *out,
@@ -151,12 +195,19 @@ static void compose(const struct project_file *file, const char *name, const cha
         buf_printf(out, "remote %s = %s\n", name, place);
 }
 
+static bool reads_back(const char *place)
+{
+    size_t len = strlen(place);
+    return !strpbrk(place, "\r\n") && setting_bytes(place) == len && !blank_bytes(place) &&
+           !blank_bytes(place + len - 1) && (len < 2 || blank_bytes(place + len - 2) < 2);
+}
+
 int project_file_store(const struct project_file *file, const char *root, const char *name,
                        const char *place, struct error *err)
 {
-    if (check_name(name, err))
+    if (check_name(name, err) || check_place(place, err))
         return err->code;
-    if (strpbrk(place, "\r\n") || strchr(BLANKS, place[strlen(place) - 1]))
+    if (!reads_back(place))
         return error_set(err, ERR_REFUSED, "'%s' does not fit on a line of %s", place,
                          PROJECT_FILE_NAME);
     struct buf text = {0};

@@ -59,6 +59,7 @@ void protocol_put_facts(struct buf *out, const struct endpoint *endpoint)
     buf_put_string(out, endpoint->root);
     buf_put_u8(out, endpoint->root_exists);
     buf_put_u8(out, endpoint->root_is_home);
+    buf_put_u64(out, endpoint->machine);
 }
 
 int protocol_get_facts(struct cursor *in, struct endpoint *endpoint, struct error *err)
@@ -66,6 +67,7 @@ int protocol_get_facts(struct cursor *in, struct endpoint *endpoint, struct erro
     const char *root = cursor_string(in);
     endpoint->root_exists = cursor_u8(in);
     endpoint->root_is_home = cursor_u8(in);
+    endpoint->machine = cursor_u64(in);
     in->failed |= root[0] != '/';
     if (check_whole(in, "the agent's first reply", err))
         return err->code;

@@ -2,13 +2,16 @@
 
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "sync/state_dir.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -18,7 +21,7 @@
 
 struct record {
     char *stem; /* the path of each file, less its suffix */
-    char *path, *journal_path;
+    char *dir, *path, *journal_path;
     uint64_t stored_hash; /* of the file as it is on disk */
     int journal_fd;       /* also carries the lock; -1 when only reading */
     pthread_mutex_t journal_lock;
@@ -27,25 +30,17 @@ struct record {
 static int name_files(struct record *record, const char *near, const char *far, bool create,
                       struct error *err)
 {
-    char *dir = state_dir();
-    if (!dir) {
-        error_record(err, ERR_REFUSED, 0, "there is no place for the sync record");
-        error_hint(err, "set HOME or XDG_STATE_HOME");
-        return ERR_REFUSED;
-    }
-    record->stem = text_format("%s/%016" PRIx64 "-%016" PRIx64, dir, hash64(near, strlen(near)),
-                               hash64(far, strlen(far)));
-    if (record->stem) {
-        record->path = text_format("%s.record", record->stem);
-        record->journal_path = text_format("%s.journal", record->stem);
-    }
-    int rc = 0;
-    if (!record->path || !record->journal_path)
-        rc = error_set(err, ERR_NOMEM, "cannot open the sync record");
-    else if (create)
-        rc = io_make_dirs(dir, 0700, err);
-    free(dir);
-    return rc;
+    char name[40];
+    snprintf(name, sizeof name, "%016" PRIx64 "-%016" PRIx64, hash64(near, strlen(near)),
+             hash64(far, strlen(far)));
+    if (state_dir_path(name, &record->stem, err))
+        return err->code;
+    record->dir = strndup(record->stem, path_dir_len(record->stem));
+    record->path = text_format("%s.record", record->stem);
+    record->journal_path = text_format("%s.journal", record->stem);
+    if (!record->dir || !record->path || !record->journal_path)
+        return error_set(err, ERR_NOMEM, "cannot open the sync record");
+    return create ? io_make_dirs(record->dir, 0700, err) : 0;
 }
 
 /* Where locks are refused, the check before each rename is what keeps two syncs apart. */
@@ -62,18 +57,11 @@ static int lock_journal(struct record *record, struct progress *progress, struct
     return 0;
 }
 
-/* A missing file reads as empty. */
-static int read_state_file(const char *path, struct buf *out, struct error *err)
-{
-    int rc = io_read_file(AT_FDCWD, path, RECORD_MAX_BYTES, out, err);
-    return rc == ERR_IO && err->sys == ENOENT ? 0 : rc;
-}
-
 static int load_rows(struct record *record, struct progress *progress, struct table *table,
                      struct error *err)
 {
     struct buf file = {0};
-    int rc = read_state_file(record->path, &file, err);
+    int rc = state_dir_read(record->path, RECORD_MAX_BYTES, &file, err);
     if (!rc && file.len) {
         record->stored_hash = hash64(file.data, file.len);
         if (record_decode(&file, table, err))
@@ -91,7 +79,7 @@ static int load_rows(struct record *record, struct progress *progress, struct ta
 static int load_journal(struct record *record, struct table *table, struct error *err)
 {
     struct buf file = {0};
-    int rc = read_state_file(record->journal_path, &file, err);
+    int rc = state_dir_read(record->journal_path, RECORD_MAX_BYTES, &file, err);
     bool replayed = !rc && file.len;
     if (replayed && record_replay(file.data, file.len, table, err))
         rc = error_prefix(err, "cannot use %s", record->journal_path);
@@ -121,6 +109,19 @@ int record_open(const char *near, const char *far, bool to_write, struct progres
     return rc;
 }
 
+/* A kill during a save leaves a draft as large as the record. */
+static int replace_record(const struct record *record, const struct buf *file, struct error *err)
+{
+    const char *name = path_base(record->path);
+    DIR *dir = opendir(record->dir);
+    for (const struct dirent *item; dir && (item = readdir(dir));)
+        if (text_starts_with(item->d_name, name) && text_ends_with(item->d_name, ".tmp"))
+            unlinkat(dirfd(dir), item->d_name, 0);
+    if (dir)
+        closedir(dir);
+    return io_replace_file(record->path, file->data, file->len, 0600, err);
+}
+
 int record_save(struct record *record, const struct table *table, struct error *err)
 {
     if (record->journal_fd < 0)
@@ -130,7 +131,7 @@ int record_save(struct record *record, const struct table *table, struct error *
     int rc = file.failed ? error_set(err, ERR_NOMEM, "cannot write %s", record->path) : 0;
     uint64_t hash = rc ? 0 : hash64(file.data, file.len);
     if (!rc && hash != record->stored_hash)
-        rc = io_replace_file(record->path, file.data, file.len, 0600, err);
+        rc = replace_record(record, &file, err);
     buf_free(&file);
     if (rc)
         return rc;
@@ -164,6 +165,7 @@ void record_close(struct record *record)
     io_close(&record->journal_fd);
     pthread_mutex_destroy(&record->journal_lock);
     free(record->stem);
+    free(record->dir);
     free(record->path);
     free(record->journal_path);
     free(record);

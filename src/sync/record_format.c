@@ -67,9 +67,10 @@ static void put_row(struct buf *out, const struct row *row, const char *previous
     put_side_hash(out, row, SIDE_FAR);
 }
 
+/* A path out of scope may only seem to be gone, in a folder that could not be read. */
 static bool worth_keeping(const struct row *row)
 {
-    return row->state[SIDE_FAR].type || row->pending ||
+    return row->state[SIDE_FAR].type || row->pending || (row->base.type && !row->in_scope) ||
            (row->state[SIDE_NEAR].type && (row->base.type || row->hash_status[SIDE_NEAR]));
 }
 
@@ -197,13 +198,9 @@ static struct row *replayed_row(struct table *table, size_t sorted, struct strma
     struct strmap_item *item = strmap_add(added, path, strlen(path));
     if (!item)
         return NULL;
-    if (item->value)
-        return &table->rows[*(size_t *)item->value];
-    size_t *index = arena_alloc(&added->keys, sizeof *index);
-    if (!index)
-        return NULL;
-    *index = table->count;
-    item->value = index;
+    if (item->number)
+        return &table->rows[item->number - 1];
+    item->number = table->count + 1;
     return table_append(table, path, item->len);
 }
 

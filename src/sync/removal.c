@@ -1,12 +1,14 @@
 /* Taking things away from the destination, and the trash that keeps them. */
 #include "sync/run.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 static bool goes(const struct row *row)
 {
-    return row->in_scope && !row->done && !row->retry &&
+    return row_is_open(row) && !row->retry &&
            (row->action == ACTION_REMOVE || row->action == ACTION_CLEAR);
 }
 
@@ -14,8 +16,21 @@ static bool needs_trash(const struct run *run, const struct row *row)
 {
     if (goes(row))
         return row->state[run->to].type != ENTRY_DIR;
-    return row->in_scope && !row->done && row->action == ACTION_SEND &&
-           row->reason == REASON_FORCED;
+    return row_is_open(row) && row->action == ACTION_SEND && row->reason == REASON_FORCED;
+}
+
+static void fail_for_want_of_trash(struct run *run, const struct error *why)
+{
+    run->outcome->trash = (struct trash_name){0};
+    for (size_t i = 0; i < run->table->count; i++) {
+        struct row *row = &run->table->rows[i];
+        if (!needs_trash(run, row))
+            continue;
+        struct error failure = *why;
+        error_prefix(&failure, "%s was left alone", row->path);
+        error_hint(&failure, "--no-trash does without the trash");
+        run_fail_on(run, row, run->to, &failure);
+    }
 }
 
 int removal_prepare(struct run *run, struct error *err)
@@ -27,14 +42,25 @@ int removal_prepare(struct run *run, struct error *err)
         return 0;
     run->outcome->trash = trash_name_now();
 
-    /* If this fails, it is there already or the moves will say what is wrong. */
-    static const char hide_all[] = "*\n";
+    char folder[sizeof SELECTION_TRASH_NAME + sizeof run->outcome->trash];
+    snprintf(folder, sizeof folder, SELECTION_TRASH_NAME "/%s", run->outcome->trash.text);
     struct batch batch = {0};
+    /* Files from a private folder must not become readable here. */
+    batch_add(&batch, OP_MKDIR, folder, 0)->wanted =
+        (struct file_state){.type = ENTRY_DIR, .mode = 0700};
+    static const char hide_all[] = "*\n";
     struct op *op = batch_add(&batch, OP_PUT, SELECTION_TRASH_NAME "/.gitignore", 0);
     op->data = (struct bytes){(const uint8_t *)hide_all, sizeof hide_all - 1};
     op->wanted = (struct file_state){
         .type = ENTRY_FILE, .mode = 0644, .size = op->data.len, .mtime_s = time(NULL)};
     int rc = run_execute(run, run->to, &batch, err);
+    for (size_t i = 0; !rc && i < batch.count; i++) {
+        const struct error *why = batch.ops[i].error;
+        if (why && why->code != ERR_CONFLICT) { /* else it is there already */
+            fail_for_want_of_trash(run, why);
+            break;
+        }
+    }
     batch_free(&batch);
     return rc;
 }
@@ -62,6 +88,12 @@ static uint64_t add_removal(struct run *run, struct batch *batch, struct row *ro
     return 0;
 }
 
+/* SFTP does not tell why a folder stays. */
+static bool is_fault(const struct error *why)
+{
+    return why->code == ERR_NOMEM || why->sys == EIO || why->sys == ENOSPC || why->sys == EDQUOT;
+}
+
 static void take_removal(struct run *run, struct row *row, const struct op *op,
                          const struct pass *pass)
 {
@@ -72,7 +104,7 @@ static void take_removal(struct run *run, struct row *row, const struct op *op,
         row->removed |= !is_folder;
         row->retry = clears;
         row->done = !clears;
-    } else if (is_folder) {
+    } else if (is_folder && !is_fault(op->error)) {
         /* It holds ignored files, such as __pycache__, which are not ours to remove. */
         row->action = clears ? ACTION_CONFLICT : ACTION_NONE;
         row->reason = REASON_FOLDER;
@@ -92,20 +124,5 @@ int removal_run(struct run *run, struct error *err)
     int rc = run_pass(run, &pass, err);
     for (pass.number = deepest; !rc && pass.number; pass.number--)
         rc = run_pass(run, &pass, err);
-    return rc;
-}
-
-int removal_sweep(struct run *run, struct error *err)
-{
-    const struct listing *scan = &run->outcome->notes[run->to];
-    struct batch batch = {0};
-    for (size_t i = 0; i < scan->note_count && batch.count < BATCH_MAX_OPS; i++)
-        if (scan->notes[i].kind == NOTE_LITTER)
-            batch_add(&batch, OP_PURGE, scan->notes[i].path, 0);
-    int rc = run_execute(run, run->to, &batch, err);
-    for (size_t i = 0; !rc && i < batch.count; i++)
-        if (batch.ops[i].error)
-            progress_notice(run->job->progress, NOTICE_DETAIL, "%s", batch.ops[i].error->message);
-    batch_free(&batch);
     return rc;
 }

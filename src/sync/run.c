@@ -94,9 +94,12 @@ void run_write_failed(struct run *run, struct row *row, const struct error *why)
     if (why->code == ERR_CONFLICT || (undermined && !row->plain)) {
         row->plain |= undermined;
         run_retry(run, row, 0);
-    } else {
-        run_fail_on(run, row, run->to, why);
+        return;
     }
+    struct error failure = *why;
+    if (why->sys == EXDEV)
+        error_hint(&failure, "the trash is on another file system: --no-trash does without it");
+    run_fail_on(run, row, run->to, &failure);
 }
 
 void run_guard(struct run *run, struct batch *batch, struct op *op, const struct row *row,

@@ -17,6 +17,7 @@ struct run {
     enum side from, to;
     int64_t started_s;
     bool first_sync;
+    bool near_faults;    /* the near scan could not read everything */
     bool partial_survey; /* only the changed paths were looked at */
 
     /* Files that are gone from the source but still at the destination, by size and hash. */
@@ -77,6 +78,9 @@ int survey(struct run *run, struct error *err);
 /* Looks again at the rows marked `retry`. */
 int survey_again(struct run *run, struct error *err);
 
+/* history.c: finds which of the files that a push would leave behind were tracked after all. */
+int history_mark_tracked(struct run *run, struct error *err);
+
 /* hashing.c: gets the hashes that the plan asks for. */
 int hashing_run(struct run *run, struct error *err);
 /* Adds an op for as much of the file from `offset` on as one can take; and gives that part's hash.
@@ -97,10 +101,11 @@ int collisions_hold(struct table *table, enum side to, struct error *err);
 /* transfer.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
 int transfer_run(struct run *run, struct error *err);
 
-/* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR;
- * and sweeps up the litter that the scan noted. */
+/* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR. */
 int removal_prepare(struct run *run, struct error *err);
 int removal_run(struct run *run, struct error *err);
-int removal_sweep(struct run *run, struct error *err);
+
+/* litter.c: sweeps the destination. Call it before the plan, which settles pending writes. */
+int litter_sweep(struct run *run, struct error *err);
 
 #endif

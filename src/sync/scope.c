@@ -1,11 +1,11 @@
 /* The limits on what one run may touch. */
 #include "base/path.h"
+#include "sync/names.h"
+#include "sync/pulled_links.h"
 #include "sync/run.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* The part of the absolute `path` below `dir`, or NULL if it lies elsewhere. */
 static const char *below(const char *path, const char *dir)
@@ -50,30 +50,6 @@ int scope_check_roots(const struct run *run, struct error *err)
     return check_nesting(run, SIDE_NEAR, err) ? err->code : check_nesting(run, SIDE_FAR, err);
 }
 
-/* A named link is followed, so the far end must not be the one who chose where it leads. */
-static int check_planted_links(const struct run *run, const char *named, struct error *err)
-{
-    for (size_t len = strlen(named); len; len--) {
-        if (named[len] && named[len] != '/')
-            continue;
-        const struct row *row = table_find_prefix(run->table, named, len);
-        if (!row || row->state[SIDE_NEAR].type != ENTRY_DIR)
-            continue;
-        bool planted = (row->base.type == ENTRY_SYMLINK && row->base.sent_to[SIDE_NEAR]) ||
-                       (row->pending && row->pending_side == SIDE_NEAR);
-        struct stat st;
-        char *full = planted ? path_join(run->job->near->root, row->path) : NULL;
-        planted = planted && (!full || lstat(full, &st) || S_ISLNK(st.st_mode));
-        free(full);
-        if (planted) {
-            error_record(err, ERR_REFUSED, 0,
-                         "%s is a link that a pull made, so it is not followed", row->path);
-            return error_hint(err, "remove the link, and a pull will make a folder there");
-        }
-    }
-    return 0;
-}
-
 static void check_selects_something(struct run *run, const char *named)
 {
     const struct row *row = table_find(run->table, named);
@@ -109,53 +85,50 @@ static void exclude_faults(struct run *run, enum side side)
     }
 }
 
-/* Writing these would let the far end run code here, or send our next push elsewhere. Any letter
- * case counts, as it does on a Mac. */
-static bool is_guarded(const char *path)
+static bool is_off_limits(const struct sync_job *job, const struct row *row, bool *off_limits)
 {
-    for (const char *name = path; *name; name += *name == '/') {
-        size_t len = strcspn(name, "/");
-        if ((len == 4 && !strncasecmp(name, ".git", len)) ||
-            (len == 8 && !strncasecmp(name, ".hpcsync", len)))
-            return true;
-        name += len;
+    bool ok = names_guarded(row->path, off_limits);
+    for (size_t i = 0; ok && *off_limits && i < job->named.count; i++) {
+        bool asked_for = false;
+        if (path_within(row->path, job->named.items[i]))
+            ok = names_guarded(job->named.items[i], &asked_for);
+        *off_limits = !asked_for;
     }
-    return false;
+    return ok;
 }
 
-static bool is_off_limits(const struct run *run, const struct row *row)
+static int prepare_row(const struct run *run, struct row *row, struct error *err)
 {
     const struct sync_job *job = run->job;
-    if (run->to != SIDE_NEAR || !job->is_project || !is_guarded(row->path))
-        return false;
-    for (size_t i = 0; i < job->named.count; i++)
-        if (path_within(row->path, job->named.items[i]) && is_guarded(job->named.items[i]))
-            return false;
-    return true;
-}
-
-static void prepare_row(const struct run *run, struct row *row)
-{
-    if (run->job->checksum)
+    if (job->checksum)
         row->hash_status[SIDE_NEAR] = row->hash_status[SIDE_FAR] = HASH_UNKNOWN;
-    if (run->to == SIDE_FAR && state_has_contents(&row->state[SIDE_NEAR]))
-        row->base.tracked = row->tracked = selection_is_tracked(run->job->selection, row->path);
-    row->done = is_off_limits(run, row);
+    if (!job->is_project)
+        return 0;
+    if (state_has_contents(&row->state[SIDE_NEAR])) {
+        row->base.tracked = selection_is_tracked(job->selection, row->path);
+        row->tracked = row->base.tracked && run->to == SIDE_FAR;
+    }
+    bool off_limits = false;
+    if (run->to == SIDE_NEAR && !is_off_limits(job, row, &off_limits))
+        return error_set(err, ERR_NOMEM, "cannot look at %s", row->path);
+    row->done = off_limits;
+    return 0;
 }
 
 int scope_finish(struct run *run, struct error *err)
 {
+    const struct sync_job *job = run->job;
     exclude_faults(run, SIDE_NEAR);
     exclude_faults(run, SIDE_FAR);
-    for (size_t i = 0; i < run->job->named.count; i++) {
-        const char *named = run->job->named.items[i];
-        if (check_planted_links(run, named, err))
+    for (size_t i = 0; i < job->named.count; i++) {
+        if (pulled_links_check(job->near->root, job->named.items[i], err))
             return err->code;
         if (!run->rules.no_removals) /* else the scan has said what is wrong */
-            check_selects_something(run, named);
+            check_selects_something(run, job->named.items[i]);
     }
     for (size_t i = 0; i < run->table->count; i++)
-        if (run->table->rows[i].in_scope)
-            prepare_row(run, &run->table->rows[i]);
-    return 0;
+        if (run->table->rows[i].in_scope && prepare_row(run, &run->table->rows[i], err))
+            return err->code;
+    bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
+    return job->is_project && may_leave_files ? history_mark_tracked(run, err) : 0;
 }

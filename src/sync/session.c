@@ -35,6 +35,22 @@ static int parse_transport(const char *word, enum transport_kind *kind, struct e
     return error_set(err, ERR_USAGE, "--transport takes auto, libssh or openssh, not '%s'", word);
 }
 
+/* A bare number means KiB to rsync and bytes everywhere here, so neither is guessed. */
+static int parse_rate(const char *word, uint64_t *bytes_per_s, struct error *err)
+{
+    uint64_t bare;
+    if (!word)
+        return 0;
+    if (text_parse_number(word, &bare) && bare) {
+        error_record(err, ERR_USAGE, 0, "--bwlimit %s lacks a unit", word);
+        return error_hint(err, "rsync would read it as %sK", word);
+    }
+    if (!text_parse_size(word, bytes_per_s))
+        return error_set(err, ERR_USAGE, "--bwlimit takes a rate such as 500K or 20M, not '%s'",
+                         word);
+    return 0;
+}
+
 static int open_transport(struct session *session, unsigned persist_s, struct error *err)
 {
     const struct sync_args *args = session->args;
@@ -56,7 +72,8 @@ static int new_session(const struct sync_args *args, struct session **out, struc
         return error_set(err, ERR_NOMEM, "cannot start the sync");
     session->args = args;
     session->use_sftp = args->no_agent;
-    session->meter.limit_bytes_per_s = args->bwlimit;
+    if (parse_rate(args->bwlimit, &session->meter.limit_bytes_per_s, err))
+        return err->code;
     return local_endpoint_new(args->cli.jobs, NULL, &session->near, err);
 }
 
@@ -209,7 +226,7 @@ static struct sync_job new_job(struct session *session, enum sync_mode mode)
         .delete_all = args->delete_all,
         .no_trash = args->no_trash,
         .max_delete = args->max_delete,
-        .streams = args->bwlimit ? 1 : (int)args->connections,
+        .streams = session->meter.limit_bytes_per_s ? 1 : (int)args->connections,
     };
 }
 

@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "sync/state.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,16 +19,36 @@ char *state_dir(void)
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     if (state && state[0] == '/')
         return text_format("%s/hpcsync", state);
+    errno = ENOENT;
     return home && *home ? text_format("%s/.local/state/hpcsync", home) : NULL;
+}
+
+int state_dir_path(const char *name, char **out, struct error *err)
+{
+    char *dir = state_dir();
+    *out = dir ? path_join(dir, name) : NULL;
+    bool homeless = !dir && errno == ENOENT;
+    free(dir);
+    if (!homeless)
+        return *out ? 0 : error_set(err, ERR_NOMEM, "cannot open the sync record");
+    error_record(err, ERR_REFUSED, 0, "there is no place for the sync record");
+    error_hint(err, "set HOME or XDG_STATE_HOME");
+    return ERR_REFUSED;
+}
+
+int state_dir_read(const char *path, size_t limit_bytes, struct buf *out, struct error *err)
+{
+    int rc = io_read_file(AT_FDCWD, path, limit_bytes, out, err);
+    return rc == ERR_IO && err->sys == ENOENT ? 0 : rc;
 }
 
 static char *root_file(const char *account, const char *dir)
 {
-    char *folder = state_dir();
-    uint64_t key = hash_pair(hash64(account, strlen(account)), hash64(dir, strlen(dir)));
-    char *path = folder ? text_format("%s/%016" PRIx64 ".root", folder, key) : NULL;
-    free(folder);
-    return path;
+    char name[32], *path;
+    struct error ignored;
+    snprintf(name, sizeof name, "%016" PRIx64 ".root",
+             hash_pair(hash64(account, strlen(account)), hash64(dir, strlen(dir))));
+    return state_dir_path(name, &path, &ignored) ? NULL : path;
 }
 
 char *state_dir_last_root(const char *account, const char *dir)

@@ -2,8 +2,14 @@
 #ifndef SYNC_STATE_DIR_H
 #define SYNC_STATE_DIR_H
 
-/* $XDG_STATE_HOME/hpcsync, to free. NULL without memory, or without a home. */
+#include "base/buf.h"
+
+/* $XDG_STATE_HOME/hpcsync, to free. NULL with ENOMEM, or with ENOENT for want of a home. */
 char *state_dir(void);
+/* The path of `name` there, to free. */
+int state_dir_path(const char *name, char **out, struct error *err);
+/* Reads a file there. A missing one is empty. */
+int state_dir_read(const char *path, size_t limit_bytes, struct buf *out, struct error *err);
 
 /* What `dir` of this account last resolved to, to free; or NULL. It only saves a round trip, so
  * neither call reports a failure. A NULL `root` forgets it. */

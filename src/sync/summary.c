@@ -60,6 +60,16 @@ static void add_json_change(struct summary *summary, const struct row *row, cons
     buf_puts(out, "}");
 }
 
+static void add_json_failure(struct summary *summary, const char *path, const char *message)
+{
+    struct buf *out = &summary->json_failures;
+    buf_puts(out, out->len ? ",{\"path\":" : "{\"path\":");
+    text_put_json(out, path);
+    buf_puts(out, ",\"message\":");
+    text_put_json(out, message);
+    buf_puts(out, "}");
+}
+
 static void print_line(const struct summary *summary, int width, const char *label,
                        const char *path)
 {
@@ -139,14 +149,8 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
         advice_on_ignored(&outcome->notes[SIDE_FAR], job->progress);
 
     summary->totals.failures += outcome->failure_count;
-    for (const struct failure *failure = outcome->failures; failure; failure = failure->next) {
-        struct buf *out = &summary->json_failures;
-        buf_puts(out, out->len ? ",{\"path\":" : "{\"path\":");
-        text_put_json(out, failure->path);
-        buf_puts(out, ",\"message\":");
-        text_put_json(out, failure->message);
-        buf_puts(out, "}");
-    }
+    for (const struct failure *failure = outcome->failures; failure; failure = failure->next)
+        add_json_failure(summary, failure->path, failure->message);
     buf_clear(&summary->near);
     buf_clear(&summary->far);
     buf_puts(&summary->near, job->near->root);
@@ -156,6 +160,12 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
         buf_printf(&summary->trash, "%s/" SELECTION_TRASH_NAME "/%s",
                    job->to == SIDE_FAR ? far : job->near->root, outcome->trash.text);
     }
+}
+
+void summary_add_failure(struct summary *summary, const struct error *why)
+{
+    summary->totals.failures++;
+    add_json_failure(summary, "", why->message);
 }
 
 bool summary_is_idle(const struct summary *summary)

@@ -35,6 +35,8 @@ struct summary {
 /* Prints what happened to each path of one run. `far` is the remote as host:dir. */
 void summary_add(struct summary *summary, const struct sync_job *job, const char *far,
                  const struct sync_outcome *outcome);
+/* For a run that failed as a whole, among others that did not. */
+void summary_add_failure(struct summary *summary, const struct error *why);
 bool summary_is_idle(const struct summary *summary);
 /* Prints the advice, the last line and the JSON document. */
 int summary_print(struct summary *summary, struct error *err);

@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static uint64_t text_hash(const char *text)
 {
@@ -19,10 +18,7 @@ static uint64_t text_hash(const char *text)
 /* Two syncs with one key have one record, whose lock keeps them apart. */
 static uint64_t resume_key(const struct sync_job *job)
 {
-    char host[256] = "";
-    if (gethostname(host, sizeof host - 1))
-        host[0] = '\0';
-    return hash_pair(hash_pair(text_hash(host), text_hash(job->near_dir)),
+    return hash_pair(hash_pair(local_endpoint_machine(), text_hash(job->near_dir)),
                      hash_pair(text_hash(job->far_account), text_hash(job->far_dir)));
 }
 
@@ -78,7 +74,6 @@ static int open_record(struct run *run, struct error *err)
     return rc;
 }
 
-/* A path whose rules cannot be read lies in a folder that the scan has reported. */
 static int is_selected(const struct run *run, const char *path, uint8_t type, bool *selected,
                        struct error *err)
 {
@@ -86,20 +81,20 @@ static int is_selected(const struct run *run, const char *path, uint8_t type, bo
     int rc = selection_test(run->job->selection, path, type == ENTRY_DIR, &verdict, NULL, err);
     *selected = !rc && (verdict == VERDICT_SELECTED ||
                         (verdict == VERDICT_ON_THE_WAY && type == ENTRY_DIR));
-    return rc == ERR_NOMEM ? rc : 0;
+    /* A folder that is shut to us hides its rules too, and the scan has reported it. */
+    return rc == ERR_IO && (err->sys == EACCES || run->near_faults) ? 0 : rc;
 }
 
-/* A file that git tracked in spite of .gitignore is ignored once it has left the branch, and
- * would never be removed there. */
-static int exempt_if_gone(const struct run *run, const struct row *row, struct error *err)
+static int is_gone_from_near(const struct run *run, const struct row *row, bool *gone,
+                             struct error *err)
 {
     char *full = path_join(run->job->near->root, row->path);
     if (!full)
         return error_set(err, ERR_NOMEM, "cannot look at %s", row->path);
     struct stat st;
-    bool gone = lstat(full, &st) && (errno == ENOENT || errno == ENOTDIR);
+    *gone = lstat(full, &st) && (errno == ENOENT || errno == ENOTDIR);
     free(full);
-    return gone ? selection_exempt(run->job->selection, row->path, err) : 0;
+    return 0;
 }
 
 static int is_row_selected(const struct run *run, const struct row *row, bool *selected,
@@ -109,36 +104,64 @@ static int is_row_selected(const struct run *run, const struct row *row, bool *s
     int rc = is_selected(run, row->path, type, selected, err);
     if (rc || *selected || !row->base.tracked || run->to != SIDE_FAR)
         return rc;
-    rc = exempt_if_gone(run, row, err);
+    /* A file that git tracked in spite of .gitignore is ignored once it has left the branch, and
+     * would never be removed there. */
+    bool gone = false;
+    rc = is_gone_from_near(run, row, &gone, err);
+    if (!rc && gone)
+        rc = selection_exempt(run->job->selection, row->path, err);
     return rc ? rc : is_selected(run, row->path, type, selected, err);
 }
 
-/* A recorded path that is selected, and that the near scan did not find, is gone from there. */
-static int note_near_departures(struct run *run, struct error *err)
+/* A recorded path that is selected, and that the near scan did not find, is gone from there. Or
+ * else the scan is outdated: during our login, another sync has sent a file that was made since. */
+static int note_near_departures(struct run *run, bool *outdated, struct error *err)
 {
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
-        bool selected = false;
+        bool selected = false, gone = true;
         if (!row->in_scope && is_row_selected(run, row, &selected, err))
             return err->code;
-        if (selected) {
-            row->in_scope = true;
-            row_set_state(row, SIDE_NEAR, &(struct file_state){0});
-        }
+        if (!selected)
+            continue;
+        if (state_has_contents(&row->state[SIDE_NEAR]) && is_gone_from_near(run, row, &gone, err))
+            return err->code;
+        *outdated |= !gone;
+        row->in_scope = true;
+        row_set_state(row, SIDE_NEAR, &(struct file_state){0});
     }
     return 0;
 }
 
-/* The far end has no say in what is selected. */
+/* Listings are sorted, so an entry's folder is the last one listed, is above that, or was left out
+ * as known. */
+static bool folder_is_listed(const struct run *run, const struct listing *far,
+                             const char *last_folder, const char *path)
+{
+    size_t len = path_dir_len(path);
+    if (!len ||
+        (!strncmp(last_folder, path, len) && (!last_folder[len] || last_folder[len] == '/')))
+        return true;
+    const struct row *row = table_find_prefix(run->table, path, len);
+    return row && row->state[SIDE_FAR].type == ENTRY_DIR && far->omitted[listing_bucket(row->path)];
+}
+
+/* The far end has no say in what is selected. Nor may it skip folders: each one that the rules
+ * enter costs memory here. */
 static int drop_unselected(const struct run *run, struct listing *far, struct error *err)
 {
+    const char *last_folder = "";
     size_t kept = 0;
     for (size_t i = 0; i < far->count; i++) {
-        bool selected;
-        if (is_selected(run, far->entries[i].path, far->entries[i].state.type, &selected, err))
+        const struct listed *entry = &far->entries[i];
+        bool selected = false;
+        if (folder_is_listed(run, far, last_folder, entry->path) &&
+            is_selected(run, entry->path, entry->state.type, &selected, err))
             return err->code;
+        if (selected && entry->state.type == ENTRY_DIR)
+            last_folder = entry->path;
         if (selected)
-            far->entries[kept++] = far->entries[i];
+            far->entries[kept++] = *entry;
     }
     far->count = kept;
     return 0;
@@ -194,15 +217,30 @@ static int scan_far(struct run *run, struct error *err)
     return rc;
 }
 
-static int survey_all(struct run *run, struct near_scan *scan, struct error *err)
+static int take_near_scan(struct run *run, const struct near_scan *scan, bool *outdated,
+                          struct error *err)
 {
     if (scan->rc) {
         *err = scan->err;
         return scan->rc;
     }
-    if (merge(run, SIDE_NEAR, scan->listing, err) || note_near_departures(run, err))
+    for (size_t i = 0; i < scan->listing->note_count; i++)
+        run->near_faults |= scan->listing->notes[i].kind == NOTE_FAULT;
+    if (merge(run, SIDE_NEAR, scan->listing, err))
         return err->code;
-    return scan_far(run, err);
+    return note_near_departures(run, outdated, err);
+}
+
+static int survey_all(struct run *run, struct near_scan *scan, struct error *err)
+{
+    bool outdated = false;
+    int rc = take_near_scan(run, scan, &outdated, err);
+    if (!rc && outdated && !run->near_faults) {
+        listing_free(&run->outcome->notes[SIDE_NEAR]);
+        scan_near(scan);
+        rc = take_near_scan(run, scan, &outdated, err);
+    }
+    return rc ? rc : scan_far(run, err);
 }
 
 /* Lists the changed paths that may be selected, and their folders. */

@@ -21,7 +21,7 @@ struct base {
     uint16_t mode[2]; /* by side */
     uint8_t type;     /* ENTRY_NONE if they never did */
     bool sent_to[2];  /* a sync put it there, so a sync may take it away */
-    bool tracked;     /* by git, at the last push that saw it */
+    bool tracked;     /* by git, when it was last seen */
 };
 
 /* There are millions of these, so the layout has no room to spare. */
@@ -60,6 +60,12 @@ struct table {
 static inline enum side side_other(enum side side)
 {
     return side == SIDE_NEAR ? SIDE_FAR : SIDE_NEAR;
+}
+
+/* Whether this run has yet to settle the row. */
+static inline bool row_is_open(const struct row *row)
+{
+    return row->in_scope && !row->done;
 }
 
 /* Forgets the side's hash if the state is a different one. */

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "sync/growth.h"
 #include "sync/large.h"
+#include "sync/pulled_links.h"
 
 #include <stdlib.h>
 
@@ -26,9 +27,8 @@ struct transfer {
 
 static bool is_work(const struct row *row)
 {
-    return row->in_scope && !row->done &&
-           (row->action == ACTION_SEND || row->action == ACTION_MKDIR ||
-            row->action == ACTION_RESTAMP);
+    return row_is_open(row) && (row->action == ACTION_SEND || row->action == ACTION_MKDIR ||
+                                row->action == ACTION_RESTAMP);
 }
 
 static uint64_t bytes_to_send(const struct run *run, const struct row *row)
@@ -170,6 +170,8 @@ static int send_batch(struct run *run, struct row **rows, size_t count, struct e
         add_puts(run, &reads, &writes, &journal);
         rc = record_journal(run->record, &journal, err);
     }
+    if (!rc && run->to == SIDE_NEAR)
+        rc = pulled_links_note(run->job->near->root, &writes, err);
     if (!rc)
         rc = run_execute(run, run->to, &writes, err);
     if (!rc)

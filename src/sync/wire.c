@@ -94,8 +94,9 @@ static bool compress_into(struct packer *packer, const struct buf *message, stru
     ZSTD_CCtx *compressor = queue_pop(packer->idle);
     /* Samples can miss what is there, and the lowest level passes over noise at little cost. */
     bool worth_effort = !bulk || looks_compressible(compressor, message);
-    size_t bytes = ZSTD_compressCCtx(compressor, at, room, message->data, message->len,
-                                     worth_effort ? LEVELS[packer->rung] : 1);
+    int rung = worth_effort ? atomic_load(&packer->rung) : 0;
+    size_t bytes =
+        ZSTD_compressCCtx(compressor, at, room, message->data, message->len, LEVELS[rung]);
     if (bulk && worth_effort)
         adapt_level(packer);
     queue_push(packer->idle, compressor);

@@ -1,0 +1,14 @@
+/* A link that the user names is followed, so the far end must not be the one who chose where it
+ * leads. The links that pulls have made are listed apart from the records, because the far end has
+ * a say in which record is opened. */
+#ifndef SYNC_PULLED_LINKS_H
+#define SYNC_PULLED_LINKS_H
+
+#include "sync/op.h"
+
+/* Lists the links that `writes` is about to make under `root`. Any thread may call it. */
+int pulled_links_note(const char *root, const struct batch *writes, struct error *err);
+/* Refuses a named path that leads through one of them. */
+int pulled_links_check(const char *root, const char *named, struct error *err);
+
+#endif
