@@ -207,9 +207,9 @@ static void append_at_every_read(struct rig *rig, enum side side, struct batch *
 static void a_log_that_keeps_growing_arrives_as_a_prefix(void **state)
 {
     (void)state;
-    for (int lines = 10; lines <= 1000000; lines *= 100000) {
+    for (long lines = 10; lines <= 1000000; lines *= 100000) {
         struct rig rig = {.named = "progress", .before = append_at_every_read};
-        shell(NULL, "seq %d >far/progress; cp far/progress first", lines);
+        shell(NULL, "seq %ld >far/progress; cp far/progress first", lines);
         for (int pull = 0; pull < 2; pull++) {
             rig_pull(&rig);
             assert_int_equal(rig.actions[ACTION_SEND], 1);
