@@ -1,0 +1,61 @@
+/* What staging leaves for later runs: receipts with their census, and leases. */
+#include "fuzz.h"
+
+#include "base/io.h"
+#include "stage/census.h"
+#include "stage/lease.h"
+#include "stage/receipt.h"
+
+#include <string.h>
+
+static void seed_receipts(void)
+{
+    struct tree_list list;
+    struct buf census = {0}, file = {0};
+    struct error err;
+    fuzz_assert(!io_make_dirs("data/top", 0700, &err));
+    fuzz_write("data/top/file", "", 0);
+    fuzz_assert(!tree_walk("data", &(struct walk_options){.threads = 1}, &list, &err));
+    fuzz_assert(!census_take("data", &list, ".", &census, &err));
+    fuzz_write("data/top/cache", "", 0); /* so that the names are looked at */
+
+    receipts_put_start(&file);
+    receipts_put(&file, &(struct receipt){.name = "data",
+                                          .result = {.top = "top"},
+                                          .census = cursor_over(census.data, census.len)});
+    fuzz_seed(file.data, file.len);
+    tree_list_free(&list);
+    buf_free(&census);
+    buf_free(&file);
+}
+
+void fuzz_start(void)
+{
+    struct buf file = {0};
+    lease_encode(&(struct lease){.job = 7, .processes = {{1, 2}, {3, 4}}, .process_count = 2},
+                 &file);
+    fuzz_seed(file.data, file.len);
+    buf_free(&file);
+    seed_receipts();
+}
+
+void fuzz_one(const uint8_t *data, size_t bytes)
+{
+    struct lease lease;
+    if (!lease_decode(data, bytes, &lease))
+        fuzz_assert(lease.process_count <= LEASE_ANCESTORS_MAX && lease.kind <= LEASE_DISTANT_RUN);
+
+    struct buf file = {0};
+    struct receipts receipts;
+    struct error err;
+    buf_put(&file, data, bytes);
+    receipts_put_end(&file);
+    int rc = receipts_parse(file.data, file.len, "receipts", &receipts, &err);
+    for (size_t i = 0; !rc && i < receipts.count; i++) {
+        const char *top = receipts.items[i].result.top;
+        fuzz_assert(!*top || (!path_fault(top) && !strchr(top, '/')));
+        (void)census_holds("data", receipts.items[i].census);
+    }
+    receipts_free(&receipts);
+    buf_free(&file);
+}
