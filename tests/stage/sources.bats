@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Every kind of source.
+# shellcheck disable=SC2016
 
 load ../support/common
 load trees
@@ -150,6 +151,36 @@ PYTHON
     [ "$(files_in out/data/val)" = nothing ]
 }
 
+@test "a zip that is cut just after an inner one is not taken for that" {
+    need zip
+    mkdir data
+    echo 1 >array.npy
+    zip -q data/a.npz array.npy
+    seq 1000 >data/later
+    zip -q0 data.zip data/a.npz data/later
+    head -c 2000 data.zip >cut.zip
+    refused "cut.zip is damaged: it is cut short" cut.zip
+    cat data.zip data/a.npz >joined.zip
+    refused "another zip's" joined.zip
+}
+
+@test "a zip of over 4 GiB without zip64, as Finder writes it" {
+    python3 - <<'PYTHON'
+import struct, zlib
+directory = b""
+with open("big.zip", "wb") as out:
+    for n, name in enumerate([b"a", b"b", b"c"]):
+        out.seek(n * (3 << 30))
+        fields = struct.pack("<HHHIIIIHH", 20, 0, 0, 0x50216000, zlib.crc32(name), 1, 1, 1, 0)
+        directory += b"PK\1\2\0\3" + fields + bytes(10) + struct.pack("<I", out.tell() % 2**32) + name
+        out.write(b"PK\3\4" + fields + name + name)
+    end = struct.pack("<IHHIIH", 0, 3, 3, len(directory), out.tell() % 2**32, 0)
+    out.write(directory + b"PK\5\6" + end)
+PYTHON
+    hpcstage extract big.zip -C out
+    [ "$(cat out/{a,b,c})" = abc ]
+}
+
 @test "7z" {
     need 7z
     plain_tree data
@@ -229,7 +260,8 @@ PYTHON
     seq 1000 | gzip >labels.csv.gz
     zip -q - data/run.sh >arrays.npz
     head -c 20000 /dev/zero >zeros.bin
-    for file in data/noise.bin labels.csv.gz arrays.npz zeros.bin data/val/nothing; do
+    cp labels.csv.gz shard-00000
+    for file in data/noise.bin labels.csv.gz shard-00000 arrays.npz zeros.bin data/val/nothing; do
         copy=$(hpcstage extract $file -C files)
         [ "$copy" -ef "files/${file##*/}" ]
         cmp $file "$copy"
@@ -283,11 +315,11 @@ PYTHON
         files_in out
     }
     for source in data data.{tar,tar.gz,zip,tar.zst}; do
-        [ "$(chosen $source --include train/ --exclude dog)" = data/train/cat/1.txt ]
+        [ "$(chosen "$source" --include train/ --exclude dog)" = data/train/cat/1.txt ]
         [ "$(cat path)" -ef out/data ]
-        [ "$(chosen $source --include /val/nothing --include 'data/*.sh')" = "data/run.sh data/val/nothing" ]
-        [ "$(chosen $source --strip-components 2 --exclude '/val')" = "cat/1.txt dog/1.txt" ]
-        [ -z "$(chosen $source --include absent 2>said)" ]
+        [ "$(chosen "$source" --include /val/nothing --include 'data/*.sh')" = "data/run.sh data/val/nothing" ]
+        [ "$(chosen "$source" --strip-components 2 --exclude '/val')" = "cat/1.txt dog/1.txt" ]
+        [ -z "$(chosen "$source" --include absent 2>said)" ]
         contains "$(cat said)" "select no file"
         [ -d out/data ]
     done
@@ -338,4 +370,39 @@ PYTHON
     flip data.tar.gz $(($(stat -c %s data.tar.gz) - 8))
     refused "fails the CRC check" data.tar.gz
     run -1 hpcstage verify data.tar.gz
+}
+
+@test "junk in the second end block is passed over, but nothing after it" {
+    make_tar data.tar a=1
+    { head -c 2047 data.tar && echo; } >maven.tar
+    { cat maven.tar && head -c 1024 data.tar; } >more.tar
+    gzip -k maven.tar more.tar
+    for suffix in tar tar.gz; do
+        [ "$(hpcstage cat maven.$suffix a)" = 1 ]
+        refused "is damaged" more.$suffix
+    done
+}
+
+@test "any name stays text in JSON, in messages and on a terminal" {
+    need script
+    name=$'-a "b" \\ $(id)\n\e[2J\xff'
+    mkdir -- "$name"
+    echo text >"./$name/$name"
+    hpcstage pack --json -- "$name" >pack.json
+    for command in info list verify; do
+        hpcstage $command --json -- "$name.tar.zst" >$command.json
+    done
+    hpcstage extract --json -C out -- "$name.tar.zst" >extract.json
+    python3 - "$name" <<'PYTHON'
+import json, sys
+name = sys.argv[1]
+read = lambda command: json.load(open(command + ".json", encoding="utf-8"))
+assert {read(command)["path"] for command in ["pack", "info", "verify"]} == {name + ".tar.zst"}
+assert read("info")["top"] == name and read("list")[1]["path"] == f"{name}/{name}"
+assert open(read("extract")["datasets"][0]["path"] + "/" + name).read() == "text\n"
+PYTHON
+    NAME=$name NO_COLOR=1 SHELL=/bin/sh script -qc 'for command in "list -v" info verify "extract -C out" pack; do
+        hpcstage $command -- "$NAME.tar.zst"; done; hpcstage cat -- "$NAME.tar.zst" "$NAME"' /dev/null >screen
+    [ "$(grep -cF '$(id)\n\x1b[2J\xff' screen)" -ge 7 ]
+    lacks "$(<screen)" $'\e[2J'
 }

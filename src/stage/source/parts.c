@@ -221,7 +221,11 @@ int parts_find(const char *given, struct parts *out, struct error *err)
     increment(&second);
     if (format && exists(second.text) && stand_alone(path.text, second.text, format))
         return 0;
-    return collect(given, &path, out, err);
+    int rc = collect(given, &path, out, err);
+    /* Alone, a compressed shard-00000 or log.1 is a file like any other. */
+    if (out->count == 1 && !claims_archive && format > FORMAT_PACK)
+        out->count = 0;
+    return rc;
 }
 
 void parts_free(struct parts *parts)

@@ -1,7 +1,7 @@
 /* The streams that libarchive reads: tar in every dialect, 7z, and rarer methods within a zip. */
 #include "stage/source/stream.h"
 
-#include "pack/tar_scan.h"
+#include "pack/tar_header.h"
 #include "stage/source/libarchive.h"
 
 #include <archive_entry.h>
@@ -54,6 +54,16 @@ static int check_end_blocks(const struct bridge *bridge, uint64_t members_end, s
     return 0;
 }
 
+/* Maven's archiver leaves junk in the second end block, which libarchive takes for a bad header. */
+static bool ends_in_junk(struct archive_stream *self, uint64_t members_end)
+{
+    const struct bridge *bridge = &self->bridge;
+    uint64_t end = members_end + TAR_END_BYTES;
+    return (uint64_t)archive_filter_bytes(bridge->archive, 0) == end &&
+           archive_read_next_header(bridge->archive, &self->entry) == ARCHIVE_EOF &&
+           !bridge->failure.code && bridge->fed_bytes == end;
+}
+
 /* Most warnings are about character sets or access lists, which do not concern us. */
 static bool is_harmless(const struct bridge *bridge, int result)
 {
@@ -103,6 +113,8 @@ static int advance(struct archive_stream *self, struct member *member, struct er
     member->path = NULL;
     if (result == ARCHIVE_EOF)
         return self->is_tar ? check_end_blocks(&self->bridge, members_end, err) : 0;
+    if (result == ARCHIVE_RETRY && self->is_tar && ends_in_junk(self, members_end))
+        return 0;
     if (!is_harmless(&self->bridge, result) || (result != ARCHIVE_OK && !self->is_tar))
         return bridge_error(&self->bridge, err);
     return describe(self, member, err);

@@ -33,6 +33,8 @@ struct parser {
     uint64_t at, end; /* of the directory's records */
     uint64_t start;
     uint64_t shift; /* of every offset, where something was put before the zip */
+    bool wraps;     /* offsets have lost their upper bits */
+    uint64_t last_end;
     uint64_t count;
     struct buf name;
     /* mktime is slow, and most members share their hour. */
@@ -97,6 +99,23 @@ static int read_end64(struct parser *parser, struct extent *extent, struct error
     return 0;
 }
 
+/* A zip that starts at the first byte has nothing before it. Where its directory says otherwise,
+ * that is most often the directory of a member, such as an .npz, that the file was cut after. */
+static int check_shift(struct parser *parser, struct error *err)
+{
+    uint8_t start[4];
+    int rc = input_read(parser->input, 0, start, sizeof start, err);
+    if (rc || memcmp(start, "PK\3\4", sizeof start))
+        return rc;
+    if ((uint32_t)parser->shift)
+        return archive_damaged(err, parser->input->name,
+                               "it is cut short, or the directory at its end is another zip's");
+    /* Finder, among others, has written over 4 GiB without zip64. */
+    parser->wraps = true;
+    parser->shift = 0;
+    return 0;
+}
+
 static int locate(struct parser *parser, struct error *err)
 {
     struct cursor in;
@@ -121,7 +140,7 @@ static int locate(struct parser *parser, struct error *err)
         return malformed(parser, err);
     parser->at = parser->start = parser->end - extent.bytes;
     parser->shift = parser->start - extent.offset;
-    return 0;
+    return parser->shift ? check_shift(parser, err) : 0;
 }
 
 uint32_t zip_name_hash(const uint8_t *name, size_t len)
@@ -268,6 +287,10 @@ static int parse_record(struct parser *parser, struct zip_entry *entry, struct a
     struct cursor name = cursor_over(cursor_bytes(&in, name_len), name_len);
     entry->name_hash = zip_name_hash(name.at, name.left);
     bool is_utf8 = apply_extras(in, entry, &name) || flags & FLAG_UTF8;
+    if (parser->wraps) {
+        entry->offset = parser->last_end + (uint32_t)(entry->offset - parser->last_end);
+        parser->last_end = entry->offset + entry->packed_bytes;
+    }
     if (!name.left || memchr(name.at, '\0', name.left) ||
         entry->offset > parser->start - parser->shift)
         return malformed(parser, err);
