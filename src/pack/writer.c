@@ -364,7 +364,11 @@ static int write_root_and_table(struct pack_writer *writer, struct pack_root *ro
     root->stored = writer->stored_bits.data;
     root->seek_hash = hash64(entries->data, entries->len);
     pack_root_encode(root, &frame);
-    int rc = append(writer, &frame, err);
+    int rc = frame.len > PACK_ROOT_LIMIT_BYTES
+                 ? error_set(err, ERR_REFUSED,
+                             "the members' names are too many and too long for "
+                             "one pack's index")
+                 : append(writer, &frame, err);
 
     buf_clear(&frame);
     buf_put_u32(&frame, PACK_MAGIC_SEEK_TABLE);

@@ -153,6 +153,21 @@ static void an_index_that_breaks_the_rules_is_refused(void **state)
     }
 }
 
+static void a_frame_over_the_limit_is_refused(void **state)
+{
+    (void)state;
+    struct buf stream = {0};
+    buf_put_zeros(&stream, PACK_FRAME_LIMIT_BYTES + 1);
+    for (size_t over = 0; over < 2; over++) {
+        struct error err;
+        struct pack *pack = NULL;
+        write_pack(NULL, 0, &stream, PACK_FRAME_LIMIT_BYTES + over, 1);
+        assert_int_equal(pack_open("pack", &pack, &err), over ? ERR_DAMAGED : 0);
+        pack_close(pack);
+    }
+    buf_free(&stream);
+}
+
 /* Sets a byte of the root's payload, and opens the pack. */
 static int open_with_root_byte(size_t offset, uint8_t value, bool rehash, struct error *err)
 {
@@ -201,6 +216,7 @@ int main(void)
         scratch_test(members_are_read_across_blocks_and_frames),
         scratch_test(every_name_is_found_on_its_page),
         scratch_test(an_index_that_breaks_the_rules_is_refused),
+        scratch_test(a_frame_over_the_limit_is_refused),
         scratch_test(too_new_is_told_from_damaged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -122,6 +122,15 @@ static void a_file_that_changes_after_it_was_listed_is_an_error(void **state)
     }
 }
 
+static void the_number_of_members_is_limited(void **state)
+{
+    (void)state;
+    struct error err;
+    struct roster roster = {&(struct context){"many", &plain}, .list.count = ROSTER_MEMBER_LIMIT};
+    assert_int_equal(roster_add(&roster, &(struct member){"a"}, NULL, &err), ERR_REFUSED);
+    assert_contains(err.message, "two billion members");
+}
+
 static void write_random_files(uint64_t seed)
 {
     static uint8_t content[5 << 19];
@@ -163,6 +172,7 @@ int main(void)
         scratch_test(a_fingerprint_follows_the_source_and_the_options),
         scratch_test(sizes_are_exact_where_the_source_tells),
         scratch_test(a_file_that_changes_after_it_was_listed_is_an_error),
+        cmocka_unit_test(the_number_of_members_is_limited),
         scratch_test(many_threads_give_the_tree_that_tar_gives),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

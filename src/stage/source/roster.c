@@ -32,6 +32,14 @@ static char *tidied(struct roster *roster, const char *path)
     return copy;
 }
 
+static bool is_too_deep(const char *path)
+{
+    size_t len = strlen(path), depth = 1;
+    for (size_t i = 0; len > 2 * ROSTER_DEPTH_LIMIT && i < len; i++)
+        depth += path[i] == '/';
+    return depth > ROSTER_DEPTH_LIMIT;
+}
+
 static int check_member(struct roster *roster, struct member *member, struct error *err)
 {
     /* Most names are tidy already. */
@@ -40,6 +48,8 @@ static int check_member(struct roster *roster, struct member *member, struct err
         return out_of_memory(roster, err);
     if (fault && *path && (fault = path_fault(path)))
         return refuse(roster, path, fault, "", err);
+    if (is_too_deep(path))
+        return refuse(roster, path, "has a name of over 256 components", "", err);
     if (!*path && member->type != MEMBER_DIR)
         return refuse(roster, "after the last one read", "has no name", "", err);
     if (member->type == MEMBER_SYMLINK &&

@@ -10,6 +10,8 @@
 #include "stage/source/items.h"
 
 #define ROSTER_MEMBER_LIMIT 2000000000u
+/* Each folder on the way to a member is remembered by its path, which costs depth times length. */
+#define ROSTER_DEPTH_LIMIT 256
 #define ROSTER_FILE_LIMIT_BYTES ((uint64_t)1 << 46)
 
 /* Zero-initialise it, then set the first two. */
