@@ -2,6 +2,7 @@
 
 #include "base/platform.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +32,7 @@ int dataset_identify(struct dataset *dataset, struct error *err)
         return error_hint(err, "wait until it is complete, then run the command again");
     }
     dataset->repeatable = known;
+    dataset->tells_size = source_tells_size(dataset->source);
     dataset->fingerprint =
         known ? fingerprint : (struct hash128){platform_random(), platform_random()};
     dataset->name = strdup(source_name(dataset->source));
@@ -42,6 +44,9 @@ int dataset_identify_all(struct dataset *datasets, size_t count, struct error *e
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++) {
         rc = datasets[i].name ? 0 : dataset_identify(&datasets[i], err);
+        if (rc && i && err->sys == ENOENT && !datasets[i].source)
+            (void)error_hint(err, "each operand is a source: a destination takes -C DIR, and "
+                                  "members take --include");
         if (i >= OPEN_SOURCES_MAX)
             dataset_rest(&datasets[i]);
     }

@@ -22,6 +22,7 @@ struct dataset {
     char *name;
     struct hash128 fingerprint; /* random unless `repeatable` */
     bool repeatable;            /* it can be read again, and its copy reused */
+    bool tells_size;
 
     /* From dataset_measure. */
     struct source_size size;

@@ -17,7 +17,8 @@ enum role {
 
 static int start(const struct job *job, enum role role, struct step **step, struct error *err)
 {
-    char *text = text_format("%c%" PRIx64 " %s", role, job->token, job->store ? job->store : "");
+    const char *store = job_store(job);
+    char *text = text_format("%c%" PRIx64 " %s", role, job->token, store ? store : "");
     *step = NULL;
     int rc = text ? step_start(&job->args->cli, text, job->nodes, role == ROLE_RELEASE, step, err)
                   : error_set(err, ERR_NOMEM, "cannot start srun");
@@ -31,7 +32,7 @@ static int garbled(struct error *err)
     return error_hint(err, "every node must run the same hpcstage");
 }
 
-/* Round one. An offer is a store's path, and whether its site cleans up. */
+/* Round one. An offer is a store's path, its device, and whether its site cleans up. */
 
 static int make_offers(struct job *job, struct buf *reply, struct error *err)
 {
@@ -44,6 +45,7 @@ static int make_offers(struct job *job, struct buf *reply, struct error *err)
         const struct candidate *candidate = &survey.candidates[i];
         for (size_t k = 0; site_judge(candidate) == FLAW_NONE && k < candidate->stores.count; k++) {
             buf_put_string(reply, candidate->stores.items[k]);
+            buf_put_varint(reply, candidate->device);
             buf_put_u8(reply, site_is_cleaned(candidate));
         }
     }
@@ -56,26 +58,28 @@ static bool is_offered(struct cursor offers, const char *store)
     while (offers.left && !offers.failed) {
         if (!strcmp(cursor_string(&offers), store))
             return true;
+        (void)cursor_varint(&offers);
         (void)cursor_u8(&offers);
     }
     return false;
 }
 
-static int agree_on_store(struct job *job, const struct step *step, struct error *err)
+static int agree_on_stores(struct job *job, const struct step *step, struct error *err)
 {
     for (struct cursor offers = step_reply(step, 0); offers.left;) {
         const char *store = cursor_string(&offers);
-        job->site_cleans = cursor_u8(&offers);
+        uint64_t device = cursor_varint(&offers);
+        bool cleaned = cursor_u8(&offers);
         if (offers.failed)
             return garbled(err);
         size_t node = 1;
         while (node < job->nodes && is_offered(step_reply(step, node), store))
             node++;
-        if (node == job->nodes) {
-            job->store = strdup(store);
-            return job->store ? 0 : error_set(err, ERR_NOMEM, "cannot choose the scratch");
-        }
+        if (node == job->nodes && job_add_store(job, store, device, cleaned, err))
+            return err->code;
     }
+    if (job_store(job))
+        return 0;
     (void)error_set(err, ERR_REFUSED, "no scratch folder will do on all of the job's %zu nodes",
                     job->nodes);
     return error_hint(err, "see each node's choices with `srun hpcstage scratch -v SOURCE`, and "
@@ -159,10 +163,10 @@ int fanout_stage(struct job *job, struct error *err)
         rc = start(job, ROLE_STAGE, &step, err);
     if (!rc)
         rc = step_gather(step, cancel, err);
-    if (!rc && !job->args->directory)
-        rc = agree_on_store(job, step, err);
+    if (!rc && !job->args->directory && !job_store(job))
+        rc = agree_on_stores(job, step, err);
     if (!rc)
-        rc = step_tell(step, job->store ? job->store : "", err);
+        rc = step_tell(step, job_store(job) ? job_store(job) : "", err);
     if (!rc)
         rc = step_gather(step, cancel, err);
     if (!rc)
@@ -179,12 +183,10 @@ static int stage_as_told(struct job *job, struct buf *reply, struct error *err)
     char *store = step_listen(job->staging.cancel);
     if (!store)
         return error_set(err, ERR_CANCELLED, "stopped");
-    if (*store)
-        job->store = store;
-    else
-        free(store);
-
-    int rc = job_stage(job, job->args->cli.command.count ? LEASE_DISTANT_RUN : LEASE_EXTRACT, err);
+    int rc = *store ? job_add_store(job, store, 0, false, err) : 0;
+    free(store);
+    if (!rc)
+        rc = job_stage(job, job->args->cli.command.count ? LEASE_DISTANT_RUN : LEASE_EXTRACT, err);
     for (size_t i = 0; !rc && i < job->count; i++)
         put_outcome(reply, &job->datasets[i]);
     return rc;

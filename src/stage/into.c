@@ -78,12 +78,14 @@ static int take_over(const struct destination *destination, const struct target 
     return publish_take_over(destination, &wait, lock, err);
 }
 
-/* Clears up after a killed run, unless a live one is at work or we may not write there. */
+/* Clears up after a run that was killed or could not, unless a live one is at work or we may not
+ * write there. */
 static void tidy(const struct destination *destination)
 {
     struct lock *lock = NULL;
     struct error ignored;
-    if (publish_was_taken_over(destination, geteuid()))
+    if (publish_was_taken_over(destination, geteuid()) ||
+        (!*destination->folder && publish_has_litter(destination)))
         (void)publish_take_over(destination, NULL, &lock, &ignored);
     lock_release(lock);
 }

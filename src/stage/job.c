@@ -32,18 +32,50 @@ void job_close(struct job *job)
     for (size_t i = 0; i < job->count; i++)
         dataset_close(&job->datasets[i]);
     free(job->datasets);
-    free(job->store);
+    names_free(&job->stores);
 }
 
-static int choose_store(struct job *job, struct error *err)
+int job_add_store(struct job *job, const char *store, uint64_t device, bool cleaned,
+                  struct error *err)
 {
+    size_t count = job->stores.count;
+    for (size_t i = 0; i < count; i++)
+        if (job->sites[i].device == device || i + 1 == SITES_MAX)
+            return 0;
+    job->sites[count].device = device;
+    job->sites[count].cleaned = cleaned;
+    return names_adopt(&job->stores, strdup(store), err);
+}
+
+const char *job_store(const struct job *job)
+{
+    return job->stores.count ? job->stores.items[job->turn] : NULL;
+}
+
+/* Whether the data may outgrow the first place, and could then be read again. */
+static bool wants_fallbacks(const struct job *job)
+{
+    bool sized = true, repeatable = true;
+    for (size_t i = 0; i < job->count; i++) {
+        sized &= job->datasets[i].tells_size;
+        repeatable &= job->datasets[i].repeatable;
+    }
+    return !sized && repeatable;
+}
+
+static int choose_stores(struct job *job, struct error *err)
+{
+    int rc = dataset_identify_all(job->datasets, job->count, err);
+    if (rc)
+        return rc;
     struct survey survey;
-    int rc = scratch_survey(job->datasets, job->count, false, job->staging.progress, &survey, err);
-    if (!rc) {
-        job->site_cleans = site_is_cleaned(survey.chosen);
-        job->store = strdup(survey.chosen->stores.items[0]);
-        if (!job->store)
-            rc = error_set(err, ERR_NOMEM, "cannot choose the scratch");
+    rc = scratch_survey(job->datasets, job->count, wants_fallbacks(job), job->staging.progress,
+                        &survey, err);
+    for (size_t i = 0; !rc && i < survey.count; i++) {
+        const struct candidate *candidate = &survey.candidates[i];
+        if (site_judge(candidate) == FLAW_NONE)
+            rc = job_add_store(job, candidate->stores.items[0], candidate->device,
+                               site_is_cleaned(candidate), err);
     }
     scratch_survey_free(&survey);
     return rc;
@@ -62,17 +94,31 @@ int job_stage(struct job *job, enum lease_kind kind, struct error *err)
 {
     const char *dir = job->args->directory;
     report_start(job->args->cli.report, "staging");
-    int rc = dir || job->store ? 0 : choose_store(job, err);
+    int rc = dir || job_store(job) ? 0 : choose_stores(job, err);
     if (!rc)
         rc = dir ? stage_into(job, dir, err)
-                 : store_stage(job->store, job->datasets, job->count, kind, job->token, err);
+                 : store_stage(job->stores.items + job->turn, job->datasets, job->count, kind,
+                               job->token, err);
     report_stop(job->args->cli.report);
     return rc;
 }
 
+bool job_move_on(struct job *job, const struct error *err)
+{
+    if (!room_ran_out(err) || job->turn + 1 >= job->stores.count)
+        return false;
+    *job->staging.cancel = false; /* which is how a full tmpfs stops the work */
+    if (interrupt_pending())
+        return false;
+    job->turn++;
+    progress_notice(job->staging.progress, NOTICE_INFO, "%s; moving on to %s", err->message,
+                    job_store(job));
+    return true;
+}
+
 int job_release(const struct job *job, bool keep, struct error *err)
 {
-    return job->store ? store_release(job->store, job->token, keep, err) : 0;
+    return job_store(job) ? store_release(job_store(job), job->token, keep, err) : 0;
 }
 
 int job_clean(const struct job *job, struct cleaning *total, struct error *err)

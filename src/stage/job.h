@@ -14,16 +14,30 @@ struct job {
     size_t count;
     size_t nodes;   /* to reach through srun; 0 for this one alone */
     uint64_t token; /* names its leases */
-    char *store;    /* once it is chosen; never with -C */
-    bool site_cleans;
+
+    /* The stores to try in turn, each on another file system; none with -C. */
+    struct names stores;
+    struct {
+        uint64_t device;
+        bool cleaned; /* by the site */
+    } sites[SITES_MAX];
+    size_t turn;
 };
 
 /* Starts catching signals too. `job` is to be closed after a failure as well. */
 int job_open(struct job *job, const struct stage_args *args, struct error *err);
 void job_close(struct job *job);
 
-/* Stages every data set: with -C there, else in `store`, which it chooses if it is unset. */
+/* Adds a store to try, unless an earlier one is on that device. */
+int job_add_store(struct job *job, const char *store, uint64_t device, bool cleaned,
+                  struct error *err);
+/* The one whose turn it is; NULL if there is none. */
+const char *job_store(const struct job *job);
+
+/* Stages every data set: with -C there, else in job_store, having chosen the stores if need be. */
 int job_stage(struct job *job, enum lease_kind kind, struct error *err);
+/* After a failure to stage: turns to the next store, if there is one and that could help. */
+bool job_move_on(struct job *job, const struct error *err);
 /* Ends the leases under `token`. */
 int job_release(const struct job *job, bool keep, struct error *err);
 int job_clean(const struct job *job, struct cleaning *total, struct error *err);

@@ -80,7 +80,7 @@ static void summarise(const struct job *job, uint64_t elapsed_ms)
     buf_printf(&line, " in %s", text_duration(elapsed_ms).text);
     if (sum.damaged)
         buf_puts(&line, "; the rest is damaged");
-    if (job->store && !job->site_cleans && !job->args->cli.command.count)
+    if (job_store(job) && !job->sites[job->turn].cleaned && !job->args->cli.command.count)
         buf_puts(&line, "; run `hpcstage clean` when you are done with it");
     summary_mac_files(report_of(job), sum.mac_files);
     if (buf_text(&line))
@@ -94,7 +94,7 @@ static void release(const struct job *job, bool keep)
 {
     struct error err;
     /* This node comes first, because Slurm starts no step in a job that it is ending. */
-    if (job_release(job, keep, &err) || (job->nodes && job->store && fanout_release(job, &err)))
+    if (job_release(job, keep, &err) || (job->nodes && job_store(job) && fanout_release(job, &err)))
         report_say(report_of(job), NOTICE_WARNING,
                    "%s; `hpcstage clean` in a later job removes what is left", err.message);
 }
@@ -102,7 +102,10 @@ static void release(const struct job *job, bool keep)
 static int stage(struct job *job, enum lease_kind kind, struct error *err)
 {
     uint64_t start_ms = platform_now_ms();
-    int rc = job->nodes ? fanout_stage(job, err) : job_stage(job, kind, err);
+    int rc;
+    do
+        rc = job->nodes ? fanout_stage(job, err) : job_stage(job, kind, err);
+    while (rc && job_move_on(job, err));
     if (!rc && interrupt_pending()) {
         release(job, job->args->keep);
         rc = error_set(err, ERR_CANCELLED, "stopped");

@@ -54,15 +54,20 @@ static char *lock_path(const struct destination *destination)
 /* The hidden name has gone by the time that an error is read. Says `shown` in its place. */
 static void unhide(struct error *err, const struct hidden_name *hidden, const char *shown)
 {
-    char text[sizeof err->message];
-    const char *at = strstr(err->message, hidden->text);
-    if (!at)
-        return;
-    int before = (int)(at - err->message) - (!*shown && at > err->message && at[-1] == '/');
-    int len = snprintf(text, sizeof text, "%.*s%s%s", before, err->message, shown,
-                       at + strlen(hidden->text));
-    if (len > 0 && (size_t)len < sizeof text) /* else the cause would be cut off */
-        memcpy(err->message, text, (size_t)len + 1);
+    struct buf text = {0};
+    const char *rest = err->message;
+    for (const char *at; (at = strstr(rest, hidden->text));) {
+        buf_put(&text, rest, (size_t)(at - rest));
+        rest = at + strlen(hidden->text);
+        if (!*shown && *rest == '/')
+            rest++;
+        else
+            buf_puts(&text, *shown ? shown : ".");
+    }
+    buf_puts(&text, rest);
+    if (buf_text(&text) && text.len < sizeof err->message) /* else the cause would be cut off */
+        memcpy(err->message, text.data, text.len + 1);
+    buf_free(&text);
 }
 
 struct view {
@@ -123,6 +128,16 @@ bool publish_was_taken_over(const struct destination *destination, uid_t user)
     char *path = lock_path(destination);
     bool found = path && lock_has_trace(path, user);
     free(path);
+    return found;
+}
+
+bool publish_has_litter(const struct destination *destination)
+{
+    struct names left;
+    struct error ignored;
+    bool found = !names_read(destination->root, hidden_prefix(destination).text, &left, &ignored) &&
+                 left.count;
+    names_free(&left);
     return found;
 }
 
@@ -253,6 +268,7 @@ static int extract_guarded(struct publication *work, struct error *err)
                        "no room in %s: it is in memory, and the data needs more than the %s that "
                        "the job can spare",
                        work->dir, text_size(work->room.memory_bytes).text);
+        err->sys = ENOSPC;
         (void)error_hint(err, "ask for more memory (--mem), or stage somewhere else");
     }
     dataset_rest(dataset);

@@ -40,6 +40,11 @@ int room_measure(const char *dir, struct room *out, struct error *err)
     return 0;
 }
 
+bool room_ran_out(const struct error *err)
+{
+    return err->sys == ENOSPC || err->sys == EDQUOT;
+}
+
 uint64_t room_memory_cost(const struct source_size *size)
 {
     if (size->inodes > (UINT64_MAX - size->bytes) / KERNEL_BYTES_PER_INODE)

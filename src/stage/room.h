@@ -24,6 +24,9 @@ static inline bool room_is_local(const struct fs_info *fs)
 
 int room_measure(const char *dir, struct room *out, struct error *err);
 
+/* Whether the error says that data did not fit. */
+bool room_ran_out(const struct error *err);
+
 enum shortage room_judge(const struct room *room, const struct source_size *need);
 /* What the data takes of a job's memory when it lies on a tmpfs. */
 uint64_t room_memory_cost(const struct source_size *size);

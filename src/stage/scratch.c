@@ -48,8 +48,9 @@ static int find_exposed(const char *dir, char **out, struct error *err)
 }
 
 /* Cuts `dir` back to the folder that exists, as far as we may make the rest. Returns 0 or errno. */
-static int cut_to_existing(const struct site *site, char *dir)
+static int cut_to_existing(struct candidate *candidate, char *dir)
 {
+    const struct site *site = candidate->site;
     size_t fixed_len = site->traits & SITE_OURS ? strcspn(site->pattern, "$") : strlen(dir);
     struct stat st;
     while (stat(dir, &st)) {
@@ -60,6 +61,7 @@ static int cut_to_existing(const struct site *site, char *dir)
     }
     if (!S_ISDIR(st.st_mode))
         return ENOTDIR;
+    candidate->device = (uint64_t)st.st_dev;
     return access(dir, R_OK | W_OK | X_OK) ? errno : 0;
 }
 
@@ -85,7 +87,7 @@ static int inspect(struct candidate *candidate, char **existing, struct error *e
     if (!*existing)
         return error_set(err, ERR_NOMEM, "cannot look at %s", candidate->dir);
 
-    candidate->sys = cut_to_existing(candidate->site, *existing);
+    candidate->sys = cut_to_existing(candidate, *existing);
     if (candidate->sys)
         return 0;
     rc = room_measure(*existing, &candidate->room, err);

@@ -42,6 +42,7 @@ struct candidate {
     char *dir;     /* NULL if a variable is unset */
     int sys;       /* why we cannot write there, or 0 */
     char *exposed; /* a folder or link on the way that another user controls, or NULL */
+    uint64_t device;
     struct names stores;
     struct room room;        /* counting what could be evicted, where that matters */
     struct source_size need; /* of the sources that have no copy there */

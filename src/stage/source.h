@@ -40,6 +40,8 @@ struct source_size {
     uint64_t inodes;
 };
 
+/* Whether source_measure is likely to be exact. Unlike that, this reads nothing. */
+bool source_tells_size(const struct source *source);
 int source_measure(struct source *source, uint64_t block_bytes, struct source_size *out,
                    struct error *err);
 

@@ -1,7 +1,7 @@
 /* An order is its text and a NUL. A reply is binary, and srun keeps only short lines whole and may
  * mix in a prolog's output, so it goes in pieces: MARK, the task's number, '+' or for the last
  * piece '.', and up to PIECE_BYTES in hexadecimal. It starts with an error code; after one that is
- * not 0 come the message and the hint. */
+ * not 0 come its errno, the message and the hint. */
 #include "stage/step.h"
 
 #include "base/io.h"
@@ -179,7 +179,9 @@ static int take_verdict(const struct reply *reply, struct error *err)
     struct cursor in = cursor_over(reply->bytes.data, reply->bytes.len);
     if (!cursor_u8(&in) && !in.failed)
         return 0;
+    int sys = cursor_u8(&in);
     (void)error_set(err, ERR_REMOTE, "%s", cursor_string(&in));
+    err->sys = sys;
     return error_hint(err, "%s", cursor_string(&in));
 }
 
@@ -330,6 +332,7 @@ void step_answer(int rc, const struct buf *reply, const struct error *err)
         char host[256];
         lineage_host_name(host, sizeof host);
         buf_printf(&text, "on %s: %s", host, err->message);
+        buf_put_u8(&message, (uint8_t)err->sys);
         buf_put_string(&message, buf_text(&text) ? buf_text(&text) : err->message);
         buf_put_string(&message, err->hint);
         buf_clear(&text);

@@ -163,6 +163,7 @@ int store_clear_litter(const char *store, struct error *err)
 /* All that one command stages. */
 struct order {
     const char *store;
+    char *const *fallbacks;
     struct dataset *datasets;
     size_t count;
     struct buf lease;
@@ -214,6 +215,20 @@ static int make_folder(const struct copy *copy, struct error *err)
     return publish_sweep(&copy->destination, err);
 }
 
+/* Spares each task and each later job from finding out for itself that the data does not fit. */
+static int follow_others(const struct order *order, const struct dataset *dataset,
+                         struct error *err)
+{
+    for (char *const *store = order->fallbacks; *store && !dataset->size.exact; store++) {
+        if (store_has(*store, dataset)) {
+            (void)error_set(err, ERR_REFUSED, "%s has a copy elsewhere", dataset->operand);
+            err->sys = ENOSPC;
+            return ERR_REFUSED;
+        }
+    }
+    return 0;
+}
+
 /* A copy that nobody holds is replaced. One that is in use is mended file by file instead, so that
  * its path stays the same and its readers lose nothing. */
 static int make_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
@@ -223,6 +238,8 @@ static int make_copy(const struct order *order, struct copy *copy, struct datase
     int rc = is_unheld(copy, &unheld, err);
     if (!rc)
         rc = dataset_measure(dataset, err);
+    if (!rc && unheld)
+        rc = follow_others(order, dataset, err);
     if (!rc && unheld)
         rc = copy_empty(copy, err);
     /* Eviction waits only for copies with a receipt. Ours has none now, so no cycle can form. */
@@ -271,7 +288,7 @@ static int attempt(const struct order *order, struct dataset *dataset, struct er
 static int stage_one(const struct order *order, struct dataset *dataset, struct error *err)
 {
     int rc = attempt(order, dataset, err);
-    if (!rc || (err->sys != ENOSPC && err->sys != EDQUOT) || !dataset->repeatable)
+    if (rc != ERR_IO || !room_ran_out(err) || !dataset->repeatable)
         return rc;
 
     /* A compressed stream does not tell its size, and neighbours take room too. */
@@ -282,10 +299,11 @@ static int stage_one(const struct order *order, struct dataset *dataset, struct 
     return attempt(order, dataset, err);
 }
 
-int store_stage(const char *store, struct dataset *datasets, size_t count, enum lease_kind kind,
+int store_stage(char *const *stores, struct dataset *datasets, size_t count, enum lease_kind kind,
                 uint64_t token, struct error *err)
 {
-    struct order order = {store, datasets, count, .lease_name = lease_name(token)};
+    const char *store = stores[0];
+    struct order order = {store, stores + 1, datasets, count, .lease_name = lease_name(token)};
     struct lease lease;
     struct error ignored;
     lease_describe(kind, &lease);
@@ -297,7 +315,7 @@ int store_stage(const char *store, struct dataset *datasets, size_t count, enum 
         dataset_rest(&datasets[i]);
         if (rc)
             (void)dataset_blame(&datasets[i], err);
-        if (rc && err->sys == ENOSPC && !datasets[i].size.exact)
+        if (rc == ERR_IO && err->sys == ENOSPC && !datasets[i].size.exact)
             (void)error_hint(
                 err, "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
                      "`hpcstage pack`: a pack tells its size, so a place is chosen that fits");

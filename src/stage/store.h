@@ -20,9 +20,10 @@ int store_reclaimable(const char *store, const struct dataset *datasets, size_t 
 /* Removes what killed extractions left, and unheld copies that can never be reused. */
 int store_clear_litter(const char *store, struct error *err);
 
-/* Makes the store if need be, and leases a whole copy of each data set under `token`. After a
- * failure no lease is left. */
-int store_stage(const char *store, struct dataset *datasets, size_t count, enum lease_kind kind,
+/* Makes the first of the NULL-terminated `stores` if need be, and leases a whole copy of each data
+ * set there under `token`. After a failure no lease is left. The others are where the caller will
+ * turn if room runs out: it counts as having done so for a source of unknown size that is there. */
+int store_stage(char *const *stores, struct dataset *datasets, size_t count, enum lease_kind kind,
                 uint64_t token, struct error *err);
 /* Ends the leases under `token`. Unless `keep`, the copies that nobody else holds are removed. */
 int store_release(const char *store, uint64_t token, bool keep, struct error *err);

@@ -288,6 +288,8 @@ teardown() {
     contains "$output" "hpcstage pack DIR"
     run -2 hpcstage tvf a.tar
     contains "$output" "hpcstage list ARCHIVE"
+    run -1 hpcstage extract pets.tar.zst out
+    contains "$output" "a destination takes -C DIR"
     run -2 hpcstage run pets.tar.zst sh -c true
     contains "$output" "put -- before"
 }

@@ -60,8 +60,28 @@ END
     local_disk 64m 2m
     on n2 'install -d -o 4242 -m 700 /tmp/hpcstage-4711'
     make_large_pack big 4
-    job_ends_with 0 --nodes=2 <<<'hpcstage run big.tar.zst -- srun sh -c "diff -r big {} && echo {}"'
-    [ "$(grep -c ^/tmp/hpcstage-4711-1/ <<<"$output")" = 2 ]
+    tar -czf big.tar.gz big
+    job_ends_with 0 --nodes=2 <<'END'
+for source in big.tar.zst big.tar.gz; do
+    hpcstage run $source -- srun sh -c "diff -r big {} && echo {}" || exit
+done
+END
+    [ "$(grep -c ^/tmp/hpcstage-4711-1/ <<<"$output")" = 4 ]
+    contains "$output" "No space left on device; moving on to /tmp/"
+    nodes_are_clean
+}
+
+@test "any name reaches every node as text" {
+    name=$'-n2 "a\' $(touch made); %j\n*'
+    cp -a -- pets "$name"
+    printf %s "$name" >name
+    job_ends_with 0 --nodes=2 <<'END'
+name=$(cat name)
+HPCSTAGE_SCRATCH=/tmp/$name hpcstage run --exclude "x$name" "./$name" -- srun diff -r pets {} || exit
+hpcstage extract -C "$name.out" -- "$name"
+END
+    diff -r pets "./$name.out/$name"
+    [ ! -e made ]
     nodes_are_clean
 }
 

@@ -102,6 +102,38 @@ files_inside() {
     hpcstage_inside run new.tar.gz -- diff -r new {}
 }
 
+@test "a stream that outgrows one scratch moves on to the next, where later runs find it" {
+    mount_small size=4m
+    inside sh -c 'mkdir scratch/same larger && mount -t tmpfs -o size=16m larger larger'
+    make_large_pack big 6
+    tar -czf big.tar.gz big
+    unset HPCSTAGE_SCRATCH
+    export SLURM_TMPDIR=$PWD/scratch L_SCRATCH=$PWD/scratch/same TMPDIR=$PWD/larger
+
+    run -0 --separate-stderr hpcstage_inside extract big.tar.gz
+    [[ $stderr == *"No space left on device; moving on to $TMPDIR/"*"run \`hpcstage clean"* ]]
+    inside diff -r big "$output"
+    [ -z "$(files_inside scratch)" ]
+    run -0 hpcstage_inside extract big.tar.gz
+    lacks "$output" "No space"
+    contains "$output" "reused 6 files"
+
+    run -1 hpcstage_inside extract - < <(cat big.tar.gz)
+    lacks "$output" "moving on"
+}
+
+@test "so does one that outgrows the job's memory" {
+    mount_small size=100m
+    make_large_pack big 8
+    tar -czf big.tar.gz big
+    mkdir disk
+    [ "$(stat -fc %T disk)" != tmpfs ] || skip "the tests' own folder is in memory"
+    unset HPCSTAGE_SCRATCH
+    SLURM_MEM_PER_NODE=6 SLURM_TMPDIR=$PWD/scratch L_SCRATCH=$PWD/disk \
+        run -0 hpcstage_inside run big.tar.gz -- diff -r big {}
+    contains "$output" "the job can spare; moving on to $PWD/disk/"
+}
+
 @test "racing tasks agree on a scratch that one copy nearly fills, even if it takes an eviction" {
     mount_small size=24m
     make_large_pack old 20

@@ -72,6 +72,11 @@ int source_fingerprint(struct source *source, struct hash128 *out, bool *known, 
     return rc;
 }
 
+bool source_tells_size(const struct source *source)
+{
+    return source->container.catalog && !source->context.options->nested;
+}
+
 int source_measure(struct source *source, uint64_t block_bytes, struct source_size *out,
                    struct error *err)
 {
