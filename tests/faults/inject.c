@@ -16,6 +16,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -24,7 +25,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -84,11 +87,13 @@ static bool strikes(unsigned kind, const char *name)
     return true;
 }
 
-/* Pipes, sockets and the standard streams are not a file system's to fail. */
+/* Pipes, sockets, the standard streams and /proc are not a file system's to fail. */
 static bool is_file(int fd)
 {
     struct stat st;
-    return fd > 2 && !fstat(fd, &st) && S_ISREG(st.st_mode);
+    struct statfs fs;
+    return fd > 2 && !fstat(fd, &st) && S_ISREG(st.st_mode) && !fstatfs(fd, &fs) &&
+           fs.f_type != PROC_SUPER_MAGIC;
 }
 
 #define INTERPOSE(kind, name, parameters, ...)                      \
@@ -135,7 +140,8 @@ struct dirent *readdir(DIR *dir)
 static int open_or_fail(int dir, const char *path, int flags, va_list args)
 {
     mode_t mode = flags & O_CREAT ? va_arg(args, mode_t) : 0;
-    return strikes(flags & O_CREAT ? CHANGES : READS, "open")
+    return strncmp(path, "/proc/", strlen("/proc/")) &&
+                   strikes(flags & O_CREAT ? CHANGES : READS, "open")
                ? -1
                : REAL(openat)(dir, path, flags, mode);
 }
@@ -191,6 +197,24 @@ ssize_t pread(int fd, void *data, size_t bytes, off_t offset)
     return may_move(READS, "pread", fd, &bytes) ? REAL(pread)(fd, data, bytes, offset) : -1;
 }
 
+ssize_t readv(int fd, const struct iovec *slices, int count)
+{
+    struct iovec first = *slices;
+    if (!may_move(READS, "readv", fd, &first.iov_len))
+        return -1;
+    return first.iov_len < slices->iov_len ? REAL(readv)(fd, &first, 1)
+                                           : REAL(readv)(fd, slices, count);
+}
+
+ssize_t preadv(int fd, const struct iovec *slices, int count, off_t offset)
+{
+    struct iovec first = *slices;
+    if (!may_move(READS, "preadv", fd, &first.iov_len))
+        return -1;
+    return first.iov_len < slices->iov_len ? REAL(preadv)(fd, &first, 1, offset)
+                                           : REAL(preadv)(fd, slices, count, offset);
+}
+
 ssize_t write(int fd, const void *data, size_t bytes)
 {
     return may_move(CHANGES, "write", fd, &bytes) ? REAL(write)(fd, data, bytes) : -1;
@@ -201,13 +225,14 @@ ssize_t pwrite(int fd, const void *data, size_t bytes, off_t offset)
     return may_move(CHANGES, "pwrite", fd, &bytes) ? REAL(pwrite)(fd, data, bytes, offset) : -1;
 }
 
-/* libgomp and librsync end the process when they get no memory, so their calls do not count. */
+/* libgomp, librsync and libarchive end the process when they get no memory, so their calls do not
+ * count. */
 static bool allocation_fails(const void *caller, const char *name)
 {
     Dl_info module;
     if (!(fault.calls & ALLOCATES) || !dladdr(caller, &module) ||
         strstr(module.dli_fname, "libgomp") || strstr(module.dli_fname, "librsync") ||
-        strstr(module.dli_fname, "/ld-"))
+        strstr(module.dli_fname, "libarchive") || strstr(module.dli_fname, "/ld-"))
         return false;
     return strikes(ALLOCATES, name);
 }

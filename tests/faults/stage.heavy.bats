@@ -120,3 +120,37 @@ prepare_merge() {
     prepare_merge pets.tar.zst
     sweep_all old_folder files_are_old_or_new extract pets.tar.zst -C out
 }
+
+# What is written does not depend on the source, so the other readers get their own faults only.
+member_is_right() {
+    [[ $1 != 0 || $(<"$BATS_TEST_TMPDIR/said") == "new cat" ]]
+}
+
+@test "a compressed tar, a zip and inner archives are read right or not at all" {
+    need zip
+    zip -qry pets.zip pets
+    tar -czf outer.tgz pets.zip
+    for kind in EIO short memory; do
+        sweep hpcstage $kind true member_is_right \
+            hpcstage cat -q -j 1 --nested outer.tgz pets/pets/cat/1
+    done
+}
+
+no_output() {
+    rm -rf out
+}
+
+out_is_right_or_absent() {
+    if [ "$1" = 0 ]; then cmp "${COMPARED[@]}"; else [ ! -e out ]; fi
+}
+
+@test "two threads that share a large file stop together" {
+    seq 200000 >large
+    hpcstage pack -q large --level 0 >/dev/null
+    for kind in EIO short; do
+        COMPARED=(large.tar.zst out)
+        sweep hpcstage $kind no_output out_is_right_or_absent hpcstage pack -j 2 large --level 0 -o out
+        COMPARED=(large out/large)
+        sweep hpcstage $kind no_output out_is_right_or_absent hpcstage extract -j 2 large.tar.zst -C out
+    done
+}
