@@ -185,7 +185,7 @@ static int add_int64_column(struct layout *layout, const char *name, const struc
                             struct error *err)
 {
     *out = &layout->columns[layout->count];
-    return layout_add(layout, &(struct column){.name = name, .type = DTYPE_INT64}, err);
+    return layout_add(layout, &(struct column){.name = name, .type = HPCLOAD_INT64}, err);
 }
 
 static int settle_fields(struct dataset *dataset, const struct hpcload_options *options,

@@ -100,7 +100,7 @@ static void settle_bytes(struct settling *job)
         all.longest = job->options->shape[0];
     else
         thread_team_run(store_threads(job->store, job->field->files.items, 1), measure_files, &all);
-    job->column.type = DTYPE_UINT8;
+    job->column.type = HPCLOAD_UINT8;
     job->column.dims = 1;
     job->column.shape[0] = (int64_t)all.longest;
 }
@@ -112,7 +112,7 @@ static int add_size_column(const struct settling *job, struct layout *layout, st
     free(name);
     if (!kept)
         return error_set(err, ERR_NOMEM, "naming a field");
-    return layout_add(layout, &(struct column){.name = kept, .type = DTYPE_INT64}, err);
+    return layout_add(layout, &(struct column){.name = kept, .type = HPCLOAD_INT64}, err);
 }
 
 static int fill_bytes(const struct column *column, const struct buf *file,
@@ -157,7 +157,7 @@ static int settle_custom(struct settling *job, struct error *err)
                          job->field->name);
     job->field->decode = options->decode;
     job->field->context = options->context;
-    job->column.type = (enum dtype)options->dtype;
+    job->column.type = options->dtype;
     job->column.dims = options->ndim;
     memcpy(job->column.shape, options->shape, sizeof options->shape);
     return 0;
@@ -204,7 +204,7 @@ static int settle_kind(struct settling *job, struct error *err)
         settle_bytes(job);
         return 0;
     default:
-        job->column.type = DTYPE_INT64;
+        job->column.type = HPCLOAD_INT64;
         return 0;
     }
 }

@@ -12,11 +12,10 @@ static int learn_size(struct settling *job, struct error *err)
 {
     struct image_spec *spec = &job->field->spec;
     const struct buf *file = &job->space.reader.file;
-    uint64_t max_pixels = spec->max_pixels ? spec->max_pixels : IMAGE_DEFAULT_MAX_PIXELS;
     struct image_info info;
 
     if (make_decoder(&job->space, err) ||
-        image_probe(job->space.images, file->data, file->len, max_pixels, &info, err))
+        image_probe(job->space.images, file->data, file->len, spec->max_pixels, &info, err))
         return err->code;
     spec->width = info.width;
     spec->height = info.height;
@@ -26,21 +25,12 @@ static int learn_size(struct settling *job, struct error *err)
 static int make_spec(const struct hpcload_image_options *options, struct image_spec *spec,
                      struct error *err)
 {
-    static const enum image_transform transforms[] = {
-        [HPCLOAD_TRANSFORM_NONE] = IMAGE_AS_IS,
-        [HPCLOAD_RANDOM_RESIZED_CROP] = IMAGE_RANDOM_RESIZED_CROP,
-        [HPCLOAD_CENTER_CROP] = IMAGE_CENTER_CROP,
-        [HPCLOAD_RESIZE] = IMAGE_RESIZE,
-    };
-    if ((unsigned)options->transform >= COUNT_OF(transforms) ||
-        (unsigned)options->layout > HPCLOAD_NHWC)
-        return error_set(err, ERR_USAGE, "the images' transform or layout is unknown");
     if (options->width < 0 || options->height < 0 || options->resize < 0 || options->channels < 0)
         return error_set(err, ERR_USAGE, "a size in the image options is negative");
 
     *spec = (struct image_spec){
-        .transform = transforms[options->transform],
-        .layout = options->layout == HPCLOAD_NHWC ? IMAGE_HWC : IMAGE_CHW,
+        .transform = options->transform,
+        .layout = options->layout,
         .width = options->width,
         .height = options->height,
         .channels = options->channels ? options->channels : 3,
@@ -78,7 +68,7 @@ static int settle_type(struct settling *job, struct error *err)
         type = normalised ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;
     if ((unsigned)type > HPCLOAD_COMPLEX128)
         return error_set(err, ERR_USAGE, "the images' dtype is unknown");
-    job->column.type = (enum dtype)type;
+    job->column.type = type;
     if (type == HPCLOAD_UINT8)
         return normalised ? error_set(err, ERR_USAGE, "uint8 images cannot be normalised") : 0;
 
@@ -93,14 +83,14 @@ int field_image_settle(struct settling *job, struct error *err)
     struct image_spec *spec = &job->field->spec;
     if (make_spec(job->options->image, spec, err))
         return err->code;
-    bool size_is_open = spec->transform == IMAGE_AS_IS && !spec->width && !spec->height;
+    bool size_is_open = spec->transform == HPCLOAD_TRANSFORM_NONE && !spec->width && !spec->height;
     if (size_is_open && field_learn(job, learn_size, err))
         return err->code;
     if (image_spec_settle(spec, err) || settle_type(job, err))
         return err->code;
 
     struct column *column = &job->column;
-    bool planar = spec->layout == IMAGE_CHW;
+    bool planar = spec->layout == HPCLOAD_NCHW;
     column->image_layout = spec->layout;
     column->dims = 3;
     column->shape[planar ? 0 : 2] = spec->channels;

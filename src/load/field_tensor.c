@@ -54,7 +54,7 @@ static int adopt_shape(struct settling *job, const struct tensor_view *view, str
                          HPCLOAD_MAX_DIMS - 1, view->dims);
     set_shape(column, view);
     if (job->options->dtype)
-        column->type = (enum dtype)job->options->dtype;
+        column->type = job->options->dtype;
     if (job->options->ndim) {
         column->dims = job->options->ndim;
         memcpy(column->shape, job->options->shape, sizeof column->shape);
@@ -120,7 +120,7 @@ int field_tensor_fill(const struct field *field, struct workspace *space,
 static int view_raw_tokens(const struct settling *job, uint64_t file_bytes, struct tensor_view *out,
                            struct error *err)
 {
-    enum dtype type = job->options->dtype ? (enum dtype)job->options->dtype : DTYPE_UINT16;
+    enum hpcload_dtype type = job->options->dtype ? job->options->dtype : HPCLOAD_UINT16;
     if (file_bytes % dtype_bytes(type))
         return error_set(err, ERR_DAMAGED, "its %" PRIu64 " bytes are no whole number of %s tokens",
                          file_bytes, dtype_name(type));
@@ -171,7 +171,7 @@ static int count_rows(struct settling *job, const struct array *array, uint64_t 
 static int count_windows(struct settling *job, const struct array *array, uint64_t *count,
                          struct error *err)
 {
-    if (array->view.type > DTYPE_INT64 || array->view.dims != 1)
+    if (array->view.type > HPCLOAD_INT64 || array->view.dims != 1)
         return error_set(err, ERR_DAMAGED, "tokens must be integers in one dimension");
     uint64_t tokens = array->view.shape[0], window = job->options->window;
     *count = tokens < window ? 0 : (tokens - window) / job->field->stride + 1;
@@ -185,7 +185,7 @@ static int settle_window(struct settling *job, struct error *err)
         return error_set(err, ERR_USAGE, "the field '%s' needs a `window` of 1 to %d tokens",
                          job->field->name, INT32_MAX);
     job->field->stride = options->stride ? options->stride : options->window;
-    job->column.type = DTYPE_INT64;
+    job->column.type = HPCLOAD_INT64;
     job->column.dims = 1;
     job->column.shape[0] = (int64_t)options->window;
     return 0;
@@ -254,7 +254,7 @@ static int read_view(struct workspace *space, const struct array *array, struct 
     return 0;
 }
 
-static void widen(enum dtype type, const void *in, int64_t *out, size_t count)
+static void widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t count)
 {
 #define WIDEN(narrow)                              \
     for (size_t i = 0; i < count; i++)             \
@@ -262,17 +262,17 @@ static void widen(enum dtype type, const void *in, int64_t *out, size_t count)
     break
 
     switch (type) {
-    case DTYPE_UINT8:
+    case HPCLOAD_UINT8:
         WIDEN(uint8_t);
-    case DTYPE_INT8:
+    case HPCLOAD_INT8:
         WIDEN(int8_t); // NOLINT(bugprone-signed-char-misuse): these are numbers, not characters
-    case DTYPE_UINT16:
+    case HPCLOAD_UINT16:
         WIDEN(uint16_t);
-    case DTYPE_INT16:
+    case HPCLOAD_INT16:
         WIDEN(int16_t);
-    case DTYPE_UINT32:
+    case HPCLOAD_UINT32:
         WIDEN(uint32_t);
-    case DTYPE_INT32:
+    case HPCLOAD_INT32:
         WIDEN(int32_t);
     default:
         WIDEN(int64_t);

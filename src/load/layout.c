@@ -6,10 +6,6 @@
 #define MAX_SAMPLE_BYTES ((size_t)INT32_MAX)
 #define MAX_BLOCK_BYTES (SIZE_MAX / 4)
 
-_Static_assert((int)DTYPE_UINT8 == HPCLOAD_UINT8 && (int)DTYPE_FLOAT16 == HPCLOAD_FLOAT16 &&
-                   (int)DTYPE_COMPLEX128 == HPCLOAD_COMPLEX128,
-               "the public and the private element types are cast to each other");
-
 int layout_add(struct layout *layout, const struct column *column, struct error *err)
 {
     if (layout->count == HPCLOAD_MAX_FIELDS)
@@ -66,7 +62,7 @@ void layout_describe(const struct layout *layout, void *block, size_t samples,
         const struct column *column = &layout->columns[i];
         fields[i] = (struct hpcload_field){
             .name = column->name,
-            .dtype = (enum hpcload_dtype)column->type,
+            .dtype = column->type,
             .ndim = column->dims + 1,
             .shape = {(int64_t)samples},
             .bytes = samples * column->sample_bytes,

@@ -8,14 +8,14 @@
 
 struct column {
     const char *name;
-    enum dtype type;
+    enum hpcload_dtype type;
     int dims; /* of one sample, like `shape` */
     int64_t shape[HPCLOAD_MAX_DIMS];
     size_t sample_bytes;
 
     /* For an image that is delivered as floats; else NULL. */
     const struct normalizer *normalizer;
-    enum image_layout image_layout;
+    enum hpcload_layout image_layout;
     bool on_device; /* workers leave it as uint8, for the kernel */
 
     size_t staged_bytes;  /* of one sample, as workers write it */

@@ -28,7 +28,7 @@ static struct image_spec random_spec(uint64_t *state)
 {
     struct image_spec spec = {
         .scale_min = 0.08, .scale_max = 1, .ratio_min = 0.5, .ratio_max = 2, .flip = true};
-    spec.transform = IMAGE_RANDOM_RESIZED_CROP + below(state, 3);
+    spec.transform = HPCLOAD_RANDOM_RESIZED_CROP + below(state, 3);
     spec.layout = below(state, 2);
     spec.channels = below(state, 4) ? 3 : 1;
     spec.width = 1 + below(state, LONGEST_OUT);

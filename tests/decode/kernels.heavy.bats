@@ -11,7 +11,7 @@ setup() {
 # build COMPILER
 build() {
     "$1" -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Werror -Wno-missing-field-initializers \
-        -ffp-contract=off -static -ffunction-sections -Wl,--gc-sections -I"$HPC_SOURCE/src" \
+        -ffp-contract=off -static -ffunction-sections -Wl,--gc-sections -I"$HPC_SOURCE"/{src,include} \
         -o compare "$HPC_SOURCE"/tests/decode/compare_kernels.c "$HPC_SOURCE"/src/base/{buf,error}.c \
         "$HPC_SOURCE"/src/load/decode/{crop,filter,kernels*,pixels,resample}.c -lm
 }

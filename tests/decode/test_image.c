@@ -14,11 +14,11 @@ static const struct png_recipe small_png = {9, 12, 2, 8};
 
 static struct image_spec as_is(uint32_t width, uint32_t height)
 {
-    return (struct image_spec){IMAGE_AS_IS, IMAGE_HWC, width, height, 3};
+    return (struct image_spec){HPCLOAD_TRANSFORM_NONE, HPCLOAD_NHWC, width, height, 3};
 }
 
 /* Needs only the middle of an image. */
-static const struct image_spec centre = {IMAGE_CENTER_CROP, IMAGE_HWC, 4, 4, 3};
+static const struct image_spec centre = {HPCLOAD_CENTER_CROP, HPCLOAD_NHWC, 4, 4, 3};
 
 static void assert_refused(void *decoder, const struct buf *file, struct image_spec spec, int code,
                            const char *why)
@@ -241,7 +241,8 @@ static void a_flipped_bit_in_a_png_is_refused_or_harmless(void **state)
 /* JPEG has no checksum, so much damage goes unseen; but it must never reach the host program. */
 static void a_corrupt_jpeg_neither_prints_nor_spoils_the_decoder(void **state)
 {
-    struct image_spec spec = {IMAGE_RANDOM_RESIZED_CROP, IMAGE_CHW, 8, 8, 3, .max_pixels = 1 << 16};
+    struct image_spec spec = {HPCLOAD_RANDOM_RESIZED_CROP, HPCLOAD_NCHW, 8, 8, 3,
+                              .max_pixels = 1 << 16};
     int saved = dup(STDERR_FILENO), log = open("log", O_WRONLY | O_CREAT, 0600);
     assert_true(saved >= 0 && log >= 0 && dup2(log, STDERR_FILENO) >= 0);
 

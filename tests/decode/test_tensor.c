@@ -183,7 +183,7 @@ static void a_header_is_enough_to_find_the_rows(void **state)
     assert_int_equal(npy_parse(file.data, header_bytes, file_bytes - 1, &view, &err), ERR_DAMAGED);
     assert_ok(npy_parse(file.data, header_bytes, file_bytes, &view, &err));
     struct tensor_view last = tensor_row(&view, UINT64_C(4999999999));
-    assert_true(last.type == DTYPE_INT16 && last.dims == 1 && last.shape[0] == 3);
+    assert_true(last.type == HPCLOAD_INT16 && last.dims == 1 && last.shape[0] == 3);
     assert_true(tensor_is_contiguous(&last));
     assert_int_equal(last.offset_bytes, file_bytes - 6);
     buf_free(&file);

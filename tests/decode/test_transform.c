@@ -53,7 +53,7 @@ static void assert_near_ideal(const uint8_t *got, const struct image_spec *spec,
     for (size_t i = 0; i < pixels; i++) {
         for (size_t c = 0; c < spec->channels; c++) {
             uint8_t value =
-                got[spec->layout == IMAGE_CHW ? c * pixels + i : i * spec->channels + c];
+                got[spec->layout == HPCLOAD_NCHW ? c * pixels + i : i * spec->channels + c];
             double wanted = ideal(crop, rgb, width, i % spec->width, i / spec->width,
                                   mixes[spec->channels == 1 ? 3 : c]);
             assert_true(fabs(value - wanted) <= 1.01); /* two roundings */
@@ -92,7 +92,7 @@ static void every_transform_and_layout_follows_its_plan(void **state)
 static void a_centre_crop_rounds_and_pads_as_torchvision_does(void **state)
 {
     (void)state;
-    struct image_spec spec = settled((struct image_spec){IMAGE_CENTER_CROP, 0, 224, 224, 3, 256});
+    struct image_spec spec = settled((struct image_spec){HPCLOAD_CENTER_CROP, 0, 224, 224, 3, 256});
     struct crop crop = crop_plan(&spec, 500, 375, 0);
     assert_int_equal(crop.x.resized, 341);
     assert_int_equal(crop.x.skip, 58); /* from 58.5 */
@@ -110,7 +110,7 @@ static void random_crops_keep_to_their_ranges_and_half_are_flipped(void **state)
 {
     (void)state;
     struct image_spec spec = settled((struct image_spec){
-        IMAGE_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip = true, .scale_min = 0.2, .scale_max = 0.4});
+        HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip = true, .scale_min = 0.2, .scale_max = 0.4});
     enum {
         DRAWS = 20000,
         SIDE = 1000
@@ -137,7 +137,7 @@ static void random_crops_keep_to_their_ranges_and_half_are_flipped(void **state)
 static void a_strip_that_no_crop_fits_gives_its_middle(void **state)
 {
     (void)state;
-    struct image_spec spec = settled((struct image_spec){IMAGE_RANDOM_RESIZED_CROP, 0, 8, 8, 3});
+    struct image_spec spec = settled((struct image_spec){HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3});
     struct crop crop = crop_plan(&spec, 3000, 30, 1);
     assert_true(crop.x.start == 1480 && crop.x.length == 40 && crop.y.length == 30);
     crop = crop_plan(&spec, 30, 3000, 1);
@@ -148,7 +148,7 @@ static void a_strip_that_no_crop_fits_gives_its_middle(void **state)
 static void what_a_key_yields_never_changes(void **state)
 {
     (void)state;
-    struct image_spec spec = settled((struct image_spec){IMAGE_RANDOM_RESIZED_CROP, 0, 8, 8, 3});
+    struct image_spec spec = settled((struct image_spec){HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3});
     struct crop crop = crop_plan(&spec, 500, 375, 42);
     assert_int_equal(crop.x.start, 196);
     assert_int_equal(crop.x.length, 172);
@@ -176,12 +176,13 @@ static void senseless_specs_are_refused(void **state)
 
     struct normalizer normalizer;
     const float zero = 0, one = 1, nan = NAN;
-    assert_int_equal(normalizer_init(&normalizer, DTYPE_FLOAT32, 1, &one, &zero, &err), ERR_USAGE);
-    assert_int_equal(normalizer_init(&normalizer, DTYPE_FLOAT32, 1, &nan, &one, &err), ERR_USAGE);
-    assert_int_equal(normalizer_init(&normalizer, DTYPE_FLOAT64, 1, &one, &one, &err), ERR_USAGE);
+    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT32, 1, &one, &zero, &err),
+                     ERR_USAGE);
+    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT32, 1, &nan, &one, &err), ERR_USAGE);
+    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT64, 1, &one, &one, &err), ERR_USAGE);
 }
 
-static void assert_normalises(enum dtype type, enum image_layout layout, size_t channels,
+static void assert_normalises(enum hpcload_dtype type, enum hpcload_layout layout, size_t channels,
                               size_t pixels, size_t misalignment)
 {
     enum {
@@ -199,8 +200,8 @@ static void assert_normalises(enum dtype type, enum image_layout layout, size_t 
     assert_ok(normalizer_init(&normalizer, type, channels, mean, std, &err));
     normalize_images(&normalizer, layout, in, out, IMAGES, pixels);
     for (size_t i = 0; i < count; i++) {
-        size_t c = (layout == IMAGE_CHW ? i / pixels : i) % channels;
-        if (type == DTYPE_FLOAT32)
+        size_t c = (layout == HPCLOAD_NCHW ? i / pixels : i) % channels;
+        if (type == HPCLOAD_FLOAT32)
             assert_true(((float *)out)[i] == ((float)in[i] / 255 - mean[c]) / std[c]);
         else
             assert_int_equal(((uint16_t *)out)[i], normalizer.table[c][in[i]]);
@@ -213,8 +214,8 @@ static void each_channel_is_normalised_by_its_own_numbers(void **state)
 {
     (void)state;
     const size_t sizes[] = {1, 7, 64, 1001, 50001};
-    for (enum dtype type = DTYPE_FLOAT16; type <= DTYPE_FLOAT32; type++)
-        for (enum image_layout layout = IMAGE_CHW; layout <= IMAGE_HWC; layout++)
+    for (enum hpcload_dtype type = HPCLOAD_FLOAT16; type <= HPCLOAD_FLOAT32; type++)
+        for (enum hpcload_layout layout = HPCLOAD_NCHW; layout <= HPCLOAD_NHWC; layout++)
             for (size_t channels = 1; channels <= 3; channels += 2)
                 for (size_t i = 0; i < COUNT_OF(sizes); i++)
                     assert_normalises(type, layout, channels, sizes[i], i + channels);
@@ -237,9 +238,9 @@ static void short_floats_round_to_nearest_even(void **state)
         struct normalizer normalizer;
         struct error err;
         const float mean = -cases[i].value, std = 1;
-        assert_ok(normalizer_init(&normalizer, DTYPE_FLOAT16, 1, &mean, &std, &err));
+        assert_ok(normalizer_init(&normalizer, HPCLOAD_FLOAT16, 1, &mean, &std, &err));
         assert_int_equal(normalizer.table[0][0], cases[i].float16);
-        assert_ok(normalizer_init(&normalizer, DTYPE_BFLOAT16, 1, &mean, &std, &err));
+        assert_ok(normalizer_init(&normalizer, HPCLOAD_BFLOAT16, 1, &mean, &std, &err));
         assert_int_equal(normalizer.table[0][0], cases[i].bfloat16);
     }
 }

@@ -31,8 +31,8 @@ static int launch(const struct kernel *kernel, const struct layout *layout, size
     CUdeviceptr table = kernel->tables + index * TABLE_BYTES;
     unsigned channels = column->normalizer->channels;
     unsigned values = job.pixels * channels;
-    unsigned run = column->image_layout == IMAGE_CHW ? job.pixels : 1;
-    unsigned wide = column->type == DTYPE_FLOAT32;
+    unsigned run = column->image_layout == HPCLOAD_NCHW ? job.pixels : 1;
+    unsigned wide = column->type == HPCLOAD_FLOAT32;
     void *arguments[] = {&job.in, &job.out, &table, &job.images, &values, &run, &channels, &wide};
 
     unsigned grid_x = MIN_OF((values + BLOCK_THREADS - 1) / BLOCK_THREADS, MAX_GRID_X);

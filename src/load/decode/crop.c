@@ -88,9 +88,9 @@ struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t he
     bool heads = draw(&state) >> 63; /* drawn even when unused, so that flipping moves no crop */
 
     struct crop crop;
-    if (spec->transform == IMAGE_RANDOM_RESIZED_CROP)
+    if (spec->transform == HPCLOAD_RANDOM_RESIZED_CROP)
         crop = random_crop(spec, width, height, &state);
-    else if (spec->transform == IMAGE_CENTER_CROP)
+    else if (spec->transform == HPCLOAD_CENTER_CROP)
         crop = centre_crop(spec, width, height);
     else
         crop = (struct crop){stretch(0, width, spec->width), stretch(0, height, spec->height)};

@@ -29,7 +29,7 @@ static int settle_range(const char *name, double *low, double *high, double defa
 
 int image_spec_settle(struct image_spec *spec, struct error *err)
 {
-    if ((unsigned)spec->transform > IMAGE_RESIZE || (unsigned)spec->layout > IMAGE_HWC)
+    if ((unsigned)spec->transform > HPCLOAD_RESIZE || (unsigned)spec->layout > HPCLOAD_NHWC)
         return error_set(err, ERR_USAGE, "unknown image transform or layout");
     if (spec->channels != 1 && spec->channels != 3)
         return error_set(err, ERR_USAGE, "images have 1 or 3 channels, not %" PRIu32,
@@ -38,8 +38,6 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
         spec->resize > IMAGE_MAX_SIDE)
         return error_set(err, ERR_USAGE, "each side of an image must be from 1 to %d pixels",
                          IMAGE_MAX_SIDE);
-    if (!spec->max_pixels)
-        spec->max_pixels = IMAGE_DEFAULT_MAX_PIXELS;
 
     int rc = settle_range("scale", &spec->scale_min, &spec->scale_max, 0.08, 1, err);
     if (!rc)
@@ -73,7 +71,7 @@ void image_decoder_free(struct image_decoder *decoder)
     free(decoder);
 }
 
-enum image_format image_format_of(const void *data, size_t bytes)
+static enum image_format format_of(const void *data, size_t bytes)
 {
     if (bytes >= 3 && memcmp(data, "\xff\xd8\xff", 3) == 0)
         return IMAGE_JPEG;
@@ -109,7 +107,7 @@ static int refuse_format(const uint8_t *data, size_t bytes, struct error *err)
 int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
                 struct image_info *out, struct error *err)
 {
-    enum image_format format = image_format_of(data, bytes);
+    enum image_format format = format_of(data, bytes);
     if (format == IMAGE_UNKNOWN)
         return refuse_format(data, bytes, err);
     int rc = format == IMAGE_JPEG ? jpeg_reader_open(decoder->jpeg, data, bytes, out, err)
@@ -145,7 +143,7 @@ int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
     int rc = image_probe(decoder, data, bytes, spec->max_pixels, &info, err);
     if (rc)
         return rc;
-    if (spec->transform == IMAGE_AS_IS &&
+    if (spec->transform == HPCLOAD_TRANSFORM_NONE &&
         (info.width != spec->width || info.height != spec->height))
         return refuse_size(&info, spec, err);
 

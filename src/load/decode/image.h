@@ -6,9 +6,7 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <hpcload.h>
 
 /* Where Pillow, too, refuses an image as a decompression bomb. */
 #define IMAGE_DEFAULT_MAX_PIXELS UINT64_C(178956970)
@@ -21,22 +19,10 @@ enum image_format {
     IMAGE_PNG,
 };
 
-enum image_layout {
-    IMAGE_CHW,
-    IMAGE_HWC,
-};
-
-enum image_transform {
-    IMAGE_AS_IS,               /* an image of another size than the output's is an error */
-    IMAGE_RANDOM_RESIZED_CROP, /* torchvision's RandomResizedCrop((height, width), scale, ratio) */
-    IMAGE_CENTER_CROP,         /* its Resize(resize), then CenterCrop((height, width)) */
-    IMAGE_RESIZE,              /* its Resize((height, width)) */
-};
-
 /* What to make of each image. From `resize` on, zero means the default. */
 struct image_spec {
-    enum image_transform transform;
-    enum image_layout layout;
+    enum hpcload_transform transform;
+    enum hpcload_layout layout;
     uint32_t width, height; /* of the output */
     uint32_t channels;      /* 3: Pillow's convert("RGB"); 1: its convert("RGB").convert("L") */
     uint32_t resize;        /* the shorter side before a centre crop; by default no resizing */
@@ -60,9 +46,6 @@ struct image_decoder;
 struct image_decoder *image_decoder_new(void); /* NULL when memory runs out */
 void image_decoder_free(struct image_decoder *decoder);
 
-/* By content; the first 8 bytes are enough. */
-enum image_format image_format_of(const void *data, size_t bytes);
-
 /* Reads the header alone. Fails as image_decode does. */
 int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
                 struct image_info *out, struct error *err);
@@ -70,7 +53,8 @@ int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, u
 /* Writes channels * height * width bytes to `out`. The same bytes, settled spec and key give the
  * same pixels on every thread and CPU. Keys need not be well mixed. Fails with ERR_DAMAGED (cut or
  * corrupt), ERR_UNSUPPORTED (another format), ERR_REFUSED (too many pixels, or the wrong size for
- * IMAGE_AS_IS) or ERR_NOMEM; the decoder stays usable, and `out` may be partly written. */
+ * HPCLOAD_TRANSFORM_NONE) or ERR_NOMEM; the decoder stays usable, and `out` may be partly written.
+ */
 int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
                  const struct image_spec *spec, uint64_t key, uint8_t *out, struct error *err);
 

@@ -30,17 +30,17 @@ static uint32_t float16_bits(float value)
     return sign;
 }
 
-static uint32_t bits_as(enum dtype type, float value)
+static uint32_t bits_as(enum hpcload_dtype type, float value)
 {
-    if (type == DTYPE_FLOAT16)
+    if (type == HPCLOAD_FLOAT16)
         return float16_bits(value);
-    return type == DTYPE_BFLOAT16 ? shift_rounding(float32_bits(value), 16) : float32_bits(value);
+    return type == HPCLOAD_BFLOAT16 ? shift_rounding(float32_bits(value), 16) : float32_bits(value);
 }
 
-int normalizer_init(struct normalizer *normalizer, enum dtype type, uint32_t channels,
+int normalizer_init(struct normalizer *normalizer, enum hpcload_dtype type, uint32_t channels,
                     const float *mean, const float *std, struct error *err)
 {
-    if (type != DTYPE_FLOAT32 && type != DTYPE_FLOAT16 && type != DTYPE_BFLOAT16)
+    if (type != HPCLOAD_FLOAT32 && type != HPCLOAD_FLOAT16 && type != HPCLOAD_BFLOAT16)
         return error_set(err, ERR_USAGE, "normalised images are float32, float16 or bfloat16");
     if (channels != 1 && channels != 3)
         return error_set(err, ERR_USAGE, "images have 1 or 3 channels, not %u", (unsigned)channels);
@@ -50,8 +50,6 @@ int normalizer_init(struct normalizer *normalizer, enum dtype type, uint32_t cha
         if (!isfinite(mean[c]) || !isfinite(std[c]) || std[c] == 0)
             return error_set(err, ERR_USAGE, "cannot normalise with mean %g and std %g", mean[c],
                              std[c]);
-        normalizer->mean[c] = mean[c];
-        normalizer->std[c] = std[c];
         for (int byte = 0; byte < 256; byte++)
             normalizer->table[c][byte] = bits_as(type, ((float)byte / 255.0F - mean[c]) / std[c]);
     }
@@ -77,11 +75,11 @@ look_up(const uint32_t (*restrict tables)[256], size_t channels, const uint8_t *
     }
 }
 
-void normalize_images(const struct normalizer *normalizer, enum image_layout layout,
+void normalize_images(const struct normalizer *normalizer, enum hpcload_layout layout,
                       const uint8_t *in, void *out, size_t images, size_t pixels)
 {
     size_t value_bytes = dtype_bytes(normalizer->type);
-    if (layout == IMAGE_HWC && normalizer->channels == 3) {
+    if (layout == HPCLOAD_NHWC && normalizer->channels == 3) {
         if (value_bytes == 4)
             look_up(normalizer->table, 3, in, out, images * pixels, 4);
         else

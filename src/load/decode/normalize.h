@@ -10,9 +10,8 @@
 
 /* Read-only once set up, so threads may share one. */
 struct normalizer {
-    enum dtype type;
+    enum hpcload_dtype type;
     uint32_t channels;
-    float mean[3], std[3];
     /* The bits of the result for each channel and byte; a 16-bit type uses the low half.
      * A kernel that looks its results up here agrees with the host by construction. */
     uint32_t table[3][256];
@@ -20,12 +19,12 @@ struct normalizer {
 
 /* `type` is float32, float16 or bfloat16; `channels` is 1 or 3, with a mean and a std for each.
  * Anything else, a std of zero or a value that is not finite is ERR_USAGE. */
-int normalizer_init(struct normalizer *normalizer, enum dtype type, uint32_t channels,
+int normalizer_init(struct normalizer *normalizer, enum hpcload_dtype type, uint32_t channels,
                     const float *mean, const float *std, struct error *err);
 
 /* Converts `images` consecutive images of `pixels` (height * width) each. The output has the
  * input's layout, so decode straight into the one that is wanted. */
-void normalize_images(const struct normalizer *normalizer, enum image_layout layout,
+void normalize_images(const struct normalizer *normalizer, enum hpcload_layout layout,
                       const uint8_t *in, void *out, size_t images, size_t pixels);
 
 #endif

@@ -75,13 +75,13 @@ static int read_type(struct cursor *text, struct tensor_view *view, struct error
 {
     static const struct {
         const char *code;
-        enum dtype type;
+        enum hpcload_dtype type;
     } types[] = {
-        {"f4", DTYPE_FLOAT32},   {"f2", DTYPE_FLOAT16},     {"f8", DTYPE_FLOAT64},
-        {"u1", DTYPE_UINT8},     {"u2", DTYPE_UINT16},      {"u4", DTYPE_UINT32},
-        {"u8", DTYPE_UINT64},    {"i1", DTYPE_INT8},        {"i2", DTYPE_INT16},
-        {"i4", DTYPE_INT32},     {"i8", DTYPE_INT64},       {"b1", DTYPE_BOOL},
-        {"c8", DTYPE_COMPLEX64}, {"c16", DTYPE_COMPLEX128},
+        {"f4", HPCLOAD_FLOAT32},   {"f2", HPCLOAD_FLOAT16},     {"f8", HPCLOAD_FLOAT64},
+        {"u1", HPCLOAD_UINT8},     {"u2", HPCLOAD_UINT16},      {"u4", HPCLOAD_UINT32},
+        {"u8", HPCLOAD_UINT64},    {"i1", HPCLOAD_INT8},        {"i2", HPCLOAD_INT16},
+        {"i4", HPCLOAD_INT32},     {"i8", HPCLOAD_INT64},       {"b1", HPCLOAD_BOOL},
+        {"c8", HPCLOAD_COMPLEX64}, {"c16", HPCLOAD_COMPLEX128},
     };
     char descr[32];
     if (accept_token(text, "["))

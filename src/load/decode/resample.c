@@ -49,9 +49,9 @@ static void store_row(const struct kernels *kernels, const uint8_t *row, const s
                       const struct image_spec *spec, uint8_t *out, size_t at)
 {
     size_t count = in->width, plane_bytes = (size_t)spec->width * spec->height;
-    if (spec->layout == IMAGE_CHW && in->channels == 3) {
+    if (spec->layout == HPCLOAD_NCHW && in->channels == 3) {
         kernels->split_rgb(row, count, out + at, plane_bytes);
-    } else if (spec->layout == IMAGE_CHW) {
+    } else if (spec->layout == HPCLOAD_NCHW) {
         for (size_t c = 0; c < spec->channels; c++)
             memcpy(out + c * plane_bytes + at, row, count);
     } else if (in->channels == spec->channels) {

@@ -94,9 +94,9 @@ static uint8_t *copy_runs(const struct tensor_view *view, uint32_t d, uint32_t o
     return out + count * run_bytes;
 }
 
-static void swap_bytes(enum dtype type, uint8_t *data, size_t bytes)
+static void swap_bytes(enum hpcload_dtype type, uint8_t *data, size_t bytes)
 {
-    bool complex = type == DTYPE_COMPLEX64 || type == DTYPE_COMPLEX128;
+    bool complex = type == HPCLOAD_COMPLEX64 || type == HPCLOAD_COMPLEX128;
     size_t width = dtype_bytes(type) / (complex ? 2 : 1);
     for (uint8_t *number = data; number < data + bytes; number += width) {
         for (size_t i = 0; i < width / 2; i++) {

@@ -18,7 +18,7 @@
 
 /* Every element lies inside the file, and the size of a contiguous copy fits in 63 bits. */
 struct tensor_view {
-    enum dtype type;
+    enum hpcload_dtype type;
     uint32_t dims; /* 0 for a scalar */
     uint64_t shape[TENSOR_MAX_DIMS];
     uint64_t strides[TENSOR_MAX_DIMS]; /* in elements */
