@@ -25,7 +25,10 @@
  * fail with HPCLOAD_ERROR_FORKED.
  *
  * Streams. `stream` is a CUstream or cudaStream_t of the device's primary context, and NULL is the
- * legacy default stream. On the host it is ignored. */
+ * legacy default stream: code that is compiled with per-thread default streams must pass
+ * cudaStreamPerThread. It must not be capturing a graph. On the host it is ignored. Close a loader
+ * on a GPU before cudaDeviceReset and before exit, since its workers write to the driver's memory.
+ */
 #ifndef HPCLOAD_H
 #define HPCLOAD_H
 
@@ -86,7 +89,8 @@ enum hpcload_layout {
     HPCLOAD_NHWC,
 };
 
-/* How images become tensors. The image fields of one sample get the same random draws. */
+/* How images become tensors. The image fields of one sample get the same flip and, whatever their
+ * sizes, the same random crop: to the pixel where a size is a multiple of the first's. */
 struct hpcload_image_options {
     size_t size;
     enum hpcload_transform transform;
@@ -150,7 +154,7 @@ struct hpcload_field_options {
     /* One sample's type and shape. CUSTOM needs them. For TENSOR and ROWS they are checked, and
      * default to the first sample's. For BYTES, shape[0] replaces the longest file's length. For
      * a raw TOKENS file, `dtype` is the stored type, UINT16 by default. For IMAGE it replaces the
-     * `dtype` in `image`. */
+     * `dtype` in `image`, and UINT8 turns its normalising off. */
     enum hpcload_dtype dtype;
     int ndim;
     int64_t shape[HPCLOAD_MAX_DIMS];
@@ -164,7 +168,8 @@ struct hpcload_field_options {
 
 /* How the files under `path` make up samples. AUTO takes GROUPS for several fields, or
  * where most keys have a .cls file; else CLASS_FOLDERS where samples lie in subfolders; else GROUPS
- * where most keys have several files; else FILES. */
+ * where most keys have several files; else FILES. A guess that would leave most samples out is an
+ * error. */
 enum hpcload_format {
     HPCLOAD_FORMAT_AUTO,
     HPCLOAD_CLASS_FOLDERS, /* torchvision's ImageFolder rules; adds "label": int64 [B] */
@@ -292,8 +297,8 @@ int hpcload_release(struct hpcload_batch *batch, void *stream);
 int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers,
                       size_t buffer_count, size_t *samples);
 
-/* Returns 1 as soon as hpcload_next would not block, or 0 after `timeout_ms`. A caller that must
- * notice signals waits in short turns with this. */
+/* Returns 1 as soon as hpcload_next would not block, or 0 after `timeout_ms` (at once if that is
+ * not positive). A caller that must notice signals waits in short turns with this. */
 int hpcload_wait(struct hpcload *loader, int timeout_ms);
 
 size_t hpcload_batch_samples(const struct hpcload_batch *batch);

@@ -24,6 +24,12 @@ void catalog_sort(struct item_list *list, int (*compare)(const void *, const voi
         }
 }
 
+void catalog_miss(struct catalog *catalog, const struct item *item)
+{
+    if (!catalog->missed++)
+        catalog->first_missed = *item;
+}
+
 static int compare_paths(const void *a, const void *b)
 {
     const struct item *x = a, *y = b;
@@ -52,12 +58,46 @@ static bool is_wanted(const struct catalog *catalog, const struct item *item)
     return false;
 }
 
-static bool any_wanted(const struct catalog *catalog, const struct item_list *list)
+static uint64_t count_files(const struct item_list *list)
 {
+    uint64_t count = 0;
     for (size_t i = 0; i < list->count; i++)
-        if (is_wanted(catalog, &list->items[i]))
-            return true;
-    return false;
+        count += list->items[i].extent < EXTENT_GAP;
+    return count;
+}
+
+/* Also gives the first of them, or NULL. */
+static size_t count_wanted(const struct catalog *catalog, const struct item_list *list,
+                           const struct item **example)
+{
+    size_t count = 0;
+    *example = NULL;
+    for (size_t i = 0; i < list->count; i++)
+        if (is_wanted(catalog, &list->items[i]) && !count++)
+            *example = &list->items[i];
+    return count;
+}
+
+/* Archives among many more samples are what those were extracted from. But a stray picture beside
+ * shards must not become the data set. */
+static int look_for_shards(struct catalog *catalog, struct store *store,
+                           const struct source *source, struct error *err)
+{
+    const struct item *loose;
+    size_t shards = store_count_shards(source);
+    if (!shards || count_wanted(catalog, &source->list, &loose) > shards)
+        return 0;
+    if (!loose && store->path_count == 1) {
+        catalog->ignored_files += count_files(&source->list) - shards;
+        return store_enter_shards(store, err);
+    }
+    if (loose)
+        error_record(err, ERR_USAGE, 0, "%s holds both shards and samples such as %s", source->path,
+                     loose->name);
+    else
+        error_record(err, ERR_USAGE, 0, "%s is a folder of shards among other paths", source->path);
+    return error_hint(err, "name the shards themselves, with a list or a range such as "
+                           "shard-{000..099}.tar");
 }
 
 static int gather(struct catalog *catalog, struct store *store, struct item_list *all,
@@ -65,8 +105,9 @@ static int gather(struct catalog *catalog, struct store *store, struct item_list
 {
     if (store_list(store, err))
         return err->code;
-    if (!any_wanted(catalog, &store_path(store, 0)->list) && store_enter_shards(store, err))
-        return err->code;
+    for (size_t i = 0; i < store->path_count; i++)
+        if (look_for_shards(catalog, store, store_path(store, i), err))
+            return err->code;
 
     for (size_t i = 0; i < store->path_count; i++) {
         struct source *source = store_path(store, i);
@@ -178,22 +219,17 @@ static int pick_single_files(struct catalog *catalog, const struct store *store,
     bool in_classes = catalog->format == HPCLOAD_CLASS_FOLDERS;
     for (size_t i = 0; i < all->count; i++) {
         const struct item *item = &all->items[i];
-        bool takes = pick_takes(pick, item) && (!in_classes || strchr(item->name, '/'));
-        if (takes && item_list_add(&pick->files, *item, err))
+        if (!pick_takes(pick, item))
+            continue;
+        if (in_classes && !strchr(item->name, '/'))
+            catalog_miss(catalog, item);
+        else if (item_list_add(&pick->files, *item, err))
             return err->code;
     }
     if (in_classes && pick->files.count)
         return catalog_classes(catalog, store, all, err);
     catalog_sort(&pick->files, compare_paths);
     return 0;
-}
-
-static uint64_t count_files(const struct item_list *list)
-{
-    uint64_t count = 0;
-    for (size_t i = 0; i < list->count; i++)
-        count += list->items[i].extent < EXTENT_GAP;
-    return count;
 }
 
 static int refuse_empty(const struct catalog *catalog, const struct store *store, uint64_t files,
@@ -212,12 +248,29 @@ static int refuse_empty(const struct catalog *catalog, const struct store *store
                                                                : "");
 }
 
+/* A guess that leaves most samples out is wrong, as when a flat folder of photos has a subfolder of
+ * thumbnails. */
+static int refuse_bad_guess(const struct catalog *catalog, const struct store *store,
+                            struct error *err)
+{
+    size_t taken = catalog->picks[0].files.count;
+    if (catalog->missed <= taken)
+        return 0;
+    error_record(err, ERR_USAGE, 0, "taking %s as %s would use %s of %s samples, and leave out %s",
+                 store_path(store, 0)->path,
+                 catalog->format == HPCLOAD_GROUPS ? "WebDataset groups" : "class folders",
+                 text_count(taken).text, text_count(taken + catalog->missed).text,
+                 store_name(store, &catalog->first_missed).text);
+    return error_hint(err, "choose the `format`");
+}
+
 static int sort_out(struct catalog *catalog, const struct store *store, struct item_list *all,
                     struct error *err)
 {
     if (refuse_foreign_images(catalog, store, all, err))
         return err->code;
-    if (catalog->format == HPCLOAD_FORMAT_AUTO)
+    bool guessed = catalog->format == HPCLOAD_FORMAT_AUTO;
+    if (guessed)
         catalog->format = guess_format(catalog, all);
 
     uint64_t files = count_files(all), used = 0;
@@ -227,6 +280,8 @@ static int sort_out(struct catalog *catalog, const struct store *store, struct i
         return rc;
     if (!catalog->picks[0].files.count)
         return refuse_empty(catalog, store, files, err);
+    if (guessed && refuse_bad_guess(catalog, store, err))
+        return err->code;
 
     for (size_t i = 0; i < catalog->pick_count; i++)
         used += count_files(&catalog->picks[i].files);

@@ -25,6 +25,8 @@ struct catalog {
     uint64_t *class_ends; /* class i has the samples below class_ends[i] that no earlier one has */
     size_t class_count;
     uint64_t ignored_files;
+    size_t missed; /* what looks like a sample, but is none in this format */
+    struct item first_missed;
     struct arena names;
 };
 
@@ -40,6 +42,7 @@ int catalog_classes(struct catalog *catalog, const struct store *store, const st
                     struct error *err);
 int catalog_groups(struct catalog *catalog, const struct store *store, struct item_list *all,
                    struct error *err);
+void catalog_miss(struct catalog *catalog, const struct item *item);
 void catalog_sort(struct item_list *list, int (*compare)(const void *, const void *));
 
 /* Byte order, as Python sorts strings. */

@@ -126,15 +126,20 @@ int catalog_groups(struct catalog *catalog, const struct store *store, struct it
     all->count = kept;
     catalog_sort(all, compare_files);
 
-    if (!catalog->pick_count)
+    bool open_choice = !catalog->pick_count;
+    if (open_choice)
         choose_picks(catalog, all);
     for (size_t i = 0; i < catalog->pick_count; i++)
         if (!suffixes_of(&catalog->picks[i]))
             return error_set(err, ERR_USAGE, "a field of a group needs a suffix");
 
     struct group group;
-    for (size_t at = 0; (group = group_at(all, at)).count; at += group.count)
+    for (size_t at = 0; (group = group_at(all, at)).count; at += group.count) {
+        size_t before = catalog->picks[0].files.count;
         if (add_sample(catalog, store, group, err))
             return err->code;
+        if (open_choice && catalog->picks[0].files.count == before && count_decodable(group))
+            catalog_miss(catalog, group.files);
+    }
     return 0;
 }

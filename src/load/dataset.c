@@ -1,16 +1,11 @@
 #include "load/dataset.h"
 
-#include "base/hash.h"
-#include "base/path.h"
+#include "load/identity.h"
 #include "load/suffix.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* How many samples' contents go into the identity, beside all the names. */
-#define IDENTITY_SAMPLES 8
-#define IDENTITY_ARRAY_BYTES 4096
 
 static bool is_array_kind(enum hpcload_kind kind)
 {
@@ -230,66 +225,6 @@ static int copy_subset(struct dataset *dataset, const struct hpcload_options *op
     return 0;
 }
 
-static void hash_number(struct hasher *hasher, uint64_t number)
-{
-    uint8_t bytes[8];
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (uint8_t)(number >> 8 * i);
-    hasher_add(hasher, bytes, sizeof bytes);
-}
-
-/* A bad sample adds nothing. Any other failure could pass, and must not change the identity. */
-static int hash_content(struct hasher *hasher, struct reader *reader, const struct field *field,
-                        const struct item *item, struct error *err)
-{
-    uint8_t head[IDENTITY_ARRAY_BYTES];
-    uint64_t size = 0;
-    if (item->extent == EXTENT_GAP)
-        return 0;
-    if (field->arrays) {
-        if (store_size(reader->store, item, &size, err) ||
-            store_read_range(reader, item, 0, head, MIN_OF(size, sizeof head), err))
-            return err->code;
-        hasher_add(hasher, head, MIN_OF(size, sizeof head));
-    } else if (!store_load(reader, item, err)) {
-        hasher_add(hasher, reader->file.data, reader->file.len);
-    } else if (err->code == ERR_NOMEM) {
-        return ERR_NOMEM;
-    }
-    return 0;
-}
-
-/* Part of the state's format. Only base names count, since lists of files move with the scratch
- * folder; the classes' sizes and the order pin the rest down. */
-static int find_identity(struct dataset *dataset, struct error *err)
-{
-    struct hasher *hasher = hasher_new();
-    if (!hasher)
-        return error_set(err, ERR_NOMEM, "opening the data");
-
-    const struct field *field = dataset->fields;
-    const struct item_list *files = &field->files;
-    hash_number(hasher, dataset->total);
-    for (size_t i = 0; !field->arrays && i < files->count; i++) {
-        const char *name = path_base(files->items[i].name);
-        hasher_add(hasher, name, strlen(name) + 1);
-    }
-    for (size_t i = 0; i < dataset->catalog.class_count; i++)
-        hash_number(hasher, dataset->catalog.class_ends[i]);
-    for (size_t i = 0; dataset->subset && i < dataset->count; i++)
-        hash_number(hasher, dataset->subset[i]);
-
-    struct reader reader = {.store = &dataset->store};
-    size_t picks = MIN_OF(files->count, IDENTITY_SAMPLES);
-    int rc = 0;
-    for (size_t i = 0; !rc && i < picks; i++)
-        rc = hash_content(hasher, &reader, field, &files->items[i * files->count / picks], err);
-    dataset->identity = hasher_64(hasher);
-    reader_free(&reader);
-    hasher_free(hasher);
-    return rc;
-}
-
 int dataset_open(struct dataset *dataset, const struct hpcload_options *options, struct error *err)
 {
     const struct hpcload_field_options plain = {.image = options->image};
@@ -303,7 +238,7 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
         refuse_idle_image_options(dataset, options, &plain, err) ||
         settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
         return err->code;
-    return find_identity(dataset, err);
+    return identity_find(dataset, &dataset->identity, err);
 }
 
 void dataset_close(struct dataset *dataset)
@@ -319,6 +254,7 @@ void dataset_close(struct dataset *dataset)
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
                  const struct target *target, struct error *err)
 {
+    space->draw = (struct image_draw){.key = target->key};
     for (size_t i = 0; i < dataset->field_count; i++)
         if (field_fill(&dataset->fields[i], space, target, err))
             return err->code;

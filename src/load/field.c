@@ -225,8 +225,8 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
 
     int rc = settle_kind(&job, err);
     workspace_free(&job.space);
-    if (!rc)
-        rc = layout_add(layout, &job.column, err);
+    if (!rc && (rc = layout_add(layout, &job.column, err)) == ERR_REFUSED && field->model)
+        error_prefix(err, "%s", store_name(store, field->model).text);
     if (!rc && field->kind == HPCLOAD_BYTES)
         rc = add_size_column(&job, layout, err);
     return rc;

@@ -45,6 +45,7 @@ struct field {
 struct workspace {
     struct reader reader;
     struct image_decoder *images;
+    struct image_draw draw; /* of the sample at hand */
     struct buf scratch;
 };
 
@@ -93,6 +94,11 @@ int field_learn(struct settling *job, field_learn_fn *learn, struct error *err);
 int field_image_settle(struct settling *job, struct error *err);
 int field_image_fill(const struct field *field, struct workspace *space,
                      const struct target *target, struct error *err);
+
+/* Takes from `view` what the caller has left open of the type and shape; the rest must agree. */
+int field_adopt_shape(struct settling *job, const struct tensor_view *view, struct error *err);
+int field_check_shape(const struct tensor_view *view, const struct column *wanted,
+                      struct error *err);
 
 int field_tensor_settle(struct settling *job, struct error *err);
 int field_tensor_fill(const struct field *field, struct workspace *space,

@@ -69,6 +69,8 @@ static int settle_type(struct settling *job, struct error *err)
     if ((unsigned)type > HPCLOAD_COMPLEX128)
         return error_set(err, ERR_USAGE, "the images' dtype is unknown");
     job->column.type = type;
+    if (job->options->dtype == HPCLOAD_UINT8)
+        return 0;
     if (type == HPCLOAD_UINT8)
         return normalised ? error_set(err, ERR_USAGE, "uint8 images cannot be normalised") : 0;
 
@@ -113,8 +115,8 @@ int field_image_fill(const struct field *field, struct workspace *space,
         normalise ? buf_reserve(&space->scratch, pixels * field->spec.channels) : out;
     if (!decoded)
         return error_set(err, ERR_NOMEM, "decoding an image");
-    if (make_decoder(space, err) ||
-        image_decode(space->images, file->data, file->len, &field->spec, target->key, decoded, err))
+    if (make_decoder(space, err) || image_decode(space->images, file->data, file->len, &field->spec,
+                                                 &space->draw, decoded, err))
         return err->code;
 
     if (normalise)

@@ -1,10 +1,10 @@
 /* The public calls: they put the parts together, and keep the caller's position. */
 #include <hpcload.h>
 
-#include "base/cpu.h"
 #include "base/platform.h"
 #include "load/cuda/driver.h"
 #include "load/options.h"
+#include "load/ranks.h"
 #include "load/ring.h"
 #include "load/state.h"
 #include "load/status.h"
@@ -97,7 +97,7 @@ static void size_ring(struct hpcload *loader, const struct hpcload_options *opti
 {
     int threads = options->threads, max_threads = threads;
     if (!threads) {
-        threads = MAX_OF(cpu_count() / options->local_ranks, 1);
+        threads = ranks_cpu_share(options->local_ranks);
         max_threads = MAX_OF(threads, MIN_OF(threads * WAITING_THREADS_A_CPU, MAX_WAITING_THREADS));
     }
 

@@ -44,6 +44,8 @@ static int list_folder(struct source *source, struct error *err)
     for (size_t i = 0; !rc && i < tree.count; i++) {
         const struct tree_entry *entry = &tree.entries[i];
         struct item item = {entry->path, source->number, entry->type == ENTRY_DIR ? EXTENT_DIR : 0};
+        if (entry->type == ENTRY_SYMLINK)
+            item.extent = EXTENT_LOST;
         if (!is_litter(entry->path))
             rc = item_list_add(&source->list, item, err);
     }
@@ -269,7 +271,10 @@ static int refuse_lost_folders(const struct source *source, struct error *err)
         if (item->extent == EXTENT_LOST && !strchr(path_base(item->name), '.')) {
             error_record(err, ERR_UNSUPPORTED, 0, "%s in %s is a link that leads to no file there",
                          item->name, source->path);
-            return error_hint(err, "make the archive with hpcstage pack -L, which follows links");
+            return error_hint(err,
+                              source->kind == SOURCE_FOLDER
+                                  ? "mend or remove it"
+                                  : "make the archive with hpcstage pack -L, which follows links");
         }
     }
     return 0;

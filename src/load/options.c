@@ -1,10 +1,8 @@
 #include "load/options.h"
 
 #include "base/buf.h"
-#include "base/text.h"
+#include "load/ranks.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
@@ -102,59 +100,6 @@ static int read_fields(struct options *options, struct error *err)
     return 0;
 }
 
-/* Leaves *out alone where the variable is unset or empty. */
-static int read_variable(const char *name, int *out, struct error *err)
-{
-    const char *text = getenv(name);
-    uint64_t value;
-    if (!text || !*text)
-        return 0;
-    if (!text_parse_number(text, &value) || value > INT_MAX)
-        return error_set(err, ERR_USAGE, "%s is '%s', which is not a number", name, text);
-    *out = (int)value;
-    return 0;
-}
-
-static int read_rank_variables(const char *rank_name, const char *world_name,
-                               struct hpcload_options *all, struct error *err)
-{
-    int rank = -1, world_size = 0;
-    if (read_variable(rank_name, &rank, err) || read_variable(world_name, &world_size, err))
-        return err->code;
-    if (rank < 0 && world_size > 1)
-        return error_set(err, ERR_USAGE, "%s is %d, but %s is not set: give rank and world_size",
-                         world_name, world_size, rank_name);
-    if (world_size) {
-        all->rank = MAX_OF(rank, 0);
-        all->world_size = world_size;
-    }
-    return 0;
-}
-
-static int settle_ranks(struct hpcload_options *all, struct error *err)
-{
-    if (!all->world_size && all->rank)
-        return error_set(err, ERR_USAGE, "a rank needs a world_size");
-    if (!all->world_size && read_rank_variables("RANK", "WORLD_SIZE", all, err))
-        return err->code;
-
-    /* A batch script has SLURM_PROCID too, and is still one process. */
-    bool in_step = all->slurm_ranks && getenv("SLURM_STEP_ID");
-    if (!all->world_size && in_step &&
-        read_rank_variables("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", all, err))
-        return err->code;
-    if (!all->world_size)
-        all->world_size = 1;
-    if (all->rank < 0 || all->rank >= all->world_size)
-        return error_set(err, ERR_USAGE, "rank %d lies outside a world_size of %d", all->rank,
-                         all->world_size);
-
-    if (!all->local_ranks && read_variable("LOCAL_WORLD_SIZE", &all->local_ranks, err))
-        return err->code;
-    all->local_ranks = MAX_OF(all->local_ranks, 1);
-    return 0;
-}
-
 static int check_choices(const struct hpcload_options *all, struct error *err)
 {
     if (all->path && all->path_count)
@@ -181,7 +126,7 @@ int options_read(const struct hpcload_options *given, struct options *out, struc
     struct hpcload_options *all = &out->all;
     memset(out, 0, sizeof *out);
     if (copy_sized(given, "hpcload_options", FIRST_OPTIONS_BYTES, all, sizeof *all, err) ||
-        check_choices(all, err) || read_fields(out, err) || settle_ranks(all, err))
+        check_choices(all, err) || read_fields(out, err) || ranks_settle(all, err))
         return err->code;
 
     if (all->path) {

@@ -16,14 +16,12 @@ enum source_kind {
 struct item {
     const char *name; /* below the source's root */
     uint32_t source;
-    uint32_t extent; /* in an archive: an index into `extents`, or one of these: */
+    uint32_t extent; /* an index into an archive's `extents`, 0 in a folder, or one of these: */
 };
 
 #define EXTENT_DIR UINT32_MAX
-#define EXTENT_GAP                                                                                 \
-    (UINT32_MAX - 1)                 /* a file that a sample lacks; `name` is another of its files \
-                                      */
-#define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the archive */
+#define EXTENT_GAP (UINT32_MAX - 1)  /* a file that a sample lacks; `name` is one that it has */
+#define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the source */
 
 struct extent {
     uint64_t position, size, hash;

@@ -183,22 +183,29 @@ bool store_is_shard_name(const char *name)
     return false;
 }
 
+static bool is_shard(const struct item *item)
+{
+    return item->extent != EXTENT_DIR && !strchr(item->name, '/') &&
+           store_is_shard_name(item->name);
+}
+
+size_t store_count_shards(const struct source *source)
+{
+    size_t count = 0;
+    for (size_t i = 0; source->kind == SOURCE_FOLDER && i < source->list.count; i++)
+        count += is_shard(&source->list.items[i]);
+    return count;
+}
+
 int store_enter_shards(struct store *store, struct error *err)
 {
-    if (store->path_count != 1 || store_path(store, 0)->kind != SOURCE_FOLDER)
-        return 0;
-
     const struct source *folder = store_path(store, 0);
     size_t first = store->count;
     for (size_t i = 0; i < folder->list.count; i++) {
         const struct item *item = &folder->list.items[i];
-        bool is_shard = item->extent != EXTENT_DIR && !strchr(item->name, '/') &&
-                        store_is_shard_name(item->name);
-        if (is_shard && open_made_path(store, path_join(folder->path, item->name), err))
+        if (is_shard(item) && open_made_path(store, path_join(folder->path, item->name), err))
             return err->code;
     }
-    if (store->count == first)
-        return 0;
     store->first_path = first;
     store->path_count = store->count - first;
     return store_list(store, err);

@@ -34,8 +34,9 @@ int store_list(struct store *store, struct error *err);
 
 /* Whether a file is named like an archive of samples. */
 bool store_is_shard_name(const char *name);
-/* If the only path is a folder with such files at its top, makes those the paths, and lists them.
- */
+/* How many such files lie at the top of a listed folder; 0 for any other source. */
+size_t store_count_shards(const struct source *source);
+/* Makes those of the only path the paths, and lists them. There must be some. */
 int store_enter_shards(struct store *store, struct error *err);
 
 /* The file of that name. One in a folder is not looked for until it is read. */

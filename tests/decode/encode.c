@@ -232,13 +232,27 @@ uint8_t *decode_exactly(struct image_decoder *decoder, const void *file, size_t 
         fail_msg("%s", err->message);
     uint8_t *in = memcpy(allocate(bytes), file, bytes);
     uint8_t *out = allocate((size_t)spec.width * spec.height * spec.channels);
-    int rc = image_decode(decoder, in, bytes, &spec, key, out, err);
+    int rc = image_decode(decoder, in, bytes, &spec, &(struct image_draw){key}, out, err);
     free(in);
     if (!rc)
         return out;
     assert_int_equal(rc, err->code);
     free(out);
     return NULL;
+}
+
+void assert_is_region(const struct pixels *got, const struct region *region, const uint8_t *rgb,
+                      size_t width)
+{
+    assert_int_equal(got->width, region->width);
+    assert_int_equal(got->height, region->height);
+    for (size_t y = 0; y < region->height; y++)
+        for (size_t x = 0; x < region->width; x++)
+            for (size_t c = 0; c < 3; c++)
+                if (pixels_row(got, y)[x * got->channels + c % got->channels] !=
+                    rgb[3 * ((region->top + y) * width + region->left + x) + c])
+                    fail_msg("pixel %zu, %zu of %u x %u at %u, %u differs", x, y, region->width,
+                             region->height, region->left, region->top);
 }
 
 int decoder_set_up(void **state)

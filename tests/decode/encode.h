@@ -5,6 +5,7 @@
 #include "../support/support.h"
 
 #include "load/decode/image.h"
+#include "load/decode/pixels.h"
 
 struct jpeg_recipe {
     uint32_t width, height;
@@ -45,6 +46,10 @@ void put_png_header(struct buf *file, const struct png_recipe *recipe);
  * The spec need not be settled. Returns pixels to free, or NULL after an error. */
 uint8_t *decode_exactly(struct image_decoder *decoder, const void *file, size_t bytes,
                         struct image_spec spec, uint64_t key, struct error *err);
+
+/* `rgb` is the whole image, of `width` pixels a row. */
+void assert_is_region(const struct pixels *got, const struct region *region, const uint8_t *rgb,
+                      size_t width);
 
 /* A group's set-up and tear-down, which make each test's state one shared decoder. */
 int decoder_set_up(void **state);

@@ -2,6 +2,7 @@
 #include "encode.h"
 
 #include "load/decode/jpeg.h"
+#include "load/decode/jpeg_trial.h"
 #include "load/decode/png.h"
 #include "load/decode/unfilter.h"
 
@@ -46,25 +47,10 @@ static struct region random_region(uint64_t *random, uint32_t width, uint32_t he
                            1 + random_below(random, height - top)};
 }
 
-static void assert_is_region(const struct pixels *got, const struct region *region,
-                             const uint8_t *rgb, size_t width)
+static void check_jpeg_regions(bool own_huffman)
 {
-    assert_int_equal(got->width, region->width);
-    assert_int_equal(got->height, region->height);
-    for (size_t y = 0; y < region->height; y++)
-        for (size_t x = 0; x < region->width; x++)
-            for (size_t c = 0; c < 3; c++)
-                if (pixels_row(got, y)[x * got->channels + c % got->channels] !=
-                    rgb[3 * ((region->top + y) * width + region->left + x) + c])
-                    fail_msg("pixel %zu, %zu of %u x %u at %u, %u differs", x, y, region->width,
-                             region->height, region->left, region->top);
-}
-
-static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
-{
-    (void)state;
     static const int sampling[][2] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}};
-    struct jpeg_reader *reader = jpeg_reader_new();
+    struct jpeg_reader *reader = jpeg_reader_new(own_huffman);
     assert_non_null(reader);
     uint64_t random = 1;
     for (int round = 0; round < 600; round++) {
@@ -93,6 +79,14 @@ static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
         buf_free(&file);
     }
     jpeg_reader_free(reader);
+}
+
+static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
+{
+    (void)state;
+    check_jpeg_regions(false);
+    if (jpeg_trial_run() == JPEG_TRUSTED)
+        check_jpeg_regions(true);
 }
 
 static void any_region_of_every_kind_of_png_is_right(void **state)
@@ -318,6 +312,8 @@ static void bombs_are_refused_before_they_take_memory(void **state)
     assert_non_null(frame);
     memset(frame + 5, 0xf0, 4);
     assert_refused(*state, &file, centre, ERR_REFUSED, "claims 61680 x 61680 pixels");
+    memset(frame + 5, 0x30, 4);
+    assert_refused(*state, &file, centre, ERR_DAMAGED, "too few pixels");
     buf_free(&scans);
     buf_free(&file);
 }

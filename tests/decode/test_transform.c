@@ -144,6 +144,28 @@ static void a_strip_that_no_crop_fits_gives_its_middle(void **state)
     assert_true(crop.y.start == 1480 && crop.y.length == 40 && crop.x.length == 30);
 }
 
+static void the_images_of_a_sample_share_a_crop_whatever_their_sizes(void **state)
+{
+    (void)state;
+    struct image_spec spec =
+        settled((struct image_spec){HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip = true});
+    for (uint64_t key = 0; key < 2000; key++) {
+        struct image_draw draw = {key};
+        struct crop alone = crop_plan(&spec, 50, 37, key);
+        struct crop first = crop_plan_shared(&spec, 50, 37, &draw);
+        struct crop large = crop_plan_shared(&spec, 200, 111, &draw);
+        struct crop small = crop_plan_shared(&spec, 5, 1, &draw);
+        assert_true(first.x.start == alone.x.start && first.x.length == alone.x.length);
+        assert_true(first.y.start == alone.y.start && first.y.length == alone.y.length);
+        assert_true(large.x.start == 4 * first.x.start && large.x.length == 4 * first.x.length);
+        assert_true(large.y.start == 3 * first.y.start && large.y.length == 3 * first.y.length);
+        assert_int_equal(large.x.mirrored, first.x.mirrored);
+        assert_true(small.x.length >= 1 && small.x.start + small.x.length <= 5);
+        assert_true(abs((int)(10 * small.x.start - first.x.start)) <= 10);
+        assert_true(small.y.start == 0 && small.y.length == 1);
+    }
+}
+
 /* A resumed run must see the crops that the first would have, after an upgrade too. */
 static void what_a_key_yields_never_changes(void **state)
 {
@@ -252,6 +274,7 @@ int main(void)
         cmocka_unit_test(a_centre_crop_rounds_and_pads_as_torchvision_does),
         cmocka_unit_test(random_crops_keep_to_their_ranges_and_half_are_flipped),
         cmocka_unit_test(a_strip_that_no_crop_fits_gives_its_middle),
+        cmocka_unit_test(the_images_of_a_sample_share_a_crop_whatever_their_sizes),
         cmocka_unit_test(what_a_key_yields_never_changes),
         cmocka_unit_test(senseless_specs_are_refused),
         cmocka_unit_test(each_channel_is_normalised_by_its_own_numbers),

@@ -29,10 +29,17 @@ setup() {
     {
         echo '#include <hpcload.h>'
         awk '$1 == "member" { printf "_Static_assert(offsetof(struct %s, %s) == %s && sizeof((struct %s *)0)->%s == %s, \"%s\");\n", $2, $3, $4, $2, $3, $5, $0 }
+             $1 == "function" { name = $2; $1 = $2 = ""; printf "_Static_assert(__builtin_types_compatible_p(__typeof__(%s), %s), \"%s\");\n", name, $0, name; next }
              $1 == "constant" { printf "_Static_assert(%s == %s, \"%s\");\n", $2, $3, $0 }' promised
     } >abi.c
     [ "$(wc -l <abi.c)" -gt 100 ]
     cc -std=c11 -fsyntax-only -I"$HPC_SOURCE/include" abi.c
+
+    for change in 's/int timeout_ms/long timeout_ms/' 's/bool shuffle/int shuffle/' '/HPCLOAD_INT8,/d'; do
+        sed "$change" "$header" >hpcload.h
+        run ! cc -std=c11 -fsyntax-only -I. abi.c
+        contains "$output" "static"
+    done
 
     nm -D --defined-only --with-symbol-versions "$library" | awk '{ print "symbol", $3 }' | sort >exported
     [ -z "$(grep ^symbol promised | sort | comm -23 - exported)" ]

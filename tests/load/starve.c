@@ -1,6 +1,8 @@
 /* Fails each allocation of a loader's life in turn. It needs glibc. */
 #include "fixture.h"
 
+#include "../decode/encode_tensor.h"
+
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -8,7 +10,9 @@ void *__libc_malloc(size_t bytes);
 void *__libc_calloc(size_t count, size_t bytes);
 void *__libc_realloc(void *old, size_t bytes);
 void *__libc_memalign(size_t alignment, size_t bytes);
+void __libc_free(void *data);
 
+static atomic_long live;      /* allocations that are not freed */
 static atomic_long countdown; /* the allocation that takes it from 1 to 0 fails */
 
 static bool starves(void)
@@ -19,25 +23,39 @@ static bool starves(void)
     return true;
 }
 
+static void *counted(void *data)
+{
+    live += data != NULL;
+    return data;
+}
+
 void *malloc(size_t bytes)
 {
-    return starves() ? NULL : __libc_malloc(bytes);
+    return starves() ? NULL : counted(__libc_malloc(bytes));
 }
 
 void *calloc(size_t count, size_t bytes)
 {
-    return starves() ? NULL : __libc_calloc(count, bytes);
+    return starves() ? NULL : counted(__libc_calloc(count, bytes));
 }
 
 void *realloc(void *old, size_t bytes)
 {
+    if (!old)
+        return malloc(bytes);
     return starves() ? NULL : __libc_realloc(old, bytes);
 }
 
 int posix_memalign(void **out, size_t alignment, size_t bytes)
 {
-    *out = starves() ? NULL : __libc_memalign(alignment, bytes);
+    *out = starves() ? NULL : counted(__libc_memalign(alignment, bytes));
     return *out ? 0 : ENOMEM;
+}
+
+void free(void *data)
+{
+    live -= data != NULL;
+    __libc_free(data);
 }
 
 /* Returns the status that ended the epoch. What came before it must be `right`. */
@@ -71,7 +89,7 @@ static void sweep(struct hpcload_options options)
     options.substitute = true;
     struct buf right = take_epoch(options);
 
-    long failures = 0;
+    long failures = 0, live_before = live;
     for (long n = 1, left = 0; left <= 0; n++) {
         countdown = n;
         int status = run_epoch(&options, &right);
@@ -79,13 +97,15 @@ static void sweep(struct hpcload_options options)
         if (status && !strstr(hpcload_last_error(), "memory") &&
             !strstr(hpcload_last_error(), "thread"))
             fail_msg("allocation %ld: %s", n, hpcload_last_error());
+        if (live > live_before)
+            fail_msg("allocation %ld: %ld blocks have leaked", n, live - live_before);
         failures += status != 0;
     }
     assert_true(failures > 10);
     buf_free(&right);
 }
 
-static void a_lack_of_memory_is_an_error_and_never_a_wrong_batch(void **state)
+static void a_lack_of_memory_is_an_error_and_never_a_wrong_batch_or_a_leak(void **state)
 {
     (void)state;
     write_classes("data", 6);
@@ -102,12 +122,27 @@ static void a_lack_of_memory_is_an_error_and_never_a_wrong_batch(void **state)
     sweep(OPTIONS(.path = "shards"));
     sweep(OPTIONS(.path = "data", FIELDS(bytes)));
     sweep(OPTIONS(.path = "x.npy", FIELDS(tokens)));
+
+    struct buf tensor = make_pt_view((struct zip_writer){0}, (struct view){0, {3, 2}, {1, 3}});
+    for (int i = 0; i < 3; i++) {
+        write_bytes(path_of("groups/%d.a.pt", i), tensor.data, tensor.len);
+        write_npy(path_of("groups/%d.b.npy", i), "|u1", "2,", "ab", 2);
+        write_text(path_of("groups/%d.cls", i), "7");
+    }
+    buf_free(&tensor);
+    write_pack("groups", "groups.tar.zst", 0);
+    const struct hpcload_field_options named[] = {
+        FIELD(.files = (const char *[]){"0.a.pt", "2.a.pt"}, .file_count = 2),
+        FIELD(.file = "1.b.npy")};
+    sweep(OPTIONS(.path = "groups"));
+    sweep(OPTIONS(.path = "groups", FIELDS(named)));
+    sweep(OPTIONS(.path = "groups.tar.zst", FIELDS(named)));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        scratch_test(a_lack_of_memory_is_an_error_and_never_a_wrong_batch),
+        scratch_test(a_lack_of_memory_is_an_error_and_never_a_wrong_batch_or_a_leak),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -201,6 +201,13 @@ static void token_files_are_cut_into_windows(void **state)
     write_text("odd.bin", "123456789");
     assert_refused(OPTIONS(.path = "odd.bin", FIELDS(field)), HPCLOAD_ERROR_DATA,
                    "odd.bin: its 9 bytes");
+
+    field[0].dtype = HPCLOAD_UINT8;
+    shell(NULL, "cp odd.bin saved.pt && cp odd.bin spoilt.npy");
+    assert_refused(OPTIONS(.path = "saved.pt", FIELDS(field)), HPCLOAD_ERROR_UNSUPPORTED,
+                   "saved.pt: tokens must be raw integers or a .npy");
+    assert_refused(OPTIONS(.path = "spoilt.npy", FIELDS(field)), HPCLOAD_ERROR_UNSUPPORTED,
+                   "spoilt.npy: not a .npy file");
 }
 
 static void raw_bytes_are_padded_and_come_with_their_sizes(void **state)

@@ -2,9 +2,11 @@
 #include "fixture.h"
 
 #include "base/cpu.h"
+#include "base/hash.h"
 #include "base/platform.h"
 #include "load/stats.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
@@ -26,8 +28,9 @@ static const struct hpcload_image_options crops = {
 
 static int enter_test(void **state)
 {
-    static const char *const variables[] = {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
-                                            "SLURM_STEP_ID"};
+    static const char *const variables[] = {
+        "RANK",          "WORLD_SIZE",         "LOCAL_WORLD_SIZE",
+        "SLURM_STEP_ID", "SLURM_CPUS_ON_NODE", "SLURM_STEP_TASKS_PER_NODE"};
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         unsetenv(variables[i]);
     int rc = scratch_enter(state);
@@ -220,7 +223,7 @@ static void a_state_from_other_data_is_refused(void **state)
 }
 
 /* Every later release must read these bytes, and go on with the same samples. */
-static void a_state_of_format_1_still_resumes(void **state)
+static void a_state_of_format_1_still_resumes_and_a_later_one_asks_for_an_upgrade(void **state)
 {
     (void)state;
     static const char saved[] = "HPCL\1\0\1\0"                     /* format 1, order 1 */
@@ -238,6 +241,14 @@ static void a_state_of_format_1_still_resumes(void **state)
         OPTIONS(.path = "texts", FIELDS(field), .shuffle = true, .seed = 77, .return_index = true));
     assert_works(hpcload_set_state(loader, saved, sizeof saved - 1));
     assert_holds(take_field(loader, "index", SIZE_MAX), (int64_t[]){2, 8, 0, 6}, 32);
+
+    struct buf later = {0};
+    buf_puts(&later, "HPCL\2");
+    buf_put_zeros(&later, 200);
+    buf_put_u64(&later, hash64(later.data, later.len));
+    assert_int_equal(hpcload_set_state(loader, later.data, later.len), HPCLOAD_ERROR_TOO_NEW);
+    assert_contains(hpcload_last_error(), "upgrade hpcstage");
+    buf_free(&later);
     hpcload_close(loader);
 }
 
@@ -288,13 +299,22 @@ static void ranks_that_share_cpus_divide_the_threads(void **state)
     setenv("LOCAL_WORLD_SIZE", path_of("%d", cpu_count()), 1);
     assert_int_equal(threads_with(0), shared);
     assert_int_equal(threads_with(1), alone);
+
+    /* Slurm's tasks, which may share the step's CPUs or be bound to their own. */
+    unsetenv("LOCAL_WORLD_SIZE");
+    setenv("SLURM_STEP_TASKS_PER_NODE", path_of("%d(x2),1", alone), 1);
+    setenv("SLURM_CPUS_ON_NODE", path_of("%d", alone), 1);
+    assert_int_equal(threads_with(0), 1);
+    setenv("SLURM_CPUS_ON_NODE", path_of("%d", alone * alone), 1);
+    assert_int_equal(threads_with(0), alone);
 }
 
 #ifdef PLATFORM_LINUX
 static atomic_bool slow_files;
-static atomic_int opening, most_opening;
+static atomic_int opening, most_opening, images_fail_with;
 
-/* Takes the place of libc's, as a file system whose every open takes 5 ms. */
+/* Takes the place of libc's, as a file system whose every open takes 5 ms, or one that is failing.
+ */
 int openat(int dir_fd, const char *path, int flags, ...)
 {
     va_list arguments;
@@ -302,6 +322,10 @@ int openat(int dir_fd, const char *path, int flags, ...)
     unsigned mode = flags & O_CREAT ? va_arg(arguments, unsigned) : 0;
     va_end(arguments);
 
+    if (images_fail_with && text_ends_with(path, ".jpg")) {
+        errno = images_fail_with;
+        return -1;
+    }
     if (slow_files) {
         int now = ++opening, most = most_opening;
         while (now > most && !atomic_compare_exchange_weak(&most_opening, &most, now))
@@ -334,6 +358,17 @@ static void more_workers_join_on_a_slow_file_system_unless_their_number_is_set(v
     (void)state;
     assert_in_range(most_opens_at_once(0, 12), 4, 16);
     assert_int_equal(most_opens_at_once(1, 3), 1);
+}
+
+/* Such a run would save states that no later one accepts. */
+static void a_passing_fault_at_open_does_not_change_the_identity(void **state)
+{
+    (void)state;
+    images_fail_with = ESTALE;
+    assert_refused(TRAINING(.substitute = true), HPCLOAD_ERROR_IO, ".jpg: cannot open it");
+    images_fail_with = EACCES;
+    hpcload_close(open_loader(TRAINING(.substitute = true)));
+    images_fail_with = 0;
 }
 #endif
 
@@ -516,6 +551,9 @@ static void options_that_make_no_sense_are_refused(void **state)
         {TRAINING(.indices = (uint64_t[]){SAMPLES}, .index_count = 1), "there are only 23"},
         {TRAINING(.indices = (uint64_t[]){0}), "subset"},
         {TRAINING(.threads = -1), "`threads`"},
+        {TRAINING(.threads = 1025), "`threads` must be 0 to 1024"},
+        {TRAINING(.prefetch = 1025), "`prefetch` must be 0 to 1024"},
+        {TRAINING(.fields = twins, .field_count = 33), "at most 32"},
         {TRAINING(.batch_size = SIZE_MAX), "`batch_size`"},
         {TRAINING(.device = "gpu"), "is not auto, cpu, cuda"},
         {TRAINING(.device = "cuda:x"), "is not auto, cpu, cuda"},
@@ -570,11 +608,12 @@ int main(void)
         loader_test(a_state_resumes_after_the_delivered_batches),
         loader_test(a_state_resumes_on_another_number_of_ranks),
         loader_test(a_state_from_other_data_is_refused),
-        loader_test(a_state_of_format_1_still_resumes),
+        loader_test(a_state_of_format_1_still_resumes_and_a_later_one_asks_for_an_upgrade),
         loader_test(ranks_come_from_torchrun_and_from_slurm_only_on_request),
         loader_test(ranks_that_share_cpus_divide_the_threads),
 #ifdef PLATFORM_LINUX
         loader_test(more_workers_join_on_a_slow_file_system_unless_their_number_is_set),
+        loader_test(a_passing_fault_at_open_does_not_change_the_identity),
 #endif
         loader_test(next_into_gives_what_next_lends),
         loader_test(kept_batches_outlive_the_ring_and_the_loader),

@@ -243,6 +243,55 @@ static void nothing_is_dropped_without_a_word(void **state)
                    "the class folder .ipynb_checkpoints in data holds no samples");
 }
 
+static void a_guess_that_leaves_most_samples_out_is_refused(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 3; i++) {
+        write_image(path_of("flat/%d.png", i), i);
+        write_image(path_of("dotted/%d.png", i), i);
+        write_text(path_of("dotted/%d.cls", i), "1");
+    }
+    write_image("flat/.ipynb_checkpoints/0-checkpoint.png", 0);
+    assert_refused(OPTIONS(.path = "flat"), HPCLOAD_ERROR_USAGE,
+                   "as class folders would use 1 of 4 samples, and leave out flat/0.png");
+    assert_samples(OPTIONS(.path = "flat", .format = HPCLOAD_CLASS_FOLDERS), "flat/",
+                   ".ipynb_checkpoints/0-checkpoint.png=0");
+
+    /* Dots in their names make two samples look like one with four fields. */
+    shell(NULL, "cd dotted && for s in png cls; do cp 0.$s v.1.$s && cp 0.$s v.2.$s; done");
+    assert_refused(OPTIONS(.path = "dotted"), HPCLOAD_ERROR_USAGE,
+                   "as WebDataset groups would use 1 of 4 samples");
+}
+
+static void shards_are_never_passed_over_for_a_stray_file(void **state)
+{
+    (void)state;
+    write_groups("all", 0, 2);
+    write_text("shards/sizes.json", "{}");
+    shell(NULL, "tar -cf shards/0.tar all/000.* && tar -cf shards/1.tar all/001.*");
+    struct hpcload *loader = open_loader(OPTIONS(.path = "shards"));
+    assert_int_equal(hpcload_get_info(loader)->ignored_files, 3);
+    hpcload_close(loader);
+    assert_refused(OPTIONS(.paths = (const char *[]){"all", "shards"}, .path_count = 2),
+                   HPCLOAD_ERROR_USAGE, "shards is a folder of shards among other paths");
+
+    write_image("shards/preview.png", 1);
+    assert_refused(OPTIONS(.path = "shards"), HPCLOAD_ERROR_USAGE,
+                   "shards holds both shards and samples such as preview.png");
+
+    write_classes("data", 3);
+    shell(NULL, "cp shards/0.tar data/downloaded.tar");
+    assert_samples(OPTIONS(.path = "data"), "data/", "c0/000.png=0 c1/001.jpg=1 c2/002.png=2");
+}
+
+static void a_class_whose_link_leads_nowhere_does_not_shift_the_labels(void **state)
+{
+    (void)state;
+    write_classes("data", 3);
+    assert_int_equal(symlink("/purged/b", "data/b"), 0);
+    assert_refused(OPTIONS(.path = "data"), HPCLOAD_ERROR_UNSUPPORTED, "b in data is a link");
+}
+
 static void what_is_no_data_set_is_refused_by_name(void **state)
 {
     (void)state;
@@ -386,6 +435,9 @@ int main(void)
         scratch_test(a_group_that_lacks_a_file_is_a_bad_sample),
         scratch_test(flat_files_are_samples_unless_they_pair_up),
         scratch_test(nothing_is_dropped_without_a_word),
+        scratch_test(a_guess_that_leaves_most_samples_out_is_refused),
+        scratch_test(shards_are_never_passed_over_for_a_stray_file),
+        scratch_test(a_class_whose_link_leads_nowhere_does_not_shift_the_labels),
         scratch_test(what_is_no_data_set_is_refused_by_name),
         scratch_test(a_damaged_pack_never_gives_wrong_bytes),
         scratch_test(the_frame_cache_is_bounded_and_says_when_it_is_too_small),

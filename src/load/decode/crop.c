@@ -9,7 +9,7 @@ enum {
 };
 
 /* splitmix64. What a key yields is part of a run's reproducibility: never change it. */
-static uint64_t draw(uint64_t *state)
+static uint64_t next_random(uint64_t *state)
 {
     uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
     z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -17,9 +17,9 @@ static uint64_t draw(uint64_t *state)
     return z ^ z >> 31;
 }
 
-static double draw_between(uint64_t *state, double low, double high)
+static double random_between(uint64_t *state, double low, double high)
 {
-    return low + (high - low) * ((double)(draw(state) >> 11) * 0x1p-53);
+    return low + (high - low) * ((double)(next_random(state) >> 11) * 0x1p-53);
 }
 
 /* Python's round(), whatever rounding mode the host program has set. */
@@ -51,13 +51,13 @@ static struct crop random_crop(const struct image_spec *spec, uint32_t width, ui
                                uint64_t *state)
 {
     for (int attempt = 0; attempt < RANDOM_ATTEMPTS; attempt++) {
-        double area = draw_between(state, spec->scale_min, spec->scale_max) * width * height;
-        double ratio = exp(draw_between(state, log(spec->ratio_min), log(spec->ratio_max)));
+        double area = random_between(state, spec->scale_min, spec->scale_max) * width * height;
+        double ratio = exp(random_between(state, log(spec->ratio_min), log(spec->ratio_max)));
         double w = round_half_even(sqrt(area * ratio));
         double h = round_half_even(sqrt(area / ratio));
         if (w >= 1 && w <= width && h >= 1 && h <= height) {
-            uint32_t top = draw(state) % (height - (uint32_t)h + 1);
-            uint32_t left = draw(state) % (width - (uint32_t)w + 1);
+            uint32_t top = next_random(state) % (height - (uint32_t)h + 1);
+            uint32_t left = next_random(state) % (width - (uint32_t)w + 1);
             return (struct crop){stretch(left, w, spec->width), stretch(top, h, spec->height)};
         }
     }
@@ -84,8 +84,9 @@ static struct crop centre_crop(const struct image_spec *spec, uint32_t width, ui
 
 struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t height, uint64_t key)
 {
-    uint64_t state = draw(&key);
-    bool heads = draw(&state) >> 63; /* drawn even when unused, so that flipping moves no crop */
+    uint64_t state = next_random(&key);
+    bool heads =
+        next_random(&state) >> 63; /* drawn even when unused, so that flipping moves no crop */
 
     struct crop crop;
     if (spec->transform == HPCLOAD_RANDOM_RESIZED_CROP)
@@ -99,5 +100,29 @@ struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t he
         crop.x.mirrored = true;
         crop.x.place = spec->width - crop.x.place - crop.x.keep;
     }
+    return crop;
+}
+
+/* Moves a cut from a side of `from` pixels to one of `to`, with its ends at the nearest edges. */
+static void rescale(struct crop_axis *axis, uint64_t from, uint64_t to)
+{
+    uint32_t start = (axis->start * to + from / 2) / from;
+    uint32_t end = ((axis->start + axis->length) * to + from / 2) / from;
+    axis->start = MIN_OF(start, to - 1);
+    axis->length = MAX_OF(end - axis->start, 1);
+}
+
+struct crop crop_plan_shared(const struct image_spec *spec, uint32_t width, uint32_t height,
+                             struct image_draw *draw)
+{
+    if (spec->transform != HPCLOAD_RANDOM_RESIZED_CROP)
+        return crop_plan(spec, width, height, draw->key);
+    if (!draw->width) {
+        draw->width = width;
+        draw->height = height;
+    }
+    struct crop crop = crop_plan(spec, draw->width, draw->height, draw->key);
+    rescale(&crop.x, draw->width, width);
+    rescale(&crop.y, draw->height, height);
     return crop;
 }

@@ -21,4 +21,9 @@ struct crop {
 /* For an image of `width` by `height` and a settled spec. */
 struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t height, uint64_t key);
 
+/* The same for one of a sample's images. A random crop takes the same part of each, whatever their
+ * sizes: to the pixel where a size is a multiple of the first's. */
+struct crop crop_plan_shared(const struct image_spec *spec, uint32_t width, uint32_t height,
+                             struct image_draw *draw);
+
 #endif

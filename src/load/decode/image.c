@@ -1,11 +1,13 @@
 #include "load/decode/image.h"
 
 #include "load/decode/jpeg.h"
+#include "load/decode/jpeg_trial.h"
 #include "load/decode/png.h"
 #include "load/decode/resample.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,13 +49,23 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
     return rc;
 }
 
+static bool jpeg_is_trusted;
+
+static void try_jpeg(void)
+{
+    jpeg_is_trusted = jpeg_trial_run() == JPEG_TRUSTED;
+}
+
 struct image_decoder *image_decoder_new(void)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, try_jpeg);
+
     struct image_decoder *decoder = calloc(1, sizeof *decoder);
     if (!decoder)
         return NULL;
     decoder->resampler.kernels = kernels_best();
-    decoder->jpeg = jpeg_reader_new();
+    decoder->jpeg = jpeg_reader_new(jpeg_is_trusted);
     decoder->png = png_reader_new();
     if (decoder->jpeg && decoder->png)
         return decoder;
@@ -137,7 +149,8 @@ static int refuse_size(const struct image_info *info, const struct image_spec *s
 }
 
 int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
-                 const struct image_spec *spec, uint64_t key, uint8_t *out, struct error *err)
+                 const struct image_spec *spec, struct image_draw *draw, uint8_t *out,
+                 struct error *err)
 {
     struct image_info info = {0};
     int rc = image_probe(decoder, data, bytes, spec->max_pixels, &info, err);
@@ -147,7 +160,7 @@ int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
         (info.width != spec->width || info.height != spec->height))
         return refuse_size(&info, spec, err);
 
-    struct crop crop = crop_plan(spec, info.width, info.height, key);
+    struct crop crop = crop_plan_shared(spec, info.width, info.height, draw);
     struct region region;
     rc = resampler_prepare(&decoder->resampler, &crop, &region, err);
     if (rc)

@@ -50,12 +50,19 @@ void image_decoder_free(struct image_decoder *decoder);
 int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
                 struct image_info *out, struct error *err);
 
-/* Writes channels * height * width bytes to `out`. The same bytes, settled spec and key give the
- * same pixels on every thread and CPU. Keys need not be well mixed. Fails with ERR_DAMAGED (cut or
- * corrupt), ERR_UNSUPPORTED (another format), ERR_REFUSED (too many pixels, or the wrong size for
- * HPCLOAD_TRANSFORM_NONE) or ERR_NOMEM; the decoder stays usable, and `out` may be partly written.
- */
+/* The randomness that the images of one sample share. Set `key`, which need not be well mixed, and
+ * zero the rest. */
+struct image_draw {
+    uint64_t key;
+    uint32_t width, height; /* of the first image that was cropped at random, which others follow */
+};
+
+/* Writes channels * height * width bytes to `out`. The same bytes, settled spec and draw give the
+ * same pixels on every thread and CPU. Fails with ERR_DAMAGED (cut or corrupt), ERR_UNSUPPORTED
+ * (another format), ERR_REFUSED (too many pixels, or the wrong size without a transform) or
+ * ERR_NOMEM; the decoder stays usable, and `out` may be partly written. */
 int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
-                 const struct image_spec *spec, uint64_t key, uint8_t *out, struct error *err);
+                 const struct image_spec *spec, struct image_draw *draw, uint8_t *out,
+                 struct error *err);
 
 #endif

@@ -1,13 +1,10 @@
 #include "load/decode/jpeg.h"
 
-#include "load/decode/huffman.h"
+#include "load/decode/entropy.h"
 
 #include <setjmp.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include <jpeglib.h>
 
 #include <jerror.h>
 
@@ -19,6 +16,9 @@ enum {
     MARGIN_PIXELS = 2,
     NARROWEST_PIXELS = 16,
     ROWS_AT_ONCE = 16,
+    /* libjpeg-turbo 1.5, which RHEL 8 has, gives wrong pixels when it crops a grey image that
+     * claims to be subsampled, and when it skips rows of a progressive one. */
+    FIRST_SOUND_YEAR = 2019,
 };
 
 struct jpeg_reader {
@@ -28,25 +28,9 @@ struct jpeg_reader {
     const uint8_t *data;
     size_t bytes;
     struct buf memory;
-
-    struct huffman_scan scan;
-    struct huffman_table dc[NUM_HUFF_TBLS], ac[NUM_HUFF_TBLS];
-    uint16_t dc_before[MAX_COMPS_IN_SCAN];
-    JDIMENSION column, first_column, last_column; /* in MCUs: the next, and those of the crop */
+    bool own_huffman, old_library;
+    struct entropy entropy;
 };
-
-/* How libjpeg's struct jpeg_entropy_decoder begins. That is declared in jpegint.h, which not every
- * distribution installs, and is the same from libjpeg 6b to libjpeg-turbo 3. */
-struct entropy_module {
-    void (*start_pass)(j_decompress_ptr codec);
-    boolean (*decode_mcu)(j_decompress_ptr codec, JBLOCKROW *blocks);
-};
-
-#if defined(LIBJPEG_TURBO_VERSION_NUMBER) && LIBJPEG_TURBO_VERSION_NUMBER < 4000000
-#define ENTROPY_MODULE_IS_KNOWN true
-#else
-#define ENTROPY_MODULE_IS_KNOWN false
-#endif
 
 static void on_error(j_common_ptr codec)
 {
@@ -96,11 +80,27 @@ static int explain(struct jpeg_reader *reader, struct error *err)
     }
 }
 
-struct jpeg_reader *jpeg_reader_new(void)
+unsigned long jpeg_release_year(void)
+{
+    struct jpeg_error_mgr errors;
+    const char *text = jpeg_std_error(&errors)->jpeg_message_table[JMSG_COPYRIGHT];
+    unsigned long latest = 0;
+    for (const char *at = text; *(at += strcspn(at, "0123456789"));) {
+        char *end;
+        unsigned long year = strtoul(at, &end, 10);
+        latest = MAX_OF(latest, year);
+        at = end;
+    }
+    return strstr(text, "libjpeg-turbo") ? latest : 0;
+}
+
+struct jpeg_reader *jpeg_reader_new(bool own_huffman)
 {
     struct jpeg_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return NULL;
+    reader->own_huffman = own_huffman;
+    reader->old_library = jpeg_release_year() < FIRST_SOUND_YEAR;
     reader->codec.err = jpeg_std_error(&reader->errors);
     reader->errors.error_exit = on_error;
     reader->errors.emit_message = on_message;
@@ -113,7 +113,7 @@ void jpeg_reader_free(struct jpeg_reader *reader)
         return;
     jpeg_destroy_decompress(&reader->codec);
     buf_free(&reader->memory);
-    buf_free(&reader->scan.memory);
+    entropy_free(&reader->entropy);
     free(reader);
 }
 
@@ -155,51 +155,15 @@ static int check_whole(const uint8_t *at, const uint8_t *end, struct error *err)
     return cut_short(err);
 }
 
-/* `blocks` is NULL in rows that are being skipped. */
-static boolean decode_mcu(j_decompress_ptr codec, JBLOCKROW *blocks)
+/* A file of many scans takes memory for the whole image before any is read. A Huffman code takes at
+ * least a bit for each block, and however they are sampled there is a block for 128 pixels. */
+static int check_enough(const struct jpeg_reader *reader, struct error *err)
 {
-    _Static_assert(D_MAX_BLOCKS_IN_MCU <= HUFFMAN_BLOCKS_UNCHECKED, "the padding is too short");
-    struct jpeg_reader *reader = (struct jpeg_reader *)codec;
-    bool wanted =
-        blocks && reader->column >= reader->first_column && reader->column <= reader->last_column;
-    if (++reader->column == codec->MCUs_per_row)
-        reader->column = 0;
-
-    for (int i = 0; i < codec->blocks_in_MCU; i++) {
-        int member = codec->MCU_membership[i];
-        const jpeg_component_info *component = codec->cur_comp_info[member];
-        if (!huffman_read_block(&reader->scan, &reader->dc[component->dc_tbl_no],
-                                &reader->ac[component->ac_tbl_no], &reader->dc_before[member],
-                                wanted ? *blocks[i] : NULL))
-            ERREXIT(codec, JWRN_HUFF_BAD_CODE);
-    }
-    if (huffman_overran(&reader->scan))
-        ERREXIT(codec, JWRN_HIT_MARKER);
-    return TRUE;
-}
-
-/* Takes over the Huffman decoding of the usual kind of file, whose tables libjpeg has checked. */
-static int use_own_huffman(struct jpeg_reader *reader, JDIMENSION left, struct error *err)
-{
-    struct jpeg_decompress_struct *codec = &reader->codec;
-    if (!ENTROPY_MODULE_IS_KNOWN || jpeg_has_multiple_scans(codec) || codec->arith_code ||
-        codec->restart_interval || codec->Ss != 0 || codec->Se != DCTSIZE2 - 1)
+    const struct jpeg_decompress_struct *codec = &reader->codec;
+    uint64_t blocks = (uint64_t)codec->image_width * codec->image_height / (2 * DCTSIZE2);
+    if (codec->arith_code || blocks / 8 < reader->bytes)
         return 0;
-    for (int i = 0; i < codec->comps_in_scan; i++) {
-        int dc = codec->cur_comp_info[i]->dc_tbl_no, ac = codec->cur_comp_info[i]->ac_tbl_no;
-        const JHUFF_TBL *dc_lists = codec->dc_huff_tbl_ptrs[dc];
-        const JHUFF_TBL *ac_lists = codec->ac_huff_tbl_ptrs[ac];
-        huffman_table_set(&reader->dc[dc], dc_lists->bits, dc_lists->huffval);
-        huffman_table_set(&reader->ac[ac], ac_lists->bits, ac_lists->huffval);
-        reader->dc_before[i] = 0;
-    }
-    JDIMENSION mcu_pixels = DCTSIZE * (codec->comps_in_scan > 1 ? codec->max_h_samp_factor : 1);
-    reader->column = 0;
-    reader->first_column = left / mcu_pixels;
-    reader->last_column = (left + codec->output_width - 1) / mcu_pixels;
-    ((struct entropy_module *)codec->entropy)->decode_mcu = decode_mcu;
-    return huffman_start(&reader->scan, codec->src->next_input_byte, codec->src->bytes_in_buffer,
-                         err);
+    return error_set(err, ERR_DAMAGED, "the JPEG image is damaged (it holds too few pixels)");
 }
 
 /* Returns the first column that will be decoded. */
@@ -222,16 +186,20 @@ static int read_region(struct jpeg_reader *reader, const struct region *region, 
         return error_set(err, ERR_UNSUPPORTED, "a JPEG image of %d channels cannot be decoded",
                          codec->num_components);
     jpeg_start_decompress(codec);
-    JDIMENSION left = narrow_to(codec, region);
+    bool crops = !reader->old_library || codec->num_components > 1 || codec->max_h_samp_factor == 1;
+    bool skips = !reader->old_library || !jpeg_has_multiple_scans(codec);
+    JDIMENSION left = crops ? narrow_to(codec, region) : 0;
     int rc = pixels_init(out, &reader->memory, codec->output_width, region->height,
                          codec->output_components, err);
-    if (!rc)
-        rc = use_own_huffman(reader, left, err);
+    if (!rc && reader->own_huffman)
+        rc = entropy_take_over(&reader->entropy, codec, left, err);
     if (rc)
         return rc;
 
-    if (region->top)
+    if (skips && region->top)
         jpeg_skip_scanlines(codec, region->top);
+    for (uint32_t y = 0; !skips && y < region->top; y++)
+        jpeg_read_scanlines(codec, &out->data, 1);
     for (uint32_t y = 0; y < region->height;) {
         JSAMPROW rows[ROWS_AT_ONCE];
         uint32_t wanted = MIN_OF(region->height - y, ROWS_AT_ONCE);
@@ -253,7 +221,7 @@ static int read_region(struct jpeg_reader *reader, const struct region *region, 
 int jpeg_reader_read(struct jpeg_reader *reader, const struct region *region, struct pixels *out,
                      struct error *err)
 {
-    if (check_whole(reader->data, reader->data + reader->bytes, err))
+    if (check_whole(reader->data, reader->data + reader->bytes, err) || check_enough(reader, err))
         return err->code;
     if (setjmp(reader->escape))
         return explain(reader, err);

@@ -8,9 +8,14 @@
 /* Each scan of a progressive file is a pass over the whole image. Encoders write about ten. */
 #define JPEG_MAX_SCANS 500
 
+/* No call gives the version of the libjpeg-turbo that is loaded, but each release has its year in
+ * its copyright. Any other libjpeg gives 0. */
+unsigned long jpeg_release_year(void);
+
 struct jpeg_reader;
 
-struct jpeg_reader *jpeg_reader_new(void); /* NULL when memory runs out */
+/* NULL when memory runs out. `own_huffman` is faster, and needs the consent of jpeg_trial.h. */
+struct jpeg_reader *jpeg_reader_new(bool own_huffman);
 void jpeg_reader_free(struct jpeg_reader *reader);
 
 /* Reads the header. `data` must last until the read. */

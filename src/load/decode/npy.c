@@ -164,6 +164,11 @@ static int read_dict(struct cursor *text, struct tensor_view *view, struct error
     return 0;
 }
 
+bool npy_detect(const void *head, size_t head_bytes)
+{
+    return head_bytes >= MAGIC_BYTES && memcmp(head, MAGIC, MAGIC_BYTES) == 0;
+}
+
 int npy_parse(const void *head, size_t head_bytes, uint64_t file_bytes, struct tensor_view *out,
               struct error *err)
 {

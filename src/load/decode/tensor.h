@@ -29,6 +29,9 @@ struct tensor_view {
 /* Parses a whole file of either kind, told apart by content. */
 int tensor_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err);
 
+/* Whether a file starts as a .npy file does. */
+bool npy_detect(const void *head, size_t head_bytes);
+
 /* Parses a .npy file of `file_bytes` from its start alone: `head` holds the whole header, for
  * which NPY_MAX_HEADER_BYTES (or all of a shorter file) is always enough. */
 int npy_parse(const void *head, size_t head_bytes, uint64_t file_bytes, struct tensor_view *out,

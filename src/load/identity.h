@@ -1,0 +1,10 @@
+/* The hash by which a saved state knows its data. It is part of the state's format. */
+#ifndef LOAD_IDENTITY_H
+#define LOAD_IDENTITY_H
+
+#include "load/dataset.h"
+
+/* For a data set whose fields and subset are settled. */
+int identity_find(const struct dataset *dataset, uint64_t *out, struct error *err);
+
+#endif
