@@ -62,7 +62,11 @@ def script(code, *arguments):
     return sys.executable, "-c", textwrap.dedent(code), *arguments
 
 
-def torchrun(ranks):
+def torchrun(ranks, forked=False):
+    """Forked ranks need not import torch and its optimisers again, which takes seconds."""
     launcher = sys.executable, "-m", "torch.distributed.run"
+    if forked:
+        code = "import torch._dynamo, torch.distributed.run as launcher; launcher.main()"
+        launcher = *script(code), "--run-path", "--start-method=fork"
     meeting = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
     return *launcher, *meeting, f"--nproc-per-node={ranks}"

@@ -12,8 +12,8 @@ from torchvision import datasets, transforms
 import hpcload
 from support import need, save_image
 
-COUNTS = {"train": 15_000, "t10k": 5_000}
-EPOCHS, BATCH_SIZE, MEAN, STD = 2, 64, 0.286, 0.353
+COUNTS = {"train": 8_000, "t10k": 5_000}
+EPOCHS, BATCH_SIZE, MEAN, STD = 4, 64, 0.286, 0.353
 
 
 @pytest.fixture
@@ -45,8 +45,9 @@ def accuracy(train, test):
 
 def test_the_same_network_reaches_the_same_accuracy(fashion):
     steps = transforms.Compose([transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+    decoded_once = list(datasets.ImageFolder(fashion / "train", steps))
     theirs = accuracy(
-        DataLoader(datasets.ImageFolder(fashion / "train", steps), BATCH_SIZE, shuffle=True),
+        DataLoader(decoded_once, BATCH_SIZE, shuffle=True),
         DataLoader(datasets.ImageFolder(fashion / "t10k", steps), BATCH_SIZE),
     )
     options = {"normalize": (MEAN, STD), "device": "cpu"}

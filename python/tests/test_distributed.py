@@ -1,4 +1,4 @@
-"""Ranks under PyTorch's launchers."""
+"""Ranks under PyTorch's launchers and Slurm."""
 
 import json
 import sys
@@ -41,3 +41,27 @@ def test_spawn_needs_the_group_and_one_that_comes_later_is_an_error(classes, tmp
             in outcome["error"]
         )
     assert [len(outcome["seen"]) for outcome in got["alone"]] == [50, 50]
+
+
+def test_slurms_ranks_are_taken_only_on_request_and_only_in_a_step(classes, monkeypatch):
+    def share(**options):
+        loader = hpcload.Loader(classes, 4, True, return_index=True, output="numpy", **options)
+        seen = [i for _, _, index in loader for i in index.tolist()]
+        return {"rank": loader.rank, "threads": loader.threads, "seen": seen}
+
+    whole = share()
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    monkeypatch.setenv("SLURM_NTASKS", "2")
+    assert share(slurm_ranks=True) == whole  # the batch script itself
+
+    outcomes = []
+    with monkeypatch.context() as step:
+        step.setenv("SLURM_STEP_ID", "0")
+        step.setenv("SLURM_STEP_NUM_TASKS", "2")
+        step.setenv("SLURM_STEP_TASKS_PER_NODE", "2")
+        step.setenv("SLURM_CPUS_ON_NODE", str(whole["threads"]))
+        for rank in range(2):
+            step.setenv("SLURM_PROCID", str(rank))
+            assert share()["seen"] == whole["seen"]
+            outcomes.append(share(slurm_ranks=True))
+    assert_shared(outcomes, classes)

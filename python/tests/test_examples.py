@@ -21,7 +21,7 @@ def test_ddp_resumed_in_mid_epoch_ends_with_the_same_weights(tmp_path):
     def train(checkpoint, *options):
         example = SOURCE / "examples/train_ddp.py", tmp_path, "--checkpoint", tmp_path / checkpoint
         settings = "--epochs=3", "--batch-size=4", "--save-every=5", *options
-        return run(*torchrun(2), *example, *settings, env=os.environ | ON_THE_HOST)
+        return run(*torchrun(2, forked=True), *example, *settings, env=os.environ | ON_THE_HOST)
 
     assert "on 13 test images" in train("whole.pt")
     assert "accuracy" not in train("resumed.pt", "--stop-after=12")

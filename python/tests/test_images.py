@@ -121,6 +121,37 @@ def test_a_random_crop_is_that_box_resized_by_pillow(tmp_path):
         assert torch.equal(image, T.PILToTensor()(expected))
 
 
+def test_a_pair_of_two_sizes_gets_the_same_part_of_the_picture(tmp_path):
+    y, x = np.mgrid[:30, :40]
+    save_image(tmp_path / "where.png", np.dstack([x, y, x]).astype(np.uint8))
+    save_image(tmp_path / "high.png", noise(0, 120, 160, 3))
+    where = hpcload.Field([tmp_path / "where.png"] * 40, transform=hpcload.RandomResizedCrop(80))
+    fields = {"where": where, "high": [tmp_path / "high.png"] * 40}
+    batch = load_all(None, fields=fields, transform=hpcload.RandomResizedCrop(32))
+    for place, image in zip(batch["where"].long(), batch["high"]):
+        box = (*(4 * place[:2, 0, 0]).tolist(), *(4 * place[:2, -1, -1] + 4).tolist())
+        expected = Image.open(tmp_path / "high.png").crop(box).resize((32, 32), Image.BILINEAR)
+        assert torch.equal(image, T.PILToTensor()(expected))
+
+
+@pytest.mark.parametrize("more", [{}, {"transform": hpcload.Resize(12)}], ids=["alone", "resized"])
+def test_a_field_replaces_only_the_settings_that_it_gives(classes, more):
+    files = sorted(classes.glob("*/*.png"))
+    fields = {
+        "half": hpcload.Field(files, dtype=torch.float16, **more),
+        "bytes": hpcload.Field(files, dtype=torch.uint8, **more),
+        "plain": hpcload.Field(files, normalize=(0, 1), **more),
+    }
+    batch = load_all(None, fields=fields, normalize=(MEAN, STD), dtype=torch.bfloat16)
+    plain, _ = reference(classes, T.ToTensor())
+    expected = {
+        "half": T.Normalize(MEAN, STD)(plain).half(),
+        "bytes": reference(classes, T.PILToTensor())[0],
+        "plain": plain.bfloat16(),
+    }
+    torch.testing.assert_close(batch, expected, rtol=0, atol=0)
+
+
 def encoded(image, format, **options):
     image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()

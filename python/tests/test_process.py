@@ -1,8 +1,11 @@
 """The loader as a guest in a process: signals, threads, fork, exit, and no torch."""
 
+import os
 import signal
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +22,12 @@ def large(tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
     save_image(folder / "a/a.png", np.zeros((3000, 3000), np.uint8))
     return folder
+
+
+def has_open(process, folder):
+    descriptors = Path(f"/proc/{process.pid}/fd")
+    with suppress(OSError):
+        return any(folder in path.readlink().parents for path in descriptors.iterdir())
 
 
 def test_ctrl_c_stops_a_wait_and_the_process_ends(large):
@@ -38,6 +47,53 @@ def test_ctrl_c_stops_a_wait_and_the_process_ends(large):
     assert process.returncode == -signal.SIGINT
     assert "hpcload_wait" in errors
     assert errors.endswith("KeyboardInterrupt\n")
+
+
+def test_ctrl_c_stops_an_open_and_the_process_ends(tmp_path):
+    for level in range(8):  # by their links, these folders hold billions of others
+        (tmp_path / str(level)).mkdir()
+        for i in range(20 if level else 0):
+            (tmp_path / str(level) / str(i)).symlink_to(f"../{level - 1}")
+    code = """
+        import resource, signal, sys, hpcload
+        resource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        hpcload.Loader(sys.argv[1], output="numpy")
+    """
+    with started(*script(code, tmp_path / "7")) as process:
+        while process.poll() is None and not has_open(process, tmp_path):
+            time.sleep(0.005)
+        process.send_signal(signal.SIGINT)
+        _, errors = process.communicate(timeout=30)
+    assert process.returncode == -signal.SIGINT
+    assert "open_handle" in errors
+    assert errors.endswith("KeyboardInterrupt\n")
+
+
+def test_a_signal_handler_may_save_the_state_and_close_the_loader(classes):
+    """As a job does when it is warned of its time limit."""
+    code = """
+        import random, signal, sys, hpcload
+
+        def stop(*_):
+            loader.state_dict()
+            loader.close()
+
+        random.seed(0)
+        signal.signal(signal.SIGALRM, stop)
+        outcomes = set()
+        for _ in range(100):
+            loader = hpcload.Loader(sys.argv[1], 2, output="numpy", threads=1)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
+                while True:
+                    list(loader)
+            except ValueError as error:
+                outcomes.add(str(error))
+        print(outcomes)
+    """
+    environment = os.environ | {"MALLOC_PERTURB_": "85"}  # so that freed memory is of no use
+    assert run(*script(code, classes), env=environment) == "{'the loader is closed'}\n"
 
 
 def test_a_loader_survives_interruptions_at_any_point(classes):

@@ -15,23 +15,39 @@ from hpcload._native import Options, lib
 
 
 class Handle:
-    """An open `struct hpcload`, closed when it is collected or at exit."""
+    """An open `struct hpcload`, closed on request, when it is collected, or at exit."""
 
     def __init__(self, options: Options) -> None:
         self._lock = threading.RLock()  # guards the pointer, and every call on it
         self._pid = os.getpid()
         self._pointer = c_void_p()
+        self._closed = self._in_use = False
         lib.hpcload_open(options, self._pointer)
-        self.close = weakref.finalize(self, _close, self._pointer, self._lock, self._pid)
+        self._free = weakref.finalize(self, _close, self._pointer, self._lock, self._pid)
+
+    def close(self) -> None:
+        """A signal handler may call this in the midst of `use`, whose end then does the rest."""
+        self._closed = True
+        if os.getpid() == self._pid:
+            with self._lock:
+                if not self._in_use:
+                    self._free()
 
     @contextmanager
     def use(self) -> Iterator[c_void_p]:
         if os.getpid() != self._pid:
             raise Error("a loader does not survive fork: create it in the process that uses it")
         with self._lock:
-            if not self.close.alive:
-                raise ValueError("the loader is closed")
-            yield self._pointer
+            nested = self._in_use
+            try:
+                self._in_use = True
+                if self._closed or not self._free.alive:
+                    raise ValueError("the loader is closed")
+                yield self._pointer
+            finally:
+                self._in_use = nested
+                if self._closed:
+                    self.close()
 
 
 def _close(pointer: c_void_p, lock: threading.RLock, pid: int) -> None:

@@ -57,9 +57,9 @@ class Field:
     Its data is in `files`, one for each sample; or in the files under the loader's path that end
     in `suffix` ("jpg;png"); or in one `file`, as the rows of a .npy or, with `window`, as tokens.
 
-    For images, `transform`, `normalize`, `dtype` and `channels` replace the loader's. For tensors
-    and rows, `dtype` and `shape` say what each sample must be. For a raw token file, `dtype` is
-    the stored type.
+    For images, `transform`, `normalize`, `dtype` and `channels` each replace the loader's, and
+    uint8 is never normalised. For tensors and rows, `dtype` and `shape` say what each sample must
+    be. For a raw token file, `dtype` is the stored type.
     """
 
     files: Iterable[Path] | None = None
@@ -95,6 +95,10 @@ def dtype_value(dtype: Any) -> int:
     named = isinstance(dtype, str) or type(dtype).__module__ == "torch"
     name = str(dtype).removeprefix("torch.") if named else np.dtype(dtype).name
     return 1 + enum_value("dtype", name, _native.DTYPES[1:])
+
+
+def _is_uint8(dtype: Any) -> bool:
+    return _native.DTYPES[dtype_value(dtype)] == "uint8"
 
 
 def c_string(text: Path | None) -> bytes | None:
@@ -172,11 +176,16 @@ class Images:
     max_pixels: int | None
 
     def overridden_by(self, field: Field) -> Images:
-        own_values = field.normalize is not None or field.dtype is not None
+        """Bytes cannot be normalised, so whichever of the two the field asks for prevails."""
+        normalize, dtype = self.normalize, self.dtype
+        if field.dtype is not None:
+            dtype, normalize = field.dtype, None if _is_uint8(field.dtype) else normalize
+        if field.normalize is not None:
+            normalize, dtype = field.normalize, field.dtype if _is_uint8(dtype) else dtype
         return Images(
             field.transform or self.transform,
-            field.normalize if own_values else self.normalize,
-            field.dtype if own_values else self.dtype,
+            normalize,
+            dtype,
             self.channels if field.channels is None else field.channels,
             self.layout,
             self.max_pixels,
