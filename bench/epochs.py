@@ -32,8 +32,8 @@ def main() -> None:
     work, path, epochs = sys.argv[1], sys.argv[2], int(sys.argv[3])
     if not epochs:
         return
-    options = {"shuffle": True, "exact": True, "output": "numpy", "device": "cpu", "threads": 2}
-    with hpcload.Loader(batch_size=256, **(options | options_for(work, path))) as loader:
+    options = options_for(work, path) | {"output": "numpy", "device": "cpu", "threads": 2}
+    with hpcload.Loader(batch_size=256, shuffle=True, exact=True, **options) as loader:
         for _ in range(epochs):
             for _ in loader:
                 pass

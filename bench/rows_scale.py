@@ -1,4 +1,4 @@
-"""What happens with more files, larger files and more cores than the corpora and this machine have."""
+"""What happens with more files, larger files and more cores."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def note_process(process: Path, setting: Setting, peaks: dict[str, Peak]) -> Non
 
 @contextmanager
 def printing_peaks(setting: Setting) -> Iterator[None]:
-    """Looks at our programs five times a second. GNU time sees neither descriptors nor the agent."""
+    """Looks five times a second. GNU time sees neither descriptors nor the agent."""
     peaks: dict[str, Peak] = {}
     done = threading.Event()
 
@@ -105,7 +105,7 @@ def one_epoch(setting: Setting, work: str, path: Path, samples: int) -> Words:
 
 
 def many_files(setting: Setting) -> None:
-    """100,000 and 1,000,000 small files, in folders of 1,000 and in one. It needs 10 GB of scratch."""
+    """100,000 and 1,000,000 small files, also in one folder. It needs 10 GB of scratch."""
     source = setting.scratch / "many"
     for count, per_folder in ((100_000, 1_000), (1_000_000, 1_000), (1_000_000, 1_000_000)):
         for index in range(count):

@@ -139,6 +139,7 @@ def pack(setting: Setting) -> None:
 
 @contextmanager
 def slow_mount(setting: Setting, folder: Path) -> Iterator[Path]:
+    require_root("mount with FUSE")
     program, point = compile_helper(setting, "slow_mount", "-lfuse3"), setting.work / "mount"
     point.mkdir(exist_ok=True)
     with subprocess.Popen([program, folder, point, "500"]) as server:
@@ -154,7 +155,6 @@ def slow_mount(setting: Setting, folder: Path) -> Iterator[Path]:
 
 def slow_storage(setting: Setting) -> None:
     """Staging from a file system on which each request takes 500 microseconds."""
-    require_root("mount with FUSE")
     corpus = setting.corpus("photos")
     shared = setting.work / "shared"
     shared.mkdir()

@@ -8,11 +8,12 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from measure import Contender, Setting, Words, assert_same_tree, empty, race, run, script
+from rows_stage import slow_mount
 from wan import CLUSTER, Wan, wan
 
 MB = 1_000_000
@@ -26,12 +27,18 @@ class Pushes:
     link: Wan
     source: Path
     host: str = "sunbird"
+    store: Path | None = None  # holds the destinations; by default they are on the disk
+    mount: Path | None = None  # the view of it that the far end is given
+
+    @property
+    def folder(self) -> Path:
+        return self.store or self.setting.work / "far"
 
     def dest(self, tool: str) -> Path:
-        return self.setting.scratch / tool
+        return (self.mount or self.folder) / tool
 
     def contender(self, name: str, tool: str, command: Words) -> Contender:
-        check = partial(assert_same_tree, self.source, self.dest(tool))
+        check = partial(assert_same_tree, self.source, self.folder / tool)
         return Contender(name, self.link.on_laptop(command), check=check, source=self.source)
 
     def hpcsync_words(self, command: str, *flags: str) -> Words:
@@ -65,8 +72,12 @@ class Pushes:
         return Contender("rclone (SFTP)", self.link.on_laptop(command), check=check, rounds=1)
 
     def clear(self) -> None:
-        empty(self.setting.scratch)
+        self.folder.mkdir(exist_ok=True)
+        run("find", self.folder, "-mindepth", "1", "-delete")
         empty(self.link.folder / "state")
+        run("sync")
+        if self.mount:
+            time.sleep(1)  # for the kernel to forget the names
 
     def race(
         self, title: str, goal: str, contenders: list[Contender], prepare: Callable[[], object]
@@ -77,7 +88,7 @@ class Pushes:
 
     def race_from_nothing(self, title: str, goal: str, contenders: list[Contender]) -> None:
         empty(self.setting.work / "nothing")
-        run(*Pushes(self.setting, self.link, self.setting.work / "nothing").hpcsync().command)
+        run(*replace(self, source=self.setting.work / "nothing").hpcsync().command)
         self.race(title, goal, contenders, self.clear)
 
     def race_after(
@@ -108,7 +119,19 @@ def first_push(setting: Setting) -> None:
             contenders = [pushes.hpcsync(), pushes.rsync("-az"), pushes.tar()]
             if setting.extra_peers and name == "project" and shutil.which("rclone"):
                 contenders.append(pushes.rclone())
-            pushes.race_from_nothing(f"First push, {name}", goal, contenders)
+            pushes.race_from_nothing(f"First push, {name}, to disk", goal, contenders)
+            pushes = replace(pushes, store=setting.scratch)
+            contenders = [pushes.hpcsync(), pushes.rsync("-az")]
+            pushes.race_from_nothing(f"First push, {name}, to memory", goal, contenders)
+
+
+def slow_push(setting: Setting) -> None:
+    """The same, to a file system on which each request takes 500 microseconds."""
+    with slow_mount(setting, setting.scratch) as mount, wan(setting, 40, 100) as link:
+        pushes = Pushes(setting, link, setting.corpus("project"), "sunbird", setting.scratch, mount)
+        contenders = [pushes.hpcsync(), pushes.rsync("-az")]
+        contenders[1].rounds = 1
+        pushes.race_from_nothing("First push, project, to slow storage", "1.7x rsync", contenders)
 
 
 def no_change(setting: Setting) -> None:
@@ -162,6 +185,7 @@ def delta(setting: Setting) -> None:
 
         def restore(contender: Contender, tool: str) -> None:
             if not pushes.dest(tool).exists():
+                pushes.folder.mkdir(exist_ok=True)
                 run("cp", "-a", source, pushes.dest(tool))
             run(*contender.command)
             change()
@@ -212,4 +236,4 @@ def watch(setting: Setting) -> None:
     setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})
 
 
-ROWS = [first_push, no_change, rename, delta, bulk, watch]
+ROWS = [first_push, slow_push, no_change, rename, delta, bulk, watch]

@@ -1,5 +1,6 @@
-/* A stand-in for Lustre: a read-only FUSE view of a folder in which each request takes a round
- * trip. Requests overlap freely, and no contents are cached from one open to the next.
+/* A stand-in for Lustre: a FUSE view of a folder in which each request takes a round trip.
+ * Requests overlap freely, and no contents are cached from one open to the next. Writes cost no
+ * trip, because Lustre sends them in the background.
  *
  *   slow_mount FOLDER MOUNT_POINT DELAY_US        (stays in the foreground; SIGTERM unmounts)
  */
@@ -10,6 +11,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -70,9 +72,61 @@ static int on_readdir(const char *path, void *listing, fuse_fill_dir_t add, off_
 
 static int on_open(const char *path, struct fuse_file_info *file)
 {
-    int fd = answer(open(request(path), O_RDONLY));
+    int fd = answer(open(request(path), file->flags));
     file->fh = (uint64_t)fd;
     return fd < 0 ? fd : 0;
+}
+
+static int on_create(const char *path, mode_t mode, struct fuse_file_info *file)
+{
+    int fd = answer(open(request(path), file->flags, mode));
+    file->fh = (uint64_t)fd;
+    return fd < 0 ? fd : 0;
+}
+
+static int on_write(const char *path, const char *data, size_t bytes, off_t offset,
+                    struct fuse_file_info *file)
+{
+    (void)path;
+    return answer(pwrite((int)file->fh, data, bytes, offset));
+}
+
+static int on_mkdir(const char *path, mode_t mode)
+{
+    return answer(mkdir(request(path), mode));
+}
+
+static int on_symlink(const char *target, const char *path)
+{
+    return answer(symlink(target, request(path)));
+}
+
+static int on_rename(const char *from, const char *to, unsigned flags)
+{
+    return answer(renameat2(AT_FDCWD, request(from), AT_FDCWD, to + 1, flags));
+}
+
+static int on_unlink(const char *path)
+{
+    return answer(unlink(request(path)));
+}
+
+static int on_chmod(const char *path, mode_t mode, struct fuse_file_info *file)
+{
+    (void)file;
+    return answer(chmod(request(path), mode));
+}
+
+static int on_chown(const char *path, uid_t user, gid_t group, struct fuse_file_info *file)
+{
+    (void)file;
+    return answer(lchown(request(path), user, group));
+}
+
+static int on_utimens(const char *path, const struct timespec times[2], struct fuse_file_info *file)
+{
+    (void)file;
+    return answer(utimensat(AT_FDCWD, request(path), times, AT_SYMLINK_NOFOLLOW));
 }
 
 static int on_read(const char *path, char *data, size_t bytes, off_t offset,
@@ -98,6 +152,15 @@ int main(int argc, char **argv)
         .open = on_open,
         .read = on_read,
         .release = on_release,
+        .create = on_create,
+        .write = on_write,
+        .mkdir = on_mkdir,
+        .symlink = on_symlink,
+        .rename = on_rename,
+        .unlink = on_unlink,
+        .chmod = on_chmod,
+        .chown = on_chown,
+        .utimens = on_utimens,
     };
     if (argc != 4) {
         fputs("usage: slow_mount FOLDER MOUNT_POINT DELAY_US\n", stderr);
@@ -110,6 +173,6 @@ int main(int argc, char **argv)
     }
     long delay_us = strtol(argv[3], NULL, 10);
     round_trip = (struct timespec){delay_us / 1000000, delay_us % 1000000 * 1000};
-    char *words[] = {argv[0], "-f", "-o", "ro,max_threads=256,max_idle_threads=256", argv[2], NULL};
+    char *words[] = {argv[0], "-f", "-o", "max_threads=256,max_idle_threads=256", argv[2], NULL};
     return fuse_main(5, words, &operations, NULL);
 }
