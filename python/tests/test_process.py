@@ -24,6 +24,14 @@ def large(tmp_path_factory):
     return folder
 
 
+def assert_ctrl_c_ends(process, within):
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate(timeout=30)
+    assert process.returncode == -signal.SIGINT
+    assert within in errors
+    assert errors.endswith("KeyboardInterrupt\n")
+
+
 def has_open(process, folder):
     descriptors = Path(f"/proc/{process.pid}/fd")
     with suppress(OSError):
@@ -42,11 +50,7 @@ def test_ctrl_c_stops_a_wait_and_the_process_ends(large):
     with started(*script(code, large)) as process:
         assert process.stdout.readline() == "waiting\n"
         time.sleep(0.3)
-        process.send_signal(signal.SIGINT)
-        _, errors = process.communicate(timeout=30)
-    assert process.returncode == -signal.SIGINT
-    assert "hpcload_wait" in errors
-    assert errors.endswith("KeyboardInterrupt\n")
+        assert_ctrl_c_ends(process, "hpcload_wait")
 
 
 def test_ctrl_c_stops_an_open_and_the_process_ends(tmp_path):
@@ -63,11 +67,7 @@ def test_ctrl_c_stops_an_open_and_the_process_ends(tmp_path):
     with started(*script(code, tmp_path / "7")) as process:
         while process.poll() is None and not has_open(process, tmp_path):
             time.sleep(0.005)
-        process.send_signal(signal.SIGINT)
-        _, errors = process.communicate(timeout=30)
-    assert process.returncode == -signal.SIGINT
-    assert "open_handle" in errors
-    assert errors.endswith("KeyboardInterrupt\n")
+        assert_ctrl_c_ends(process, "open_handle")
 
 
 def test_a_signal_handler_may_save_the_state_and_close_the_loader(classes):

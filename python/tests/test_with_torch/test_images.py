@@ -107,30 +107,18 @@ def test_random_crops_are_distributed_as_torchvisions(tmp_path):
         assert (shares[0] - shares[1]).abs().max() < 0.044  # Kolmogorov-Smirnov, p = 0.001
 
 
-def test_a_random_crop_is_that_box_resized_by_pillow(tmp_path):
-    """A second field of the same size gets the same box, and gives it away."""
+@pytest.mark.parametrize("factor", [1, 3])
+def test_a_random_crop_is_that_box_resized_by_pillow(tmp_path, factor):
+    """A first field gets the same box, in its own pixels, and gives it away."""
     y, x = np.mgrid[:100, :150]
     save_image(tmp_path / "where.png", np.dstack([x, y, x]).astype(np.uint8))
-    save_image(tmp_path / "noise.jpg", noise(0, 100, 150, 3))
+    save_image(tmp_path / "noise.jpg", noise(0, 100 * factor, 150 * factor, 3))
     where = hpcload.Field([tmp_path / "where.png"] * 40, transform=hpcload.RandomResizedCrop(150))
     fields = {"where": where, "image": [tmp_path / "noise.jpg"] * 40}
     batch = load_all(None, fields=fields, transform=hpcload.RandomResizedCrop((40, 70)))
-    for place, image in zip(batch["where"], batch["image"]):
-        box = (*place[:2, 0, 0].tolist(), *(place[:2, -1, -1] + 1).tolist())
+    for place, image in zip(batch["where"].long(), batch["image"]):
+        box = (torch.cat([place[:2, 0, 0], place[:2, -1, -1] + 1]) * factor).tolist()
         expected = Image.open(tmp_path / "noise.jpg").crop(box).resize((70, 40), Image.BILINEAR)
-        assert torch.equal(image, T.PILToTensor()(expected))
-
-
-def test_a_pair_of_two_sizes_gets_the_same_part_of_the_picture(tmp_path):
-    y, x = np.mgrid[:30, :40]
-    save_image(tmp_path / "where.png", np.dstack([x, y, x]).astype(np.uint8))
-    save_image(tmp_path / "high.png", noise(0, 120, 160, 3))
-    where = hpcload.Field([tmp_path / "where.png"] * 40, transform=hpcload.RandomResizedCrop(80))
-    fields = {"where": where, "high": [tmp_path / "high.png"] * 40}
-    batch = load_all(None, fields=fields, transform=hpcload.RandomResizedCrop(32))
-    for place, image in zip(batch["where"].long(), batch["high"]):
-        box = (*(4 * place[:2, 0, 0]).tolist(), *(4 * place[:2, -1, -1] + 4).tolist())
-        expected = Image.open(tmp_path / "high.png").crop(box).resize((32, 32), Image.BILINEAR)
         assert torch.equal(image, T.PILToTensor()(expected))
 
 

@@ -1,0 +1,66 @@
+"""Run by test_cuda.py. The stand-in runs a stream only when it is waited for, so a batch that was
+copied on any stream but the current one would not be there when it is read."""
+
+import ctypes
+import sys
+from ctypes import byref, c_size_t, c_void_p
+from types import SimpleNamespace
+
+import numpy as np
+
+import hpcload
+
+driver = ctypes.CDLL("libcuda.so.1")
+
+
+def call(name, *arguments):
+    assert getattr(driver, name)(*arguments) == 0, name
+
+
+class Tensor:
+    def __init__(self, shape, dtype, device):
+        assert device == "cuda:1"
+        self.host, self.address = np.zeros(shape, dtype), c_void_p()
+        call("cuMemAlloc_v2", byref(self.address), c_size_t(self.host.nbytes))
+
+    def __getitem__(self, rows):
+        self.host = self.host[rows]
+        return self
+
+    def data_ptr(self):
+        return self.address.value
+
+    def numpy(self):
+        size = c_size_t(self.host.nbytes)
+        call("cuMemcpyDtoHAsync_v2", c_void_p(self.host.ctypes.data), self.address, size, stream)
+        call("cuStreamSynchronize", stream)
+        return self.host
+
+
+device, context, stream = ctypes.c_int(), c_void_p(), c_void_p()
+call("cuInit", 0)
+call("cuDeviceGet", byref(device), 1)
+call("cuDevicePrimaryCtxRetain", byref(context), device)
+call("cuCtxPushCurrent_v2", context)
+call("cuStreamCreate", byref(stream), 1)
+cuda = SimpleNamespace(
+    is_available=lambda: True,
+    current_device=lambda: 1,
+    current_stream={"cuda:1": SimpleNamespace(cuda_stream=stream.value)}.get,
+)
+sys.modules["torch"] = SimpleNamespace(
+    version=SimpleNamespace(cuda="13.0"),
+    cuda=cuda,
+    empty=Tensor,
+    float32=np.float32,
+    int64=np.int64,
+)
+
+options = {"batch_size": 8, "shuffle": True, "normalize": (0.5, 0.25)}
+loader = hpcload.Loader(sys.argv[1], output="torch", **options)
+batches = list(loader)
+assert loader.device_note == ""
+for got, expected in zip(batches, hpcload.Loader(sys.argv[1], output="numpy", **options)):
+    for tensor, array in zip(got, expected):
+        np.testing.assert_array_equal(tensor.numpy(), array)
+print(loader.device, len(batches), "batches")
