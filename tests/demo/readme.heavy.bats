@@ -1,0 +1,107 @@
+#!/usr/bin/env bats
+# The README's own lines, from a laptop to a finished job. The sshd runs on the login host of a real
+# Slurm, as an ordinary user who starts with an empty home and compiles nothing.
+
+load ../support/common
+load ../job/cluster
+
+# example WORDS: the README's block that has these words, with the cluster's folders in the home.
+example() {
+    awk -v words="$1" '/^```/ { if (inside && index(block, words)) { printf "%s", block; found = 1 }
+                                inside = !inside; block = ""; next }
+                       { block = block $0 "\n" } END { exit !found }' "$HPC_SOURCE/README.md" |
+        sed -E "s#([: ])/(project|scratch)#\1$SHARED/home/\2#"
+}
+
+# follow LINES: runs them with the test's ssh settings in place of ~/.ssh/config.
+follow() {
+    [ -n "$1" ]
+    bash -ec "$(sed -E "s#^hpcsync (run|pull|copy|install) #&-F '$SSH_SETTINGS' #" <<<"$1")"
+}
+
+offer_login() {
+    local keys=$SHARED/keys
+    SSH_SETTINGS=$keys/ssh_config
+    mkdir "$keys"
+    ssh-keygen -q -t ed25519 -N '' -f "$keys/host"
+    ssh-keygen -q -t ed25519 -N '' -f "$keys/user"
+    chown --reference="$SHARED/home" "$keys/host"
+    echo "sunbird $(cat "$keys/host.pub")" >"$keys/known_hosts"
+    printf '%s\n' "HostKey $keys/host" "AuthorizedKeysFile $keys/user.pub" "StrictModes no" \
+        "SetEnv SLURM_CONF=$SHARED/slurm/slurm.conf" >"$keys/sshd_config"
+    printf '%s\n' "User student" "IdentityFile $keys/user" "UserKnownHostsFile $keys/known_hosts" \
+        "ProxyCommand $CLUSTER user $SHARED login /usr/sbin/sshd -i -f $keys/sshd_config" \
+        "ControlMaster auto" "ControlPath $BATS_TEST_TMPDIR/master" >"$SSH_SETTINGS"
+}
+
+# What installing the wheel leaves, and a login that finds ~/.local/bin.
+furnish_home() {
+    local home=$SHARED/home
+    mkdir "$home/site"
+    cp -R "$HPC_SOURCE/python/src/hpcload" "$home/site"
+    cp -L "$HPC_BUILD/.libs/libhpcload.so" "$home/site/hpcload"
+    ln -s /usr/bin/python3 "$SHARED/bin/python"
+    echo "export PATH=~/.local/bin:$SHARED/bin:\$PATH PYTHONPATH=~/site" >"$home/.profile"
+}
+
+write_project() {
+    git init -q
+    echo results/ >.gitignore
+    printf '#!/bin/bash\n#SBATCH --nodes=2 --output=results/log\n%s\n' "$(example 'hpcstage run')" >job.sh
+    cat >train.py <<END
+import argparse
+import numpy as np
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--data")
+args = parser.parse_args()
+mean = std = (0.5, 0.5, 0.5)
+seen = np.zeros(10, int)
+
+def train_step(images, labels):
+    assert images.shape[1:] == (3, 224, 224)
+    seen[:] += np.bincount(labels, minlength=10)
+
+$(example 'hpcload.Loader')
+print("seen", *seen)
+END
+}
+
+setup() {
+    common_setup
+    local missing
+    missing=$("$CLUSTER" missing)
+    [ -z "$missing" ] || skip "$missing"
+    /usr/bin/python3 -c 'import numpy' || skip "python3-numpy is not installed"
+    [ -x "$HPC_BUILD/hpcstage-static" ] || skip "this build has no static programs"
+    SHARED=$BATS_TEST_TMPDIR/shared
+    "$CLUSTER" start "$SHARED" $$ 3>&-
+    offer_login
+    furnish_home
+}
+
+teardown() {
+    [ -n "${SHARED:-}" ] || return 0
+    ssh -F "$SSH_SETTINGS" -O exit sunbird 2>/dev/null || true
+    [ -n "${BATS_TEST_COMPLETED:-}" ] || cat "$SHARED/home/scratch/me/vit/results/log" || true
+    "$CLUSTER" stop "$SHARED"
+}
+
+@test "the README's steps lead from a laptop to a finished job" {
+    "$HPC_BUILD/examples/demo/write_images" imagenet
+    rm -r imagenet/train && mv imagenet/test imagenet/train
+    local seen=seen class
+    for class in imagenet/train/*; do seen+=" $(find "$class" -type f | wc -l)"; done
+    follow "$(example 'hpcstage pack')" 3>&-
+
+    mkdir vit && cd vit
+    write_project
+    run -0 follow "$(example 'hpcsync init' | grep -v ' pull ')" 3>&-
+    contains "$output" "Submitted batch job 1"
+    wait_until 60 has_ended 1
+    contains "$(student scontrol show job 1)" "JobState=COMPLETED"
+
+    follow "$(example 'hpcsync init' | grep ' pull ')" 3>&-
+    grep -qx "$seen" results/log
+    nodes_are_clean
+}
