@@ -12,8 +12,7 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
         procps python3 rsync strace tcsh unzip util-linux xz-utils zip zstd)
     apt_heavy=(clang dataset-fashion-mnist gcc-aarch64-linux-gnu iproute2 libc6-dev-arm64-cross
         libpam-oath mate-backgrounds munge oathtool openssl python3-numpy python3-venv
-        qemu-user slurm-client
-        slurmctld slurmd fish tmux zsh)
+        qemu-user slurm-client slurmctld slurmd fish tmux zsh)
     apt_fuzz=(clang libclang-rt-dev libomp-dev)
     apt_release=(build-essential debhelper fakeroot python3-venv)
     apt_ports=(clang debootstrap environment-modules libomp-dev qemu-user)

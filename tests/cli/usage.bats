@@ -69,7 +69,7 @@ setup() {
         done | sort -u >words
         [ "$(wc -l <words)" -gt 20 ]
         while read -r word; do
-            grep -qE -- " $word([^a-z-]|$)" page || echo "$program.1 lacks $word"
+            grep -qE -- "[ []$word([^a-z-]|$)" page || echo "$program.1 lacks $word"
         done <words
     done >missing
     run -1 grep . missing

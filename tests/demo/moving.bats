@@ -1,0 +1,66 @@
+#!/usr/bin/env bats
+# The tables of docs/moving.md, run as they stand.
+
+load ../support/common
+load ../support/sshd
+
+# row WORDS: sets $theirs and $ours to the two commands of the row that has these words.
+row() {
+    IFS='`' read -r _ theirs _ ours _ < <(grep -F -- "$1" "$HPC_SOURCE/docs/moving.md")
+}
+
+teardown() {
+    [ -z "${SSHD_DIR:-}" ] || sshd_stop
+}
+
+# both_give_the_same WORDS: each side of the row runs in a laptop and a remote folder of its own.
+both_give_the_same() {
+    row "$1"
+    (cd theirs && eval "${theirs//sunbird:/sunbird:theirs/} -e 'ssh -F $SSHD_CONFIG'" >/dev/null)
+    (cd ours && eval "${ours//sunbird:/sunbird:ours/} -F '$SSHD_CONFIG'")
+    diff -r theirs ours
+    diff -r -x .hpctrash "$SSHD_HOME/theirs" "$SSHD_HOME/ours"
+}
+
+@test "each hpcsync command leaves what the rsync command beside it does" {
+    need sshd rsync
+    common_setup
+    sshd_start "$BATS_TEST_TMPDIR/sshd"
+    mkdir -p theirs/src "$SSHD_HOME"/{theirs,ours}
+    echo '*.log' >theirs/.rsyncignore
+    touch theirs/{old.log,data.tar,src/{a,b,c}.py}
+    cp -R theirs ours
+
+    both_give_the_same --exclude-from
+    [ "$(ls "$SSHD_HOME/ours/vit")" = $'data.tar\nsrc' ]
+    rm {theirs,ours}/{old.log,src/a.py}
+    both_give_the_same -avzn
+    both_give_the_same '-avz --delete'
+    [ ! -e "$SSHD_HOME/ours/vit/src/a.py" ]
+    mkdir "$SSHD_HOME"/{theirs,ours}/vit/results
+    echo 0.9 | tee "$SSHD_HOME"/{theirs,ours}/vit/results/score.txt
+    both_give_the_same 'results/ results/'
+    both_give_the_same -avzP
+    both_give_the_same 'results old/'
+    [ "$(cat ours/results/score.txt ours/old/results/score.txt)" = $'0.9\n0.9' ]
+}
+
+@test "each hpcstage command does what the tar command beside it does" {
+    common_setup
+    mkdir data scratch
+    echo cat >data/labels.txt
+    tar -czf data.tgz data
+
+    row 'tar -xzf'
+    eval "$ours"
+    diff -r data out/data
+    row 'tar -tvf'
+    diff <(eval "$theirs" | awk '{ print $NF }') <(eval "$ours" | awk '{ print $NF }')
+    row 'tar -xOf'
+    diff <(eval "$theirs") <(eval "$ours")
+    row 'tar --zstd'
+    eval "$ours"
+    [ "$(tar --zstd -xOf data.tar.zst)" = cat ]
+    ours=$(grep -o 'hpcstage run [^`]*' "$HPC_SOURCE/docs/moving.md")
+    [ "$(HPCSTAGE_SCRATCH=$PWD/scratch bash -c "$ours")" = labels.txt ]
+}
