@@ -32,7 +32,8 @@ def main() -> None:
     work, path, epochs = sys.argv[1], sys.argv[2], int(sys.argv[3])
     if not epochs:
         return
-    options = options_for(work, path) | {"output": "numpy", "device": "cpu", "threads": 2}
+    options = options_for(work, path)
+    options.update(output="numpy", device="cpu", threads=2)
     with hpcload.Loader(batch_size=256, shuffle=True, exact=True, **options) as loader:
         for _ in range(epochs):
             for _ in loader:

@@ -151,7 +151,9 @@ def race(
             flush=True,
         )
         samples = [vars(sample) for sample in each.samples]
-        setting.results.append({"row": title, "contender": each.name, "samples": samples})
+        setting.results.append(
+            {"row": title, "contender": each.name, "ratio": ratios[each.name], "samples": samples}
+        )
     return ratios
 
 

@@ -21,12 +21,13 @@ def with_hpcload(setting: Setting, script: str, *arguments: object) -> Words:
     ]
 
 
-def report_on(setting: Setting, title: str, script: str, *arguments: object) -> None:
+def report_on(setting: Setting, title: str, script: str, *arguments: object) -> str:
     if not importlib.util.find_spec("torchvision"):
         raise Unavailable("needs PyTorch and torchvision")
     report = run(*with_hpcload(setting, script, *arguments))
     print(f"\n{title}\n{report}", end="", flush=True)
     setting.results.append({"row": title, "report": report})
+    return report
 
 
 def load(setting: Setting) -> None:
@@ -34,7 +35,10 @@ def load(setting: Setting) -> None:
     goals = {"yours": "4x"} if setting.staged_corpora == ["yours"] else GOALS
     for name, goal in goals.items():
         title = f"Load {name}   (goal: {goal})"
-        report_on(setting, title, "loader.py", setting.corpus(name), "--rounds", setting.rounds)
+        arguments = setting.corpus(name), "--rounds", setting.rounds
+        report = report_on(setting, title, "loader.py", *arguments)
+        ratio = float(report.split("hpcload is ")[-1].split()[0])
+        setting.results.append({"row": f"Load {name}", "contender": "DataLoader", "ratio": ratio})
 
 
 def load_peers(setting: Setting) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from measure import Contender, Setting, Words, assert_same_tree, empty, race, run, script
+from measure import Contender, Setting, Words, assert_same_tree, empty, race, run, script, warm
 from rows_stage import slow_mount
 from wan import CLUSTER, Wan, wan
 
@@ -189,6 +189,8 @@ def delta(setting: Setting) -> None:
                 run("cp", "-a", source, pushes.dest(tool))
             run(*contender.command)
             change()
+            run("sync")
+            warm(pushes.dest(tool))
 
         for contender, tool in zip(contenders, ("hpcsync", "rsync")):
             contender.prepare = partial(restore, contender, tool)
