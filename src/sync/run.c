@@ -8,11 +8,6 @@
 
 #define FAILURES_SHOWN 50
 
-int run_threads(const struct run *run, enum side side)
-{
-    return run->ends[side]->parallel;
-}
-
 int run_blame(const struct run *run, enum side side, struct error *err)
 {
     return error_prefix(err, "%s", side == SIDE_NEAR ? "local" : run->job->far_name);
@@ -153,6 +148,11 @@ size_t run_batch_size(size_t count)
     return MIN_OF(count / 32 + 16, BATCH_MAX_OPS / 2);
 }
 
+int run_threads(int most, size_t batches, uint64_t bytes)
+{
+    return (int)MIN_OF((uint64_t)most, batches + bytes / CHUNK_BYTES);
+}
+
 struct pass_state {
     struct run *run;
     const struct pass *pass;
@@ -206,12 +206,20 @@ static void work_on_pass(void *context)
 int run_pass(struct run *run, const struct pass *pass, struct error *err)
 {
     size_t count = 0;
-    for (size_t i = 0; i < run->table->count; i++)
-        count += pass->wants(run, &run->table->rows[i], pass);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < run->table->count; i++) {
+        const struct row *row = &run->table->rows[i];
+        if (pass->wants(run, row, pass)) {
+            count++;
+            bytes = MIN_OF(bytes + row->state[pass->side].size, FILE_MAX_BYTES);
+        }
+    }
     if (!count)
         return 0;
     struct pass_state state = {run, pass, run_batch_size(count), PTHREAD_MUTEX_INITIALIZER};
-    thread_team_run(run_threads(run, pass->side), work_on_pass, &state);
+    size_t batches = (count - 1) / state.batch_size + 1;
+    thread_team_run(run_threads(run->ends[pass->side]->parallel, batches, bytes), work_on_pass,
+                    &state);
     pthread_mutex_destroy(&state.lock);
     return error_latch_take(&run->fatal, err);
 }

@@ -32,7 +32,6 @@ struct run {
 
 /* run.c. Any thread may call these, for a row that it alone is working on. */
 
-int run_threads(const struct run *run, enum side side);
 /* Puts the side's name before the message. Returns err->code. */
 int run_blame(const struct run *run, enum side side, struct error *err);
 int run_execute(struct run *run, enum side side, struct batch *batch, struct error *err);
@@ -67,6 +66,8 @@ struct pass {
 int run_pass(struct run *run, const struct pass *pass, struct error *err);
 /* How many of `count` small ops make a batch, so that every thread gets some. */
 size_t run_batch_size(size_t count);
+/* How many of `most` threads can find work, when that is `batches` and `bytes` of file data. */
+int run_threads(int most, size_t batches, uint64_t bytes);
 
 /* scope.c: refuses roots that must not be synced so; and, after the survey, settles which rows this
  * run may act on. */

@@ -19,6 +19,7 @@ struct transfer {
     struct run *run;
     struct row **rows; /* the small ones first, so that code arrives before data */
     size_t small_count, count, batch_size;
+    uint64_t bytes;
 
     pthread_mutex_t lock; /* guards the position below */
     size_t next;
@@ -260,10 +261,21 @@ static uint64_t list_work(struct transfer *transfer, bool large)
         if (!is_work(row) || row->retry || is_large(run, row) != large)
             continue;
         transfer->rows[transfer->count++] = row;
+        transfer->bytes = MIN_OF(transfer->bytes + bytes_to_send(run, row), FILE_MAX_BYTES);
         progress_expect(run->job->progress, row->action == ACTION_SEND, bytes_to_send(run, row));
         link_bytes += moves_origin(run, row) ? 0 : bytes_to_send(run, row);
     }
     return link_bytes;
+}
+
+static int count_threads(const struct transfer *transfer)
+{
+    const struct endpoint *near = transfer->run->ends[SIDE_NEAR];
+    const struct endpoint *far = transfer->run->ends[SIDE_FAR];
+    size_t shares = transfer->small_count / transfer->batch_size + 1 +
+                    (transfer->count - transfer->small_count);
+    return run_threads(far->remote ? far->parallel : MAX_OF(far->parallel, near->parallel), shares,
+                       transfer->bytes);
 }
 
 int transfer_run(struct run *run, struct error *err)
@@ -287,9 +299,7 @@ int transfer_run(struct run *run, struct error *err)
         struct endpoint *far = run->ends[SIDE_FAR];
         if (far->methods->widen && link_bytes >= WIDEN_FROM_BYTES)
             far->methods->widen(far, run->job->streams);
-        int threads =
-            far->remote ? far->parallel : MAX_OF(far->parallel, run_threads(run, SIDE_NEAR));
-        thread_team_run(threads, work, &transfer);
+        thread_team_run(count_threads(&transfer), work, &transfer);
         rc = error_latch_take(&run->fatal, err);
     }
     large_free(transfer.large);

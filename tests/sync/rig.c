@@ -3,13 +3,13 @@
 #include "base/io.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "socket_transport.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 static enum route route;
@@ -44,69 +44,6 @@ int rig_enter_sftp(void **state)
 enum route rig_route(void)
 {
     return route;
-}
-
-/* ---- The transport ---- */
-
-struct transport {
-    struct rig *rig;
-};
-
-struct stream_state {
-    pid_t pid;
-};
-
-static int open_stream(struct transport *transport, const char *command, const void *greeting,
-                       size_t greeting_bytes, struct stream *out, struct error *err)
-{
-    int ends[2];
-    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
-    *out = (struct stream){ends[0], ends[0], malloc(sizeof *out->state)};
-    assert_non_null(out->state);
-    struct process_spec spec = {(const char *[]){"sh", "-c", command, NULL},
-                                .stdio = {ends[1], ends[1], PROCESS_INHERIT}};
-    assert_int_equal(process_start(&spec, &out->state->pid, err), 0);
-    close(ends[1]);
-    pthread_mutex_lock(&hook_lock);
-    transport->rig->streams++;
-    pthread_mutex_unlock(&hook_lock);
-    (void)io_write(ends[0], greeting, greeting_bytes); /* a failure shows in the first read */
-    return 0;
-}
-
-int transport_open_agent(struct transport *transport, const void *greeting, size_t greeting_bytes,
-                         struct stream *out, struct error *err)
-{
-    const char *command = transport->rig->agent_command;
-    return open_stream(transport, command ? command : "exec hpcsync-agent", greeting,
-                       greeting_bytes, out, err);
-}
-
-int transport_open_sftp(struct transport *transport, const void *greeting, size_t greeting_bytes,
-                        struct stream *out, struct error *err)
-{
-    return open_stream(transport,
-                       "PATH=/usr/lib/openssh:/usr/libexec/openssh:/usr/libexec:/usr/lib/ssh:$PATH "
-                       "exec sftp-server 2>/dev/null",
-                       greeting, greeting_bytes, out, err);
-}
-
-void stream_abort(struct stream *stream)
-{
-    shutdown(stream->read_fd, SHUT_RDWR);
-}
-
-int stream_failure(struct stream *stream, struct error *err)
-{
-    (void)stream;
-    return error_set(err, ERR_REMOTE, "the connection was lost");
-}
-
-void stream_close(struct stream *stream)
-{
-    close(stream->read_fd);
-    process_wait(stream->state->pid);
-    free(stream->state);
 }
 
 /* ---- An endpoint that lets a test in between the engine and the real one ---- */
@@ -204,7 +141,7 @@ int rig_sync(struct rig *rig, enum side to)
 {
     static const struct endpoint_methods methods = {tap_open, tap_scan, tap_execute, tap_widen};
     memset(&rig->err, 0, sizeof *rig - offsetof(struct rig, err));
-    struct transport transport = {rig};
+    struct transport transport = {rig->agent_command};
     struct meter meter = {0};
     struct tap taps[2] = {{{&methods}, NULL, rig, SIDE_NEAR}, {{&methods}, NULL, rig, SIDE_FAR}};
     new_endpoints(taps, &transport, &meter);
@@ -236,6 +173,7 @@ int rig_sync(struct rig *rig, enum side to)
     tally(rig, &outcome);
     for (size_t side = 0; side < 2; side++)
         taps[side].real->methods->free(taps[side].real);
+    rig->streams = transport.streams;
     rig->sent_bytes = meter.sent_bytes;
     rig->received_bytes = meter.received_bytes;
     sync_outcome_free(&outcome);

@@ -1,0 +1,12 @@
+/* A transport without ssh: the agent and the SFTP server run here, at the end of a socket. */
+#ifndef TESTS_SYNC_SOCKET_TRANSPORT_H
+#define TESTS_SYNC_SOCKET_TRANSPORT_H
+
+#include "sync/transport.h"
+
+struct transport {
+    const char *agent_command; /* a program, or a shell command; NULL for hpcsync-agent */
+    atomic_size_t streams;     /* opened so far */
+};
+
+#endif
