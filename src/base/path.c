@@ -10,8 +10,10 @@ const char *path_fault(const char *path)
         return "is empty";
     if (*path == '/')
         return "is absolute";
+    /* Each member of an archive passes through here, and strcspn takes several times as long. */
     for (const char *name = path;; name++) {
-        size_t len = strcspn(name, "/");
+        const char *slash = strchr(name, '/');
+        size_t len = slash ? (size_t)(slash - name) : strlen(name);
         if (!len)
             return "has an empty component";
         if (len == 1 && name[0] == '.')

@@ -71,6 +71,30 @@ void thread_team_run(int threads, void (*run)(void *context), void *context)
     join_all(members, started);
 }
 
+struct loop {
+    size_t count;
+    thread_job *job;
+    void *context;
+    atomic_size_t next;
+    struct error_latch failure;
+};
+
+static void run_loop(void *context)
+{
+    struct loop *loop = context;
+    struct error err;
+    for (size_t n; !error_latch_tripped(&loop->failure) && (n = loop->next++) < loop->count;)
+        if (loop->job(loop->context, n, &err))
+            error_latch_trip(&loop->failure, &err);
+}
+
+int thread_team_each(int threads, size_t count, thread_job *job, void *context, struct error *err)
+{
+    struct loop loop = {count, job, context};
+    thread_team_run((size_t)threads < count ? threads : (int)count, run_loop, &loop);
+    return error_latch_take(&loop.failure, err);
+}
+
 static void pass_gate(void *gate)
 {
     pthread_mutex_lock(gate);

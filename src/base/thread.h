@@ -13,6 +13,10 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *context, struct 
  * Fewer may start, so workers must pull their work rather than be dealt it. */
 void thread_team_run(int threads, void (*run)(void *context), void *context);
 
+/* Runs `job` for each number below `count` on such a team. The first to fail stops the rest. */
+typedef int thread_job(void *context, size_t number, struct error *err);
+int thread_team_each(int threads, size_t count, thread_job *job, void *context, struct error *err);
+
 /* How many of `wanted` threads, the caller among them, can run right now. Ask before an OpenMP
  * region, because libgomp exits when it cannot start one. */
 int thread_probe(int wanted);

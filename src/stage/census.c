@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +24,7 @@
 #include <zstd.h>
 
 #define TICK_LIMIT_MS 2500 /* the coarsest file systems count in steps of two seconds */
+#define ENTRIES_A_JOB 256
 
 /* Every reuse reads the whole census but hardly ever the names, so long lists are compressed. */
 #define COMPRESS_FROM_BYTES 8192
@@ -76,31 +78,6 @@ static int await_tick(const char *dir, int64_t *next_ns, struct error *err)
     return rc;
 }
 
-/* A folder whose contents the sorted list has not yet left. */
-struct open_folder {
-    const char *path;
-    struct buf names;
-};
-
-struct taking {
-    const char *dir;
-    int dir_fd;
-    struct open_folder *stack;
-    size_t depth, cap;
-    struct buf *out;
-};
-
-static int enter_folder(struct taking *taking, const char *path, struct error *err)
-{
-    struct open_folder *stack =
-        array_grow(taking->stack, &taking->cap, taking->depth + 1, sizeof *stack);
-    if (!stack)
-        return error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
-    taking->stack = stack;
-    stack[taking->depth++] = (struct open_folder){.path = path};
-    return 0;
-}
-
 static void put_names(struct buf *out, const struct buf *names)
 {
     uint8_t *packed = names->len >= COMPRESS_FROM_BYTES ? malloc(names->len) : NULL;
@@ -114,39 +91,80 @@ static void put_names(struct buf *out, const struct buf *names)
     free(packed);
 }
 
-static int leave_folder(struct taking *taking, struct error *err)
+struct taking {
+    const char *dir;
+    int dir_fd;
+    const struct tree_list *list;
+    struct buf *parts; /* one for each job */
+};
+
+/* The first entry from `low` on that does not lie in `folder`. */
+static size_t end_of(const struct tree_list *list, const char *folder, size_t low)
 {
-    struct open_folder *folder = &taking->stack[--taking->depth];
-    struct stat st;
-    int rc = 0;
-    if (!look_at(taking->dir_fd, folder->path, &st)) {
-        buf_put_string(taking->out, folder->path);
-        buf_put_svarint(taking->out, ctime_of(&st));
-        buf_put_varint(taking->out, st.st_ino);
-        put_names(taking->out, &folder->names);
-    } else if (errno != EACCES) { /* an archive may shut its own folders */
-        rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, folder->path);
+    for (size_t high = list->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (path_within(list->entries[middle].path, folder))
+            low = middle + 1;
+        else
+            high = middle;
     }
-    if (!rc && (folder->names.failed || taking->out->failed))
-        rc = error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
-    buf_free(&folder->names);
-    return rc;
+    return low;
 }
 
-static int take_entry(struct taking *taking, const struct tree_entry *entry, struct error *err)
+/* Its contents start at entry `first`. */
+static int take_folder(const struct taking *taking, const char *folder, size_t first,
+                       struct buf *out, struct error *err)
 {
-    int rc = 0;
-    while (!rc && !path_within(entry->path, taking->stack[taking->depth - 1].path))
-        rc = leave_folder(taking, err);
-    if (rc)
-        return rc;
-    if (entry->type == ENTRY_DIR)
-        return enter_folder(taking, entry->path, err);
-    buf_put_string(&taking->stack[taking->depth - 1].names, path_base(entry->path));
+    struct stat st;
+    if (look_at(taking->dir_fd, folder, &st)) /* an archive may shut its own folders */
+        return errno == EACCES ? 0
+                               : error_sys(err, errno, "cannot look at %s/%s", taking->dir, folder);
+
+    struct buf names = {0};
+    for (size_t i = first, end = end_of(taking->list, folder, first); i < end;) {
+        const struct tree_entry *entry = &taking->list->entries[i++];
+        if (entry->type == ENTRY_DIR)
+            i = end_of(taking->list, entry->path, i);
+        else
+            buf_put_string(&names, path_base(entry->path));
+    }
+    buf_put_string(out, folder);
+    buf_put_svarint(out, ctime_of(&st));
+    buf_put_varint(out, st.st_ino);
+    put_names(out, &names);
+    out->failed |= names.failed;
+    buf_free(&names);
     return 0;
 }
 
-int census_take(const char *dir, const struct tree_list *list, const char *clock_dir,
+static int take_part(void *context, size_t job, struct error *err)
+{
+    const struct taking *taking = context;
+    const struct tree_entry *entries = taking->list->entries;
+    size_t stop = MIN_OF((job + 1) * ENTRIES_A_JOB, taking->list->count);
+    int rc = job ? 0 : take_folder(taking, "", 0, taking->parts, err);
+    for (size_t i = job * ENTRIES_A_JOB; !rc && i < stop; i++)
+        if (entries[i].type == ENTRY_DIR)
+            rc = take_folder(taking, entries[i].path, i + 1, &taking->parts[job], err);
+    return rc;
+}
+
+static int take_parts(struct taking *taking, int threads, struct buf *out, struct error *err)
+{
+    size_t jobs = taking->list->count / ENTRIES_A_JOB + 1;
+    if (!(taking->parts = calloc(jobs, sizeof *taking->parts)))
+        return error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
+    int rc = thread_team_each(threads, jobs, take_part, taking, err);
+    for (struct buf *part = taking->parts; part < taking->parts + jobs; part++) {
+        buf_put(out, part->data, part->len);
+        out->failed |= part->failed;
+        buf_free(part);
+    }
+    free(taking->parts);
+    return rc || !out->failed ? rc : error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
+}
+
+int census_take(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
                 struct buf *out, struct error *err)
 {
     int64_t now_ns;
@@ -155,19 +173,10 @@ int census_take(const char *dir, const struct tree_list *list, const char *clock
         return rc;
     buf_put_svarint(out, now_ns);
 
-    struct taking taking = {
-        .dir = dir, .dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .out = out};
+    struct taking taking = {dir, open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), list};
     if (taking.dir_fd < 0)
         return error_sys(err, errno, "cannot open %s", dir);
-    rc = enter_folder(&taking, "", err);
-    for (size_t i = 0; !rc && i < list->count; i++)
-        rc = take_entry(&taking, &list->entries[i], err);
-    while (!rc && taking.depth)
-        rc = leave_folder(&taking, err);
-
-    while (taking.depth)
-        buf_free(&taking.stack[--taking.depth].names);
-    free(taking.stack);
+    rc = take_parts(&taking, platform_io_threads(taking.dir_fd, cpus), out, err);
     io_close(&taking.dir_fd);
     return rc;
 }

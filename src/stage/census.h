@@ -12,7 +12,7 @@
 
 /* Appends the census of the paths in `list`, which now lie in `dir`. `clock_dir` is a folder on the
  * same file system that may be touched, to read that file system's time. */
-int census_take(const char *dir, const struct tree_list *list, const char *clock_dir,
+int census_take(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
                 struct buf *out, struct error *err);
 
 /* False too for a malformed census, and wherever a look fails. */

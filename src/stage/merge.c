@@ -150,7 +150,7 @@ int merge_tree(const char *root, const char *from, const char *into, const struc
     if (!rc) {
         struct error later;
         rc = visit_all(&merge, make_move, err);
-        int finished = tree_finish(merge.kept, rc ? &later : err);
+        int finished = tree_finish(merge.kept, 1, rc ? &later : err);
         rc = rc ? rc : finished;
     }
     tree_writer_free(merge.kept_writer);

@@ -369,7 +369,8 @@ static int write_receipt(const struct publication *work, struct error *err)
     /* On shared storage a receipt outlives this node, so it must not get there before the data. */
     int rc = work->room.fs.kind == FS_SHARED ? flush_file_system(work->dir, err) : 0;
     if (!rc)
-        rc = census_take(work->dir, &work->list, work->destination->root, &census, err);
+        rc = census_take(work->dir, &work->list, work->destination->root,
+                         dataset->staging->options.jobs, &census, err);
     if (!rc) {
         struct receipt receipt = {
             .fingerprint = dataset->fingerprint,

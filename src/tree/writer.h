@@ -26,7 +26,7 @@ int tree_open(const char *root, bool create, struct tree **out, struct error *er
  * the first writer is made. */
 int tree_trust_path(struct tree *tree, const char *path, struct error *err);
 /* Gives folders their modes and mtimes. Call it last, when no writer is at work. */
-int tree_finish(struct tree *tree, struct error *err);
+int tree_finish(struct tree *tree, int threads, struct error *err);
 void tree_close(struct tree *tree);
 
 int tree_writer_new(struct tree *tree, struct tree_writer **out, struct error *err);

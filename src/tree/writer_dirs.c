@@ -3,11 +3,16 @@
 
 #include "base/io.h"
 #include "base/path.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    STAMPS_A_JOB = 32
+};
 
 struct folder_stamp {
     const char *path;
@@ -113,31 +118,66 @@ static int apply(struct tree_writer *writer, const struct folder_stamp *stamp, s
     return rc;
 }
 
-/* Contents come before their folder, whose mode may shut us out. */
-static int compare_deepest_first(const void *a, const void *b)
+struct finishing {
+    struct tree *tree;
+    struct folder_stamp **stamps; /* in path order */
+    size_t count;
+};
+
+static int compare_paths(const void *a, const void *b)
 {
-    return path_compare((*(struct folder_stamp *const *)b)->path,
-                        (*(struct folder_stamp *const *)a)->path);
+    return path_compare((*(struct folder_stamp *const *)a)->path,
+                        (*(struct folder_stamp *const *)b)->path);
 }
 
-int tree_finish(struct tree *tree, struct error *err)
+static bool shuts_us_out(const struct tree *tree, const struct folder_stamp *stamp)
 {
-    struct folder_stamp **stamps = calloc(tree->folders.count + 1, sizeof *stamps);
-    if (!stamps)
+    mode_t needed = S_IRUSR | S_IXUSR;
+    return (stamp->mode & ~tree->umask & needed) != needed;
+}
+
+static int apply_open_ones(void *context, size_t job, struct error *err)
+{
+    const struct finishing *work = context;
+    struct tree_writer writer = writer_for(work->tree);
+    size_t stop = MIN_OF((job + 1) * STAMPS_A_JOB, work->count);
+    int rc = 0;
+    for (size_t i = job * STAMPS_A_JOB; i < stop && !rc; i++)
+        if (!shuts_us_out(work->tree, work->stamps[i]))
+            rc = apply(&writer, work->stamps[i], err);
+    writer_release(&writer);
+    return rc;
+}
+
+/* These go last, and contents before their folder. */
+static int apply_shut_ones(const struct finishing *work, struct error *err)
+{
+    struct tree_writer writer = writer_for(work->tree);
+    int rc = 0;
+    for (size_t i = work->count; i-- && !rc;)
+        if (shuts_us_out(work->tree, work->stamps[i]))
+            rc = apply(&writer, work->stamps[i], err);
+    writer_release(&writer);
+    return rc;
+}
+
+int tree_finish(struct tree *tree, int threads, struct error *err)
+{
+    struct finishing work = {tree, calloc(tree->folders.count + 1, sizeof *work.stamps)};
+    if (!work.stamps)
         return error_set(err, ERR_NOMEM, "cannot finish the folders of %s", tree->name);
-    size_t count = 0, position = 0;
+    size_t position = 0;
     for (const struct strmap_item *item; (item = strmap_next(&tree->folders, &position));) {
         if (item->value)
-            stamps[count++] = item->value;
+            work.stamps[work.count++] = item->value;
     }
-    qsort(stamps, count, sizeof *stamps, compare_deepest_first);
+    qsort(work.stamps, work.count, sizeof *work.stamps, compare_paths);
 
-    struct tree_writer writer = writer_for(tree);
-    int rc = 0;
-    for (size_t i = 0; i < count && !rc; i++)
-        rc = apply(&writer, stamps[i], err);
-    writer_release(&writer);
-    free(stamps);
+    size_t jobs = (work.count + STAMPS_A_JOB - 1) / STAMPS_A_JOB;
+    int rc = thread_team_each(threads, jobs, apply_open_ones, &work, err);
+    if (!rc)
+        rc = apply_shut_ones(&work, err);
+    free(work.stamps);
     strmap_free(&tree->folders);
     arena_free(&tree->stamps);
     return rc;

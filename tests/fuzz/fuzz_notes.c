@@ -16,7 +16,7 @@ static void seed_receipts(void)
     fuzz_assert(!io_make_dirs("data/top", 0700, &err));
     fuzz_write("data/top/file", "", 0);
     fuzz_assert(!tree_walk("data", &(struct walk_options){.threads = 1}, &list, &err));
-    fuzz_assert(!census_take("data", &list, ".", &census, &err));
+    fuzz_assert(!census_take("data", &list, ".", 1, &census, &err));
     fuzz_write("data/top/cache", "", 0); /* so that the names are looked at */
 
     receipts_put_start(&file);

@@ -82,7 +82,7 @@ static struct buf take_census(void)
     struct buf census = {0};
     struct error err;
     assert_ok(tree_walk("data", &(struct walk_options){.names_only = true}, &list, &err));
-    assert_ok(census_take("data", &list, ".", &census, &err));
+    assert_ok(census_take("data", &list, ".", 4, &census, &err));
     tree_list_free(&list);
     return census;
 }
@@ -127,6 +127,19 @@ static void a_census_of_a_large_folder_is_small_and_as_sharp(void **state)
     assert_int_equal(unlink("data/image-01000.jpeg"), 0);
     assert_false(holds(&census));
     buf_free(&census);
+}
+
+static void a_census_that_threads_share_misses_no_folder(void **state)
+{
+    (void)state;
+    shell(NULL, "seq -f data/%%g/sub 200 | xargs mkdir -p && seq -f data/%%g/z 200 | xargs touch");
+    for (int lost = 1; lost <= 200; lost += 33) {
+        struct buf census = take_census();
+        assert_true(holds(&census));
+        shell(NULL, "rm data/%d/z", lost);
+        assert_false(holds(&census));
+        buf_free(&census);
+    }
 }
 
 static void a_census_reaches_below_the_longest_path_that_the_kernel_takes(void **state)
@@ -306,6 +319,7 @@ int main(void)
         cmocka_unit_test(a_damaged_receipt_is_none_and_a_later_one_is_told_apart),
         scratch_test(a_census_sees_each_loss_at_once_and_forgives_additions),
         scratch_test(a_census_of_a_large_folder_is_small_and_as_sharp),
+        scratch_test(a_census_that_threads_share_misses_no_folder),
         scratch_test(a_census_reaches_below_the_longest_path_that_the_kernel_takes),
         cmocka_unit_test(a_cut_lease_is_damaged),
         scratch_test(a_lease_is_live_unless_proven_dead),

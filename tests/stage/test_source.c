@@ -13,24 +13,24 @@ static const struct source_options plain = {.jobs = 4};
 /* ThreadSanitizer cannot see libgomp's barriers, so here the loops run on plain threads. The
  * end-to-end suites cover OpenMP. */
 struct loop {
-    size_t count;
     void (*job)(void *, size_t);
     void *state;
-    atomic_size_t next;
 };
 
-static void run_loop(void *context)
+static int run_job(void *context, size_t number, struct error *err)
 {
-    struct loop *loop = context;
-    for (size_t number; (number = loop->next++) < loop->count;)
-        loop->job(loop->state, number);
+    (void)err;
+    const struct loop *loop = context;
+    loop->job(loop->state, number);
+    return 0;
 }
 
 pack_parallel_for __wrap_parallel_for;
 
 void __wrap_parallel_for(size_t count, void (*job)(void *, size_t), void *state, int threads)
 {
-    thread_team_run(threads, run_loop, &(struct loop){count, job, state});
+    struct error err;
+    assert_ok(thread_team_each(threads, count, run_job, &(struct loop){job, state}, &err));
 }
 
 static struct source *open_source(const char *path, const struct source_options *options)

@@ -22,7 +22,7 @@ static void open_root(void)
 static void close_root(void)
 {
     tree_writer_free(writer);
-    assert_ok(tree_finish(tree, &err));
+    assert_ok(tree_finish(tree, 4, &err));
     tree_close(tree);
 }
 
@@ -122,7 +122,7 @@ static void read_only_folders_can_be_filled_moved_and_removed(void **state)
     assert_ok(tree_make_dir(writer, "a", 0, TREE_NO_MTIME, &err));
     assert_ok(tree_make_dir(writer, "a/b", 0500, TREE_NO_MTIME, &err));
     assert_ok(put_text((struct tree_put){"a/b/f"}, ""));
-    assert_ok(tree_finish(tree, &err));
+    assert_ok(tree_finish(tree, 4, &err));
     assert_int_equal(put_text((struct tree_put){"a/b/g"}, ""), ERR_IO);
     assert_contains(err.message, "root/a/b/g: Permission denied");
     assert_ok(tree_move(writer, "a", &(struct tree_put){"c/a"}, &err));

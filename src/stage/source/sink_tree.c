@@ -139,7 +139,7 @@ static int complete(struct tree_sink *self, const struct source_result *result, 
     int rc = error_latch_take(&self->failure, err);
     if (!rc && *result->top)
         rc = make_top(self, result->top, err);
-    return rc ? rc : tree_finish(self->tree, err);
+    return rc ? rc : tree_finish(self->tree, self->base.threads, err);
 }
 
 int source_extract(struct source *source, const char *dir, struct source_result *out,
