@@ -8,6 +8,7 @@
 #include "stage/interrupt.h"
 #include "stage/publish.h"
 #include "stage/source/contents.h"
+#include "stage/source/sniff.h"
 #include "stage/summary.h"
 
 #include <stdlib.h>
@@ -26,6 +27,12 @@ static int choose_output(const struct stage_args *args, const struct source *sou
     const char *given = args->output;
     if (given && !strcmp(given, "-"))
         return error_set(err, ERR_USAGE, "a pack cannot go to standard output: give -o a file");
+    size_t suffix_len = given ? sniff_archive_suffix(given) : 0;
+    if (suffix_len && !strcasestr(given + strlen(given) - suffix_len, "zst")) {
+        error_record(err, ERR_USAGE, 0, "a pack is always zstd, so the name %s would mislead",
+                     given);
+        return error_hint(err, "end the name with .tar.zst; --level 0 does without compression");
+    }
     if (!given)
         *out = text_format("%s.tar.zst", source_name(source));
     else if (text_ends_with(given, "/"))

@@ -97,16 +97,32 @@ static const struct cli_option options[] = {
     {0},
 };
 
-/* What a word would ask of tar: 'x', 'c' or 't'; 'z' for a compression; or 0. */
+/* What a word would ask of tar: 'x', 'c' or 't'; 'z' for a compression; 'f' for the archive;
+ * 'o' for owners and modes; or 0. */
 static char tar_meaning(const char *word)
 {
     static const struct {
         const char *word;
         char meaning;
     } habits[] = {
-        {"-x", 'x'},     {"--extract", 'x'}, {"unpack", 'x'}, {"untar", 'x'},  {"unzip", 'x'},
-        {"create", 'c'}, {"--create", 'c'},  {"ls", 't'},     {"--list", 't'}, {"-z", 'z'},
-        {"-zf", 'z'},    {"--gzip", 'z'},    {"--zstd", 'z'}, {"--xz", 'z'},
+        {"-x", 'x'},
+        {"--extract", 'x'},
+        {"unpack", 'x'},
+        {"untar", 'x'},
+        {"unzip", 'x'},
+        {"create", 'c'},
+        {"--create", 'c'},
+        {"ls", 't'},
+        {"--list", 't'},
+        {"-z", 'z'},
+        {"-zf", 'z'},
+        {"--gzip", 'z'},
+        {"--zstd", 'z'},
+        {"--xz", 'z'},
+        {"-f", 'f'},
+        {"--file", 'f'},
+        {"--no-same-owner", 'o'},
+        {"--no-same-permissions", 'o'},
     };
     for (size_t i = 0; i < COUNT_OF(habits); i++)
         if (!strcmp(word, habits[i].word))
@@ -132,6 +148,10 @@ static const char *advise(const char *word)
     case 'z':
         return "leave it out: an archive's content tells its compression, and a pack is always "
                "zstd";
+    case 'f':
+        return "an archive is named without -f, and pack's output with -o";
+    case 'o':
+        return "leave it out: files are always yours, and the umask applies";
     default:
         return word[0] != '-' && strpbrk(word, "./")
                    ? "a command comes first, as in hpcstage extract ARCHIVE"

@@ -288,6 +288,10 @@ teardown() {
     contains "$output" "hpcstage pack DIR"
     run -2 hpcstage tvf a.tar
     contains "$output" "hpcstage list ARCHIVE"
+    run -2 hpcstage extract -f a.tar
+    contains "$output" "without -f"
+    run -2 hpcstage pack pets -o a.tar.gz
+    contains "$output" "end the name with .tar.zst"
     run -1 hpcstage extract pets.tar.zst out
     contains "$output" "a destination takes -C DIR"
     run -2 hpcstage run pets.tar.zst sh -c true

@@ -302,6 +302,16 @@ PYTHON
     refused "inside more than 8 archives" inner.tgz --nested
 }
 
+@test "--nested unpacks each name of a hard-linked archive" {
+    mkdir data
+    make_tar data/a.tar x=one
+    ln data/a.tar data/b.tar
+    hpcstage pack data
+    for source in data data.tar.zst; do
+        [ "$(hpcstage cat $source --nested data/b/x)" = one ]
+    done
+}
+
 @test "filters choose the same members from every kind of source" {
     need zip
     plain_tree data

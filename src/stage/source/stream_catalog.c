@@ -1,6 +1,8 @@
 /* A catalog read as a stream, so that archives inside it can be opened in flight. */
 #include "stage/source/stream.h"
 
+#include "stage/source/sniff.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,6 +19,17 @@ struct catalog_stream {
     uint64_t hash; /* of the pieces so far */
 };
 
+/* An inner archive becomes a folder, which can have no second name. So each name gets a copy. */
+static void unlink_archive(struct catalog_stream *self, struct member *member)
+{
+    if (member->type != MEMBER_HARDLINK ||
+        !(sniff_archive_suffix(member->path) || sniff_archive_suffix(member->target)))
+        return;
+    self->request.item = roster_file_of(self->request.item);
+    member->type = MEMBER_FILE;
+    member->target = NULL;
+}
+
 static int next(struct stream *stream, struct member *member, struct error *err)
 {
     struct catalog_stream *self = (struct catalog_stream *)stream;
@@ -25,6 +38,7 @@ static int next(struct stream *stream, struct member *member, struct error *err)
         self->request.item = self->order[self->taken++];
         self->request.offset = self->request.bytes = self->unread_bytes = 0;
         *member = self->request.item->member;
+        unlink_archive(self, member);
     }
     return context_check(self->catalog->context, err);
 }
