@@ -1,10 +1,9 @@
-/* The data frames of a pack, and members' content within them. */
+/* The data frames of a pack. */
 #include "pack/frame.h"
 
 #include "pack/layout.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <xxhash.h>
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -16,7 +15,7 @@
 
 struct pack_decoder {
     ZSTD_DCtx *zstd;
-    struct buf encoded, content;
+    struct buf encoded;
 };
 
 size_t frame_stored_bytes(size_t content_bytes)
@@ -80,7 +79,6 @@ void pack_decoder_free(struct pack_decoder *decoder)
         return;
     ZSTD_freeDCtx(decoder->zstd);
     buf_free(&decoder->encoded);
-    buf_free(&decoder->content);
     free(decoder);
 }
 
@@ -131,76 +129,20 @@ int pack_frame_read(const struct pack *pack, struct pack_decoder *decoder, size_
     return pack_blame(pack, err);
 }
 
-bool pack_is_stored(const struct pack *pack, uint64_t position, uint64_t bytes)
-{
-    if (!bytes)
-        return true;
-    size_t last = pack_frame_at(pack, position + bytes - 1);
-    for (size_t number = pack_frame_at(pack, position); number <= last; number++)
-        if (!pack_frame(pack, number).stored)
-            return false;
-    return true;
-}
-
-static int read_decoded(const struct pack *pack, struct pack_decoder *decoder, size_t number,
-                        size_t from, uint8_t *data, size_t bytes, struct error *err)
-{
-    size_t frame_bytes = pack_frame(pack, number).bytes;
-    if (bytes == frame_bytes)
-        return pack_frame_read(pack, decoder, number, PACK_CHECK_NOTHING, data, err);
-
-    buf_clear(&decoder->content);
-    uint8_t *content = buf_reserve(&decoder->content, frame_bytes);
-    if (!content)
-        return error_set(err, ERR_NOMEM, "reading %s", pack->name);
-    int rc = pack_frame_read(pack, decoder, number, PACK_CHECK_NOTHING, content, err);
-    if (!rc)
-        memcpy(data, content + from, bytes);
-    return rc;
-}
-
-/* A range that is all stored needs no decoder. */
-static int read_range(const struct pack *pack, struct pack_decoder *decoder, uint64_t position,
-                      uint8_t *data, size_t bytes, struct error *err)
+int pack_read_stored(const struct pack *pack, uint64_t position, void *data, size_t bytes,
+                     struct error *err)
 {
     if (bytes > pack->info.tar_bytes || position > pack->info.tar_bytes - bytes)
         return error_set(err, ERR_USAGE, "a read runs past the end of %s", pack->name);
 
     int rc = 0;
-    for (size_t number = pack_frame_at(pack, position); bytes && !rc; number++) {
+    for (size_t number = pack_frame_at(pack, position), done = 0; done < bytes && !rc; number++) {
         struct pack_frame frame = pack_frame(pack, number);
-        size_t from = position - frame.position, share = MIN_OF(bytes, frame.bytes - from);
-        if (frame.stored)
-            rc = read_blocks(pack, number, from, data, share, err);
-        else if (decoder)
-            rc = read_decoded(pack, decoder, number, from, data, share, err);
-        else
-            rc = error_set(err, ERR_USAGE, "that part of %s is compressed", pack->name);
-        position += share;
-        data += share;
-        bytes -= share;
+        size_t from = position + done - frame.position;
+        size_t share = MIN_OF(bytes - done, frame.bytes - from);
+        rc = frame.stored ? read_blocks(pack, number, from, (uint8_t *)data + done, share, err)
+                          : error_set(err, ERR_USAGE, "that part of %s is compressed", pack->name);
+        done += share;
     }
     return rc;
-}
-
-int pack_read_stored(const struct pack *pack, uint64_t position, void *data, size_t bytes,
-                     struct error *err)
-{
-    return read_range(pack, NULL, position, data, bytes, err);
-}
-
-int pack_member_check(const struct pack *pack, const struct member *member, const void *content,
-                      struct error *err)
-{
-    if (member_hash(content, member->size) == member->hash)
-        return 0;
-    error_record(err, ERR_DAMAGED, 0, "%s fails its checksum", member->path);
-    return pack_blame(pack, err);
-}
-
-int pack_member_read(const struct pack *pack, struct pack_decoder *decoder,
-                     const struct member *member, void *content, struct error *err)
-{
-    int rc = read_range(pack, decoder, member->position, content, member->size, err);
-    return rc ? rc : pack_member_check(pack, member, content, err);
 }

@@ -11,7 +11,6 @@ struct pack_start {
 
 struct pack {
     struct input input;
-    int own_fd; /* or -1 */
     char *name;
     uint8_t *root_frame;
     struct pack_root root;

@@ -2,12 +2,9 @@
 #include "pack/layout.h"
 
 #include "base/cursor.h"
-#include "base/io.h"
 #include "base/path.h"
 #include "pack/frame.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -201,7 +198,6 @@ int pack_open_input(const struct input *input, struct pack **out, struct error *
     struct pack *pack = calloc(1, sizeof *pack);
     if (!pack)
         return error_set(err, ERR_NOMEM, "opening %s", input->name);
-    pack->own_fd = -1;
     pack->input = *input;
     pack->input.name = pack->name = strdup(input->name);
 
@@ -213,31 +209,10 @@ int pack_open_input(const struct input *input, struct pack **out, struct error *
     return rc;
 }
 
-int pack_open_fd(int fd, const char *name, struct pack **out, struct error *err)
-{
-    struct input input;
-    int rc = input_from_fd(fd, name, &input, err);
-    return rc ? rc : pack_open_input(&input, out, err);
-}
-
-int pack_open(const char *path, struct pack **out, struct error *err)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return error_sys(err, errno, "cannot open %s", path);
-    int rc = pack_open_fd(fd, path, out, err);
-    if (rc)
-        io_close(&fd);
-    else
-        (*out)->own_fd = fd;
-    return rc;
-}
-
 void pack_close(struct pack *pack)
 {
     if (!pack)
         return;
-    io_close(&pack->own_fd);
     free(pack->name);
     free(pack->root_frame);
     free(pack->root.pages);

@@ -18,11 +18,9 @@ struct pack;
 /* Whether the input begins or ends as a pack does, whole or not. */
 int pack_detect(const struct input *input, bool *is_pack, struct error *err);
 
-/* These read only the root of the index. Errors: ERR_UNSUPPORTED if it is no pack at all,
- * ERR_DAMAGED, ERR_TOO_NEW. The first two borrow the input's contents or the descriptor. */
+/* It reads only the root of the index. Errors: ERR_UNSUPPORTED if it is no pack at all,
+ * ERR_DAMAGED, ERR_TOO_NEW. It borrows what the input points to. */
 int pack_open_input(const struct input *input, struct pack **out, struct error *err);
-int pack_open_fd(int fd, const char *name, struct pack **out, struct error *err);
-int pack_open(const char *path, struct pack **out, struct error *err);
 void pack_close(struct pack *pack);
 
 struct pack_totals {
@@ -87,19 +85,9 @@ enum pack_check {
 int pack_frame_read(const struct pack *pack, struct pack_decoder *decoder, size_t number,
                     enum pack_check check, void *content, struct error *err);
 
-/* Whether this range of the tar stream lies wholly in stored frames. */
-bool pack_is_stored(const struct pack *pack, uint64_t position, uint64_t bytes);
-/* Reads such a range, unchecked, with one system call for each frame that it touches. */
+/* Reads a range that lies wholly in stored frames, unchecked, with one system call for each. */
 int pack_read_stored(const struct pack *pack, uint64_t position, void *data, size_t bytes,
                      struct error *err);
-
-/* ERR_DAMAGED unless `content` is the member's whole content. */
-int pack_member_check(const struct pack *pack, const struct member *member, const void *content,
-                      struct error *err);
-/* Reads and checks a member's `size` bytes. Stored parts are read directly; for the others a whole
- * frame is decoded, so put a cache over pack_frame_read to read many small compressed members. */
-int pack_member_read(const struct pack *pack, struct pack_decoder *decoder,
-                     const struct member *member, void *content, struct error *err);
 
 /* Turns the cause in `err` into "PACK is damaged: cause", with the remedy. Returns its code. */
 int pack_blame(const struct pack *pack, struct error *err);

@@ -2,11 +2,13 @@
 #include "fuzz.h"
 
 #include "base/cursor.h"
+#include "base/io.h"
 #include "base/path.h"
 #include "pack/format.h"
 #include "pack/frame.h"
 #include "pack/writer.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 enum {
@@ -145,8 +147,7 @@ static void seal(uint8_t *file, size_t bytes)
     set_hash(file + root_end - HASH_BYTES, root, root_bytes - HASH_BYTES);
 }
 
-static void read_members(const struct pack *pack, struct pack_decoder *decoder,
-                         const struct pack_page *page)
+static void read_members(const struct pack *pack, const struct pack_page *page)
 {
     struct pack_page other = {0};
     struct error err;
@@ -154,8 +155,9 @@ static void read_members(const struct pack *pack, struct pack_decoder *decoder,
         const struct member *member = &page->members[i], *found;
         fuzz_assert(!pack_find(pack, member->path, &other, &found, &err) && found);
         uint8_t *content = member->size < PACK_FRAME_LIMIT_BYTES ? malloc(member->size + 1) : NULL;
-        int rc = content ? pack_member_read(pack, decoder, member, content, &err) : 0;
-        fuzz_assert(!rc || rc == ERR_DAMAGED);
+        int rc =
+            content ? pack_read_stored(pack, member->position, content, member->size, &err) : 0;
+        fuzz_assert(!rc || rc == ERR_USAGE);
         free(content);
     }
     pack_page_free(&other);
@@ -171,7 +173,7 @@ static void read_pack(const struct pack *pack)
         if (pack_page_load(pack, n, &page, &err))
             continue;
         check_page(&page, info->tar_bytes);
-        read_members(pack, decoder, &page);
+        read_members(pack, &page);
     }
     for (size_t n = 0; n < info->frame_count; n++) {
         uint8_t *content = malloc(pack_frame(pack, n).bytes);
@@ -193,8 +195,10 @@ void fuzz_one(const uint8_t *data, size_t bytes)
     buf_put(&file, data, bytes);
     seal(file.data, file.len);
     fuzz_write("pack", file.data, file.len);
-    if (!pack_open("pack", &pack, &err))
+    struct input input = {"pack", bytes, open("pack", O_RDONLY | O_CLOEXEC)};
+    if (!pack_open_input(&input, &pack, &err))
         read_pack(pack);
     pack_close(pack);
+    io_close(&input.fd);
     buf_free(&file);
 }

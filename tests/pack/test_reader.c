@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static int write_to_buf(void *context, uint64_t offset, const void *data, size_t bytes,
                         struct error *err)
@@ -47,6 +48,16 @@ static void write_pack(const struct member *members, size_t count, const struct 
     buf_free(&file);
 }
 
+/* As a part, which is opened for each read and so leaves no descriptor to close. */
+static int pack_open(const char *path, struct pack **out, struct error *err)
+{
+    static struct input_part part;
+    struct stat st;
+    assert_int_equal(stat(path, &st), 0);
+    part = (struct input_part){path, 0, (uint64_t)st.st_size};
+    return pack_open_input(&(struct input){path, part.bytes, -1, &part, 1}, out, err);
+}
+
 static struct pack *open_pack(void)
 {
     struct error err;
@@ -72,21 +83,28 @@ static void members_are_read_across_blocks_and_frames(void **state)
                                      member_hash(content, sizes[i])};
     }
 
-    static uint8_t content[3 << 20];
+    static uint8_t content[4 << 20];
     struct pack_decoder *decoder = pack_decoder_new();
     for (int level = 0; level <= 1; level++) {
         struct error err;
         write_pack(members, COUNT_OF(members), &stream, 300001, level);
-        struct pack *pack = open_pack();
+        struct input input;
+        struct pack *pack = NULL;
+        int fd = open("pack", O_RDONLY | O_CLOEXEC);
+        assert_ok(input_from_fd(fd, "pack", &input, &err) || pack_open_input(&input, &pack, &err));
         assert_true(pack_info(pack)->stored_bytes > 0);
-        assert_int_equal(pack_is_stored(pack, 0, stream.len), !level);
-        for (size_t i = 0; i < COUNT_OF(members); i++) {
-            assert_ok(pack_member_read(pack, decoder, &members[i], content, &err));
+        assert_int_equal(pack_read_stored(pack, 0, content, stream.len, &err),
+                         level ? ERR_USAGE : 0);
+        for (size_t n = 0; n < pack_info(pack)->frame_count; n++)
+            assert_ok(pack_frame_read(pack, decoder, n,
+                                      n % 2 ? PACK_CHECK_FRAME : PACK_CHECK_NOTHING,
+                                      content + pack_frame(pack, n).position, &err));
+        assert_memory_equal(content, stream.data, stream.len);
+        for (size_t i = 0; !level && i < COUNT_OF(members); i++) {
+            assert_ok(pack_read_stored(pack, members[i].position, content, sizes[i], &err));
             assert_memory_equal(content, stream.data + members[i].position, sizes[i]);
-            content[0] ^= 1;
-            assert_true(!sizes[i] ||
-                        pack_member_check(pack, &members[i], content, &err) == ERR_DAMAGED);
         }
+        io_close(&fd);
         pack_close(pack);
     }
     pack_decoder_free(decoder);
