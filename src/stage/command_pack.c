@@ -31,7 +31,8 @@ static int choose_output(const struct stage_args *args, const struct source *sou
     if (suffix_len && !strcasestr(given + strlen(given) - suffix_len, "zst")) {
         error_record(err, ERR_USAGE, 0, "a pack is always zstd, so the name %s would mislead",
                      given);
-        return error_hint(err, "end the name with .tar.zst; --level 0 does without compression");
+        error_hint(err, "end the name with .tar.zst; --level 0 does without compression");
+        return ERR_USAGE;
     }
     if (!given)
         *out = text_format("%s.tar.zst", source_name(source));
