@@ -1,5 +1,5 @@
-"""Run by test_cuda.py. The stand-in runs a stream only when it is waited for, so a batch that was
-copied on any stream but the current one would not be there when it is read."""
+"""Run by test_cuda.py. As with torch's allocator, work on the current stream still uses the memory
+of each new tensor. That work would overwrite a batch that came on any other stream."""
 
 import ctypes
 import sys
@@ -21,7 +21,10 @@ class Tensor:
     def __init__(self, shape, dtype, device):
         assert device == "cuda:1"
         self.host, self.address = np.zeros(shape, dtype), c_void_p()
-        call("cuMemAlloc_v2", byref(self.address), c_size_t(self.host.nbytes))
+        size, junk = c_size_t(self.host.nbytes), c_void_p()
+        call("cuMemAlloc_v2", byref(self.address), size)
+        call("cuMemAlloc_v2", byref(junk), size)
+        call("cuMemcpyDtoDAsync_v2", self.address, junk, size, stream)
 
     def __getitem__(self, rows):
         self.host = self.host[rows]

@@ -66,34 +66,26 @@ static uint64_t count_files(const struct item_list *list)
     return count;
 }
 
-/* Also gives the first of them, or NULL. */
-static size_t count_wanted(const struct catalog *catalog, const struct item_list *list,
-                           const struct item **example)
-{
-    size_t count = 0;
-    *example = NULL;
-    for (size_t i = 0; i < list->count; i++)
-        if (is_wanted(catalog, &list->items[i]) && !count++)
-            *example = &list->items[i];
-    return count;
-}
-
 /* Archives among many more samples are what those were extracted from. But a stray picture beside
  * shards must not become the data set. */
 static int look_for_shards(struct catalog *catalog, struct store *store,
                            const struct source *source, struct error *err)
 {
-    const struct item *loose;
-    size_t shards = store_count_shards(source);
-    if (!shards || count_wanted(catalog, &source->list, &loose) > shards)
+    size_t shards = store_count_shards(source), loose = 0;
+    const char *example = "";
+    for (size_t i = 0; shards && i < source->list.count; i++)
+        if (is_wanted(catalog, &source->list.items[i]) && !loose++)
+            example = source->list.items[i].name;
+    if (!shards || loose > shards)
         return 0;
+
     if (!loose && store->path_count == 1) {
         catalog->ignored_files += count_files(&source->list) - shards;
         return store_enter_shards(store, err);
     }
     if (loose)
         error_record(err, ERR_USAGE, 0, "%s holds both shards and samples such as %s", source->path,
-                     loose->name);
+                     example);
     else
         error_record(err, ERR_USAGE, 0, "%s is a folder of shards among other paths", source->path);
     return error_hint(err, "name the shards themselves, with a list or a range such as "

@@ -2,6 +2,7 @@
 #ifndef LOAD_STORE_H
 #define LOAD_STORE_H
 
+#include "base/path.h"
 #include "load/cache.h"
 #include "load/source.h"
 
@@ -72,9 +73,9 @@ bool store_load_split(struct reader *reader, const struct item *item, const stru
 int store_read_range(struct reader *reader, const struct item *item, uint64_t offset, void *out,
                      size_t bytes, struct error *err);
 
-/* The item's path, for messages. */
+/* The item's path. */
 struct item_name {
-    char text[768];
+    char text[PATH_MAX_BYTES];
 };
 
 struct item_name store_name(const struct store *store, const struct item *item);

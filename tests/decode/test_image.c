@@ -47,11 +47,13 @@ static struct region random_region(uint64_t *random, uint32_t width, uint32_t he
                            1 + random_below(random, height - top)};
 }
 
-static void check_jpeg_regions(bool own_huffman)
+static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
 {
+    (void)state;
     static const int sampling[][2] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}};
-    struct jpeg_reader *reader = jpeg_reader_new(own_huffman);
-    assert_non_null(reader);
+    struct jpeg_reader *ours = jpeg_reader_new(jpeg_trial_run() == JPEG_TRUSTED);
+    struct jpeg_reader *theirs = jpeg_reader_new(false);
+    assert_true(ours && theirs);
     uint64_t random = 1;
     for (int round = 0; round < 600; round++) {
         const int *luma = sampling[round % COUNT_OF(sampling)];
@@ -66,7 +68,8 @@ static void check_jpeg_regions(bool own_huffman)
         recipe.own_tables = random_below(&random, 2);
         struct buf file = encode_jpeg(&recipe, round);
         uint8_t *rgb = decode_whole_jpeg(&file);
-        for (int i = 0; i < 20; i++) {
+        for (int i = 0; i < 25; i++) {
+            struct jpeg_reader *reader = i < 20 ? ours : theirs;
             struct region region = random_region(&random, recipe.width, recipe.height);
             struct image_info info;
             struct pixels got;
@@ -78,15 +81,8 @@ static void check_jpeg_regions(bool own_huffman)
         free(rgb);
         buf_free(&file);
     }
-    jpeg_reader_free(reader);
-}
-
-static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
-{
-    (void)state;
-    check_jpeg_regions(false);
-    if (jpeg_trial_run() == JPEG_TRUSTED)
-        check_jpeg_regions(true);
+    jpeg_reader_free(ours);
+    jpeg_reader_free(theirs);
 }
 
 static void any_region_of_every_kind_of_png_is_right(void **state)

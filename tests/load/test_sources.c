@@ -13,7 +13,7 @@ static void assert_samples(struct hpcload_options options, const char *prefix, c
     struct hpcload *loader = open_loader(options);
     struct buf list = {0};
     for (uint64_t i = 0; i < hpcload_get_info(loader)->samples; i++) {
-        char name[256];
+        char name[2048];
         int64_t label;
         assert_works(hpcload_describe_sample(loader, i, name, sizeof name, &label));
         assert_true(text_starts_with(name, prefix));
@@ -142,6 +142,18 @@ static void links_are_followed_in_every_source(void **state)
                        "data/c2/zz.png: cannot open it");
     assert_refused(OPTIONS(.path = "class.tar"), HPCLOAD_ERROR_UNSUPPORTED,
                    "c3 in class.tar is a link");
+}
+
+static void a_long_path_is_described_whole(void **state)
+{
+    (void)state;
+    struct buf path = {0};
+    for (int i = 0; i < 5; i++)
+        buf_printf(&path, "%0200d/", i);
+    write_image("0.png", 1);
+    shell(NULL, "mkdir -p %s && mv 0.png %s", buf_text(&path), buf_text(&path));
+    assert_samples(OPTIONS(.path = buf_text(&path)), buf_text(&path), "0.png=-1");
+    buf_free(&path);
 }
 
 static void the_last_member_of_a_name_counts_in_a_tar(void **state)
@@ -430,6 +442,7 @@ int main(void)
         scratch_test(a_folder_its_packs_and_its_tars_give_the_same_batches),
         scratch_test(several_folders_or_packs_make_one_data_set),
         scratch_test(links_are_followed_in_every_source),
+        scratch_test(a_long_path_is_described_whole),
         scratch_test(the_last_member_of_a_name_counts_in_a_tar),
         scratch_test(webdataset_groups_become_fields),
         scratch_test(a_group_that_lacks_a_file_is_a_bad_sample),
