@@ -31,7 +31,8 @@ static struct changes *watch(bool poll)
     write_text("root/.gitignore", "*.log\nbuild/\n");
     write_text("root/src/model.py", "old");
     write_text("root/build/cache", "old");
-    struct changes_options options = {"root", select_project, .poll = poll};
+    static const char *const rule_files[] = {"rules", NULL};
+    struct changes_options options = {"root", select_project, NULL, rule_files, poll ? 10 : 0};
     struct changes *changes;
     struct error err;
     assert_ok(changes_new(&options, &changes, &err));
@@ -117,6 +118,27 @@ static void polling_follows_folders_and_rules(void **state)
     follows_folders_and_rules(true);
 }
 
+static void a_file_that_is_linked_into_place_is_noticed(void **state)
+{
+    (void)state;
+    struct changes *changes = watch(false);
+    shell(NULL, "echo whole >unnamed && ln unnamed root/new && rm unnamed");
+    expect(changes, "new ");
+    changes_free(changes);
+}
+
+static void rules_that_ignore_themselves_or_lie_outside_count(void **state)
+{
+    (void)state;
+    write_text("root/.rsyncignore", ".rsyncignore\n");
+    for (int poll = 0; poll < 2; poll++) {
+        struct changes *changes = watch(poll);
+        write_text(poll ? "root/.rsyncignore" : "rules", ".rsyncignore\n*.o\n");
+        expect(changes, "*");
+        changes_free(changes);
+    }
+}
+
 static void polling_takes_over_at_the_kernels_limit(void **state)
 {
     (void)state;
@@ -156,6 +178,8 @@ int main(void)
         scratch_test(polling_shows_saves),
         scratch_test(events_follow_folders_and_rules),
         scratch_test(polling_follows_folders_and_rules),
+        scratch_test(a_file_that_is_linked_into_place_is_noticed),
+        scratch_test(rules_that_ignore_themselves_or_lie_outside_count),
         scratch_test(polling_takes_over_at_the_kernels_limit),
         scratch_test(a_root_that_vanishes_is_an_error),
     };

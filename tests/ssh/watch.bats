@@ -83,6 +83,18 @@ ends_with_status() {
     [ "$(cat "$far/train.py")" = 'edited there' ]
 }
 
+@test "a file that failed goes with the next save" {
+    need git
+    git init -q && git add .
+    start_watch
+    touch "$far/.hpctrash" # in the way of the trash
+    rm train.py
+    wait_until 20 grep -q hpctrash ../said
+    rm "$far/.hpctrash"
+    echo next >>src/model.py
+    wait_until 20 test ! -e "$far/train.py"
+}
+
 @test "after a dead link it connects again by both ways, and waits while the host is away" {
     local way listener
     for way in libssh openssh; do

@@ -1,5 +1,6 @@
 #include "sync/ssh/changes.h"
 
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/platform.h"
@@ -18,31 +19,29 @@ enum {
     QUIET_GONE_MS = 250, /* an editor may have moved the file away only to write it anew */
     SETTLE_MAX_MS = 1000,
     POLL_MS = 500,
+    RIPEN_MS = 500,
     FOLLOW_ROUNDS = 8,
 };
 
-/* git's own files that bear on the selection. Their folders are watched for them alone. */
-static const char *const git_rules[] = {".git/index", ".git/info/exclude"};
-
 struct sighting {
-    bool born;  /* it was not there before this round of events */
-    bool ready; /* more has happened to it than being opened for writing */
+    bool born;               /* it was not there before this round of events */
+    bool ready;              /* more has happened to it than being opened for writing */
+    uint64_t size, sized_ms; /* while it is not ready */
 };
 
 struct changes {
     struct changes_options options;
     struct selection *selection;
+    uint64_t rules_stamp;
     bool rules_stale, folders_stale;
     bool failed; /* memory ran out while taking events */
 
     int fd;                /* -1 when polling */
     struct strmap folders; /* from the bytes of a folder's number to its tree path */
     struct strmap seen;    /* from a tree path to its sighting */
-    struct arena sightings;
     bool any_ready;
 
     struct tree_list listed; /* when polling */
-    struct tree_entry git_listed[COUNT_OF(git_rules)];
     uint64_t next_poll_ms;
 };
 
@@ -63,19 +62,39 @@ static void change_set_add(struct change_set *set, const char *path)
         set->everything = true;
 }
 
-static bool holds_rules(const struct changes *changes, const char *path)
+static bool is_ignore_file(const char *path)
 {
-    const char *name = path_base(path);
-    for (const char *const *file = changes->options.rule_files; file && *file; file++) {
-        if (!strcmp(name, path_base(*file)))
-            return true;
-    }
-    for (size_t i = 0; i < COUNT_OF(git_rules); i++) {
-        if (path_within(git_rules[i], path))
-            return true;
-    }
-    return !strcmp(name, ".gitignore") || !strcmp(path, ".hpcignore") ||
+    return !strcmp(path_base(path), ".gitignore") || !strcmp(path, ".hpcignore") ||
            !strcmp(path, ".rsyncignore");
+}
+
+/* Frees `path`. 0 if nothing is there. */
+static uint64_t stamp_file(char *path)
+{
+    struct stat st;
+    struct tree_entry entry = {0};
+    if (path && !stat(path, &st))
+        tree_entry_from_stat(&entry, &st);
+    free(path);
+    uint64_t facts[] = {entry.inode, entry.size, (uint64_t)entry.ctime_ns};
+    return entry.type ? hash64(facts, sizeof facts) : 0;
+}
+
+/* These files bear on the selection, but may be ignored themselves, be links, or lie outside the
+ * root, as a repository around it does. */
+static uint64_t stamp_rules(const struct changes *changes)
+{
+    static const char *const gits[] = {".gitignore", ".git/index", ".git/info/exclude"};
+    const char *root = changes->options.root;
+    uint64_t sum =
+        stamp_file(path_join(root, ".hpcignore")) + stamp_file(path_join(root, ".rsyncignore"));
+    for (const char *const *file = changes->options.rule_files; file && *file; file++)
+        sum += stamp_file(strdup(*file));
+    for (size_t len = strlen(root); len; len--) {
+        for (size_t i = 0; (!root[len] || root[len] == '/') && i < COUNT_OF(gits); i++)
+            sum += stamp_file(text_format("%.*s/%s", (int)len, root, gits[i]));
+    }
+    return sum;
 }
 
 /* Type ENTRY_NONE if it cannot be seen. */
@@ -95,6 +114,7 @@ static void reread_rules(struct changes *changes)
     struct selection *selection;
     struct error err;
     changes->rules_stale = false;
+    changes->rules_stamp = stamp_rules(changes);
     if (changes->options.select(changes->options.context, &selection, &err)) {
         progress_error(changes->options.progress, &err);
         return;
@@ -107,7 +127,7 @@ static void reread_rules(struct changes *changes)
 
 static void note_polled(struct changes *changes, const char *path, struct change_set *set)
 {
-    changes->rules_stale |= holds_rules(changes, path);
+    changes->rules_stale |= is_ignore_file(path);
     change_set_add(set, path);
 }
 
@@ -124,11 +144,6 @@ static void compare_lists(struct changes *changes, const struct tree_list *now,
         if (!tree_list_find(now, before->entries[i].path))
             note_polled(changes, before->entries[i].path, set);
     }
-    for (size_t i = 0; i < COUNT_OF(git_rules); i++) {
-        struct tree_entry entry = look_at(changes, git_rules[i]);
-        changes->rules_stale |= !tree_entry_unchanged(&entry, &changes->git_listed[i]);
-        changes->git_listed[i] = entry;
-    }
 }
 
 /* A large tree is listed less often, so that this takes a tenth of the time at most. */
@@ -143,7 +158,8 @@ static int poll_tree(struct changes *changes, struct change_set *set, struct err
     compare_lists(changes, &now, set);
     tree_list_free(&changes->listed);
     changes->listed = now;
-    changes->next_poll_ms = start_ms + MAX_OF(POLL_MS, 10 * (platform_now_ms() - start_ms));
+    uint64_t least_ms = changes->options.poll_ms ? changes->options.poll_ms : POLL_MS;
+    changes->next_poll_ms = start_ms + MAX_OF(least_ms, 10 * (platform_now_ms() - start_ms));
     return 0;
 }
 
@@ -176,29 +192,27 @@ static int wait_by_polling(struct changes *changes, int timeout_ms, struct chang
 /* ---- The kernel's events ---- */
 
 /* Returns an errno. A folder that is gone or unreadable is the sync's to report. */
-static int watch_folder(struct changes *changes, const char *path, size_t len,
-                        struct strmap *folders, bool *added)
+static int watch_folder(struct changes *changes, const char *path, struct strmap *folders,
+                        bool *added)
 {
-    char *full = text_format("%s/%.*s", changes->options.root, (int)len, path);
+    char *full = path_join(changes->options.root, path);
     int folder = full ? watcher_add(changes->fd, full) : -1, sys = errno;
     free(full);
     if (folder < 0)
         return sys == ENOSPC || sys == ENOMEM ? sys : 0;
     *added |= !strmap_find(&changes->folders, (const char *)&folder, sizeof folder);
     struct strmap_item *item = strmap_add(folders, (const char *)&folder, sizeof folder);
-    return item && (item->value = arena_strndup(&folders->keys, path, len)) ? 0 : ENOMEM;
+    return item && (item->value = arena_strdup(&folders->keys, path)) ? 0 : ENOMEM;
 }
 
 static int watch_listed(struct changes *changes, const struct tree_list *list, bool *added)
 {
     struct strmap folders = {0};
-    int sys = watch_folder(changes, "", 0, &folders, added);
-    for (size_t i = 0; !sys && i < COUNT_OF(git_rules); i++)
-        sys = watch_folder(changes, git_rules[i], path_dir_len(git_rules[i]), &folders, added);
+    int sys = watch_folder(changes, "", &folders, added);
     for (size_t i = 0; !sys && i < list->count; i++) {
         const struct tree_entry *entry = &list->entries[i];
         if (entry->type == ENTRY_DIR)
-            sys = watch_folder(changes, entry->path, strlen(entry->path), &folders, added);
+            sys = watch_folder(changes, entry->path, &folders, added);
     }
     size_t position = 0;
     for (struct strmap_item *old; (old = strmap_next(&changes->folders, &position));) {
@@ -250,27 +264,47 @@ static bool is_selected(const struct changes *changes, const char *path, bool is
            verdict != VERDICT_IGNORED;
 }
 
-/* A link is whole once it has a name. A new file is not until it is closed. */
-static bool is_whole_at_birth(const struct changes *changes, const char *path)
+/* NULL without memory. */
+static struct sighting *add_sighting(struct changes *changes, const char *path, bool born)
 {
-    struct tree_entry entry = look_at(changes, path);
-    return entry.type != ENTRY_FILE || entry.hard_linked;
+    struct strmap_item *item = strmap_add(&changes->seen, path, strlen(path));
+    if (item && !item->value &&
+        (item->value = arena_alloc(&changes->seen.keys, sizeof(struct sighting))))
+        *(struct sighting *)item->value = (struct sighting){born};
+    changes->failed |= !item || !item->value;
+    return item ? item->value : NULL;
 }
 
 static void sight(struct changes *changes, const char *path, const struct watcher_event *event)
 {
-    struct strmap_item *item = strmap_add(&changes->seen, path, strlen(path));
-    if (item && !item->value &&
-        (item->value = arena_alloc(&changes->sightings, sizeof(struct sighting))))
-        *(struct sighting *)item->value = (struct sighting){event->change == WATCHER_CREATED};
-    struct sighting *sighting = item ? item->value : NULL;
-    if (!sighting) {
-        changes->failed = true;
+    struct sighting *sighting = add_sighting(changes, path, event->change == WATCHER_CREATED);
+    if (!sighting)
         return;
+    sighting->ready = true;
+    if (event->change == WATCHER_CREATED) {
+        /* A link is whole once it has a name. A new file is not until it is closed. */
+        struct tree_entry entry = look_at(changes, path);
+        *sighting = (struct sighting){sighting->born, entry.type != ENTRY_FILE || entry.hard_linked,
+                                      entry.size, platform_now_ms()};
     }
-    sighting->ready = event->change != WATCHER_CREATED || is_whole_at_birth(changes, path);
     changes->any_ready |= sighting->ready;
     changes->folders_stale |= event->is_dir;
+}
+
+/* A file that was written under another name or none, and then linked into place, is never closed
+ * under this one. So a new file also counts once it has stopped growing. */
+static void ripen(struct changes *changes)
+{
+    uint64_t now_ms = platform_now_ms();
+    size_t position = 0;
+    for (struct strmap_item *item; (item = strmap_next(&changes->seen, &position));) {
+        struct sighting *sighting = item->value;
+        if (sighting->ready || now_ms - sighting->sized_ms < RIPEN_MS)
+            continue;
+        uint64_t size = look_at(changes, item->key).size;
+        *sighting = (struct sighting){sighting->born, size == sighting->size, size, now_ms};
+        changes->any_ready |= sighting->ready;
+    }
 }
 
 static void take_event(void *context, const struct watcher_event *event)
@@ -287,7 +321,7 @@ static void take_event(void *context, const struct watcher_event *event)
     char *path = path_join(dir, event->name);
     if (!path)
         changes->failed = true;
-    else if (holds_rules(changes, path))
+    else if (is_ignore_file(path))
         changes->rules_stale = true;
     else if (is_selected(changes, path, event->is_dir))
         sight(changes, path, event);
@@ -329,29 +363,35 @@ static int collect(struct changes *changes, int timeout_ms, struct error *err)
     return 0;
 }
 
-/* What came and went, such as an editor's temporary file, is left out. So is a file that is still
- * being written, since closing it will be another event. */
+/* What came and went, such as an editor's temporary file, is left out. A file that is still being
+ * written waits for a later round. */
 static void hand_over(struct changes *changes, struct change_set *set)
 {
-    size_t position = 0;
-    for (struct strmap_item *item; (item = strmap_next(&changes->seen, &position));) {
-        const struct sighting *sighting = item->value;
-        if (sighting->ready && (!sighting->born || look_at(changes, item->key).type != ENTRY_NONE))
-            change_set_add(set, item->key);
-    }
-    strmap_free(&changes->seen);
-    arena_free(&changes->sightings);
+    struct strmap seen = changes->seen;
     changes->seen = (struct strmap){0};
     changes->any_ready = false;
+    size_t position = 0;
+    for (struct strmap_item *item; (item = strmap_next(&seen, &position));) {
+        const struct sighting *sighting = item->value;
+        struct sighting *kept = sighting->ready ? NULL : add_sighting(changes, item->key, false);
+        if (kept)
+            *kept = *sighting;
+        else if (!sighting->born || look_at(changes, item->key).type != ENTRY_NONE)
+            change_set_add(set, item->key);
+    }
+    strmap_free(&seen);
 }
 
 static int wait_for_events(struct changes *changes, int timeout_ms, struct change_set *set,
                            struct error *err)
 {
+    ripen(changes);
     int rc = collect(changes, timeout_ms, err);
     if (rc || !has_news(changes))
         return rc;
     hand_over(changes, set);
+    if (changes->failed)
+        return error_set(err, ERR_NOMEM, "cannot watch %s", changes->options.root);
     if (changes->rules_stale) {
         set->everything = changes->folders_stale = true;
         reread_rules(changes);
@@ -363,6 +403,7 @@ static int wait_for_events(struct changes *changes, int timeout_ms, struct chang
 
 int changes_wait(struct changes *changes, int timeout_ms, struct change_set *set, struct error *err)
 {
+    changes->rules_stale |= stamp_rules(changes) != changes->rules_stamp;
     return changes->fd < 0 ? wait_by_polling(changes, timeout_ms, set, err)
                            : wait_for_events(changes, timeout_ms, set, err);
 }
@@ -380,10 +421,11 @@ static bool events_can_be_trusted(const char *root)
 
 static int begin(struct changes *changes, struct error *err)
 {
+    changes->rules_stamp = stamp_rules(changes);
     int rc = changes->options.select(changes->options.context, &changes->selection, err);
     if (rc)
         return rc;
-    if (changes->options.poll || !events_can_be_trusted(changes->options.root))
+    if (changes->options.poll_ms || !events_can_be_trusted(changes->options.root))
         return start_polling(changes, err);
     changes->fd = watcher_open();
     return changes->fd < 0 ? fall_back_to_polling(changes, errno, err)
@@ -412,7 +454,6 @@ void changes_free(struct changes *changes)
     selection_free(changes->selection);
     strmap_free(&changes->folders);
     strmap_free(&changes->seen);
-    arena_free(&changes->sightings);
     tree_list_free(&changes->listed);
     free(changes);
 }

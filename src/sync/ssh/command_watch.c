@@ -19,7 +19,8 @@ struct watch {
     struct report *report;
     struct changes *changes;
     struct change_set pending;
-    bool behind;       /* a push failed as a whole, so the next must look at everything */
+    bool behind;       /* the last push left something out, so the next looks at everything */
+    bool disconnected; /* it failed as a whole */
     unsigned failures; /* attempts in a row that the link has spoiled */
     uint64_t next_try_ms;
 };
@@ -62,6 +63,8 @@ static int push_pending(struct watch *watch, struct error *err)
     struct sync_totals totals;
     int rc = session_sync(watch->session, &request, &totals, err);
     free(request.changed.items);
+    watch->behind = rc || totals.failures;
+    watch->disconnected = rc != 0;
     return rc;
 }
 
@@ -75,14 +78,13 @@ static void wait_for_link(struct watch *watch, struct error *err)
         watch->failures ? (uint64_t)RETRY_FIRST_MS << MIN_OF(watch->failures - 1, 8) : 0;
     watch->next_try_ms = platform_now_ms() + MIN_OF(pause_ms, RETRY_MAX_MS);
     watch->failures++;
-    watch->pending.everything = true;
 }
 
 /* Only a refused login is an error, because trying that again could lock the account. */
 static int catch_up(struct watch *watch, struct error *err)
 {
-    int rc = watch->failures ? session_connect(watch->session, err) : 0;
-    if (rc && rc != ERR_REMOTE)
+    int rc = watch->disconnected ? session_connect(watch->session, err) : 0;
+    if (rc == ERR_REFUSED)
         return rc;
     if (!rc)
         rc = push_pending(watch, err);
@@ -93,7 +95,6 @@ static int catch_up(struct watch *watch, struct error *err)
     if (rc)
         report_error(watch->report, err);
     change_set_free(&watch->pending);
-    watch->behind = rc != 0;
     watch->failures = 0;
     return 0;
 }
@@ -135,6 +136,7 @@ int command_watch(struct cli_args *cli)
     if (!rc)
         rc = session_sync(watch.session, &(struct sync_request){.mode = SYNC_PUSH}, &totals, &err);
     if (!rc) {
+        watch.behind = totals.failures > 0;
         on_stop_signals(request_stop);
         report_say(cli->report, NOTICE_INFO, "watching %s; Ctrl-C stops", options.root);
         rc = keep_watching(&watch, &err);
