@@ -123,6 +123,18 @@ int socket_connect(const char *host, unsigned port, int family, int timeout_ms, 
     return 0;
 }
 
+struct socket_address socket_peer(int fd)
+{
+    struct sockaddr_storage peer;
+    socklen_t bytes = sizeof peer;
+    struct socket_address out;
+    if (getpeername(fd, (struct sockaddr *)&peer, &bytes) ||
+        getnameinfo((struct sockaddr *)&peer, bytes, out.text, sizeof out.text, NULL, 0,
+                    NI_NUMERICHOST))
+        out.text[0] = '\0';
+    return out;
+}
+
 void socket_hasten_acks(int fd)
 {
 #ifdef PLATFORM_LINUX

@@ -16,6 +16,13 @@ int socket_connect_local(const char *path);
 int socket_connect(const char *host, unsigned port, int family, int timeout_ms, int *out,
                    struct error *err);
 
+/* The other end's address in numbers, as socket_connect takes it; "" if it cannot be told. */
+struct socket_address {
+    char text[64];
+};
+
+struct socket_address socket_peer(int fd);
+
 /* Acknowledges at once what has arrived, where the system allows, so that a peer with Nagle's
  * algorithm need not hold back its next message. */
 void socket_hasten_acks(int fd);

@@ -6,6 +6,9 @@
 
 #include <stddef.h>
 
+/* How long a shell's start-up files may stay silent. */
+#define TRANSPORT_START_TIMEOUT_MS 120000
+
 enum transport_kind {
     TRANSPORT_AUTO,
     TRANSPORT_LIBSSH,

@@ -77,10 +77,10 @@ start_ssh_agent() {
     sshd_client_setting 'IdentityAgent SSH_AUTH_SOCK'
 }
 
-# Starts the user's own master, as an open `ssh sunbird` would be.
+# start_users_master [SETTING]: as an open `ssh sunbird` would be.
 start_users_master() {
     sshd_client_setting "ControlPath $XDG_RUNTIME_DIR/%C"
-    ssh -F "$SSHD_CONFIG" -MNf -o ServerAliveInterval=0 sunbird 3>&-
+    ssh -F "$SSHD_CONFIG" -MNf -o "${1:-ServerAliveInterval 0}" sunbird 3>&-
 }
 
 # Starts a cluster that is reached through the server that was started last.

@@ -22,7 +22,7 @@ there() {
 
 passes_arguments_exactly() {
     local words=('' ' two  words ' "it's" '"' '$HOME' '`id`' '$(touch ran)' 'a!b' '!!' $'new\nline\n'
-        "back\\" '\n\101' '%s%' '*' '~' '-n' '{a,b}' '#' ';' $'\xff\x01\r' 'naïve'
+        "back\\" '\n\101' '%s%' '*' '~' '-n' '{a,b}' '#' ';' $'\xff\x01\r\x7f' 'naïve'
         "$(head -c 9000 /dev/zero | tr '\0' x)")
     local folder=$'-my $(touch ran) \'!pro\nject'
     hs run "sunbird:$folder" --transport openssh -- printf '[%s]' "${words[@]}" >../printed
@@ -73,6 +73,7 @@ passes_arguments_exactly() {
 
 @test "the status is the command's" {
     hs run sunbird:project -- test -f src/model.py
+    [ "$(sshd_logins)" = 1 ] # a second could reach a node that does not see the files yet
     run -7 there -- sh -c 'exit 7'
     run -255 there -q -- sh -c 'exit 255'
     [ -z "$output" ]
@@ -139,6 +140,27 @@ passes_arguments_exactly() {
     contains "$(cat ../said)" 'may still be running'
 }
 
+@test "a link that breaks before the command says anything is not taken for a refusal" {
+    there -- true
+    echo 'touch ready; sleep 30' >"$SSHD_HOME/.profile"
+    there --no-push -- true >../said 2>&1 3>&- &
+    local pid=$! status=0
+    wait_until 10 test -e "$SSHD_HOME/ready"
+    sshd_signal_sessions KILL
+    wait "$pid" || status=$?
+    [ "$status" = 255 ]
+}
+
+@test "arguments that are too long for SSH are refused, and the login survives" {
+    local word
+    printf -v word '%0120000d' 0
+    [ "$(there -- printf %s "$word")" = "$word" ]
+    run -125 there -- true "$word" "$word" "$word"
+    contains "$output" 'arguments exceed 130 kB'
+    there -- true
+    [ "$(sshd_logins)" = 1 ]
+}
+
 @test "sbatch finds the folders of its logs, which ignore files left out" {
     echo 'logs/' >.rsyncignore
     printf '%s\n' '#!/bin/bash' '#SBATCH --output=logs/%x/%j.out' '#SBATCH -e logs/errors/%j' \
@@ -183,4 +205,7 @@ passes_arguments_exactly() {
     contains "$output" 'hpcstage cannot run on sunbird'
     [ "$(ls -A "$SSHD_HOME/.local/bin") $(cat "$SSHD_HOME/.local/bin/hpcstage")" = 'hpcstage old' ]
     run -2 hs install ../mirror
+    echo 'remote sunbird: elsewhere' >.hpcsync
+    run -1 hs install sunbird
+    contains "$output" .hpcsync:1
 }

@@ -16,16 +16,47 @@
 
 enum {
     REPLY_VERSION = 2,
+    REPLY_STATUS = 101,
     REPLY_DATA = 103,
     REPLY_NAMES = 104,
     HEAD_BYTES = 5, /* a reply's type and id */
 };
+
+/* ---- Allocations ---- */
+
+static atomic_long allocations_left; /* the one that takes this to 0 fails */
+static _Thread_local bool is_servers_thread;
+
+static bool allocation_fails(void)
+{
+    return !is_servers_thread && allocations_left > 0 && --allocations_left == 0;
+}
+
+__typeof__(malloc) __real_malloc, __wrap_malloc;
+__typeof__(calloc) __real_calloc, __wrap_calloc;
+__typeof__(realloc) __real_realloc, __wrap_realloc;
+
+void *__wrap_malloc(size_t bytes)
+{
+    return allocation_fails() ? NULL : __real_malloc(bytes);
+}
+
+void *__wrap_calloc(size_t count, size_t bytes)
+{
+    return allocation_fails() ? NULL : __real_calloc(count, bytes);
+}
+
+void *__wrap_realloc(void *old, size_t bytes)
+{
+    return allocation_fails() ? NULL : __real_realloc(old, bytes);
+}
 
 /* ---- The transport ---- */
 
 struct transport {
     void (*alter)(struct transport *self, struct buf *reply); /* may be NULL */
     const char *_Atomic name;
+    bool unprivileged;
     uint64_t seed;
     atomic_size_t replies, victim;
 };
@@ -41,6 +72,7 @@ static void *pass_replies(void *context)
 {
     struct stream_state *state = context;
     struct buf reply = {0}, framed = {0};
+    is_servers_thread = true;
     while (packet_read(state->from_server, 1 << 20, &reply) == PACKET_OK) {
         if (state->transport->alter)
             state->transport->alter(state->transport, &reply);
@@ -77,7 +109,9 @@ int transport_open_sftp(struct transport *transport, const void *greeting, size_
     assert_non_null(state);
     assert_false(socket_pair(requests) || socket_pair(replies) || socket_pair(altered));
     *state = (struct stream_state){transport, 0, replies[0], altered[1]};
-    struct process_spec spec = {(const char *[]){find_server(), "-u", "027", NULL},
+    const char *argv[] = {
+        "setpriv", "--inh-caps=-all", "--bounding-set=-all", find_server(), "-u", "027", NULL};
+    struct process_spec spec = {transport->unprivileged && !geteuid() ? argv : argv + 3,
                                 .stdio = {requests[1], replies[1], PROCESS_NULL}};
     assert_int_equal(process_start(&spec, &state->server, err), 0);
     close(requests[1]);
@@ -325,6 +359,24 @@ static void a_partial_file_gets_its_name_only_when_whole(void **state)
     far->methods->free(far);
 }
 
+/* The server says nothing of the names in it, which a pull would take for removed. */
+static void a_folder_that_cannot_be_entered_is_a_fault(void **state)
+{
+    (void)state;
+    write_text("top/root/results/file", "x");
+    assert_int_equal(chmod("top/root/results", 0444), 0);
+    struct transport transport = {.unprivileged = true};
+    struct endpoint *far = connect_to(&transport, NULL);
+    struct listing listing = {0};
+    struct error err;
+    assert_ok(far->methods->scan(far, NULL, NULL, &listing, &err));
+    assert_int_equal(chmod("top/root/results", 0755), 0);
+    assert_int_equal(listing.note_count, 1);
+    assert_contains(listing.notes[0].message, "cannot list results: Permission denied");
+    listing_free(&listing);
+    far->methods->free(far);
+}
+
 /* ---- Other servers ---- */
 
 static void shorten_data(struct transport *self, struct buf *reply)
@@ -354,6 +406,57 @@ static void short_reads_are_made_up_for(void **state)
     assert_int_equal(result.len, sizeof data - 10);
     assert_memory_equal(result.data, data + 10, result.len);
     buf_free(&result);
+    far->methods->free(far);
+}
+
+static void lengthen_data(struct transport *self, struct buf *reply)
+{
+    (void)self;
+    if (reply->data[0] == REPLY_DATA) {
+        reply->len = HEAD_BYTES;
+        packet_put_string(reply, "more", 4);
+    }
+}
+
+static void more_than_was_asked_for_is_refused(void **state)
+{
+    (void)state;
+    write_text("top/root/file", "abc");
+    struct transport transport = {lengthen_data};
+    struct endpoint *far = connect_to(&transport, NULL);
+    struct batch batch = {0};
+    struct error err;
+    batch_add(&batch, OP_READ, "file", 0)->length = 3;
+    assert_int_equal(far->methods->execute(far, &batch, &err), ERR_DAMAGED);
+    batch_free(&batch);
+    far->methods->free(far);
+}
+
+/* The deepest folder never ends. It lists only ".", which takes no room but counts as its path. */
+static void list_without_end(struct transport *self, struct buf *reply)
+{
+    if (reply->data[0] == REPLY_NAMES && memmem(reply->data, reply->len, "bottom", 6))
+        self->name = ".";
+    struct cursor status = cursor_over(reply->data + HEAD_BYTES, reply->len - HEAD_BYTES);
+    if (!self->name || reply->data[0] != REPLY_STATUS || packet_u32(&status) != 1)
+        return;
+    reply->data[0] = REPLY_NAMES;
+    reply->len = HEAD_BYTES;
+    packet_put_u32(reply, 10000);
+    for (int i = 0; i < 10000; i++)
+        buf_put(reply, "\0\0\0\1.\0\0\0\0\0\0\0\0", 13);
+}
+
+static void an_endless_listing_is_refused(void **state)
+{
+    (void)state;
+    shell(NULL, "d=top/root$(printf '/%%0250d' $(seq 14)) && mkdir -p $d && touch $d/bottom");
+    struct transport transport = {list_without_end};
+    struct endpoint *far = connect_to(&transport, NULL);
+    struct listing listing = {0};
+    struct error err;
+    assert_int_equal(far->methods->scan(far, NULL, NULL, &listing, &err), ERR_REFUSED);
+    listing_free(&listing);
     far->methods->free(far);
 }
 
@@ -388,6 +491,22 @@ static void impossible_names_are_refused(void **state)
     }
 }
 
+static void an_impossible_home_is_refused(void **state)
+{
+    (void)state;
+    static char too_long[4097];
+    memset(too_long, '/', sizeof too_long - 1);
+    const char *homes[] = {"", "relative", too_long};
+    for (size_t i = 0; find_server() && i < COUNT_OF(homes); i++) {
+        struct transport transport = {list_one_name, homes[i]};
+        struct endpoint *far;
+        struct error err;
+        assert_ok(sftp_endpoint_new(&transport, NULL, &far, &err));
+        assert_int_equal(far->methods->open(far, &(struct endpoint_root){"~"}, &err), ERR_DAMAGED);
+        far->methods->free(far);
+    }
+}
+
 static void damage_one_reply(struct transport *self, struct buf *reply)
 {
     if (self->replies != self->victim)
@@ -399,17 +518,22 @@ static void damage_one_reply(struct transport *self, struct buf *reply)
         reply->len = at;
 }
 
-static int scan_read_and_write(struct endpoint *far, struct error *err)
+static int scan_read_and_write(struct endpoint *far, long failing_allocation, struct error *err)
 {
     struct listing listing = {0};
     struct batch batch = {0};
     *batch_add(&batch, OP_PUT, "", 0) = put("new/file", "whole", NOTHING);
     batch_add(&batch, OP_READ, "dir/file", 0)->length = 2;
     batch_add(&batch, OP_READ, "link", 0)->expected.type = ENTRY_SYMLINK;
-    int rc = far->methods->scan(far, NULL, NULL, &listing, err);
+    allocations_left = failing_allocation;
+    int rc = far->methods->open(far, &(struct endpoint_root){"top/root"}, err);
+    if (!rc)
+        rc = far->methods->scan(far, NULL, NULL, &listing, err);
     if (!rc)
         rc = far->methods->execute(far, &batch, err);
     assert_true(batch.ops[1].result.len <= 2);
+    for (size_t i = 0; !rc && i < batch.count; i++)
+        rc = batch.ops[i].error ? batch.ops[i].error->code : 0;
     listing_free(&listing);
     batch_free(&batch);
     return rc;
@@ -425,15 +549,36 @@ static void no_damaged_reply_hangs_us_or_tears_a_file(void **state)
     for (uint64_t seed = 0; seed < 200; seed++) {
         struct transport transport = {damage_one_reply, .seed = seed, .victim = SIZE_MAX};
         struct endpoint *far = connect_to(&transport, NULL);
-        transport.victim = transport.replies + seed % 30;
+        transport.victim = transport.replies + seed % 45;
         struct error err;
-        refusals += scan_read_and_write(far, &err) == ERR_DAMAGED;
+        refusals += scan_read_and_write(far, 0, &err) == ERR_DAMAGED;
         far->methods->free(far);
         if (path_exists("top/root/new/file"))
             assert_file_holds("top/root/new/file", "whole");
         unlink("top/root/new/file");
     }
     assert_true(refusals > 50);
+}
+
+static void a_failed_allocation_is_reported_and_tears_nothing(void **state)
+{
+    (void)state;
+    write_text("top/root/dir/file", "contents");
+    shell(NULL, "ln -s dir top/root/link");
+    long nth = 0;
+    for (bool struck = true; struck;) {
+        struct transport transport = {0};
+        struct endpoint *far = connect_to(&transport, NULL);
+        struct error err;
+        int rc = scan_read_and_write(far, ++nth, &err);
+        struck = !atomic_exchange(&allocations_left, 0);
+        far->methods->free(far);
+        assert_true(rc == 0 || (rc == ERR_NOMEM && struck));
+        if (!rc || path_exists("top/root/new/file"))
+            assert_file_holds("top/root/new/file", "whole");
+        unlink("top/root/new/file");
+    }
+    assert_true(nth > 30);
 }
 
 int main(void)
@@ -445,9 +590,14 @@ int main(void)
         scratch_test(the_same_without_posix_rename),
         scratch_test(no_op_goes_through_a_link_unless_it_is_named),
         scratch_test(a_partial_file_gets_its_name_only_when_whole),
+        scratch_test(a_folder_that_cannot_be_entered_is_a_fault),
         scratch_test(short_reads_are_made_up_for),
+        scratch_test(more_than_was_asked_for_is_refused),
+        scratch_test(an_endless_listing_is_refused),
+        scratch_test(an_impossible_home_is_refused),
         scratch_test(impossible_names_are_refused),
         scratch_test(no_damaged_reply_hangs_us_or_tears_a_file),
+        scratch_test(a_failed_allocation_is_reported_and_tears_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,13 +7,13 @@ load ../support/sshd
 load cluster
 
 # What relay exits with: enum error_code.
-UNSUPPORTED=6 REFUSED=7 REMOTE=9
+USAGE=3 UNSUPPORTED=6 REFUSED=7 REMOTE=9
 
 setup() {
     laptop_setup
     export HPCSYNC_AGENT=$PWD/agent
     # shellcheck disable=SC2016
-    printf '#!/bin/sh\n[ "$1" = --version ] || exec cat\n' >agent
+    printf '#!/bin/sh\n[ "$1" = --version ] || exec cat\necho 1.0\n' >agent
 }
 
 teardown() {
@@ -37,8 +37,8 @@ uploads() {
 }
 
 @test "bulk data comes back unchanged by both ways, across key exchanges" {
-    cluster_start 'RekeyLimit 3M'
-    head -c 20000000 /dev/urandom >data
+    cluster_start 'RekeyLimit 2M'
+    head -c 12000000 /dev/urandom >data
     relay libssh <data >back
     cmp data back
     relay openssh <data >back
@@ -84,6 +84,16 @@ uploads() {
     run -$REFUSED relay libssh
     contains "$output" 'through libssh: BindAddress'
 
+    local setting
+    for setting in 'ProxyCommand false' 'CertificateFile none.pub' 'RevokedHostKeys /dev/null' \
+        'SetEnv A=b' 'RekeyLimit 1G' 'PubkeyAuthentication no' 'AddKeysToAgent confirm' \
+        'PreferredAuthentications password' 'IdentityFile %d/key'; do
+        sshd_write_client_config
+        sshd_client_setting "$setting"
+        run -$REFUSED relay libssh
+        contains "$output" "${setting% *}"
+    done
+
     sshd_write_client_config
     ssh-keygen -qs "$SSHD_DIR/host_key" -I test -n "$(id -un)" "$SSHD_DIR/user_key.pub"
     echo "cert-authority $(cat "$SSHD_DIR/host_key.pub")" >"$SSHD_DIR/authorized_keys"
@@ -98,7 +108,11 @@ uploads() {
 
 @test "a revoked or negated host key is not accepted" {
     cluster_start
-    echo "@revoked * $(cat "$SSHD_DIR/host_key.pub")" >>"$SSHD_DIR/known_hosts"
+    echo "@revoked * $(cat "$SSHD_DIR/host_key.pub")" >'revoked keys'
+    sshd_client_setting "UserKnownHostsFile $SSHD_DIR/known_hosts '$PWD/revoked keys'"
+    run -$REFUSED relay
+    sshd_write_client_config
+    cat 'revoked keys' >>"$SSHD_DIR/known_hosts"
     run -$REFUSED relay
     sshd_client_setting 'HostKeyAlias cluster'
     echo "*,!cluster $(cat "$SSHD_DIR/host_key.pub")" >"$SSHD_DIR/known_hosts"
@@ -129,6 +143,16 @@ uploads() {
     [ "$(prompts)" = 2 ]
 }
 
+@test "so is one that hangs up on too many keys, which ssh offers in another order" {
+    cluster_start 'MaxAuthTries 1'
+    ssh-keygen -q -t ed25519 -N '' -f other
+    cp other.pub "$SSHD_DIR/authorized_keys"
+    start_ssh_agent other
+    sshd_client_setting 'IdentitiesOnly no' "IdentityFile $PWD/other.pub"
+    echoes 'accepts none of the keys'
+    echoes 'it needed that before'
+}
+
 @test "a socket folder that somebody else could have planted is not used" {
     cluster_start
     mkdir -m 700 elsewhere
@@ -141,14 +165,21 @@ uploads() {
     [ -z "$(find elsewhere "$XDG_RUNTIME_DIR/hpcsync" -newer agent)" ]
 }
 
-@test "a host with a leading dash stays text" {
+@test "a host that a shell would read in its own way is refused" {
     cluster_start
-    sshd_client_setting 'Host *' 'HostName 127.0.0.1' 'Port 1'
-    HOST="-oProxyCommand=touch $PWD/ran" run -$REMOTE relay
+    sshd_client_setting 'Match exec "true %h %r"' 'Host *' 'HostName 127.0.0.1' 'Port 1'
+    local host
+    # shellcheck disable=SC2016
+    for host in '-oProxyCommand=>ran' -V me@-V '$(>ran)' '`>ran`@sunbird' 'a;>ran' 'a b' "a'b" \
+        'a"b' $'a\nb' 'me@$HOME'; do
+        HOST=$host run -$USAGE relay
+        contains "$output" "is not a host's name"
+    done
     [ ! -e ran ]
+    HOST='DOMAIN\me@example.org@sunbird' run -$REMOTE relay
 }
 
-@test "the agent is uploaded once, and again when it differs or was cut" {
+@test "the agent is uploaded once, and again when it differs or is damaged" {
     cluster_start
     echoes uploading
     [ "$(sshd_logins)" = 1 ]
@@ -157,6 +188,9 @@ uploads() {
     lacks "$output" uploading
 
     truncate -s 10 "$(uploads)"
+    echoes uploading
+    cmp agent "$(uploads)"
+    tr -c '' '\0' <agent >"$(uploads)" # as a crash leaves it
     echoes uploading
     cmp agent "$(uploads)"
     touch -d '40 days ago' "$(uploads)"
@@ -223,38 +257,55 @@ uploads() {
     [ ! -e ran ]
 }
 
-# link_dies SIGNAL KIND: sends SIGNAL to the server's end of an idle stream.
+# hold KIND: leaves a stream idle, with its messages in the file KIND.
+hold() {
+    local kind=$1
+    mkfifo "$1.in"
+    relay "$kind" <>"$1.in" >"$1" 2>&1 3>&- &
+    held+=($!)
+    wait_until 10 grep -qs streams "$1"
+}
+
+# link_dies SIGNAL KIND...: sends SIGNAL to the server's end of the streams that are held.
 link_dies() {
-    rm -f input out
-    mkfifo input
-    relay "$2" <input >out 2>&1 3>&- &
-    local pid=$! status=0
-    exec 5>input
-    wait_until 10 grep -q streams out
+    local pid kind status
     sshd_signal_sessions "$1"
-    wait "$pid" || status=$?
-    exec 5>&-
-    output=$(cat out)
-    contains "$output" 'lost the connection to sunbird'
-    [ "$status" = $REMOTE ]
+    for pid in "${held[@]}"; do
+        status=0
+        wait "$pid" || status=$?
+        [ "$status" = $REMOTE ]
+    done
+    for kind in "${@:2}"; do
+        contains "$(<"$kind")" 'lost the connection to sunbird'
+    done
 }
 
-@test "a link that is cut or goes silent is noticed by both ways" {
+@test "a link that is cut is noticed by both ways" {
     cluster_start
-    be_impatient
-    link_dies KILL libssh
-    link_dies KILL openssh
-    link_dies STOP libssh
-    contains "$output" 'stopped answering'
-    link_dies STOP openssh
+    hold libssh
+    hold openssh
+    link_dies KILL libssh openssh
 }
 
-@test "a silent link is noticed under the user's master, which sends no keepalives" {
+@test "so is a silent one, even under the user's master, which sends no keepalives" {
     cluster_start
     be_impatient
+    hold libssh
+    hold openssh
     start_users_master
-    link_dies STOP auto
-    contains "$output" 'ssh -O exit sunbird'
+    hold auto
+    link_dies STOP libssh openssh auto
+    contains "$(<libssh)" 'stopped answering'
+    contains "$(<auto)" 'ssh -O exit sunbird'
+}
+
+@test "a kept master whose link died meanwhile gives way to one new login" {
+    cluster_start
+    be_impatient
+    start_users_master 'ServerAliveInterval 1'
+    sshd_signal_sessions STOP
+    echoes streams
+    [ "$(sshd_logins)" = 2 ]
 }
 
 @test "an idle link that is alive stays up" {

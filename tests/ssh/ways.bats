@@ -134,10 +134,40 @@ teardown() {
     [ "$(sshd_logins)" = 1 ]
 }
 
+# filter_input COMMANDS: from now on, each session gets its input through these.
+filter_input() {
+    [ -f "$SSHD_DIR/unfiltered" ] || cp "$SSHD_DIR/session" "$SSHD_DIR/unfiltered"
+    echo "{ $1; } | sh '$SSHD_DIR/unfiltered'" >"$SSHD_DIR/session"
+}
+
+spreads() {
+    rm -rf ../sessions "$SSHD_HOME/project/weights" && mkdir ../sessions
+    hs push sunbird:project --connections 3 "$@"
+    arrived
+    [ "$(find ../sessions -type f -size +1000k | wc -l)" = 3 ]
+}
+
+@test "one large file is spread over connections, or over the channels of one login" {
+    need stdbuf
+    cluster_start
+    hs push sunbird:project
+    # Keeps what each session is sent, and holds it up until three have been told to start an agent.
+    local sessions=$PWD/../sessions
+    filter_input "{ stdbuf -o0 head -c 100000
+        until [ \$(find '$sessions' -type f -size +10c | wc -l) = 3 ]; do sleep 0.05; done
+        sleep 0.1; cat; } | tee '$sessions'/\$\$"
+    head -c 48000000 /dev/urandom >weights
+    spreads
+    [ "$(sshd_logins)" = 4 ]
+    spreads --transport openssh
+    [ "$(sshd_logins)" = 5 ]
+}
+
 @test "SFTP only, by both ways" {
-    sshd_start_sftp_only "$BATS_TEST_TMPDIR/sshd"
+    sshd_start_sftp_only "$BATS_TEST_TMPDIR/sshd" 'KexAlgorithms curve25519-sha256'
     ln -s train.py link
     head -c 9000000 /dev/urandom >weights
+    touch -t 202001020304 weights # a pull would wait to see whether it still grows
     push_twice
     contains "$output" 'sftp connections only'
     [ "$(readlink "$SSHD_HOME/project/link")" = train.py ]
@@ -230,16 +260,21 @@ teardown() {
     contains "$output" 'line 2: Bad configuration option: hostnmae'
 }
 
-partial_holds() {
-    [ -n "$(find "$SSHD_HOME/project" -name '.hpctmp.part.*' -size "+$1" 2>/dev/null)" ]
+# Its size would not tell, because pieces are written in any order.
+partial_holds_kib() {
+    local used
+    used=$(du -k "$SSHD_HOME/project"/.hpctmp.part.* 2>/dev/null) && [ "${used%%[!0-9]*}" -ge "$1" ]
 }
 
-# survives_dead_link FLAG...: the link goes silent in the middle of a large file.
+# survives_dead_link FLAG...: the link goes silent after 16 MB of a large file. Of 13 MB that have
+# been written there by then, SFTP may have yet to confirm eight.
 survives_dead_link() {
-    head -c 32000000 /dev/urandom >weights
-    hs push sunbird:project --bwlimit 20M "$@" >../said 2>&1 3>&- &
+    need stdbuf
+    head -c 20000000 /dev/urandom >weights
+    filter_input 'stdbuf -o0 head -c 16000000; sleep 60'
+    hs push sunbird:project --connections 1 "$@" >../said 2>&1 3>&- &
     local pid=$! status=0
-    wait_until 20 partial_holds 16M
+    wait_until 20 partial_holds_kib 13000
     sshd_signal_sessions STOP
     wait "$pid" || status=$?
     [ "$status" = 1 ]
@@ -247,10 +282,11 @@ survives_dead_link() {
     [ ! -e "$SSHD_HOME/project/weights" ]
 
     sshd_signal_sessions KILL
+    filter_input cat
     hs push sunbird:project --json "$@" >../totals
     arrived
     [[ $(<../totals) =~ \"sent_bytes\":\ *([0-9]+) ]]
-    [ "${BASH_REMATCH[1]}" -lt 28000000 ]
+    [ "${BASH_REMATCH[1]}" -lt 16000000 ]
 }
 
 @test "a dead link ends the push, and the next one resumes" {

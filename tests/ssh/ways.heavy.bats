@@ -117,6 +117,36 @@ start_with_one_time_code() {
     [ -z "$output" ]
 }
 
+@test "a ControlPath that another user has taken is passed over" {
+    cluster_start
+    start_users_master
+    chown 12345 "$XDG_RUNTIME_DIR"/????????????????????*
+    sshd_client_setting 'ControlMaster auto'
+    push_twice
+    contains "$output" "is somebody else's"
+    [ "$(sshd_logins)" = 2 ]
+}
+
+@test "so are a folder for our sockets and one for the agent that another user made first" {
+    cluster_start
+    install -d -m 700 -o 12345 "$XDG_RUNTIME_DIR/hpcsync" "$SSHD_HOME/.cache/hpcsync"
+    push_twice --transport openssh
+    contains "$output" 'is not a private folder of yours'
+    contains "$output" ".cache/hpcsync is somebody else's"
+    [ -z "$(find "$XDG_RUNTIME_DIR/hpcsync" "$SSHD_HOME/.cache/hpcsync" -mindepth 1)" ]
+}
+
+@test "further connections keep to the address of the first, though the name moves on" {
+    cluster_start
+    echo '127.0.0.1 login' >../hosts
+    echo "echo '127.0.0.2 login' >'$PWD/../hosts'" >"$SSHD_HOME/.bashrc"
+    sshd_client_setting 'HostName login' "HostKeyAlias [127.0.0.1]:$SSHD_PORT"
+    # shellcheck disable=SC2016
+    HPCSYNC_AGENT=$HPC_BUILD/hpcsync-agent run unshare --mount sh -c 'mount --bind ../hosts /etc/hosts &&
+        exec "$@" </dev/null' - "$HPC_BUILD/tests/ssh/relay" "$SSHD_CONFIG" sunbird libssh 3
+    contains "$output" 'streams: 3'
+}
+
 @test "a mistyped host, where no resolver can be reached" {
     cluster_start
     local way

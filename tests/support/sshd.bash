@@ -40,7 +40,7 @@ sshd_start() {
     done
     cp "$SSHD_DIR/user_key.pub" "$SSHD_DIR/authorized_keys"
     # Root's sshd insists on this empty folder, which the system's service would have made.
-    [ "$(id -u)" != 0 ] || mkdir -p /run/sshd
+    [[ $EUID != 0 || -d /run/sshd ]] || mkdir -p /run/sshd
 
     sshd_use_shell "$(sshd_first_program bash sh)"
     sshd_write_server_config "$@"
@@ -108,8 +108,8 @@ sshd_listen() {
         pid=$!
         disown "$pid"
         echo "$pid" >"$SSHD_DIR/pid"
-        while sshd_is_running "$pid"; do
-            grep -q 'Server listening' "$SSHD_LOG" && return
+        while kill -0 "$pid" 2>/dev/null; do
+            [[ $(<"$SSHD_LOG") != *'Server listening'* ]] || return 0
             sleep 0.01
         done
         grep -q 'Address already in use' "$SSHD_LOG" || break
@@ -157,18 +157,21 @@ sshd_is_running() {
 
 # The ids of the processes below one, parents first.
 sshd_descendants() {
-    local child
-    for child in $(pgrep -P "$1"); do
-        echo "$child"
-        sshd_descendants "$child"
-    done
+    ps -A -o pid= -o ppid= | awk -v top="$1" '
+        { children[$2] = children[$2] " " $1 }
+        END {
+            for (queue[last = 0] = top; at <= last; at++) {
+                count = split(children[queue[at + 0]], found)
+                for (i = 1; i <= count; i++) print (queue[++last] = found[i])
+            }
+        }'
 }
 
 # sshd_signal_sessions SIGNAL: to every connection and what runs in it, but not to the listener.
 # KILL cuts the links; STOP makes them go silent, as when a laptop loses its network.
 sshd_signal_sessions() {
     local pid
-    for pid in $(sshd_descendants "$(cat "$SSHD_DIR/pid")"); do
+    for pid in $(sshd_descendants "$(<"$SSHD_DIR/pid")"); do
         kill "-$1" "$pid" 2>/dev/null || true
     done
 }

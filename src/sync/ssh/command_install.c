@@ -1,6 +1,7 @@
 /* hpcsync install: a static hpcstage for a cluster, with nothing built there. */
 #include "base/text.h"
 #include "cli/report.h"
+#include "sync/project_file.h"
 #include "sync/session.h"
 #include "sync/ssh/launch.h"
 #include "sync/ssh/upload.h"
@@ -9,15 +10,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A recorded name needs its project. A host needs none, so this works from the home folder too. */
+/* A recorded name needs its project. A host needs none, so this works from the home folder too,
+ * which is refused as a project. */
 static int open_remote(const struct sync_args *args, const char *remote, struct session **out,
                        struct error *err)
 {
-    if (!session_open(args, remote, out, err))
-        return 0;
+    int rc = session_open(args, remote, out, err);
+    if (rc != ERR_REFUSED || strstr(err->message, PROJECT_FILE_NAME))
+        return rc;
     char *place = text_format(strchr(remote, ':') ? "%s" : "%s:~", remote);
-    int rc = place ? session_open_place(args, place, out, err)
-                   : error_set(err, ERR_NOMEM, "cannot connect to %s", remote);
+    rc = place ? session_open_place(args, place, out, err)
+               : error_set(err, ERR_NOMEM, "cannot connect to %s", remote);
     free(place);
     return rc;
 }

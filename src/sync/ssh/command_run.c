@@ -10,6 +10,8 @@ static int push_first(struct session *session, const char *program, struct error
 {
     struct sync_request request = {.mode = SYNC_PUSH, .no_output = true};
     struct sync_totals totals;
+    if (session_transport(session))
+        transport_expect_command(session_transport(session));
     int rc = session_sync(session, &request, &totals, err);
     session_disconnect(session);
     if (rc || (!totals.conflicts && !totals.failures))

@@ -14,6 +14,8 @@
 #include <unistd.h>
 
 #define SSH_FAILED 255
+/* Linux takes 128 KiB in one argument, and sshd hangs up on twice that, user's master and all. */
+#define COMMAND_MAX_BYTES 130000
 
 static void put_cd(struct buf *out, const char *dir)
 {
@@ -111,6 +113,7 @@ static int attend(struct transport *transport, const struct script *script, stru
     if ((execution->status == SSH_FAILED || stream->state->set->silent) &&
         transport_lost_link(transport, stream)) {
         execution->status = SSH_FAILED;
+        execution->started |= !reported; /* the report may be what was lost */
         stream_failure(stream, err);
         return execution->started ? error_hint(err, "the command may still be running there")
                                   : err->code;
@@ -125,6 +128,17 @@ static int attend(struct transport *transport, const struct script *script, stru
     return error_hint(err, "a transfer node runs none: name a login node instead");
 }
 
+static int check_command(const char *command, const char *program, struct error *err)
+{
+    if (!command)
+        return error_set(err, ERR_NOMEM, "cannot run %s", program);
+    if (strlen(command) <= COMMAND_MAX_BYTES)
+        return 0;
+    error_record(err, ERR_REFUSED, 0, "cannot run %s: quoted for SSH, its arguments exceed %s",
+                 program, text_size(COMMAND_MAX_BYTES).text);
+    return error_hint(err, "put them in a file of the project, or pipe them to xargs");
+}
+
 int execute_remotely(struct transport *transport, struct execution *execution, struct error *err)
 {
     struct script script;
@@ -133,8 +147,9 @@ int execute_remotely(struct transport *transport, struct execution *execution, s
     struct launch launch = {command, .attached = true,
                             .terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)};
     struct stream stream = {0};
-    int rc = command ? transport_launch(transport, &launch, &stream, err)
-                     : error_set(err, ERR_NOMEM, "cannot run %s", execution->argv[0]);
+    int rc = check_command(command, execution->argv[0], err);
+    if (!rc)
+        rc = transport_launch(transport, &launch, &stream, err);
     if (!rc)
         rc = attend(transport, &script, &stream, execution, err);
     stream_close(&stream);

@@ -10,7 +10,7 @@ struct execution {
     const char *const *argv;
     struct log_dirs make_dirs; /* made first; a failure is shown, and the command still runs */
 
-    bool started;
+    bool started; /* or may have */
     int status;
 };
 

@@ -106,10 +106,16 @@ static void load_host_keys(struct keyring *keyring, const struct settings *setti
                               settings_get(settings, "globalknownhostsfile"));
     char *rest = name ? files : NULL;
     for (char *file; (file = strsep(&rest, " "));) {
-        if (*file && strcmp(file, "none"))
+        if (!*file || !strcmp(file, "none"))
+            continue;
+        /* A name with a space has come apart, and an older ssh leaves tokens in. The file that we
+         * would miss may revoke a key. */
+        if ((*file != '/' && !text_starts_with(file, "~/")) || strpbrk(file, "%$"))
+            keyring->obstacle = "only ssh can find its known_hosts files";
+        else
             read_known_file(keyring, name, file);
     }
-    if (!keyring->host_keys.count)
+    if (!keyring->host_keys.count && !keyring->obstacle)
         keyring->obstacle = "its host key is not known";
     free(files);
     free(name);
@@ -227,6 +233,8 @@ static void load_user_keys(struct keyring *keyring, const struct settings *setti
     struct buf configured = {0};
     for (const char *file = NULL; (file = settings_next(settings, "identityfile", file));) {
         char *path = settings_expand_path(file);
+        if (strpbrk(file, "%$"))
+            keyring->obstacle = "only ssh can expand the name of its IdentityFile";
         if (path) {
             load_identity(keyring, path);
             read_public_half(path, &configured);
@@ -240,7 +248,7 @@ static void load_user_keys(struct keyring *keyring, const struct settings *setti
         keyring->agent_path = NULL;
     }
     buf_free(&configured);
-    if (!keyring->user_keys.count && !keyring->agent_path)
+    if (!keyring->user_keys.count && !keyring->agent_path && !keyring->obstacle)
         keyring->obstacle = "no key can be used without a prompt";
 }
 

@@ -4,9 +4,6 @@
 
 #include "sync/transport.h"
 
-/* How long a shell's start-up files may take. */
-#define LAUNCH_TIMEOUT_MS 120000
-
 struct launch {
     const char *command; /* for the user's shell; NULL for the SFTP server */
     const void *input;   /* sent at once; a few bytes at most */
@@ -16,8 +13,11 @@ struct launch {
     bool attached, terminal;
 };
 
-/* Returns once the program has written something or ended. Errors are as for transport_open_sftp.
- */
+/* Says, before the first stream, that an attached command will follow, so that all share its login.
+ * A second one could reach another login node, which need not see the latest files yet. */
+void transport_expect_command(struct transport *transport);
+
+/* Returns once the program has written something or ended. Errors are as in transport.h. */
 int transport_launch(struct transport *transport, const struct launch *launch, struct stream *out,
                      struct error *err);
 /* For a stream that has ended: whether the link is to blame, rather than the program. */

@@ -71,8 +71,18 @@ static bool order(const struct master *master, const char *path, const char *wha
     return !process_start(&spec, &pid, &ignored) && !process_wait(pid);
 }
 
+/* A ControlPath may lie in /tmp, and ssh talks to whoever has put a socket there. */
+static bool is_planted(const char *path)
+{
+    struct stat name, target;
+    return (!lstat(path, &name) && name.st_uid != geteuid()) ||
+           (!stat(path, &target) && target.st_uid != geteuid());
+}
+
 static bool answers(const struct master *master, const char *path)
 {
+    if (is_planted(path))
+        return false;
     /* Only ssh can expand the tokens that its older releases leave in the path. */
     if (*path != '/' || strpbrk(path, "%$"))
         return order(master, path, "-Ocheck");
@@ -97,12 +107,15 @@ static bool is_private_dir(const char *path)
 /* Whoever could plant a socket here would be handed our files, so the folder must be ours alone. */
 static int make_dir(struct master *master, struct error *err)
 {
+    if (master->dir && is_private_dir(master->dir)) /* a long watch may outlive it */
+        return 0;
     const char *runtime = getenv("XDG_RUNTIME_DIR");
     bool usable = runtime && *runtime == '/' && strlen(runtime) <= RUNTIME_DIR_MAX_BYTES &&
                   !strpbrk(runtime, "%$") && is_private_dir(runtime);
     char *dir = usable ? text_format("%s/hpcsync", runtime)
                        : text_format("/tmp/hpcsync-%ju", (uintmax_t)geteuid());
-    if (dir && ((mkdir(dir, 0700) && errno != EEXIST) || !is_private_dir(dir))) {
+    bool spare = dir && ((mkdir(dir, 0700) && errno != EEXIST) || !is_private_dir(dir));
+    if (spare) {
         progress_notice(master->progress, NOTICE_WARNING,
                         "%s is not a private folder of yours, so this login will not be kept", dir);
         free(dir);
@@ -112,8 +125,9 @@ static int make_dir(struct master *master, struct error *err)
             free(dir);
             return rc;
         }
-        master->dir_is_spare = true;
     }
+    master->dir_is_spare = spare;
+    free(master->dir);
     master->dir = dir;
     return dir ? 0 : error_set(err, ERR_NOMEM, "cannot log in to %s", master->settings->host);
 }
@@ -203,20 +217,36 @@ static int log_in(struct master *master, const char *users_path, struct error *e
     char persist[48];
     snprintf(persist, sizeof persist, "-oControlPersist=%u",
              master->ends_with_us ? GRACE_S : master->persist_s);
-    return start_once(master, at_users && users_persist ? NULL : persist, err);
+    master->fresh = true;
+    int rc = start_once(master, at_users && users_persist ? NULL : persist, err);
+    if (!rc && is_planted(master->path))
+        return error_set(err, ERR_REFUSED, "will not use %s: it is somebody else's", master->path);
+    return rc;
+}
+
+/* NULL if there is none to use. */
+static const char *users_control_path(const struct master *master)
+{
+    const char *path = settings_get(master->settings, "controlpath");
+    if (!settings_on(master->settings, "controlpath") || master->shun_foreign)
+        return NULL;
+    if (!is_planted(path))
+        return path;
+    progress_notice(master->progress, NOTICE_WARNING,
+                    "passing over your ControlPath, because %s is somebody else's", path);
+    return NULL;
 }
 
 int master_ensure(struct master *master, struct error *err)
 {
-    int rc = master->dir ? 0 : make_dir(master, err);
+    master->fresh = false;
+    int rc = make_dir(master, err);
     if (rc || (!(master->foreign && master->shun_foreign) && master_is_alive(master)))
         return rc;
     free(master->path);
     master->ends_with_us = false;
 
-    const char *users_path = settings_on(master->settings, "controlpath") && !master->shun_foreign
-                                 ? settings_get(master->settings, "controlpath")
-                                 : NULL;
+    const char *users_path = users_control_path(master);
     master->foreign = users_path && answers(master, users_path);
     master->path = master->foreign ? strdup(users_path) : own_path(master, true);
     if (!master->path)
@@ -265,7 +295,15 @@ int master_start_session(const struct master *master, const struct master_sessio
     return process_start(&spec, pid, err);
 }
 
-bool master_session_was_refused(const char *errors)
+int master_check_session(const struct master *master, const char *errors, struct error *err)
 {
-    return strstr(errors, "Session open refused by peer");
+    const char *host = master->settings->host;
+    if (strstr(errors, "Session open refused by peer")) {
+        error_record(err, ERR_REFUSED, 0, "%s allows no further session on this login", host);
+        return error_hint(err, "close another session that shares it, such as a shell or a watch");
+    }
+    /* The second is the end of our ProxyCommand, which ssh turns to when it finds no master. */
+    if (strstr(errors, "read from master failed") || strstr(errors, "UNKNOWN port 65535"))
+        return error_set(err, ERR_REMOTE, "lost the connection to %s", host);
+    return 0;
 }

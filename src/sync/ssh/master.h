@@ -20,6 +20,7 @@ struct master {
     bool ends_with_us;
     bool foreign; /* the user started it, so it may never notice a dead link */
     bool shun_foreign;
+    bool fresh; /* the last master_ensure logged in */
 };
 
 /* Finds a live master, or logs in to start one, which may prompt. ERR_REFUSED: the login or the
@@ -41,7 +42,8 @@ struct master_session {
 /* Starts an ssh that runs one session over the master, and can never log in by itself. */
 int master_start_session(const struct master *master, const struct master_session *session,
                          pid_t *pid, struct error *err);
-/* Whether such an ssh's error output says that the server refused the session. */
-bool master_session_was_refused(const char *errors);
+/* Reads the error output of such an ssh, which has ended. Returns 0 if its session may have begun.
+ * ERR_REFUSED: the server refused it. ERR_REMOTE: the master was gone first. */
+int master_check_session(const struct master *master, const char *errors, struct error *err);
 
 #endif

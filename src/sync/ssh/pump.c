@@ -57,8 +57,7 @@ static bool give_up(struct pump *pump, const char *cause)
 
 static bool link_is_busy(const struct pump *pump)
 {
-    return ssh_get_poll_flags(pump->direct.session) & SSH_WRITE_PENDING ||
-           ssh_get_status(pump->direct.session) & SSH_WRITE_PENDING;
+    return direct_is_sending(pump->direct.session);
 }
 
 static size_t room_to_send(const struct pump *pump)
@@ -227,7 +226,6 @@ static int prepare(struct pump *pump, struct error *err)
     if (socket_set_nonblocking(pump->in_fd) || socket_set_nonblocking(pump->out_fd) ||
         socket_set_nonblocking(pump->error_fd))
         return error_sys(err, errno, "cannot set up a connection");
-    ssh_set_blocking(pump->direct.session, 0);
     ssh_set_counters(pump->direct.session, &pump->traffic, NULL);
     pump->silent_since_ms = platform_now_ms();
     pump->event = ssh_event_new();

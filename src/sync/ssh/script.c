@@ -101,8 +101,9 @@ bool script_read_report(const struct script *script, int fd, int noise_fd, int t
         else
             pass_noise(report, noise_fd, &byte, 1);
     }
-    for (size_t len = 0; len < sizeof report->text && read_byte(fd, timeout_ms, &byte); len++) {
-        report->text[len] = byte == '\n' || byte == '\r' ? '\0' : byte; /* a terminal adds \r */
+    for (size_t seen = 0; seen <= NOISE_MAX_BYTES && read_byte(fd, timeout_ms, &byte); seen++) {
+        size_t at = MIN_OF(seen, sizeof report->text - 1);
+        report->text[at] = byte == '\n' || byte == '\r' ? '\0' : byte; /* a terminal adds \r */
         if (byte == '\n')
             return true;
     }

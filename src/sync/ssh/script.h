@@ -6,6 +6,8 @@
 #include "base/buf.h"
 #include "sync/transport.h"
 
+#define SCRIPT_REPORT_BYTES 1024
+
 /* Start it with script_begin, append to `text`, and free that. */
 struct script {
     struct buf text;
@@ -22,8 +24,8 @@ void script_put_login(struct script *script, const char *commands);
 char *script_command(struct script *script);
 
 struct script_report {
-    char text[256];
-    struct buf noise; /* the start of what came before it; to free */
+    char text[SCRIPT_REPORT_BYTES]; /* cut short if need be */
+    struct buf noise;               /* the start of what came before it; to free */
 };
 
 /* Reads exactly up to the end of the next report. Noise goes to `noise_fd` too, unless that is

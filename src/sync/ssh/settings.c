@@ -30,25 +30,45 @@ static int ask_ssh(struct settings *settings, struct error *err)
     return rc;
 }
 
+/* ssh puts the host and the user into the shell commands of ProxyCommand and Match exec, before 9.6
+ * unchecked, and they may come from the .hpcsync of somebody else's repository. */
+static bool is_plain_name(const char *host)
+{
+    for (const char *at = host; *at; at++) {
+        if ((unsigned char)*at <= ' ' || strchr("'`\";&<>|(){}", *at))
+            return false;
+    }
+    const char *user_end = strrchr(host, '@'), *name = user_end ? user_end + 1 : host;
+    return *host != '-' && *name != '-' && !strpbrk(name, "$\\");
+}
+
 int settings_load(const char *host, const char *config_file, struct settings *out,
                   struct error *err)
 {
     *out = (struct settings){.host = strdup(host)};
     if (!out->host || (config_file && !(out->config_file = strdup(config_file))))
         return error_set(err, ERR_NOMEM, "cannot read the SSH settings for %s", host);
+    if (!is_plain_name(host))
+        return error_set(err, ERR_USAGE, "'%s' is not a host's name", host);
     int rc = ask_ssh(out, err);
-    if (rc)
-        return rc;
-    char *text = buf_text(&out->lines);
-    if (!text)
-        return error_set(err, ERR_NOMEM, "cannot read the SSH settings for %s", host);
+    return rc ? rc : settings_parse(out, err);
+}
 
+int settings_parse(struct settings *settings, struct error *err)
+{
+    char *text = buf_text(&settings->lines);
+    if (!text)
+        return error_set(err, ERR_NOMEM, "cannot read the SSH settings for %s", settings->host);
+
+    /* Another file may give a jump host of the same name another address. */
+    const char *file = settings->config_file ? settings->config_file : "";
     size_t alias_bytes = text_starts_with(text, "host ") ? strcspn(text, "\n") : 0;
-    out->digest = hash64(text + alias_bytes, out->lines.len - alias_bytes);
-    for (char *end = text; (end = strchr(end, '\n')); end++)
-        *end = '\0';
-    if (!*settings_get(out, "hostname"))
-        return error_set(err, ERR_REMOTE, "ssh -G gave no host name for %s", host);
+    settings->digest =
+        hash64(text + alias_bytes, settings->lines.len - alias_bytes) + hash64(file, strlen(file));
+    for (size_t i = 0; i < settings->lines.len; i++)
+        text[i] = text[i] == '\n' ? '\0' : text[i];
+    if (!*settings_get(settings, "hostname"))
+        return error_set(err, ERR_REMOTE, "ssh -G gave no host name for %s", settings->host);
     return 0;
 }
 
@@ -80,7 +100,9 @@ const char *settings_get(const struct settings *settings, const char *key)
 bool settings_on(const struct settings *settings, const char *key)
 {
     const char *value = settings_get(settings, key);
-    return *value && strcmp(value, "none") && strcmp(value, "no") && strcmp(value, "false");
+    if (!strcmp(value, "false")) /* as a command, it forbids a connection */
+        return text_ends_with(key, "command");
+    return *value && strcmp(value, "none") && strcmp(value, "no");
 }
 
 unsigned settings_number(const struct settings *settings, const char *key)
@@ -128,8 +150,12 @@ const char *settings_beyond_libssh(const struct settings *settings)
         if (settings_on(settings, beyond[i].key))
             return beyond[i].name;
     }
-    if (!settings_on(settings, "pubkeyauthentication"))
+    if (!settings_on(settings, "pubkeyauthentication") ||
+        settings_lists(settings, "pubkeyauthentication", "host-bound"))
         return "PubkeyAuthentication";
+    /* The agent would ask once for each connection. */
+    if (text_starts_with(settings_get(settings, "addkeystoagent"), "confirm"))
+        return "AddKeysToAgent";
     if (settings_on(settings, "preferredauthentications") &&
         !text_starts_with(settings_get(settings, "preferredauthentications"), "publickey"))
         return "PreferredAuthentications";
@@ -160,9 +186,13 @@ struct keepalive settings_keepalive(const struct settings *settings)
     struct keepalive theirs = {settings_number(settings, "serveraliveinterval"),
                                settings_number(settings, "serveralivecountmax")};
     bool sooner = theirs.interval_s && theirs.count &&
-                  (uint64_t)theirs.interval_s * (theirs.count + 1) <
-                      (uint64_t)ours.interval_s * (ours.count + 1);
+                  keepalive_patience_s(theirs) < keepalive_patience_s(ours);
     return sooner ? theirs : ours;
+}
+
+uint64_t keepalive_patience_s(struct keepalive keepalive)
+{
+    return (uint64_t)keepalive.interval_s * (keepalive.count + 1);
 }
 
 unsigned settings_connect_timeout_s(const struct settings *settings)

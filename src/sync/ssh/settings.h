@@ -14,6 +14,8 @@ struct settings {
 
 int settings_load(const char *host, const char *config_file, struct settings *out,
                   struct error *err);
+/* The second half of that: takes apart what `ssh -G` printed into `lines`. */
+int settings_parse(struct settings *settings, struct error *err);
 void settings_free(struct settings *settings);
 
 /* The value of a lower-case key, or "". */
@@ -40,6 +42,7 @@ struct keepalive {
 };
 
 struct keepalive settings_keepalive(const struct settings *settings);
+uint64_t keepalive_patience_s(struct keepalive keepalive);
 unsigned settings_connect_timeout_s(const struct settings *settings);
 
 /* Expands a leading "~/" as ssh does: by the password file, not $HOME. NULL without memory. */

@@ -1,6 +1,7 @@
 #include "sync/ssh/sftp_client.h"
 
 #include "base/io.h"
+#include "base/socket.h"
 #include "base/thread.h"
 #include "sync/ssh/packet.h"
 
@@ -136,7 +137,8 @@ static long skip_to_version(int fd)
     memset(head, 0xff, sizeof head);
     for (size_t seen = 0; seen < NOISE_MAX_BYTES; seen++) {
         memmove(head, head + 1, sizeof head - 1);
-        if (io_read(fd, &head[sizeof head - 1], 1) != 1)
+        if (!socket_wait_readable(fd, TRANSPORT_START_TIMEOUT_MS) ||
+            io_read(fd, &head[sizeof head - 1], 1) != 1)
             break;
         struct cursor in = cursor_over(head, sizeof head);
         uint32_t bytes = packet_u32(&in);
@@ -169,6 +171,7 @@ static int read_version(struct sftp_client *client, struct error *err)
         struct cursor name = packet_string(&in);
         packet_string(&in); /* its version */
         client->features.posix_rename |= ends_with(name, SFTP_POSIX_RENAME);
+        client->features.hard_links |= ends_with(name, SFTP_HARD_LINK);
         client->features.symlinks |= ends_with(name, "@openssh.com");
     }
     free(extensions);

@@ -8,9 +8,11 @@
 #include "sync/transport.h"
 
 #define SFTP_POSIX_RENAME "posix-rename@openssh.com"
+#define SFTP_HARD_LINK "hardlink@openssh.com"
 
 struct sftp_features {
     bool posix_rename; /* the extension that replaces a file in one step */
+    bool hard_links;
     /* OpenSSH takes a link's two paths in the opposite order to the standard's. Only a server that
      * offers its extensions is known to do the same. */
     bool symlinks;

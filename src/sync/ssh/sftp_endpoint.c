@@ -14,6 +14,7 @@
 
 #define PARALLEL_BATCHES 8
 #define PURGE_ROUND_ENTRIES 4096
+#define ROOT_MAX_BYTES 4096 /* the kernel takes no longer path, and SFTP names nothing else */
 
 const char *sftp_hidden_path(const struct sftp_endpoint *self, struct arena *memory,
                              const char *path, bool partial)
@@ -39,7 +40,7 @@ static int take_real_path(const struct sftp_reply *reply, const char *asked, con
     struct cursor names = reply->body;
     struct sftp_name name;
     if (!sftp_next_name(&names, &name) || !name.text.left || name.text.at[0] != '/' ||
-        memchr(name.text.at, 0, name.text.left))
+        name.text.left >= ROOT_MAX_BYTES || memchr(name.text.at, 0, name.text.left))
         return error_set(err, ERR_DAMAGED, "the SFTP server gives no full path for %s", asked);
     *out = text_format("%.*s%s%s", (int)name.text.left, (const char *)name.text.at,
                        *below && name.text.left > 1 ? "/" : "", below);
@@ -199,22 +200,24 @@ static int purge(struct sftp_endpoint *self, struct batch *batch, struct op *op,
 }
 
 /* The server applies its umask to what it makes but not to a change of mode, so we find out what it
- * is from an empty folder beside `path`. */
+ * is from an empty file beside `path`. The requests that remove that go into `later`. */
 static int learn_umask(struct sftp_endpoint *self, struct batch *batch, const char *path,
-                       struct sftp_round *round, struct error *err)
+                       struct sftp_round *round, struct sftp_round *later, struct error *err)
 {
     const char *probe = sftp_hidden_path(self, &batch->memory, path, false);
     if (!probe)
         return error_set(err, ERR_NOMEM, "cannot write %s", path);
     sftp_round_clear(round);
-    sftp_ask_path(round, SFTP_MKDIR, self->base.root, probe);
-    sftp_put_attributes(round, (struct sftp_attributes){-1, 0777, -1});
+    sftp_ask_open(round, self->base.root, probe, SFTP_FOR_CREATING, 0777);
     sftp_ask_path(round, SFTP_LSTAT, self->base.root, probe);
-    sftp_ask_path(round, SFTP_RMDIR, self->base.root, probe);
     int rc = sftp_client_exchange(self->client, round, err);
-    if (!rc && !round->replies[1].status)
+    if (rc || round->replies[0].status)
+        return rc;
+    if (!round->replies[1].status)
         self->umask = ~round->replies[1].state.mode & 0777;
-    return rc;
+    sftp_ask_handle(later, SFTP_CLOSE, round->replies[0].body);
+    sftp_ask_path(later, SFTP_REMOVE, self->base.root, probe);
+    return 0;
 }
 
 static int execute(struct endpoint *endpoint, struct batch *batch, struct error *err)
@@ -223,7 +226,7 @@ static int execute(struct endpoint *endpoint, struct batch *batch, struct error 
     bool *settled = calloc(batch->count + 1, sizeof *settled);
     if (!settled)
         return error_set(err, ERR_NOMEM, "cannot ask the SFTP server");
-    struct sftp_round round = {0};
+    struct sftp_round round = {0}, later = {0};
     bool probed = false;
     int rc = sftp_prepare_folders(self, batch, settled, err);
     for (size_t i = 0; !rc && i < batch->count; i++) {
@@ -235,13 +238,14 @@ static int execute(struct endpoint *endpoint, struct batch *batch, struct error 
             settled[i] = true;
         } else if ((op->kind == OP_COMMIT || op->kind == OP_RESTAMP) && self->umask < 0 &&
                    !probed) {
-            rc = learn_umask(self, batch, op->path, &round, err);
+            rc = learn_umask(self, batch, op->path, &round, &later, err);
             probed = true;
         }
     }
     if (!rc)
-        rc = sftp_run_ops(self, batch, settled, err);
+        rc = sftp_run_ops(self, batch, settled, &later, err);
     sftp_round_free(&round);
+    sftp_round_free(&later);
     free(settled);
     return rc;
 }

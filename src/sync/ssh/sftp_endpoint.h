@@ -28,9 +28,10 @@ int sftp_scan(struct sftp_endpoint *self, const char *top, struct selection *sel
 int sftp_prepare_folders(struct sftp_endpoint *self, struct batch *batch, bool *settled,
                          struct error *err);
 
-/* sftp_ops.c. Carries out the ops that are not settled, other than OP_PURGE. */
+/* sftp_ops.c. Carries out the ops that are not settled, other than OP_PURGE. Requests that are
+ * in `first` already travel with theirs. */
 int sftp_run_ops(struct sftp_endpoint *self, struct batch *batch, const bool *settled,
-                 struct error *err);
+                 struct sftp_round *first, struct error *err);
 
 /* The tree path of a hidden file beside `path`: its partial file, or a new temporary one.
  * NULL without memory. */

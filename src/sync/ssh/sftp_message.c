@@ -94,6 +94,23 @@ void sftp_ask_handle(struct sftp_round *round, enum sftp_request request, struct
     packet_put_string(&round->requests, handle.at, handle.left);
 }
 
+void sftp_ask_open(struct sftp_round *round, const char *dir, const char *path,
+                   enum sftp_purpose purpose, int mode)
+{
+    sftp_ask_path(round, SFTP_OPEN, dir, path);
+    packet_put_u32(&round->requests, purpose);
+    sftp_put_attributes(round, (struct sftp_attributes){-1, mode, -1});
+}
+
+void sftp_ask_read(struct sftp_round *round, struct cursor handle, uint64_t offset, uint32_t bytes)
+{
+    sftp_ask_handle(round, SFTP_READ, handle);
+    packet_put_u64(&round->requests, offset);
+    packet_put_u32(&round->requests, bytes);
+    if (!round->requests.failed)
+        round->replies[round->count - 1].asked_bytes = bytes;
+}
+
 void sftp_put_attributes(struct sftp_round *round, struct sftp_attributes attributes)
 {
     struct buf *out = &round->requests;
@@ -223,7 +240,7 @@ static bool decode(struct sftp_reply *reply, uint8_t type, struct cursor in)
     }
     reply->body = type == REPLY_NAMES ? read_names(&in) : packet_string(&in);
     size_t limit_bytes = type == REPLY_HANDLE             ? SFTP_HANDLE_MAX_BYTES
-                         : type == REPLY_DATA             ? SFTP_PIECE_BYTES
+                         : type == REPLY_DATA             ? reply->asked_bytes
                          : reply->request == SFTP_READDIR ? SFTP_PACKET_MAX_BYTES
                                                           : ONE_NAME_MAX_BYTES;
     return !in.failed && reply->body.left <= limit_bytes;

@@ -34,11 +34,10 @@ enum sftp_request {
     SFTP_EXTENDED = 200,
 };
 
-enum sftp_open_flag {
+enum sftp_purpose {
     SFTP_FOR_READING = 0x01,
     SFTP_FOR_WRITING = 0x02,
-    SFTP_CREATING = 0x08,
-    SFTP_EXCLUSIVELY = 0x20,
+    SFTP_FOR_CREATING = SFTP_FOR_WRITING | 0x08 | 0x20, /* fails if anything has the name */
 };
 
 enum sftp_status {
@@ -52,6 +51,7 @@ enum sftp_status {
 struct sftp_reply {
     uint8_t request; /* enum sftp_request */
     bool arrived;
+    uint32_t asked_bytes;    /* of a read */
     uint32_t status;         /* SFTP_OK unless the server sent another */
     struct cursor body;      /* a handle, data, names, or the words that came with a status */
     struct file_state state; /* of a stat */
@@ -72,11 +72,15 @@ void sftp_round_free(struct sftp_round *round);
 
 /* Starts a request, whose fields are then appended to round->requests. */
 void sftp_ask(struct sftp_round *round, enum sftp_request request);
+void sftp_put_path(struct sftp_round *round, const char *dir, const char *path);
 /* These also append the first field: `dir` with `path` (may be "") below it, or a handle. */
 void sftp_ask_path(struct sftp_round *round, enum sftp_request request, const char *dir,
                    const char *path);
 void sftp_ask_handle(struct sftp_round *round, enum sftp_request request, struct cursor handle);
-void sftp_put_path(struct sftp_round *round, const char *dir, const char *path);
+/* These are whole requests. A negative `mode` is left out. */
+void sftp_ask_open(struct sftp_round *round, const char *dir, const char *path,
+                   enum sftp_purpose purpose, int mode);
+void sftp_ask_read(struct sftp_round *round, struct cursor handle, uint64_t offset, uint32_t bytes);
 
 /* What to set. A negative member is left alone. */
 struct sftp_attributes {

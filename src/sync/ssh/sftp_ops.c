@@ -30,8 +30,9 @@ struct task {
     size_t first_reply, reply_count;
     step *next; /* NULL once the op has its outcome */
 
-    const char *hidden; /* the temporary or partial file */
-    const char *aside;  /* where the old file goes: its backup, or a temporary name */
+    const char *partial, *temporary;
+    const char *aside; /* where the old file has moved: to its backup, or a temporary name */
+    bool linked;       /* its backup is a second name of it instead */
     uint8_t *result;
     size_t piece_bytes;
     unsigned short_reads;
@@ -44,18 +45,22 @@ static void ask(struct task *task, enum sftp_request request, const char *path)
     sftp_ask_path(task->round, request, task->endpoint->base.root, path);
 }
 
-static void ask_open(struct task *task, const char *path, uint32_t flags, int mode)
+static void ask_open(struct task *task, const char *path, enum sftp_purpose purpose, int mode)
 {
-    ask(task, SFTP_OPEN, path);
-    packet_put_u32(&task->round->requests, flags);
-    sftp_put_attributes(task->round, (struct sftp_attributes){-1, mode, -1});
+    sftp_ask_open(task->round, task->endpoint->base.root, path, purpose, mode);
 }
 
-static void ask_rename(struct task *task, const char *from, const char *to, bool replace)
+static struct sftp_features features(const struct task *task)
 {
-    sftp_ask(task->round, replace ? SFTP_EXTENDED : SFTP_RENAME);
-    if (replace)
-        packet_put_string(&task->round->requests, SFTP_POSIX_RENAME, strlen(SFTP_POSIX_RENAME));
+    return sftp_client_features(task->endpoint->client);
+}
+
+/* Gives `from` the name `to`: by an extension, or with NULL by a rename that replaces nothing. */
+static void ask_rename(struct task *task, const char *from, const char *to, const char *extension)
+{
+    sftp_ask(task->round, extension ? SFTP_EXTENDED : SFTP_RENAME);
+    if (extension)
+        packet_put_string(&task->round->requests, extension, strlen(extension));
     sftp_put_path(task->round, task->endpoint->base.root, from);
     sftp_put_path(task->round, task->endpoint->base.root, to);
 }
@@ -85,8 +90,8 @@ static void ask_stamp(struct task *task, const char *path, int64_t size)
 static void fail(struct task *task, const struct error *why)
 {
     op_fail(task->batch, task->op, why);
-    if (task->op->kind == OP_PUT && task->hidden)
-        ask(task, SFTP_REMOVE, task->hidden);
+    if (task->temporary)
+        ask(task, SFTP_REMOVE, task->temporary);
 }
 
 static void refuse(struct task *task, int code, const char *reason)
@@ -187,8 +192,7 @@ static void file_read(struct task *task, const struct sftp_reply *replies)
     report(op, &look->state);
     size_t got = task->piece_bytes;
     for (; replies < look && got == task->piece_bytes; replies++) {
-        got = replies->status ? 0 : MIN_OF(replies->body.left, task->piece_bytes);
-        got = MIN_OF(got, op->length - op->result.len);
+        got = replies->status ? 0 : replies->body.left;
         memcpy(task->result + op->result.len, replies->body.at, got);
         op->result.len += got;
     }
@@ -209,11 +213,9 @@ static void file_opened(struct task *task, const struct sftp_reply *replies)
     const struct op *op = task->op;
     if (failed(task, replies, 1, "read"))
         return;
-    for (uint64_t at = op->result.len; at < op->length; at += task->piece_bytes) {
-        sftp_ask_handle(task->round, SFTP_READ, replies->body);
-        packet_put_u64(&task->round->requests, op->offset + at);
-        packet_put_u32(&task->round->requests, MIN_OF(op->length - at, task->piece_bytes));
-    }
+    for (uint64_t at = op->result.len; at < op->length; at += task->piece_bytes)
+        sftp_ask_read(task->round, replies->body, op->offset + at,
+                      MIN_OF(op->length - at, task->piece_bytes));
     sftp_ask_handle(task->round, SFTP_FSTAT, replies->body);
     sftp_ask_handle(task->round, SFTP_CLOSE, replies->body);
     task->next = file_read;
@@ -249,7 +251,7 @@ static void start_read(struct task *task)
     task->next = is_link ? link_read : file_looked;
 }
 
-/* ---- Giving a hidden file its name ---- */
+/* ---- Giving a temporary file its name ---- */
 
 /* The replies are to the rename, and to a look at the path for telling why it failed. */
 static void renamed(struct task *task, const struct sftp_reply *replies)
@@ -262,13 +264,15 @@ static void renamed(struct task *task, const struct sftp_reply *replies)
     } else if (vacant && !replies[1].status) {
         refuse(task, ERR_CONFLICT, "changed during the sync");
     } else if (failed(task, replies, 1, "put in place") && task->aside) {
-        ask_rename(task, task->aside, op->path, false);
+        ask_rename(task, task->aside, op->path, NULL);
+    } else if (task->linked && state_unchanged(&replies[1].state, &op->expected)) {
+        ask(task, SFTP_REMOVE, op->backup);
     }
 }
 
 static void ask_final_rename(struct task *task, bool replace)
 {
-    ask_rename(task, task->hidden, task->op->path, replace);
+    ask_rename(task, task->temporary, task->op->path, replace ? SFTP_POSIX_RENAME : NULL);
     ask(task, SFTP_LSTAT, task->op->path);
     task->next = renamed;
 }
@@ -279,15 +283,34 @@ static void moved_aside(struct task *task, const struct sftp_reply *replies)
         ask_final_rename(task, false);
 }
 
-/* The last two replies are looks at the finished hidden file and at the op's path. */
-static void hidden_finished(struct task *task, const struct sftp_reply *replies)
+/* Until the next round trip, nothing has the op's name. So this is the last resort. */
+static void move_aside(struct task *task)
+{
+    if ((task->aside = task->op->backup) || name_hidden(task, &task->aside, false)) {
+        ask_rename(task, task->op->path, task->aside, NULL);
+        task->next = moved_aside;
+    }
+}
+
+static void backup_linked(struct task *task, const struct sftp_reply *replies)
+{
+    task->linked = !replies->status;
+    if (task->linked)
+        ask_final_rename(task, true);
+    else
+        move_aside(task);
+}
+
+/* The last two replies are looks at the finished temporary file and at the op's path. */
+static void temporary_finished(struct task *task, const struct sftp_reply *replies)
 {
     struct op *op = task->op;
     const struct sftp_reply *finished = replies + task->reply_count - 2;
     if (failed(task, replies, task->reply_count - 1, "write") || conflicts(task, finished + 1))
         return;
     uint64_t size = op->kind == OP_COMMIT ? op->wanted.size : op->data.len;
-    if (finished->state.type == ENTRY_FILE && finished->state.size != size) {
+    bool is_link = op->kind == OP_PUT && op->wanted.type == ENTRY_SYMLINK;
+    if (!is_link && (finished->state.type != ENTRY_FILE || finished->state.size != size)) {
         refuse(task, ERR_DAMAGED, "arrived with the wrong size");
         return;
     }
@@ -297,19 +320,21 @@ static void hidden_finished(struct task *task, const struct sftp_reply *replies)
     }
     report(op, &finished->state);
     bool occupied = op->expected.type != ENTRY_NONE;
-    if (!occupied || (!op->backup && sftp_client_features(task->endpoint->client).posix_rename)) {
+    if (!occupied || (!op->backup && features(task).posix_rename)) {
         ask_final_rename(task, occupied);
-    } else if ((task->aside = op->backup) || name_hidden(task, &task->aside, false)) {
-        ask_rename(task, op->path, task->aside, false);
-        task->next = moved_aside;
+    } else if (features(task).posix_rename && features(task).hard_links) {
+        ask_rename(task, op->path, op->backup, SFTP_HARD_LINK);
+        task->next = backup_linked;
+    } else {
+        move_aside(task);
     }
 }
 
 static void ask_last_looks(struct task *task)
 {
-    ask(task, SFTP_LSTAT, task->hidden);
+    ask(task, SFTP_LSTAT, task->temporary);
     ask(task, SFTP_LSTAT, task->op->path);
-    task->next = hidden_finished;
+    task->next = temporary_finished;
 }
 
 /* The mtime is set after the close, because a late write on Lustre would reset it. */
@@ -319,7 +344,7 @@ static void temporary_opened(struct task *task, const struct sftp_reply *replies
         return;
     ask_writes(task, replies->body, 0);
     sftp_ask_handle(task->round, SFTP_CLOSE, replies->body);
-    ask(task, SFTP_SETSTAT, task->hidden);
+    ask(task, SFTP_SETSTAT, task->temporary);
     sftp_put_attributes(task->round,
                         (struct sftp_attributes){-1, -1, MAX_OF(task->op->wanted.mtime_s, 0)});
     ask_last_looks(task);
@@ -330,12 +355,12 @@ static void start_link(struct task *task)
     struct bytes target = task->op->data;
     if (!target.len || target.len > LINK_MAX_BYTES || memchr(target.data, 0, target.len)) {
         refuse(task, ERR_REFUSED, "is a link with no valid target");
-    } else if (!sftp_client_features(task->endpoint->client).symlinks) {
+    } else if (!features(task).symlinks) {
         refuse(task, ERR_UNSUPPORTED, "is a link, which this SFTP server cannot make safely");
-    } else if (name_hidden(task, &task->hidden, false)) {
+    } else if (name_hidden(task, &task->temporary, false)) {
         sftp_ask(task->round, SFTP_SYMLINK);
         packet_put_string(&task->round->requests, target.data, target.len);
-        sftp_put_path(task->round, task->endpoint->base.root, task->hidden);
+        sftp_put_path(task->round, task->endpoint->base.root, task->temporary);
         ask_last_looks(task);
     }
 }
@@ -344,9 +369,8 @@ static void start_put(struct task *task)
 {
     if (task->op->wanted.type == ENTRY_SYMLINK) {
         start_link(task);
-    } else if (name_hidden(task, &task->hidden, false)) {
-        ask_open(task, task->hidden, SFTP_FOR_WRITING | SFTP_CREATING | SFTP_EXCLUSIVELY,
-                 task->op->wanted.mode & 0777);
+    } else if (name_hidden(task, &task->temporary, false)) {
+        ask_open(task, task->temporary, SFTP_FOR_CREATING, task->op->wanted.mode & 0777);
         task->next = temporary_opened;
     }
 }
@@ -373,7 +397,7 @@ static void partial_looked(struct task *task, const struct sftp_reply *replies)
 {
     struct op *op = task->op;
     if (op->kind == OP_BEGIN && replies->status == SFTP_MISSING) {
-        ask_open(task, task->hidden, SFTP_FOR_WRITING | SFTP_CREATING | SFTP_EXCLUSIVELY, 0600);
+        ask_open(task, task->partial, SFTP_FOR_CREATING, 0600);
         task->next = partial_opened;
     } else if (failed(task, replies, 1, "write")) {
         return;
@@ -381,12 +405,14 @@ static void partial_looked(struct task *task, const struct sftp_reply *replies)
         refuse(task, ERR_REFUSED, "has something else in the place of its partial file");
     } else if (op->kind == OP_BEGIN) {
         op->seen = replies->state;
-        ask(task, SFTP_SETSTAT, task->hidden); /* a failed commit may have left it read-only */
-        sftp_put_attributes(task->round, (struct sftp_attributes){-1, 0600, -1});
     } else if (replies->state.size < op->wanted.size) {
         refuse(task, ERR_DAMAGED, "arrived cut short");
-    } else {
-        ask_stamp(task, task->hidden,
+    } else if (name_hidden(task, &task->temporary, false)) {
+        /* OpenSSH's plain rename links and then unlinks. Were it stopped between the two, the next
+         * transfer would take the finished file for its partial one, and write into it. */
+        ask_rename(task, task->partial, task->temporary,
+                   features(task).posix_rename ? SFTP_POSIX_RENAME : NULL);
+        ask_stamp(task, task->temporary,
                   replies->state.size > op->wanted.size ? (int64_t)op->wanted.size : -1);
         ask_last_looks(task);
     }
@@ -405,16 +431,16 @@ static void removed(struct task *task, const struct sftp_reply *replies)
 
 static void start_on_partial(struct task *task)
 {
-    if (!name_hidden(task, &task->hidden, true))
+    if (!name_hidden(task, &task->partial, true))
         return;
     if (task->op->kind == OP_WRITE) {
-        ask_open(task, task->hidden, SFTP_FOR_WRITING, -1);
+        ask_open(task, task->partial, SFTP_FOR_WRITING, -1);
         task->next = partial_opened;
     } else if (task->op->kind == OP_DISCARD) {
-        ask(task, SFTP_REMOVE, task->hidden);
+        ask(task, SFTP_REMOVE, task->partial);
         task->next = removed;
     } else {
-        ask(task, SFTP_LSTAT, task->hidden);
+        ask(task, SFTP_LSTAT, task->partial);
         task->next = partial_looked;
     }
 }
@@ -448,7 +474,7 @@ static void removal_looked(struct task *task, const struct sftp_reply *replies)
     if (replies->state.type == ENTRY_DIR)
         ask(task, SFTP_RMDIR, op->path);
     else if (op->backup)
-        ask_rename(task, op->path, op->backup, false);
+        ask_rename(task, op->path, op->backup, NULL);
     else
         ask(task, SFTP_REMOVE, op->path);
     task->next = removed;
@@ -498,7 +524,7 @@ static void advance(struct task *tasks, size_t count, const struct sftp_round *a
 }
 
 int sftp_run_ops(struct sftp_endpoint *self, struct batch *batch, const bool *settled,
-                 struct error *err)
+                 struct sftp_round *first, struct error *err)
 {
     struct task *tasks = calloc(batch->count + 1, sizeof *tasks);
     if (!tasks)
@@ -506,16 +532,16 @@ int sftp_run_ops(struct sftp_endpoint *self, struct batch *batch, const bool *se
     for (size_t i = 0; i < batch->count; i++)
         tasks[i] = (struct task){self, batch, &batch->ops[i], .next = settled[i] ? NULL : start};
 
-    struct sftp_round rounds[2] = {0};
-    int rc, now = 0;
-    do {
-        now = !now;
-        sftp_round_clear(&rounds[now]);
-        advance(tasks, batch->count, &rounds[!now], &rounds[now]);
-        rc = sftp_client_exchange(self->client, &rounds[now], err);
-    } while (!rc && rounds[now].count);
-    sftp_round_free(&rounds[0]);
-    sftp_round_free(&rounds[1]);
+    struct sftp_round second = {0}, *rounds[2] = {first, &second};
+    int rc = 0;
+    for (int now = 0; !rc; now = !now) {
+        advance(tasks, batch->count, rounds[!now], rounds[now]);
+        if (!rounds[now]->count)
+            break;
+        rc = sftp_client_exchange(self->client, rounds[now], err);
+        sftp_round_clear(rounds[!now]);
+    }
+    sftp_round_free(&second);
     free(tasks);
     return rc;
 }

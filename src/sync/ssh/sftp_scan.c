@@ -17,7 +17,7 @@ enum {
 
 /* Counts ignored names too, so that a server cannot keep us listing for ever. */
 #define NAMES_MAX (4 * LISTING_MAX_ENTRIES)
-#define PATHS_MAX_BYTES ((size_t)2 << 30)
+#define PATHS_MAX_BYTES ((size_t)1 << 30)
 
 enum visit_stage {
     VISIT_FOLLOW, /* a named link, which counts as a folder if it leads to one */
@@ -100,10 +100,10 @@ static int take_entry(struct scan *scan, const struct visit *folder, const char 
                       const struct file_state *state, struct error *err)
 {
     const char *name = path_base(path);
-    if (folder->is_trash)
-        return trash_expired(name) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
     if (scan->for_sync && tree_is_temp_name(name))
         return is_litter(name, state) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
+    if (folder->is_trash)
+        return trash_expired(name) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
 
     struct visit visit = {.path = path, .scope = folder->scope, .link = *state};
     if (state->type == ENTRY_SYMLINK && selection_leads_to_named(scan->selection, path))
@@ -170,8 +170,7 @@ static int take_handle(struct scan *scan, struct visit *visit, const struct sftp
     return 0;
 }
 
-/* Acts on a visit's replies. Its folder's handle, once it is done, is closed in the `next` round.
- */
+/* Acts on a visit's replies. Its folder's handle, once it is done, is closed in round `next`. */
 static int advance(struct scan *scan, struct visit *visit, const struct sftp_reply *reply,
                    struct sftp_round *next, bool *done, struct error *err)
 {
@@ -192,6 +191,18 @@ static int advance(struct scan *scan, struct visit *visit, const struct sftp_rep
     return visit->is_trash ? 0 : note_fault(scan, visit->path, reply, err);
 }
 
+/* OpenSSH leaves out the names that it cannot look at, so a folder that may be read but not entered
+ * would seem empty. The "." makes opening it fail instead. */
+static void ask_opening(struct scan *scan, struct sftp_round *round, const char *path)
+{
+    buf_clear(&scan->path);
+    buf_printf(&scan->path, "%s%s.", path, *path ? "/" : "");
+    if (buf_text(&scan->path))
+        sftp_ask_path(round, SFTP_OPENDIR, scan->endpoint->base.root, buf_text(&scan->path));
+    else
+        round->requests.failed = true;
+}
+
 static void ask_round(struct scan *scan, struct sftp_round *round)
 {
     size_t count = 0;
@@ -205,9 +216,10 @@ static void ask_round(struct scan *scan, struct sftp_round *round)
     for (struct visit *visit = scan->active; visit; visit = visit->next) {
         visit->first_reply = round->count;
         visit->reads = MIN_OF(visit->reads, READS_PER_ROUND / count);
-        if (visit->stage != VISIT_READ)
-            sftp_ask_path(round, visit->stage == VISIT_OPEN ? SFTP_OPENDIR : SFTP_STAT,
-                          scan->endpoint->base.root, visit->path);
+        if (visit->stage == VISIT_FOLLOW)
+            sftp_ask_path(round, SFTP_STAT, scan->endpoint->base.root, visit->path);
+        else if (visit->stage == VISIT_OPEN)
+            ask_opening(scan, round, visit->path);
         for (size_t i = 0; i < visit->reads; i++)
             sftp_ask_handle(round, SFTP_READDIR, visit->handle);
     }

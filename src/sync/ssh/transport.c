@@ -27,11 +27,14 @@ struct transport {
     enum transport_kind asked;
     struct progress *progress;
     struct stream_set streams;
+    atomic_bool narrow; /* a further connection has failed, so no more are tried */
 
     /* Held while a first stream is opened, which is the only time that the rest changes. */
     pthread_mutex_t login_lock;
     enum transport_kind way; /* TRANSPORT_AUTO until it is chosen */
+    bool expects_command;
     struct keyring keyring;
+    struct socket_address address; /* of the first connection: a name may stand for many nodes */
     struct master master;
     struct watchdog *watchdog;
 };
@@ -99,6 +102,11 @@ struct progress *transport_progress(const struct transport *transport)
     return transport->progress;
 }
 
+void transport_expect_command(struct transport *transport)
+{
+    transport->expects_command = true;
+}
+
 static uint64_t memo_key(const struct transport *transport)
 {
     return transport->settings.digest + transport->keyring.digest;
@@ -115,6 +123,8 @@ static const char *find_obstacle(struct transport *transport)
         return setting;
     if (!insisting && settings_on(&transport->settings, "controlpath"))
         return "ControlPath";
+    if (!insisting && transport->expects_command)
+        return "a command is to run";
     keyring_free(&transport->keyring);
     keyring_load(&transport->settings, &transport->keyring);
     if (transport->keyring.obstacle)
@@ -185,7 +195,10 @@ static int log_in(struct transport *transport, const struct launch *launch, stru
         return rc;
     if (launch->attached || transport->way == TRANSPORT_OPENSSH)
         return ensure_master(transport, err);
-    if (direct_open(&transport->settings, &transport->keyring, launch->command, direct, err))
+    transport->address = (struct socket_address){0};
+    transport->narrow = false;
+    if (direct_open(&transport->settings, &transport->keyring, &transport->address, launch->command,
+                    direct, err))
         return fall_back(transport, err);
     progress_notice(transport->progress, NOTICE_DETAIL, "reaching %s through libssh",
                     transport_host(transport));
@@ -212,20 +225,17 @@ static int await_output(const struct transport *transport, const struct launch *
 {
     /* If this fails, the stream has ended, which the wait finds out. */
     (void)io_write(stream->write_fd, launch->input, launch->input_bytes);
-    if (!socket_wait_readable(stream->read_fd, launch->attached ? -1 : LAUNCH_TIMEOUT_MS)) {
+    if (!socket_wait_readable(stream->read_fd,
+                              launch->attached ? -1 : TRANSPORT_START_TIMEOUT_MS)) {
         error_record(err, ERR_REMOTE, 0, "%s lets us in, but then stays silent",
                      transport_host(transport));
         return error_hint(err, "look for something in your shell's start-up files there that "
                                "waits for input");
     }
     char first;
-    if (stream->state->pid && recv(stream->read_fd, &first, 1, MSG_PEEK) <= 0 &&
-        master_session_was_refused(stream_errors(stream, true))) {
-        error_record(err, ERR_REFUSED, 0, "%s allows no further session on this login",
-                     transport_host(transport));
-        return error_hint(err, "close another session that shares it, such as a shell or a watch");
-    }
-    return 0;
+    if (!stream->state->pid || recv(stream->read_fd, &first, 1, MSG_PEEK) > 0)
+        return 0;
+    return master_check_session(&transport->master, stream_errors(stream, true), err);
 }
 
 static int start_over_master(const struct transport *transport, const struct launch *launch,
@@ -272,6 +282,13 @@ static void abandon(struct stream *stream)
     stream_close(stream);
 }
 
+/* One that was left from before the laptop slept learns only now that its link is gone. */
+static bool found_dead_master(const struct transport *transport)
+{
+    const struct master *master = &transport->master;
+    return !master->fresh && !master_is_alive(master);
+}
+
 static int launch_first(struct transport *transport, const struct launch *launch,
                         struct stream *out, struct error *err)
 {
@@ -286,29 +303,43 @@ static int launch_first(struct transport *transport, const struct launch *launch
             direct_close(&direct);
             return rc;
         }
+        bool over_master = !direct.session;
         rc = start(transport, launch, &direct, out, stdio, err);
         if (rc)
             abandon(out);
-        if (rc != ERR_REFUSED || pause_ms > SLOT_WAIT_MS)
+        bool stale = rc == ERR_REMOTE && over_master && found_dead_master(transport);
+        if ((rc != ERR_REFUSED && !stale) || pause_ms > SLOT_WAIT_MS)
             return rc;
+        if (stale && ensure_master(transport, err))
+            return err->code;
         platform_sleep_ms(pause_ms);
     }
 }
 
-static int launch_another(const struct transport *transport, const struct launch *launch,
+static int connect_again(struct transport *transport, const struct launch *launch,
+                         struct direct *direct, struct error *err)
+{
+    struct socket_address address = transport->address;
+    if (transport->narrow)
+        error_record(err, ERR_REFUSED, 0, "the last one failed");
+    else if (!direct_open(&transport->settings, &transport->keyring, &address, launch->command,
+                          direct, err))
+        return 0;
+    transport->narrow = true;
+    err->code = ERR_REFUSED;
+    return error_prefix(err, "cannot open another connection to %s", transport_host(transport));
+}
+
+static int launch_another(struct transport *transport, const struct launch *launch,
                           struct stream *out, int stdio[3], struct error *err)
 {
     struct direct direct = {0};
-    int rc;
-    if (transport->way == TRANSPORT_LIBSSH &&
-        direct_open(&transport->settings, &transport->keyring, launch->command, &direct, err)) {
-        error_prefix(err, "cannot open another connection to %s", transport_host(transport));
-        rc = err->code = ERR_REFUSED;
-        for (int i = 0; i < 3; i++)
-            io_close(&stdio[i]);
-    } else {
+    int rc =
+        transport->way == TRANSPORT_LIBSSH ? connect_again(transport, launch, &direct, err) : 0;
+    for (int i = 0; rc && i < 3; i++)
+        io_close(&stdio[i]);
+    if (!rc)
         rc = start(transport, launch, &direct, out, stdio, err);
-    }
     if (rc)
         abandon(out);
     return rc;

@@ -6,7 +6,6 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "sync/ssh/launch.h"
-#include "sync/ssh/script.h"
 #include "sync/ssh/stream.h"
 
 #include <inttypes.h>
@@ -24,9 +23,14 @@ static const char go[] = "go\n";
 static const char functions[] =
     "await_go() { while read -r line; do [ \"$line\" = go ] && return; done; return 1; }\n"
     "give_up() { rm -f \"$temp\"; say \"cannot $*\"; exit 1; }\n"
+    "enter() {\n"
+    "  cd \"$dir\" 2>/dev/null ||\n"
+    "    { why=$(umask \"$1\"; mkdir -p \"$dir\" 2>&1) && cd \"$dir\"; } ||\n"
+    "    give_up \"$dir cannot be written: ${why##*: }\"\n"
+    "}\n"
     "upload() {\n"
-    "  temp=$dir/.hpctmp.$unique\n"
-    "  why=$({ mkdir -p \"$dir\" && touch \"$temp\" && chmod \"$mode\" \"$temp\"; } 2>&1) ||\n"
+    "  temp=./.hpctmp.$unique\n"
+    "  why=$({ touch \"$temp\" && chmod \"$mode\" \"$temp\"; } 2>&1) ||\n"
     "    give_up \"$dir cannot be written: ${why##*: }\"\n"
     "  [ -x \"$temp\" ] || give_up \"programs may not run in $dir (noexec)\"\n"
     "  trap 'rm -f \"$temp\"; exit 1' HUP PIPE TERM\n"
@@ -35,21 +39,25 @@ static const char functions[] =
     "  [ -z \"$why\" ] && [ \"$(wc -c <\"$temp\")\" -eq \"$size\" ] ||\n"
     "    give_up \"$dir cannot hold it: ${why##*: }\"\n"
     "  why=$(\"$temp\" --version 2>&1 </dev/null) || give_up \"it does not start: ${why##*: }\"\n"
-    "  [ ! -d \"$file\" ] && mv -f \"$temp\" \"$file\" || give_up \"$file cannot be replaced\"\n"
+    "  [ ! -d \"$file\" ] && mv -f \"$temp\" \"$file\" || give_up \"$dir/$file cannot be "
+    "replaced\"\n"
     "  trap - HUP PIPE TERM\n"
     "}\n";
 
+/* $XDG_CACHE_HOME may lie in /tmp, where anybody can make the folder first, or swap it. So it is
+ * entered before it is checked, and not named again. */
 static const char start_agent[] =
-    "dir=${XDG_CACHE_HOME:-$HOME/.cache}/hpcsync mode=700\n"
-    "file=$dir/agent-$hash\n"
-    "if ! { [ -x \"$file\" ] && [ \"$(wc -c <\"$file\")\" -eq \"$size\" ]; }; then\n"
-    "  (umask 077; mkdir -p \"$dir\") 2>/dev/null\n"
+    "dir=${XDG_CACHE_HOME:-$HOME/.cache}/hpcsync mode=700 file=agent-$hash\n"
+    "enter 077\n"
+    "[ -O . ] || give_up \"$dir is somebody else's\"\n"
+    "if ! { [ -O \"$file\" ] && [ \"$(wc -c <\"$file\")\" -eq \"$size\" ] &&\n"
+    "    [ -n \"$(\"./$file\" --version </dev/null)\" ]; } 2>/dev/null; then\n"
     "  upload\n"
-    "  find \"$dir\" -type f \\( -name 'agent-*' -mtime +30 -o -name '.hpctmp.*' -mtime +0 \\) \\\n"
-    "    -exec rm -f {} + 2>/dev/null\n"
+    "  find . ! -name . -prune -type f \\( -name 'agent-*' -mtime +30 -o \\\n"
+    "    -name '.hpctmp.*' -mtime +0 \\) -exec rm -f {} + 2>/dev/null\n"
     "fi\n"
     "say ready\n"
-    "await_go && exec \"$file\"\n";
+    "await_go && exec \"./$file\"\n";
 
 /* Defines the functions, and sets $build, $size and $hash for the machine that it runs on. */
 static void begin_script(struct script *script, const struct builds *builds)
@@ -102,7 +110,8 @@ static int hear(struct dialogue *dialogue, const char *word, const char **rest, 
 {
     /* After an upload, the report waits behind all that is still on its way. */
     if (!script_read_report(&dialogue->script, dialogue->stream.read_fd, -1,
-                            dialogue->sent_bytes ? -1 : LAUNCH_TIMEOUT_MS, &dialogue->report))
+                            dialogue->sent_bytes ? -1 : TRANSPORT_START_TIMEOUT_MS,
+                            &dialogue->report))
         return explain_end(dialogue, err);
     const char *text = dialogue->report.text;
     *rest = text_starts_with(text, word) ? text + strlen(word) : NULL;
@@ -188,9 +197,11 @@ static void put_install(struct script *script, const char *name)
 {
     buf_printf(&script->text,
                "dir=$HOME/.local/bin mode=+x\n"
-               "file=$dir/%s\n"
+               "file=%s\n"
+               "enter \"$(umask)\"\n"
                "upload\n"
-               "say \"ready $file\"\n"
+               "say \"ready $dir/$file\"\n"
+               "cd\n"
                "exec </dev/null\n",
                name);
     struct buf check = {0};
@@ -213,7 +224,7 @@ int upload_install(struct transport *transport, const struct builds *builds, con
         snprintf(out->path, sizeof out->path, "%s", path + (*path == ' '));
         out->bytes = dialogue.sent_bytes;
         out->on_path = script_read_report(&dialogue.script, dialogue.stream.read_fd, -1,
-                                          LAUNCH_TIMEOUT_MS, &dialogue.report);
+                                          TRANSPORT_START_TIMEOUT_MS, &dialogue.report);
     }
     end_dialogue(&dialogue);
     return rc;

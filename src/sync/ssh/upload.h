@@ -3,10 +3,10 @@
 #define SYNC_SSH_UPLOAD_H
 
 #include "sync/ssh/builds.h"
-#include "sync/transport.h"
+#include "sync/ssh/script.h"
 
 struct installed {
-    char path[256]; /* absolute */
+    char path[SCRIPT_REPORT_BYTES]; /* absolute */
     uint64_t bytes;
     bool on_path; /* a login shell there finds it by its name */
 };
