@@ -56,6 +56,11 @@ static int split_source(struct copy *copy, const char *word, struct remote *sour
 
 static int add_source(struct copy *copy, const char *word, struct error *err)
 {
+    struct stat st;
+    if (remote_has_host(word) && !lstat(word, &st)) {
+        error_record(err, ERR_USAGE, 0, "%s is a file here, but reads as HOST:PATH", word);
+        return error_hint(err, "write ./%s for the file", word);
+    }
     struct remote source = {0};
     int rc = remote_parse(word, copy->cwd, &source, err);
     if (!rc && source.host && copy->target.host)

@@ -3,20 +3,19 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#define NOTES_MAX ((size_t)1 << 20)
-
 int listing_add(struct listing *listing, const char *path, const struct file_state *state,
                 struct error *err)
 {
     if (listing->count == LISTING_MAX_ENTRIES)
-        return error_set(err, ERR_REFUSED, "the tree has more than %zu files and folders",
-                         LISTING_MAX_ENTRIES);
+        return error_set(err, ERR_REFUSED, "the tree has more than %s files and folders",
+                         text_count(LISTING_MAX_ENTRIES).text);
     struct listed *entries =
         array_grow(listing->entries, &listing->cap, listing->count + 1, sizeof *entries);
     if (entries)
@@ -31,8 +30,9 @@ int listing_add(struct listing *listing, const char *path, const struct file_sta
 int listing_note(struct listing *listing, enum note_kind kind, const char *path,
                  const char *message, struct error *err)
 {
-    if (listing->note_count == NOTES_MAX)
-        return error_set(err, ERR_REFUSED, "more than %zu paths cannot be listed", NOTES_MAX);
+    if (listing->note_count == LISTING_MAX_NOTES)
+        return error_set(err, ERR_REFUSED, "more than %s paths cannot be listed",
+                         text_count(LISTING_MAX_NOTES).text);
     struct note *notes =
         array_grow(listing->notes, &listing->note_cap, listing->note_count + 1, sizeof *notes);
     if (notes)

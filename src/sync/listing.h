@@ -7,6 +7,7 @@
 
 #define LISTING_BUCKETS 256
 #define LISTING_MAX_ENTRIES ((size_t)16 << 20)
+#define LISTING_MAX_NOTES ((size_t)1 << 20)
 
 #define TRASH_DAYS 14
 #define PARTIAL_DAYS 7

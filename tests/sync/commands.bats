@@ -32,10 +32,21 @@ remote mirror = $FAR"
     done
 }
 
+@test "a comment after a setting, and no-break spaces, are no part of it" {
+    put file
+    printf 'remote\xc2\xa0mirror = %s\xc2\xa0 # the copy\npersist = 0\t#never\n' "$FAR#1" >.hpcsync
+    hpcsync push mirror
+    [ -f "$FAR#1/file" ]
+    run -1 hpcsync init 'sunbird:run #1'
+    contains "$output" "does not fit on a line"
+}
+
 @test "a mistake in .hpcsync is named with its line" {
     local line
+    # shellcheck disable=SC2016 # not for the shell to expand
     for line in 'persist = soon' 'remote = h:d' 'remote b = nowhere' 'remote b = h:' 'colour = red' \
-        '[sunbird]' 'remote A = h:again'; do
+        '[sunbird]' 'remote A = h:again' 'remote b = "h:d"' "remote b = h:'a b'" 'remote b = h: d' \
+        'remote "b" = h:d' 'remote b = h:/scratch/$USER/vit'; do
         printf 'remote a = h:d\n\n%s\n' "$line" >.hpcsync
         run -1 hpcsync ls
         contains "$output" ".hpcsync:3: "
@@ -151,6 +162,47 @@ remove gone" ]
     [ -z "$output" ]
 }
 
+# The names start a line of their own, recolour a terminal, are not UTF-8, and look like code.
+hostile_names() {
+    # shellcheck disable=SC2016
+    NAMES=($'a\nhpcsync: done' $'b\e[31m\a' $'c\xff\xc2\x9b' 'd"\' '$(touch ran)' '-e %s%n')
+    put "${NAMES[@]}"
+    mkdir "$FAR"
+    echo theirs | tee "${NAMES[@]/#/$FAR/}"
+}
+
+@test "a hostile name reaches JSON byte for byte" {
+    need python3
+    hostile_names
+    local names='[__import__("os").fsencode(name) for name in NAMES] == sorted(__import__("os").listdir(b"."))'
+    run -1 --separate-stderr push --json
+    [ "$(json "${names/NAMES/(c[\"path\"] for c in d[\"changes\"])}")" = True ]
+    run -0 --separate-stderr hpcsync ls --json
+    [ "$(json "${names/NAMES/d}")" = True ]
+    run -0 --separate-stderr hpcsync check-ignore --json -- *
+    [ "$(json "${names/NAMES/sorted(c[\"path\"] for c in d)}")" = True ]
+    run -1 --separate-stderr push --json -- "gone${NAMES[1]}"
+    [ "$(json '"goneb\x1b[31m\a" in d["failures"][0]["message"]')" = True ]
+}
+
+@test "a hostile name cannot command a terminal or fake a line" {
+    need script
+    hostile_names
+    export FAR NO_COLOR=1 TERM=dumb
+    local command
+    # shellcheck disable=SC2016
+    for command in 'push "$FAR"' 'status "$FAR"' 'push -n --force "$FAR"' ls 'check-ignore -- *' \
+        'copy ./* "$FAR"' 'push -v --force "$FAR"'; do
+        SHELL=sh script -qc "hpcsync $command" /dev/null </dev/null >../screen || true
+        contains "$(<../screen)" 'a\nhpcsync: done'
+        contains "$(<../screen)" 'b\x1b[31m\x07'
+        contains "$(<../screen)" 'c\xff\xc2\x9b'
+        lacks "$(<../screen)" $'\e[31m'
+    done
+    [ ! -e ran ]
+    diff -r -x .hpctrash . "$FAR"
+}
+
 @test "a first push shows its largest folders and warns of a virtual environment" {
     put src/a.py env/pyvenv.cfg
     head -c 100000 /dev/zero >env/lib.so
@@ -199,14 +251,17 @@ copies() {
 
 @test "copy refuses what it cannot mean" {
     put a/file b/file
-    run -2 hpcsync copy a/file sunbird
+    run -2 offline copy a/file sunbird
     contains "$output" "sunbird:DIR"
-    run -2 hpcsync copy sunbird:a sunbird:b
-    run -2 hpcsync copy sunbird:a a/file ./c
+    run -2 offline copy sunbird:a sunbird:b
+    run -2 offline copy sunbird:a a/file ./c
     run -1 hpcsync copy a/file b/file ./c
     contains "$output" "two of the sources are called file"
     run -1 hpcsync copy a a/inside
     [ "$(files_in .)" = "a/file b/file" ]
+    put 12:30.log
+    run -2 offline copy 12:30.log ./c
+    contains "$output" "write ./12:30.log"
 }
 
 @test "the whole tree goes through the system ssh as through libssh" {

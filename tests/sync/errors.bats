@@ -103,13 +103,13 @@ missing_sources() {
     put file ../outside
     run -1 hpcsync push ''
     contains "$output" "empty path"
-    run -1 hpcsync push sunbird:
+    run -1 offline push sunbird:
     contains "$output" "empty path"
     run -1 push ''
     contains "$output" "empty path"
     run -1 push ../outside
     contains "$output" "outside the project"
-    run -2 hpcsync push -- -oProxyCommand=x:dir
+    run -2 offline push -- -oProxyCommand=x:dir
     [ ! -e "$FAR" ]
 }
 
@@ -152,9 +152,64 @@ missing_sources() {
     put src/file
     run -2 hpcsync -avz . sunbird:project
     contains "$output" "hpcsync push"
-    run -2 hpcsync push src sunbird:project
+    run -2 offline push src sunbird:project
     contains "$output" "the remote comes first"
-    run -2 hpcsync push build/out
+    run -2 offline push build/out
     contains "$output" "a local folder starts with"
     run -2 push --transport telnet
+    run -2 push -avzu
+    contains "$output" "always recurses"
+    run -2 push --info=progress2
+    contains "$output" "shows progress"
+    run -2 push --files-from=lists/code
+    contains "$output" "name each PATH"
+    run -2 push --bwlimit=5000
+    contains "$output" "rsync would read it as 5000K"
+    run -2 hpcsync push . mirror
+    contains "$output" "try: hpcsync push mirror ."
+    hpcsync init "$FAR" --name mirror
+    run -2 offline push src mirror
+    contains "$output" "try: hpcsync push mirror src"
+    [ ! -e "$FAR" ]
+}
+
+@test "so does scp's habit of naming the new file" {
+    put model.pt
+    run -2 hpcsync copy model.pt "$FAR/model.pt"
+    contains "$output" "would make $FAR/model.pt/model.pt"
+    run -2 offline copy sunbird:runs/last.ckpt ./last.ckpt
+    hpcsync copy model.pt "$FAR/model.pt/"
+    [ "$(files_in "$FAR")" = model.pt/model.pt ]
+}
+
+@test "what cannot go to the trash stays where it is" {
+    put keep1 keep2 gone forced
+    push
+    rm gone
+    echo theirs | tee "$FAR"/{forced,.hpctrash}
+    run -1 push --delete --force
+    contains "$output" "gone was left alone"
+    contains "$output" "--no-trash"
+    holds "$FAR/gone" gone
+    holds "$FAR/forced" theirs
+}
+
+@test "a path is carried far past the kernel's limit, and refused past our own" {
+    local name
+    name=$(printf %0250d 0)
+    (for _ in {1..65}; do mkdir "$name" && cd "$name"; done && echo deep >file)
+    use_route agent
+    push
+    [ "$(find "$FAR" -type f -execdir cat {} +)" = deep ]
+    (for _ in {1..65}; do cd "$name"; done && echo deeper >"$name")
+    put other
+    run -1 push
+    contains "$output" "File name too long"
+    [ -f "$FAR/other" ]
+}
+
+@test "a .hpcsync of over 1 MiB is refused" {
+    truncate -s 10G .hpcsync
+    run -1 hpcsync ls
+    contains "$output" ".hpcsync: it is over the limit"
 }

@@ -15,6 +15,15 @@
 static enum route route;
 static pthread_mutex_t hook_lock = PTHREAD_MUTEX_INITIALIZER;
 
+int __wrap_fsync(int fd);
+
+/* No test cuts the power, and on ext4 each record would wait for all the data before it. */
+int __wrap_fsync(int fd)
+{
+    (void)fd;
+    return 0;
+}
+
 static int enter(void **state, enum route chosen)
 {
     route = chosen;
@@ -61,6 +70,8 @@ static int tap_open(struct endpoint *self, const struct endpoint_root *root, str
     const struct endpoint_methods *methods = self->methods;
     *self = *tap->real;
     self->methods = methods;
+    if (tap->side == SIDE_FAR && tap->rig->claimed_root)
+        self->root = (char *)tap->rig->claimed_root;
     return rc;
 }
 
@@ -70,6 +81,8 @@ static int tap_scan(struct endpoint *self, struct selection *selection,
     struct tap *tap = (struct tap *)self;
     bool edits = tap->side == SIDE_FAR && tap->rig->listed;
     int rc = tap->real->methods->scan(tap->real, selection, edits ? NULL : known, out, err);
+    if (tap->side == SIDE_NEAR && tap->rig->scanned_near)
+        tap->rig->scanned_near(tap->rig);
     if (!rc && edits) {
         memset(out->omitted, 0, sizeof out->omitted);
         tap->rig->listed(tap->rig, out);

@@ -31,6 +31,8 @@ struct rig {
     const char *agent_command; /* a shell command to play the agent */
     void (*before)(struct rig *rig, enum side side, struct batch *batch);
     void (*after)(struct rig *rig, enum side side, struct batch *batch);
+    void (*scanned_near)(struct rig *rig);
+    const char *claimed_root; /* what the far end says that its folder is */
     void (*listed)(struct rig *rig, struct listing *far);
     int counter; /* for the hooks */
 

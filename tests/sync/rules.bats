@@ -65,6 +65,7 @@ changed remotely theirs" ]
     holds "$FAR/both" laptop
     holds "$FAR"/.hpctrash/*/both cluster
     holds "$FAR"/.hpctrash/*/theirs again
+    [ "$(stat -c %a "$FAR"/.hpctrash/*)" = 700 ]
 }
 
 @test "a file that changed at the destination is a conflict, and the rest goes on" {
@@ -153,6 +154,39 @@ branch_switch() {
     on_every_route branch_switch
 }
 
+committed_later() {
+    git init -q -b main
+    put train.py model.py data.py
+    git add . && git commit -qm first
+    git switch -qc feature
+    put new.py 'two words.py' notes
+    push
+    git add -- *.py && git commit -qm second
+    git switch -q main
+    rm notes
+    run -0 push
+    contains "$output" "not removed: notes"
+    [ "$(files_in "$FAR")" = "data.py model.py notes train.py" ]
+}
+
+@test "nor does one that was pushed before it was committed" {
+    on_every_route committed_later
+}
+
+@test "a module that came by a pull is not removed after a branch switch, but is pointed out" {
+    git init -q -b main
+    put train.py "$FAR/theirs.py"
+    git add . && git commit -qm first
+    git switch -qc feature
+    pull
+    git add . && git commit -qm second
+    pull
+    git switch -q main
+    run -0 push
+    contains "$output" "kept: theirs.py (no sync put it there"
+    [ -f "$FAR/theirs.py" ]
+}
+
 purged_scratch() {
     put code.py lib/util.py "$FAR"/results/{1,2,3,4,5}
     push
@@ -212,6 +246,13 @@ folder_in_the_way() {
     rm "$FAR/out/job.log"
     push --force
     holds "$FAR/out" out
+
+    mkdir "$FAR/logs"
+    put logs
+    run -1 push
+    contains "$output" "--force overwrites"
+    push --force
+    holds "$FAR/logs" logs
 }
 
 @test "a file replaces a folder only when nothing in it would be lost" {
@@ -266,6 +307,7 @@ modes() {
     put job.sh
     push
     chmod +x job.sh
+    pull
     run -0 push -v
     contains "$output" "chmod job.sh"
     [ -x "$FAR/job.sh" ]
@@ -283,12 +325,13 @@ old_trash() {
     recent=$(date -u -d '13 days ago' +%FT%H%M%SZ)-000000
     put file "$FAR"/.hpctrash/{2020-01-01T000000Z-000000,"$recent",other}/sub/file
     put "$FAR"/.hpctmp.0123456789abcdef
+    echo "hpcstage is still packing this" >"$FAR"/.hpctmp.fedcba9876543210
     push
     [ "$(cd "$FAR/.hpctrash" && echo *)" = "$recent other" ]
-    [ "$(files_in "$FAR")" = file ]
+    [ "$(files_in "$FAR")" = ".hpctmp.fedcba9876543210 file" ]
 }
 
-@test "trash older than 14 days and a killed run's litter are cleared away" {
+@test "trash older than 14 days and old litter are cleared away, but no file in the making" {
     on_every_route old_trash
 }
 
@@ -358,6 +401,17 @@ at_once() {
     run -1 push
     contains "$output" "cannot use the sync record"
     holds "$FAR/file" file
+}
+
+@test "a folder that cannot be read for a while is not forgotten" {
+    put keep1 keep2 keep3 shut/gone
+    push
+    rm shut/gone
+    chmod 0 "$FAR/shut"
+    run -1 unprivileged hpcsync push --delete "$FAR"
+    chmod 755 "$FAR/shut"
+    push --delete
+    [ "$(files_in "$FAR")" = "keep1 keep2 keep3" ]
 }
 
 @test "a remote folder that has come to be another one is seen as such" {

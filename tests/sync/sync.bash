@@ -46,6 +46,12 @@ pull() {
     hpcsync pull "${REMOTE[@]}" "$@"
 }
 
+# offline COMMAND ARGUMENT...: for what must be refused before any login. It could reach no host.
+offline() {
+    echo 'ProxyCommand false' >"$BATS_TEST_TMPDIR/offline"
+    hpcsync "$1" -F "$BATS_TEST_TMPDIR/offline" "${@:2}"
+}
+
 # put FILE...: each holds its own name, and has been at rest for long.
 put() {
     local file

@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include "sync/delta.h"
+#include "sync/names.h"
 #include "sync/protocol.h"
 #include "sync/wire.h"
 
@@ -98,7 +99,35 @@ static void a_link_from_the_far_end_is_never_followed_here(void **state)
     write_text("far/results/planted", "x");
     assert_int_equal(rig_sync(&rig, SIDE_NEAR), ERR_REFUSED);
     assert_contains(rig.err.message, "results is a link that a pull made");
+
+    /* Another root means another record. */
+    rig.claimed_root = "/elsewhere";
+    assert_int_equal(rig_sync(&rig, SIDE_NEAR), ERR_REFUSED);
+    assert_int_equal(rig_sync(&rig, SIDE_FAR), ERR_REFUSED);
+    /* This is how a Mac would answer to the name in capitals. */
+    shell(NULL, "mv near/results near/RESULTS; mv far/results far/RESULTS");
+    rig.named = "RESULTS/planted";
+    assert_int_equal(rig_sync(&rig, SIDE_NEAR), ERR_REFUSED);
     assert_false(path_exists("outside/planted"));
+
+    shell(NULL, "mkdir chosen; ln -sfn ../chosen near/RESULTS");
+    backdate("far/RESULTS/planted");
+    rig_pull(&rig);
+    assert_true(path_exists("chosen/planted"));
+}
+
+static void no_spelling_of_git_or_hpcsync_gets_past(void **state)
+{
+    (void)state;
+    static const char *const guarded[] = {
+        ".git",     "a/.GIT/b",         "GIT~1/config",   ".git. ./x", ".git::$INDEX_ALLOCATION",
+        "HPCSYN~1", ".g\xe2\x80\x8cit", ".hpc\xc5\xbfync"};
+    static const char *const others[] = {".gitignore", "git", "a.git", ".github/x", ".git\xc3\xa9"};
+    bool found;
+    for (size_t i = 0; i < COUNT_OF(guarded); i++)
+        assert_true(names_guarded(guarded[i], &found) && found);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_true(names_guarded(others[i], &found) && !found);
 }
 
 static int decode_listing(const struct buf *encoded, size_t bytes)
@@ -248,6 +277,7 @@ int main(void)
         route_test(a_pull_writes_only_what_was_asked_for, sftp),
         route_test(a_pull_removes_only_what_it_brought_and_was_asked_about, agent),
         route_test(a_link_from_the_far_end_is_never_followed_here, agent),
+        cmocka_unit_test(no_spelling_of_git_or_hpcsync_gets_past),
         cmocka_unit_test(a_listing_with_a_bad_name_or_order_is_refused),
         cmocka_unit_test(a_reply_longer_than_the_request_allows_is_refused),
         cmocka_unit_test(damaged_messages_are_refused_or_stay_within_limits),

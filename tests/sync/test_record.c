@@ -112,6 +112,38 @@ static void damage_is_told_apart_from_a_newer_format(void **state)
     buf_free(&record);
 }
 
+static void a_newer_record_stops_the_sync_and_is_left_as_it_is(void **state)
+{
+    (void)state;
+    struct table table = {0};
+    struct record *record;
+    struct error err;
+    char *cwd = realpath(".", NULL);
+    assert_int_equal(setenv("XDG_STATE_HOME", cwd, 1), 0);
+    free(cwd);
+
+    /* Records are found by this name, which every later release must keep too. */
+    static const char path[] = "hpcsync/23ef3ebcbecb4bd4-01c969e1ff4fa524.record";
+    struct buf file = {0};
+    buf_put(&file, FORMAT_1, FORMAT_1_BYTES);
+    write_bytes(path, file.data, file.len);
+    assert_ok(record_open("/vit", "me@sunbird:22:/scratch/vit", true, NULL, &table, &record, &err));
+    assert_int_equal(table.count, 2);
+    record_close(record);
+    table_free(&table);
+
+    file.data[strlen("hpcsync record\n")] = 2;
+    seal(&file);
+    write_bytes(path, file.data, file.len);
+    write_bytes("newer", file.data, file.len);
+    assert_int_equal(
+        record_open("/vit", "me@sunbird:22:/scratch/vit", true, NULL, &table, &record, &err),
+        ERR_TOO_NEW);
+    assert_contains(err.hint, "upgrade hpcstage");
+    shell(NULL, "cmp newer %s", path);
+    buf_free(&file);
+}
+
 static void a_journal_cut_anywhere_gives_its_whole_entries(void **state)
 {
     (void)state;
@@ -142,6 +174,7 @@ int main(void)
         cmocka_unit_test(format_1_is_read_and_written_as_ever),
         cmocka_unit_test(the_hash_of_contents_is_as_ever),
         cmocka_unit_test(damage_is_told_apart_from_a_newer_format),
+        scratch_test(a_newer_record_stops_the_sync_and_is_left_as_it_is),
         cmocka_unit_test(a_journal_cut_anywhere_gives_its_whole_entries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

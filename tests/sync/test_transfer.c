@@ -3,12 +3,22 @@
 
 #include "base/platform.h"
 #include "sync/piece.h"
+#include "sync/protocol.h"
+#include "sync/wire.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define MIB ((size_t)CHUNK_BYTES)
+
+void __wrap_platform_sleep_ms(long duration_ms);
+
+/* The tests' writers date their files back when they finish, so no pause needs to be waited out. */
+void __wrap_platform_sleep_ms(long duration_ms)
+{
+    (void)duration_ms;
+}
 
 static void write_many(size_t first, size_t count, size_t bytes)
 {
@@ -143,7 +153,7 @@ static void linger(struct rig *rig, enum side side, struct batch *batch)
 {
     /* The other streams open after a moment, and not under the hook's lock. */
     if (side == SIDE_FAR && rig_find_op(batch, OP_BEGIN) && !rig->counter++)
-        platform_sleep_ms(300);
+        usleep(300000);
 }
 
 static void one_large_file_spreads_over_several_streams(void **state)
@@ -155,6 +165,43 @@ static void one_large_file_spreads_over_several_streams(void **state)
     assert_int_equal(rig.streams, 3);
     assert_trees_equal();
     shell(NULL, "[ $(find . -name 'stream.*' -size +1000k | wc -l) -ge 2 ]");
+}
+
+static void a_stream_that_lands_on_another_machine_is_not_used(void **state)
+{
+    (void)state;
+    struct buf facts = {0}, frame = {0};
+    struct endpoint other = {.root = realpath("far", NULL), .root_exists = true, .machine = 1};
+    protocol_put_facts(&facts, &other);
+    frame_put(&frame, FRAME_REPLY, 0, &facts);
+    write_bytes("greeting", frame.data, frame.len);
+    struct rig rig = {.before = linger,
+                      .agent_command = "mkdir first 2>/dev/null && exec hpcsync-agent; "
+                                       "cat greeting; head -c 1000 >>asked"};
+    write_noise("near/data", 1, 16 * MIB);
+    rig_push(&rig);
+    assert_int_equal(rig.streams, 3);
+    shell(NULL, "[ $(wc -c <asked) -lt 1000 ]");
+    assert_trees_equal();
+    free(other.root);
+    buf_free(&facts);
+    buf_free(&frame);
+}
+
+/* As `watch` might, while this sync waits for a one-time code. */
+static void push_a_new_file_meanwhile(struct rig *rig)
+{
+    if (rig->counter++)
+        return;
+    write_text("near/new", "new");
+    rig_push(&(struct rig){0});
+}
+
+static void a_file_that_another_sync_sent_during_our_login_stays(void **state)
+{
+    (void)state;
+    rig_push(&(struct rig){.delete_all = true, .scanned_near = push_a_new_file_meanwhile});
+    assert_file_holds("far/new", "new");
 }
 
 static void a_killed_transfer_resumes_in_either_direction(void **state)
@@ -247,19 +294,20 @@ static void a_checkpoint_that_is_being_written_arrives_whole(void **state)
 static void resume_writing_afterwards(struct rig *rig, enum side side, struct batch *batch)
 {
     if (side == SIDE_FAR && rig_find_op(batch, OP_READ) && !rig->counter++) {
-        shell(NULL, "cat whole >far/last.ckpt");
-        backdate("far/last.ckpt");
+        shell(NULL, "cat whole >far/last.weights");
+        backdate("far/last.weights");
     }
 }
 
 static void a_checkpoint_is_not_taken_in_a_pause_of_its_writer(void **state)
 {
     (void)state;
-    struct rig rig = {.after = resume_writing_afterwards};
     write_noise("whole", 1, 5000);
-    shell(NULL, "head -c 2500 whole >far/last.ckpt");
-    rig_pull(&rig);
-    shell(NULL, "cmp whole near/last.ckpt");
+    for (int written = 0; written <= 2500; written += 2500) {
+        shell(NULL, "rm -f near/last.weights; head -c %d whole >far/last.weights", written);
+        rig_pull(&(struct rig){.after = resume_writing_afterwards});
+        shell(NULL, "cmp whole near/last.weights");
+    }
 }
 
 static void rewrite_at_every_read(struct rig *rig, enum side side, struct batch *batch)
@@ -375,6 +423,8 @@ int main(void)
         route_test(a_renamed_folder_is_copied_there, agent),
         route_test(a_basis_that_changes_under_us_corrupts_nothing, agent),
         route_test(one_large_file_spreads_over_several_streams, agent),
+        route_test(a_stream_that_lands_on_another_machine_is_not_used, agent),
+        route_test(a_file_that_another_sync_sent_during_our_login_stays, local),
         route_test(a_killed_transfer_resumes_in_either_direction, agent),
         route_test(a_killed_transfer_resumes_in_either_direction, sftp),
         every_route_test(a_kill_at_any_step_leaves_files_old_or_new_and_a_rerun_converges),
