@@ -168,6 +168,10 @@ passes_arguments_exactly() {
     remote_program sbatch 'echo "$@"; find logs -type d | sort'
     run -0 --separate-stderr there -- sbatch -J first job.sh
     [ "$output" = $'-J first job.sh\nlogs\nlogs/errors\nlogs/first' ]
+    local folder=$'-p `touch ran` "\'\n;'
+    there -- sbatch "--output=$folder/out" job.sh
+    [ -d "$SSHD_HOME/project/$folder" ]
+    [ ! -e "$SSHD_HOME/project/ran" ]
 }
 
 @test "a local folder runs the command too" {

@@ -257,6 +257,13 @@ uploads() {
     [ ! -e ran ]
 }
 
+@test "one that prints without end is given up" {
+    cluster_start
+    echo 'yes Welcome' >"$SSHD_HOME/.bashrc"
+    run -$UNSUPPORTED relay
+    contains "$output" Welcome
+}
+
 # hold KIND: leaves a stream idle, with its messages in the file KIND.
 hold() {
     local kind=$1
