@@ -144,6 +144,15 @@ void socket_hasten_acks(int fd)
 #endif
 }
 
+bool socket_read_byte(int fd, int timeout_ms, void *byte)
+{
+    ssize_t got;
+    while ((got = recv(fd, byte, 1, MSG_DONTWAIT)) < 0 && (errno == EAGAIN || errno == EINTR) &&
+           wait_for(fd, POLLIN, timeout_ms))
+        continue;
+    return got == 1;
+}
+
 bool socket_wait_readable(int fd, int timeout_ms)
 {
     return wait_for(fd, POLLIN, timeout_ms);

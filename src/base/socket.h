@@ -27,6 +27,9 @@ struct socket_address socket_peer(int fd);
  * algorithm need not hold back its next message. */
 void socket_hasten_acks(int fd);
 
+/* For a stream whose later bytes are somebody else's. False if it ends, or `timeout_ms` passes. */
+bool socket_read_byte(int fd, int timeout_ms, void *byte);
+
 /* These take any descriptor. The wait is false if `timeout_ms` passes first. */
 bool socket_wait_readable(int fd, int timeout_ms);
 int socket_set_nonblocking(int fd);

@@ -71,12 +71,6 @@ char *script_command(struct script *script)
     return (char *)line.data;
 }
 
-/* What follows a report is somebody else's, so nothing is read ahead. */
-static bool read_byte(int fd, int timeout_ms, char *byte)
-{
-    return socket_wait_readable(fd, timeout_ms) && io_read(fd, byte, 1) == 1;
-}
-
 static void pass_noise(struct script_report *report, int noise_fd, const char *text, size_t len)
 {
     if (report->noise.len < NOISE_KEPT_BYTES)
@@ -90,7 +84,7 @@ bool script_read_report(const struct script *script, int fd, int noise_fd, int t
 {
     char byte;
     for (size_t matched = 0, seen = 0; script->mark[matched]; seen++) {
-        if (seen > NOISE_MAX_BYTES || !read_byte(fd, timeout_ms, &byte))
+        if (seen > NOISE_MAX_BYTES || !socket_read_byte(fd, timeout_ms, &byte))
             return false;
         if (byte != script->mark[matched]) {
             pass_noise(report, noise_fd, script->mark, matched);
@@ -101,7 +95,8 @@ bool script_read_report(const struct script *script, int fd, int noise_fd, int t
         else
             pass_noise(report, noise_fd, &byte, 1);
     }
-    for (size_t seen = 0; seen <= NOISE_MAX_BYTES && read_byte(fd, timeout_ms, &byte); seen++) {
+    for (size_t seen = 0; seen <= NOISE_MAX_BYTES && socket_read_byte(fd, timeout_ms, &byte);
+         seen++) {
         size_t at = MIN_OF(seen, sizeof report->text - 1);
         report->text[at] = byte == '\n' || byte == '\r' ? '\0' : byte; /* a terminal adds \r */
         if (byte == '\n')

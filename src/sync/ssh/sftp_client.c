@@ -137,8 +137,7 @@ static long skip_to_version(int fd)
     memset(head, 0xff, sizeof head);
     for (size_t seen = 0; seen < NOISE_MAX_BYTES; seen++) {
         memmove(head, head + 1, sizeof head - 1);
-        if (!socket_wait_readable(fd, TRANSPORT_START_TIMEOUT_MS) ||
-            io_read(fd, &head[sizeof head - 1], 1) != 1)
+        if (!socket_read_byte(fd, TRANSPORT_START_TIMEOUT_MS, &head[sizeof head - 1]))
             break;
         struct cursor in = cursor_over(head, sizeof head);
         uint32_t bytes = packet_u32(&in);
