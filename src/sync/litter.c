@@ -23,6 +23,7 @@ static bool may_be_in_use(const char *path, const struct strmap *interrupted)
 {
     const char *name = path_base(path);
     return tree_is_temp_name(name) && !text_starts_with(name, TREE_PARTIAL_PREFIX) &&
+           !path_within(path, SELECTION_TRASH_NAME) &&
            !strmap_find(interrupted, path, path_dir_len(path));
 }
 

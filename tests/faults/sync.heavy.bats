@@ -115,6 +115,7 @@ all_is_new_and_tidy() {
         [ "${NEW[$line]:-}" ] || broken "not new: $line"
     done
     [ ${#PATHS[@]} = ${#NEW[@]} ] || broken "something is missing"
+    [[ $SEEN != *.hpctmp.* ]] || broken "litter is left"
     [[ $SEEN != *.record.* && $SEEN == *' 0 ./state/'*.journal* ]] || broken "the record is untidy"
 }
 

@@ -227,8 +227,10 @@ static void a_kill_at_any_step_leaves_files_old_or_new_and_a_rerun_converges(voi
 {
     (void)state;
     struct rig rig = {.delete_all = true};
-    write_noise("old", 1, 2 * MIB + 1);
-    write_noise("new", 2, 2 * MIB + 1);
+    /* The least that goes in pieces: by a delta where there is an agent. */
+    bool deltas = rig_route() == ROUTE_AGENT;
+    write_noise("old", 1, deltas ? MIB / 4 : 100);
+    write_noise("new", 2, (deltas ? MIB / 4 : 2 * MIB) + 1);
     for (int nth = 1;; nth++) {
         shell(NULL, "rm -rf near/* far/* hpcsync; mkdir near/d; cp -p old near/large; "
                     "echo 1 >near/small; echo 1 >near/d/gone; echo 1 >near/turns");
