@@ -11,6 +11,7 @@
 #include "sync/wire.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 

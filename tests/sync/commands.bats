@@ -165,7 +165,7 @@ remove gone" ]
 # The names start a line of their own, recolour a terminal, are not UTF-8, and look like code.
 hostile_names() {
     # shellcheck disable=SC2016
-    NAMES=($'a\nhpcsync: done' $'b\e[31m\a' $'c\xff\xc2\x9b' 'd"\' '$(touch ran)' '-e %s%n')
+    NAMES=($'a\nhpcsync: done' $'b\e[31m\a' $'c\xff\xc2\x9b' 'd"\n' '$(touch ran)' '-e %s%n')
     put "${NAMES[@]}"
     mkdir "$FAR"
     echo theirs | tee "${NAMES[@]/#/$FAR/}"
@@ -193,7 +193,7 @@ hostile_names() {
     # shellcheck disable=SC2016
     for command in 'push "$FAR"' 'status "$FAR"' 'push -n --force "$FAR"' ls 'check-ignore -- *' \
         'copy ./* "$FAR"' 'push -v --force "$FAR"'; do
-        SHELL=sh script -qc "hpcsync $command" /dev/null </dev/null >../screen || true
+        SHELL=/bin/sh script -qc "hpcsync $command" /dev/null </dev/null >../screen || true
         contains "$(<../screen)" 'a\nhpcsync: done'
         contains "$(<../screen)" 'b\x1b[31m\x07'
         contains "$(<../screen)" 'c\xff\xc2\x9b'

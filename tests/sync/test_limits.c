@@ -132,8 +132,8 @@ static void files_in_folders_that_are_not_listed_cost_nothing(void **state)
     (void)state;
     struct buf frames = {0};
     struct listing listing = {0};
-    for (char top = 'a'; top <= 'z'; top++)
-        list_file(&listing, deep_path(top, PATH_MAX_BYTES - 1), 0);
+    for (const char *top = "abcdefghijklmnopqrstuvwxyz"; *top; top++)
+        list_file(&listing, deep_path(*top, PATH_MAX_BYTES - 1), 0);
     put_listing(&frames, &listing);
     assert_pull_ends(&frames, 0, "");
 }
