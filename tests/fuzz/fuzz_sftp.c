@@ -161,7 +161,7 @@ static int scan(struct endpoint *far, struct error *err)
     return rc;
 }
 
-static void run_ops(struct endpoint *far, struct error *err)
+static int run_ops(struct endpoint *far, struct error *err)
 {
     struct batch look = {0}, batch = {0};
     batch_add(&look, OP_STAT, "file", 0);
@@ -185,6 +185,7 @@ static void run_ops(struct endpoint *far, struct error *err)
         fuzz_assert(batch.ops[i].result.len <= op_result_limit(&batch.ops[i]));
     batch_free(&look);
     batch_free(&batch);
+    return rc;
 }
 
 static int converse(void)
@@ -196,8 +197,7 @@ static int converse(void)
         far->methods->open(far, &(struct endpoint_root){"x", (const char *[]){"named"}, 1}, &err);
     fuzz_assert(rc || far->root[0] == '/');
     rc = rc ? rc : scan(far, &err);
-    if (!rc)
-        run_ops(far, &err);
+    rc = rc ? rc : run_ops(far, &err);
     far->methods->free(far);
     return rc;
 }
