@@ -118,6 +118,18 @@ int platform_rename_new(int from_dir, const char *from, int to_dir, const char *
     return errno == ENOENT ? renameat(from_dir, from, to_dir, to) : -1;
 }
 
+void platform_start_writeback(int fd, uint64_t offset, size_t bytes)
+{
+#ifdef PLATFORM_LINUX
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t start = (offset + page - 1) / page * page, end = (offset + bytes) / page * page;
+    if (start < end)
+        sync_file_range(fd, (off_t)start, (off_t)(end - start), SYNC_FILE_RANGE_WRITE);
+#else
+    (void)fd, (void)offset, (void)bytes;
+#endif
+}
+
 char *platform_self_path(void)
 {
 #ifdef __APPLE__

@@ -39,6 +39,9 @@ int platform_pipe(int fds[2]);
  * that (kernel 3.10, Lustre, NFS), it looks first and then renames. */
 int platform_rename_new(int from_dir, const char *from, int to_dir, const char *to);
 
+/* Starts writing the whole pages of a range to storage, without waiting. It is only a hint. */
+void platform_start_writeback(int fd, uint64_t offset, size_t bytes);
+
 /* The absolute path of the running program, to free; NULL if it cannot be told. */
 char *platform_self_path(void);
 

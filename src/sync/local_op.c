@@ -333,7 +333,8 @@ static int use_partial(struct local_context *context, struct op *op, struct tree
     struct bytes data;
     if (piece_contents(context, op, &data, err))
         return err->code;
-    return tree_file_write(file, op->offset, data.data, data.len, err);
+    return op->basis ? tree_file_write_out(file, op->offset, data.data, data.len, err)
+                     : tree_file_write(file, op->offset, data.data, data.len, err);
 }
 
 static int run_on_partial(struct local_context *context, struct op *op, struct error *err)

@@ -35,6 +35,8 @@ int tree_open(const char *root, bool create, struct tree **out, struct error *er
     tree->fd = fd;
     tree->name = name;
     tree->umask = platform_umask();
+    struct fs_info fs;
+    tree->on_disk = !platform_fs_info(fd, &fs) && fs.kind == FS_DISK;
     tree->next_temp = platform_random();
     pthread_mutex_init(&tree->lock, NULL);
     *out = tree;

@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -156,6 +157,16 @@ int tree_file_write(struct tree_file *file, uint64_t offset, const void *data, s
                     struct error *err)
 {
     return io_pwrite(file->fd, data, bytes, offset) ? file_error(file, err) : 0;
+}
+
+int tree_file_write_out(struct tree_file *file, uint64_t offset, const void *data, size_t bytes,
+                        struct error *err)
+{
+    int rc = tree_file_write(file, offset, data, bytes, err);
+    /* A network file system does better by gathering large requests. */
+    if (!rc && file->tree->on_disk)
+        platform_start_writeback(file->fd, offset, bytes);
+    return rc;
 }
 
 int tree_file_resize(struct tree_file *file, uint64_t bytes, struct error *err)

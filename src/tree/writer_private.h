@@ -12,6 +12,7 @@ struct tree {
     int fd;
     char *name; /* the root and a slash, for messages */
     mode_t umask;
+    bool on_disk; /* a local one */
     struct strmap trusted;
     _Atomic uint64_t next_temp;
     atomic_uint moves; /* counts folders moved or removed, which outdates every cached one */

@@ -101,7 +101,7 @@ static int write_index(struct pack_writer *writer, struct source *source, struct
 static int write_output(void *file, uint64_t offset, const void *data, size_t bytes,
                         struct error *err)
 {
-    return tree_file_write(file, offset, data, bytes, err);
+    return tree_file_write_out(file, offset, data, bytes, err);
 }
 
 static int fill_file(struct source *source, struct tree_file *file, int level,
