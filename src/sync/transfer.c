@@ -14,6 +14,9 @@
 #define DELTA_FROM_BYTES (CHUNK_BYTES / 4)
 /* One stream moves less than this in the time that it takes to open more. */
 #define WIDEN_FROM_BYTES (16 * CHUNK_BYTES)
+/* A file system makes one file at a time in a folder. So batches are dealt in turn from this many
+ * stretches of the list, which mostly lie in different folders. */
+#define STRETCHES 8
 
 struct transfer {
     struct run *run;
@@ -22,7 +25,8 @@ struct transfer {
     uint64_t bytes;
 
     pthread_mutex_t lock; /* guards the position below */
-    size_t next;
+    size_t next;          /* how many rows have been dealt */
+    size_t turn, dealt[STRETCHES];
     struct large *large; /* the file whose pieces are being dealt */
 };
 
@@ -191,15 +195,29 @@ struct share {
     uint64_t offset;
 };
 
+/* The next batch of the stretch whose turn it is, which may have none left. */
+static struct share deal_batch(struct transfer *transfer)
+{
+    size_t stretch = transfer->turn++ % STRETCHES;
+    /* At least a batch, so that a few files still make one request. */
+    size_t length = MAX_OF(transfer->small_count / STRETCHES + 1, transfer->batch_size);
+    size_t end = MIN_OF((stretch + 1) * length, transfer->small_count);
+    size_t start = MIN_OF(stretch * length + transfer->dealt[stretch], end);
+    size_t most = MIN_OF(end - start, transfer->batch_size);
+
+    struct share share = {.rows = transfer->rows + start};
+    for (uint64_t bytes = 0; share.count < most && bytes < BATCH_BYTES; share.count++)
+        bytes += bytes_to_send(transfer->run, share.rows[share.count]);
+    transfer->dealt[stretch] += share.count;
+    transfer->next += share.count;
+    return share;
+}
+
 static int deal(struct transfer *transfer, struct share *share, struct error *err)
 {
-    *share = (struct share){.rows = transfer->rows + transfer->next};
-    uint64_t bytes = 0;
-    while (transfer->next < transfer->small_count && share->count < transfer->batch_size &&
-           bytes < BATCH_BYTES) {
-        bytes += bytes_to_send(transfer->run, transfer->rows[transfer->next++]);
-        share->count++;
-    }
+    *share = (struct share){0};
+    while (!share->count && transfer->next < transfer->small_count)
+        *share = deal_batch(transfer);
     if (share->count || (!transfer->large && transfer->next == transfer->count))
         return 0;
     if (!transfer->large &&
