@@ -64,11 +64,16 @@ class Pushes:
         key = self.link.folder / "user_key"
         command = [
             *("rclone", "copy", "--config=/dev/null", "--transfers=64", "--checkers=64"),
-            *("--sftp-disable-hashcheck", "--sftp-concurrency=128", "--copy-links", self.source),
+            *("--sftp-disable-hashcheck", "--sftp-concurrency=128", "--skip-links", self.source),
             f":sftp,host={CLUSTER},key_file='{key}':{self.dest('rclone')}",
         ]
-        # It cannot make links, so it copies their targets.
-        check = partial(run, "diff", "-rq", self.source, self.dest("rclone"))
+        # It cannot make links, so only files are compared.
+        text = 'cd "$1"; find . -type f -exec cksum {} + | sort -k3'
+
+        def check() -> None:
+            if run(*script(text, self.source)) != run(*script(text, self.dest("rclone"))):
+                raise RuntimeError("rclone's copy differs")
+
         return Contender("rclone (SFTP)", self.link.on_laptop(command), check=check, rounds=1)
 
     def clear(self) -> None:
