@@ -16,7 +16,7 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
     apt_fuzz=(clang libclang-rt-dev libomp-dev)
     apt_release=(build-essential debhelper fakeroot python3-venv)
     apt_ports=(clang debootstrap environment-modules libomp-dev qemu-user)
-    apt_lint=(clang-format clang-tidy git libomp-dev python3-venv shellcheck)
+    apt_lint=(clang-format clang-tidy git libfuse3-dev libomp-dev python3-venv shellcheck)
     apt_bench=(dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
         openssh-server openssl pigz python3-venv rclone rsync squashfs-tools time zstd)
 }

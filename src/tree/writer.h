@@ -101,8 +101,8 @@ int tree_file_begin(struct tree_writer *writer, const struct tree_put *put, stru
                     struct error *err);
 int tree_file_write(struct tree_file *file, uint64_t offset, const void *data, size_t bytes,
                     struct error *err);
-/* The same, for a file whose commit will wait for the disk, which this sets to work at once. That is
- * one that is synced, or that replaces another: ext4, XFS and btrfs then write it out first. */
+/* The same, for a file whose commit will wait for the disk, which this sets to work at once. That
+ * is one that is synced, or that replaces another: ext4, XFS and btrfs then write it out first. */
 int tree_file_write_out(struct tree_file *file, uint64_t offset, const void *data, size_t bytes,
                         struct error *err);
 /* Sets the size, as for a file that ends in a hole. */

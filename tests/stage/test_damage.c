@@ -100,6 +100,8 @@ static bool accepts(const char *name, const struct buf *bytes, size_t len,
     if (rc) {
         assert_contains(err.message, name);
     } else {
+        if (strstr(name, ".zip")) /* which has no checksum over its modes */
+            shell(NULL, "chmod -R u+rwX out");
         size_t found = check_out();
         assert_true(result.damaged || found == COUNT_OF(files));
     }
