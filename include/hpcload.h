@@ -40,6 +40,10 @@
 extern "C" {
 #endif
 
+/* Grows with each release that adds to this header. A program runs with that release or a later
+ * one. */
+#define HPCLOAD_API_VERSION 1
+
 #define HPCLOAD_MAX_DIMS 8    /* of a field, the batch dimension included */
 #define HPCLOAD_MAX_FIELDS 32 /* of a batch */
 #define HPCLOAD_STATE_MAX_BYTES 128

@@ -43,7 +43,7 @@ def test_ctrl_c_stops_a_wait_and_the_process_ends(large):
         import signal, sys, hpcload
         signal.signal(signal.SIGINT, signal.default_int_handler)
         loader = hpcload.Loader(sys.argv[1], 100_000, indices=[0] * 100_000, threads=1,
-                                transform=hpcload.Resize(1), output="numpy")
+                                transform=hpcload.Resize((1, 1)), output="numpy")
         print("waiting", flush=True)
         list(loader)
     """
@@ -117,7 +117,7 @@ def test_a_loader_survives_interruptions_at_any_point(classes):
 
 def test_other_threads_run_during_a_wait_and_can_end_it(large, monkeypatch):
     monkeypatch.setattr(hpcload._loader, "_WAIT_MS", 1000)
-    loader = hpcload.Loader(large, transform=hpcload.Resize(1), **ENDLESS)
+    loader = hpcload.Loader(large, transform=hpcload.Resize((1, 1)), **ENDLESS)
     outcome = []
 
     def consume():
@@ -150,7 +150,7 @@ def test_exit_in_mid_epoch_is_clean_and_batches_last_to_the_end(classes, ending)
         import atexit, sys, threading
         atexit.register(lambda: print(first[0].sum() == total))
         import hpcload
-        loader = hpcload.Loader(sys.argv[1], 4, transform=hpcload.Resize(300), output="numpy")
+        loader = hpcload.Loader(sys.argv[1], 4, transform=hpcload.Resize((300, 300)), output="numpy")
         batches = iter(loader)
         first = next(batches)
         total = first[0].sum()

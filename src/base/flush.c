@@ -7,16 +7,21 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-int flush_file_system(const char *dir, struct error *err)
+static int flush_all(int fd)
 {
 #ifdef PLATFORM_LINUX
+    int rc = syncfs(fd);
+    if (!rc || errno != ENOSYS)
+        return rc;
+#endif
+    sync(); /* every file system, and without a word on errors */
+    return fsync(fd);
+}
+
+int flush_file_system(const char *dir, struct error *err)
+{
     int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool failed = fd < 0 || (syncfs(fd) && errno != ENOSYS);
-    int rc = failed ? error_sys(err, errno, "cannot flush %s", dir) : 0;
+    int rc = fd < 0 || flush_all(fd) ? error_sys(err, errno, "cannot flush %s", dir) : 0;
     io_close(&fd);
     return rc;
-#else
-    (void)dir, (void)err;
-    return 0;
-#endif
 }

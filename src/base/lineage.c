@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/platform.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -10,7 +11,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,6 +35,8 @@ static bool read_proc(const char *path, char *out, size_t bytes)
     out[got < 0 ? 0 : got] = '\0';
     return got > 0;
 }
+
+#ifdef PLATFORM_LINUX
 
 static bool read_facts(uint64_t pid, struct process_facts *out)
 {
@@ -65,6 +67,59 @@ static bool read_facts(uint64_t pid, struct process_facts *out)
     }
     return false;
 }
+
+static bool session_has_members(uint64_t session)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return true;
+    bool found = false;
+    for (const struct dirent *item; !found && (item = readdir(proc));) {
+        uint64_t pid;
+        struct process_facts facts;
+        found = text_parse_number(item->d_name, &pid) && read_facts(pid, &facts) &&
+                facts.session == session && !facts.ended;
+    }
+    closedir(proc);
+    return found;
+}
+
+#else
+
+/* Without /proc, ps tells. Finds the process `pid`, or with 0 a live one of `session`. Returns 1 if
+ * there is one, 0 if not, and -1 if that cannot be told. */
+static int ask_ps(uint64_t pid, uint64_t session, struct process_facts *out)
+{
+    static const char *const argv[] = {"ps",    "-A", "-o",    "pid=", "-o",
+                                       "ppid=", "-o", "stat=", NULL};
+    struct buf table = {0}, errors = {0};
+    struct error ignored;
+    int status, found = -1;
+    if (!process_capture(argv, &table, &errors, &status, &ignored) && !status && buf_text(&table))
+        found = 0;
+    for (char *at = (char *)table.data; !found && at && *at; at += strspn(at, "\n")) {
+        uint64_t listed = strtoull(at, &at, 10);
+        *out = (struct process_facts){strtoull(at, &at, 10), (uint64_t)getsid((pid_t)listed)};
+        out->ended = at[strspn(at, " ")] == 'Z';
+        found = pid ? listed == pid : out->session == session && !out->ended;
+        at += strcspn(at, "\n");
+    }
+    buf_free(&table);
+    buf_free(&errors);
+    return found;
+}
+
+static bool read_facts(uint64_t pid, struct process_facts *out)
+{
+    return pid && ask_ps(pid, 0, out) > 0;
+}
+
+static bool session_has_members(uint64_t session)
+{
+    return ask_ps(0, session, &(struct process_facts){0}) != 0;
+}
+
+#endif
 
 void lineage_host_name(char *out, size_t bytes)
 {
@@ -135,27 +190,6 @@ bool lineage_process_lives(struct process_id process)
         return !facts.ended && !number_reused(process, &facts);
     /* /proc may hide other users' processes. */
     return getsid((pid_t)process.pid) >= 0 || errno != ESRCH;
-}
-
-static bool session_has_members(uint64_t session)
-{
-#ifdef PLATFORM_LINUX
-    DIR *proc = opendir("/proc");
-    if (!proc)
-        return true;
-    bool found = false;
-    for (const struct dirent *item; !found && (item = readdir(proc));) {
-        uint64_t pid;
-        struct process_facts facts;
-        found = text_parse_number(item->d_name, &pid) && read_facts(pid, &facts) &&
-                facts.session == session && !facts.ended;
-    }
-    closedir(proc);
-    return found;
-#else
-    /* Without a list of processes, the leader's process group is the nearest thing. */
-    return kill(-(pid_t)session, 0) == 0 || errno != ESRCH;
-#endif
 }
 
 bool lineage_session_lives(struct process_id leader)

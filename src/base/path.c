@@ -81,3 +81,15 @@ int path_compare(const char *a, const char *b)
     }
     return rank(*a) - rank(*b);
 }
+
+bool path_is_mac_litter(const char *path, bool is_dir)
+{
+    static const char folder[] = "__MACOSX";
+    for (const char *at = path; (at = strstr(at, folder)); at++) {
+        char after = at[sizeof folder - 1];
+        if ((at == path || at[-1] == '/') && (after == '/' || (!after && is_dir)))
+            return true;
+    }
+    const char *base = path_base(path);
+    return !is_dir && base[0] == '.' && base[1] == '_';
+}

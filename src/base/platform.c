@@ -74,17 +74,15 @@ mode_t platform_umask(void)
     if (line)
         return (mode_t)strtoul(line + strlen("\nUmask:"), NULL, 8);
 #endif
-    /* Setting it is the only other way to read it, so do that once, and err on the private side
-     * for a file that another thread creates meanwhile. */
-    static int known = -1;
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `known` */
+    /* Setting it is the only other way to read it. For the sake of a file that another thread
+     * creates meanwhile, set it to what it was last time, and at first to the most private. */
+    static mode_t last = 077;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `last` */
     pthread_mutex_lock(&lock);
-    if (known < 0) {
-        known = (int)umask(077);
-        umask((mode_t)known);
-    }
+    mode_t mask = last = umask(last);
+    umask(mask);
     pthread_mutex_unlock(&lock);
-    return (mode_t)known;
+    return mask;
 }
 
 int platform_pipe(int fds[2])

@@ -126,7 +126,10 @@ static int unknown_option(const struct parser *parser, const char *word,
     }
     error_record(parser->err, ERR_USAGE, 0, "unknown option %s", spelling->text);
     advise(parser, word, "--", suggestion.best);
-    if (!*parser->err->hint && parser->command && parser->command->runs_command)
+    bool has_dashes = false;
+    for (char **rest = parser->next; *rest; rest++)
+        has_dashes |= !strcmp(*rest, "--");
+    if (!*parser->err->hint && parser->command && parser->command->runs_command && !has_dashes)
         error_hint(parser->err, "put -- before the command to run");
     return ERR_USAGE;
 }
@@ -144,11 +147,6 @@ static int store(const struct parser *parser, const struct cli_option *option, v
         return 0;
     case CLI_LIST:
         return append(parser, member, value);
-    case CLI_SIZE:
-        if (text_parse_size(value, member))
-            return 0;
-        return error_set(parser->err, ERR_USAGE, "%s takes a size such as 500K or 20M, not '%s'",
-                         typed, value);
     case CLI_NUMBER:
         break;
     }
@@ -273,11 +271,12 @@ static int check_operands(const struct parser *parser)
     if (operands->count < command->least_operands ||
         (command->runs_command && !parser->args->command.count))
         return error_set(parser->err, ERR_USAGE, "%s needs %s", command->name, command->operands);
-    if (operands->count > command->most_operands)
-        return error_set(parser->err, ERR_USAGE, "%s takes %s, so '%s' is one word too many",
-                         command->name, command->most_operands ? command->operands : "no operand",
-                         operands->items[command->most_operands]);
-    return 0;
+    if (operands->count <= command->most_operands)
+        return 0;
+    error_record(parser->err, ERR_USAGE, 0, "%s takes %s, so '%s' is one word too many",
+                 command->name, command->most_operands ? command->operands : "no operand",
+                 operands->items[command->most_operands]);
+    return command->on_extra ? error_hint(parser->err, "%s", command->on_extra) : ERR_USAGE;
 }
 
 static int parse(struct parser *parser, char **words)

@@ -34,7 +34,6 @@ enum cli_kind {
     CLI_TEXT,   /* const char * */
     CLI_LIST,   /* struct cli_list: the option may be repeated */
     CLI_NUMBER, /* int64_t, from `least` to `most` */
-    CLI_SIZE,   /* uint64_t, written like 20M */
 };
 
 struct cli_option {
@@ -58,6 +57,7 @@ struct cli_command {
     size_t least_operands, most_operands;
     bool runs_command;                 /* needs "-- CMD..." */
     int (*run)(struct cli_args *args); /* returns the exit status */
+    const char *on_extra;              /* the hint for an operand too many; may be NULL */
 };
 
 /* A word that the user is completing in a shell. */

@@ -33,8 +33,8 @@ struct suggestion {
 void suggestion_offer(struct suggestion *suggestion, const char *word);
 
 /* One line of progress, at most `columns` wide; with `columns` 0, for a log. */
-void meter_line(char *out, size_t out_bytes, const char *label, const struct progress *progress,
-                uint64_t elapsed_ms, unsigned columns);
+void progress_line(char *out, size_t out_bytes, const char *label, const struct progress *progress,
+                   uint64_t elapsed_ms, unsigned columns);
 
 /* Call first in main: gives the environment back the OMP_* settings hidden from our runtime. */
 void openmp_settle(void);

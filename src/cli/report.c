@@ -124,8 +124,8 @@ static void show_progress(struct report *report)
     char meter[256], line[sizeof meter + 64];
     const char *label = buf_text(&report->label);
     /* The last column stays free, because some terminals wrap when it is written. */
-    meter_line(meter, sizeof meter, label ? label : "", &report->progress,
-               platform_now_ms() - report->started_ms, window.ws_col ? window.ws_col - 1U : 0);
+    progress_line(meter, sizeof meter, label ? label : "", &report->progress,
+                  platform_now_ms() - report->started_ms, window.ws_col ? window.ws_col - 1U : 0);
     if (report->draws)
         snprintf(line, sizeof line, "\r%s\033[K", meter);
     else

@@ -67,7 +67,7 @@ static int settle_type(struct settling *job, struct error *err)
     if (!type)
         type = normalised ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;
     if ((unsigned)type > HPCLOAD_COMPLEX128)
-        return error_set(err, ERR_USAGE, "the images' dtype is unknown");
+        return error_set(err, ERR_TOO_NEW, "the images' dtype is unknown to this release");
     job->column.type = type;
     if (job->options->dtype == HPCLOAD_UINT8)
         return 0;

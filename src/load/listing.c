@@ -19,15 +19,6 @@ struct lister {
     size_t target_count, target_cap;
 };
 
-static bool is_litter(const char *path)
-{
-    static const char folder[] = "__MACOSX";
-    for (const char *at = path; (at = strstr(at, folder)); at++)
-        if ((at == path || at[-1] == '/') && path_within(at, folder))
-            return true;
-    return text_starts_with(path_base(path), "._");
-}
-
 static int no_memory(const struct source *source, struct error *err)
 {
     return error_set(err, ERR_NOMEM, "listing %s", source->path);
@@ -46,7 +37,7 @@ static int list_folder(struct source *source, struct error *err)
         struct item item = {entry->path, source->number, entry->type == ENTRY_DIR ? EXTENT_DIR : 0};
         if (entry->type == ENTRY_SYMLINK)
             item.extent = EXTENT_LOST;
-        if (!is_litter(entry->path))
+        if (!path_is_mac_litter(entry->path, entry->type == ENTRY_DIR))
             rc = item_list_add(&source->list, item, err);
     }
     arena_adopt(&source->names, &tree.strings);
@@ -123,7 +114,8 @@ static int add_member(void *context, const struct member *member, struct error *
     if (!name)
         return no_memory(source, err);
     path_tidy(name);
-    if (!*name || member->type == MEMBER_OTHER || is_litter(name))
+    if (!*name || member->type == MEMBER_OTHER ||
+        path_is_mac_litter(name, member->type == MEMBER_DIR))
         return 0;
 
     struct item item = {name, source->number, EXTENT_DIR};

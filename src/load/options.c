@@ -54,7 +54,7 @@ static int check_list(const char *what, const char *const *list, size_t count, s
 static int check_field(const struct hpcload_field_options *field, struct error *err)
 {
     if ((unsigned)field->kind > HPCLOAD_TOKENS || (unsigned)field->dtype > HPCLOAD_COMPLEX128)
-        return error_set(err, ERR_USAGE, "its kind or dtype is unknown");
+        return error_set(err, ERR_TOO_NEW, "its kind or dtype is unknown to this release");
     if (!!field->suffix + !!field->files + !!field->file > 1)
         return error_set(err, ERR_USAGE, "give only one of `suffix`, `files` and `file`");
     if ((field->name && !*field->name) || (field->suffix && !*field->suffix))
@@ -107,7 +107,7 @@ static int check_choices(const struct hpcload_options *all, struct error *err)
     if (all->path && !*all->path)
         return error_set(err, ERR_USAGE, "`path` is empty");
     if ((unsigned)all->format > HPCLOAD_FILES)
-        return error_set(err, ERR_USAGE, "`format` is unknown");
+        return error_set(err, ERR_TOO_NEW, "`format` is unknown to this release");
     if (all->exact && all->drop_last)
         return error_set(err, ERR_USAGE, "`exact` and `drop_last` contradict each other");
     if (!all->indices != !all->index_count)

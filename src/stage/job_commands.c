@@ -125,7 +125,7 @@ static void put_dataset(struct buf *json, const struct dataset *dataset)
     buf_printf(json,
                ", \"reused\": %s, \"files\": %" PRIu64 ", \"folders\": %" PRIu64
                ", \"links\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"mac_files\": %" PRIu64
-               ", \"damaged\": %s}",
+               ", \"salvaged\": %s}",
                dataset->reused ? "true" : "false", result->files, result->folders, result->links,
                result->bytes, result->mac_files, result->damaged ? "true" : "false");
 }

@@ -13,7 +13,7 @@ static const struct cli_command commands[] = {
      "\n"
      "  hpcstage pack imagenet\n"
      "  hpcstage pack ILSVRC2012_img_train.tar --nested -o train.tar.zst\n",
-     1, 1, false, command_pack},
+     1, 1, false, command_pack, "the output is named with -o, as in hpcstage pack DIR -o OUT"},
     {"extract", "SOURCE...", "stage data on this node, and print each data set's path",
      "SOURCE is a pack, a tar, a zip or 7z, split parts, a folder, a file, or - for stdin.\n"
      "Without -C it goes to the node's scratch, where tasks and jobs share one copy. The data\n"
@@ -137,6 +137,8 @@ static char tar_meaning(const char *word)
 
 static const char *advise(const char *word)
 {
+    if (!strcmp(word, "stage"))
+        return "hpcstage extract stages data, and hpcstage run also runs a command on it";
     switch (tar_meaning(word)) {
     case 'x':
         return "tar -xf is hpcstage extract ARCHIVE -C DIR; without -C it goes to the node's "

@@ -83,6 +83,8 @@ static int check_target(const struct copy *copy, const char *word, struct error 
     struct stat st;
     if (copy->target.host || copy->source_host || strchr(word, '/') || !stat(word, &st))
         return 0;
+    if (errno != ENOENT)
+        return error_sys(err, errno, "cannot examine %s", word);
     error_record(err, ERR_USAGE, 0, "'%s' is neither HOST:DIR nor a folder that exists", word);
     return error_hint(err, "write %s:DIR for a host, or ./%s for a new folder here", word, word);
 }
@@ -91,16 +93,18 @@ static int check_target(const struct copy *copy, const char *word, struct error 
 static int check_scp_habit(const struct copy *copy, const char *source, const char *word,
                            struct error *err)
 {
-    const char *name = copy->names[0];
+    const char *name = copy->names[0], *suffix = strrchr(name + 1, '.');
+    const char *last = path_base(copy->target.dir);
+    bool is_file_name = suffix ? text_ends_with(last, suffix) : !strcmp(last, name);
     struct stat st;
-    if (copy->count > 1 || strcmp(path_base(copy->target.dir), name) || text_ends_with(word, "/") ||
+    if (copy->count > 1 || !is_file_name || text_ends_with(word, "/") ||
         (!copy->target.host && !stat(copy->target.dir, &st) && S_ISDIR(st.st_mode)))
         return 0;
-    if (copy->source_host ? !strchr(name + 1, '.') : stat(source, &st) || S_ISDIR(st.st_mode))
+    if (copy->source_host ? !suffix : stat(source, &st) || S_ISDIR(st.st_mode))
         return 0;
     error_record(err, ERR_USAGE, 0, "DEST is the folder to copy into, so this would make %s/%s",
                  word, name);
-    return error_hint(err, "leave %s off DEST, or end DEST with / if you mean that", name);
+    return error_hint(err, "leave %s off DEST, or end DEST with / if you mean that", last);
 }
 
 static int parse_operands(struct copy *copy, struct error *err)

@@ -35,6 +35,31 @@ static int check_rsync_habit(const struct sync_args *args, enum sync_mode mode, 
                       first, last);
 }
 
+/* `pull ./results` lacks its REMOTE, and would empty that folder into the project's root. */
+static int check_remote_given(const struct sync_args *args, struct error *err)
+{
+    const char *word = args->cli.operands.items[0], *path;
+    struct project project = {0};
+    struct arena memory = {0};
+    struct error ignored;
+    struct stat st;
+    bool is_path = word[0] != '/' && !remote_has_host(word) && !lstat(word, &st) &&
+                   !project_open(args, &project, &ignored) && project.file.remotes &&
+                   !project_file_find(&project.file, word);
+    project.path_base = project.cwd;
+    int rc = 0;
+    if (is_path && !project_path(&project, word, &memory, &path, &ignored)) {
+        error_record(err, ERR_USAGE, 0, "%s lies in the project, and REMOTE comes first", word);
+        rc = error_hint(err,
+                        "put a remote such as %s before it; to mean a host add :DIR, and to "
+                        "mean the folder give its absolute path",
+                        project.file.remotes->name);
+    }
+    arena_free(&memory);
+    project_close(&project);
+    return rc;
+}
+
 static int sync_once(struct cli_args *cli, enum sync_mode mode)
 {
     const struct sync_args *args = (const struct sync_args *)cli;
@@ -43,6 +68,8 @@ static int sync_once(struct cli_args *cli, enum sync_mode mode)
     struct sync_totals totals;
     struct error err;
     int rc = check_rsync_habit(args, mode, &err);
+    if (!rc)
+        rc = check_remote_given(args, &err);
     if (!rc)
         rc = session_open(args, cli->operands.items[0], &session, &err);
     if (!rc)

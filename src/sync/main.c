@@ -19,10 +19,10 @@ static const struct cli_command commands[] = {
      1, CLI_MANY, .run = command_push},
     {"pull", "REMOTE [PATH...]", "fetch the project, or only these paths",
      REMOTE_HELP
-     "A PATH is fetched even if it is ignored. Files that changed only here are kept.\n\n"
+     "A PATH that is ignored is fetched whole. Files that changed only here are kept.\n\n"
      "Examples:\n"
      "  hpcsync pull sunbird results/\n"
-     "  hpcsync pull sunbird --exclude '*.ckpt' runs/\n",
+     "  hpcsync pull sunbird --no-ignore --exclude '*.ckpt' runs/\n",
      1, CLI_MANY, .run = command_pull},
     {"status", "REMOTE [PATH...]", "show what differs, and on which side it changed",
      REMOTE_HELP "\nExample:\n  hpcsync status sunbird\n", 1, CLI_MANY, .run = command_status},
@@ -63,7 +63,7 @@ static const struct cli_command commands[] = {
 #define AT(member) offsetof(struct sync_args, member)
 
 static const struct cli_option options[] = {
-    {'C', NULL, "DIR", "the project's root", CLI_TEXT, AT(root), IN_PROJECT " init install"},
+    {'C', "directory", "DIR", "the project's root", CLI_TEXT, AT(root), IN_PROJECT " init install"},
     {'F', NULL, "FILE", "ssh's configuration file", CLI_TEXT, AT(ssh_config), SYNCING " install"},
     {'n', "dry-run", NULL, "list what would be done, and change nothing", CLI_FLAG, AT(dry_run),
      WRITING},
@@ -94,7 +94,7 @@ static const struct cli_option options[] = {
     {0, "connections", "N", "use up to N connections or channels for bulk data (default: 8)",
      CLI_NUMBER, AT(connections), WRITING, 1, 16},
     {0, "name", "NAME", "call the remote NAME", CLI_TEXT, AT(name), "init"},
-    {'0', NULL, NULL, "end each name with NUL", CLI_FLAG, AT(nul), "ls"},
+    {'0', "null", NULL, "end each name with NUL", CLI_FLAG, AT(nul), "ls"},
     {0},
 };
 
@@ -121,13 +121,21 @@ static const char *advise(const char *word)
         return "links travel as links, except that one to a folder is followed if you name it";
     if (AMONG(word, "--filter", "--files-from", "--include-from", "--cvs-exclude"))
         return "put the rules in .rsyncignore or .gitignore, or name each PATH";
-    if (AMONG(word, "-e", "--rsh"))
+    if (AMONG(word, "--delete-after", "--delete-before", "--delete-during", "--del"))
+        return "that is --delete here";
+    if (AMONG(word, "sync", "put", "upload", "get", "fetch", "download"))
+        return "hpcsync push sends the project, and hpcsync pull fetches it";
+    if (AMONG(word, "diff"))
+        return "hpcsync status shows what differs";
+    if (AMONG(word, "-n"))
+        return NULL; /* ours, though not this command's */
+    if (AMONG(word, "-e", "--rsh", "-p", "--port"))
         return "put ssh's settings in ~/.ssh/config, or in a file that -F names";
     bool letters = word[0] == '-' && word[1] && !word[1 + strspn(word + 1, "avzrPhltpuncie")];
     if (letters || AMONG(word, "--archive", "--recursive", "--times", "--perms", "--links",
                          "--compress", "--partial", "--progress", "--info", "--human-readable"))
         return "hpcsync always recurses, keeps times and modes, compresses, resumes and shows "
-               "progress: try hpcsync push HOST:DIR";
+               "progress: leave it out, as in hpcsync push HOST:DIR";
     if (word[0] != '-' && (strpbrk(word, "/:") || !strcmp(word, ".")))
         return "a command comes first, as in hpcsync push HOST:DIR or hpcsync copy SRC HOST:DIR";
     return NULL;

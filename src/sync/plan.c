@@ -36,6 +36,17 @@ static enum answer unchanged(const struct row *row, enum side side)
     return row->hash[side] == row->base.hash ? YES : NO;
 }
 
+/* After a power loss, a file that had not reached the disk has its mtime and only some of its
+ * contents. An edit would have moved the mtime, though perhaps not by a whole second. */
+static bool looks_cut(const struct row *row, enum side side)
+{
+    const struct file_state *copy = &row->state[side], *original = &row->state[side_other(side)];
+    return row->base.sent_to[side] && copy->type == ENTRY_FILE && original->type == ENTRY_FILE &&
+           copy->size < row->base.size && original->size == row->base.size &&
+           copy->mtime_s == original->mtime_s &&
+           (copy->mtime_ns == original->mtime_ns || (!copy->mtime_ns && !copy->size));
+}
+
 static struct decision ask_hash(enum side side)
 {
     return (struct decision){ACTION_HASH, 1U << side};
@@ -57,6 +68,9 @@ static struct decision describe(const struct row *row, enum action action)
         return (struct decision){action, recorded ? REASON_DELETED_NEAR : REASON_ONLY_FAR};
     if (!recorded)
         return (struct decision){action, REASON_NO_RECORD};
+    if (looks_cut(row, SIDE_NEAR) || looks_cut(row, SIDE_FAR))
+        return (struct decision){action,
+                                 looks_cut(row, SIDE_NEAR) ? REASON_CUT_NEAR : REASON_CUT_FAR};
     enum answer near = unchanged(row, SIDE_NEAR), far = unchanged(row, SIDE_FAR);
     if (near == YES)
         return (struct decision){action, REASON_CHANGED_FAR};
@@ -160,7 +174,7 @@ static struct decision plan_different(const struct row *row, const struct plan_r
     enum answer intact = unchanged(row, rules->to);
     if (intact == UNKNOWN)
         return ask_hash(rules->to);
-    if (intact == YES)
+    if (intact == YES && !looks_cut(row, side_other(rules->to)))
         return (struct decision){ACTION_SEND};
     if (forced(row, rules))
         return (struct decision){ACTION_SEND, REASON_FORCED};

@@ -32,6 +32,8 @@ enum reason {
     REASON_DELETED_FAR,
     REASON_CHANGED_BOTH,
     REASON_NO_RECORD,
+    REASON_CUT_NEAR, /* the copy that a sync made has lost its end */
+    REASON_CUT_FAR,
     REASON_NOT_OURS,  /* the source has lost it, but no sync put it at the destination */
                       /* No --force gets past the rest. */
     REASON_LINK,      /* one side has a folder where the other has a link */

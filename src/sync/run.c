@@ -35,7 +35,7 @@ static void list_failure(struct run *run, const char *path, const struct error *
     run->failures_end = &failure->next;
 }
 
-void run_fail(struct run *run, struct row *row, const struct error *why)
+static void add_failure(struct run *run, struct row *row, const struct error *why)
 {
     if (row) {
         row->action = ACTION_FAILED;
@@ -61,7 +61,7 @@ void run_fail_on(struct run *run, struct row *row, enum side side, const struct 
 {
     struct error blamed = *why;
     run_blame(run, side, &blamed);
-    run_fail(run, row, &blamed);
+    add_failure(run, row, &blamed);
 }
 
 void run_source_failed(struct run *run, struct row *row, const struct error *why)

@@ -36,7 +36,6 @@ struct run {
 int run_blame(const struct run *run, enum side side, struct error *err);
 int run_execute(struct run *run, enum side side, struct batch *batch, struct error *err);
 /* Reports a failure that does not stop the rest. `row` may be NULL. */
-void run_fail(struct run *run, struct row *row, const struct error *why);
 void run_fail_on(struct run *run, struct row *row, enum side side, const struct error *why);
 void run_source_failed(struct run *run, struct row *row, const struct error *why);
 /* A write that met something unexpected is planned anew; any other failure is final. */

@@ -96,6 +96,10 @@ int session_open(const struct sync_args *args, const char *remote, struct sessio
     if (!rc)
         rc =
             project_remote(&session->project, remote, &session->remote, &session->guessed_dir, err);
+    if (!rc && session->guessed_dir && session->project.file.remotes)
+        report_say(args->cli.report, NOTICE_INFO,
+                   "taking %s for a host; " PROJECT_FILE_NAME " does not record it, but has %s",
+                   remote, session->project.file.remotes->name);
     if (!rc)
         rc = open_transport(session, session->project.file.persist_s, err);
     return hand_over(session, rc, out);

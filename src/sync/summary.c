@@ -22,6 +22,8 @@ static const struct {
     [REASON_DELETED_FAR] = {"deleted-remote", "deleted remotely"},
     [REASON_CHANGED_BOTH] = {"changed-both", "changed on both"},
     [REASON_NO_RECORD] = {"no-record", "differs, never synced"},
+    [REASON_CUT_NEAR] = {"cut-local", "cut short locally"},
+    [REASON_CUT_FAR] = {"cut-remote", "cut short remotely"},
     [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
     [REASON_LINK] = {"link", "a link on one side and a folder on the other"},
     [REASON_FOLDER] = {"folder", "a folder with other files is in the way"},
@@ -85,7 +87,10 @@ static bool say_problem(struct summary *summary, const struct row *row)
 {
     struct report *report = summary->args->cli.report;
     const char *why = REASONS[row->reason].words;
-    summary->force_would_help |= row->action == ACTION_CONFLICT && row->reason < REASON_LINK;
+    bool cut = row->reason == REASON_CUT_NEAR || row->reason == REASON_CUT_FAR;
+    summary->saw_cut |= row->action == ACTION_CONFLICT && cut;
+    summary->force_would_help |=
+        row->action == ACTION_CONFLICT && row->reason < REASON_LINK && !cut;
     if (row->action == ACTION_CONFLICT)
         report_say(report,
                    summary->totals.conflicts++ < CONFLICTS_SHOWN ? NOTICE_ERROR : NOTICE_DETAIL,
@@ -188,7 +193,7 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
     const char *verb = summary->is_copy ? (dry_run ? "would copy " : "copied ")
                        : push           ? (dry_run ? "would push " : "pushed ")
                                         : (dry_run ? "would pull " : "pulled ");
-    if (summary_is_idle(summary)) {
+    if (summary_is_idle(summary) && !summary->kept) {
         buf_printf(out, "%s is up to date", push ? far : near);
         if (!push)
             buf_printf(out, " with %s", far);
@@ -204,6 +209,8 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
     if (totals->removed)
         buf_printf(out, dry_run ? ", %s to remove" : ", %s removed",
                    text_count(totals->removed).text);
+    if (summary->kept)
+        buf_printf(out, ", %s kept", text_count(summary->kept).text);
     if (totals->conflicts)
         put_count(out, ", ", totals->conflicts, "conflict");
 }
@@ -279,6 +286,10 @@ static void print_advice(const struct summary *summary, const char *trash)
         report_say(report, NOTICE_INFO,
                    "files in conflict were left alone; --force overwrites them, and keeps the old "
                    "ones in " SELECTION_TRASH_NAME);
+    if (summary->saw_cut)
+        report_say(report, NOTICE_INFO,
+                   "a file that is cut short and has its old mtime is what a power loss leaves: "
+                   "name it, with --force, in a sync from the side that has it whole");
     if (*trash)
         report_say(report, NOTICE_INFO, "the old files are in %s for %d days", trash, TRASH_DAYS);
 }

@@ -26,7 +26,7 @@ struct summary {
 
     struct sync_totals totals;
     uint64_t other_changes, unchanged, kept, leftovers;
-    bool force_would_help;
+    bool saw_cut, force_would_help;
     uint64_t sent_bytes, received_bytes, elapsed_ms;
     struct buf near, far, trash; /* as the user would name them */
     struct buf json_changes, json_failures;

@@ -24,7 +24,7 @@ enum ruling {
     RULING_TRACKED_ONLY
 };
 
-const char selection_tracked_origin[] = "tracked by git";
+const char selection_tracked_origin[] = "tracked by git", selection_named_origin[] = "named";
 
 struct selection *selection_alloc(void)
 {
@@ -271,7 +271,7 @@ enum verdict selection_step(const struct selection *selection, struct selection_
         scope->flags |= IN_NAMED;
         if (ruling != RULING_TAKE) {
             scope->flags |= IN_WHOLE;
-            *reason = (struct selection_reason){"named"};
+            *reason = (struct selection_reason){selection_named_origin};
             return VERDICT_SELECTED;
         }
     }

@@ -59,6 +59,9 @@ struct selection_reason {
     unsigned line;      /* 0 outside a file */
 };
 
+/* The origin for a path that is ignored, and taken whole because it was named. */
+extern const char selection_named_origin[];
+
 /* Judges any tree path, its folders included. `reason` may be NULL. */
 int selection_test(struct selection *selection, const char *path, bool is_dir,
                    enum verdict *verdict, struct selection_reason *reason, struct error *err);

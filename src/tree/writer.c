@@ -67,7 +67,7 @@ int tree_trust_path(struct tree *tree, const char *path, struct error *err)
     return 0;
 }
 
-bool writer_trusts(const struct tree *tree, const char *path, size_t len)
+static bool is_trusted(const struct tree *tree, const char *path, size_t len)
 {
     return strmap_find(&tree->trusted, path, len);
 }
@@ -109,7 +109,7 @@ static int step_down(const struct tree *tree, int dir_fd, const char *path, size
     memcpy(name, path + start, end - start);
     name[end - start] = '\0';
 
-    bool trusted = writer_trusts(tree, path, end);
+    bool trusted = is_trusted(tree, path, end);
     int flags = PLATFORM_O_SEARCH | O_CLOEXEC | (trusted ? 0 : O_NOFOLLOW);
     *out = openat(dir_fd, name, flags);
     if (*out < 0 && errno == ENOENT && parents == PARENTS_ARE_MADE) {
@@ -195,7 +195,7 @@ int place_stat(const struct place *place, struct tree_entry *out, struct error *
     if (fstatat(place->dir_fd, place->name, &st, AT_SYMLINK_NOFOLLOW))
         return errno == ENOENT ? 0 : place_error(place, "examine", err);
     struct stat target;
-    if (S_ISLNK(st.st_mode) && writer_trusts(place->tree, place->path, strlen(place->path)) &&
+    if (S_ISLNK(st.st_mode) && is_trusted(place->tree, place->path, strlen(place->path)) &&
         !fstatat(place->dir_fd, place->name, &target, 0) && S_ISDIR(target.st_mode))
         st = target;
     tree_entry_from_stat(out, &st);

@@ -53,7 +53,6 @@ int writer_descend(struct tree_writer *writer, const char *path, enum parents pa
                    struct place *out, struct error *err);
 /* Whether a failure to locate a path means that nothing is there. */
 bool writer_found_nothing(const struct error *err);
-bool writer_trusts(const struct tree *tree, const char *path, size_t len);
 
 /* Records "cannot VERB PATH" with errno as the cause. */
 #define place_error(place, verb, err) \

@@ -18,6 +18,11 @@ setup() {
     run -2 hpcstage --keep pack data
     run -2 hpcstage pack data extra
     contains "$output" "'extra' is one word too many"
+    contains "$output" "named with -o"
+    run -2 hpcsync diff
+    contains "$output" "hpcsync status"
+    run -2 hpcstage run data --bogus -- true
+    lacks "$output" "put -- before"
     run -2 hpcstage run data ls -l
     contains "$output" "put -- before the command"
     [ ! -e data.tar.zst ]
@@ -54,23 +59,39 @@ setup() {
     lacks "$output" $'\e'
 }
 
-@test "the manual page has every command and flag that --help and completion offer" {
-    local program word
+# manual NAME: that page as plain text, with its code between backquotes.
+manual() {
+    cat "$HPC_BUILD/man/$1" "$HPC_SOURCE/man/$1" 2>/dev/null |
+        sed -E -e 's/\\-/-/g' -e 's/\\f\(C.|\\f\[C.?\]/`/g' -e 's/\\f[A-Z]|\\f\(..|\\f\[[A-Z]*\]/ /g' \
+            -e 's/\\&//g' | grep .
+}
+
+@test "--help, completion and the manual page have the same commands and flags" {
+    local program command flag
     for program in hpcsync hpcstage; do
-        cat "$HPC_BUILD/man/$program.1" "$HPC_SOURCE/man/$program.1" >page 2>/dev/null || true
-        [ -s page ] || skip "lowdown is not installed"
-        sed -i -e 's/\\-/-/g' -e 's/\\f[A-Z]\|\\f(..\|\\f\[[A-Z]*\]/ /g' page
-        for word in $("$program" --complete "" | tail -n +2 | cut -f 1); do
-            echo "$word"
-            "$program" --complete "$word" -- | tail -n +2 | cut -f 1 >offered
-            "$program" "$word" --help | grep -oE '^ +(-., )?--[a-z-]+' | grep -oE -- '--.*' |
-                diff offered - >&2 || echo "help-and-completion-agree-on-$word"
-            cat offered
-        done | sort -u >words
-        [ "$(wc -l <words)" -gt 20 ]
-        while read -r word; do
-            grep -qE -- "[ []$word([^a-z-]|$)" page || echo "$program.1 lacks $word"
-        done <words
-    done >missing
-    run -1 grep . missing
+        manual $program.1 >page || skip "lowdown is not installed"
+        for command in $("$program" --complete "" | tail -n +2 | cut -f 1); do
+            grep -qE -- "\`($program )?$command( |$)" page || echo "$program.1 lacks $command" >>wrong
+            "$program" "$command" --help | grep -oE -- '^ +(-.|-., --[a-z-]+|--[a-z-]+)( |$)' |
+                grep -oE -- '-[^ ,]+' >flags
+            "$program" --complete "$command" -- | tail -n +2 | cut -f 1 |
+                diff <(grep -- ^-- flags) - >>wrong || true
+            cat flags
+        done | sort -u >all
+        [ "$(wc -l <all)" -gt 20 ]
+        while read -r flag; do
+            grep -qE -- "[ [\`]$flag([^a-z-]|$)" page || echo "$program.1 lacks $flag" >>wrong
+        done <all
+        # A flag that starts a cell of a table is the program's own.
+        grep -oE -- '^`--[a-z-]+' page | cut -c 2- | sort -u | comm -23 - all >>wrong
+    done
+    run -1 grep . wrong
+}
+
+@test "the library's manual page names every call" {
+    manual hpcload.3 >page || skip "lowdown is not installed"
+    grep -oE '\bhpcload_[a-z_]+\(' "$HPC_SOURCE/include/hpcload.h" | tr -d '(' | grep -v _fn | sort -u >calls
+    [ "$(wc -l <calls)" -gt 20 ]
+    run -0 comm -23 calls <(grep -oE 'hpcload_[a-z_]+' page | sort -u)
+    [ -z "$output" ]
 }

@@ -16,7 +16,7 @@ example() {
 # follow LINES: runs them with the test's ssh settings in place of ~/.ssh/config.
 follow() {
     [ -n "$1" ]
-    bash -ec "$(sed -E "s#^hpcsync (run|pull|copy|install) #&-F '$SSH_SETTINGS' #" <<<"$1")"
+    bash -ec "$(sed -E "s#^(ssh|hpcsync (run|pull|copy|install)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
 }
 
 offer_login() {
@@ -34,14 +34,19 @@ offer_login() {
         "ControlMaster auto" "ControlPath $BATS_TEST_TMPDIR/master" >"$SSH_SETTINGS"
 }
 
-# What installing the wheel leaves, and a login that finds ~/.local/bin.
+# A Python environment with NumPy, and a login that finds it and ~/.local/bin.
 furnish_home() {
-    local home=$SHARED/home
-    mkdir "$home/site"
-    cp -R "$HPC_SOURCE/python/src/hpcload" "$home/site"
-    cp -L "$HPC_BUILD/.libs/libhpcload.so" "$home/site/hpcload"
-    ln -s /usr/bin/python3 "$SHARED/bin/python"
-    echo "export PATH=~/.local/bin:$SHARED/bin:\$PATH PYTHONPATH=~/site" >"$home/.profile"
+    # shellcheck disable=SC2016 # the student's shell expands it
+    echo 'export PATH=~/.local/bin:~/env/bin:$PATH PIP_NO_INDEX=1' >"$SHARED/home/.profile"
+    student /usr/bin/python3 -m venv --system-site-packages "$SHARED/home/env"
+}
+
+# In place of `./setup release wheel`, which takes minutes: ports/glibc-2.17 checks that one.
+make_wheel() {
+    mkdir checkout
+    cp -R "$HPC_SOURCE"/{configure.ac,include,python,src} checkout
+    CFLAGS=-O0 "${HPC_PYTHON:-python3}" -m pip wheel --quiet --no-index --no-deps \
+        --no-build-isolation --wheel-dir build/release checkout/python
 }
 
 write_project() {
@@ -93,6 +98,8 @@ teardown() {
     local seen=seen class
     for class in imagenet/train/*; do seen+=" $(find "$class" -type f | wc -l)"; done
     follow "$(example 'hpcstage pack')" 3>&-
+    make_wheel
+    follow "$(example 'pip install' | grep -v 'setup release')" 3>&-
 
     mkdir vit && cd vit
     write_project

@@ -24,6 +24,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -92,7 +93,7 @@ static bool is_file(int fd)
 {
     struct stat st;
     struct statfs fs;
-    return fd > 2 && !fstat(fd, &st) && S_ISREG(st.st_mode) && !fstatfs(fd, &fs) &&
+    return fd > 2 && !REAL(fstat)(fd, &st) && S_ISREG(st.st_mode) && !fstatfs(fd, &fs) &&
            fs.f_type != PROC_SUPER_MAGIC;
 }
 
@@ -116,7 +117,35 @@ INTERPOSE(CHANGES, futimens, (int fd, const struct timespec times[2]), fd, times
 INTERPOSE(CHANGES, ftruncate, (int fd, off_t bytes), fd, bytes)
 INTERPOSE(CHANGES, fsync, (int fd), fd)
 INTERPOSE(READS, fstatat, (int dir, const char *path, struct stat *st, int flags), dir, path, st, flags)
+INTERPOSE(CHANGES, rmdir, (const char *path), path)
+INTERPOSE(CHANGES, fchmodat, (int dir, const char *path, mode_t mode, int flags), dir, path, mode, flags)
+INTERPOSE(CHANGES, utimensat, (int dir, const char *path, const struct timespec times[2], int flags), dir, path, times, flags)
+INTERPOSE(CHANGES, syncfs, (int fd), fd)
+INTERPOSE(READS, flock, (int fd, int operation), fd, operation)
+INTERPOSE(READS, stat, (const char *path, struct stat *st), path, st)
+INTERPOSE(READS, lstat, (const char *path, struct stat *st), path, st)
+INTERPOSE(READS, fstat, (int fd, struct stat *st), fd, st)
 /* clang-format on */
+
+ssize_t readlinkat(int dir, const char *path, char *target, size_t bytes)
+{
+    return strikes(READS, "readlinkat") ? -1 : REAL(readlinkat)(dir, path, target, bytes);
+}
+
+char *realpath(const char *path, char *out)
+{
+    return strikes(READS, "realpath") ? NULL : REAL(realpath)(path, out);
+}
+
+DIR *opendir(const char *path)
+{
+    return strikes(READS, "opendir") ? NULL : REAL(opendir)(path);
+}
+
+DIR *fdopendir(int fd)
+{
+    return strikes(READS, "fdopendir") ? NULL : REAL(fdopendir)(fd);
+}
 
 /* renameat2 has no wrapper in an old C library. */
 long syscall(long number, ...)
@@ -169,7 +198,8 @@ int close(int fd)
 {
     struct stat st;
     bool written = fault.calls & CHANGES && is_file(fd) &&
-                   (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY && !fstat(fd, &st) && st.st_size;
+                   (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY && !REAL(fstat)(fd, &st) &&
+                   st.st_size;
     if (!written || !strikes(CHANGES, "close"))
         return REAL(close)(fd);
     if (REAL(ftruncate)(fd, st.st_size / 2) || REAL(close)(fd))

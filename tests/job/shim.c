@@ -12,6 +12,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,19 @@ int syncfs(int fd)
     (void)fd;
     errno = EIO;
     return setting("SHIM_NO_FLUSH") ? -1 : 0;
+}
+
+/* What stands in for syncfs on other systems. */
+static bool synced;
+
+void sync(void)
+{
+    synced = true;
+}
+
+int fsync(int fd)
+{
+    return synced ? syncfs(fd) : REAL(fsync)(fd);
 }
 
 int fstatfs(int fd, struct statfs *fs)

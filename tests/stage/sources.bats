@@ -329,9 +329,8 @@ PYTHON
         [ "$(cat path)" -ef out/data ]
         [ "$(chosen "$source" --include /val/nothing --include 'data/*.sh')" = "data/run.sh data/val/nothing" ]
         [ "$(chosen "$source" --strip-components 2 --exclude '/val')" = "cat/1.txt dog/1.txt" ]
-        [ -z "$(chosen "$source" --include absent 2>said)" ]
-        contains "$(cat said)" "select no file"
-        [ -d out/data ]
+        rm -r out
+        refused "select no file" "$source" --include absent
     done
 }
 

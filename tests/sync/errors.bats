@@ -228,3 +228,37 @@ missing_sources() {
     run -1 hpcsync ls
     contains "$output" ".hpcsync: it is over the limit"
 }
+
+@test "a PATH without its REMOTE is refused, and a name that is not recorded is pointed out" {
+    put train.py results/log
+    echo results/ >.gitignore
+    hpcsync init "$FAR" --name backup
+    local command word
+    for command in push pull; do
+        for word in ./results results results/ train.py; do
+            run -2 offline $command $word
+            contains "$output" "such as backup"
+        done
+    done
+    [ "$(files_in .)" = ".gitignore .hpcsync results/log train.py" ]
+    hpcsync push "$PWD/results"
+    run -1 offline push bakcup
+    contains "$output" "but has backup"
+}
+
+@test "an exclusion that an ignored PATH outranks gets a warning, whose remedy works" {
+    put "$FAR"/results/{log,last.ckpt}
+    echo results/ >.gitignore
+    run -0 pull -n --exclude '*.ckpt' results/
+    contains "$output" "travels whole"
+    run -0 pull --no-ignore --exclude '*.ckpt' results/
+    lacks "$output" "travels whole"
+    [ "$(files_in results)" = log ]
+}
+
+@test "copy does not take a new name for a folder" {
+    put job.sh
+    run -2 hpcsync copy job.sh "$FAR/job2.sh"
+    contains "$output" "job2.sh/job.sh"
+    [ ! -e "$FAR" ]
+}

@@ -434,3 +434,46 @@ at_once() {
     run -1 pull
     contains "$output" "No such file"
 }
+
+# lose FILE BYTES: as a power loss does.
+lose() {
+    touch -r "$1" ../time && truncate -s "$2" "$1" && touch -r ../time "$1"
+}
+
+power_loss() {
+    put sent edited "$FAR"/{fetched,emptied}
+    push && pull
+    lose "$FAR/sent" 2
+    lose fetched 2
+    lose emptied 0
+    echo e >edited
+    local command
+    for command in push pull; do
+        run -1 $command
+        contains "$output" "conflict: sent (cut short remotely)"
+        contains "$output" "conflict: fetched (cut short locally)"
+        contains "$output" "3 conflicts"
+    done
+    holds "$FAR/edited" e
+
+    lose edited 0 && lose edited 2
+    push --force sent
+    pull --checksum --force fetched emptied edited
+    diff -r -x .hpctrash . "$FAR"
+    holds sent sent
+    holds edited e
+    holds emptied "$FAR/emptied"
+}
+
+@test "a copy that a power loss has cut does not replace the whole one" {
+    on_every_route power_loss
+}
+
+@test "a pull that keeps a change does not claim to be up to date" {
+    put file
+    push
+    echo edited >file
+    run -0 pull
+    contains "$output" "1 kept"
+    lacks "$output" "up to date"
+}

@@ -41,10 +41,17 @@ class CenterCrop:
 
 @dataclass(frozen=True)
 class Resize:
-    """Stretches the whole image to `size`. Unlike in torchvision, one number means a square."""
+    """torchvision's Resize((height, width)), which stretches the whole image."""
 
-    size: Size
+    size: Sequence[int]
     flip: bool = False
+
+    def __post_init__(self) -> None:
+        if np.size(self.size) != 2:
+            raise ValueError(
+                "Resize takes (height, width), since a batch has one shape; to scale the shorter "
+                "side, use CenterCrop(size, resize=N)"
+            )
 
 
 Transform = Union[RandomResizedCrop, CenterCrop, Resize]

@@ -77,7 +77,7 @@ def test_the_memory_of_dropped_batches_is_used_again_without_a_collection(classe
         with open("/proc/self/statm") as statm:
             return int(statm.read().split()[1]) * os.sysconf("SC_PAGESIZE")
 
-    loader = make(classes, 10, transform=hpcload.Resize(256), dtype="float32")
+    loader = make(classes, 10, transform=hpcload.Resize((256, 256)), dtype="float32")
     gc.disable()
     try:
         before = resident_bytes()

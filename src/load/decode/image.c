@@ -32,7 +32,7 @@ static int settle_range(const char *name, double *low, double *high, double defa
 int image_spec_settle(struct image_spec *spec, struct error *err)
 {
     if ((unsigned)spec->transform > HPCLOAD_RESIZE || (unsigned)spec->layout > HPCLOAD_NHWC)
-        return error_set(err, ERR_USAGE, "unknown image transform or layout");
+        return error_set(err, ERR_TOO_NEW, "the transform or layout is unknown to this release");
     if (spec->channels != 1 && spec->channels != 3)
         return error_set(err, ERR_USAGE, "images have 1 or 3 channels, not %" PRIu32,
                          spec->channels);

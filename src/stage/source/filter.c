@@ -31,18 +31,6 @@ void filter_free(struct filter *filter)
     selection_free(filter->excludes);
 }
 
-static bool is_litter(const char *path, bool is_dir)
-{
-    static const char folder[] = "__MACOSX";
-    for (const char *at = path; (at = strstr(at, folder)); at++) {
-        char after = at[sizeof folder - 1];
-        if ((at == path || at[-1] == '/') && (after == '/' || (!after && is_dir)))
-            return true;
-    }
-    const char *base = path_base(path);
-    return !is_dir && base[0] == '.' && base[1] == '_';
-}
-
 /* Whether either spelling of the path gets the verdict `sought`. */
 static int either(struct selection *selection, const char *path, bool is_dir, enum verdict sought,
                   bool *found, struct error *err)
@@ -66,7 +54,7 @@ int filter_test(const struct filter *filter, const char *path, bool is_dir,
     if (!rc && !excluded && filter->includes)
         rc = either(filter->includes, path, is_dir, VERDICT_SELECTED, &included, err);
 
-    if (!filter->keep_mac_files && is_litter(path, is_dir))
+    if (!filter->keep_mac_files && path_is_mac_litter(path, is_dir))
         *verdict = FILTER_LITTER;
     else if (excluded)
         *verdict = FILTER_EXCLUDED;

@@ -136,9 +136,9 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
     count(source, out);
     if (faults && !out->damaged)
         out->damaged = 1;
-    if (!out->files && !out->links &&
-        (options->includes || options->excludes || options->strip_components))
-        progress_notice(source->context.progress, NOTICE_WARNING,
-                        "the options select no file of %s", source->context.name);
-    return 0;
+    bool filtered = options->includes || options->excludes || options->strip_components;
+    if (out->files || out->links || out->damaged || !filtered)
+        return 0;
+    error_record(err, ERR_REFUSED, 0, "the options select no file of %s", source->context.name);
+    return error_hint(err, "hpcstage list names its members");
 }

@@ -41,7 +41,8 @@ static void announce(const struct cli_args *cli, const char *host, const struct 
     if (!done->on_path)
         report_say(cli->report, NOTICE_WARNING,
                    "~/.local/bin is not on the PATH there, or another hpcstage comes first: add "
-                   "`export PATH=$HOME/.local/bin:$PATH` to ~/.bashrc (for tcsh, "
+                   "`export PATH=$HOME/.local/bin:$PATH` to ~/.bash_profile, or without one to "
+                   "~/.profile (for zsh, to ~/.zprofile; for tcsh, "
                    "`setenv PATH ~/.local/bin:$PATH` to ~/.tcshrc)");
 }
 

@@ -5,6 +5,9 @@
 #include "sync/ssh/launch.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#define NOT_FOUND_STATUS 127
 
 static int push_first(struct session *session, const char *program, struct error *err)
 {
@@ -51,6 +54,9 @@ int command_run(struct cli_args *cli)
     if (!rc)
         rc = execute(session, args, &execution, &err);
     session_close(session);
+    if (!rc && execution.status == NOT_FOUND_STATUS && strchr(execution.argv[0], ' '))
+        report_say(cli->report, NOTICE_INFO,
+                   "no shell reads CMD: leave the quotes off, or put sh -c before it");
     if (!rc)
         return execution.status;
 

@@ -68,8 +68,8 @@ static size_t fit(struct parts *parts, size_t room)
     return room;
 }
 
-void meter_line(char *out, size_t out_bytes, const char *label, const struct progress *progress,
-                uint64_t elapsed_ms, unsigned columns)
+void progress_line(char *out, size_t out_bytes, const char *label, const struct progress *progress,
+                   uint64_t elapsed_ms, unsigned columns)
 {
     struct parts parts = {0};
     word_parts(&parts, progress, elapsed_ms);

@@ -11,12 +11,12 @@ static void fits_every_width(void **state)
     struct progress half = {35000, 500000000, 70000, 1000000000};
     char line[256];
     for (unsigned columns = 1; columns < 400; columns++) {
-        meter_line(line, sizeof line, "extracting", &half, 20000, columns);
+        progress_line(line, sizeof line, "extracting", &half, 20000, columns);
         assert_true(strlen(line) <= columns);
         if (columns >= 30)
             assert_contains(line, "21 s left");
     }
-    meter_line(line, sizeof line, "extracting", &half, 20000, 100);
+    progress_line(line, sizeof line, "extracting", &half, 20000, 100);
     assert_string_equal(line, "extracting [############            ]  50%  35,000/70,000 files  "
                               "500 MB/1.0 GB  25.0 MB/s  21 s left");
 }
@@ -25,7 +25,7 @@ static void promises_nothing_without_a_total(void **state)
 {
     (void)state;
     char line[256];
-    meter_line(line, sizeof line, "extracting", &(struct progress){7, 2000}, 1000, 0);
+    progress_line(line, sizeof line, "extracting", &(struct progress){7, 2000}, 1000, 0);
     assert_string_equal(line, "extracting  7 files  2.0 kB  2.0 kB/s");
 }
 
