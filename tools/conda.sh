@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # Compilers and libraries from conda-forge, for a user without root and for an old glibc.
 
-conda_loader=(c-compiler make pkg-config libdeflate libjpeg-turbo xxhash zstd)
+conda_loader=(binutils c-compiler make pkg-config libdeflate libjpeg-turbo xxhash zstd)
 # shellcheck disable=SC2034 # these are read by name
 {
     conda_build=("${conda_loader[@]}" autoconf automake libtool isa-l libarchive zlib)
-    conda_sync=(librsync libssh libutf8proc zstd-static)
+    conda_sync=(libssh libutf8proc zstd-static) # conda-forge has no librsync
     conda_test=(bats-core cmocka)
 }
 

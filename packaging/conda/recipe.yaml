@@ -1,8 +1,8 @@
 # For rattler-build, from an unpacked release: `./setup release conda` does both.
-# HPC_CONDA_SYNC=no leaves out hpcsync, which a cluster does not need.
+# hpcsync needs librsync, which conda-forge lacks. With a channel that has it, set HPC_CONDA_SYNC=yes.
 context:
   version: 0.1.0
-  sync: ${{ env.get("HPC_CONDA_SYNC", default="yes") }}
+  sync: ${{ env.get("HPC_CONDA_SYNC", default="no") }}
 
 package:
   name: hpcstage
@@ -18,7 +18,7 @@ build:
   dynamic_linking:
     binary_relocation: [bin/*, lib/*]
   script:
-    # conda-forge has no static librsync, so the agents that travel are the bundle's.
+    # conda has few static libraries, so the agents that travel are the bundle's.
     - ./configure --prefix="$PREFIX" --disable-static-agent --enable-sync=${{ sync }}
     - make -j "$CPU_COUNT"
     - make install

@@ -19,13 +19,13 @@ static bool others_control(const struct stat *st)
     return S_ISDIR(st->st_mode) && st->st_mode & S_IWOTH && !(st->st_mode & S_ISVTX);
 }
 
-/* Cuts `path` back to a part that another user controls. Returns false if it has none. */
+/* Cuts `path` back to a part that another user controls, or may. Returns false if it has none. */
 static bool cut_to_exposed(char *path)
 {
     for (size_t len = strlen(path); len; len = path_dir_len(path)) {
         struct stat st;
         path[len] = '\0';
-        if (!lstat(path, &st) && others_control(&st))
+        if (lstat(path, &st) || others_control(&st))
             return true;
     }
     return false;

@@ -17,13 +17,14 @@ enum standing {
     STANDING_OURS,
     STANDING_FREE,
     STANDING_TAKEN,
+    STANDING_UNKNOWN, /* errno says why */
 };
 
 static enum standing standing_of(const char *store)
 {
     struct stat st;
     if (lstat(store, &st))
-        return errno == ENOENT ? STANDING_FREE : STANDING_TAKEN;
+        return errno == ENOENT ? STANDING_FREE : STANDING_UNKNOWN;
     bool private = S_ISDIR(st.st_mode) && st.st_uid == geteuid() && !(st.st_mode & 077);
     return private ? STANDING_OURS : STANDING_TAKEN;
 }
@@ -38,7 +39,9 @@ int store_find(const char *scratch, bool existing_only, struct names *out, struc
         char *store = i ? text_format("%s%shpcstage-%lu-%d", scratch, slash, uid, i)
                         : text_format("%s%shpcstage-%lu", scratch, slash, uid);
         enum standing standing = store ? standing_of(store) : STANDING_OURS;
-        if (standing == STANDING_TAKEN)
+        if (standing == STANDING_UNKNOWN && !existing_only)
+            rc = error_sys(err, errno, "cannot look at %s", store);
+        if (standing == STANDING_TAKEN || standing == STANDING_UNKNOWN)
             free(store);
         else
             rc = names_adopt(standing == STANDING_OURS ? out : &vacant, store, err);

@@ -62,7 +62,7 @@ setup() {
 # manual NAME: that page as plain text, with its code between backquotes.
 manual() {
     cat "$HPC_BUILD/man/$1" "$HPC_SOURCE/man/$1" 2>/dev/null |
-        sed -E -e 's/\\-/-/g' -e 's/\\f\(C.|\\f\[C.?\]/`/g' -e 's/\\f[A-Z]|\\f\(..|\\f\[[A-Z]*\]/ /g' \
+        sed -E -e 's/\\-/-/g' -e 's/\\fC|\\f\(C.|\\f\[C.?\]/`/g' -e 's/\\f[A-Z]|\\f\(..|\\f\[[A-Z]*\]/ /g' \
             -e 's/\\&//g' | grep .
 }
 

@@ -97,6 +97,11 @@ static bool is_file(int fd)
            fs.f_type != PROC_SUPER_MAGIC;
 }
 
+static unsigned unless_proc(unsigned kind, const char *path)
+{
+    return strncmp(path, "/proc", strlen("/proc")) ? kind : 0;
+}
+
 #define INTERPOSE(kind, name, parameters, ...)                      \
     int name parameters                                             \
     {                                                               \
@@ -122,7 +127,7 @@ INTERPOSE(CHANGES, fchmodat, (int dir, const char *path, mode_t mode, int flags)
 INTERPOSE(CHANGES, utimensat, (int dir, const char *path, const struct timespec times[2], int flags), dir, path, times, flags)
 INTERPOSE(CHANGES, syncfs, (int fd), fd)
 INTERPOSE(READS, flock, (int fd, int operation), fd, operation)
-INTERPOSE(READS, stat, (const char *path, struct stat *st), path, st)
+INTERPOSE(unless_proc(READS, path), stat, (const char *path, struct stat *st), path, st)
 INTERPOSE(READS, lstat, (const char *path, struct stat *st), path, st)
 INTERPOSE(READS, fstat, (int fd, struct stat *st), fd, st)
 /* clang-format on */
@@ -139,7 +144,7 @@ char *realpath(const char *path, char *out)
 
 DIR *opendir(const char *path)
 {
-    return strikes(READS, "opendir") ? NULL : REAL(opendir)(path);
+    return strikes(unless_proc(READS, path), "opendir") ? NULL : REAL(opendir)(path);
 }
 
 DIR *fdopendir(int fd)
@@ -169,8 +174,7 @@ struct dirent *readdir(DIR *dir)
 static int open_or_fail(int dir, const char *path, int flags, va_list args)
 {
     mode_t mode = flags & O_CREAT ? va_arg(args, mode_t) : 0;
-    return strncmp(path, "/proc/", strlen("/proc/")) &&
-                   strikes(flags & O_CREAT ? CHANGES : READS, "open")
+    return strikes(unless_proc(flags & O_CREAT ? CHANGES : READS, path), "open")
                ? -1
                : REAL(openat)(dir, path, flags, mode);
 }

@@ -56,7 +56,8 @@ pack_is_old_or_new() {
     names_no_hidden_path
     cmp -s pets.tar.zst box/pets.tar.zst || [[ $1 != 0 && $(<box/pets.tar.zst) == old ]]
     if ! has_only box pets.tar.zst; then
-        [[ $1 == 137 || $(<"$BATS_TEST_TMPDIR/struck") == unlink ]]
+        # A lock's file is removed only by one who is sure to hold it.
+        [[ $1 == 137 || $(<"$BATS_TEST_TMPDIR/struck") == @(unlink|flock|fstat|lstat) ]]
         hpcstage pack -q -j 1 pets -o box >/dev/null
         cmp pets.tar.zst box/pets.tar.zst
         has_only box pets.tar.zst
