@@ -182,8 +182,6 @@ static void senseless_specs_are_refused(void **state)
 {
     (void)state;
     struct image_spec specs[] = {
-        {9, 0, 8, 8, 3},
-        {0, 2, 8, 8, 3},
         {0, 0, 0, 8, 3},
         {0, 0, 8, IMAGE_MAX_SIDE + 1, 3},
         {0, 0, 8, 8, 2},
@@ -195,6 +193,8 @@ static void senseless_specs_are_refused(void **state)
     struct error err;
     for (size_t i = 0; i < COUNT_OF(specs); i++)
         assert_int_equal(image_spec_settle(&specs[i], &err), ERR_USAGE);
+    assert_int_equal(image_spec_settle(&(struct image_spec){9, 0, 8, 8, 3}, &err), ERR_TOO_NEW);
+    assert_int_equal(image_spec_settle(&(struct image_spec){0, 2, 8, 8, 3}, &err), ERR_TOO_NEW);
 
     struct normalizer normalizer;
     const float zero = 0, one = 1, nan = NAN;

@@ -25,6 +25,30 @@ void archive_record_damage(struct error *err, const char *name, const char *form
     error_hint(err, "copy or download it again");
 }
 
+#ifdef __SANITIZE_THREAD__
+
+/* ThreadSanitizer cannot see libgomp's barriers, so under it the same loops run on pthreads. */
+struct loop {
+    void (*job)(void *state, size_t number);
+    void *state;
+};
+
+static int take_turn(void *context, size_t number, struct error *err)
+{
+    const struct loop *loop = context;
+    (void)err;
+    loop->job(loop->state, number);
+    return 0;
+}
+
+void parallel_for(size_t count, void (*job)(void *state, size_t number), void *state, int threads)
+{
+    struct error unused;
+    (void)thread_team_each(threads, count, take_turn, &(struct loop){job, state}, &unused);
+}
+
+#else
+
 static int team_for(size_t count, int threads)
 {
     return count > 1 && threads > 1 ? thread_probe((int)MIN_OF(count, (size_t)threads)) : 1;
@@ -36,3 +60,5 @@ void parallel_for(size_t count, void (*job)(void *state, size_t number), void *s
     for (size_t number = 0; number < count; number++)
         job(state, number);
 }
+
+#endif

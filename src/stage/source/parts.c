@@ -71,7 +71,8 @@ static void increment(struct part_name *path)
     }
 
     /* GNU split goes from yz to zaaa, and from 89 to 9000, unless it was given a width. */
-    if (at && at == strspn(path->counter, (char[]){path->high, '\0'}) &&
+    const char highest[] = {path->high, '\0'};
+    if (at && at == strspn(path->counter, highest) &&
         len < 2 * COUNTER_LIMIT - 3 && !exists(path->text)) {
         memcpy(path->counter + len, (char[]){path->low, path->low, '\0'}, 3);
         if (!exists(path->text))
