@@ -150,7 +150,8 @@ def test_exit_in_mid_epoch_is_clean_and_batches_last_to_the_end(classes, ending)
         import atexit, sys, threading
         atexit.register(lambda: print(first[0].sum() == total))
         import hpcload
-        loader = hpcload.Loader(sys.argv[1], 4, transform=hpcload.Resize((300, 300)), output="numpy")
+        large = hpcload.Resize((300, 300))
+        loader = hpcload.Loader(sys.argv[1], 4, transform=large, output="numpy")
         batches = iter(loader)
         first = next(batches)
         total = first[0].sum()

@@ -10,13 +10,17 @@ example() {
     awk -v words="$1" '/^```/ { if (inside && index(block, words)) { printf "%s", block; found = 1 }
                                 inside = !inside; block = ""; next }
                        { block = block $0 "\n" } END { exit !found }' "$HPC_SOURCE/README.md" |
-        sed -E "s#([: ])/(project|scratch)#\1$SHARED/home/\2#"
+        in_home
+}
+
+in_home() {
+    sed -E "s#([: ])/(project|scratch)#\1$SHARED/home/\2#"
 }
 
 # follow LINES: runs them with the test's ssh settings in place of ~/.ssh/config.
 follow() {
     [ -n "$1" ]
-    bash -ec "$(sed -E "s#^(ssh|hpcsync (run|pull|copy|install)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
+    bash -ec "$(sed -E "s#(^ssh|hpcsync (run|pull|copy|install|status)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
 }
 
 offer_login() {
@@ -111,4 +115,11 @@ teardown() {
     follow "$(example 'hpcsync init' | grep ' pull ')" 3>&-
     grep -qx "$seen" results/log
     nodes_are_clean
+
+    # The pages on hpcsync, less what never ends or needs a site's modules.
+    run -0 follow "$(sed -n 's/^    \(.*hpcsync [a-z]* sunbird\)/\1/p' "$HPC_SOURCE"/docs/{hpcsync,ssh}.md |
+        grep -v 'watch\|module' | in_home)
+        echo job \$job" 3>&-
+    contains "$output" "job 4"
+    student scancel 2 3 4
 }

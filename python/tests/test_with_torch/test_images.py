@@ -122,7 +122,9 @@ def test_a_random_crop_is_that_box_resized_by_pillow(tmp_path, factor):
         assert torch.equal(image, T.PILToTensor()(expected))
 
 
-@pytest.mark.parametrize("more", [{}, {"transform": hpcload.Resize((12, 12))}], ids=["alone", "resized"])
+@pytest.mark.parametrize(
+    "more", [{}, {"transform": hpcload.Resize((12, 12))}], ids=["alone", "resized"]
+)
 def test_a_field_replaces_only_the_settings_that_it_gives(classes, more):
     files = sorted(classes.glob("*/*.png"))
     fields = {

@@ -72,8 +72,8 @@ static void increment(struct part_name *path)
 
     /* GNU split goes from yz to zaaa, and from 89 to 9000, unless it was given a width. */
     const char highest[] = {path->high, '\0'};
-    if (at && at == strspn(path->counter, highest) &&
-        len < 2 * COUNTER_LIMIT - 3 && !exists(path->text)) {
+    if (at && at == strspn(path->counter, highest) && len < 2 * COUNTER_LIMIT - 3 &&
+        !exists(path->text)) {
         memcpy(path->counter + len, (char[]){path->low, path->low, '\0'}, 3);
         if (!exists(path->text))
             path->counter[len] = '\0';

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The tables of docs/moving.md, run as they stand.
+# The commands in docs/, run as they stand. Those that need Slurm are in readme.heavy.bats.
 
 load ../support/common
 load ../support/sshd
@@ -63,4 +63,23 @@ both_give_the_same() {
     [ "$(tar --zstd -xOf data.tar.zst)" = cat ]
     ours=$(grep -o 'hpcstage run [^`]*' "$HPC_SOURCE/docs/moving.md")
     [ "$(HPCSTAGE_SCRATCH=$PWD/scratch bash -c "$ours")" = labels.txt ]
+}
+
+@test "the examples on the pages about packs and staging run" {
+    common_setup
+    mkdir -p imagenet/train scratch
+    echo cat | tee imagenet/train/1.txt >imagenet/labels.txt
+    tar -cf inner.tar imagenet && tar -cf train.tar inner.tar
+    run -0 bash -ec "$(grep '^    hpcstage ' "$HPC_SOURCE/docs/packs-and-archives.md")"
+    [ "${lines[-1]}" = cat ]
+    [ "$(hpcstage cat train.tar.zst inner/imagenet/labels.txt)" = cat ]
+
+    echo 'import os, sys; print(*os.listdir(sys.argv[2]))' >train.py
+    export HPCSTAGE_SCRATCH=$PWD/scratch
+    examples=$(awk '/^```/ { inside = $0 == "```sh"; next } inside' "$HPC_SOURCE/docs/hpcstage.md" |
+        sed -e 's#/project/##' -e 's/python/&3/')
+    # shellcheck disable=SC2016 # the examples set it
+    run -0 --separate-stderr bash -ec "$examples"$'\n''cat "$DATA/labels.txt"'
+    [ "$output" = $'1.txt\ncat' ]
+    [ -z "$(find scratch -name '*.txt')" ]
 }
