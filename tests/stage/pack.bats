@@ -66,6 +66,19 @@ setup() {
     done
 }
 
+@test "links are seen across a listing that several threads share" {
+    mkdir -p many/a many/m many/z
+    (cd many/m && seq 9000 | xargs touch)
+    echo shared >many/a/first
+    ln many/a/first many/z/last
+    ln -s /elsewhere many/z/link
+    run -0 hpcstage pack -j 4 many
+    [ "$(grep -c 'links outside the folder' <<<"$output")" = 1 ]
+    hpcstage extract -j 4 many.tar.zst -C out
+    diff -r --no-dereference many out/many
+    [ out/many/a/first -ef out/many/z/last ]
+}
+
 @test "the identity follows names and contents, not times or compression" {
     identity() {
         hpcstage pack data --json "$@" | python3 -c 'import json; print(json.loads(input())["identity"])'

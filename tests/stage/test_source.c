@@ -131,6 +131,75 @@ static void the_number_of_members_is_limited(void **state)
     assert_contains(err.message, "two billion members");
 }
 
+enum {
+    PARTS = 4,
+    MEMBERS_A_PART = 2,
+};
+
+static int add_two(void *members, size_t number, struct roster *roster, struct error *err)
+{
+    int rc = 0;
+    for (size_t i = number * MEMBERS_A_PART; i < (number + 1) * MEMBERS_A_PART && !rc; i++)
+        rc = roster_add(roster, (struct member *)members + i, NULL, err);
+    return rc;
+}
+
+/* Mostly in order, with now and then a name that repeats, goes back, or lies below a file. */
+static void invent_members(uint64_t *seed, struct member members[PARTS * MEMBERS_A_PART])
+{
+    static const char *const names[] = {"a",   "a/._x", "a/b", "a/b/c", "a/c", "a/d",
+                                        "a/e", "a/f",   "a/g", "a/h",   "a/i", "a/j",
+                                        "b/a", "b/b",   "b/c", "c/.."};
+    static const uint8_t rare_types[] = {MEMBER_HARDLINK, MEMBER_OTHER, MEMBER_FILE};
+    for (size_t i = 0, at = 0; i < (size_t)PARTS * MEMBERS_A_PART; i++) {
+        at = random_below(seed, 12) ? at + (i > 0) + random_below(seed, 2)
+                                    : random_below(seed, at + 1);
+        members[i] =
+            (struct member){names[at], .type = at <= 2 && at != 1 ? MEMBER_DIR : MEMBER_FILE};
+        if (!random_below(seed, 6))
+            members[i].type = rare_types[random_below(seed, COUNT_OF(rare_types))];
+        if (members[i].type == MEMBER_HARDLINK)
+            members[i].target = members[random_below(seed, i + 1)].path;
+    }
+}
+
+static void describe_roster(struct roster *roster, int rc, const struct error *err, struct buf *out)
+{
+    if (!rc)
+        roster_finish(roster);
+    buf_printf(out, "%s; top %s; %d litter", rc ? err->message : "fine", roster->top,
+               (int)roster->mac_files);
+    for (size_t i = 0; i < roster->list.count; i++) {
+        const struct item *item = roster->list.items[i];
+        buf_printf(out, "; %u %s %d %d %s", item->number, item->member.path, item->member.type,
+                   item->state, item->member.target ? item->member.target : "");
+    }
+    roster_free(roster);
+}
+
+static void a_roster_filled_in_parts_equals_one_filled_in_turn(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0, seed = 1; round < 3000; round++) {
+        struct member members[PARTS * MEMBERS_A_PART];
+        invent_members(&seed, members);
+        struct context context = {"source",
+                                  &(struct source_options){.strip_components = round % 4 == 0}};
+        struct roster in_turn = {&context}, in_parts = {&context};
+        struct buf expected = {0}, actual = {0};
+        struct error err;
+        int rc = 0;
+        for (size_t i = 0; i < PARTS && !rc; i++)
+            rc = add_two(members, i, &in_turn, &err);
+        describe_roster(&in_turn, rc, &err, &expected);
+        rc = roster_add_parts(&in_parts, PARTS, add_two, members, round % 16 ? 1 : PARTS, &err);
+        describe_roster(&in_parts, rc, &err, &actual);
+        assert_string_equal(buf_text(&actual), buf_text(&expected));
+        buf_free(&expected);
+        buf_free(&actual);
+    }
+}
+
 static void write_random_files(uint64_t seed)
 {
     static uint8_t content[5 << 19];
@@ -173,6 +242,7 @@ int main(void)
         scratch_test(sizes_are_exact_where_the_source_tells),
         scratch_test(a_file_that_changes_after_it_was_listed_is_an_error),
         cmocka_unit_test(the_number_of_members_is_limited),
+        cmocka_unit_test(a_roster_filled_in_parts_equals_one_filled_in_turn),
         scratch_test(many_threads_give_the_tree_that_tar_gives),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    ESCAPES_NAMED_AT_MOST = 5
+    ESCAPES_NAMED_AT_MOST = 5,
+    ENTRIES_A_PART = 4096,
 };
 
 struct folder_catalog {
@@ -30,9 +31,9 @@ struct folder_reader {
 
 struct listing {
     struct folder_catalog *folder;
-    struct roster *roster;
-    struct strmap inodes; /* the first item of each file that has several names */
-    struct buf name;
+    struct tree_list tree;
+    struct hash128 *stamps; /* one for each part */
+    struct strmap inodes;   /* the first item of each file that has several names */
     size_t escapes;
 };
 
@@ -82,19 +83,24 @@ static void stamp(struct hash128 *so_far, const struct tree_entry *entry)
     *so_far = hash128(state, sizeof state);
 }
 
-static int add_entry(struct listing *listing, const struct tree_entry *entry, struct error *err)
+static int add_entry(struct listing *listing, const struct tree_entry *entry, struct buf *name,
+                     struct roster *roster, struct error *err)
 {
     static const uint8_t types[] = {[ENTRY_FILE] = MEMBER_FILE,
                                     [ENTRY_DIR] = MEMBER_DIR,
                                     [ENTRY_SYMLINK] = MEMBER_SYMLINK,
                                     [ENTRY_OTHER] = MEMBER_OTHER};
-    stamp(&listing->folder->base.stamp, entry);
-    buf_clear(&listing->name);
-    buf_puts(&listing->name, listing->folder->top);
-    buf_put_u8(&listing->name, '/');
-    buf_puts(&listing->name, entry->path);
+    bool escapes = entry->type == ENTRY_SYMLINK && leaves_root(entry);
+    if (roster->is_draft && (escapes || entry->hard_linked))
+        return error_set(err, ERR_UNSUPPORTED, "%s has to be listed in its turn", entry->path);
+
+    buf_clear(name);
+    buf_puts(name, listing->folder->top);
+    if (*entry->path)
+        buf_put_u8(name, '/');
+    buf_puts(name, entry->path);
     struct member member = {
-        .path = buf_text(&listing->name),
+        .path = buf_text(name),
         .target = entry->target,
         .size = entry->size,
         .mtime_s = entry->mtime_s,
@@ -113,14 +119,36 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
     }
 
     struct admission admission;
-    int rc = roster_add(listing->roster, &member, &admission, err);
+    int rc = roster_add(roster, &member, &admission, err);
     if (rc)
         return rc;
     if (inode && !inode->value)
         inode->value = admission.item;
-    if (entry->type == ENTRY_SYMLINK && admission.item->state == ITEM_WANTED && leaves_root(entry))
+    if (escapes && admission.item->state == ITEM_WANTED)
         warn_of_escape(listing, entry);
     return 0;
+}
+
+/* The folder itself comes before its entries. */
+static int add_part(void *state, size_t number, struct roster *roster, struct error *err)
+{
+    struct listing *listing = state;
+    const struct tree_list *tree = &listing->tree;
+    const struct stat *output = roster->context->options->output;
+    struct hash128 so_far = {0};
+    struct buf name = {0};
+    int rc = 0;
+    size_t stop = MIN_OF((number + 1) * ENTRIES_A_PART, tree->count + 1);
+    for (size_t i = number * ENTRIES_A_PART; i < stop && !rc; i++) {
+        const struct tree_entry *entry = i ? &tree->entries[i - 1] : &tree->root;
+        if (output && entry->inode == output->st_ino && entry->device == (uint64_t)output->st_dev)
+            continue;
+        stamp(&so_far, entry);
+        rc = add_entry(listing, entry, &name, roster, err);
+    }
+    listing->stamps[number] = so_far;
+    buf_free(&name);
+    return rc;
 }
 
 static int walk(const struct folder_catalog *self, struct tree_list *tree, struct error *err)
@@ -144,24 +172,23 @@ static int walk(const struct folder_catalog *self, struct tree_list *tree, struc
 
 static int list(struct catalog *catalog, struct roster *roster, struct error *err)
 {
-    struct listing listing = {.folder = (struct folder_catalog *)catalog, .roster = roster};
-    const struct stat *output = catalog->context->options->output;
-    struct tree_list tree = {0};
-    int rc = walk(listing.folder, &tree, err);
-    tree.root.path = "";
+    struct listing listing = {.folder = (struct folder_catalog *)catalog};
+    int rc = walk(listing.folder, &listing.tree, err);
+    listing.tree.root.path = "";
+    size_t parts = listing.tree.count / ENTRIES_A_PART + 1;
+    if (!rc && !(listing.stamps = calloc(parts, sizeof *listing.stamps)))
+        rc = error_set(err, ERR_NOMEM, "listing %s", listing.folder->path);
     if (!rc)
-        rc = add_entry(&listing, &tree.root, err);
-    for (size_t i = 0; i < tree.count && !rc; i++) {
-        const struct tree_entry *entry = &tree.entries[i];
-        if (!output || entry->inode != output->st_ino || entry->device != (uint64_t)output->st_dev)
-            rc = add_entry(&listing, entry, err);
-    }
+        rc = roster_add_parts(roster, parts, add_part, &listing, catalog->context->options->jobs,
+                              err);
+    if (!rc)
+        catalog->stamp = hash128(listing.stamps, parts * sizeof *listing.stamps);
     if (listing.escapes > ESCAPES_NAMED_AT_MOST)
         progress_notice(catalog->context->progress, NOTICE_WARNING,
                         "%zu links in all lead outside %s", listing.escapes, listing.folder->path);
-    tree_list_free(&tree);
+    tree_list_free(&listing.tree);
     strmap_free(&listing.inodes);
-    buf_free(&listing.name);
+    free(listing.stamps);
     return rc;
 }
 

@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    PAGES_AT_ONCE = 32
-};
-
 enum frame_state {
     FRAME_UNCHECKED,
     FRAME_SOUND,
@@ -27,36 +23,13 @@ struct frame_reader {
     struct pack_frame frame;
 };
 
-struct page_group {
-    const struct pack *pack;
-    size_t first;
-    struct pack_page pages[PAGES_AT_ONCE];
-    struct error_latch failure;
-};
-
-static void load_page(void *state, size_t number)
+static int list_page(void *pack, size_t number, struct roster *roster, struct error *err)
 {
-    struct page_group *group = state;
-    struct error err;
-    if (pack_page_load(group->pack, group->first + number, &group->pages[number], &err))
-        error_latch_trip(&group->failure, &err);
-}
-
-static int list_all(const struct pack_catalog *self, struct roster *roster, struct error *err)
-{
-    struct page_group group = {.pack = self->pack};
-    size_t page_count = pack_info(self->pack)->page_count;
-    int rc = 0;
-    for (; group.first < page_count && !rc; group.first += PAGES_AT_ONCE) {
-        size_t count = MIN_OF(page_count - group.first, PAGES_AT_ONCE);
-        parallel_for(count, load_page, &group, self->base.threads);
-        rc = error_latch_take(&group.failure, err);
-        for (const struct pack_page *page = group.pages; page < group.pages + count; page++)
-            for (size_t i = 0; i < page->count && !rc; i++)
-                rc = roster_add(roster, &page->members[i], NULL, err);
-    }
-    for (size_t i = 0; i < PAGES_AT_ONCE; i++)
-        pack_page_free(&group.pages[i]);
+    struct pack_page page = {0};
+    int rc = pack_page_load(pack, number, &page, err);
+    for (size_t i = 0; i < page.count && !rc; i++)
+        rc = roster_add(roster, &page.members[i], NULL, err);
+    pack_page_free(&page);
     return rc;
 }
 
@@ -82,7 +55,8 @@ static int list(struct catalog *catalog, struct roster *roster, struct error *er
     const struct source_options *options = catalog->context->options;
     if (options->only && !options->strip_components && !roster->unfiltered)
         return list_one(self, options->only, roster, err);
-    return list_all(self, roster, err);
+    return roster_add_parts(roster, pack_info(self->pack)->page_count, list_page, self->pack,
+                            catalog->threads, err);
 }
 
 /* After damage, whatever could be decoded is kept: each member's hash says if it is intact. */

@@ -24,6 +24,22 @@ struct item *item_list_add(struct item_list *list, const struct member *member)
     return items[list->count++] = item;
 }
 
+bool item_list_adopt(struct item_list *list, struct item_list *from)
+{
+    struct item **items =
+        array_grow(list->items, &list->cap, list->count + from->count + 1, sizeof *items);
+    if (!items)
+        return false;
+    list->items = items;
+    for (size_t i = 0; i < from->count; i++) {
+        from->items[i]->number = (uint32_t)list->count;
+        items[list->count++] = from->items[i];
+    }
+    from->count = 0;
+    arena_adopt(&list->memory, &from->memory);
+    return true;
+}
+
 void item_list_free(struct item_list *list)
 {
     free(list->items);

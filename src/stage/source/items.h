@@ -33,6 +33,8 @@ struct item_list {
 
 /* Appends a copy of `member` and its strings. Returns NULL when memory runs out. */
 struct item *item_list_add(struct item_list *list, const struct member *member);
+/* Moves all of `from` to the end of `list`. Returns false when memory runs out. */
+bool item_list_adopt(struct item_list *list, struct item_list *from);
 void item_list_free(struct item_list *list);
 
 const char *item_source_path(const struct item *item);

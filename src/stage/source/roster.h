@@ -18,6 +18,7 @@
 struct roster {
     const struct context *context;
     bool unfiltered; /* the context's options do not apply */
+    bool is_draft;   /* see roster_add_parts */
 
     struct item_list list; /* one item for each call of roster_add */
     uint64_t mac_files;
@@ -44,6 +45,15 @@ struct admission {
 /* Takes the source's next member, with its name as written. `out` may be NULL. */
 int roster_add(struct roster *roster, const struct member *member, struct admission *out,
                struct error *err);
+
+/* Adds the members of one part of a source. */
+typedef int roster_part(void *state, size_t number, struct roster *roster, struct error *err);
+
+/* Has the result of calling `add` for each number below `count` in turn, but is quicker where names
+ * come in order: threads first add each part to a draft of its own, and the drafts are joined. A
+ * part that fails there, or depends on those before it, is added again in its turn. */
+int roster_add_parts(struct roster *roster, size_t count, roster_part *add, void *state,
+                     int threads, struct error *err);
 
 /* Call it after the last member. Each wanted hard link then has a wanted file as its `target`:
  * where the file itself is not wanted, the first link to it stands in. */
