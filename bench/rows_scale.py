@@ -148,7 +148,6 @@ def serial(setting: Setting) -> None:
         setting.results.append({"row": "serial", "contender": title, **shares})
 
     print("\nSerial fraction   (goal: under 2%)")
-    python = times(with_hpcload(setting, "epochs.py", "", "", 0))
     for name in setting.staged_corpora:
         corpus = setting.corpus(name)
         warm(corpus)
@@ -157,8 +156,7 @@ def serial(setting: Setting) -> None:
         extract = ["hpcstage", "extract", "-j2", pack, "-C", setting.scratch]
         report(f"extract {name}", *times(extract))
         if name in GOALS:
-            loading = times(with_hpcload(setting, "epochs.py", name, corpus, 2))
-            report(f"load {name}", *(max(a - b, 0) for a, b in zip(loading, python)))
+            report(f"load {name}", *times(with_hpcload(setting, "epochs.py", name, corpus, 2)))
 
 
 ROWS = [serial, many_files, huge_file]

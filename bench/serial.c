@@ -5,7 +5,9 @@
  *   locked   how long the busiest mutex was held
  *   all      CPU time of the process
  *
- * The program has to run two workers. With $SERIAL_PHASES set, each phase is printed. */
+ * The program has to run two workers. One that has a start and an end of its own, as Python does,
+ * calls serial_begin and serial_end around the part that counts. With $SERIAL_PHASES set, each
+ * phase is printed. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -22,6 +24,8 @@
     }
 
 void GOMP_parallel(void (*work)(void *), void *state, unsigned threads, unsigned flags);
+void serial_begin(void);
+void serial_end(void);
 
 enum {
     SLOTS = 65521
@@ -29,7 +33,7 @@ enum {
 
 /* Mutexes that share a slot are added up, which errs on the high side. */
 static _Atomic int64_t held_ns[SLOTS];
-static int64_t alone_ns;
+static int64_t alone_ns, begun_ns;
 static _Thread_local int is_main;
 
 static int64_t now_ns(clockid_t clock)
@@ -123,9 +127,20 @@ __attribute__((constructor)) static void start(void)
     is_main = 1;
 }
 
-__attribute__((destructor)) static void finish(void)
+void serial_begin(void)
 {
     end_phase(false);
+    alone_ns = 0;
+    begun_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+__attribute__((destructor)) void serial_end(void)
+{
+    if (!is_main)
+        return;
+    end_phase(false);
+    is_main = 0;
+    int64_t all_ns = now_ns(CLOCK_PROCESS_CPUTIME_ID) - begun_ns;
     int64_t locked_ns = 0;
     for (size_t i = 0; i < SLOTS; i++)
         locked_ns = held_ns[i] > locked_ns ? held_ns[i] : locked_ns;
@@ -134,7 +149,6 @@ __attribute__((destructor)) static void finish(void)
     FILE *note = path ? fopen(path, "w") : NULL;
     if (!note)
         return;
-    fprintf(note, "%f %f %f\n", alone_ns / 1e9, locked_ns / 1e9,
-            now_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9);
+    fprintf(note, "%f %f %f\n", alone_ns / 1e9, locked_ns / 1e9, all_ns / 1e9);
     fclose(note);
 }
