@@ -1,5 +1,6 @@
 #include "base/io.h"
 
+#include "base/cursor.h"
 #include "base/platform.h"
 #include "base/text.h"
 
@@ -132,31 +133,45 @@ int io_read_file(int dir_fd, const char *path, size_t limit_bytes, struct buf *o
     return rc;
 }
 
-static int write_new_file(const char *path, const void *data, size_t bytes, mode_t mode)
+static int write_new_file(const char *path, int (*fill)(int fd, const void *context),
+                          const void *context, mode_t mode)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0)
         return -1;
-    if (io_write(fd, data, bytes) || (fsync(fd) && errno != EINVAL)) {
+    if (fill(fd, context) || (fsync(fd) && errno != EINVAL)) {
         io_close(&fd);
         return -1;
     }
     return close(fd);
 }
 
-int io_replace_file(const char *path, const void *data, size_t bytes, mode_t mode,
-                    struct error *err)
+int io_replace_file_by(const char *path, int (*fill)(int fd, const void *context),
+                       const void *context, mode_t mode, struct error *err)
 {
     char *temp = text_format("%s.%016" PRIx64 ".tmp", path, platform_random());
     if (!temp)
         return error_set(err, ERR_NOMEM, "cannot write %s", path);
     int rc = 0;
-    if (write_new_file(temp, data, bytes, mode) || rename(temp, path)) {
+    if (write_new_file(temp, fill, context, mode) || rename(temp, path)) {
         rc = error_sys(err, errno, "cannot write %s", path);
         unlink(temp);
     }
     free(temp);
     return rc;
+}
+
+static int fill_with_bytes(int fd, const void *context)
+{
+    const struct cursor *contents = context;
+    return io_write(fd, contents->at, contents->left);
+}
+
+int io_replace_file(const char *path, const void *data, size_t bytes, mode_t mode,
+                    struct error *err)
+{
+    struct cursor contents = cursor_over(data, bytes);
+    return io_replace_file_by(path, fill_with_bytes, &contents, mode, err);
 }
 
 /* An existing folder may answer mkdir with EACCES or EROFS, so look before blaming it. */

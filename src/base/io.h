@@ -29,6 +29,9 @@ int io_read_file(int dir_fd, const char *path, size_t limit_bytes, struct buf *o
 /* Replaces `path` in one step, through a synced temporary file beside it. */
 int io_replace_file(const char *path, const void *data, size_t bytes, mode_t mode,
                     struct error *err);
+/* The same, for contents that `fill` writes. It returns as io_write does. */
+int io_replace_file_by(const char *path, int (*fill)(int fd, const void *context),
+                       const void *context, mode_t mode, struct error *err);
 /* Like mkdir -p. */
 int io_make_dirs(const char *path, mode_t mode, struct error *err);
 

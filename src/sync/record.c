@@ -109,8 +109,24 @@ int record_open(const char *near, const char *far, bool to_write, struct progres
     return rc;
 }
 
+static int write_piece(void *fd, const void *data, size_t bytes)
+{
+    return io_write(*(int *)fd, data, bytes);
+}
+
+static int write_table(int fd, const void *table)
+{
+    return record_encode(table, write_piece, &fd);
+}
+
+static int hash_piece(void *hasher, const void *data, size_t bytes)
+{
+    hasher_add(hasher, data, bytes);
+    return 0;
+}
+
 /* A kill during a save leaves a draft as large as the record. */
-static int replace_record(const struct record *record, const struct buf *file, struct error *err)
+static int replace_record(const struct record *record, const struct table *table, struct error *err)
 {
     const char *name = path_base(record->path);
     DIR *dir = opendir(record->dir);
@@ -119,22 +135,21 @@ static int replace_record(const struct record *record, const struct buf *file, s
             unlinkat(dirfd(dir), item->d_name, 0);
     if (dir)
         closedir(dir);
-    return io_replace_file(record->path, file->data, file->len, 0600, err);
+    return io_replace_file_by(record->path, write_table, table, 0600, err);
 }
 
 int record_save(struct record *record, const struct table *table, struct error *err)
 {
     if (record->journal_fd < 0)
         return 0;
-    struct buf file = {0};
-    record_encode(table, &file);
-    int rc = file.failed ? error_set(err, ERR_NOMEM, "cannot write %s", record->path) : 0;
-    uint64_t hash = rc ? 0 : hash64(file.data, file.len);
-    if (!rc && hash != record->stored_hash)
-        rc = replace_record(record, &file, err);
-    buf_free(&file);
-    if (rc)
-        return rc;
+    struct hasher *hasher = hasher_new();
+    bool hashed = hasher && !record_encode(table, hash_piece, hasher);
+    uint64_t hash = hashed ? hasher_64(hasher) : 0;
+    hasher_free(hasher);
+    if (!hashed)
+        return error_set(err, ERR_NOMEM, "cannot write %s", record->path);
+    if (hash != record->stored_hash && replace_record(record, table, err))
+        return err->code;
     record->stored_hash = hash;
     if (ftruncate(record->journal_fd, 0))
         return error_sys(err, errno, "cannot write %s", record->journal_path);

@@ -26,7 +26,10 @@ int record_journal(struct record *record, const struct buf *entries, struct erro
 /* A path beside the record for notes about one file, to free. NULL without memory. */
 char *record_side_path(const struct record *record, const char *path);
 
-void record_encode(const struct table *table, struct buf *out);
+/* Hands the record to `take` in pieces, so that a large one is never in memory whole. Both return
+ * as io_write does. */
+int record_encode(const struct table *table,
+                  int (*take)(void *context, const void *data, size_t bytes), void *context);
 /* Uses the buffer up as the table grows, since a large record is a good part of its size. */
 int record_decode(struct buf *file, struct table *table, struct error *err);
 /* Marks rows as pending, up to the first entry that is cut or damaged. */

@@ -4,11 +4,13 @@
 #include "base/strmap.h"
 #include "sync/record.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAGIC "hpcsync record\n"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
+#define PIECE_BYTES 65536
 
 enum row_flag {
     ROW_SENT_NEAR = 1 << 0,
@@ -74,18 +76,37 @@ static bool worth_keeping(const struct row *row)
            (row->state[SIDE_NEAR].type && (row->base.type || row->hash_status[SIDE_NEAR]));
 }
 
-void record_encode(const struct table *table, struct buf *out)
+int record_encode(const struct table *table,
+                  int (*take)(void *context, const void *data, size_t bytes), void *context)
 {
-    buf_put(out, MAGIC, MAGIC_BYTES);
-    buf_put_u32(out, RECORD_VERSION);
+    struct hasher *checksum = hasher_new();
+    struct buf piece = {.failed = !checksum};
+    buf_put(&piece, MAGIC, MAGIC_BYTES);
+    buf_put_u32(&piece, RECORD_VERSION);
     const char *previous = "";
-    for (size_t i = 0; i < table->count; i++) {
-        if (!worth_keeping(&table->rows[i]))
-            continue;
-        put_row(out, &table->rows[i], previous);
-        previous = table->rows[i].path;
-    }
-    buf_put_u64(out, hash64(out->data, out->len));
+    size_t next = 0;
+    int rc = 0;
+    do {
+        for (; next < table->count && piece.len < PIECE_BYTES; next++) {
+            if (!worth_keeping(&table->rows[next]))
+                continue;
+            put_row(&piece, &table->rows[next], previous);
+            previous = table->rows[next].path;
+        }
+        if (!piece.failed)
+            hasher_add(checksum, piece.data, piece.len);
+        if (!piece.failed && next == table->count)
+            buf_put_u64(&piece, hasher_64(checksum));
+        errno = ENOMEM;
+        rc = piece.failed ? -1 : take(context, piece.data, piece.len);
+        buf_clear(&piece);
+    } while (!rc && next < table->count);
+
+    int sys = errno;
+    buf_free(&piece);
+    hasher_free(checksum);
+    errno = sys;
+    return rc;
 }
 
 static void get_side_hash(struct cursor *in, struct row *row, enum side side)

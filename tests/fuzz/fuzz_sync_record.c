@@ -8,6 +8,12 @@
 
 #include <string.h>
 
+static int append(void *out, const void *data, size_t bytes)
+{
+    buf_put(out, data, bytes);
+    return 0;
+}
+
 void fuzz_start(void)
 {
     const struct file_state file = {300, 11, 1700000000, 5, 0644, ENTRY_FILE};
@@ -24,7 +30,7 @@ void fuzz_start(void)
         {"src/b", .state[SIDE_FAR] = {.type = ENTRY_SYMLINK}},
     };
     struct buf seed = {0};
-    record_encode(&(struct table){rows, COUNT_OF(rows)}, &seed);
+    record_encode(&(struct table){rows, COUNT_OF(rows)}, append, &seed);
     fuzz_seed(seed.data, seed.len - sizeof(uint64_t));
     buf_clear(&seed);
     record_intend(&seed, &rows[1], SIDE_FAR, 9);
@@ -61,7 +67,7 @@ static void check_table(struct table *table)
     struct table again = {0};
     struct buf saved = {0};
     struct error err;
-    record_encode(table, &saved);
+    fuzz_assert(!record_encode(table, append, &saved));
     fuzz_assert(!record_decode(&saved, &again, &err));
     table_free(&again);
     buf_free(&saved);

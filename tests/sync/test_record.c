@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "sync/record.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* A record of format 1. Every later release must read these very bytes. */
@@ -36,6 +37,12 @@ static int load(const void *data, size_t bytes, struct table *table, struct erro
     return rc;
 }
 
+static int append(void *out, const void *data, size_t bytes)
+{
+    buf_put(out, data, bytes);
+    return 0;
+}
+
 static void format_1_is_read_and_written_as_ever(void **state)
 {
     (void)state;
@@ -56,11 +63,38 @@ static void format_1_is_read_and_written_as_ever(void **state)
     assert_true(row->state[SIDE_FAR].mtime_s == 1700000000 && row->state[SIDE_FAR].mtime_ns == 5);
 
     struct buf again = {0};
-    record_encode(&table, &again);
+    assert_int_equal(record_encode(&table, append, &again), 0);
     assert_int_equal(again.len, FORMAT_1_BYTES);
     assert_memory_equal(again.data, FORMAT_1, FORMAT_1_BYTES);
     buf_free(&again);
     table_free(&table);
+}
+
+static void a_record_of_many_pieces_is_read_back_whole(void **state)
+{
+    (void)state;
+    /* The last rows are not worth keeping, so the checksum may come in a piece of its own. */
+    for (size_t kept = 0; kept < 9000; kept += 499) {
+        struct table table = {0}, again = {0};
+        for (size_t i = 0; i < kept + 3; i++) {
+            char path[32];
+            struct row *row = table_append(&table, path, snprintf(path, sizeof path, "d/%06zu", i));
+            assert_non_null(row);
+            row->state[SIDE_FAR] = (struct file_state){i, i, .type = i < kept ? ENTRY_FILE : 0};
+        }
+        struct buf file = {0};
+        struct error err;
+        assert_int_equal(record_encode(&table, append, &file), 0);
+        assert_ok(record_decode(&file, &again, &err));
+        assert_int_equal(again.count, kept);
+        for (size_t i = 0; i < kept; i++) {
+            assert_string_equal(again.rows[i].path, table.rows[i].path);
+            assert_int_equal(again.rows[i].state[SIDE_FAR].size, i);
+        }
+        buf_free(&file);
+        table_free(&again);
+        table_free(&table);
+    }
 }
 
 /* Records hold these hashes, so a change would turn every edited file into a conflict. */
@@ -172,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(format_1_is_read_and_written_as_ever),
+        cmocka_unit_test(a_record_of_many_pieces_is_read_back_whole),
         cmocka_unit_test(the_hash_of_contents_is_as_ever),
         cmocka_unit_test(damage_is_told_apart_from_a_newer_format),
         scratch_test(a_newer_record_stops_the_sync_and_is_left_as_it_is),
