@@ -14,6 +14,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import resource
 import statistics
 import time
 import warnings
@@ -125,8 +126,15 @@ def run_epoch(loader: Iterable[Any]) -> list[torch.Tensor]:
     return [torch.cat(column) for column in zip(*batches)]
 
 
-def measure(job: Job, workers: int | None) -> float:
-    """Samples a second in one turn of DataLoader with so many workers, or of hpcload for None."""
+@dataclass(frozen=True)
+class Turn:
+    rate: float  # samples a second
+    cpu_seconds: float  # for a sample, workers included
+    peak_bytes: int  # of the largest process, PyTorch included
+
+
+def measure(job: Job, workers: int | None) -> Turn:
+    """One turn of DataLoader with so many workers, or of hpcload for None."""
     dataset = job.dataset()
     indices = spread(len(dataset), job.most_samples)
     loader = job.ours(indices) if workers is None else job.theirs(dataset, indices, workers)
@@ -143,10 +151,16 @@ def measure(job: Job, workers: int | None) -> float:
             raise SystemExit("an epoch did not deliver each sample once")
         if labels and labels[0].tolist() != [dataset.targets[i] for i in numbers.tolist()]:
             raise SystemExit("an epoch delivered a wrong label")
-    return len(epochs) * len(indices) / elapsed
+    del loader  # workers are accounted for once they have ended
+    usage = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return Turn(
+        len(epochs) * len(indices) / elapsed,
+        sum(each.ru_utime + each.ru_stime for each in usage) / (len(epochs) + 1) / len(indices),
+        1024 * max(each.ru_maxrss for each in usage),
+    )
 
 
-def take_turn(job: Job, workers: int | None) -> float:
+def take_turn(job: Job, workers: int | None) -> Turn:
     """In a process of its own, so that no loader prefetches during the other's turn."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(measure, job, workers).result()
@@ -179,19 +193,19 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main() -> None:
-    args = parse_arguments()
+def compare(args: argparse.Namespace) -> None:
     folder = args.folder / "train" if (args.folder / "train").is_dir() else args.folder
     job = Job(folder, args.work or guess_work(folder), args.batch_size, args.samples, args.seconds)
 
-    tried = {n: take_turn(job, n) for n in args.workers} if len(args.workers) > 1 else {}
+    tried = {n: take_turn(job, n).rate for n in args.workers} if len(args.workers) > 1 else {}
     workers = max(tried, key=tried.__getitem__, default=args.workers[0])
-    rates: dict[str, list[float]] = {"dataloader": [], "hpcload": []}
+    turns: dict[str, list[Turn]] = {"dataloader": [], "hpcload": []}
     for _ in range(args.rounds):
-        rates["dataloader"].append(take_turn(job, workers))
-        rates["hpcload"].append(take_turn(job, None))
+        turns["dataloader"].append(take_turn(job, workers))
+        turns["hpcload"].append(take_turn(job, None))
     check_values(job)  # last, because torch's thread pool does not survive a fork
 
+    rates = {name: [turn.rate for turn in values] for name, values in turns.items()}
     medians = {name: statistics.median(values) for name, values in rates.items()}
     ratio = medians["hpcload"] / medians["dataloader"]
     if args.json:
@@ -203,9 +217,17 @@ def main() -> None:
         print(f"  DataLoader with {count} workers: {rate:,.0f}/s")
     for name, label in ("dataloader", f"DataLoader, {workers} workers"), ("hpcload", "hpcload"):
         low, high = min(rates[name]), max(rates[name])
-        print(f"{label:24}{medians[name]:10,.0f} samples/s  ({low:,.0f} to {high:,.0f})")
+        cpu_seconds = statistics.median(turn.cpu_seconds for turn in turns[name])
+        print(
+            f"{label:24}{medians[name]:10,.0f} samples/s  ({low:,.0f} to {high:,.0f})"
+            f"  CPU {1e6 * cpu_seconds:,.0f} us a sample"
+            f"  peak {max(turn.peak_bytes for turn in turns[name]) / 1e6:,.0f} MB"
+        )
     print(f"hpcload is {ratio:.1f} times as fast")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        compare(parse_arguments())
+    except (OSError, RuntimeError) as failure:
+        raise SystemExit(f"cannot load this folder: {failure}") from None

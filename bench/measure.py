@@ -32,6 +32,10 @@ class Setting:
     extra_peers: bool
     results: list[dict[str, object]] = field(default_factory=list)
 
+    def corpora(self, *names: str) -> dict[str, Path]:
+        """These corpora by their names, or the user's own data once."""
+        return {path.name: path for path in map(self.corpus, names)}
+
 
 @dataclass
 class Sample:
@@ -93,14 +97,25 @@ def compile_helper(setting: Setting, name: str, *flags: str) -> Path:
     return program
 
 
+def remove(*paths: Path) -> None:
+    """Also copies of read-only data. Only folders are made writable: a file may be a hard link."""
+    unlock = 'find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \\;'
+    run(*script(f'rm -rf "$@" || {{ {unlock}; rm -rf "$@"; }}', *paths))
+
+
 def empty(folder: Path) -> None:
-    run("rm", "-rf", folder)
+    remove(folder)
     folder.mkdir(parents=True)
+
+
+def reading(path: Path) -> Words:
+    """Only reads the files, on all CPUs."""
+    return script('find "$1" -type f -print0 | xargs -0r -P"$(nproc)" -n1000 cat >/dev/null', path)
 
 
 def warm(path: Path) -> None:
     """Reads a file or a folder, because a virtual machine may drop its cache at any time."""
-    run(*script('find "$1" -type f -print0 | xargs -0r -P2 -n5000 cat >/dev/null', path))
+    run(*reading(path))
 
 
 def assert_same_tree(expected: Path, actual: Path) -> None:

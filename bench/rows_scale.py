@@ -92,7 +92,7 @@ def through_every_stage(
             Contender("extract", limited("hpcstage", "extract", pack, "-C", out), clear, copied),
             Contender("cat one member", cat, check=pack.unlink),
             Contender("push", push, clear, copied),
-            Contender("push again", push),
+            Contender("push again", push, check=copied),
             Contender("load an epoch", limited(*loading)),
         ]
         race(replace(setting, rounds=1), title, stages, link.wire_bytes, "under 300 MB")

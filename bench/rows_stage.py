@@ -20,6 +20,7 @@ from measure import (
     empty,
     print_means,
     race,
+    reading,
     require,
     require_root,
     run,
@@ -46,7 +47,7 @@ def extracting(setting: Setting, name: str, corpus: Path, source: Path, *flags: 
 
 
 def tar_through(corpus: Path, compressor: str, archive: Path) -> Words:
-    text = f'tar -C "$1" -c "$2" | {compressor} >"$3"'
+    text = f'tar -C "$1" -c -- "$2" | {compressor} >"$3"'
     return script(text, corpus.parent, corpus.name, archive)
 
 
@@ -54,6 +55,13 @@ def pack_of(setting: Setting, corpus: Path) -> Path:
     pack = setting.work / f"{corpus.name}.tar.zst"
     run("hpcstage", "pack", corpus, "-o", pack)
     return pack
+
+
+def only_creating(setting: Setting, corpus: Path) -> Contender:
+    program, names = compile_helper(setting, "create", "-fopenmp"), setting.work / "names"
+    run(*script('cd "$1"; find . -printf "%y %s %p\\0" >"$2"', corpus, names))
+    command = [program, names, setting.scratch]
+    return Contender("limit: creating the files", command, partial(clear_scratch, setting))
 
 
 def extractors(setting: Setting, corpus: Path) -> list[Contender]:
@@ -92,6 +100,7 @@ def extract(setting: Setting) -> None:
                 into_scratch(setting, name, corpus, gz, script(text, gz, setting.scratch))
                 for name, text in recipes.items()
             ),
+            only_creating(setting, corpus),
         ]
         run("sync")
         races.append(race(setting, f"Extract {corpus.name}", contenders))
@@ -104,7 +113,8 @@ def extract_to_disk(setting: Setting) -> None:
     on_disk = replace(setting, scratch=setting.work / "out")
     kind = run("findmnt", "-no", "FSTYPE", "-T", setting.work).strip()
     for corpus in map(setting.corpus, setting.staged_corpora[:2]):
-        race(setting, f"Extract {corpus.name} to {kind}", extractors(on_disk, corpus))
+        contenders = [*extractors(on_disk, corpus), only_creating(on_disk, corpus)]
+        race(setting, f"Extract {corpus.name} to {kind}", contenders)
 
 
 def pack(setting: Setting) -> None:
@@ -130,6 +140,7 @@ def pack(setting: Setting) -> None:
             Contender(name, command, partial(empty, setting.scratch), partial(check, name), corpus)
             for name, command in commands.items()
         ]
+        contenders.append(Contender("limit: reading the files", reading(corpus), source=corpus))
         races.append(race(setting, f"Pack {corpus.name}", contenders))
         ours, theirs = sizes["hpcstage pack"], sizes["tar | zstd -T0"]
         allowed = 1.06 + 16 * sum(1 for _ in corpus.rglob("*")) / theirs
@@ -171,12 +182,13 @@ def slow_storage(setting: Setting) -> None:
             for name, command in commands.items()
         ]
         contenders[-1].rounds = 1
+        contenders.append(Contender("limit: reading the pack", reading(Path(f"{folder}.tar.zst"))))
         race(setting, "Slow storage", contenders, goal="25x rsync as a pack, 15x as a folder")
 
 
 def reuse(setting: Setting) -> None:
     """Asking for a pack that is staged already."""
-    for corpus in map(setting.corpus, ("fashion", "linux")):
+    for corpus in setting.corpora("fashion", "linux").values():
         archive = pack_of(setting, corpus)
         command = ["env", f"HPCSTAGE_SCRATCH={setting.scratch}", "hpcstage", "extract", archive]
         check = partial(assert_same_tree, corpus, Path(run(*command).strip()))

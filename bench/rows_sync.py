@@ -12,7 +12,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from measure import Contender, Setting, Words, assert_same_tree, empty, race, run, script, warm
+from measure import (
+    Contender,
+    Setting,
+    Words,
+    assert_same_tree,
+    empty,
+    race,
+    remove,
+    run,
+    script,
+    size_text,
+    time_once,
+    warm,
+)
 from rows_stage import slow_mount
 from wan import CLUSTER, Wan, wan
 
@@ -78,23 +91,27 @@ class Pushes:
 
     def clear(self) -> None:
         self.folder.mkdir(exist_ok=True)
-        run("find", self.folder, "-mindepth", "1", "-delete")
+        remove(*self.folder.iterdir())
         empty(self.link.folder / "state")
         run("sync")
         if self.mount:
             time.sleep(1)  # for the kernel to forget the names
 
-    def race(
-        self, title: str, goal: str, contenders: list[Contender], prepare: Callable[[], object]
-    ) -> None:
-        for contender in contenders:
-            contender.prepare = prepare
+    def race(self, title: str, goal: str, contenders: list[Contender]) -> None:
+        """The limit is a push of an empty folder, and the fewest bytes that anyone needed."""
+        nothing = self.setting.work / "nothing"
+        empty(nothing)
+        idle = Pushes(self.setting, self.link, nothing, self.host, self.setting.work / "idle")
+        login_seconds = min(time_once(idle.hpcsync().command).seconds for _ in range(3))
         race(self.setting, title, contenders, self.link.wire_bytes, goal)
+        fewest = min(each.median("wire_bytes") for each in contenders)
+        limit = login_seconds + 8 * fewest / (self.link.mbit_per_s * MB)
+        print(f"  {'limit':26} {limit:7.3f} s: the login, and {size_text(fewest)} on the wire")
 
     def race_from_nothing(self, title: str, goal: str, contenders: list[Contender]) -> None:
-        empty(self.setting.work / "nothing")
-        run(*replace(self, source=self.setting.work / "nothing").hpcsync().command)
-        self.race(title, goal, contenders, self.clear)
+        for contender in contenders:
+            contender.prepare = self.clear
+        self.race(title, goal, contenders)
 
     def race_after(
         self, title: str, goal: str, contenders: list[Contender], change: Callable[[], object]
@@ -108,7 +125,7 @@ class Pushes:
         self.clear()
         for contender in contenders:
             contender.prepare = partial(catch_up_and_change, contender)
-        race(self.setting, title, contenders, self.link.wire_bytes, goal)
+        self.race(title, goal, contenders)
 
 
 def write_noise(path: Path, megabytes: int) -> None:
@@ -119,8 +136,9 @@ def write_noise(path: Path, megabytes: int) -> None:
 def first_push(setting: Setting) -> None:
     """A first push of many small files, at 40 ms and 100 Mbit/s."""
     with wan(setting, 40, 100) as link:
-        for name, goal in (("project", "1.7x rsync"), ("fashion", "2.3x rsync")):
-            pushes = Pushes(setting, link, setting.corpus(name))
+        for name, corpus in setting.corpora("project", "fashion").items():
+            goal = "2.3x rsync" if name == "fashion" else "1.7x rsync"
+            pushes = Pushes(setting, link, corpus)
             contenders = [pushes.hpcsync(), pushes.rsync("-az"), pushes.tar()]
             if setting.extra_peers and name == "project" and shutil.which("rclone"):
                 contenders.append(pushes.rclone())
@@ -136,21 +154,23 @@ def slow_push(setting: Setting) -> None:
         pushes = Pushes(setting, link, setting.corpus("project"), "sunbird", setting.scratch, mount)
         contenders = [pushes.hpcsync(), pushes.rsync("-az")]
         contenders[1].rounds = 1
-        pushes.race_from_nothing("First push, project, to slow storage", "1.7x rsync", contenders)
+        title = f"First push, {pushes.source.name}, to slow storage"
+        pushes.race_from_nothing(title, "1.7x rsync", contenders)
 
 
 def no_change(setting: Setting) -> None:
     """A push with nothing to send, also over a live ControlMaster."""
     with wan(setting, 40, 100) as link:
-        for name, host, goal in (
-            ("project", "sunbird", "2x"),
-            ("fashion", "sunbird", "3x, and under 20 kB sent"),
-            ("project", "sunbird-master", "3x"),
-        ):
+        goals = {
+            (setting.corpus("project"), "sunbird"): "2x",
+            (setting.corpus("fashion"), "sunbird"): "3x, and under 20 kB sent",
+            (setting.corpus("project"), "sunbird-master"): "3x",
+        }
+        for (corpus, host), goal in goals.items():
             if host != "sunbird":
                 run(*link.on_laptop(script('ssh -F "$1" "$2" true 2>/dev/null', link.config, host)))
-            pushes = Pushes(setting, link, setting.corpus(name), host)
-            title = f"Nothing changed, {name}" + (", on a live master" if host != "sunbird" else "")
+            pushes = Pushes(setting, link, corpus, host)
+            title = f"Nothing changed, {corpus.name}" + ", on a live master" * (host != "sunbird")
             pushes.race_after(title, goal, [pushes.hpcsync(), pushes.rsync("-az")], lambda: None)
 
 
@@ -200,7 +220,7 @@ def delta(setting: Setting) -> None:
         for contender, tool in zip(contenders, ("hpcsync", "rsync")):
             contender.prepare = partial(restore, contender, tool)
         goal = "no slower, and at most 1.1x the bytes"
-        race(setting, "1% of a 500 MB file rewritten", contenders, link.wire_bytes, goal)
+        pushes.race("1% of a 500 MB file rewritten", goal, contenders)
 
 
 def bulk(setting: Setting) -> None:
@@ -220,6 +240,7 @@ def watch(setting: Setting) -> None:
     """The time from saving a file to its arrival, under `hpcsync watch`."""
     source = setting.work / "source"
     run("cp", "-a", setting.corpus("project"), source)
+    source.chmod(0o755)
     with wan(setting, 40, 100) as link:
         pushes = Pushes(setting, link, source)
         words = [str(word) for word in link.on_laptop(pushes.hpcsync_words("watch", "-q"))]
@@ -237,7 +258,7 @@ def watch(setting: Setting) -> None:
                 time.sleep(0.5 if save else 10)  # the first save is part of the first push
             watcher.terminate()
     delays = delays[1:]
-    print("\nFrom save to remote file, project   (goal: under 200 ms)")
+    print("\nFrom save to remote file   (goal: under 200 ms; limit: the round trip of 40 ms)")
     median = statistics.median(delays)
     print(f"  hpcsync watch  {median:.0f} ms ({min(delays):.0f} to {max(delays):.0f})")
     setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})

@@ -15,7 +15,7 @@ import rows_load
 import rows_scale
 import rows_stage
 import rows_sync
-from measure import Setting, Unavailable, empty, require, run
+from measure import Setting, Unavailable, empty, remove, require
 
 ROWS: dict[str, Callable[[Setting], None]] = {
     row.__name__.replace("_", "-"): row
@@ -23,6 +23,7 @@ ROWS: dict[str, Callable[[Setting], None]] = {
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
+MAKE_THEIR_DATA = ["rename", "delta", "bulk", "many-files", "huge-file"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,15 +39,31 @@ def parse_arguments() -> argparse.Namespace:
     add("--corpora", type=Path, help="where the corpora are kept (default: BUILD/corpora)")
     add("--work", type=Path, help="where archives are put (default: BUILD)")
     add("--scratch", type=Path, default=Path("/dev/shm"), help="where copies go (%(default)s)")
-    add("--rounds", type=int, default=5, help="runs of each contender (%(default)s)")
+    add("--rounds", type=int, default=3, help="runs of each contender (%(default)s)")
     add("--extra-peers", action="store_true", help="also rclone and rapidgzip, if installed")
     add("--json", type=Path, help="write every sample to this file")
     arguments = parser.parse_args()
     for name in arguments.rows:
         if name not in ROWS:
             parser.error(f"there is no row '{name}'; --help lists them")
-    if arguments.data and not arguments.data.is_dir():
-        parser.error(f"{arguments.data} is not a folder")
+        if arguments.data and name in MAKE_THEIR_DATA:
+            parser.error(f"the row '{name}' makes its own data, so it does not go with --data")
+    if arguments.rounds < 1:
+        parser.error("--rounds has to be 1 or more")
+    arguments.work = arguments.work or arguments.build
+    written = [
+        arguments.work,
+        arguments.scratch,
+        *([arguments.json.parent] if arguments.json else []),
+    ]
+    for folder in filter(None, [arguments.data, *written]):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
+    for folder in written:
+        if not os.access(folder, os.W_OK):
+            parser.error(f"cannot write to {folder}")
+        if arguments.data and folder.resolve().is_relative_to(arguments.data.resolve()):
+            parser.error(f"{folder} is written to, so it cannot lie in {arguments.data}")
     return arguments
 
 
@@ -64,7 +81,7 @@ def main() -> int:
 
     setting = Setting(
         build,
-        work=Path(tempfile.mkdtemp(prefix="bench-", dir=arguments.work or build)).resolve(),
+        work=Path(tempfile.mkdtemp(prefix="bench-", dir=arguments.work)).resolve(),
         scratch=Path(tempfile.mkdtemp(prefix="bench-", dir=arguments.scratch)).resolve(),
         rounds=arguments.rounds,
         corpus=corpus,
@@ -85,7 +102,7 @@ def main() -> int:
                 print(f"\n{name}: FAILED: {failure}", flush=True)
                 status = 1
     finally:
-        run("rm", "-rf", setting.work, setting.scratch)
+        remove(setting.work, setting.scratch)
     if arguments.json:
         arguments.json.write_text(json.dumps(setting.results, indent=1))
     return status

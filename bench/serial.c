@@ -5,6 +5,9 @@
  *   locked   how long the busiest mutex was held
  *   all      CPU time of the process
  *
+ * Both shares are lower bounds: they miss the kernel's locks, and a member of a team that waits for
+ * the other.
+ *
  * The program has to run two workers. One that has a start and an end of its own, as Python does,
  * calls serial_begin and serial_end around the part that counts. With $SERIAL_PHASES set, each
  * phase is printed. */

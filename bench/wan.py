@@ -21,6 +21,7 @@ class Wan:
     folder: Path
     namespace: str  # the laptop's
     link_pid: int
+    mbit_per_s: int
 
     @property
     def config(self) -> Path:
@@ -112,4 +113,4 @@ def wan(setting: Setting, round_trip_ms: int, mbit_per_s: int) -> Iterator[Wan]:
             if sshd.poll() is not None:
                 raise RuntimeError("sshd did not start")
             time.sleep(0.02)
-        yield Wan(folder, laptop, link.pid)
+        yield Wan(folder, laptop, link.pid, mbit_per_s)
