@@ -137,7 +137,7 @@ def measure(name: str, data: Data) -> float:
     for images in map(torch.as_tensor, epoch()):
         if images.shape[1:] != (3, SIDE, SIDE) or images.dtype != torch.float32:
             raise SystemExit(f"{name} gave {images.dtype} of {images.shape}")
-        if not -3 < images.min() < 0 or images.max() > 3:
+        if not (0.1 < images[0::8].std() < 3 and -3 < images.min() < 0 and images.max() <= 3):
             raise SystemExit(f"{name} did not normalise")
     start = time.perf_counter()
     count = sum(map(len, epoch()))
