@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from measure import Setting, Unavailable, Words, reading, run, time_once
+from measure import Setting, Unavailable, Words, run
 
 GOALS = {"photos": "4x", "fashion": "8x", "fields": "5x"}
 
@@ -37,9 +37,6 @@ def load(setting: Setting) -> None:
         title = f"Load {name}   (goal: {goal})"
         arguments = setting.corpus(name), "--rounds", setting.rounds
         report = report_on(setting, title, "loader.py", *arguments)
-        files = sum(path.is_file() for path in setting.corpus(name).rglob("*"))
-        seconds = min(time_once(reading(setting.corpus(name))).seconds for _ in range(2))
-        print(f"only reading the files with cat: {files / seconds:,.0f}/s")
         ratio = float(report.split("hpcload is ")[-1].split()[0])
         setting.results.append({"row": f"Load {name}", "contender": "DataLoader", "ratio": ratio})
 
