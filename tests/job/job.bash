@@ -50,8 +50,7 @@ start() {
 # finish PID: waits, and sets $status.
 finish() {
     local pid others=()
-    status=0
-    wait "$1" || status=$?
+    reap "$1" || return
     for pid in "${STARTED[@]}"; do
         [ "$pid" = "$1" ] || others+=("$pid")
     done
@@ -86,7 +85,7 @@ race() {
         pids+=($!)
     done
     for pid in "${pids[@]}"; do
-        wait "$pid" || return
+        ends_with 0 "$pid" || return
     done
     extractions=$(cat race.* | grep -c '"reused": false' || true)
     path=$(sed 's/.*"path": "\([^"]*\)".*/\1/' race.* | sort -u)

@@ -90,7 +90,7 @@ passes_arguments_exactly() {
     wait_until 10 grep -q warning ../errors
     echo second >&5
     exec 5>&-
-    wait $!
+    ends_with 0 $!
     [ "$(cat ../out ../errors)" = $'first\nsecond\nwarning' ]
     [ "$(there -- yes | head -n 1)" = y ]
     there -q -- head -c 3000000 /dev/zero 2>&1 | { sleep 0.4 && cat; } >../slowly-read
@@ -132,11 +132,10 @@ passes_arguments_exactly() {
 
 @test "a link that breaks under the command is told from its status" {
     there -- sh -c 'touch ready; sleep 30' >../said 2>&1 3>&- &
-    local pid=$! status=0
+    local pid=$!
     wait_until 10 test -e "$SSHD_HOME/project/ready"
     sshd_signal_sessions KILL
-    wait "$pid" || status=$?
-    [ "$status" = 255 ]
+    ends_with 255 "$pid"
     contains "$(cat ../said)" 'may still be running'
 }
 
@@ -144,11 +143,10 @@ passes_arguments_exactly() {
     there -- true
     echo 'touch ready; sleep 30' >"$SSHD_HOME/.profile"
     there --no-push -- true >../said 2>&1 3>&- &
-    local pid=$! status=0
+    local pid=$!
     wait_until 10 test -e "$SSHD_HOME/ready"
     sshd_signal_sessions KILL
-    wait "$pid" || status=$?
-    [ "$status" = 255 ]
+    ends_with 255 "$pid"
 }
 
 @test "arguments that are too long for SSH are refused, and the login survives" {

@@ -275,12 +275,10 @@ hold() {
 
 # link_dies SIGNAL KIND...: sends SIGNAL to the server's end of the streams that are held.
 link_dies() {
-    local pid kind status
+    local pid kind
     sshd_signal_sessions "$1"
     for pid in "${held[@]}"; do
-        status=0
-        wait "$pid" || status=$?
-        [ "$status" = $REMOTE ]
+        ends_with $REMOTE "$pid"
     done
     for kind in "${@:2}"; do
         contains "$(<"$kind")" 'lost the connection to sunbird'
@@ -321,6 +319,6 @@ link_dies() {
     start_users_master
     { sleep 3.3 && echo late; } | relay libssh >direct 3>&- &
     { sleep 3.3 && echo late; } | relay auto >shared
-    wait $!
+    ends_with 0 $!
     [ "$(cat direct shared)" = $'late\nlate' ]
 }

@@ -29,13 +29,6 @@ reaches() {
     wait_until 20 cmp -s "$1" "$far/$1"
 }
 
-ends_with_status() {
-    local status=0
-    wait_until 20 has_ended "$watch"
-    wait "$watch" || status=$?
-    [ "$status" = "$1" ]
-}
-
 @test "saves, renames and new folders arrive over one connection" {
     start_watch
     arrived
@@ -53,7 +46,7 @@ ends_with_status() {
 @test "a signal between pushes ends the watch in good order" {
     start_watch
     kill "$watch"
-    ends_with_status 0
+    ends_with 0 "$watch"
 }
 
 @test "changed ignore rules take effect, and a branch switch leaves no stale module" {
@@ -121,7 +114,7 @@ ends_with_status() {
     : >"$SSHD_DIR/authorized_keys"
     sshd_signal_sessions KILL
     echo late >>train.py
-    ends_with_status 1
+    ends_with 1 "$watch"
     contains "$(cat ../said)" 'Permission denied'
     [ "$(grep -c 'authenticating user' "$SSHD_LOG")" -le 1 ]
 }
@@ -133,6 +126,6 @@ ends_with_status() {
     : >"$keys"
     sshd_signal_sessions KILL
     echo late >>train.py
-    ends_with_status 1
+    ends_with 1 "$watch"
     contains "$(cat ../said)" 'Permission denied'
 }

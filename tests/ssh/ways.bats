@@ -48,7 +48,7 @@ teardown() {
     answer_prompts_with 'sleep 0.3; echo secret'
     hs push sunbird:other 3>&- &
     hs push sunbird:project
-    wait $!
+    ends_with 0 $!
     [ "$(prompts) $(sshd_logins)" = '1 1' ]
 }
 
@@ -273,11 +273,10 @@ survives_dead_link() {
     head -c 20000000 /dev/urandom >weights
     filter_input 'stdbuf -o0 head -c 16000000; sleep 60'
     hs push sunbird:project --connections 1 "$@" >../said 2>&1 3>&- &
-    local pid=$! status=0
+    local pid=$!
     wait_until 20 partial_holds_kib 13000
     sshd_signal_sessions STOP
-    wait "$pid" || status=$?
-    [ "$status" = 1 ]
+    ends_with 1 "$pid"
     contains "$(cat ../said)" 'lost the connection to sunbird'
     [ ! -e "$SSHD_HOME/project/weights" ]
 

@@ -183,17 +183,18 @@ setup() {
     mkdir out
     mkfifo pipe
     started() { [ -n "$(ls -A out)" ]; }
-    for signal in INT TERM; do
-        exec 7<>pipe
-        env --default-signal=INT hpcstage pack pipe -o out/data.tar.zst 3>&- 7>&- &
-        head -c 2000000 data.tar >&7
-        wait_until 10 started
-        kill -$signal $!
-        status=0
-        wait $! || status=$?
-        exec 7>&-
-        [ "$(kill -l $status)" = $signal ]
-        [ -z "$(ls -A out)" ]
+    # With many threads, the one that takes the signal is seldom the one that waits for the pipe.
+    for jobs in 1 2 4 8 16; do
+        for signal in INT TERM; do
+            exec 7<>pipe
+            env --default-signal=INT hpcstage pack -j $jobs pipe -o out/data.tar.zst 3>&- 7>&- &
+            head -c 2000000 data.tar >&7
+            wait_until 10 started
+            kill -$signal $!
+            ends_with $((128 + $(kill -l $signal))) $!
+            exec 7>&-
+            [ -z "$(ls -A out)" ]
+        done
     done
 }
 

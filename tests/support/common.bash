@@ -64,3 +64,28 @@ wait_until() {
         sleep 0.02
     done
 }
+
+is_gone() {
+    ! kill -0 "$1" 2>/dev/null
+}
+
+# reap PID: waits for a background command and sets $status. One that hangs is killed, and fails its
+# own test rather than using up the suite's time.
+reap() {
+    wait_until 60 is_gone "$1" || {
+        kill -KILL "$1"
+        return 1
+    }
+    status=0
+    wait "$1" || status=$?
+}
+
+# ends_with STATUS PID
+ends_with() {
+    local status
+    reap "$2" || return
+    [ "$status" = "$1" ] || {
+        echo "expected exit status $1, got $status" >&2
+        return 1
+    }
+}

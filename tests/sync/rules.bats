@@ -348,7 +348,9 @@ at_once() {
         push -q -C $i 2>/dev/null 3>&- &
         pids+=($!)
     done
-    wait "${pids[@]}" || true
+    for i in "${pids[@]}"; do
+        reap "$i"
+    done
     cmp -s one/large "$FAR/large" || cmp two/large "$FAR/large"
     [ "$(cat "$FAR"/[0-9]* | grep -cx 'one\|two')" = 150 ]
     push -C one --force

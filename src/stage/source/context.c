@@ -29,8 +29,10 @@ void archive_record_damage(struct error *err, const char *name, const char *form
 
 /* ThreadSanitizer cannot see libgomp's barriers, so under it the same loops run on pthreads. */
 struct loop {
+    size_t count;
     void (*job)(void *state, size_t number);
     void *state;
+    int threads;
 };
 
 static int take_turn(void *context, size_t number, struct error *err)
@@ -41,10 +43,25 @@ static int take_turn(void *context, size_t number, struct error *err)
     return 0;
 }
 
+static void *lead_team(void *context)
+{
+    struct loop *loop = context;
+    struct error unused;
+    (void)thread_team_each(loop->threads, loop->count, take_turn, loop, &unused);
+    return NULL;
+}
+
+/* The caller takes no job. It is the thread that gets signals, and ThreadSanitizer holds a signal
+ * back from a thread that waits for a mutex, whose owner may be waiting to be cancelled. */
 void parallel_for(size_t count, void (*job)(void *state, size_t number), void *state, int threads)
 {
+    struct loop loop = {count, job, state, threads};
     struct error unused;
-    (void)thread_team_each(threads, count, take_turn, &(struct loop){job, state}, &unused);
+    pthread_t leader;
+    if (thread_start(&leader, lead_team, &loop, &unused))
+        lead_team(&loop);
+    else
+        pthread_join(leader, NULL);
 }
 
 #else
