@@ -125,18 +125,38 @@ static struct decision plan_new(const struct row *row, const struct plan_rules *
     return (struct decision){row->state[from].type == ENTRY_DIR ? ACTION_MKDIR : ACTION_SEND};
 }
 
+/* Each side is compared with its own past, because umasks and file systems differ. */
+static bool mode_changed(const struct row *row, enum side side)
+{
+    return row->base.type == ENTRY_FILE && row->state[side].mode != row->base.mode[side];
+}
+
+static bool mode_travels(const struct row *row, enum side to)
+{
+    bool lacks_exec = row->state[SIDE_NEAR].mode & ~row->state[SIDE_FAR].mode & 0100;
+    bool lost_exec = lacks_exec && (row->base.type != ENTRY_FILE || mode_changed(row, SIDE_FAR));
+    return mode_changed(row, side_other(to)) || (lost_exec && to == SIDE_FAR);
+}
+
+static struct decision describe_modes(const struct row *row)
+{
+    bool near = mode_changed(row, SIDE_NEAR), far = mode_changed(row, SIDE_FAR);
+    if (near && far)
+        return (struct decision){ACTION_KEEP, REASON_MODE_BOTH};
+    if (near || far)
+        return (struct decision){ACTION_KEEP, near ? REASON_MODE_NEAR : REASON_MODE_FAR};
+    return mode_travels(row, SIDE_FAR) ? (struct decision){ACTION_KEEP, REASON_NO_RECORD}
+                                       : (struct decision){ACTION_SAME};
+}
+
 static struct decision plan_match(const struct row *row, const struct plan_rules *rules)
 {
-    enum side to = rules->to, from = side_other(to);
-    uint16_t wanted = row->state[from].mode, found = row->state[to].mode;
-    if (rules->compare_only || row->state[to].type != ENTRY_FILE || wanted == found)
+    const struct file_state *near = &row->state[SIDE_NEAR];
+    if (near->type != ENTRY_FILE || near->mode == row->state[SIDE_FAR].mode)
         return (struct decision){ACTION_SAME};
-    /* Each side is compared with its own past, because umasks and file systems differ. */
-    bool recorded = row->base.type == ENTRY_FILE;
-    bool source_changed = recorded && wanted != row->base.mode[from];
-    bool lost_exec = (wanted & ~found & 0100) && !(recorded && found == row->base.mode[to]);
-    return (struct decision){source_changed || (lost_exec && to == SIDE_FAR) ? ACTION_RESTAMP
-                                                                             : ACTION_SAME};
+    if (rules->compare_only)
+        return describe_modes(row);
+    return (struct decision){mode_travels(row, rules->to) ? ACTION_RESTAMP : ACTION_SAME};
 }
 
 static bool forced(const struct row *row, const struct plan_rules *rules)

@@ -31,6 +31,9 @@ enum reason {
     REASON_DELETED_NEAR,
     REASON_DELETED_FAR,
     REASON_CHANGED_BOTH,
+    REASON_MODE_NEAR, /* the contents agree */
+    REASON_MODE_FAR,
+    REASON_MODE_BOTH,
     REASON_NO_RECORD,
     REASON_CUT_NEAR, /* the copy that a sync made has lost its end */
     REASON_CUT_FAR,

@@ -320,6 +320,32 @@ modes() {
     on_every_route modes
 }
 
+status_of_modes() {
+    put here there both same
+    chmod 666 same # the umask there makes it 644
+    push
+    [ -z "$(hpcsync status "${REMOTE[@]}")" ]
+    chmod +x here both "$FAR/there"
+    chmod 600 "$FAR/both"
+    run -0 --separate-stderr hpcsync status "${REMOTE[@]}"
+    [ "$output" = $'mode changed on both  both\nmode changed locally  here\nmode changed remotely there' ]
+    contains "$(hpcsync status "${REMOTE[@]}" --json)" '"path":"here","action":"differs","reason":"mode-local"'
+    push
+    pull
+    [ -x "$FAR/here" ]
+    [ -x there ]
+    [ -z "$(hpcsync status "${REMOTE[@]}")" ]
+
+    put adopted
+    cp adopted "$FAR"
+    chmod +x adopted
+    [ "$(hpcsync status "${REMOTE[@]}")" = 'differs, never synced adopted' ]
+}
+
+@test "status lists a change of mode, but not what the umask does" {
+    on_every_route status_of_modes
+}
+
 old_trash() {
     local recent
     recent=$(date -u -d '13 days ago' +%FT%H%M%SZ)-000000
