@@ -8,6 +8,7 @@
 sweep() {
     local program=$1 kind=$2 prepare=$3 judge=$4 note=$BATS_TEST_TMPDIR/struck at status
     shift 4
+    trap - DEBUG # for bats to trace each command would take most of the time
     for ((at = 1; ; at++)); do
         "$prepare"
         : >"$note"

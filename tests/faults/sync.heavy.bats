@@ -75,7 +75,6 @@ scene() {
     restore
     look world
     UNTOUCHED=$SEEN
-    trap - DEBUG # to trace each command would take most of the time
 }
 
 # look FOLDER: SEEN gets a line for each path, and another for each file's contents. PATHS gets
