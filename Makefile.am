@@ -15,7 +15,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md setup
+EXTRA_DIST = CHANGELOG.md LICENSE README.md setup
 
 include src/base/Makemodule.am
 include src/tree/Makemodule.am
