@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 struct process_facts {
@@ -167,6 +168,21 @@ uint64_t lineage_parent(uint64_t pid)
         return getppid();
     struct process_facts facts;
     return read_facts(pid, &facts) ? facts.parent : 0;
+}
+
+uint64_t lineage_age_ms(uint64_t pid)
+{
+#ifdef PLATFORM_LINUX
+    struct process_facts facts;
+    struct timespec now;
+    if (!read_facts(pid, &facts) || clock_gettime(CLOCK_BOOTTIME, &now))
+        return 0;
+    uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return now_ms - MIN_OF(now_ms, facts.started * 1000 / sysconf(_SC_CLK_TCK));
+#else
+    (void)pid;
+    return 0;
+#endif
 }
 
 bool lineage_title(uint64_t pid, char *out, size_t bytes)

@@ -26,6 +26,8 @@ void lineage_host_name(char *out, size_t bytes);
 struct process_id lineage_identify(uint64_t pid);
 /* The parent's number, or 0 if there is none or it cannot be told. */
 uint64_t lineage_parent(uint64_t pid);
+/* How long ago it started, or 0 if that cannot be told. */
+uint64_t lineage_age_ms(uint64_t pid);
 /* The first word of the command line, as ps shows it. Returns false if it cannot be read. */
 bool lineage_title(uint64_t pid, char *out, size_t bytes);
 

@@ -1,17 +1,14 @@
 #include "stage/slurm.h"
 
 #include "base/hash.h"
-#include "base/lineage.h"
 #include "base/process.h"
+#include "base/slurm_step.h"
 #include "base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Higher numbers stand for the batch script, salloc's shell and their like. */
-#define STEP_ID_MAX 0xfffffff0
 
 static uint64_t number_in(const char *variable, uint64_t otherwise)
 {
@@ -31,26 +28,10 @@ uint64_t slurm_cluster(void)
     return name ? hash64(name, strlen(name)) : 0;
 }
 
-/* A job that was submitted from inside a step inherits that step's variables. The daemon that
- * started the task knows better: it calls itself "slurmstepd: [123.batch]". */
-static bool started_as_batch_script(void)
-{
-    char title[128], expected[64];
-    snprintf(expected, sizeof expected, "[%" PRIu64 ".batch]", slurm_job_id());
-    uint64_t daemon = lineage_parent(number_in("SLURM_TASK_PID", 0));
-    return daemon && lineage_title(daemon, title, sizeof title) && strstr(title, expected);
-}
-
-static bool in_step(void)
-{
-    uint64_t step = number_in("SLURM_STEP_ID", number_in("SLURM_STEPID", UINT64_MAX));
-    return step <= STEP_ID_MAX && !started_as_batch_script();
-}
-
 uint64_t slurm_nodes_to_reach(void)
 {
     uint64_t nodes = number_in("SLURM_JOB_NUM_NODES", 0);
-    if (!slurm_job_id() || !nodes || in_step())
+    if (!slurm_job_id() || !nodes || slurm_step_is_ours())
         return 0;
     bool on_login_node = getenv("SLURM_JOB_NODELIST") && !getenv("SLURMD_NODENAME");
     return nodes > 1 || on_login_node ? nodes : 0;

@@ -1,0 +1,12 @@
+/* Whether this process belongs to a task that srun started. */
+#ifndef BASE_SLURM_STEP_H
+#define BASE_SLURM_STEP_H
+
+#include <stdbool.h>
+
+/* True if SLURM_STEP_ID and the variables that come with it describe this process. False in a batch
+ * script and an salloc shell, which inherit them all when the job was submitted from inside a step.
+ * Where no trace of Slurm is in sight, the variables are believed. It reads /proc: ask once. */
+bool slurm_step_is_ours(void);
+
+#endif
