@@ -94,7 +94,9 @@ enum hpcload_layout {
 };
 
 /* How images become tensors. The image fields of one sample get the same flip and, whatever their
- * sizes, the same random crop: to the pixel where a size is a multiple of the first's. */
+ * sizes, the same random crop: to the pixel where a size is a multiple of the first's. But fields
+ * with the same files are views, each with draws of its own, if their settings are all the same or
+ * their crops differ in `scale` or `ratio`. */
 struct hpcload_image_options {
     size_t size;
     enum hpcload_transform transform;
@@ -106,10 +108,12 @@ struct hpcload_image_options {
     int channels;      /* 3 for RGB, the default, or 1 for grey */
     enum hpcload_layout layout;
     /* UINT8, FLOAT32, FLOAT16 or BFLOAT16. The default is FLOAT32 if `std` is set, else UINT8.
-     * A float is (pixel / 255 - mean) / std for its channel; a `std` of all zeros counts as 1. */
+     * A float is (pixel / 255 - mean) / std for its channel, with 65535 for 16-bit grey; a `std` of
+     * all zeros counts as 1. */
     enum hpcload_dtype dtype;
     float mean[3], std[3];
     uint64_t max_pixels; /* a larger image is a bad sample; the default is Pillow's 178,956,970 */
+    double flip_chance;  /* mirror this share of the images, up to 1, whatever `flip` says */
 };
 
 /* What a callback is given. It is all valid only during the call. */
@@ -118,7 +122,7 @@ struct hpcload_sample {
     const void *data; /* the whole file */
     size_t bytes;
     uint64_t index;  /* in the data set */
-    uint64_t random; /* for augmentation: a hash of the seed, the epoch and the index */
+    uint64_t random; /* for augmentation: differs with the seed, epoch, index, repeat and view */
     char *error;     /* where to say what is wrong with the sample */
     size_t error_bytes;
 };
@@ -138,6 +142,9 @@ enum hpcload_kind {
     HPCLOAD_CUSTOM,    /* whatever `decode` makes of it: `dtype` [B, `shape`...] */
     HPCLOAD_ROWS,      /* one .npy whose first dimension counts the samples: [B, ...] */
     HPCLOAD_TOKENS,    /* windows of one file of integers, raw or .npy: int64 [B, window] */
+    /* The numbers that a PNG, a grey JPEG, a tensor file or a row of `file` stores, cropped and
+     * flipped with the sample's image by nearest neighbour: [B, H, W], and an array's channels. */
+    HPCLOAD_MASK,
 };
 
 struct hpcload_field_options {
@@ -153,12 +160,15 @@ struct hpcload_field_options {
     size_t file_count;
     const char *file; /* ROWS or TOKENS: the one file */
 
-    const struct hpcload_image_options *image; /* the default is the loader's `image` */
+    /* The default is the loader's `image`. A MASK takes only the geometry, by default its image's.
+     */
+    const struct hpcload_image_options *image;
 
     /* One sample's type and shape. CUSTOM needs them. For TENSOR and ROWS they are checked, and
      * default to the first sample's. For BYTES, shape[0] replaces the longest file's length. For
      * a raw TOKENS file, `dtype` is the stored type, UINT16 by default. For IMAGE it replaces the
-     * `dtype` in `image`, and UINT8 turns its normalising off. */
+     * `dtype` in `image`, and UINT8 turns its normalising off. For MASK it is the type to give
+     * stored integers in: any integer type or FLOAT32, by default the first sample's. */
     enum hpcload_dtype dtype;
     int ndim;
     int64_t shape[HPCLOAD_MAX_DIMS];

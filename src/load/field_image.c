@@ -35,7 +35,7 @@ static int make_spec(const struct hpcload_image_options *options, struct image_s
         .height = options->height,
         .channels = options->channels ? options->channels : 3,
         .resize = options->resize,
-        .flip = options->flip,
+        .flip_chance = options->flip_chance != 0 ? options->flip_chance : 0.5 * options->flip,
         .scale_min = options->scale[0],
         .scale_max = options->scale[1],
         .ratio_min = options->ratio[0],
@@ -52,9 +52,9 @@ static bool any_set(const float values[3])
 
 bool field_image_options_used(const struct hpcload_image_options *options)
 {
-    return options->transform || options->flip || options->dtype || options->layout ||
-           options->channels == 1 || options->width || options->height || any_set(options->mean) ||
-           any_set(options->std);
+    return options->transform || options->flip || options->flip_chance != 0 || options->dtype ||
+           options->layout || options->channels == 1 || options->width || options->height ||
+           any_set(options->mean) || any_set(options->std);
 }
 
 static int settle_type(struct settling *job, struct error *err)

@@ -27,7 +27,7 @@ static uint32_t below(uint64_t *state, uint32_t bound)
 static struct image_spec random_spec(uint64_t *state)
 {
     struct image_spec spec = {
-        .scale_min = 0.08, .scale_max = 1, .ratio_min = 0.5, .ratio_max = 2, .flip = true};
+        .scale_min = 0.08, .scale_max = 1, .ratio_min = 0.5, .ratio_max = 2, .flip_chance = 0.5};
     spec.transform = HPCLOAD_RANDOM_RESIZED_CROP + below(state, 3);
     spec.layout = below(state, 2);
     spec.channels = below(state, 4) ? 3 : 1;

@@ -68,7 +68,7 @@ static void every_transform_and_layout_follows_its_plan(void **state)
         struct png_recipe recipe = {.colour = random_below(&random, 4) ? 2 : 0, .depth = 8};
         recipe.width = 1 + random_below(&random, 50);
         recipe.height = 1 + random_below(&random, 50);
-        struct image_spec spec = {.transform = round % 4, .flip = true};
+        struct image_spec spec = {.transform = round % 4, .flip_chance = 0.5};
         spec.layout = random_below(&random, 2);
         spec.channels = random_below(&random, 4) ? 3 : 1;
         spec.width = spec.transform ? 1 + random_below(&random, 36) : recipe.width;
@@ -109,8 +109,9 @@ static void a_centre_crop_rounds_and_pads_as_torchvision_does(void **state)
 static void random_crops_keep_to_their_ranges_and_half_are_flipped(void **state)
 {
     (void)state;
-    struct image_spec spec = settled((struct image_spec){
-        HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip = true, .scale_min = 0.2, .scale_max = 0.4});
+    struct image_spec spec =
+        settled((struct image_spec){HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip_chance = 0.5,
+                                    .scale_min = 0.2, .scale_max = 0.4});
     enum {
         DRAWS = 20000,
         SIDE = 1000
@@ -148,7 +149,7 @@ static void the_images_of_a_sample_share_a_crop_whatever_their_sizes(void **stat
 {
     (void)state;
     struct image_spec spec =
-        settled((struct image_spec){HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip = true});
+        settled((struct image_spec){HPCLOAD_RANDOM_RESIZED_CROP, 0, 8, 8, 3, .flip_chance = 0.5});
     for (uint64_t key = 0; key < 2000; key++) {
         struct image_draw draw = {key};
         struct crop alone = crop_plan(&spec, 50, 37, key);

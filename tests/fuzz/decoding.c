@@ -29,7 +29,7 @@ bool fuzz_image(const uint8_t *data, size_t bytes, struct image_info *info, stru
         return false;
 
     uint64_t random = bytes;
-    struct image_spec spec = {.width = 9, .height = 7, .flip = true};
+    struct image_spec spec = {.width = 9, .height = 7, .flip_chance = 0.5};
     spec.transform = HPCLOAD_RANDOM_RESIZED_CROP + random_below(&random, 3);
     spec.layout = random_below(&random, 2);
     spec.channels = random_below(&random, 2) ? 3 : 1;

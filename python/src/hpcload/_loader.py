@@ -106,7 +106,7 @@ class Loader:
         normalize: `(mean, std)`, to give images as (pixel / 255 - mean) / std.
         dtype: Of images: uint8, float32, float16 or bfloat16. Floats without `normalize` run from
             0 to 1. The default is float32 with `normalize`, else uint8.
-        channels: 3 for RGB or 1 for grey.
+        channels: 3 for RGB, the default, or 1 for grey.
         layout: The order of the images' dimensions.
         max_pixels: A larger image is a bad sample.
         seed: For the order and the random transforms. It must be the same on every rank.
@@ -135,7 +135,7 @@ class Loader:
         transform: Transform | None = None,
         normalize: tuple[PerChannel, PerChannel] | None = None,
         dtype: Any = None,
-        channels: int = 3,
+        channels: int | None = None,
         layout: Layout = "NCHW",
         max_pixels: int | None = None,
         seed: int = 0,

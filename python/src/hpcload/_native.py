@@ -32,7 +32,7 @@ DTYPES = (
 )
 TRANSFORMS = ("none", "random_resized_crop", "center_crop", "resize")
 LAYOUTS = ("NCHW", "NHWC")
-KINDS = ("auto", "image", "tensor", "integer", "bytes", "custom", "rows", "tokens")
+KINDS = ("auto", "image", "tensor", "integer", "bytes", "custom", "rows", "tokens", "mask")
 FORMATS = ("auto", "class_folders", "groups", "files")
 STAGES = ("none", "read", "decode", "copy")
 
@@ -73,6 +73,7 @@ class ImageOptions(Sized):
         ("mean", c_float * 3),
         ("std", c_float * 3),
         ("max_pixels", c_uint64),
+        ("flip_chance", c_double),
     )
 
 

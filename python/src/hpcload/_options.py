@@ -22,12 +22,15 @@ Layout = Literal["NCHW", "NHWC"]
 
 @dataclass(frozen=True)
 class RandomResizedCrop:
-    """torchvision's RandomResizedCrop; with `flip`, then its RandomHorizontalFlip."""
+    """torchvision's RandomResizedCrop; with `flip`, then its RandomHorizontalFlip.
+
+    In every transform `flip` is a chance from 0.0 to 1.0, and True is 0.5.
+    """
 
     size: Size
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
-    flip: bool = False
+    flip: bool | float = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class CenterCrop:
 
     size: Size
     resize: int | None = None
-    flip: bool = False
+    flip: bool | float = False
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Resize:
     """torchvision's Resize((height, width)), which stretches the whole image."""
 
     size: Sequence[int]
-    flip: bool = False
+    flip: bool | float = False
 
     def __post_init__(self) -> None:
         if np.size(self.size) != 2:
@@ -67,12 +70,16 @@ class Field:
     For images, `transform`, `normalize`, `dtype` and `channels` each replace the loader's, and
     uint8 is never normalised. For tensors and rows, `dtype` and `shape` say what each sample must
     be. For a raw token file, `dtype` is the stored type.
+
+    With `kind="mask"`, the numbers in PNGs, tensor files or rows are cropped and flipped with the
+    sample's image, by nearest neighbour, and never normalised. They keep their type unless `dtype`
+    names another, such as int64. A `transform` of the mask's own may set another size.
     """
 
     files: Iterable[Path] | None = None
     suffix: str | None = None
     file: Path | None = None
-    kind: Literal["auto", "image", "tensor", "integer", "bytes", "rows", "tokens"] = "auto"
+    kind: Literal["auto", "image", "mask", "tensor", "integer", "bytes", "rows", "tokens"] = "auto"
     transform: Transform | None = None
     normalize: tuple[PerChannel, PerChannel] | None = None
     channels: int | None = None
@@ -135,6 +142,17 @@ def c_indices(indices: Iterable[int]) -> ctypes.Array[ctypes.c_uint64]:
     return (ctypes.c_uint64 * len(values)).from_buffer(array("Q", values))
 
 
+def _flip_chance(flip: Any) -> float:
+    flip = flip.item() if hasattr(flip, "item") else flip
+    if flip is True:
+        return 0.5
+    if not isinstance(flip, (int, float, type(None))):
+        raise TypeError(f"flip is True, False or a chance from 0.0 to 1.0, not {flip!r}")
+    if isinstance(flip, int) and flip == 1:
+        raise ValueError("flip=1 could mean half of the images (flip=True) or all (flip=1.0)")
+    return float(flip or 0)
+
+
 def _transform_members(transform: Transform | None) -> dict[str, Any]:
     if transform is None:
         return {}
@@ -151,14 +169,14 @@ def _transform_members(transform: Transform | None) -> dict[str, Any]:
     else:
         raise TypeError(
             "transform must be hpcload's RandomResizedCrop, CenterCrop or Resize, not "
-            f"{type(transform).__module__}.{type(transform).__name__}; apply others to the batch"
+            f"{type(transform).__module__}.{type(transform).__name__}"
         )
     height, width = _repeat("size", transform.size, 2)
     return members | {
         "transform": _native.TRANSFORMS.index(name),
         "height": positive("size", height),
         "width": positive("size", width),
-        "flip": bool(transform.flip),
+        "flip_chance": _flip_chance(transform.flip),
     }
 
 
@@ -178,7 +196,7 @@ class Images:
     transform: Transform | None
     normalize: tuple[PerChannel, PerChannel] | None
     dtype: Any
-    channels: int
+    channels: int | None  # the library asks whether it was stated
     layout: Layout
     max_pixels: int | None
 
@@ -199,18 +217,18 @@ class Images:
         )
 
     def to_native(self) -> _native.ImageOptions:
-        if self.channels not in (1, 3):
+        if self.channels not in (None, 1, 3):
             raise ValueError(f"channels must be 1 or 3, not {self.channels}")
         members = _transform_members(self.transform)
         if self.normalize is not None:
             if len(self.normalize) != 2:
                 raise ValueError("normalize must be a pair: (mean, std)")
-            members["mean"] = _repeat("mean", self.normalize[0], self.channels)
-            members["std"] = _repeat("std", self.normalize[1], self.channels)
+            members["mean"] = _repeat("mean", self.normalize[0], self.channels or 3)
+            members["std"] = _repeat("std", self.normalize[1], self.channels or 3)
             if 0 in members["std"]:
                 raise ValueError("std cannot be zero")
         return _native.ImageOptions(
-            channels=self.channels,
+            channels=self.channels or 0,
             layout=enum_value("layout", self.layout, _native.LAYOUTS),
             dtype=dtype_value(self.dtype),
             max_pixels=positive("max_pixels", self.max_pixels),
@@ -230,14 +248,21 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
         files = c_strings(field.files)
         members |= {"files": files, "file_count": len(files)}
     image_settings = field.transform, field.normalize, field.channels
-    if field.kind == "image" or any(setting is not None for setting in image_settings):
+    if field.kind == "mask":
+        if field.normalize is not None or field.channels not in (None, 1):
+            raise ValueError(
+                f"field {name!r} is a mask: it has one channel and is never normalised"
+            )
+        members["dtype"] = dtype_value(field.dtype)
+        if field.transform is not None:
+            members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
+    elif field.kind == "image" or any(setting is not None for setting in image_settings):
         members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
     else:
         members["dtype"] = dtype_value(field.dtype)
-    rows = field.kind == "auto" and field.file is not None and field.window is None
     return _native.FieldOptions(
         name=c_string(name),
-        kind=enum_value("kind", "rows" if rows else field.kind, _native.KINDS),
+        kind=enum_value("kind", field.kind, _native.KINDS),
         suffix=c_string(field.suffix),
         file=c_string(field.file),
         ndim=len(field.shape),

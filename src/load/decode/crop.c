@@ -85,8 +85,8 @@ static struct crop centre_crop(const struct image_spec *spec, uint32_t width, ui
 struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t height, uint64_t key)
 {
     uint64_t state = next_random(&key);
-    bool heads =
-        next_random(&state) >> 63; /* drawn even when unused, so that flipping moves no crop */
+    /* Drawn even when unused, so that flipping moves no crop. */
+    bool mirrored = random_between(&state, 0, 1) >= 1 - spec->flip_chance;
 
     struct crop crop;
     if (spec->transform == HPCLOAD_RANDOM_RESIZED_CROP)
@@ -96,7 +96,7 @@ struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t he
     else
         crop = (struct crop){stretch(0, width, spec->width), stretch(0, height, spec->height)};
 
-    if (spec->flip && heads) {
+    if (mirrored) {
         crop.x.mirrored = true;
         crop.x.place = spec->width - crop.x.place - crop.x.keep;
     }

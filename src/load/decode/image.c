@@ -41,6 +41,10 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
         return error_set(err, ERR_USAGE, "each side of an image must be from 1 to %d pixels",
                          IMAGE_MAX_SIDE);
 
+    if (!(spec->flip_chance >= 0 && spec->flip_chance <= 1))
+        return error_set(err, ERR_USAGE, "the chance of a flip is from 0 to 1, not %g",
+                         spec->flip_chance);
+
     int rc = settle_range("scale", &spec->scale_min, &spec->scale_max, 0.08, 1, err);
     if (!rc)
         rc = settle_range("ratio", &spec->ratio_min, &spec->ratio_max, 3.0 / 4, 4.0 / 3, err);

@@ -26,7 +26,7 @@ struct image_spec {
     uint32_t width, height; /* of the output */
     uint32_t channels;      /* 3: Pillow's convert("RGB"); 1: its convert("RGB").convert("L") */
     uint32_t resize;        /* the shorter side before a centre crop; by default no resizing */
-    bool flip;              /* mirror half of the images, chosen by the key, after any transform */
+    double flip_chance;     /* of a mirror image, chosen by the key, after any transform */
     double scale_min, scale_max; /* share of the area; 0.08 to 1 */
     double ratio_min, ratio_max; /* width over height; 3/4 to 4/3 */
     uint64_t max_pixels;         /* IMAGE_DEFAULT_MAX_PIXELS */
