@@ -178,6 +178,11 @@ struct hpcload_field_options {
 
     hpcload_decode_fn *decode;
     void *context;
+
+    /* Raw TOKENS: the bytes before the first token of each file. By default a known header is
+     * passed over, and what looks like another is an error. `has_offset` makes 0 mean none. */
+    uint64_t offset;
+    bool has_offset;
 };
 
 /* How the files under `path` make up samples. AUTO takes GROUPS for several fields, or
@@ -189,6 +194,15 @@ enum hpcload_format {
     HPCLOAD_CLASS_FOLDERS, /* torchvision's ImageFolder rules; adds "label": int64 [B] */
     HPCLOAD_GROUPS,        /* WebDataset: KEY.SUFFIX, a sample for each key, a field a suffix */
     HPCLOAD_FILES,         /* a sample for each file, at any depth, without a label */
+};
+
+/* Which files of two fields' lists make a sample. A file's name is what tells it from the others in
+ * its list, so "images/7.jpg" and "masks/7_seg.png" have the same. AUTO goes by position, but lists
+ * whose names say otherwise are an error. */
+enum hpcload_pairing {
+    HPCLOAD_PAIR_AUTO,
+    HPCLOAD_PAIR_BY_NAME, /* in the order of the files under `path`, else of the first list */
+    HPCLOAD_PAIR_BY_POSITION,
 };
 
 /* Nothing that the options point to is used after hpcload_open returns, but a field's `context`. */
@@ -235,6 +249,12 @@ struct hpcload_options {
     int threads;
     int prefetch;         /* batches to prepare ahead; the default is at least 4 */
     uint64_t cache_bytes; /* for a pack's compressed frames; the default is 1 GiB */
+
+    /* The names of the class folders, by label. A class may lack a folder or samples; a folder of
+     * samples that is not named is an error. The default is the folders that are there, sorted. */
+    const char *const *classes;
+    size_t class_count;
+    enum hpcload_pairing pair_by;
 };
 
 /* ---- Opening ---- */

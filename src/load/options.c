@@ -59,6 +59,8 @@ static int check_field(const struct hpcload_field_options *field, struct error *
         return error_set(err, ERR_USAGE, "give only one of `suffix`, `files` and `file`");
     if ((field->name && !*field->name) || (field->suffix && !*field->suffix))
         return error_set(err, ERR_USAGE, "its name or suffix is empty");
+    if ((field->offset || field->has_offset) && !field->window)
+        return error_set(err, ERR_USAGE, "`offset` is for tokens, which need a `window`");
     if (field->ndim < 0 || field->ndim >= HPCLOAD_MAX_DIMS)
         return error_set(err, ERR_USAGE, "a sample has at most %d dimensions, not %d",
                          HPCLOAD_MAX_DIMS - 1, field->ndim);
@@ -108,6 +110,12 @@ static int check_choices(const struct hpcload_options *all, struct error *err)
         return error_set(err, ERR_USAGE, "`path` is empty");
     if ((unsigned)all->format > HPCLOAD_FILES)
         return error_set(err, ERR_TOO_NEW, "`format` is unknown to this release");
+    if ((unsigned)all->pair_by > HPCLOAD_PAIR_BY_POSITION)
+        return error_set(err, ERR_TOO_NEW, "`pair_by` is unknown to this release");
+    if (!all->classes != !all->class_count)
+        return error_set(err, ERR_USAGE, "the list in `classes` is empty");
+    if (check_list("classes", all->classes, all->class_count, err))
+        return err->code;
     if (all->exact && all->drop_last)
         return error_set(err, ERR_USAGE, "`exact` and `drop_last` contradict each other");
     if (!all->indices != !all->index_count)

@@ -20,6 +20,7 @@ from hpcload._options import (
     PerChannel,
     Transform,
     c_string,
+    class_members,
     enum_value,
     positive,
     source_members,
@@ -98,8 +99,11 @@ class Loader:
             ("train-{000..099}.tar"), one .npy file, or a list of these.
         batch_size: Samples in a batch, on each rank.
         shuffle: A new order in each epoch, which depends only on `seed` and the epoch.
-        fields: The parts of a sample by name: lists of files, paired by position, or `Field`s.
+        fields: The parts of a sample by name: lists of files, or `Field`s.
+        pair_by: Which files of the lists make a sample. "auto" goes by position, but refuses lists
+            whose names say otherwise.
         format: How the files under `path` make up samples.
+        classes: The names of the class folders by label, such as another loader's `classes`.
         indices: Use only these samples.
         return_index: Add each sample's number to the batch, last or as "index".
         transform: How to crop and resize images. Without one they must all have one size.
@@ -130,6 +134,8 @@ class Loader:
         *,
         fields: Mapping[str, Field | Iterable[Path]] | None = None,
         format: Literal["auto", "class_folders", "groups", "files"] = "auto",
+        classes: Iterable[str] | Mapping[str, int] | None = None,
+        pair_by: Literal["auto", "name", "position"] = "auto",
         indices: Iterable[int] | None = None,
         return_index: bool = False,
         transform: Transform | None = None,
@@ -156,6 +162,8 @@ class Loader:
         options = _native.Options(
             **source_members(path, fields, indices, images),
             **_ranks.rank_members(rank, world_size),
+            **class_members(classes),
+            pair_by=enum_value("pair_by", pair_by, _native.PAIRINGS),
             format=enum_value("format", format, _native.FORMATS),
             return_index=bool(return_index),
             batch_size=positive("batch_size", batch_size),

@@ -34,6 +34,7 @@ TRANSFORMS = ("none", "random_resized_crop", "center_crop", "resize")
 LAYOUTS = ("NCHW", "NHWC")
 KINDS = ("auto", "image", "tensor", "integer", "bytes", "custom", "rows", "tokens", "mask")
 FORMATS = ("auto", "class_folders", "groups", "files")
+PAIRINGS = ("auto", "name", "position")
 STAGES = ("none", "read", "decode", "copy")
 
 EXCEPTIONS: dict[int, type[Exception]] = {
@@ -94,6 +95,8 @@ class FieldOptions(Sized):
         ("stride", c_uint64),
         ("decode", c_void_p),
         ("context", c_void_p),
+        ("offset", c_uint64),
+        ("has_offset", c_bool),
     )
 
 
@@ -124,6 +127,9 @@ class Options(Sized):
         ("threads", c_int),
         ("prefetch", c_int),
         ("cache_bytes", c_uint64),
+        ("classes", POINTER(c_char_p)),
+        ("class_count", c_size_t),
+        ("pair_by", c_int),
     )
 
 

@@ -69,7 +69,7 @@ class Field:
 
     For images, `transform`, `normalize`, `dtype` and `channels` each replace the loader's, and
     uint8 is never normalised. For tensors and rows, `dtype` and `shape` say what each sample must
-    be. For a raw token file, `dtype` is the stored type.
+    be. For a raw token file, `dtype` is the stored type, and `offset` the bytes of its header.
 
     With `kind="mask"`, the numbers in PNGs, tensor files or rows are cropped and flipped with the
     sample's image, by nearest neighbour, and never normalised. They keep their type unless `dtype`
@@ -87,6 +87,7 @@ class Field:
     shape: Sequence[int] = ()
     window: int | None = None
     stride: int | None = None
+    offset: int | None = None
 
 
 def enum_value(what: str, name: object, members: Sequence[str]) -> int:
@@ -269,8 +270,26 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
         shape=tuple(field.shape),
         window=positive("window", field.window),
         stride=positive("stride", field.stride),
+        offset=field.offset or 0,
+        has_offset=field.offset is not None,
         **members,
     )
+
+
+def class_members(classes: Iterable[str] | Mapping[str, int] | None) -> dict[str, Any]:
+    """From the names in the order of their labels, or from a `class_to_idx`."""
+    if classes is None:
+        return {}
+    if isinstance(classes, (str, bytes, set, frozenset)):
+        raise TypeError("classes must be a list of names, in the order of their labels")
+    names = list(classes)
+    if isinstance(classes, Mapping):
+        names.sort(key=classes.__getitem__)
+        if [classes[name] for name in names] != list(range(len(names))):
+            raise ValueError("the labels in classes must be 0, 1, 2 and so on, each once")
+    if not names:
+        raise ValueError("classes is empty")
+    return {"classes": c_strings(names), "class_count": len(names)}
 
 
 def source_members(
