@@ -78,12 +78,33 @@ static void patterns_are_filled_in_as_far_as_they_are_known(void **state)
     check("#SBATCH -o ~/logs/x -e $SCRATCH/x", PLAIN, "!!");
 }
 
+static void sbatch_is_found_however_it_is_called(void **state)
+{
+    (void)state;
+    const char *logs = "#SBATCH -o logs/x";
+    check(logs, WORDS("env", "LR=1", "time", "sbatch", "jobs/train.sh"), "logs|");
+    check(logs, WORDS("env", "SBATCH_OUTPUT=other/x", "sbatch", "jobs/train.sh"), "other|");
+    check(logs, WORDS("sbatch", "/scratch/ada/vit/jobs/train.sh"), "logs|");
+    check(logs, WORDS("bash", "-lc", "module load x&&sbatch <jobs/train.sh|tee id"), "logs|");
+    check(logs, WORDS("sh", "-c", "cd jobs; id=\"$(sbatch --parsable train.sh)\""), "jobs/logs|");
+    check(logs, WORDS("sh", "-c", "sbatch -o $HOME/x -e a/x $DIR/jobs/train.sh"), "a|");
+    check("#SBATCH -o $HOME/x", WORDS("sh", "-c", "sbatch jobs/train.sh"), "!");
+
+    write_text("root/sweep.sh",
+               "# don't sbatch -o never/x; see sweep.sh\n"
+               "for lr in 1 2; do sbatch \\\n -e errors/$lr.txt jobs/train.sh; done\n"
+               "[ -z \"$1\" ] || ./sweep.sh\n");
+    check(logs, WORDS("bash", "sweep.sh"), "logs|errors|");
+    check(logs, WORDS("./sweep.sh"), "logs|errors|");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(every_spelling_of_a_directive_counts),
         scratch_test(what_sbatch_ignores_is_ignored),
         scratch_test(the_command_line_overrides_the_script),
+        scratch_test(sbatch_is_found_however_it_is_called),
         scratch_test(patterns_are_filled_in_as_far_as_they_are_known),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,6 +10,10 @@
 #include <sys/stat.h>
 
 #define SCRIPT_MAX_BYTES (4 << 20) /* Slurm's own limit */
+/* These bound the search for sbatch in scripts that name one another. */
+#define NESTING_MAX 3
+#define SEARCH_MAX_BYTES (4 * SCRIPT_MAX_BYTES)
+#define COMMAND_MAX_WORDS 128
 
 enum option {
     OPTION_OUTPUT,
@@ -24,8 +28,34 @@ static const struct {
     char letter;
     const char *name;
     size_t shortest;
+    const char *assignment; /* to the variable that stands for it */
 } options[OPTION_COUNT] = {
-    {'o', "output", 2}, {'e', "error", 2}, {'D', "chdir", 2}, {'J', "job-name", 1}};
+    {'o', "output", 2, "SBATCH_OUTPUT="},
+    {'e', "error", 2, "SBATCH_ERROR="},
+    {'D', "chdir", 2},
+    {'J', "job-name", 1, "SBATCH_JOB_NAME="},
+};
+
+struct search {
+    const char *root, *user;
+    struct progress *progress;
+    struct log_dirs *dirs;
+    const char *cwd; /* where the shell code has gone with `cd` */
+    const char *environment[OPTION_COUNT];
+    size_t bytes_kept;
+    char nothing[1];
+    bool failed; /* for want of memory */
+};
+
+/* A copy that lasts as long as the folders do. For NULL, or without memory, the search has failed
+ * and goes on with an empty text. */
+static char *keep(struct search *search, const char *text)
+{
+    char *copy = text ? arena_strdup(&search->dirs->texts, text) : NULL;
+    search->failed |= !copy;
+    search->bytes_kept += copy ? strlen(copy) : 0;
+    return copy ? copy : search->nothing;
+}
 
 struct parser {
     const char *values[OPTION_COUNT];
@@ -87,19 +117,24 @@ static void read_directives(struct parser *parser, char *script)
     }
 }
 
-/* We do not know which of sbatch's options take a value, so the script is the first word that names
- * one. An absolute path is the cluster's, and we cannot read it. */
-static bool read_script(const char *root, const char *word, struct buf *script)
+/* A path that only the cluster can resolve, such as /scratch/me/vit/jobs/a.sh or $DIR/jobs/a.sh, is
+ * taken for the file here that has most of its end. */
+static char *read_named_file(struct search *search, const char *word)
 {
-    char *path = *word == '-' || *word == '/' ? NULL : path_join(root, word);
-    struct stat st;
-    struct error ignored;
-    buf_clear(script);
-    bool found = path && !stat(path, &st) && S_ISREG(st.st_mode) &&
-                 !io_read_file(AT_FDCWD, path, SCRIPT_MAX_BYTES, script, &ignored) &&
-                 buf_text(script) && text_starts_with(buf_text(script), "#!");
-    free(path);
-    return found;
+    bool foreign = *word && strchr("/~$", *word);
+    char *text = NULL;
+    for (const char *end = word; end && !text; end = foreign ? strchr(end + 1, '/') : NULL) {
+        char *path = text_format("%s/%s/%s", search->root, foreign ? "" : search->cwd, end);
+        struct buf file = {0};
+        struct stat st;
+        struct error ignored;
+        if (path && !stat(path, &st) && S_ISREG(st.st_mode) &&
+            !io_read_file(AT_FDCWD, path, SCRIPT_MAX_BYTES, &file, &ignored) && buf_text(&file))
+            text = keep(search, buf_text(&file));
+        buf_free(&file);
+        free(path);
+    }
+    return text;
 }
 
 /* Appends the folder of a log, as far down as it can be known before the job is. */
@@ -123,56 +158,129 @@ static void put_log_dir(struct buf *out, const char *pattern, const char *job_na
     out->len = known_len;
 }
 
-static bool add_dir(struct log_dirs *dirs, const char *const *values, enum option which,
-                    const char *user, struct progress *progress)
+/* `path` as seen from `base`. */
+static const char *resolve(struct search *search, const char *base, const char *path)
 {
-    const char *pattern = values[which];
-    if (!pattern)
-        return true;
+    char *joined = path_join(*path == '/' ? "" : base, path);
+    const char *kept = keep(search, joined);
+    free(joined);
+    return kept;
+}
+
+static void add_dir(struct search *search, const char *const *values, enum option which,
+                    bool shell_expands)
+{
+    if (!values[which])
+        return;
     struct buf below = {0};
-    put_log_dir(&below, pattern, values[OPTION_JOB_NAME], user);
-    const char *base = *pattern != '/' && values[OPTION_CHDIR] ? values[OPTION_CHDIR] : "";
-    char *dir = buf_text(&below) ? path_join(base, buf_text(&below)) : NULL;
+    put_log_dir(&below, values[which], values[OPTION_JOB_NAME], search->user);
+    const char *folder = keep(search, buf_text(&below));
     buf_free(&below);
-    if (!dir)
-        return false;
-    bool unexpanded = *dir == '~' || strchr(dir, '$');
-    if (unexpanded)
-        progress_notice(progress, NOTICE_WARNING,
-                        "sbatch expands neither ~ nor variables in --%s, so %s will not be found",
-                        options[which].name, dir);
-    if (!unexpanded && *dir && (!dirs->count || strcmp(dir, dirs->items[0])))
+    const char *chdir = *values[which] != '/' && values[OPTION_CHDIR] ? values[OPTION_CHDIR] : "";
+    const char *dir = resolve(search, chdir, folder);
+    if (*dir == '~' || strchr(dir, '$')) {
+        if (!shell_expands)
+            progress_notice(
+                search->progress, NOTICE_WARNING,
+                "sbatch expands neither ~ nor variables in --%s, so %s will not be found",
+                options[which].name, dir);
+        return;
+    }
+    struct log_dirs *dirs = search->dirs;
+    dir = *dir ? resolve(search, search->cwd, dir) : "";
+    for (size_t i = 0; i < dirs->count; i++)
+        if (!strcmp(dir, dirs->items[i]))
+            return;
+    if (*dir && dirs->count < COUNT_OF(dirs->items))
         dirs->items[dirs->count++] = dir;
-    else
-        free(dir);
-    return true;
+}
+
+/* We do not know which of sbatch's options take a value, so the script is the first word that names
+ * one. */
+static void take_submission(struct search *search, const char *const *argv, bool in_shell)
+{
+    struct parser typed = {0}, written = {0};
+    for (; *argv; argv++) {
+        char *script = typed.awaited || **argv == '-' ? NULL : read_named_file(search, *argv);
+        if (script && text_starts_with(script, "#!")) {
+            written.values[OPTION_JOB_NAME] = path_base(*argv);
+            read_directives(&written, script);
+            break;
+        }
+        take_word(&typed, *argv);
+    }
+    const char *values[OPTION_COUNT];
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        const char *given = typed.values[i] ? typed.values[i] : search->environment[i];
+        values[i] = given ? given : written.values[i];
+    }
+    for (enum option i = OPTION_OUTPUT; i <= OPTION_ERROR; i++)
+        add_dir(search, values, i, in_shell && values[i] != written.values[i]);
+}
+
+static void search_command(struct search *search, const char *const *argv, int depth);
+
+/* Puts each command of shell code on a line of its own. */
+static void split_commands(char *code)
+{
+    for (char quote = '\0'; *code; code++) {
+        if (code[0] == '\\' && code[1] == '\n')
+            code[0] = code[1] = ' ';
+        else if (*code == '\n' || *code == quote)
+            quote = '\0';
+        else if (!quote && strchr("\"'#", *code))
+            quote = *code == '#' ? '\n' : *code;
+        else if (!quote && strchr(";&|()`<", *code))
+            *code = *code == '<' ? ' ' : '\n';
+    }
+}
+
+static void search_code(struct search *search, char *code, int depth)
+{
+    const char *cwd = search->cwd;
+    split_commands(code);
+    for (char *line; (line = text_next_line(&code));) {
+        const char *words[COMMAND_MAX_WORDS + 1] = {0};
+        for (size_t i = 0; i < COMMAND_MAX_WORDS && (words[i] = next_word(&line));)
+            i++;
+        if (words[0] && words[1] && !strcmp(words[0], "cd") && !strpbrk(words[1], "~$"))
+            search->cwd = resolve(search, search->cwd, words[1]);
+        else
+            search_command(search, words, depth);
+    }
+    search->cwd = cwd;
+}
+
+/* sbatch may follow `env` or `time`, or stand in a word of shell code or a script that is named. */
+static void search_command(struct search *search, const char *const *argv, int depth)
+{
+    for (; *argv; argv++) {
+        if (!strcmp(path_base(*argv), "sbatch")) {
+            take_submission(search, argv + 1, depth > 0);
+            return;
+        }
+        for (int i = 0; i < OPTION_COUNT; i++)
+            if (options[i].assignment && text_starts_with(*argv, options[i].assignment))
+                search->environment[i] = *argv + strlen(options[i].assignment);
+        if (depth == NESTING_MAX || (depth && search->bytes_kept > SEARCH_MAX_BYTES))
+            continue;
+        char *code = read_named_file(search, *argv);
+        if (strstr(code ? code : *argv, "sbatch"))
+            search_code(search, code ? code : keep(search, *argv), depth + 1);
+    }
 }
 
 int sbatch_log_dirs(const char *const *argv, const char *root, const char *user,
                     struct progress *progress, struct log_dirs *out, struct error *err)
 {
     *out = (struct log_dirs){0};
-    if (strcmp(path_base(argv[0]), "sbatch"))
-        return 0;
-    struct parser typed = {0}, written = {0};
-    struct buf script = {0};
-    for (argv++; *argv && (typed.awaited || !read_script(root, *argv, &script)); argv++)
-        take_word(&typed, *argv);
-    if (*argv) {
-        written.values[OPTION_JOB_NAME] = path_base(*argv);
-        read_directives(&written, buf_text(&script));
-    }
-    for (int i = 0; i < OPTION_COUNT; i++)
-        typed.values[i] = typed.values[i] ? typed.values[i] : written.values[i];
-
-    bool added = add_dir(out, typed.values, OPTION_OUTPUT, user, progress) &&
-                 add_dir(out, typed.values, OPTION_ERROR, user, progress);
-    buf_free(&script);
-    return added ? 0 : error_set(err, ERR_NOMEM, "cannot read sbatch's options");
+    struct search search = {root, user, progress, out, .cwd = ""};
+    search_command(&search, argv, 0);
+    return search.failed ? error_set(err, ERR_NOMEM, "cannot read sbatch's options") : 0;
 }
 
 void log_dirs_free(struct log_dirs *dirs)
 {
-    while (dirs->count)
-        free(dirs->items[--dirs->count]);
+    arena_free(&dirs->texts);
+    dirs->count = 0;
 }

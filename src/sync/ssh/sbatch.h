@@ -1,20 +1,22 @@
-/* The folders that a Slurm job writes its logs to. Slurm does not make them, and a job that cannot
- * open its log dies without a trace. */
+/* The folders that a Slurm job writes its logs to. Before 23.02 Slurm does not make them, and a job
+ * that cannot open its log dies without a trace. */
 #ifndef SYNC_SSH_SBATCH_H
 #define SYNC_SSH_SBATCH_H
 
+#include "base/arena.h"
 #include "base/progress.h"
 
 #include <stddef.h>
 
-/* Each is absolute, or relative to where sbatch runs. */
+/* Each is absolute, or relative to where the command starts. */
 struct log_dirs {
-    char *items[2];
+    const char *items[256];
     size_t count;
+    struct arena texts;
 };
 
-/* Finds none unless argv runs sbatch. The script is read from the local folder `root`.
- * `user` stands in for %u. */
+/* Finds none unless argv runs sbatch, itself or in shell code. Scripts are read from the local
+ * folder `root`. `user` stands in for %u. */
 int sbatch_log_dirs(const char *const *argv, const char *root, const char *user,
                     struct progress *progress, struct log_dirs *out, struct error *err);
 void log_dirs_free(struct log_dirs *dirs);
