@@ -211,3 +211,22 @@ passes_arguments_exactly() {
     run -1 hs install sunbird
     contains "$output" .hpcsync:1
 }
+
+@test "a master that dies just before the command starts is replaced" {
+    there -- true
+    mkdir ../bin
+    cat >../bin/ssh <<END
+#!/bin/sh
+case "\$*" in *ProxyCommand=false*)
+    if mkdir "$BATS_TEST_TMPDIR/died" 2>/dev/null; then
+        $(command -v ssh) -q -F "$SSHD_CONFIG" -S "\$2" -O exit sunbird
+        while [ -S "\$2" ]; do sleep 0.01; done
+    fi ;;
+esac
+exec $(command -v ssh) "\$@"
+END
+    chmod +x ../bin/ssh
+    PATH=$PWD/../bin:$PATH run -0 --separate-stderr there --no-push -- echo started
+    [ -d "$BATS_TEST_TMPDIR/died" ]
+    [ "$output" = started ]
+}

@@ -302,8 +302,8 @@ int master_check_session(const struct master *master, const char *errors, struct
         error_record(err, ERR_REFUSED, 0, "%s allows no further session on this login", host);
         return error_hint(err, "close another session that shares it, such as a shell or a watch");
     }
-    /* The second is the end of our ProxyCommand, which ssh turns to when it finds no master. */
-    if (strstr(errors, "read from master failed") || strstr(errors, "UNKNOWN port 65535"))
+    /* An ssh that finds no master turns to our ProxyCommand, and may say nothing when that ends. */
+    if (strstr(errors, "read from master failed") || !master_is_alive(master))
         return error_set(err, ERR_REMOTE, "lost the connection to %s", host);
     return 0;
 }
