@@ -29,11 +29,7 @@ HPC_LINKER_FLAG([GC_LDFLAGS], [-Wl,--gc-sections])
 HPC_NEED_MODULE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev], [libzstd-devel], [zstd])
 HPC_NEED_MODULE([XXHASH], [libxxhash >= 0.8.0], [libxxhash-dev], [xxhash-devel], [xxhash])
 
-AS_IF([test "x$enable_sync$enable_stage" != xnono], [
-    AC_OPENMP
-    AS_CASE([$ac_cv_prog_c_openmp], [unsupported],
-        [HPC_MISSING([OpenMP], [libomp-dev], [libgomp], [libomp])])
-])
+AS_IF([test "x$enable_sync$enable_stage" != xnono], [HPC_CHECK_OPENMP])
 AM_CONDITIONAL([BUILD_CLI], [test "x$enable_sync$enable_stage" != xnono])
 
 AS_IF([test "x$enable_sync" != xno], [HPC_CHECK_SYNC])

@@ -61,6 +61,19 @@ remember_modules() {
     done
 }
 
+# Homebrew keeps libarchive and libomp out of its common folders, and on Apple silicon the compiler
+# does not search those either.
+use_homebrew() {
+    has brew || return 0
+    local prefix dir
+    prefix=$(brew --prefix)
+    for dir in "$prefix"/opt/{libarchive,libomp} "$prefix"; do
+        [ -d "$dir/lib" ] || continue
+        export PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$dir/lib/pkgconfig
+        export CPPFLAGS="${CPPFLAGS:-} -isystem $dir/include" LDFLAGS="${LDFLAGS:-} -L$dir/lib"
+    done
+}
+
 # A cluster needs no hpcsync of its own, so the lack of its libraries does not stop the rest.
 fit_sync() {
     if ! wants sync; then
@@ -79,6 +92,7 @@ fit_sync() {
 provide_without_root() {
     mkdir -p "$build"
     remember_modules
+    [ "$(uname -s)" != Darwin ] || use_homebrew
     if can_build && { ! wants sync || can_build_sync; }; then
         say "Using the libraries that are here"
     elif conda_program >/dev/null; then
