@@ -138,28 +138,34 @@ static int look(int dir_fd, struct tree_entry *entry, int flags)
     return 0;
 }
 
-/* Makes a link's entry that of its target, where the options say so. */
-static int follow(const struct walk_options *options, int dir_fd, struct tree_entry *entry)
+/* Makes a link's entry that of its target: of any kind if `wanted`, else of a named folder. */
+static int follow(const struct walk_options *options, bool wanted, int dir_fd,
+                  struct tree_entry *entry)
 {
-    if (!options->follow_links && !selection_leads_to_named(options->selection, entry->path))
+    if (!wanted && !selection_leads_to_named(options->selection, entry->path))
         return 0;
     struct tree_entry target = *entry;
     int sys = look(dir_fd, &target, 0);
-    if (!sys && (options->follow_links || target.type == ENTRY_DIR))
+    if (!sys && (wanted || target.type == ENTRY_DIR))
         *entry = target;
-    return sys == ENOENT || sys == ENOTDIR || !options->follow_links ? 0 : sys;
+    return sys == ENOENT || sys == ENOTDIR || !wanted ? 0 : sys;
 }
 
-static int read_target(struct worker *worker, int dir_fd, struct tree_entry *entry)
+static int read_link(const struct walk_options *options, const struct folder *parent, int dir_fd,
+                     const char *path, struct walk_link *link)
 {
-    char target[TREE_TARGET_MAX_BYTES];
-    ssize_t len = readlinkat(dir_fd, path_base(entry->path), target, sizeof target);
+    ssize_t len = readlinkat(dir_fd, path_base(path), link->target, sizeof link->target);
     if (len < 0)
         return errno;
-    if ((size_t)len == sizeof target)
+    if ((size_t)len == sizeof link->target)
         return ENAMETOOLONG;
-    entry->target = arena_strndup(&worker->strings, target, (size_t)len);
-    return entry->target ? 0 : ENOMEM;
+    link->target[len] = '\0';
+    link->path = path;
+    link->dir_fd = dir_fd;
+    link->follow = false;
+    for (link->depth = 0; parent->parent && !parent->through_link; parent = parent->parent)
+        link->depth++;
+    return options->judge_link ? options->judge_link(options->judge_state, link) : 0;
 }
 
 static int plan_folder(struct worker *worker, struct folder planned, struct tree_entry *entry)
@@ -183,8 +189,12 @@ static int examine(struct worker *worker, const struct folder *parent, int dir_f
     bool looked = entry->type == ENTRY_NONE || entry->type == ENTRY_SYMLINK;
     int sys = looked ? look(dir_fd, entry, AT_SYMLINK_NOFOLLOW) : 0;
     bool was_link = entry->type == ENTRY_SYMLINK;
+    struct walk_link link;
     if (!sys && was_link)
-        sys = follow(options, dir_fd, entry);
+        sys = follow(options, options->follow_links, dir_fd, entry);
+    if (!sys && entry->type == ENTRY_SYMLINK &&
+        !(sys = read_link(options, parent, dir_fd, entry->path, &link)) && link.follow)
+        sys = follow(options, true, dir_fd, entry);
 
     bool is_dir = entry->type == ENTRY_DIR;
     struct folder folder = {.parent = parent, .path = entry->path, .scope = parent->scope};
@@ -199,14 +209,17 @@ static int examine(struct worker *worker, const struct folder *parent, int dir_f
         sys = look(dir_fd, entry, AT_SYMLINK_NOFOLLOW);
     if (sys)
         return sys;
-    if (is_dir != (entry->type == ENTRY_DIR))
+    if (is_dir != (entry->type == ENTRY_DIR) || (entry->type == ENTRY_SYMLINK && !was_link))
         return EBUSY; /* it was replaced after being judged as what it was */
 
     folder.on_the_way = verdict == VERDICT_ON_THE_WAY;
     folder.through_link = was_link;
     if (is_dir)
         return plan_folder(worker, folder, entry);
-    return entry->type == ENTRY_SYMLINK ? read_target(worker, dir_fd, entry) : 0;
+    if (entry->type == ENTRY_SYMLINK &&
+        !(entry->target = arena_strdup(&worker->strings, link.target)))
+        return ENOMEM;
+    return 0;
 }
 
 /* ---- One batch ---- */
@@ -361,7 +374,8 @@ static int deal_batches(struct worker *worker, struct folder *folder, size_t cou
 static int list_folder(struct worker *worker, struct folder *folder, DIR *dir)
 {
     struct walk *walk = worker->walk;
-    int sys = walk->options->follow_links ? check_for_loop(folder, dirfd(dir)) : 0;
+    bool may_loop = walk->options->follow_links || walk->options->judge_link;
+    int sys = may_loop ? check_for_loop(folder, dirfd(dir)) : 0;
     if (sys)
         return sys;
     struct error err;

@@ -7,6 +7,15 @@
 #include "tree/entry.h"
 #include "tree/selection.h"
 
+/* A link that the walk has met. */
+struct walk_link {
+    const char *path;
+    int dir_fd;   /* its folder */
+    size_t depth; /* of that folder, below the root or the last link that was followed */
+    char target[TREE_TARGET_MAX_BYTES]; /* may be rewritten */
+    bool follow;                        /* set it to list what the link points to in its place */
+};
+
 struct walk_options {
     struct selection *selection; /* NULL takes all. Named links to folders are followed. */
     int threads;                 /* 0: as many as suit the file system */
@@ -14,6 +23,10 @@ struct walk_options {
     bool names_only;             /* fill in only path, type and target, which saves a stat a file */
     bool note_ignored;           /* list in `skipped` where the selection cut the walk off */
     const atomic_bool *cancel;   /* may be NULL */
+    /* May be NULL. Any thread asks it about a link that would be listed. It returns 0 or an errno.
+     */
+    int (*judge_link)(void *judge_state, struct walk_link *link);
+    void *judge_state;
 };
 
 enum skip_cause {
