@@ -42,7 +42,7 @@ extern "C" {
 
 /* Grows with each release that adds to this header. A program runs with that release or a later
  * one. */
-#define HPCLOAD_API_VERSION 1
+#define HPCLOAD_API_VERSION 2
 
 #define HPCLOAD_MAX_DIMS 8    /* of a field, the batch dimension included */
 #define HPCLOAD_MAX_FIELDS 32 /* of a batch */
@@ -236,18 +236,19 @@ struct hpcload_options {
     bool substitute; /* replace a bad sample with another and count it, instead of failing */
     uint64_t seed;   /* the same on every rank */
 
-    /* With a `world_size` of 0 they come from torchrun's RANK and WORLD_SIZE; else, if
-     * `slurm_ranks` is set, from the job step; else there is one process. */
+    /* With a `world_size` of 0 they come from torchrun's RANK and WORLD_SIZE; else from mpirun;
+     * else, if `slurm_ranks` is set or MPI_Init has run, from the job step; else there is one
+     * process. */
     int rank, world_size;
     bool slurm_ranks;
-    int local_ranks; /* how many share this process's CPUs; the default is LOCAL_WORLD_SIZE */
+    int local_ranks; /* how many share this node's CPUs; the default is the launcher's count */
 
     /* "auto" (the default: a GPU if there is one), "cpu", "cuda" or "cuda:N". Without N it is the
      * device of the thread's current context, else the first. */
     const char *device;
     /* The default is this rank's share of the CPUs, and more join while reads are slow. */
     int threads;
-    int prefetch;         /* batches to prepare ahead; the default is at least 4 */
+    int prefetch;         /* batches to prepare ahead; by default 4 or more, if they fit */
     uint64_t cache_bytes; /* for a pack's compressed frames; the default is 1 GiB */
 
     /* The names of the class folders, by label. A class may lack a folder or samples; a folder of
@@ -255,6 +256,13 @@ struct hpcload_options {
     const char *const *classes;
     size_t class_count;
     enum hpcload_pairing pair_by;
+
+    /* hpcload_next_into waits for `stream` before it returns, so that any stream may read the
+     * buffers. Give it a stream of its own, or it waits for your work too. */
+    bool wait_for_copy;
+    /* The most that the batches prepared ahead may take. Without it and `prefetch`, they are as
+     * many as fit in 2 GiB, and at least two. */
+    uint64_t prefetch_bytes;
 };
 
 /* ---- Opening ---- */
@@ -270,7 +278,13 @@ const char *hpcload_last_error(void);
 /* Lists the data, allocates the ring and starts loading epoch 0. On failure *out is NULL. */
 int hpcload_open(const struct hpcload_options *options, struct hpcload **out);
 
-/* Stops the workers, waits for the device's work on released batches, and frees everything.
+/* Moves the ring to another `device`, as in the options, and keeps the position. No batch may be on
+ * loan, and no other thread in a call on this loader. If the device is found but its ring cannot be
+ * made, the loader gives no batch until a later move succeeds. */
+int hpcload_set_device(struct hpcload *loader, const char *device);
+
+/* Stops the workers, waits for the device's work on released batches, and frees everything. If the
+ * device takes over 3 s it returns, and a thread frees the rest when that work has ended.
  * Batches that are still lent become invalid. Takes NULL. */
 void hpcload_close(struct hpcload *loader);
 
@@ -284,7 +298,7 @@ struct hpcload_field {
     void *data; /* on the loader's device, aligned to 256 bytes */
 };
 
-/* What is settled at open. The library owns this structure. */
+/* What is settled at open, and by hpcload_set_device. The library owns this structure. */
 struct hpcload_info {
     uint64_t samples; /* in the data set or the subset, over all ranks */
     uint64_t steps;   /* batches that this rank gets in a whole epoch */
@@ -363,6 +377,10 @@ int hpcload_set_epoch(struct hpcload *loader, uint64_t epoch);
 /* For the top of a loop that may have been left early: moves to the start of the next epoch if
  * hpcload_next has been used in this one, and otherwise stays. */
 int hpcload_begin_epoch(struct hpcload *loader);
+
+/* The seed in use. Changing it keeps the position, so do that between epochs. */
+uint64_t hpcload_seed(const struct hpcload *loader);
+int hpcload_set_seed(struct hpcload *loader, uint64_t seed);
 
 /* Writes the position after the batches that were delivered, and returns its length in bytes.
  * Ranks that have taken the same number of steps have the same state. */

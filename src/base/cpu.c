@@ -22,6 +22,18 @@ static long affinity_count(void)
     return CPU_COUNT_S(sizeof sets, sets);
 }
 
+/* The CPUs that the thread could be bound to. The kernel cuts a mask down to the cpuset. */
+static long cpuset_count(void)
+{
+    cpu_set_t own[MOST_CPUS / CPU_SETSIZE], all[MOST_CPUS / CPU_SETSIZE];
+    memset(all, 0xff, sizeof all);
+    bool widened = !sched_getaffinity(0, sizeof own, own) && !sched_setaffinity(0, sizeof all, all);
+    long count = affinity_count();
+    if (widened)
+        sched_setaffinity(0, sizeof own, own);
+    return count;
+}
+
 /* Reads the first two numbers of a cgroup file. A missing one, or "max", reads as 0. */
 static void read_numbers(const char *dir, const char *name, long numbers[2])
 {
@@ -89,6 +101,11 @@ static long affinity_count(void)
     return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
+static long cpuset_count(void)
+{
+    return affinity_count();
+}
+
 static long cgroup_count(void)
 {
     return LONG_MAX;
@@ -97,10 +114,10 @@ static long cgroup_count(void)
 
 /* For sites that grant CPUs without confining the job to them: Slurm, PBS, LSF and SGE.
  * SLURM_CPUS_PER_TASK would not do: it is absent with --cpus-per-gpu, and a batch script may use
- * the CPUs of all its tasks on the node. */
+ * the CPUs of all its tasks on the node. Nor would PBS's NCPUS, which is the job's ompthreads. */
 static long granted_count(void)
 {
-    static const char *const names[] = {"SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN",
+    static const char *const names[] = {"SLURM_CPUS_ON_NODE", "PBS_NCPUS", "PBS_NUM_PPN",
                                         "LSB_DJOB_NUMPROC", "NSLOTS"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *text = getenv(names[i]);
@@ -111,9 +128,16 @@ static long granted_count(void)
     return LONG_MAX;
 }
 
+int cpu_share(int processes)
+{
+    long own = affinity_count(), quota = cgroup_count(), granted = granted_count();
+    long reachable = processes > 1 ? cpuset_count() : own;
+    long common = MIN_OF(reachable, MIN_OF(quota, granted));
+    long share = MIN_OF(own, common / processes);
+    return share < 1 ? 1 : (int)share;
+}
+
 int cpu_count(void)
 {
-    long affinity = affinity_count(), quota = cgroup_count(), granted = granted_count();
-    long least = MIN_OF(affinity, MIN_OF(quota, granted));
-    return least < 1 ? 1 : (int)least;
+    return cpu_share(1);
 }

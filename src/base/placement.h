@@ -13,4 +13,9 @@ void *placement_alloc(size_t bytes);
  * changes nothing, if that cannot be told or none of them is. */
 bool placement_move_near(const char *bus_id);
 
+/* With OMP_PROC_BIND or its kin, an OpenMP runtime pins a program's first thread to one core, and
+ * every thread and process that it starts inherits that. This lifts such a pin from the calling
+ * thread while `run` lasts, so that the threads started there have the process's CPUs. */
+int placement_run_unpinned(int (*run)(void *context), void *context);
+
 #endif

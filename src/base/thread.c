@@ -115,6 +115,63 @@ int thread_probe(int wanted)
     return 1 + (started < wanted - 1 ? started / 2 : started);
 }
 
+struct errand {
+    void (*run)(void *context);
+    void *context;
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t ended;
+    bool done, abandoned;
+};
+
+static void free_errand(struct errand *errand)
+{
+    pthread_cond_destroy(&errand->ended);
+    pthread_mutex_destroy(&errand->lock);
+    free(errand);
+}
+
+static void *run_errand(void *context)
+{
+    struct errand *errand = context;
+    errand->run(errand->context);
+
+    pthread_mutex_lock(&errand->lock);
+    errand->done = true;
+    bool abandoned = errand->abandoned;
+    pthread_cond_signal(&errand->ended);
+    pthread_mutex_unlock(&errand->lock);
+    if (abandoned)
+        free_errand(errand);
+    return NULL;
+}
+
+void thread_run_with_timeout(void (*run)(void *context), void *context, long timeout_ms)
+{
+    struct errand *errand = malloc(sizeof *errand);
+    struct error ignored;
+    pthread_t thread;
+    if (errand)
+        *errand =
+            (struct errand){run, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    if (!errand || thread_start(&thread, run_errand, errand, &ignored)) {
+        free(errand);
+        run(context);
+        return;
+    }
+
+    pthread_mutex_lock(&errand->lock);
+    while (!errand->done && thread_wait_ms(&errand->ended, &errand->lock, timeout_ms))
+        continue;
+    bool abandoned = errand->abandoned = !errand->done;
+    pthread_mutex_unlock(&errand->lock);
+    if (abandoned) {
+        pthread_detach(thread);
+    } else {
+        pthread_join(thread, NULL);
+        free_errand(errand);
+    }
+}
+
 bool thread_wait_ms(pthread_cond_t *cond, pthread_mutex_t *lock, long timeout_ms)
 {
     struct timespec deadline;

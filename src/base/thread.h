@@ -21,6 +21,10 @@ int thread_team_each(int threads, size_t count, thread_job *job, void *context, 
  * region, because libgomp exits when it cannot start one. */
 int thread_probe(int wanted);
 
+/* Runs `run` on another thread, and leaves it to finish alone if it takes over `timeout_ms`, so it
+ * must own `context`. Where no thread can start, it runs on the caller's. */
+void thread_run_with_timeout(void (*run)(void *context), void *context, long timeout_ms);
+
 /* Waits on `cond`. Returns false once `timeout_ms` has passed. */
 bool thread_wait_ms(pthread_cond_t *cond, pthread_mutex_t *lock, long timeout_ms);
 

@@ -1,7 +1,9 @@
 /* The public calls: they put the parts together, and keep the caller's position. */
 #include <hpcload.h>
 
+#include "base/placement.h"
 #include "base/platform.h"
+#include "base/thread.h"
 #include "load/cuda/driver.h"
 #include "load/options.h"
 #include "load/ranks.h"
@@ -16,6 +18,12 @@
 #include <unistd.h>
 
 #define DEFAULT_DEPTH 4
+#define DEFAULT_PREFETCH_BYTES (UINT64_C(2) << 30)
+#define OVERLAP_DEPTH 2 /* one batch is filled while another is copied or used */
+
+/* How long closing waits for the device. A stream that takes longer may never end, as after a
+ * collective that another rank has missed, and then the process must still be able to exit. */
+#define CLOSE_TIMEOUT_MS 3000
 
 /* How far the default number of workers may grow where the file system is slow. */
 #define WAITING_THREADS_A_CPU 16
@@ -26,6 +34,8 @@ struct hpcload {
     struct gpu *gpu;
     struct gpu_facts device;
     struct ring ring;
+    bool ring_is_short; /* see struct circumstances */
+    bool wait_for_copy;
     uint64_t opened_ns;
 
     struct order order;
@@ -93,7 +103,28 @@ static int make_order(struct hpcload *loader, const struct hpcload_options *opti
                      loader->order.count, options->world_size, options->batch_size);
 }
 
-static void size_ring(struct hpcload *loader, const struct hpcload_options *options)
+/* Lowers *depth to what fits `prefetch_bytes`. A `prefetch` that is given has no default limit. */
+static int limit_depth(const struct layout *layout, const struct hpcload_options *options,
+                       size_t *depth, struct error *err)
+{
+    uint64_t sample_bytes = 0;
+    for (size_t i = 0; i < layout->count; i++)
+        sample_bytes += layout->columns[i].sample_bytes;
+    uint64_t limit = options->prefetch_bytes ? options->prefetch_bytes : DEFAULT_PREFETCH_BYTES;
+    uint64_t fitting = limit / MAX_OF(sample_bytes, 1) / layout->batch_size;
+
+    if (!options->prefetch_bytes)
+        fitting = options->prefetch ? *depth : MAX_OF(fitting, OVERLAP_DEPTH);
+    if (!fitting)
+        return error_set(err, ERR_USAGE,
+                         "`prefetch_bytes` is %" PRIu64 ", less than one batch of %zu x %" PRIu64,
+                         limit, layout->batch_size, sample_bytes);
+    *depth = MIN_OF(*depth, fitting);
+    return 0;
+}
+
+static int size_ring(struct hpcload *loader, const struct hpcload_options *options,
+                     struct error *err)
 {
     int threads = options->threads, max_threads = threads;
     if (!threads) {
@@ -102,15 +133,20 @@ static void size_ring(struct hpcload *loader, const struct hpcload_options *opti
     }
 
     /* Small batches need more slots, or most workers would find no sample to claim. */
-    size_t depth = MAX_OF(DEFAULT_DEPTH, 2 * (size_t)threads / options->batch_size);
+    size_t wanted = options->prefetch
+                        ? (size_t)options->prefetch
+                        : MAX_OF(DEFAULT_DEPTH, 2 * (size_t)threads / options->batch_size);
+    size_t depth = wanted;
+    if (limit_depth(&loader->dataset.layout, options, &depth, err))
+        return err->code;
+    loader->ring_is_short = depth < wanted && depth * options->batch_size < (size_t)threads;
     loader->ring = (struct ring){
-        .dataset = &loader->dataset,
-        .gpu = loader->gpu,
-        .depth = options->prefetch ? (size_t)options->prefetch : depth,
+        .depth = depth,
         .first_threads = threads,
         .max_threads = max_threads,
         .substitute = options->substitute,
     };
+    return 0;
 }
 
 static void describe(struct hpcload *loader)
@@ -122,7 +158,7 @@ static void describe(struct hpcload *loader)
 
     loader->info = (struct hpcload_info){
         .samples = dataset->count,
-        .steps = order_steps_left(&loader->order, loader->at),
+        .steps = order_steps_left(&loader->order, (struct position){0}),
         .batch_size = dataset->layout.batch_size,
         .fields = loader->field_list,
         .field_count = dataset->layout.count,
@@ -140,21 +176,59 @@ static void describe(struct hpcload *loader)
     };
 }
 
-static int start(struct hpcload *loader, const struct hpcload_options *options, struct error *err)
+/* Starts a ring of the present one's size on the loader's device, at the loader's position. */
+static int start_ring(struct hpcload *loader, struct error *err)
 {
-    /* The device comes first, since listing the data may take long. */
-    if (gpu_open(options->device, &loader->gpu, &loader->device, err) ||
-        dataset_open(&loader->dataset, options, err) || make_order(loader, options, err))
-        return err->code;
+    struct ring *ring = &loader->ring;
+    *ring = (struct ring){
+        .dataset = &loader->dataset,
+        .gpu = loader->gpu,
+        .depth = ring->depth,
+        .first_threads = ring->first_threads,
+        .max_threads = ring->max_threads,
+        .substitute = ring->substitute,
+        .tally = ring->tally,
+    };
+    ring_init(ring);
 
     struct layout *layout = &loader->dataset.layout;
-    size_ring(loader, options);
-    int rc = loader->gpu
-                 ? gpu_prepare(loader->gpu, layout, loader->ring.depth, &loader->device, err)
-                 : layout_place(layout, err);
-    if (rc || ring_start(&loader->ring, &loader->order, err))
-        return err->code;
+    for (size_t i = 0; i < layout->count; i++)
+        layout->columns[i].on_device = false;
+    int rc = loader->gpu ? gpu_prepare(loader->gpu, layout, ring->depth, &loader->device, err)
+                         : layout_place(layout, err);
+    if (rc || (rc = ring_start(ring, &loader->order, loader->at, err)))
+        ring_fail(ring, err);
     describe(loader);
+    return rc;
+}
+
+static int check_driver_usable(const char *device)
+{
+    if (!strcmp(device, "cpu") || !driver_lost_to_fork())
+        return 0;
+    return status_refuse(HPCLOAD_ERROR_FORKED,
+                         "CUDA was in use before this process was forked, and cannot be used here: "
+                         "start processes with spawn, or use the device 'cpu'");
+}
+
+struct opening {
+    struct hpcload *loader;
+    const struct hpcload_options *options;
+};
+
+static int start(void *context)
+{
+    const struct opening *opening = context;
+    const struct hpcload_options *options = opening->options;
+    struct hpcload *loader = opening->loader;
+    struct error err;
+
+    /* The device comes first, since listing the data may take long. */
+    if (gpu_open(options->device, &loader->gpu, &loader->device, &err) ||
+        dataset_open(&loader->dataset, options, &err) || make_order(loader, options, &err) ||
+        size_ring(loader, options, &err) || start_ring(loader, &err))
+        return status_fail(&err);
+    loader->wait_for_copy = options->wait_for_copy;
     loader->opened_ns = platform_now_ns();
     return 0;
 }
@@ -174,13 +248,8 @@ int hpcload_open(const struct hpcload_options *options, struct hpcload **out)
         status = status_refuse(HPCLOAD_ERROR_MEMORY, "opening a loader: out of memory");
     else if (options_read(options, settled, &err))
         status = status_fail(&err);
-    else if (strcmp(settled->all.device, "cpu") && driver_lost_to_fork())
-        status = status_refuse(
-            HPCLOAD_ERROR_FORKED,
-            "CUDA was in use before this process was forked, and cannot be used here: "
-            "start processes with spawn, or use the device 'cpu'");
-    else
-        status = start(loader, &settled->all, &err) ? status_fail(&err) : 0;
+    else if (!(status = check_driver_usable(settled->all.device)))
+        status = placement_run_unpinned(start, &(struct opening){loader, &settled->all});
 
     free(settled);
     if (status)
@@ -190,15 +259,52 @@ int hpcload_open(const struct hpcload_options *options, struct hpcload **out)
     return status;
 }
 
+static int restart(void *loader)
+{
+    struct error err;
+    return start_ring(loader, &err) ? status_fail(&err) : 0;
+}
+
+int hpcload_set_device(struct hpcload *loader, const char *device)
+{
+    int status = device ? check_loader(loader) : refuse_null();
+    if (status || (status = check_driver_usable(device)))
+        return status;
+    if (loader->ring.lent)
+        return status_refuse(HPCLOAD_ERROR_USAGE,
+                             "release every batch before moving the loader to another device");
+
+    struct error err;
+    struct gpu *gpu;
+    struct gpu_facts facts;
+    if (gpu_open(device, &gpu, &facts, &err))
+        return status_fail(&err);
+    ring_stop(&loader->ring);
+    gpu_close(loader->gpu);
+    loader->gpu = gpu;
+    loader->device = facts;
+    return placement_run_unpinned(restart, loader);
+}
+
+static void free_loader(void *context)
+{
+    struct hpcload *loader = context;
+    ring_stop(&loader->ring);
+    gpu_close(loader->gpu);
+    dataset_close(&loader->dataset);
+    free(loader);
+}
+
 void hpcload_close(struct hpcload *loader)
 {
     /* A forked child has neither the threads to join nor a driver to call. */
     if (!loader || (loader->ring.process && loader->ring.process != getpid()))
         return;
-    ring_stop(&loader->ring);
-    gpu_close(loader->gpu);
-    dataset_close(&loader->dataset);
-    free(loader);
+    ring_stop_workers(&loader->ring);
+    if (loader->gpu)
+        thread_run_with_timeout(free_loader, loader, CLOSE_TIMEOUT_MS);
+    else
+        free_loader(loader);
 }
 
 const struct hpcload_info *hpcload_get_info(const struct hpcload *loader)
@@ -265,9 +371,10 @@ int hpcload_release(struct hpcload_batch *batch, void *stream)
     return ring_release(batch, stream, NULL, &err) ? status_fail(&err) : 0;
 }
 
-static int copy_fields(struct ring *ring, const struct hpcload_batch *batch, void *stream,
+static int copy_fields(struct hpcload *loader, const struct hpcload_batch *batch, void *stream,
                        void *const *buffers, struct error *err)
 {
+    struct ring *ring = &loader->ring;
     uint64_t start_ns = platform_now_ns();
     for (size_t i = 0; i < ring->dataset->layout.count; i++) {
         const struct hpcload_field *field = &batch->fields[i];
@@ -278,8 +385,11 @@ static int copy_fields(struct ring *ring, const struct hpcload_batch *batch, voi
         else if (gpu_copy(ring->gpu, buffers[i], field->data, field->bytes, stream, err))
             return err->code;
     }
-    if (!ring->gpu)
-        ring_count_host_copy(ring, platform_now_ns() - start_ns);
+    if (ring->gpu && !loader->wait_for_copy)
+        return 0;
+    if (ring->gpu && gpu_await_stream(ring->gpu, stream, err))
+        return err->code;
+    ring_count_copy_out(ring, platform_now_ns() - start_ns);
     return 0;
 }
 
@@ -301,7 +411,7 @@ int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers
 
     struct error err, ignored;
     size_t count = batch->samples;
-    int rc = copy_fields(&loader->ring, batch, stream, buffers, &err);
+    int rc = copy_fields(loader, batch, stream, buffers, &err);
     if (ring_release(batch, stream, NULL, rc ? &ignored : &err) || rc) {
         /* The batch did not arrive, so it must not count as delivered. */
         loader->at = before;
@@ -409,6 +519,21 @@ int hpcload_begin_epoch(struct hpcload *loader)
     return status || !loader->begun ? status : hpcload_set_epoch(loader, loader->at.epoch + 1);
 }
 
+uint64_t hpcload_seed(const struct hpcload *loader)
+{
+    return loader ? loader->order.seed : 0;
+}
+
+int hpcload_set_seed(struct hpcload *loader, uint64_t seed)
+{
+    int status = check_loader(loader);
+    if (!status && seed != loader->order.seed) {
+        loader->order.seed = seed;
+        ring_seek(&loader->ring, &loader->order, loader->at);
+    }
+    return status;
+}
+
 static struct state current_state(const struct hpcload *loader)
 {
     return (struct state){
@@ -467,6 +592,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     struct circumstances run = {
         .elapsed_ns = platform_now_ns() - loader->opened_ns,
         .on_gpu = loader->gpu != NULL,
+        .ring_is_short = loader->ring_is_short,
         .cache_overflowed = cache_overflowed(dataset->store.cache),
     };
     for (size_t i = 0; i < dataset->field_count; i++)

@@ -2,10 +2,38 @@
 
 #include "base/buf.h"
 #include "base/cpu.h"
+#include "base/slurm_step.h"
 #include "base/text.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <stdlib.h>
+
+/* The variables of each kind of mpirun. It is known by `local_size`, since srun sets PMI_RANK too.
+ */
+static const struct mpi_launcher {
+    const char *rank, *world_size, *local_size;
+} mpi_launchers[] = {
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"}, /* Hydra: MPICH and Intel MPI */
+    {"PMI_RANK", "PMI_SIZE", "PALS_LOCAL_SIZE"}, /* HPE Cray's PALS */
+};
+
+static const struct mpi_launcher *find_mpi_launcher(void)
+{
+    for (size_t i = 0; i < COUNT_OF(mpi_launchers); i++)
+        if (getenv(mpi_launchers[i].local_size))
+            return &mpi_launchers[i];
+    return NULL;
+}
+
+static bool mpi_is_running(void)
+{
+    int (*is_initialized)(int *) = (int (*)(int *))dlsym(RTLD_DEFAULT, "MPI_Initialized");
+    int running = 0;
+    return is_initialized && !is_initialized(&running) && running;
+}
 
 /* Leaves *out alone where the variable is unset or empty. */
 static int read_variable(const char *name, int *out, struct error *err)
@@ -43,9 +71,13 @@ int ranks_settle(struct hpcload_options *all, struct error *err)
     if (!all->world_size && read_rank_variables("RANK", "WORLD_SIZE", all, err))
         return err->code;
 
-    /* A batch script has SLURM_PROCID too, and is still one process. */
-    bool in_step = all->slurm_ranks && getenv("SLURM_STEP_ID");
-    if (!all->world_size && in_step &&
+    const struct mpi_launcher *mpi = find_mpi_launcher();
+    if (!all->world_size && mpi && read_rank_variables(mpi->rank, mpi->world_size, all, err))
+        return err->code;
+
+    /* A step's tasks may be runs of their own, unless they have joined through MPI. A batch script
+     * has SLURM_PROCID too, and is still one process. */
+    if (!all->world_size && (all->slurm_ranks || mpi_is_running()) && slurm_step_is_ours() &&
         read_rank_variables("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", all, err))
         return err->code;
     if (!all->world_size)
@@ -55,6 +87,8 @@ int ranks_settle(struct hpcload_options *all, struct error *err)
                          all->world_size);
 
     if (!all->local_ranks && read_variable("LOCAL_WORLD_SIZE", &all->local_ranks, err))
+        return err->code;
+    if (!all->local_ranks && mpi && read_variable(mpi->local_size, &all->local_ranks, err))
         return err->code;
     all->local_ranks = MAX_OF(all->local_ranks, 1);
     return 0;
@@ -69,11 +103,13 @@ static long leading_number(const char *name)
 
 int ranks_cpu_share(int local_ranks)
 {
-    /* A site that does not bind tasks to CPUs lets each see those of the whole step. */
-    long cpus = cpu_count(), granted = leading_number("SLURM_CPUS_ON_NODE"),
+    long granted = leading_number("SLURM_CPUS_ON_NODE"),
          tasks = leading_number("SLURM_STEP_TASKS_PER_NODE");
-    long share = cpus / local_ranks;
-    if (granted > 0 && tasks > 0)
-        share = MIN_OF(share, granted / tasks);
-    return (int)MAX_OF(share, 1);
+    if (granted <= 0 || tasks <= 0 || !slurm_step_is_ours())
+        return cpu_share(local_ranks);
+
+    /* A task may see the whole step's CPUs or have a cpuset of its own, so only the grant is safe
+     * to divide among tasks. A task that is a launcher divides its own among its ranks. */
+    long share = cpu_share(local_ranks == tasks ? 1 : local_ranks);
+    return (int)MAX_OF(MIN_OF(share, granted / tasks), 1);
 }

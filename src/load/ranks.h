@@ -1,4 +1,4 @@
-/* This process's place among those that train together, from torchrun's and Slurm's variables. */
+/* This process's place among those that train together, from its launcher's variables. */
 #ifndef LOAD_RANKS_H
 #define LOAD_RANKS_H
 

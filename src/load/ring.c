@@ -27,7 +27,7 @@ static bool allocate(struct ring *ring)
 {
     ring->slots = calloc(ring->depth, sizeof *ring->slots);
     ring->batches = calloc(ring->depth, sizeof *ring->batches);
-    ring->team = calloc(ring->max_threads + 1, sizeof *ring->team);
+    ring->team = calloc(ring->max_threads, sizeof *ring->team);
     if (!ring->gpu)
         ring->pool = pool_new(ring->dataset->layout.staged_bytes, ring->depth);
     if (!ring->slots || !ring->batches || !ring->team || (!ring->gpu && !ring->pool))
@@ -45,52 +45,62 @@ static bool allocate(struct ring *ring)
     return true;
 }
 
-static int start_thread(struct ring *ring, void *(*run)(void *), struct error *err)
-{
-    int rc = thread_start(&ring->team[ring->team_size], run, ring, err);
-    ring->team_size += !rc;
-    return rc;
-}
-
 int ring_add_worker(struct ring *ring, struct error *err)
 {
-    int rc = start_thread(ring, ring_run_worker, err);
+    int rc = thread_start(&ring->team[ring->workers], ring_run_worker, ring, err);
     ring->workers += !rc;
     return rc;
 }
 
-int ring_start(struct ring *ring, const struct order *order, struct error *err)
+void ring_init(struct ring *ring)
 {
     ring->process = getpid();
     ring->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     ring->for_workers = ring->for_copier = ring->for_caller =
         (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}
+
+int ring_start(struct ring *ring, const struct order *order, struct position at, struct error *err)
+{
     ring->order = *order;
+    ring->cursor = at;
     if (!allocate(ring))
         return error_set(err, ERR_NOMEM, "allocating %zu batches of %zu bytes", ring->depth,
                          ring->dataset->layout.staged_bytes);
-    if (ring->gpu && start_thread(ring, ring_run_copier, err))
+    if (ring->gpu && thread_start(&ring->copier, ring_run_copier, ring, err))
         return err->code;
+    ring->has_copier = ring->gpu != NULL;
 
     pthread_mutex_lock(&ring->lock);
     while (ring->workers < ring->first_threads && !ring_add_worker(ring, err))
         continue;
-    ring->first_threads = ring->workers;
+    bool started = ring->workers > 0;
+    if (started)
+        ring->first_threads = ring->workers;
     pthread_mutex_unlock(&ring->lock);
-    return ring->first_threads ? 0 : err->code;
+    return started ? 0 : err->code;
 }
 
-void ring_stop(struct ring *ring)
+void ring_stop_workers(struct ring *ring)
 {
-    if (!ring->process)
+    if (!ring->process || ring->stopping)
         return;
     pthread_mutex_lock(&ring->lock);
     ring->stopping = true;
     pthread_cond_broadcast(&ring->for_workers);
     pthread_cond_broadcast(&ring->for_copier);
     pthread_mutex_unlock(&ring->lock);
-    for (int i = 0; i < ring->team_size; i++)
+    for (int i = 0; i < ring->workers; i++)
         pthread_join(ring->team[i], NULL);
+}
+
+void ring_stop(struct ring *ring)
+{
+    if (!ring->process)
+        return;
+    ring_stop_workers(ring);
+    if (ring->has_copier)
+        pthread_join(ring->copier, NULL);
 
     for (size_t i = 0; ring->slots && ring->batches && i < ring->depth; i++) {
         pool_give(ring->slots[i].memory);
@@ -146,6 +156,13 @@ void ring_break(struct ring *ring, const struct error *err)
     if (!ring->broken.code)
         ring->broken = *err;
     pthread_cond_signal(&ring->for_caller);
+}
+
+void ring_fail(struct ring *ring, const struct error *err)
+{
+    pthread_mutex_lock(&ring->lock);
+    ring_break(ring, err);
+    pthread_mutex_unlock(&ring->lock);
 }
 
 void ring_seek(struct ring *ring, const struct order *order, struct position at)
@@ -278,11 +295,8 @@ int ring_next(struct ring *ring, void *stream, struct hpcload_batch **out, struc
     int rc = take_answer(ring, &batch, err);
     pthread_mutex_unlock(&ring->lock);
 
-    if (batch && ring->gpu && (rc = gpu_lend(ring->gpu, batch->number, stream, err))) {
-        pthread_mutex_lock(&ring->lock);
-        ring_break(ring, err);
-        pthread_mutex_unlock(&ring->lock);
-    }
+    if (batch && ring->gpu && (rc = gpu_lend(ring->gpu, batch->number, stream, err)))
+        ring_fail(ring, err);
     *out = rc ? NULL : batch;
     return rc;
 }
@@ -314,7 +328,7 @@ int ring_release(struct hpcload_batch *batch, void *stream, struct hpcload_memor
     return rc;
 }
 
-void ring_count_host_copy(struct ring *ring, uint64_t copy_ns)
+void ring_count_copy_out(struct ring *ring, uint64_t copy_ns)
 {
     pthread_mutex_lock(&ring->lock);
     ring->tally.copy_ns += copy_ns;

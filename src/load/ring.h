@@ -50,21 +50,23 @@ struct slot {
 };
 
 struct ring {
-    /* Set by the owner before ring_start, in a zeroed ring. The layout is placed. */
+    /* Set by the owner before ring_init, in a zeroed ring. ring_start needs a placed layout. */
     const struct dataset *dataset;
     struct gpu *gpu; /* prepared for `depth`, or NULL */
     size_t depth;
     int first_threads; /* workers to start with; lowered if fewer can start */
     int max_threads;   /* more join, up to this, while workers mostly wait for their reads */
     bool substitute;
+    /* `tally` may be set too, to count on from an earlier ring. */
 
     struct pool *pool;
     pid_t process;
 
     pthread_mutex_t lock; /* guards the rest, slots and batches, but not the samples in them */
     pthread_cond_t for_workers, for_copier, for_caller;
-    pthread_t *team; /* the copier, if there is one, and the workers */
-    int team_size, workers;
+    pthread_t *team, copier;
+    int workers;
+    bool has_copier;
     uint64_t busy_ns, stalled_ns; /* the workers', since their number was last reviewed */
     bool caller_waits;
     struct slot *slots;
@@ -82,9 +84,15 @@ struct ring {
     struct tally tally;
 };
 
-int ring_start(struct ring *ring, const struct order *order, struct error *err);
-/* Also after ring_start has failed, or was never called. */
+void ring_init(struct ring *ring);
+int ring_start(struct ring *ring, const struct order *order, struct position at, struct error *err);
+/* Both may follow a ring_start that has failed, or none. The first never waits for the device; the
+ * second does all the rest. */
+void ring_stop_workers(struct ring *ring);
 void ring_stop(struct ring *ring);
+
+/* Makes every later ring_next fail so. */
+void ring_fail(struct ring *ring, const struct error *err);
 
 /* Throws away what was prepared, and goes on from `at`. It does not wait. */
 void ring_seek(struct ring *ring, const struct order *order, struct position at);
@@ -96,7 +104,8 @@ int ring_next(struct ring *ring, void *stream, struct hpcload_batch **out, struc
 int ring_release(struct hpcload_batch *batch, void *stream, struct hpcload_memory **keep,
                  struct error *err);
 
-void ring_count_host_copy(struct ring *ring, uint64_t copy_ns);
+/* Counts time that the caller has spent on copying a batch into its own buffers. */
+void ring_count_copy_out(struct ring *ring, uint64_t copy_ns);
 void ring_tally(struct ring *ring, struct tally *out);
 
 /* ---- Between ring.c and its threads. All but the threads themselves need the lock. ---- */

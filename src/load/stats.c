@@ -34,6 +34,11 @@ static void advise(const struct circumstances *run, int workers, struct hpcload_
                  "the pack is too large for the frame cache, so its frames are decoded again and "
                  "again: unpack it with hpcstage extract, %sor raise cache_bytes",
                  run->has_arrays ? "" : "pack it with --level 0, ");
+    else if (run->ring_is_short && out->bottleneck && out->bottleneck != HPCLOAD_STAGE_COPY)
+        snprintf(text, bytes,
+                 "the batches are so large that too few are prepared at once to keep %d threads "
+                 "busy: raise prefetch_bytes",
+                 workers);
     else if (out->bottleneck == HPCLOAD_STAGE_READ)
         snprintf(text, bytes,
                  "reading is the slowest stage: stage the data on a local disk with hpcstage "

@@ -130,6 +130,8 @@ class Options(Sized):
         ("classes", POINTER(c_char_p)),
         ("class_count", c_size_t),
         ("pair_by", c_int),
+        ("wait_for_copy", c_bool),
+        ("prefetch_bytes", c_uint64),
     )
 
 
@@ -190,6 +192,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
     "last_error": (c_char_p,),
     "open": (c_int, POINTER(Options), POINTER(c_void_p)),
+    "set_device": (c_int, c_void_p, c_char_p),
     "close": (None, c_void_p),
     "get_info": (POINTER(Info), c_void_p),
     "describe_sample": (c_int, c_void_p, c_uint64, c_char_p, c_size_t, POINTER(c_int64)),
@@ -205,6 +208,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "steps_left": (c_uint64, c_void_p),
     "set_epoch": (c_int, c_void_p, c_uint64),
     "begin_epoch": (c_int, c_void_p),
+    "seed": (c_uint64, c_void_p),
+    "set_seed": (c_int, c_void_p, c_uint64),
     "get_state": (c_int, c_void_p, c_char_p),
     "set_state": (c_int, c_void_p, c_char_p, c_size_t),
     "get_stats": (c_int, c_void_p, POINTER(Stats)),

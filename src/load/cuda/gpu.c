@@ -356,6 +356,15 @@ int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *st
     return leave(gpu, &visit, result, "copying a batch into the caller's device memory", err);
 }
 
+int gpu_await_stream(struct gpu *gpu, void *stream, struct error *err)
+{
+    struct visit visit;
+    CUresult result = enter(gpu, &visit);
+    if (!result)
+        result = gpu->cu->cuStreamSynchronize(stream);
+    return leave(gpu, &visit, result, "waiting for a batch in the caller's device memory", err);
+}
+
 int gpu_copy_to_host(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
                      struct error *err)
 {

@@ -45,6 +45,7 @@ int gpu_lend(struct gpu *gpu, size_t block, void *stream, struct error *err);
 int gpu_take_back(struct gpu *gpu, size_t block, void *stream, struct error *err);
 int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
              struct error *err);
+int gpu_await_stream(struct gpu *gpu, void *stream, struct error *err);
 int gpu_copy_to_host(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
                      struct error *err);
 
