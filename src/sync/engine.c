@@ -90,6 +90,7 @@ static void adopt_matches(struct run *run)
             row->state[SIDE_NEAR].mode != row->state[SIDE_FAR].mode)
             row->base.mode[run->to] = before.mode[run->to];
         /* A fresh clone did not send it, but must still clear it away after a branch switch. */
+        row->base.adopted |= row->tracked && !row->base.sent_to[SIDE_FAR];
         row->base.sent_to[SIDE_FAR] |= row->tracked;
     }
 }
@@ -148,8 +149,18 @@ static void give_up(struct run *run)
     }
 }
 
+static void mark_named(struct run *run)
+{
+    for (size_t i = 0; i < run->job->named.count; i++) {
+        struct row *row = table_find(run->table, run->job->named.items[i]);
+        if (row)
+            row->named = true;
+    }
+}
+
 static int run_rounds(struct run *run, struct error *err)
 {
+    mark_named(run);
     for (int round = 1;; round++) {
         run->pause_ms = 0;
         if (plan(run, err) || (round == 1 && review_first_plan(run, err)) || act(run, err))

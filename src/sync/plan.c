@@ -36,12 +36,21 @@ static enum answer unchanged(const struct row *row, enum side side)
     return row->hash[side] == row->base.hash ? YES : NO;
 }
 
+/* Whether a sync wrote the recorded version on that side. A file that has both marks was pulled,
+ * and then found there by a push. */
+static bool came_by_sync(const struct row *row, enum side side)
+{
+    const struct base *base = &row->base;
+    return base->sent_to[side] &&
+           (side == SIDE_NEAR || !(base->adopted || base->sent_to[SIDE_NEAR]));
+}
+
 /* After a power loss, a file that had not reached the disk has its mtime and only some of its
  * contents. An edit would have moved the mtime, though perhaps not by a whole second. */
 static bool looks_cut(const struct row *row, enum side side)
 {
     const struct file_state *copy = &row->state[side], *original = &row->state[side_other(side)];
-    return row->base.sent_to[side] && copy->type == ENTRY_FILE && original->type == ENTRY_FILE &&
+    return came_by_sync(row, side) && copy->type == ENTRY_FILE && original->type == ENTRY_FILE &&
            copy->size < row->base.size && original->size == row->base.size &&
            copy->mtime_s == original->mtime_s &&
            (copy->mtime_ns == original->mtime_ns || (!copy->mtime_ns && !copy->size));
@@ -178,6 +187,13 @@ static struct decision plan_folder_over_file(const struct row *row, const struct
     return refuse(row, rules);
 }
 
+/* Whether the destination's version, which is the recorded one, can go without a trace: the source
+ * gave it, and has a successor that does not look like the wreck of it. */
+static bool superseded(const struct row *row, enum side to)
+{
+    return came_by_sync(row, to) && 2 * row->state[side_other(to)].size >= row->base.size;
+}
+
 static struct decision plan_different(const struct row *row, const struct plan_rules *rules)
 {
     uint8_t source = row->state[side_other(rules->to)].type, target = row->state[rules->to].type;
@@ -195,10 +211,27 @@ static struct decision plan_different(const struct row *row, const struct plan_r
     if (intact == UNKNOWN)
         return ask_hash(rules->to);
     if (intact == YES && !looks_cut(row, side_other(rules->to)))
-        return (struct decision){ACTION_SEND};
+        return (struct decision){ACTION_SEND,
+                                 superseded(row, rules->to) ? REASON_NONE : REASON_ONLY_COPY};
     if (forced(row, rules))
         return (struct decision){ACTION_SEND, REASON_FORCED};
     return refuse(row, rules);
+}
+
+/* What came by a pull is the far side's to change or remove, unless git tracks it. A push overrules
+ * that only where the user asks: by a PATH for what has gone, and by force for that very path. */
+static bool belongs_to_far(const struct row *row, const struct plan_rules *rules)
+{
+    if (rules->to != SIDE_FAR || !row->base.sent_to[SIDE_NEAR] || row->tracked ||
+        row->state[SIDE_NEAR].type != row->base.type)
+        return false;
+    return row->state[SIDE_FAR].type ? !(row->named && rules->force) : !rules->named;
+}
+
+static struct decision leave_to_far(const struct row *row)
+{
+    return (struct decision){ACTION_KEEP,
+                             row->state[SIDE_FAR].type ? REASON_CHANGED_FAR : REASON_DELETED_FAR};
 }
 
 static struct decision plan_row(const struct row *row, const struct plan_rules *rules)
@@ -224,6 +257,11 @@ static struct decision plan_row(const struct row *row, const struct plan_rules *
         return describe(row, ACTION_KEEP);
     if (!source->type)
         return plan_gone(row, rules);
+    if (source->type != ENTRY_DIR && belongs_to_far(row, rules)) {
+        enum answer intact = unchanged(row, SIDE_NEAR);
+        if (intact != NO)
+            return intact == YES ? leave_to_far(row) : ask_hash(SIDE_NEAR);
+    }
     return target->type ? plan_different(row, rules) : plan_new(row, rules);
 }
 
@@ -249,10 +287,29 @@ static void plan_folder(struct table *table, size_t index, const struct plan_rul
     }
 }
 
+/* A folder that the destination had the right to do away with comes back only with contents. */
+static void plan_lost_folder(struct table *table, size_t index, const struct plan_rules *rules)
+{
+    struct row *folder = &table->rows[index];
+    bool deleted_here = folder->action == ACTION_KEEP && folder->reason == REASON_DELETED_NEAR;
+    if (!deleted_here && !belongs_to_far(folder, rules))
+        return;
+    bool needed = false;
+    for (size_t i = index + 1, end = table_subtree_end(table, index); i < end && !needed; i++) {
+        const struct row *row = &table->rows[i];
+        needed = row->in_scope && (row->action == ACTION_SEND || row->action == ACTION_MKDIR);
+    }
+    if (needed != deleted_here)
+        return;
+    struct decision decision = needed ? (struct decision){ACTION_MKDIR} : leave_to_far(folder);
+    folder->action = decision.action;
+    folder->reason = decision.reason;
+}
+
 static bool holds_subtree(const struct row *row)
 {
     if (row->action == ACTION_KEEP)
-        return row->reason != REASON_DELETED_NEAR;
+        return row->reason != REASON_DELETED_NEAR && row->reason != REASON_DELETED_FAR;
     if (row->action == ACTION_CONFLICT)
         return row->reason != REASON_FOLDER;
     return row->action == ACTION_FAILED;
@@ -295,12 +352,23 @@ size_t plan_table(struct table *table, const struct plan_rules *rules)
 
     for (size_t i = table->count; i--;) {
         const struct row *row = &table->rows[i];
-        if (row_is_open(row) && row->state[rules->to].type == ENTRY_DIR &&
-            (row->action == ACTION_CLEAR || !row->state[side_other(rules->to)].type))
+        uint8_t source = row->state[side_other(rules->to)].type,
+                target = row->state[rules->to].type;
+        if (!row_is_open(row))
+            continue;
+        if (target == ENTRY_DIR && (row->action == ACTION_CLEAR || !source))
             plan_folder(table, i, rules);
+        else if (source == ENTRY_DIR && target != ENTRY_DIR)
+            plan_lost_folder(table, i, rules);
     }
     hold_subtrees(table, rules);
     return 0;
+}
+
+bool plan_keeps_replaced(const struct row *row)
+{
+    return row->action == ACTION_SEND &&
+           (row->reason == REASON_FORCED || row->reason == REASON_ONLY_COPY);
 }
 
 bool plan_settle_pending(struct row *row)
@@ -312,6 +380,7 @@ bool plan_settle_pending(struct row *row)
     row->pending = false;
     if (!state_has_contents(&row->state[side]) || row->hash[side] != row->pending_hash)
         return false;
+    row->base = (struct base){.tracked = row->base.tracked};
     row_agree(row, side);
     row->base.sent_to[side] = true;
     return true;

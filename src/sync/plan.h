@@ -9,7 +9,7 @@ enum action {
     ACTION_NONE,
     ACTION_HASH,    /* `reason` has a bit for each side to hash; then plan again */
     ACTION_SAME,    /* the sides agree */
-    ACTION_SEND,    /* with REASON_FORCED, what it replaces goes to the trash */
+    ACTION_SEND,    /* with a reason, what it replaces goes to the trash */
     ACTION_RESTAMP, /* only the mode differs */
     ACTION_MKDIR,
     ACTION_REMOVE,
@@ -24,6 +24,7 @@ enum action {
 enum reason {
     REASON_NONE,
     REASON_FORCED,
+    REASON_ONLY_COPY, /* what is replaced may exist nowhere else */
     REASON_ONLY_NEAR,
     REASON_ONLY_FAR,
     REASON_CHANGED_NEAR,
@@ -57,6 +58,9 @@ struct plan_rules {
 /* Sets the action and reason of every row in scope that is not done. Returns how many rows ask
  * for a hash; while any does, the plan is not final. */
 size_t plan_table(struct table *table, const struct plan_rules *rules);
+
+/* Whether the row's send puts the destination's version in the trash. */
+bool plan_keeps_replaced(const struct row *row);
 
 /* If a pending write is known to have happened, makes it the base. Returns whether it did. */
 bool plan_settle_pending(struct row *row);

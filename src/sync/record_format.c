@@ -18,6 +18,7 @@ enum row_flag {
     ROW_TRACKED = 1 << 2,
     ROW_PENDING_NEAR = 1 << 3,
     ROW_PENDING_FAR = 1 << 4,
+    ROW_ADOPTED = 1 << 5,
 };
 
 enum stored_hash {
@@ -49,7 +50,7 @@ static void put_row(struct buf *out, const struct row *row, const char *previous
     const struct base *base = &row->base;
     buf_put_u8(out, (base->sent_to[SIDE_NEAR] ? ROW_SENT_NEAR : 0) |
                         (base->sent_to[SIDE_FAR] ? ROW_SENT_FAR : 0) |
-                        (base->tracked ? ROW_TRACKED : 0) |
+                        (base->tracked ? ROW_TRACKED : 0) | (base->adopted ? ROW_ADOPTED : 0) |
                         (row->pending ? ROW_PENDING_NEAR << row->pending_side : 0));
     if (row->pending)
         buf_put_u64(out, row->pending_hash);
@@ -124,6 +125,7 @@ static void get_row(struct cursor *in, struct row *row)
     base->sent_to[SIDE_NEAR] = flags & ROW_SENT_NEAR;
     base->sent_to[SIDE_FAR] = flags & ROW_SENT_FAR;
     base->tracked = flags & ROW_TRACKED;
+    base->adopted = flags & ROW_ADOPTED;
     row->pending = flags & (ROW_PENDING_NEAR | ROW_PENDING_FAR);
     row->pending_side = flags & ROW_PENDING_FAR ? SIDE_FAR : SIDE_NEAR;
     if (row->pending)

@@ -16,7 +16,7 @@ static bool needs_trash(const struct run *run, const struct row *row)
 {
     if (goes(row))
         return row->state[run->to].type != ENTRY_DIR;
-    return row_is_open(row) && row->action == ACTION_SEND && row->reason == REASON_FORCED;
+    return row_is_open(row) && plan_keeps_replaced(row);
 }
 
 static void fail_for_want_of_trash(struct run *run, const struct error *why)

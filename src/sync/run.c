@@ -117,7 +117,7 @@ struct op *run_add_arrival(struct run *run, struct batch *batch, enum op_kind ki
 {
     struct op *op = batch_add(batch, kind, row->path, row - run->table->rows);
     op->wanted = row->state[run->from];
-    run_guard(run, batch, op, row, row->reason == REASON_FORCED);
+    run_guard(run, batch, op, row, plan_keeps_replaced(row));
     row->pending = true;
     row->pending_side = run->to;
     row->pending_hash = hash;

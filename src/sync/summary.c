@@ -14,6 +14,7 @@ static const struct {
     const char *key, *words;
 } REASONS[REASON_COUNT] = {
     [REASON_FORCED] = {"forced", "by force"},
+    [REASON_ONLY_COPY] = {"only-copy", "the old one may be the only copy"},
     [REASON_ONLY_NEAR] = {"only-local", "only local"},
     [REASON_ONLY_FAR] = {"only-remote", "only remote"},
     [REASON_CHANGED_NEAR] = {"changed-local", "changed locally"},
@@ -85,6 +86,15 @@ static void print_line(const struct summary *summary, int width, const char *lab
     buf_free(&line);
 }
 
+/* A push meets these as long as a job runs, or for ever after, so they get one line between them.
+ */
+static bool count_far_side_file(struct summary *summary, const struct row *row)
+{
+    summary->changed_there += row->reason == REASON_CHANGED_FAR;
+    summary->gone_there += row->reason == REASON_DELETED_FAR;
+    return row->reason == REASON_CHANGED_FAR || row->reason == REASON_DELETED_FAR;
+}
+
 /* What the user has to hear of, even without -v. Returns false for anything else. */
 static bool say_problem(struct summary *summary, const struct row *row)
 {
@@ -103,6 +113,8 @@ static bool say_problem(struct summary *summary, const struct row *row)
                    "not removed: %s", row->path);
     else if (row->action == ACTION_KEEP && row->reason == REASON_SPECIAL)
         report_say(report, NOTICE_WARNING, "skipped: %s (%s)", row->path, why);
+    else if (row->action == ACTION_KEEP && count_far_side_file(summary, row))
+        report_say(report, NOTICE_DETAIL, "left: %s (%s)", row->path, why);
     else if (row->action == ACTION_KEEP)
         report_say(report, summary->kept++ < OTHERS_SHOWN ? NOTICE_INFO : NOTICE_DETAIL,
                    "kept: %s (%s)", row->path, why);
@@ -111,7 +123,8 @@ static bool say_problem(struct summary *summary, const struct row *row)
     return true;
 }
 
-static void add_row(struct summary *summary, const struct sync_job *job, const struct row *row)
+static void add_row(struct summary *summary, const struct sync_job *job,
+                    const struct sync_outcome *outcome, const struct row *row)
 {
     const struct file_state *source = &row->state[side_other(job->to)];
     const struct cli_args *cli = &summary->args->cli;
@@ -138,6 +151,9 @@ static void add_row(struct summary *summary, const struct sync_job *job, const s
         return;
     } else if (job->dry_run && lists) {
         print_line(summary, 6, action, row->path);
+    } else if (plan_keeps_replaced(row) && outcome->trash.text[0]) {
+        report_say(cli->report, summary->replaced++ < OTHERS_SHOWN ? NOTICE_INFO : NOTICE_DETAIL,
+                   "replaced: %s (the old one is in the trash)", row->path);
     } else {
         report_say(cli->report, job->dry_run ? NOTICE_INFO : NOTICE_DETAIL, "%s %s", action,
                    row->path);
@@ -149,7 +165,7 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
 {
     for (size_t i = 0; i < outcome->table.count; i++)
         if (outcome->table.rows[i].in_scope)
-            add_row(summary, job, &outcome->table.rows[i]);
+            add_row(summary, job, outcome, &outcome->table.rows[i]);
 
     if (!job->is_project)
         advice_on_copied_links(&outcome->table, job);
@@ -196,7 +212,8 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
     const char *verb = summary->is_copy ? (dry_run ? "would copy " : "copied ")
                        : push           ? (dry_run ? "would push " : "pushed ")
                                         : (dry_run ? "would pull " : "pulled ");
-    if (summary_is_idle(summary) && !summary->kept) {
+    uint64_t kept = summary->kept + summary->changed_there + summary->gone_there;
+    if (summary_is_idle(summary) && !kept) {
         buf_printf(out, "%s is up to date", push ? far : near);
         if (!push)
             buf_printf(out, " with %s", far);
@@ -212,8 +229,8 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
     if (totals->removed)
         buf_printf(out, dry_run ? ", %s to remove" : ", %s removed",
                    text_count(totals->removed).text);
-    if (summary->kept)
-        buf_printf(out, ", %s kept", text_count(summary->kept).text);
+    if (kept)
+        buf_printf(out, ", %s kept", text_count(kept).text);
     if (totals->conflicts)
         put_count(out, ", ", totals->conflicts, "conflict");
 }
@@ -280,8 +297,18 @@ static void print_advice(const struct summary *summary, const char *trash)
     if (summary->mode == SYNC_STATUS)
         return;
     if (summary->totals.conflicts > CONFLICTS_SHOWN || summary->leftovers > OTHERS_SHOWN ||
-        summary->kept > OTHERS_SHOWN)
+        summary->kept > OTHERS_SHOWN || summary->replaced > OTHERS_SHOWN)
         report_say(report, NOTICE_INFO, "there are more than are shown above: -v lists them all");
+    if (summary->changed_there)
+        report_say(report, NOTICE_INFO,
+                   "came by a pull, and changed there since: %s file%s (-v lists them); a pull "
+                   "fetches them, and --force overwrites only one that is named as a PATH",
+                   text_count(summary->changed_there).text, summary->changed_there == 1 ? "" : "s");
+    if (summary->gone_there)
+        report_say(report, NOTICE_INFO,
+                   "came by a pull, and gone there since: %s file%s (-v lists them); a push sends "
+                   "them back if they or their folder are named as a PATH",
+                   text_count(summary->gone_there).text, summary->gone_there == 1 ? "" : "s");
     if (summary->leftovers)
         report_say(report, NOTICE_INFO, "--delete removes what is gone from the source: %s file%s",
                    text_count(summary->leftovers).text, summary->leftovers == 1 ? "" : "s");

@@ -25,7 +25,8 @@ struct summary {
     bool no_output; /* leave stdout alone */
 
     struct sync_totals totals;
-    uint64_t other_changes, unchanged, kept, leftovers;
+    uint64_t other_changes, unchanged, kept, leftovers, replaced;
+    uint64_t changed_there, gone_there; /* of the files that came by a pull */
     bool saw_cut, force_would_help;
     uint64_t sent_bytes, received_bytes, elapsed_ms;
     struct buf near, far, trash; /* as the user would name them */

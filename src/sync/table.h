@@ -21,7 +21,8 @@ struct base {
     uint16_t mode[2]; /* by side */
     uint8_t type;     /* ENTRY_NONE if they never did */
     bool sent_to[2];  /* a sync put it there, so a sync may take it away */
-    bool tracked;     /* by git, when it was last seen */
+    bool tracked : 1; /* by git, when it was last seen */
+    bool adopted : 1; /* it counts as sent there because git tracks it, but was found there */
 };
 
 /* There are millions of these, so the layout has no room to spare. */
@@ -40,9 +41,11 @@ struct row {
     /* The rest are about this run. */
     bool in_scope : 1;
     bool tracked : 1;   /* by git, now; set in a push only */
+    bool named : 1;     /* the user gave this very path */
     bool done : 1;      /* `action` is final */
     bool retry : 1;     /* look at both sides again, and plan anew */
     bool appeared : 1;  /* something came to the destination after the scan */
+    bool claimed : 1;   /* another sync was replacing it, or had died doing so */
     bool suspect : 1;   /* the destination may take its name for another row's */
     bool in_pieces : 1; /* however small it is */
     bool plain : 1;     /* send every byte, since what was there proved unreliable */

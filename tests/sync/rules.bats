@@ -37,7 +37,7 @@ describe() {
 }
 
 conflicts() {
-    put mine theirs both
+    put mine theirs both module
     push
     echo laptop | tee mine both stranger
     echo cluster | tee "$FAR"/{theirs,both,stranger}
@@ -54,9 +54,9 @@ changed remotely theirs" ]
     holds theirs cluster
     holds mine laptop
 
-    echo again >"$FAR/theirs"
+    echo again >"$FAR/module"
     run -1 push
-    contains "$output" "conflict: theirs (changed remotely)"
+    contains "$output" "conflict: module (changed remotely)"
     contains "$output" "3 conflicts"
     holds "$FAR/mine" laptop
     holds "$FAR/both" cluster
@@ -64,7 +64,7 @@ changed remotely theirs" ]
     push --force
     holds "$FAR/both" laptop
     holds "$FAR"/.hpctrash/*/both cluster
-    holds "$FAR"/.hpctrash/*/theirs again
+    holds "$FAR"/.hpctrash/*/module again
     [ "$(stat -c %a "$FAR"/.hpctrash/*)" = 700 ]
 }
 
