@@ -14,7 +14,21 @@ void rules_free(struct rules *rules)
     rules->count = rules->cap = 0;
 }
 
+void rules_fold_case(char *out, const char *text)
+{
+    while ((*out++ = (char)(*text >= 'A' && *text <= 'Z' ? *text | 0x20 : *text)))
+        text++;
+}
+
 /* ---- Reading ---- */
+
+static void fold_pattern(char *pattern)
+{
+    static const char upper[] = "[:upper:]", lower[] = "[:lower:]";
+    rules_fold_case(pattern, pattern);
+    for (char *at = pattern; (at = strstr(at, upper));)
+        memcpy(at, lower, sizeof lower - 1);
+}
 
 static void cut_final_slash(struct rule *rule, char *pattern)
 {
@@ -136,6 +150,8 @@ int rules_add_line(struct rules *rules, const char *line, unsigned number,
     if (!rule.text || !pattern || !items)
         return error_set(err, ERR_NOMEM, "cannot read the rules of %s", rules->origin);
 
+    if (rules->folds_case)
+        fold_pattern(pattern);
     (rsync ? parse_rsync : parse_git)(&rule, pattern);
     rule.pattern_len = strlen(rule.pattern);
     /* A slash ends the tail, because after two stars it may match nothing. */
@@ -152,6 +168,11 @@ int rules_add_line(struct rules *rules, const char *line, unsigned number,
 int rules_add_file(struct rules *rules, struct buf *file, struct progress *progress,
                    struct error *err)
 {
+    /* The usual ignore list for macOS names the file "Icon\r". Read as a line end, that return
+     * would leave a rule against every folder of icons. */
+    char *icon = file->len ? memmem(file->data, file->len, "Icon\r\r", 6) : NULL;
+    if (icon)
+        icon[4] = '\1';
     int rc = text_decode(file, rules->origin, err);
     char *rest = (char *)file->data;
     unsigned number = 0;
@@ -206,6 +227,11 @@ const struct rule *rules_match(const struct rules *rules, const char *path, bool
     if (!rules->count)
         return NULL;
     size_t len = strlen(path);
+    char folded[PATH_MAX_BYTES];
+    if (rules->folds_case && len < sizeof folded) {
+        rules_fold_case(folded, path);
+        path = folded;
+    }
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule =
             &rules->items[rules->dialect == GLOB_GIT ? rules->count - 1 - i : i];

@@ -29,10 +29,11 @@ struct rule {
     bool covers_dir; /* rsync's three final stars, which also match the folder itself */
 };
 
-/* Zero-initialise it, then set `dialect` and `origin`. */
+/* Zero-initialise it, then set `dialect`, `origin` and `folds_case`. */
 struct rules {
     enum glob_dialect dialect;
     const char *origin; /* for messages; not owned */
+    bool folds_case;    /* ASCII letters match in either case, as under git's core.ignoreCase */
     struct rule *items;
     size_t count, cap;
     struct arena strings;
@@ -51,6 +52,9 @@ int rules_add_file(struct rules *rules, struct buf *file, struct progress *progr
 /* The rule that decides, or NULL: git's last match, or rsync's first. It looks at `path` alone,
  * not at the folders above it. */
 const struct rule *rules_match(const struct rules *rules, const char *path, bool is_dir);
+
+/* Copies `text` with its ASCII letters in lower case. `out` may be `text`. */
+void rules_fold_case(char *out, const char *text);
 
 /* The lines only: both ends know the dialect. */
 void rules_encode(const struct rules *rules, struct buf *out);

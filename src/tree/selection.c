@@ -15,6 +15,10 @@ enum {
     IN_WHOLE = 4,        /* one was named although ignored: all below it is taken */
     IN_IGNORED = 8,      /* one is ignored, and was entered to reach a named path */
     IN_GIT_IGNORED = 16, /* git ignores one, and it was entered to reach tracked files */
+    IN_FOLDED = 32,      /* the nearest repository has core.ignoreCase */
+    /* These two are about the nearest folder alone. */
+    IN_CHOSEN = 64, /* --include or .hpcignore takes it */
+    IN_ENVIRONMENT = 128,
 };
 
 enum ruling {
@@ -57,22 +61,47 @@ void selection_free(struct selection *selection)
     strmap_free(&selection->named);
     strmap_free(&selection->tracked);
     strmap_free(&selection->folders);
-    buf_free(&selection->tracked_order);
+    free(selection->tracked_order);
     arena_free(&selection->strings);
     io_close(&selection->root_fd);
     pthread_mutex_destroy(&selection->lock);
     free(selection);
 }
 
-struct gitignore *selection_new_gitignore(struct selection *selection, const char *origin)
+struct gitignore *selection_add_gitignore(struct selection *selection, struct folder_rules *folder,
+                                          const char *dir, const char *origin)
 {
-    struct gitignore *file = arena_alloc(&selection->strings, sizeof *file);
+    pthread_mutex_lock(&selection->lock);
     origin = arena_strdup(&selection->strings, origin);
-    if (!file || !origin)
-        return NULL;
-    *file = (struct gitignore){.rules = {GLOB_GIT, origin}, .next_owned = selection->owned};
-    selection->owned = file;
+    struct gitignore *file = origin ? arena_alloc(&selection->strings, sizeof *file) : NULL;
+    if (file) {
+        *file = (struct gitignore){.rules = {GLOB_GIT, origin, folder->folds_case},
+                                   .above = folder->strongest,
+                                   .skip_len = *dir ? strlen(dir) + 1 : 0,
+                                   .next_owned = selection->owned};
+        selection->owned = folder->strongest = file;
+        folder->weakest = folder->weakest ? folder->weakest : file;
+    }
+    pthread_mutex_unlock(&selection->lock);
     return file;
+}
+
+int selection_keep_folder(struct selection *selection, const char *dir,
+                          const struct folder_rules *folder, struct folder_rules **out,
+                          struct error *err)
+{
+    bool adds = folder->strongest || folder->is_environment || folder->is_repository;
+    pthread_mutex_lock(&selection->lock);
+    *out = adds ? arena_alloc(&selection->strings, sizeof **out) : NULL;
+    struct strmap_item *item = strmap_add(&selection->folders, dir, strlen(dir));
+    if (item && *out) {
+        **out = *folder;
+        item->value = *out;
+        selection->has_environment |= folder->is_environment;
+    }
+    pthread_mutex_unlock(&selection->lock);
+    return item && (*out || !adds) ? 0
+                                   : error_set(err, ERR_NOMEM, "cannot keep the rules of %s", dir);
 }
 
 /* ---- Flags and paths ---- */
@@ -140,26 +169,80 @@ bool selection_leads_to_named(const struct selection *selection, const char *pat
     return selection && marks_of(&selection->named, path);
 }
 
-int selection_track(struct selection *selection, const char *path, unsigned marks,
+/* ---- What git tracks ---- */
+
+int selection_track(struct selection *selection, const char *path, unsigned marks, bool folds_case,
                     struct error *err)
 {
     if (path_fault(path))
         return 0; /* no walk can meet it */
-    if (!(marks_of(&selection->tracked, path) & MARK_LISTED))
-        buf_put(&selection->tracked_order, path, strlen(path) + 1);
-    if (selection->tracked_order.failed)
+    const char **order = array_grow(selection->tracked_order, &selection->tracked_cap,
+                                    selection->tracked_count + 1, sizeof *order);
+    if (order)
+        selection->tracked_order = order;
+    const char *copy = order ? arena_strdup(&selection->strings, path) : NULL;
+    if (!copy)
         return error_set(err, ERR_NOMEM, "cannot select %s", path);
-    return mark(&selection->tracked, path, MARK_LISTED | marks, err);
+    order[selection->tracked_count++] = copy;
+    marks |= marks & MARK_SUBMODULE ? MARK_ON_THE_WAY : MARK_LISTED;
+    selection->tracked_marks |= marks;
+    int rc = mark(&selection->tracked, path, marks, err);
+    if (rc || !folds_case)
+        return rc;
+    char folded[PATH_MAX_BYTES];
+    rules_fold_case(folded, path);
+    selection->tracked_folded = true;
+    return mark(&selection->tracked, folded, marks, err);
 }
 
 int selection_exempt(struct selection *selection, const char *path, struct error *err)
 {
-    return selection_track(selection, path, 0, err);
+    pthread_mutex_lock(&selection->lock);
+    int rc = selection_track(selection, path, 0, selection->tracked_folded, err);
+    pthread_mutex_unlock(&selection->lock);
+    return rc;
 }
 
-bool selection_is_tracked(const struct selection *selection, const char *path)
+unsigned selection_tracked_marks(struct selection *selection, const char *path)
 {
-    return selection && (marks_of(&selection->tracked, path) & MARK_TRACKED);
+    char folded[PATH_MAX_BYTES];
+    pthread_mutex_lock(&selection->lock);
+    unsigned marks = marks_of(&selection->tracked, path);
+    if (!marks && selection->tracked_folded && strlen(path) < sizeof folded) {
+        rules_fold_case(folded, path);
+        marks = marks_of(&selection->tracked, folded);
+    }
+    pthread_mutex_unlock(&selection->lock);
+    return marks;
+}
+
+bool selection_is_tracked(struct selection *selection, const char *path)
+{
+    return selection && (selection_tracked_marks(selection, path) & MARK_TRACKED);
+}
+
+static bool is_absent_submodule(const struct selection *selection, const char *path, size_t len)
+{
+    const struct strmap_item *item = strmap_find(&selection->tracked, path, len);
+    if (!item || !(item->number & MARK_SUBMODULE))
+        return false;
+    item = strmap_find(&selection->folders, path, len);
+    const struct folder_rules *folder = item ? item->value : NULL;
+    return !folder || !folder->is_repository;
+}
+
+bool selection_is_not_checked_out(struct selection *selection, const char *path)
+{
+    if (!selection)
+        return false;
+    pthread_mutex_lock(&selection->lock);
+    unsigned occur = selection->tracked_marks;
+    bool absent = (occur & MARK_SPARSE) && (marks_of(&selection->tracked, path) & MARK_SPARSE);
+    for (const char *end = path; (occur & MARK_SUBMODULE) && !absent && (end = strchr(end, '/'));
+         end++)
+        absent = is_absent_submodule(selection, path, (size_t)(end - path));
+    pthread_mutex_unlock(&selection->lock);
+    return absent;
 }
 
 /* ---- Judging ---- */
@@ -174,18 +257,21 @@ static enum ruling consult(const struct rules *rules, const char *path, bool is_
     return rule->takes ? RULING_TAKE : RULING_DROP;
 }
 
-static enum ruling consult_gitignores(const struct gitignore *file, const char *path, bool is_dir,
-                                      struct selection_reason *reason)
+const struct rule *selection_match_gitignores(const struct gitignore *file, const char *path,
+                                              bool is_dir, struct selection_reason *reason)
 {
-    enum ruling ruling = RULING_NONE;
-    for (; file && !ruling; file = file->above) {
+    for (; file; file = file->above) {
         char longer[PATH_MAX_BYTES];
         if (file->prefix)
             snprintf(longer, sizeof longer, "%s/%s", file->prefix, path);
-        ruling =
-            consult(&file->rules, file->prefix ? longer : path + file->skip_len, is_dir, reason);
+        const struct rule *rule =
+            rules_match(&file->rules, file->prefix ? longer : path + file->skip_len, is_dir);
+        if (rule) {
+            *reason = (struct selection_reason){file->rules.origin, rule->text, rule->line};
+            return rule;
+        }
     }
-    return ruling;
+    return NULL;
 }
 
 /* In a list of patterns to take, a match takes and a negated match says nothing. */
@@ -199,10 +285,29 @@ static bool is_listed(const struct rules *rules, const char *path, bool is_dir,
     return true;
 }
 
-static enum ruling rescue_if_tracked(const struct selection *selection, const char *path,
-                                     bool is_dir, struct selection_reason *reason)
+static bool is_chosen(const struct selection *selection, const char *path, bool is_dir)
 {
-    if (!(marks_of(&selection->tracked, path) & (is_dir ? MARK_ON_THE_WAY : MARK_LISTED)))
+    struct selection_reason unused;
+    return is_listed(&selection->includes, path, is_dir, &unused) ||
+           consult(&selection->hpcignore, path, is_dir, &unused) == RULING_TAKE;
+}
+
+/* A cache is left out even where git tracks it, and of a folder that travels whole. */
+static bool is_unwanted_cache(const struct selection *selection, const char *path, bool is_dir,
+                              struct selection_reason *reason)
+{
+    const char *pattern = selection->is_project ? cache_pattern(path_base(path), is_dir) : NULL;
+    if (!pattern || marks_of(&selection->named, path) || is_chosen(selection, path, is_dir))
+        return false;
+    if (reason)
+        *reason = (struct selection_reason){"built in", pattern};
+    return true;
+}
+
+static enum ruling rescue_if_tracked(struct selection *selection, const char *path, bool is_dir,
+                                     struct selection_reason *reason)
+{
+    if (!(selection_tracked_marks(selection, path) & (is_dir ? MARK_ON_THE_WAY : MARK_LISTED)))
         return RULING_DROP;
     if (is_dir)
         return RULING_TRACKED_ONLY;
@@ -211,7 +316,7 @@ static enum ruling rescue_if_tracked(const struct selection *selection, const ch
 }
 
 /* The ignore files and the flags, strongest first. */
-static enum ruling judge(const struct selection *selection, const struct selection_scope *scope,
+static enum ruling judge(struct selection *selection, const struct selection_scope *scope,
                          const char *path, bool is_dir, struct selection_reason *reason)
 {
     struct selection_reason inherited = *reason;
@@ -232,9 +337,8 @@ static enum ruling judge(const struct selection *selection, const struct selecti
         *reason = (struct selection_reason){"built in", ".git"};
         return RULING_DROP;
     }
-    if (consult_gitignores(scope->gitignore, path, is_dir, reason) == RULING_DROP)
-        return rescue_if_tracked(selection, path, is_dir, reason);
-    return RULING_TAKE;
+    const struct rule *rule = selection_match_gitignores(scope->gitignore, path, is_dir, reason);
+    return rule && !rule->takes ? rescue_if_tracked(selection, path, is_dir, reason) : RULING_TAKE;
 }
 
 struct selection_scope selection_root_scope(const struct selection *selection)
@@ -243,15 +347,24 @@ struct selection_scope selection_root_scope(const struct selection *selection)
         return (struct selection_scope){0};
     bool all_named = !selection->named.count || strmap_find(&selection->named, "", 0);
     return (struct selection_scope){
-        .gitignore = selection->top,
-        .flags = (all_named ? IN_NAMED : 0) | (selection->required.count ? 0 : IN_REQUIRED),
+        .gitignore = selection->top.strongest,
+        .flags = (all_named ? IN_NAMED : 0) | (selection->required.count ? 0 : IN_REQUIRED) |
+                 (selection->top.folds_case ? IN_FOLDED : 0) |
+                 (selection->uses_git && selection->root_ignored.origin ? IN_GIT_IGNORED : 0),
     };
 }
 
-enum verdict selection_step(const struct selection *selection, struct selection_scope *scope,
+enum verdict selection_step(struct selection *selection, struct selection_scope *scope,
                             const char *path, bool is_dir, struct selection_reason *reason)
 {
-    if (!selection || (scope->flags & IN_WHOLE))
+    if (!selection)
+        return VERDICT_SELECTED;
+    if (is_unwanted_cache(selection, path, is_dir, reason))
+        return VERDICT_IGNORED;
+    scope->flags &= ~(IN_CHOSEN | IN_ENVIRONMENT);
+    if (is_dir && is_chosen(selection, path, true))
+        scope->flags |= IN_CHOSEN;
+    if (scope->flags & IN_WHOLE)
         return VERDICT_SELECTED;
     struct selection_reason unused = {0};
     reason = reason ? reason : &unused;
@@ -287,47 +400,74 @@ enum verdict selection_step(const struct selection *selection, struct selection_
     return is_dir ? VERDICT_ON_THE_WAY : VERDICT_IGNORED;
 }
 
-static int find_gitignore(struct selection *selection, const char *dir, struct gitignore **out,
-                          struct error *err)
+/* ---- Entering folders ---- */
+
+static int find_folder(struct selection *selection, const char *dir, unsigned clues,
+                       bool folds_case, struct folder_rules **out, struct error *err)
 {
-    size_t len = strlen(dir);
     pthread_mutex_lock(&selection->lock);
-    struct strmap_item *item = strmap_find(&selection->folders, dir, len);
+    struct strmap_item *item = strmap_find(&selection->folders, dir, strlen(dir));
     *out = item ? item->value : NULL;
     pthread_mutex_unlock(&selection->lock);
     if (item || selection->root_fd < 0)
         return 0;
+    struct folder_rules folder = {.folds_case = folds_case};
+    int rc = selection_read_folder(selection, dir, clues, &folder, err);
+    return rc ? rc : selection_keep_folder(selection, dir, &folder, out, err);
+}
 
-    int rc = selection_read_gitignore(selection, dir, out, err);
+static void adopt_rules(struct selection *selection, struct selection_scope *scope,
+                        struct folder_rules *folder)
+{
+    if (folder->is_repository)
+        scope->flags = (scope->flags & ~IN_FOLDED) | (folder->folds_case ? IN_FOLDED : 0);
+    if (!folder->strongest)
+        return;
+    /* The rules around an inner repository stay, as the weakest: it knows nothing of the secrets
+     * and the output that this project keeps in it. */
+    pthread_mutex_lock(&selection->lock);
+    if (!folder->linked)
+        folder->weakest->above = scope->gitignore;
+    folder->linked = true;
+    pthread_mutex_unlock(&selection->lock);
+    scope->gitignore = folder->strongest;
+}
+
+int selection_enter_listed(struct selection *selection, struct selection_scope *scope,
+                           const char *dir, unsigned clues, struct error *err)
+{
+    if (!selection || !selection->is_project)
+        return 0;
+    bool ruled = !(scope->flags & (IN_WHOLE | IN_IGNORED | IN_GIT_IGNORED));
+    if (!ruled && !(selection_tracked_marks(selection, dir) & MARK_SUBMODULE))
+        return 0;
+    struct folder_rules *folder;
+    int rc = find_folder(selection, dir, clues, scope->flags & IN_FOLDED, &folder, err);
     if (rc)
         return rc;
-    pthread_mutex_lock(&selection->lock);
-    item = strmap_add(&selection->folders, dir, len);
-    if (item)
-        item->value = *out;
-    pthread_mutex_unlock(&selection->lock);
-    return item ? 0 : error_set(err, ERR_NOMEM, "cannot read the rules of %s", dir);
+    if (folder)
+        adopt_rules(selection, scope, folder);
+    bool is_environment = (clues & CLUE_ENVIRONMENT) || (folder && folder->is_environment);
+    if (ruled && is_environment && !(scope->flags & IN_CHOSEN) && !marks_of(&selection->named, dir))
+        scope->flags |= IN_ENVIRONMENT | IN_GIT_IGNORED;
+    return 0;
 }
 
 int selection_enter(struct selection *selection, struct selection_scope *scope, const char *dir,
                     struct error *err)
 {
-    if (!selection || !selection->uses_git ||
-        (scope->flags & (IN_WHOLE | IN_IGNORED | IN_GIT_IGNORED)))
-        return 0;
-    struct gitignore *file;
-    int rc = find_gitignore(selection, dir, &file, err);
-    if (rc || !file)
-        return rc;
-    pthread_mutex_lock(&selection->lock);
-    if (!file->linked) {
-        file->above = scope->gitignore;
-        file->skip_len = strlen(dir) + 1;
-        file->linked = true;
-    }
-    pthread_mutex_unlock(&selection->lock);
-    scope->gitignore = file;
-    return 0;
+    return selection_enter_listed(selection, scope, dir, CLUE_UNLISTED, err);
+}
+
+bool selection_in_environment(struct selection_scope scope)
+{
+    return scope.flags & IN_ENVIRONMENT;
+}
+
+static void blame_environment(struct selection_reason *reason)
+{
+    if (reason)
+        *reason = (struct selection_reason){"built in", "a virtual or conda environment"};
 }
 
 int selection_descend(struct selection *selection, const char *path, size_t len,
@@ -339,6 +479,8 @@ int selection_descend(struct selection *selection, const char *path, size_t len,
         return error_set(err, ERR_REFUSED, "cannot select %s: the path is too long", path);
     *scope = selection_root_scope(selection);
     *open = true;
+    if (reason && (scope->flags & IN_GIT_IGNORED))
+        *reason = selection->root_ignored;
     for (size_t i = 0; len && i <= len && *open; i++) {
         if (i == len || path[i] == '/') {
             dir[i] = '\0';
@@ -346,6 +488,8 @@ int selection_descend(struct selection *selection, const char *path, size_t len,
             int rc = *open ? selection_enter(selection, scope, dir, err) : 0;
             if (rc)
                 return rc;
+            if (*open && selection_in_environment(*scope))
+                blame_environment(reason);
         }
         dir[i] = path[i];
     }
@@ -363,7 +507,15 @@ int selection_test(struct selection *selection, const char *path, bool is_dir,
     struct selection_scope scope;
     bool open;
     int rc = selection_descend(selection, path, path_dir_len(path), &scope, &open, reason, err);
-    if (!rc)
-        *verdict = open ? selection_step(selection, &scope, path, is_dir, reason) : VERDICT_IGNORED;
-    return rc;
+    if (rc)
+        return rc;
+    *verdict = open ? selection_step(selection, &scope, path, is_dir, reason) : VERDICT_IGNORED;
+    /* If the folder cannot be entered, that is for whoever asks about its entries to hear. */
+    struct error unheard;
+    if (is_dir && *verdict == VERDICT_SELECTED &&
+        !selection_enter(selection, &scope, path, &unheard) && selection_in_environment(scope)) {
+        *verdict = VERDICT_ON_THE_WAY;
+        blame_environment(reason);
+    }
+    return 0;
 }

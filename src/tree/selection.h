@@ -1,5 +1,6 @@
 /* Which paths of a tree count: ignore files, flags and named paths, layered. From weakest to
- * strongest: .rsyncignore or else git's rules; .hpcignore; flags; a named path.
+ * strongest: .rsyncignore or else git's rules; caches and environments; .hpcignore; flags; a named
+ * path.
  *
  * Build one on a single thread; after that any number may query it. A NULL selection takes all. */
 #ifndef TREE_SELECTION_H
@@ -8,6 +9,7 @@
 #include "base/buf.h"
 #include "base/cursor.h"
 #include "base/progress.h"
+#include "tree/folder_clues.h"
 
 #define SELECTION_TRASH_NAME ".hpctrash"
 
@@ -21,11 +23,14 @@ enum selection_files {
 };
 
 /* Reads the ignore files of `root`, which may be NULL with SELECTION_NO_FILES. Nested .gitignore
- * files are read as folders are entered. Doubtful rules get a warning through `progress`, which
- * must outlive the selection. */
+ * files and inner repositories are read as folders are entered. If git fails, so does that.
+ * Doubtful rules get a warning through `progress`, which must outlive the selection. */
 int selection_new(const char *root, enum selection_files files, struct progress *progress,
                   struct selection **out, struct error *err);
 void selection_free(struct selection *selection);
+/* Whether a file that gave the rules has changed since it was read, or since the last call. Nested
+ * .gitignore files are not looked at. */
+bool selection_sources_changed(struct selection *selection);
 
 /* Flags. Patterns are in git's language, and the file in rsync's. */
 int selection_exclude(struct selection *selection, const char *pattern, struct error *err);
@@ -40,8 +45,11 @@ int selection_name(struct selection *selection, const char *path, struct error *
 /* Whether `path` was named, or is a folder on the way to a named path. */
 bool selection_leads_to_named(const struct selection *selection, const char *path);
 
-/* Whether git tracks this file of a project. */
-bool selection_is_tracked(const struct selection *selection, const char *path);
+/* Whether git tracks this file of a project. An inner repository counts once it was entered. */
+bool selection_is_tracked(struct selection *selection, const char *path);
+/* Whether git keeps the path out of the work tree without its being deleted: it lies outside a
+ * sparse checkout, or in a submodule that is not initialised. */
+bool selection_is_not_checked_out(struct selection *selection, const char *path);
 /* Exempts a file from git's ignore rules, as if git tracked it. selection_is_tracked stays false.
  */
 int selection_exempt(struct selection *selection, const char *path, struct error *err);
@@ -69,17 +77,49 @@ int selection_test(struct selection *selection, const char *path, bool is_dir,
 /* The same, one level at a time, for walkers. A scope is what a folder passes to its entries. */
 struct selection_scope {
     const struct gitignore *gitignore;
-    uint8_t flags;
+    uint16_t flags;
 };
 
 /* The scope for the root's entries. */
 struct selection_scope selection_root_scope(const struct selection *selection);
 /* Judges an entry of the folder whose scope is `*scope`, and makes *scope the entry's own. */
-enum verdict selection_step(const struct selection *selection, struct selection_scope *scope,
+enum verdict selection_step(struct selection *selection, struct selection_scope *scope,
                             const char *path, bool is_dir, struct selection_reason *reason);
 /* Completes the scope of a folder below the root before its entries are judged. */
 int selection_enter(struct selection *selection, struct selection_scope *scope, const char *dir,
                     struct error *err);
+/* The same for a walker that has read the folder's names, and or-ed their folder_clue. That spares
+ * a look for each telling name, and lets the far end know an environment. */
+int selection_enter_listed(struct selection *selection, struct selection_scope *scope,
+                           const char *dir, unsigned clues, struct error *err);
+/* Whether the folder last entered is a virtual or conda environment that is left out. It is then
+ * listed only for the sake of tracked files in it. */
+bool selection_in_environment(struct selection_scope scope);
+
+/* Where .rsyncignore decides, git's rules can still object. Zero-initialise it, and pass the same
+ * one for files in path order. */
+struct git_objection {
+    size_t path_len; /* of the file or folder that git ignores; 0 if there is no objection */
+    struct selection_reason reason;
+    bool outranks; /* a broad '+' rule matches, so a line that settles it has to stand above that */
+
+    struct {
+        const char *path; /* the last one asked about, which must still be valid */
+        struct selection_scope scope;
+        size_t path_len;
+        struct selection_reason reason;
+        bool settled;
+    } folder;
+};
+
+/* Whether git ignores a selected file that no flag, PATH or rule of ours singles out. */
+int selection_git_objects(struct selection *selection, const char *path,
+                          struct git_objection *objection, struct error *err);
+
+/* For a path that a walk left out: whether it is source code that a rule meant for something else
+ * has probably caught, as `data/` catches the package src/data. Always false at the far end. */
+bool selection_hides_source(struct selection *selection, const char *path, bool is_dir,
+                            struct selection_reason *reason);
 
 /* Carries the rules to the far end of a sync, where they select the same paths without reading
  * any file. Encode after the local walk, which finds the nested .gitignore files. Of the tracked

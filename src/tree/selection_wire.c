@@ -9,7 +9,9 @@
 enum {
     FLAG_PROJECT = 1,
     FLAG_GIT = 2,
-    FLAG_ROOT_NAMED = 4
+    FLAG_ROOT_NAMED = 4,
+    FLAG_ROOT_IGNORED = 8,
+    FLAG_TRACKED_FOLDED = 16,
 };
 
 #define PLAIN_RULES(s)                                                                        \
@@ -21,12 +23,12 @@ enum {
 /* The tracked files that only tracking saves. They come sorted, so most share the last scope. */
 static int put_exemptions(struct selection *selection, struct buf *out, struct error *err)
 {
-    const struct buf *order = &selection->tracked_order;
     struct selection_scope folder_scope = selection_root_scope(selection);
     const char *previous = "";
     bool open = true;
-    for (size_t at = 0; selection->uses_git && at < order->len; at += strlen(previous) + 1) {
-        const char *path = (const char *)order->data + at;
+    bool needed = selection->uses_git || selection->has_environment;
+    for (size_t i = 0; needed && i < selection->tracked_count; i++) {
+        const char *path = selection->tracked_order[i];
         size_t dir_len = path_dir_len(path);
         if (dir_len != path_dir_len(previous) || strncmp(path, previous, dir_len)) {
             int rc = selection_descend(selection, path, dir_len, &folder_scope, &open, NULL, err);
@@ -45,21 +47,29 @@ static int put_exemptions(struct selection *selection, struct buf *out, struct e
     return 0;
 }
 
-static void put_gitignores(const struct selection *selection, struct buf *out)
+/* The files go from the strongest to the weakest. */
+static void put_folder(const struct selection *selection, const struct folder_rules *folder,
+                       struct buf *out)
 {
-    for (const struct gitignore *file = selection->top; file; file = file->above) {
+    buf_put_u8(out, folder->is_environment);
+    const struct gitignore *file = selection->uses_git ? folder->strongest : NULL;
+    for (; file; file = file == folder->weakest ? NULL : file->above) {
         buf_put_u8(out, 1);
+        buf_put_u8(out, file->rules.folds_case);
         buf_put_string(out, file->prefix ? file->prefix : "");
         rules_encode(&file->rules, out);
     }
     buf_put_u8(out, 0);
+}
 
+static void put_folders(const struct selection *selection, struct buf *out)
+{
+    put_folder(selection, &selection->top, out);
     size_t position = 0;
     for (const struct strmap_item *item; (item = strmap_next(&selection->folders, &position));) {
-        const struct gitignore *file = item->value;
-        if (file) {
+        if (item->value) {
             buf_put_string(out, item->key);
-            rules_encode(&file->rules, out);
+            put_folder(selection, item->value, out);
         }
     }
     buf_put_string(out, "");
@@ -72,6 +82,8 @@ int selection_encode(struct selection *selection, struct buf *out, struct error 
         selection = &everything;
     buf_put_u8(out, (selection->is_project ? FLAG_PROJECT : 0) |
                         (selection->uses_git ? FLAG_GIT : 0) |
+                        (selection->root_ignored.origin ? FLAG_ROOT_IGNORED : 0) |
+                        (selection->tracked_folded ? FLAG_TRACKED_FOLDED : 0) |
                         (strmap_find(&selection->named, "", 0) ? FLAG_ROOT_NAMED : 0));
     const struct rules *lists[] = PLAIN_RULES(selection);
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -85,7 +97,7 @@ int selection_encode(struct selection *selection, struct buf *out, struct error 
     buf_put_string(out, "");
 
     int rc = put_exemptions(selection, out, err);
-    put_gitignores(selection, out);
+    put_folders(selection, out);
     return rc || !out->failed ? rc : error_set(err, ERR_NOMEM, "cannot send the ignore rules");
 }
 
@@ -104,25 +116,35 @@ static int take_paths(struct selection *selection, struct cursor *in,
     return rc;
 }
 
-static int take_gitignores(struct selection *selection, struct cursor *in, struct error *err)
+static int take_folder(struct selection *selection, struct cursor *in, const char *dir,
+                       struct folder_rules *folder, struct error *err)
 {
     int rc = 0;
-    for (const struct gitignore **link = &selection->top; !rc && cursor_u8(in);) {
+    folder->is_environment = cursor_u8(in);
+    while (!rc && cursor_u8(in)) {
+        struct folder_rules alone = {.folds_case = cursor_u8(in)};
         const char *prefix = cursor_string(in);
-        struct gitignore *file = selection_new_gitignore(selection, ".gitignore");
+        struct gitignore *file = selection_add_gitignore(selection, &alone, dir, ".gitignore");
         if (!file || (*prefix && !(file->prefix = arena_strdup(&selection->strings, prefix))))
             return out_of_memory(err);
-        *link = file;
-        link = &file->above;
+        if (folder->weakest)
+            folder->weakest->above = file;
+        else
+            folder->strongest = file;
+        folder->weakest = file;
         rc = rules_decode(&file->rules, in, err);
     }
+    return rc;
+}
+
+static int take_folders(struct selection *selection, struct cursor *in, struct error *err)
+{
+    int rc = take_folder(selection, in, "", &selection->top, err);
     for (const char *dir; !rc && *(dir = cursor_string(in));) {
-        struct strmap_item *item = strmap_add(&selection->folders, dir, strlen(dir));
-        struct gitignore *file = selection_new_gitignore(selection, ".gitignore");
-        if (!item || !file)
-            return out_of_memory(err);
-        item->value = file;
-        rc = rules_decode(&file->rules, in, err);
+        struct folder_rules folder = {0}, *kept;
+        rc = take_folder(selection, in, dir, &folder, err);
+        if (!rc)
+            rc = selection_keep_folder(selection, dir, &folder, &kept, err);
     }
     return rc;
 }
@@ -132,6 +154,8 @@ static int take_all(struct selection *selection, struct cursor *in, struct error
     uint8_t flags = cursor_u8(in);
     selection->is_project = flags & FLAG_PROJECT;
     selection->uses_git = flags & FLAG_GIT;
+    selection->root_ignored.origin = flags & FLAG_ROOT_IGNORED ? ".gitignore" : NULL;
+    selection->tracked_folded = flags & FLAG_TRACKED_FOLDED;
     int rc = flags & FLAG_ROOT_NAMED ? selection_name(selection, "", err) : 0;
 
     struct rules *lists[] = PLAIN_RULES(selection);
@@ -142,7 +166,7 @@ static int take_all(struct selection *selection, struct cursor *in, struct error
     if (!rc)
         rc = take_paths(selection, in, selection_exempt, err);
     if (!rc)
-        rc = take_gitignores(selection, in, err);
+        rc = take_folders(selection, in, err);
     if (!rc && in->failed)
         rc = error_set(err, ERR_DAMAGED, "cannot receive the ignore rules: they are malformed");
     return rc;

@@ -371,6 +371,31 @@ static int deal_batches(struct worker *worker, struct folder *folder, size_t cou
     return 0;
 }
 
+static int enter_folder(struct walk *walk, struct folder *folder, size_t count, int dir_fd)
+{
+    unsigned clues = 0;
+    size_t name_at = strlen(folder->path) + 1;
+    for (size_t i = 0; i < count; i++)
+        clues |= folder_clue(folder->names[i].path + name_at, folder->names[i].type == ENTRY_DIR);
+    struct error err;
+    if (selection_enter_listed(walk->options->selection, &folder->scope, folder->path, clues,
+                               &err)) {
+        /* A folder that can be listed but not searched fails here, through no fault of its rules.
+         */
+        if (faccessat(dir_fd, ".", X_OK, 0))
+            return errno;
+        error_latch_trip(&walk->failure, &err);
+        return ECANCELED;
+    }
+    bool is_environment = selection_in_environment(folder->scope);
+    folder->on_the_way |= is_environment;
+    if (walk->options->note_ignored && (is_environment || folder_clues_only_caches(clues)))
+        note_skip(walk, (struct tree_skip){folder->path,
+                                           is_environment ? SKIP_ENVIRONMENT : SKIP_ONLY_CACHES, 0,
+                                           true});
+    return 0;
+}
+
 static int list_folder(struct worker *worker, struct folder *folder, DIR *dir)
 {
     struct walk *walk = worker->walk;
@@ -378,18 +403,10 @@ static int list_folder(struct worker *worker, struct folder *folder, DIR *dir)
     int sys = may_loop ? check_for_loop(folder, dirfd(dir)) : 0;
     if (sys)
         return sys;
-    struct error err;
-    if (folder->parent &&
-        selection_enter(walk->options->selection, &folder->scope, folder->path, &err)) {
-        /* A folder that can be listed but not searched fails here, through no fault of its rules.
-         */
-        if (faccessat(dirfd(dir), ".", X_OK, 0))
-            return errno;
-        error_latch_trip(&walk->failure, &err);
-        return 0;
-    }
     size_t count = 0;
     sys = read_names(worker, folder, dir, &count);
+    if (!sys && folder->parent && walk->options->selection)
+        sys = enter_folder(walk, folder, count, dirfd(dir));
     if (!sys && count)
         sys = deal_batches(worker, folder, count, dirfd(dir));
     if (sys)

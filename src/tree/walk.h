@@ -33,6 +33,9 @@ enum skip_cause {
     SKIP_IGNORED,
     SKIP_TEMPORARY, /* an unfinished file of the tree writer */
     SKIP_FAULT,     /* it could not be read: the listing is incomplete here */
+    /* These two come with `note_ignored`, and are about what a folder holds. */
+    SKIP_ENVIRONMENT, /* see selection_in_environment */
+    SKIP_ONLY_CACHES, /* see folder_clues_only_caches; the folder itself is listed */
 };
 
 struct tree_skip {

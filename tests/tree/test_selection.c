@@ -157,9 +157,16 @@ static void a_root_inside_a_repository_obeys_the_rules_above_it(void **state)
     write_text(".gitignore", "/x/y/b\n");
     write_text("x/.gitignore", "/y/c\n");
     write_text(".git/info/exclude", "x/*/d\n");
-    assert_selects("x/y", open_selection("x/y", SELECTION_PROJECT), "a b c d");
-    shell(NULL, "git add x/y/a");
     assert_selects("x/y", open_selection("x/y", SELECTION_PROJECT), "a");
+
+    /* As in a home folder that is a repository. */
+    write_text(".gitignore", "*\nb\n");
+    assert_selects("x/y", open_selection("x/y", SELECTION_PROJECT), "a");
+    shell(NULL, "touch x/y/e");
+    write_text(".gitignore", "/x/\n");
+    assert_selects("x/y", open_selection("x/y", SELECTION_PROJECT), "a b e");
+    shell(NULL, "git add -f x/y/c");
+    assert_selects("x/y", open_selection("x/y", SELECTION_PROJECT), "c");
 }
 
 static void the_deciding_rule_is_named(void **state)
@@ -265,6 +272,9 @@ static void hostile_patterns_are_answered(void **state)
 
 int main(void)
 {
+    setenv("HOME", "/nonexistent", 1);
+    setenv("XDG_CONFIG_HOME", "/nonexistent", 1);
+    setenv("GIT_CONFIG_NOSYSTEM", "1", 1);
     const struct CMUnitTest tests[] = {
         scratch_test(each_layer_outranks_the_one_below),
         scratch_test(a_named_path_travels_whole_only_if_it_is_ignored),
