@@ -44,6 +44,7 @@ struct CUmod_st {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards all that is not thread-local */
+static pthread_cond_t unstuck = PTHREAD_COND_INITIALIZER;
 static struct standin_plan plan;
 static struct standin_report report;
 static struct CUctx_st contexts[DEVICES];
@@ -71,7 +72,21 @@ static struct standin_report get_report(void)
     return copy;
 }
 
-const struct standin_control standin_control = {start, get_report};
+static void stick(void *stream)
+{
+    pthread_mutex_lock(&lock);
+    stuck_stream = stream;
+    pthread_cond_broadcast(&unstuck);
+    pthread_mutex_unlock(&lock);
+}
+
+static void sleep_until(struct mark mark)
+{
+    while (!mark_reach(mark))
+        pthread_cond_wait(&unstuck, &lock);
+}
+
+const struct standin_control standin_control = {start, get_report, stick};
 
 /* ---- What every call goes through ---- */
 
@@ -307,6 +322,9 @@ static struct region *allocate(size_t bytes, int device)
 
 static CUresult release(uintptr_t address, bool pinned)
 {
+    while (stuck_stream)
+        pthread_cond_wait(&unstuck, &lock);
+
     struct region *region = region_find(address, 1);
     if (!region || region->address != address || (region->device < 0) != pinned) {
         fault("memory was freed twice, or in the wrong way");
@@ -433,7 +451,7 @@ CUresult cuStreamSynchronize(CUstream stream)
         begin(__func__, __builtin_return_address(0), UNSAFE_IN_CAPTURE | ORDERS | CLEANS_UP);
     stream = stream && stream_exists(stream) ? stream : resolve(stream);
     if (stream && call.runs)
-        mark_reach(stream_end(stream));
+        sleep_until(stream_end(stream));
 
     /* After a dropped wait the host goes on and frees the memory, so that copy must never land. */
     for (struct work *work = stream ? stream->first : NULL; work; work = work->next)
@@ -490,7 +508,7 @@ static CUresult await(CUevent event)
 {
     if (!(event->flags & DRIVER_EVENT_BLOCKING_SYNC))
         fault("a wait would spin on a CPU");
-    mark_reach(event->mark);
+    sleep_until(event->mark);
     return 0;
 }
 

@@ -47,6 +47,9 @@ struct standin_report {
 struct standin_control {
     void (*start)(const struct standin_plan *plan); /* also clears the report, except `live` */
     struct standin_report (*report)(void);
+    /* A stuck stream runs nothing. Waits that need it sleep, and so does freeing memory, which in
+     * CUDA waits for the whole device. NULL frees the stream. */
+    void (*stick)(void *stream);
 };
 
 #endif

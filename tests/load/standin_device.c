@@ -8,6 +8,7 @@
 
 static struct region *regions;
 static CUstream streams;
+CUstream stuck_stream;
 
 static void *must(void *memory)
 {
@@ -93,17 +94,19 @@ static void run_first(CUstream stream)
 
 static bool can_run(CUstream stream)
 {
-    return stream->first && is_reached(stream->first->after);
+    return stream != stuck_stream && stream->first && is_reached(stream->first->after);
 }
 
-void mark_reach(struct mark mark)
+bool mark_reach(struct mark mark)
 {
     while (!is_reached(mark)) {
         CUstream needed = mark.stream;
-        while (!can_run(needed))
-            needed = needed->first->after.stream;
+        for (; !can_run(needed); needed = needed->first->after.stream)
+            if (needed == stuck_stream)
+                return false;
         run_first(needed);
     }
+    return true;
 }
 
 void device_run_any(uint64_t random)

@@ -59,8 +59,10 @@ bool stream_exists(CUstream stream);
 void stream_add(CUstream stream, struct work work);
 struct mark stream_end(CUstream stream);
 
-/* Runs what the mark needs, and nothing else. */
-void mark_reach(struct mark mark);
+extern CUstream stuck_stream;
+
+/* Runs what the mark needs, and nothing else. Returns false if that takes the stuck stream. */
+bool mark_reach(struct mark mark);
 /* Runs one piece of work that is free to go, from a stream that `random` chooses. */
 void device_run_any(uint64_t random);
 

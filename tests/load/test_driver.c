@@ -40,7 +40,7 @@ static void assert_clean(void)
     assert_int_equal(report.live, 0);
 }
 
-/* ---- Three callers. Each returns whether all was as it should be. ---- */
+/* ---- Four callers. Each returns whether all was as it should be. ---- */
 
 /* Queues a whole epoch's work before the device does any of it. */
 static bool run_ahead(int prefetch)
@@ -89,12 +89,31 @@ static bool close_early(int prefetch)
     return right;
 }
 
+/* Fills its buffers on one stream, and reads them on another that has not waited for it. */
+static bool read_elsewhere(int prefetch)
+{
+    struct trainer trainer = trainer_start(0), other = trainer_start(0);
+    struct hpcload_options options = crop_options("cuda", prefetch);
+    options.wait_for_copy = true;
+    struct hpcload *loader = open_loader(options);
+    while (trainer_fill(&trainer, loader) > 0 && hpcload_steps_left(loader) > 6)
+        continue;
+
+    CUstream filler = trainer.stream;
+    trainer.stream = other.stream;
+    other.stream = filler;
+    struct buf log = trainer_finish(&trainer), unused = trainer_finish(&other);
+    buf_free(&unused);
+    hpcload_close(loader);
+    return is_start_of_epoch(log, expected.len / 4);
+}
+
 static bool all_is_well(uint64_t seed, const void *drop_site)
 {
     int prefetch = 1 + (int)(seed % 3);
     standin->start(&(struct standin_plan){.seed = seed < 3 ? 0 : seed, .drop_site = drop_site});
     return run_ahead(prefetch) && look_at_once(prefetch) && close_early(prefetch) &&
-           !standin->report().faults;
+           read_elsewhere(prefetch) && !standin->report().faults;
 }
 
 #define SEEDS 24
@@ -261,6 +280,107 @@ static void without_a_gpu_auto_takes_the_host_and_cuda_says_why_not(void **state
     assert_clean();
 }
 
+static void closing_returns_behind_a_stuck_stream_and_frees_all_once_it_moves(void **state)
+{
+    (void)state;
+    standin->start(&(struct standin_plan){0});
+    struct trainer trainer = trainer_start(0);
+    int trainers_own = standin->report().live;
+    struct hpcload *loader = open_loader(crop_options("cuda", 2));
+    standin->stick(trainer.stream);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(trainer_borrow(&trainer, loader), 1);
+    hpcload_close(loader);
+    assert_true(standin->report().live > trainers_own);
+
+    standin->stick(NULL);
+    for (int i = 0; i < 3000 && standin->report().live > trainers_own; i++)
+        platform_sleep_ms(10);
+    assert_true(is_start_of_epoch(trainer_finish(&trainer), 3 * expected.len / 8));
+    assert_clean();
+}
+
+static void a_loader_moves_between_devices_in_mid_epoch(void **state)
+{
+    (void)state;
+    static const char *const devices[] = {"cuda:1", "cuda:0", "cpu", "cuda:1"};
+    static const int ordinals[] = {1, 0, -1, 1};
+    standin->start(&(struct standin_plan){.seed = 5});
+    struct hpcload *loader = open_loader(crop_options("cpu", 3));
+    const struct hpcload_info *info = hpcload_get_info(loader);
+    assert_int_equal(standin->report().calls, 0);
+
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        assert_works(hpcload_set_device(loader, devices[i]));
+        assert_int_equal(info->device, ordinals[i]);
+        assert_int_equal(info->device_kernel, ordinals[i] >= 0);
+        assert_int_equal(info->steps, 8);
+        assert_holds(take_batches(loader, 2), expected.data + i * expected.len / 4,
+                     expected.len / 4);
+    }
+    assert_int_equal(stats_of(loader).batches, 8);
+    hpcload_close(loader);
+    assert_clean();
+}
+
+static void a_move_that_fails_gives_no_batch_until_one_succeeds(void **state)
+{
+    (void)state;
+    struct hpcload_batch *batch;
+    standin->start(&(struct standin_plan){.fail_function = "cuMemHostAlloc"});
+    struct hpcload *loader = open_loader(crop_options("cpu", 2));
+    assert_int_equal(hpcload_set_device(loader, "cuda:2"), HPCLOAD_ERROR_DEVICE);
+    assert_int_equal(hpcload_next(loader, NULL, &batch), 1);
+    assert_int_equal(hpcload_set_device(loader, "cuda:0"), HPCLOAD_ERROR_USAGE);
+    assert_works(hpcload_release(batch, NULL));
+
+    assert_int_equal(hpcload_set_device(loader, "cuda:0"), HPCLOAD_ERROR_DEVICE);
+    assert_works(hpcload_set_epoch(loader, 0));
+    assert_int_equal(hpcload_next(loader, NULL, &batch), HPCLOAD_ERROR_DEVICE);
+    standin->start(&(struct standin_plan){0});
+    assert_works(hpcload_set_device(loader, "cuda:0"));
+    assert_holds(take_batches(loader, SIZE_MAX), expected.data, expected.len);
+    hpcload_close(loader);
+    assert_clean();
+}
+
+static int refuse_all(void *context, const struct hpcload_sample *sample, void *out, size_t bytes)
+{
+    (void)context, (void)sample, (void)out, (void)bytes;
+    return 1;
+}
+
+static int prefetch_of(size_t batch_size, int prefetch, uint64_t prefetch_bytes)
+{
+    /* A sample is a megabyte and its label. The host's blocks stay untouched, since none is good.
+     */
+    const struct hpcload_field_options field[] = {
+        FIELD(.decode = refuse_all, .dtype = HPCLOAD_UINT8, .ndim = 1, .shape = {(1 << 20) - 8})};
+    struct hpcload *loader =
+        open_loader(OPTIONS(.path = "data", FIELDS(field), .threads = 8, .batch_size = batch_size,
+                            .prefetch = prefetch, .prefetch_bytes = prefetch_bytes));
+    int depth = hpcload_get_info(loader)->prefetch;
+    hpcload_close(loader);
+    return depth;
+}
+
+static void the_ring_is_limited_in_bytes(void **state)
+{
+    (void)state;
+    assert_int_equal(prefetch_of(1, 0, 0), 16);
+    assert_int_equal(prefetch_of(1, 0, 5 << 20), 5);
+    assert_int_equal(prefetch_of(2, 9, 3 << 20), 1);
+    assert_int_equal(prefetch_of(600, 0, 0), 3);
+    assert_int_equal(prefetch_of(1100, 0, 0), 2);
+    assert_int_equal(prefetch_of(600, 4, 0), 4);
+
+    struct hpcload_options options = crop_options("cuda", 0);
+    options.prefetch_bytes = expected.len / 8 - 1;
+    assert_refused(options, HPCLOAD_ERROR_USAGE, "less than one batch");
+    options.prefetch_bytes++;
+    assert_holds(take_epoch(options), expected.data, expected.len);
+}
+
 #ifdef PLATFORM_LINUX
 static int cpus_while_pinning(const char *cpu_list)
 {
@@ -304,6 +424,10 @@ int main(void)
         driver_test(images_cross_the_bus_as_bytes_and_nothing_is_allocated_after_open),
         driver_test(a_graph_capture_elsewhere_is_not_broken),
         driver_test(without_a_gpu_auto_takes_the_host_and_cuda_says_why_not),
+        driver_test(closing_returns_behind_a_stuck_stream_and_frees_all_once_it_moves),
+        driver_test(a_loader_moves_between_devices_in_mid_epoch),
+        driver_test(a_move_that_fails_gives_no_batch_until_one_succeeds),
+        driver_test(the_ring_is_limited_in_bytes),
 #ifdef PLATFORM_LINUX
         driver_test(memory_is_pinned_from_the_cpus_near_the_gpu),
 #endif

@@ -302,6 +302,7 @@ static void ranks_that_share_cpus_divide_the_threads(void **state)
 
     /* Slurm's tasks, which may share the step's CPUs or be bound to their own. */
     unsetenv("LOCAL_WORLD_SIZE");
+    setenv("SLURM_STEP_ID", "0", 1);
     setenv("SLURM_STEP_TASKS_PER_NODE", path_of("%d(x2),1", alone), 1);
     setenv("SLURM_CPUS_ON_NODE", path_of("%d", alone), 1);
     assert_int_equal(threads_with(0), 1);
