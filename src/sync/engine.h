@@ -8,6 +8,7 @@
 struct path_list {
     const char *const *items;
     size_t count;
+    bool root; /* was named too, and is not among the items */
 };
 
 struct sync_job {
@@ -28,6 +29,9 @@ struct sync_job {
 
     enum side to;
     bool is_project; /* then a pull does not write .git or .hpcsync */
+    /* For a first pull: REMOTE was typed as a place, so it may be the folder to fetch instead; and
+     * the only PATH was the ".", in a known project, with which scp would fetch it. */
+    bool typed_remote, typed_like_scp;
     bool compare_only, dry_run, checksum, force, delete_all, no_trash;
     int64_t max_delete; /* -1 if not given */
     int streams;

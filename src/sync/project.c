@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
+#include "sync/record.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -53,10 +54,10 @@ static int find_root(struct project *project, struct error *err)
     char *dir = project->root = strdup(project->cwd);
     if (!dir)
         return error_set(err, ERR_NOMEM, "cannot find the project");
-    for (bool found; !is_home_or_top(dir); dir[path_dir_len(dir)] = '\0') {
-        if (holds_marker(dir, &found, err))
+    for (; !is_home_or_top(dir); dir[path_dir_len(dir)] = '\0') {
+        if (holds_marker(dir, &project->declared, err))
             return err->code;
-        if (found)
+        if (project->declared)
             return 0;
     }
     memcpy(dir, project->cwd, strlen(project->cwd) + 1);
@@ -66,6 +67,7 @@ static int find_root(struct project *project, struct error *err)
 static int take_root(struct project *project, const char *dir, struct error *err)
 {
     struct stat st;
+    project->declared = true;
     project->root = realpath(dir, NULL);
     if (!project->root || stat(project->root, &st))
         return error_sys(err, errno, "cannot open %s", dir);
@@ -92,6 +94,17 @@ void project_close(struct project *project)
     free(project->cwd);
     project_file_free(&project->file);
     *project = (struct project){0};
+}
+
+bool project_is_known(const struct project *project)
+{
+    return project->declared || record_has_whole_sync(project->root, NULL);
+}
+
+const char *project_subfolder(const struct project *project)
+{
+    const char *below = project->path_base + strlen(project->root);
+    return below + (*below == '/');
 }
 
 unsigned project_persist_s(const struct sync_args *args)
@@ -195,14 +208,16 @@ int project_paths(const struct project *project, struct cli_list typed, struct a
     const char **paths = arena_alloc(memory, (typed.count + 1) * sizeof *paths);
     if (!paths)
         return error_set(err, ERR_NOMEM, "cannot use the paths");
-    bool whole = false;
+    *out = (struct path_list){paths};
     for (size_t i = 0; i < typed.count; i++) {
-        int rc = project_path(project, typed.items[i], memory, &paths[i], err);
+        int rc = project_path(project, typed.items[i], memory, &paths[out->count], err);
         if (rc)
             return rc;
-        whole |= !*paths[i];
+        if (*paths[out->count])
+            out->count++;
+        else
+            out->root = true;
     }
-    *out = (struct path_list){paths, whole ? 0 : typed.count};
     return 0;
 }
 
@@ -248,6 +263,8 @@ int project_selection(const struct sync_args *args, const char *root, struct pat
         rc = apply_flags(args, selection, err);
     for (size_t i = 0; !rc && i < named.count; i++)
         rc = selection_name(selection, named.items[i], err);
+    if (!rc && named.root)
+        rc = selection_name(selection, "", err);
     bool excludes = files == SELECTION_PROJECT && (args->exclude.count || args->exclude_from.count);
     for (size_t i = 0; !rc && excludes && i < named.count; i++)
         rc = warn_if_whole(args, selection, named.items[i], err);

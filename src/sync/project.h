@@ -12,6 +12,7 @@ struct project {
     char *root;
     char *cwd;
     const char *path_base; /* what a relative PATH starts from */
+    bool declared;         /* by -C, or by a .hpcsync or .git in the root */
     struct project_file file;
 };
 
@@ -20,6 +21,11 @@ int current_dir(char **out, struct error *err);
 
 int project_open(const struct sync_args *args, struct project *out, struct error *err);
 void project_close(struct project *project);
+
+/* Whether the root is declared, or has been synced as a whole: else it is just where we stand. */
+bool project_is_known(const struct project *project);
+/* The tree path of the folder that a relative PATH starts from. */
+const char *project_subfolder(const struct project *project);
 
 /* `persist` of the project that we stand in, if any: it holds for a login outside the project too.
  */
@@ -32,7 +38,7 @@ int project_remote(const struct project *project, const char *word, struct remot
 /* Turns a PATH into a tree path, which is "" for the root. */
 int project_path(const struct project *project, const char *typed, struct arena *memory,
                  const char **out, struct error *err);
-/* The same for each. The list is empty if one of them is the root. */
+/* The same for each. */
 int project_paths(const struct project *project, struct cli_list typed, struct arena *memory,
                   struct path_list *out, struct error *err);
 

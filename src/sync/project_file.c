@@ -218,8 +218,12 @@ int project_file_store(const struct project_file *file, const char *root, const 
                          : tree_open(root, false, &tree, err);
     if (!rc)
         rc = tree_writer_new(tree, &writer, err);
+    struct tree_entry old;
     if (!rc)
-        rc = tree_put_file(writer, &(struct tree_put){PROJECT_FILE_NAME, 0666, TREE_NO_MTIME},
+        rc = tree_stat(writer, PROJECT_FILE_NAME, &old, err);
+    mode_t mode = !rc && old.type == ENTRY_FILE ? old.mode : 0666;
+    if (!rc)
+        rc = tree_put_file(writer, &(struct tree_put){PROJECT_FILE_NAME, mode, TREE_NO_MTIME},
                            text.data, text.len, err);
     tree_writer_free(writer);
     tree_close(tree);

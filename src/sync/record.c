@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define RECORD_MAX_BYTES ((size_t)2 << 30)
+#define PARTS_SUFFIX ".parts" /* an empty file, beside the record of a pair never synced whole */
 
 struct record {
     char *stem; /* the path of each file, less its suffix */
@@ -27,13 +28,24 @@ struct record {
     pthread_mutex_t journal_lock;
 };
 
+struct pair_name {
+    char text[40];
+};
+
+/* Without `far`, what the names of all pairs of `near` start with. */
+static struct pair_name name_pair(const char *near, const char *far)
+{
+    struct pair_name name;
+    int len = snprintf(name.text, sizeof name.text, "%016" PRIx64 "-", hash64(near, strlen(near)));
+    if (far)
+        snprintf(name.text + len, sizeof name.text - len, "%016" PRIx64, hash64(far, strlen(far)));
+    return name;
+}
+
 static int name_files(struct record *record, const char *near, const char *far, bool create,
                       struct error *err)
 {
-    char name[40];
-    snprintf(name, sizeof name, "%016" PRIx64 "-%016" PRIx64, hash64(near, strlen(near)),
-             hash64(far, strlen(far)));
-    if (state_dir_path(name, &record->stem, err))
+    if (state_dir_path(name_pair(near, far).text, &record->stem, err))
         return err->code;
     record->dir = strndup(record->stem, path_dir_len(record->stem));
     record->path = text_format("%s.record", record->stem);
@@ -154,6 +166,35 @@ int record_save(struct record *record, const struct table *table, struct error *
     if (ftruncate(record->journal_fd, 0))
         return error_sys(err, errno, "cannot write %s", record->journal_path);
     return 0;
+}
+
+void record_set_whole(const struct record *record, bool whole)
+{
+    char *mark = record->journal_fd < 0 ? NULL : text_format("%s" PARTS_SUFFIX, record->stem);
+    int fd = mark && !whole ? open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (mark && whole)
+        unlink(mark);
+    io_close(&fd);
+    free(mark);
+}
+
+bool record_has_whole_sync(const char *near, const char *far)
+{
+    struct pair_name pair = name_pair(near, far);
+    char *path = state_dir();
+    DIR *dir = path ? opendir(path) : NULL;
+    bool found = false;
+    for (const struct dirent *item; dir && !found && (item = readdir(dir));) {
+        const char *name = item->d_name;
+        char mark[sizeof pair + sizeof PARTS_SUFFIX];
+        snprintf(mark, sizeof mark, "%.*s" PARTS_SUFFIX, (int)strcspn(name, "."), name);
+        found = text_starts_with(name, pair.text) && text_ends_with(name, ".record") &&
+                faccessat(dirfd(dir), mark, F_OK, 0);
+    }
+    if (dir)
+        closedir(dir);
+    free(path);
+    return found;
 }
 
 int record_journal(struct record *record, const struct buf *entries, struct error *err)

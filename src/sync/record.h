@@ -18,6 +18,11 @@ int record_open(const char *near, const char *far, bool to_write, struct progres
 int record_save(struct record *record, const struct table *table, struct error *err);
 void record_close(struct record *record);
 
+/* Notes that the pair has been synced as a whole, or as yet only in named parts, as by `copy`. */
+void record_set_whole(const struct record *record, bool whole);
+/* Whether `near` has been synced as a whole with `far`, or if that is NULL with any folder. */
+bool record_has_whole_sync(const char *near, const char *far);
+
 /* The journal says what is about to be written, so that after a kill our own writes are not taken
  * for someone else's. Collect entries in a buffer; any thread may then append it. */
 void record_intend(struct buf *entries, const struct row *row, enum side side, uint64_t hash);

@@ -71,6 +71,8 @@ int run_threads(int most, size_t batches, uint64_t bytes);
 /* scope.c: refuses roots that must not be synced so; and, after the survey, settles which rows this
  * run may act on. */
 int scope_check_roots(const struct run *run, struct error *err);
+/* `far` names the far root as the record does, and is cut up. */
+int scope_check_first_pull(const struct run *run, char *far, struct error *err);
 int scope_finish(struct run *run, struct error *err);
 
 /* survey.c: connects, loads the record, and fills the table with what stands on both sides. */

@@ -50,6 +50,28 @@ int scope_check_roots(const struct run *run, struct error *err)
     return check_nesting(run, SIDE_NEAR, err) ? err->code : check_nesting(run, SIDE_FAR, err);
 }
 
+int scope_check_first_pull(const struct run *run, char *far, struct error *err)
+{
+    const struct sync_job *job = run->job;
+    if (run->to != SIDE_NEAR || !job->typed_remote || job->named.count)
+        return 0;
+    bool doubtful = job->typed_like_scp;
+    for (size_t len; !doubtful && (len = path_dir_len(far));) {
+        far[len] = '\0';
+        doubtful = record_has_whole_sync(job->near->root, far);
+    }
+    if (!doubtful)
+        return 0;
+    const char *root = run->ends[SIDE_FAR]->root;
+    error_record(err, ERR_USAGE, 0,
+                 "REMOTE stands for the whole project, so this would spread what is in %s over %s",
+                 root, job->near->root);
+    return error_hint(err,
+                      "to fetch that folder, name %s as a PATH after the project's REMOTE, or use "
+                      "hpcsync copy; to fill the project from it, name the project with -C",
+                      path_base(root));
+}
+
 static void check_selects_something(struct run *run, const char *named)
 {
     const struct row *row = table_find(run->table, named);

@@ -13,7 +13,8 @@ struct session {
     const struct sync_args *args;
     struct project project; /* empty in a session that only copies */
     struct remote remote;
-    bool guessed_dir; /* and the user has yet to be told */
+    bool guessed_dir;  /* and the user has yet to be told */
+    bool typed_remote; /* as a place, not by a name */
     bool use_sftp;
     char *assumed_root; /* during a sync: see struct endpoint_root */
     struct transport *transport;
@@ -96,6 +97,8 @@ int session_open(const struct sync_args *args, const char *remote, struct sessio
     if (!rc)
         rc =
             project_remote(&session->project, remote, &session->remote, &session->guessed_dir, err);
+    if (!rc)
+        session->typed_remote = remote_has_host(remote) || remote_is_folder(remote);
     if (!rc && session->guessed_dir && session->project.file.remotes)
         report_say(args->cli.report, NOTICE_INFO,
                    "taking %s for a host; " PROJECT_FILE_NAME " does not record it, but has %s",
@@ -297,6 +300,8 @@ int session_sync(struct session *session, const struct sync_request *request,
     struct summary summary = {session->args, request->mode, .no_output = request->no_output};
     struct arena memory = {0};
     int rc = project_paths(&session->project, request->paths, &memory, &job.named, err);
+    job.typed_remote = session->typed_remote && !session->args->root;
+    job.typed_like_scp = job.named.root && project_is_known(&session->project);
     if (!rc)
         rc = run_job(session, &job, &summary, err);
     if (!rc && !(request->silent_if_idle && summary_is_idle(&summary)))
@@ -315,6 +320,11 @@ int session_copy(struct session *session, const struct copy_request *request,
     job.far_dir = request->far_dir;
     job.named = request->names;
     return run_job(session, &job, summary, err);
+}
+
+const struct project *session_project(const struct session *session)
+{
+    return &session->project;
 }
 
 const char *session_root(const struct session *session)

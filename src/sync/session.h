@@ -4,6 +4,7 @@
 
 #include "sync/summary.h"
 
+struct project;
 struct session;
 
 /* Finds the project's root and resolves `remote`. It touches no network. */
@@ -41,6 +42,7 @@ struct copy_request {
 int session_copy(struct session *session, const struct copy_request *request,
                  struct summary *summary, struct error *err);
 
+const struct project *session_project(const struct session *session);
 /* The project's root: absolute. */
 const char *session_root(const struct session *session);
 /* What the flags and ignore files select right now, to free. */

@@ -69,8 +69,13 @@ static int open_record(struct run *run, struct error *err)
         return error_set(err, ERR_NOMEM, "cannot open the sync record");
     int rc = record_open(job->near->root, far, !job->dry_run && !job->compare_only, job->progress,
                          run->table, &run->record, err);
-    free(far);
     run->first_sync = !run->table->count;
+    bool whole = !job->named.count || job->named.root;
+    if (!rc && run->first_sync)
+        rc = scope_check_first_pull(run, far, err);
+    if (!rc && (whole || run->first_sync))
+        record_set_whole(run->record, whole);
+    free(far);
     return rc;
 }
 

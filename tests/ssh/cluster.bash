@@ -46,6 +46,7 @@ prompts() {
 # Enters a small project called "project".
 make_project() {
     mkdir -p project/src && cd project || return
+    : >.hpcsync
     echo 'print("train")' >train.py
     echo 'width = 8' >src/model.py
 }

@@ -21,7 +21,7 @@ static void check(const char *directives, const char *const *argv, const char *e
     struct progress progress = {.notify = count_notice, .context = &warnings};
     struct log_dirs dirs;
     struct error err;
-    assert_ok(sbatch_log_dirs(argv, "root", "ada", &progress, &dirs, &err));
+    assert_ok(sbatch_log_dirs(argv, "root", "", "ada", &progress, &dirs, &err));
     buf_clear(&text);
     for (size_t i = 0; i < dirs.count; i++)
         buf_printf(&text, "%s|", dirs.items[i]);

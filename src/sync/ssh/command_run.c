@@ -1,5 +1,7 @@
-/* hpcsync run: a push, and then a command in the remote folder. */
+/* hpcsync run: a push, and then a command in the remote folder that matches the current one. */
+#include "base/path.h"
 #include "cli/report.h"
+#include "sync/project.h"
 #include "sync/session.h"
 #include "sync/ssh/execute.h"
 #include "sync/ssh/launch.h"
@@ -13,6 +15,13 @@ static int push_first(struct session *session, const char *program, struct error
 {
     struct sync_request request = {.mode = SYNC_PUSH, .no_output = true};
     struct sync_totals totals;
+    if (!project_is_known(session_project(session))) {
+        error_record(err, ERR_REFUSED, 0,
+                     "did not upload %s, which is no project and was never synced as a whole",
+                     session_root(session));
+        return error_hint(err, "make it one with hpcsync init HOST:DIR, or name the project with "
+                               "-C; --no-push runs the command alone");
+    }
     if (session_transport(session))
         transport_expect_command(session_transport(session));
     int rc = session_sync(session, &request, &totals, err);
@@ -28,8 +37,12 @@ static int execute(struct session *session, const struct sync_args *args,
                    struct execution *execution, struct error *err)
 {
     struct transport *transport = session_transport(session);
-    execution->dir = session_remote_dir(session);
-    int rc = sbatch_log_dirs(execution->argv, session_root(session),
+    const char *subfolder = project_subfolder(session_project(session));
+    char *dir = path_join(session_remote_dir(session), subfolder);
+    if (!dir)
+        return error_set(err, ERR_NOMEM, "cannot run %s", execution->argv[0]);
+    execution->dir = dir;
+    int rc = sbatch_log_dirs(execution->argv, session_root(session), subfolder,
                              transport ? transport_user(transport) : getenv("USER"),
                              report_progress(args->cli.report), &execution->make_dirs, err);
     if (!rc && args->dry_run)
@@ -38,7 +51,11 @@ static int execute(struct session *session, const struct sync_args *args,
     else if (!rc)
         rc = transport ? execute_remotely(transport, execution, err)
                        : execute_locally(execution, err);
+    if (rc == ERR_IO && !execution->started && *subfolder)
+        error_hint(err, "CMD starts in the folder that matches %s: push that, or give -C %s",
+                   subfolder, session_root(session));
     log_dirs_free(&execution->make_dirs);
+    free(dir);
     return rc;
 }
 

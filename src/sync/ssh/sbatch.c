@@ -37,7 +37,7 @@ static const struct {
 };
 
 struct search {
-    const char *root, *user;
+    const char *root, *start, *user;
     struct progress *progress;
     struct log_dirs *dirs;
     const char *cwd; /* where the shell code has gone with `cd` */
@@ -124,7 +124,9 @@ static char *read_named_file(struct search *search, const char *word)
     bool foreign = *word && strchr("/~$", *word);
     char *text = NULL;
     for (const char *end = word; end && !text; end = foreign ? strchr(end + 1, '/') : NULL) {
-        char *path = text_format("%s/%s/%s", search->root, foreign ? "" : search->cwd, end);
+        char *path =
+            foreign ? text_format("%s/%s", search->root, end)
+                    : text_format("%s/%s/%s/%s", search->root, search->start, search->cwd, end);
         struct buf file = {0};
         struct stat st;
         struct error ignored;
@@ -270,11 +272,11 @@ static void search_command(struct search *search, const char *const *argv, int d
     }
 }
 
-int sbatch_log_dirs(const char *const *argv, const char *root, const char *user,
+int sbatch_log_dirs(const char *const *argv, const char *root, const char *start, const char *user,
                     struct progress *progress, struct log_dirs *out, struct error *err)
 {
     *out = (struct log_dirs){0};
-    struct search search = {root, user, progress, out, .cwd = ""};
+    struct search search = {root, start, user, progress, out, .cwd = ""};
     search_command(&search, argv, 0);
     return search.failed ? error_set(err, ERR_NOMEM, "cannot read sbatch's options") : 0;
 }

@@ -16,8 +16,8 @@ struct log_dirs {
 };
 
 /* Finds none unless argv runs sbatch, itself or in shell code. Scripts are read from the local
- * folder `root`. `user` stands in for %u. */
-int sbatch_log_dirs(const char *const *argv, const char *root, const char *user,
+ * folder `root`, in whose tree path `start` the command starts. `user` stands in for %u. */
+int sbatch_log_dirs(const char *const *argv, const char *root, const char *start, const char *user,
                     struct progress *progress, struct log_dirs *out, struct error *err);
 void log_dirs_free(struct log_dirs *dirs);
 
