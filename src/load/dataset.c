@@ -1,7 +1,9 @@
 #include "load/dataset.h"
 
 #include "load/identity.h"
+#include "load/order.h"
 #include "load/suffix.h"
+#include "load/views.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -29,6 +31,9 @@ static const char *first_suffix(const char *list, size_t *len)
 static enum hpcload_kind choose_kind(const struct hpcload_field_options *options,
                                      const struct store *store)
 {
+    bool lists_none = !options->files && !options->suffix;
+    if (options->kind == HPCLOAD_MASK && lists_none && (options->file || path_is_array(store)))
+        return HPCLOAD_ROWS;
     if (options->kind)
         return options->kind;
     if (options->decode)
@@ -51,7 +56,7 @@ static int name_field(struct dataset *dataset, struct field *field, const char *
     static const char by_kind[][8] = {
         [HPCLOAD_IMAGE] = "image",   [HPCLOAD_TENSOR] = "tensor", [HPCLOAD_INTEGER] = "label",
         [HPCLOAD_BYTES] = "bytes",   [HPCLOAD_CUSTOM] = "data",   [HPCLOAD_ROWS] = "rows",
-        [HPCLOAD_TOKENS] = "tokens",
+        [HPCLOAD_TOKENS] = "tokens", [HPCLOAD_MASK] = "mask",
     };
     size_t len;
     if (name)
@@ -108,7 +113,8 @@ static int find_files(struct dataset *dataset, struct field *field,
         return add_path_files(store, &field->files, err);
 
     struct catalog *catalog = &dataset->catalog;
-    catalog->picks[catalog->pick_count++] = (struct pick){field->kind, options->suffix};
+    const char *suffix = !options->suffix && field->kind == HPCLOAD_MASK ? "png" : options->suffix;
+    catalog->picks[catalog->pick_count++] = (struct pick){field->kind, suffix};
     return 0;
 }
 
@@ -165,7 +171,7 @@ static int refuse_idle_image_options(const struct dataset *dataset,
     for (size_t i = 0; i < dataset->field_count; i++) {
         const struct field *field = &dataset->fields[i];
         const struct hpcload_image_options *own = options_of(options, i, plain)->image;
-        if (field->kind == HPCLOAD_IMAGE)
+        if (field->kind == HPCLOAD_IMAGE || options_of(options, i, plain)->kind == HPCLOAD_MASK)
             has_images = true;
         else if (own != options->image && field_image_options_used(own))
             return error_set(err, ERR_USAGE, "%s, and the field '%s' holds none", rule,
@@ -190,6 +196,13 @@ static int settle_fields(struct dataset *dataset, const struct hpcload_options *
     const struct field *first = dataset->fields;
     layout->batch_size = options->batch_size;
 
+    struct views views = {dataset->fields, .count = dataset->field_count, options->image,
+                          &dataset->store};
+    for (size_t i = 0; i < views.count; i++)
+        views.options[i] = options_of(options, i, plain);
+    if (views_plan(&views, err))
+        return err->code;
+
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
         if (field_settle(field, options_of(options, i, plain), options->substitute, &dataset->store,
@@ -199,12 +212,29 @@ static int settle_fields(struct dataset *dataset, const struct hpcload_options *
             return error_set(err, ERR_DAMAGED,
                              "the field '%s' has %" PRIu64 " samples, but '%s' has %" PRIu64,
                              field->name, field->count, first->name, first->count);
+        if (field_draws(field))
+            dataset->view_count = MAX_OF(dataset->view_count, field->view + 1);
     }
+    if (views_refuse_ambiguous(&views, layout, err))
+        return err->code;
     dataset->total = dataset->count = first->count;
 
     if (dataset->catalog.class_count && add_int64_column(layout, "label", &dataset->labels, err))
         return err->code;
     return options->return_index ? add_int64_column(layout, "index", &dataset->indices, err) : 0;
+}
+
+static int find_repeats(struct dataset *dataset, struct error *err)
+{
+    uint8_t *seen = calloc(dataset->total / 8 + 1, 1);
+    dataset->repeats = seen ? calloc(dataset->count, sizeof *dataset->repeats) : NULL;
+    for (size_t i = 0; dataset->repeats && i < dataset->count; i++) {
+        uint64_t sample = dataset->subset[i];
+        dataset->repeats[i] = seen[sample / 8] >> sample % 8 & 1;
+        seen[sample / 8] |= 1 << sample % 8;
+    }
+    free(seen);
+    return dataset->repeats ? 0 : error_set(err, ERR_NOMEM, "copying the subset");
 }
 
 static int copy_subset(struct dataset *dataset, const struct hpcload_options *options,
@@ -222,7 +252,7 @@ static int copy_subset(struct dataset *dataset, const struct hpcload_options *op
             return error_set(err, ERR_USAGE,
                              "the subset names sample %" PRIu64 ", but there are only %" PRIu64,
                              options->indices[i], dataset->total);
-    return 0;
+    return dataset->view_count ? find_repeats(dataset, err) : 0;
 }
 
 int dataset_open(struct dataset *dataset, const struct hpcload_options *options, struct error *err)
@@ -247,6 +277,7 @@ void dataset_close(struct dataset *dataset)
         field_free(&dataset->fields[i]);
     free(dataset->fields);
     free(dataset->subset);
+    free(dataset->repeats);
     catalog_free(&dataset->catalog);
     store_close(&dataset->store);
 }
@@ -254,10 +285,16 @@ void dataset_close(struct dataset *dataset)
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
                  const struct target *target, struct error *err)
 {
-    space->draw = (struct image_draw){.key = target->key};
-    for (size_t i = 0; i < dataset->field_count; i++)
-        if (field_fill(&dataset->fields[i], space, target, err))
-            return err->code;
+    uint64_t key = order_repeat_key(target->key, target->repeat);
+    for (unsigned view = 0; view < dataset->view_count; view++)
+        space->draws[view] = (struct image_draw){.key = order_view_key(key, view)};
+
+    /* Masks come last, since they go where their images went. */
+    const struct field *end = dataset->fields + dataset->field_count;
+    for (int masks = 0; masks <= 1; masks++)
+        for (const struct field *field = dataset->fields; field < end; field++)
+            if (field->is_mask == masks && field_fill(field, space, target, err))
+                return err->code;
 
     if (dataset->labels)
         *(int64_t *)column_place(dataset->labels, target->block, target->place) =

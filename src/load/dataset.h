@@ -10,11 +10,13 @@ struct dataset {
     struct catalog catalog;
     struct field *fields;
     size_t field_count;
+    unsigned view_count;                   /* 0 where no field draws */
     struct layout layout;                  /* yet to be placed */
     const struct column *labels, *indices; /* NULL where there is no such column */
 
     uint64_t total;   /* samples in the data */
     uint64_t *subset; /* NULL, or `count` of their numbers */
+    bool *repeats;    /* NULL, or for each of those whether it came earlier too */
     uint64_t count;
     uint64_t identity; /* the same for a folder and its archives, wherever they lie */
 };
@@ -27,6 +29,12 @@ void dataset_close(struct dataset *dataset);
 static inline uint64_t dataset_sample(const struct dataset *dataset, uint64_t i)
 {
     return dataset->subset ? dataset->subset[i] : i;
+}
+
+/* 0, or where that sample came earlier in the subset too, a number that only this repeat has. */
+static inline uint64_t dataset_repeat(const struct dataset *dataset, uint64_t i)
+{
+    return dataset->repeats && dataset->repeats[i] ? i : 0;
 }
 
 /* Writes every column of one sample. */

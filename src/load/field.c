@@ -17,6 +17,7 @@ void workspace_free(struct workspace *space)
     reader_free(&space->reader);
     image_decoder_free(space->images);
     buf_free(&space->scratch);
+    buf_free(&space->offsets);
 }
 
 static int check_present(const struct field *field, const struct item *item, struct error *err)
@@ -163,9 +164,10 @@ static int settle_custom(struct settling *job, struct error *err)
     return 0;
 }
 
-static int fill_custom(const struct field *field, const struct reader *reader,
+static int fill_custom(const struct field *field, const struct workspace *space,
                        const struct target *target, struct error *err)
 {
+    const struct reader *reader = &space->reader;
     const struct column *column = &target->layout->columns[field->column];
     struct item_name name = field_sample_name(field, reader->store, target->sample);
     char why[256] = "";
@@ -174,7 +176,7 @@ static int fill_custom(const struct field *field, const struct reader *reader,
         .data = reader->file.data,
         .bytes = reader->file.len,
         .index = target->sample,
-        .random = target->key,
+        .random = space->draws[field->view].key,
         .error = why,
         .error_bytes = sizeof why,
     };
@@ -190,6 +192,8 @@ static int fill_custom(const struct field *field, const struct reader *reader,
 
 static int settle_kind(struct settling *job, struct error *err)
 {
+    if (job->field->is_mask)
+        return field_mask_settle(job, err);
     switch (job->field->kind) {
     case HPCLOAD_IMAGE:
         return field_image_settle(job, err);
@@ -242,7 +246,7 @@ static int fill_kind(const struct field *field, struct workspace *space,
                      const struct target *target, struct error *err)
 {
     if (field->arrays)
-        return field_array_fill(field, space, target, err);
+        return (field->is_mask ? field_mask_fill : field_array_fill)(field, space, target, err);
 
     const struct item *item = &field->files.items[target->sample];
     if (check_present(field, item, err))
@@ -256,8 +260,10 @@ static int fill_kind(const struct field *field, struct workspace *space,
     switch (field->kind) {
     case HPCLOAD_IMAGE:
         return field_image_fill(field, space, target, err);
+    case HPCLOAD_MASK:
+        return field_mask_fill(field, space, target, err);
     case HPCLOAD_CUSTOM:
-        return fill_custom(field, &space->reader, target, err);
+        return fill_custom(field, space, target, err);
     case HPCLOAD_BYTES:
         return fill_bytes(column, &space->reader.file, target, err);
     default:

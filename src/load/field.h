@@ -22,9 +22,19 @@ struct field {
     struct item_list files; /* one for each sample; for ROWS and TOKENS, one for each array */
     size_t column;          /* in the layout; BYTES has the next one too */
 
-    /* IMAGE */
+    unsigned view; /* which of the sample's draws it takes */
+
+    /* IMAGE, and of `spec` the geometry for masks */
     struct image_spec spec;
     struct normalizer normalizer;
+    const struct item *first_item; /* the first that is an image, or NULL */
+    struct image_info first;
+    bool has_grey16; /* as far as a few files show */
+
+    /* MASK, and ROWS that were given as masks */
+    bool is_mask;
+    const struct field *image; /* that it moves with, or NULL */
+    uint32_t y_dim;            /* the height's dimension */
 
     /* TENSOR: a file that starts with this header can be read straight into the batch. */
     uint8_t header[FIELD_HEADER_BYTES];
@@ -41,14 +51,24 @@ struct field {
     const struct item *model; /* the sample that the shape was taken from, or NULL */
 };
 
+/* Whether a field may use random numbers. */
+static inline bool field_draws(const struct field *field)
+{
+    return field->kind == HPCLOAD_IMAGE || field->kind == HPCLOAD_CUSTOM || field->is_mask;
+}
+
 /* What one thread needs to fill fields. Zero-initialise it and set reader.store. */
 struct workspace {
     struct reader reader;
     struct image_decoder *images;
-    struct image_draw draw; /* of the sample at hand */
-    struct buf scratch;
+    struct buf scratch, offsets;
+
+    /* Of the sample at hand. */
+    struct image_draw draws[HPCLOAD_MAX_FIELDS]; /* by view */
+    struct image_info seen[HPCLOAD_MAX_FIELDS];  /* its images, by column */
 };
 
+int workspace_need_decoder(struct workspace *space, struct error *err);
 void workspace_free(struct workspace *space);
 
 /* Where one sample goes. */
@@ -57,9 +77,10 @@ struct target {
     void *block;
     size_t place;
     uint64_t sample, key;
+    uint64_t repeat; /* see dataset_repeat */
 };
 
-/* Takes a field whose kind, name and files are set, finds its type and shape, and adds its columns.
+/* Takes a field that views_plan has seen, finds its type and shape, and adds its columns.
  * If `tolerant`, it looks past bad samples for one to take them from. */
 int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
                  struct store *store, struct layout *layout, struct error *err);
@@ -74,6 +95,15 @@ struct item_name field_sample_name(const struct field *field, const struct store
 
 /* Whether these options ask for anything but the defaults. */
 bool field_image_options_used(const struct hpcload_image_options *options);
+
+/* The geometry that they ask for, with its defaults but unchecked. */
+int field_image_spec(const struct hpcload_image_options *options, struct image_spec *spec,
+                     struct error *err);
+enum hpcload_dtype field_image_type(const struct hpcload_field_options *options);
+
+/* Looks at a few files of an image field, for `first` and `has_grey16`. A bad one is no error. */
+int field_image_peek(struct field *field, const struct hpcload_field_options *options,
+                     const struct store *store, struct error *err);
 
 /* ---- For the files that implement the kinds. Their errors leave the name to field.c. ---- */
 
@@ -94,6 +124,10 @@ int field_learn(struct settling *job, field_learn_fn *learn, struct error *err);
 int field_image_settle(struct settling *job, struct error *err);
 int field_image_fill(const struct field *field, struct workspace *space,
                      const struct target *target, struct error *err);
+
+int field_mask_settle(struct settling *job, struct error *err);
+int field_mask_fill(const struct field *field, struct workspace *space, const struct target *target,
+                    struct error *err);
 
 /* Takes from `view` what the caller has left open of the type and shape; the rest must agree. */
 int field_adopt_shape(struct settling *job, const struct tensor_view *view, struct error *err);

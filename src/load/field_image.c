@@ -1,11 +1,55 @@
 /* Fields of images. */
 #include "load/field.h"
 
-static int make_decoder(struct workspace *space, struct error *err)
+#include "load/suffix.h"
+
+#define PEEK_ATTEMPTS 100 /* to find one image that can be read */
+#define PEEK_SPREAD 32    /* files that are asked whether they have 16 bits */
+
+int workspace_need_decoder(struct workspace *space, struct error *err)
 {
     if (!space->images)
         space->images = image_decoder_new();
     return space->images ? 0 : error_set(err, ERR_NOMEM, "decoding an image");
+}
+
+/* Whether an item is an image. What is wrong with one that is not is told when its turn comes. */
+static bool peek_at(const struct field *field, struct workspace *space, const struct item *item,
+                    struct image_info *info)
+{
+    const struct buf *file = &space->reader.file;
+    struct error ignored;
+    return item->extent != EXTENT_GAP && !store_load(&space->reader, item, &ignored) &&
+           !image_probe(space->images, file->data, file->len, field->spec.max_pixels, info,
+                        &ignored);
+}
+
+int field_image_peek(struct field *field, const struct hpcload_field_options *options,
+                     const struct store *store, struct error *err)
+{
+    struct workspace space = {.reader = {.store = store}};
+    if (workspace_need_decoder(&space, err))
+        return err->code;
+
+    const struct item_list *files = &field->files;
+    struct image_info info;
+    for (size_t i = 0; !field->first_item && i < MIN_OF(files->count, PEEK_ATTEMPTS); i++) {
+        if (peek_at(field, &space, &files->items[i], &info)) {
+            field->first_item = &files->items[i];
+            field->first = info;
+        }
+    }
+
+    field->has_grey16 = image_is_grey16(&field->first);
+    size_t spread =
+        field_image_type(options) == HPCLOAD_UINT8 ? 0 : MIN_OF(files->count, PEEK_SPREAD);
+    for (size_t i = 1; !field->has_grey16 && i < spread; i++) {
+        const struct item *item = &files->items[i * (files->count - 1) / (spread - 1)];
+        field->has_grey16 = suffix_ends(item->name, "png") && peek_at(field, &space, item, &info) &&
+                            image_is_grey16(&info);
+    }
+    workspace_free(&space);
+    return 0;
 }
 
 static int learn_size(struct settling *job, struct error *err)
@@ -14,7 +58,7 @@ static int learn_size(struct settling *job, struct error *err)
     const struct buf *file = &job->space.reader.file;
     struct image_info info;
 
-    if (make_decoder(&job->space, err) ||
+    if (workspace_need_decoder(&job->space, err) ||
         image_probe(job->space.images, file->data, file->len, spec->max_pixels, &info, err))
         return err->code;
     spec->width = info.width;
@@ -22,7 +66,7 @@ static int learn_size(struct settling *job, struct error *err)
     return 0;
 }
 
-static int make_spec(const struct hpcload_image_options *options, struct image_spec *spec,
+int field_image_spec(const struct hpcload_image_options *options, struct image_spec *spec,
                      struct error *err)
 {
     if (options->width < 0 || options->height < 0 || options->resize < 0 || options->channels < 0)
@@ -42,6 +86,7 @@ static int make_spec(const struct hpcload_image_options *options, struct image_s
         .ratio_max = options->ratio[1],
         .max_pixels = options->max_pixels,
     };
+    image_spec_fill_defaults(spec);
     return 0;
 }
 
@@ -57,15 +102,21 @@ bool field_image_options_used(const struct hpcload_image_options *options)
            any_set(options->mean) || any_set(options->std);
 }
 
+enum hpcload_dtype field_image_type(const struct hpcload_field_options *options)
+{
+    const struct hpcload_image_options *image = options->image;
+    if (options->dtype || image->dtype)
+        return options->dtype ? options->dtype : image->dtype;
+    return any_set(image->mean) || any_set(image->std) ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;
+}
+
 static int settle_type(struct settling *job, struct error *err)
 {
     static const float ones[3] = {1, 1, 1};
     const struct hpcload_image_options *options = job->options->image;
     bool normalised = any_set(options->mean) || any_set(options->std);
-    enum hpcload_dtype type = job->options->dtype ? job->options->dtype : options->dtype;
+    enum hpcload_dtype type = field_image_type(job->options);
 
-    if (!type)
-        type = normalised ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;
     if ((unsigned)type > HPCLOAD_COMPLEX128)
         return error_set(err, ERR_TOO_NEW, "the images' dtype is unknown to this release");
     job->column.type = type;
@@ -76,6 +127,7 @@ static int settle_type(struct settling *job, struct error *err)
 
     struct field *field = job->field;
     job->column.normalizer = &field->normalizer;
+    job->column.needs_host = field->has_grey16;
     return normalizer_init(&field->normalizer, job->column.type, field->spec.channels,
                            options->mean, any_set(options->std) ? options->std : ones, err);
 }
@@ -83,8 +135,6 @@ static int settle_type(struct settling *job, struct error *err)
 int field_image_settle(struct settling *job, struct error *err)
 {
     struct image_spec *spec = &job->field->spec;
-    if (make_spec(job->options->image, spec, err))
-        return err->code;
     bool size_is_open = spec->transform == HPCLOAD_TRANSFORM_NONE && !spec->width && !spec->height;
     if (size_is_open && field_learn(job, learn_size, err))
         return err->code;
@@ -106,20 +156,26 @@ int field_image_fill(const struct field *field, struct workspace *space,
 {
     const struct column *column = &target->layout->columns[field->column];
     const struct buf *file = &space->reader.file;
-    size_t pixels = (size_t)field->spec.width * field->spec.height;
-    bool normalise = column->normalizer && !column->on_device;
+    struct image_spec spec = field->spec;
+    struct image_info *info = &space->seen[field->column];
+    size_t pixels = (size_t)spec.width * spec.height;
+    bool normalise = spec.keep_grey16 = column->normalizer && !column->on_device;
 
     buf_clear(&space->scratch);
-    uint8_t *out = column_place(column, target->block, target->place);
-    uint8_t *decoded =
-        normalise ? buf_reserve(&space->scratch, pixels * field->spec.channels) : out;
+    void *out = column_place(column, target->block, target->place);
+    void *decoded =
+        normalise ? buf_reserve(&space->scratch, pixels * MAX_OF(spec.channels, sizeof(uint16_t)))
+                  : out;
     if (!decoded)
         return error_set(err, ERR_NOMEM, "decoding an image");
-    if (make_decoder(space, err) || image_decode(space->images, file->data, file->len, &field->spec,
-                                                 &space->draw, decoded, err))
+    if (workspace_need_decoder(space, err) ||
+        image_decode(space->images, file->data, file->len, &spec, &space->draws[field->view],
+                     decoded, info, err))
         return err->code;
 
-    if (normalise)
+    if (normalise && image_is_grey16(info))
+        normalize_grey16(column->normalizer, column->image_layout, decoded, out, pixels);
+    else if (normalise)
         normalize_images(column->normalizer, column->image_layout, decoded, out, 1, pixels);
     return 0;
 }

@@ -12,7 +12,9 @@
 enum purpose {
     FOR_SHUFFLE = 1,
     FOR_AUGMENTATION,
-    FOR_SUBSTITUTE
+    FOR_SUBSTITUTE,
+    FOR_REPEAT,
+    FOR_VIEW,
 };
 
 /* The finaliser of splitmix64. */
@@ -105,6 +107,16 @@ uint64_t order_sample(const struct order *order, struct position at, size_t plac
 uint64_t order_key(uint64_t seed, uint64_t epoch, uint64_t sample)
 {
     return absorb(absorb(absorb(FOR_AUGMENTATION, seed), epoch), sample);
+}
+
+uint64_t order_repeat_key(uint64_t key, uint64_t repeat)
+{
+    return repeat ? absorb(absorb(FOR_REPEAT, key), repeat) : key;
+}
+
+uint64_t order_view_key(uint64_t key, unsigned view)
+{
+    return view ? absorb(absorb(FOR_VIEW, key), view) : key;
 }
 
 uint64_t order_substitute(const struct order *order, uint64_t key, unsigned attempt)

@@ -47,6 +47,10 @@ uint64_t order_sample(const struct order *order, struct position at, size_t plac
 /* The key of a sample's augmentation. */
 uint64_t order_key(uint64_t seed, uint64_t epoch, uint64_t sample);
 
+/* Keys of their own for a sample that a subset repeats, and for a further view. 0 keeps `key`. */
+uint64_t order_repeat_key(uint64_t key, uint64_t repeat);
+uint64_t order_view_key(uint64_t key, unsigned view);
+
 /* The sample to try in place of the bad one with `key`. */
 uint64_t order_substitute(const struct order *order, uint64_t key, unsigned attempt);
 

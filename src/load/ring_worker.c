@@ -85,6 +85,7 @@ static int fill(const struct ring *ring, struct workspace *space, const struct s
                 uint64_t i, struct target *target, struct error *err)
 {
     target->sample = dataset_sample(ring->dataset, i);
+    target->repeat = dataset_repeat(ring->dataset, i);
     target->key = order_key(slot->order.seed, slot->at.epoch, target->sample);
     return dataset_fill(ring->dataset, space, target, err);
 }

@@ -146,7 +146,7 @@ static void invent_pixel(struct png_writer *writer, uint8_t *row, size_t *bit, u
     unsigned depth = writer->recipe->depth, colour = writer->recipe->colour, values[4] = {0};
     unsigned top = (1U << depth) - 1;
     for (unsigned s = 0; s < writer->samples; s++) {
-        values[s] = random_below(&writer->random, depth == 16 && colour == 0 ? 512 : top + 1);
+        values[s] = random_below(&writer->random, top + 1);
         for (unsigned b = depth; b-- > 0; ++*bit)
             row[*bit / 8] |= (values[s] >> b & 1) << (7 - *bit % 8);
     }
@@ -155,7 +155,7 @@ static void invent_pixel(struct png_writer *writer, uint8_t *row, size_t *bit, u
         if (colour == 3)
             rgb[c] = writer->palette[value][c];
         else if (depth == 16)
-            rgb[c] = colour == 0 ? MIN_OF(value, 255) : value >> 8;
+            rgb[c] = value >> 8;
         else
             rgb[c] = value * 255 / MAX_OF(top, 1);
     }
@@ -232,7 +232,8 @@ uint8_t *decode_exactly(struct image_decoder *decoder, const void *file, size_t 
         fail_msg("%s", err->message);
     uint8_t *in = memcpy(allocate(bytes), file, bytes);
     uint8_t *out = allocate((size_t)spec.width * spec.height * spec.channels);
-    int rc = image_decode(decoder, in, bytes, &spec, &(struct image_draw){key}, out, err);
+    int rc = image_decode(decoder, in, bytes, &spec, &(struct image_draw){key}, out,
+                          &(struct image_info){0}, err);
     free(in);
     if (!rc)
         return out;

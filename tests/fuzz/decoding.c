@@ -36,7 +36,8 @@ bool fuzz_image(const uint8_t *data, size_t bytes, struct image_info *info, stru
     spec.resize = random_below(&random, 2) ? 8 : 0;
     uint8_t *out = malloc((size_t)spec.width * spec.height * spec.channels);
     fuzz_assert(out && !image_spec_settle(&spec, &err));
-    int rc = image_decode(decoder, data, bytes, &spec, &(struct image_draw){bytes}, out, &err);
+    int rc =
+        image_decode(decoder, data, bytes, &spec, &(struct image_draw){bytes}, out, info, &err);
     fuzz_assert(!rc || rc == ERR_DAMAGED || rc == ERR_UNSUPPORTED || rc == ERR_REFUSED);
     free(out);
 

@@ -145,8 +145,12 @@ int gpu_open(const char *device, struct gpu **out, struct gpu_facts *facts, stru
 static void try_kernel(struct gpu *gpu, struct layout *layout, struct gpu_facts *facts)
 {
     bool wanted = false;
-    for (size_t i = 0; i < layout->count; i++)
-        wanted |= layout->columns[i].normalizer != NULL;
+    for (const struct column *c = layout->columns; c < layout->columns + layout->count; c++) {
+        wanted |= c->normalizer && !c->needs_host;
+        if (c->needs_host)
+            snprintf(facts->note, sizeof facts->note,
+                     "the field '%s' has 16-bit grey, which the CPU normalises", c->name);
+    }
     if (!wanted)
         return;
 
@@ -159,8 +163,8 @@ static void try_kernel(struct gpu *gpu, struct layout *layout, struct gpu_facts 
         return;
     }
     facts->kernel = true;
-    for (size_t i = 0; i < layout->count; i++)
-        layout->columns[i].on_device = layout->columns[i].normalizer != NULL;
+    for (struct column *c = layout->columns; c < layout->columns + layout->count; c++)
+        c->on_device = c->normalizer && !c->needs_host;
 }
 
 static CUresult allocate_pair(const struct gpu *gpu, struct slot *slot, struct block *block)

@@ -126,3 +126,10 @@ struct crop crop_plan_shared(const struct image_spec *spec, uint32_t width, uint
     rescale(&crop.y, draw->height, height);
     return crop;
 }
+
+void crop_rescale(struct crop *crop, const struct image_info *image, uint32_t width,
+                  uint32_t height)
+{
+    rescale(&crop->x, image->width, width);
+    rescale(&crop->y, image->height, height);
+}

@@ -26,4 +26,8 @@ struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t he
 struct crop crop_plan_shared(const struct image_spec *spec, uint32_t width, uint32_t height,
                              struct image_draw *draw);
 
+/* Moves the plan for `image` to something that covers the same scene with `width` by `height`. */
+void crop_rescale(struct crop *crop, const struct image_info *image, uint32_t width,
+                  uint32_t height);
+
 #endif

@@ -7,20 +7,21 @@
 static const struct {
     const char *name;
     size_t bytes;
+    int64_t least, most; /* of the whole numbers that dtype_convert puts in it */
 } types[] = {
-    [HPCLOAD_UINT8] = {"uint8", 1},
-    [HPCLOAD_INT8] = {"int8", 1},
-    [HPCLOAD_UINT16] = {"uint16", 2},
-    [HPCLOAD_INT16] = {"int16", 2},
-    [HPCLOAD_UINT32] = {"uint32", 4},
-    [HPCLOAD_INT32] = {"int32", 4},
-    [HPCLOAD_UINT64] = {"uint64", 8},
-    [HPCLOAD_INT64] = {"int64", 8},
+    [HPCLOAD_UINT8] = {"uint8", 1, 0, UINT8_MAX},
+    [HPCLOAD_INT8] = {"int8", 1, INT8_MIN, INT8_MAX},
+    [HPCLOAD_UINT16] = {"uint16", 2, 0, UINT16_MAX},
+    [HPCLOAD_INT16] = {"int16", 2, INT16_MIN, INT16_MAX},
+    [HPCLOAD_UINT32] = {"uint32", 4, 0, UINT32_MAX},
+    [HPCLOAD_INT32] = {"int32", 4, INT32_MIN, INT32_MAX},
+    [HPCLOAD_UINT64] = {"uint64", 8, 0, INT64_MAX},
+    [HPCLOAD_INT64] = {"int64", 8, INT64_MIN, INT64_MAX},
     [HPCLOAD_FLOAT16] = {"float16", 2},
     [HPCLOAD_BFLOAT16] = {"bfloat16", 2},
-    [HPCLOAD_FLOAT32] = {"float32", 4},
+    [HPCLOAD_FLOAT32] = {"float32", 4, -(1 << 24), 1 << 24},
     [HPCLOAD_FLOAT64] = {"float64", 8},
-    [HPCLOAD_BOOL] = {"bool", 1},
+    [HPCLOAD_BOOL] = {"bool", 1, 0, 1},
     [HPCLOAD_COMPLEX64] = {"complex64", 8},
     [HPCLOAD_COMPLEX128] = {"complex128", 16},
 };
@@ -35,4 +36,79 @@ const char *dtype_name(enum hpcload_dtype type)
 {
     assert(type > 0 && type < COUNT_OF(types));
     return types[type].name;
+}
+
+bool dtype_is_whole(enum hpcload_dtype type)
+{
+    return type <= HPCLOAD_INT64 || type == HPCLOAD_BOOL;
+}
+
+void dtype_widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t count)
+{
+#define WIDEN(narrow)                              \
+    for (size_t i = 0; i < count; i++)             \
+        out[i] = (int64_t)((const narrow *)in)[i]; \
+    break
+
+    switch (type) {
+    case HPCLOAD_BOOL:
+    case HPCLOAD_UINT8:
+        WIDEN(uint8_t);
+    case HPCLOAD_INT8:
+        WIDEN(int8_t); // NOLINT(bugprone-signed-char-misuse): these are numbers, not characters
+    case HPCLOAD_UINT16:
+        WIDEN(uint16_t);
+    case HPCLOAD_INT16:
+        WIDEN(int16_t);
+    case HPCLOAD_UINT32:
+        WIDEN(uint32_t);
+    case HPCLOAD_INT32:
+        WIDEN(int32_t);
+    default:
+        WIDEN(int64_t);
+    }
+#undef WIDEN
+}
+
+static void narrow(enum hpcload_dtype type, const int64_t *in, void *out, size_t count)
+{
+#define NARROW(narrow)                      \
+    for (size_t i = 0; i < count; i++)      \
+        ((narrow *)out)[i] = (narrow)in[i]; \
+    return
+
+    if (type == HPCLOAD_FLOAT32) {
+        NARROW(float);
+    }
+    switch (dtype_bytes(type)) {
+    case 1:
+        NARROW(uint8_t);
+    case 2:
+        NARROW(uint16_t);
+    case 4:
+        NARROW(uint32_t);
+    default:
+        NARROW(uint64_t);
+    }
+#undef NARROW
+}
+
+bool dtype_convert(enum hpcload_dtype from, const void *in, enum hpcload_dtype to, void *out,
+                   size_t count, int64_t *misfit)
+{
+    /* A uint64 that is too large has turned negative. */
+    int64_t least = from == HPCLOAD_UINT64 ? 0 : types[to].least, most = types[to].most;
+    int64_t wide[512];
+    for (size_t done = 0, part; done < count; done += part) {
+        part = MIN_OF(count - done, COUNT_OF(wide));
+        dtype_widen(from, (const uint8_t *)in + done * dtype_bytes(from), wide, part);
+        for (size_t i = 0; i < part; i++) {
+            if (wide[i] < least || wide[i] > most) {
+                *misfit = wide[i];
+                return false;
+            }
+        }
+        narrow(to, wide, (uint8_t *)out + done * dtype_bytes(to), part);
+    }
+    return true;
 }

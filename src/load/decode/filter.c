@@ -27,11 +27,18 @@ static double height_at(const struct window *window, double slope, uint32_t inpu
     return distance < 1 ? 1 - distance : 0;
 }
 
-static void weigh(const struct window *window, double slope, uint32_t *weights)
+/* Writes the weights of a window, from entry `at` of the table on. */
+static void weigh(const struct window *window, double slope, struct filter *filter, size_t at)
 {
     double total = 0;
     for (uint32_t i = window->first; i < window->end; i++)
         total += height_at(window, slope, i);
+    if (filter->unrounded) {
+        for (uint32_t i = window->first; i < window->end; i++)
+            filter->shares[at++] = height_at(window, slope, i) / total;
+        return;
+    }
+    uint32_t *weights = filter->weights + at;
     for (uint32_t i = window->first; i < window->end; i++)
         *weights++ = (uint32_t)(0.5 + height_at(window, slope, i) / total * (1 << FILTER_BITS));
 }
@@ -55,6 +62,7 @@ static int allocate_tables(struct filter *filter, struct error *err)
     filter->starts = memset(filter->memory.data, 0, bytes);
     filter->weights = filter->starts + rows;
     filter->halves = filter->weights + rows * filter->taps;
+    filter->shares = (void *)filter->weights;
     return 0;
 }
 
@@ -89,9 +97,10 @@ int filter_build(struct filter *filter, const struct crop_axis *axis, struct err
         size_t row = axis->mirrored ? axis->keep - 1 - i : i;
         uint32_t start = MIN_OF(window.first, end - widest); /* early, to stay inside */
         filter->starts[row] = start - first;
-        weigh(&window, slope, filter->weights + row * filter->taps + (window.first - start));
+        weigh(&window, slope, filter, row * filter->taps + (window.first - start));
     }
-    split_weights(filter->weights, (size_t)filter->outputs * filter->taps, filter->halves);
+    if (!filter->unrounded)
+        split_weights(filter->weights, (size_t)filter->outputs * filter->taps, filter->halves);
     return 0;
 }
 

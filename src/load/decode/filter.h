@@ -24,6 +24,10 @@ struct filter {
     /* The same for 16-bit multipliers. In place of each pair of weights stand their two high
      * halves in one word, then their two low halves in another. */
     uint32_t *halves;
+    /* For 16-bit pixels, Pillow does not round the weights. Set `unrounded` to get `shares` in the
+     * place of the two tables above. */
+    bool unrounded;
+    double *shares; /* [outputs][taps] */
     struct buf memory;
 };
 

@@ -17,16 +17,23 @@ struct image_decoder {
     struct resampler resampler;
 };
 
-static int settle_range(const char *name, double *low, double *high, double default_low,
-                        double default_high, struct error *err)
+void image_spec_fill_defaults(struct image_spec *spec)
 {
-    if (*low == 0 && *high == 0) {
-        *low = default_low;
-        *high = default_high;
+    if (spec->scale_min == 0 && spec->scale_max == 0) {
+        spec->scale_min = 0.08;
+        spec->scale_max = 1;
     }
-    if (*low >= 0 && *low <= *high && isfinite(*high))
+    if (spec->ratio_min == 0 && spec->ratio_max == 0) {
+        spec->ratio_min = 3.0 / 4;
+        spec->ratio_max = 4.0 / 3;
+    }
+}
+
+static int check_range(const char *name, double low, double high, struct error *err)
+{
+    if (low >= 0 && low <= high && isfinite(high))
         return 0;
-    return error_set(err, ERR_USAGE, "the crop's %s cannot range from %g to %g", name, *low, *high);
+    return error_set(err, ERR_USAGE, "the crop's %s cannot range from %g to %g", name, low, high);
 }
 
 int image_spec_settle(struct image_spec *spec, struct error *err)
@@ -45,9 +52,10 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
         return error_set(err, ERR_USAGE, "the chance of a flip is from 0 to 1, not %g",
                          spec->flip_chance);
 
-    int rc = settle_range("scale", &spec->scale_min, &spec->scale_max, 0.08, 1, err);
+    image_spec_fill_defaults(spec);
+    int rc = check_range("scale", spec->scale_min, spec->scale_max, err);
     if (!rc)
-        rc = settle_range("ratio", &spec->ratio_min, &spec->ratio_max, 3.0 / 4, 4.0 / 3, err);
+        rc = check_range("ratio", spec->ratio_min, spec->ratio_max, err);
     if (!rc && spec->ratio_min == 0)
         return error_set(err, ERR_USAGE, "the crop's ratio must be above 0");
     return rc;
@@ -142,40 +150,101 @@ int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, u
     return 0;
 }
 
-static int refuse_size(const struct image_info *info, const struct image_spec *spec,
-                       struct error *err)
+int image_check_size(const struct image_spec *spec, uint32_t width, uint32_t height,
+                     struct error *err)
 {
+    if (spec->transform != HPCLOAD_TRANSFORM_NONE ||
+        (width == spec->width && height == spec->height))
+        return 0;
     error_record(err, ERR_REFUSED, 0,
                  "the image is %" PRIu32 " x %" PRIu32 " pixels, but those of a batch must all be "
                  "%" PRIu32 " x %" PRIu32,
-                 info->width, info->height, spec->width, spec->height);
+                 width, height, spec->width, spec->height);
     return error_hint(err, "choose a transform that crops or resizes");
 }
 
-int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
-                 const struct image_spec *spec, struct image_draw *draw, uint8_t *out,
-                 struct error *err)
+static int read_colours(struct image_decoder *decoder, const struct image_info *info,
+                        const struct region *region, struct pixels *out, struct error *err)
 {
-    struct image_info info = {0};
-    int rc = image_probe(decoder, data, bytes, spec->max_pixels, &info, err);
-    if (rc)
-        return rc;
-    if (spec->transform == HPCLOAD_TRANSFORM_NONE &&
-        (info.width != spec->width || info.height != spec->height))
-        return refuse_size(&info, spec, err);
+    return info->format == IMAGE_JPEG ? jpeg_reader_read(decoder->jpeg, region, out, err)
+                                      : png_reader_read(decoder->png, region, out, err);
+}
 
-    struct crop crop = crop_plan_shared(spec, info.width, info.height, draw);
+int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
+                 const struct image_spec *spec, struct image_draw *draw, void *out,
+                 struct image_info *info, struct error *err)
+{
+    if (image_probe(decoder, data, bytes, spec->max_pixels, info, err) ||
+        image_check_size(spec, info->width, info->height, err))
+        return err->code;
+
+    struct resampler *resampler = &decoder->resampler;
+    struct crop crop = crop_plan_shared(spec, info->width, info->height, draw);
     struct region region;
-    rc = resampler_prepare(&decoder->resampler, &crop, &region, err);
+    resampler->grey16 = spec->keep_grey16 && image_is_grey16(info);
+    int rc = resampler_prepare(resampler, &crop, &region, err);
     if (rc)
         return rc;
 
     struct pixels pixels;
-    rc = info.format == IMAGE_JPEG ? jpeg_reader_read(decoder->jpeg, &region, &pixels, err)
-                                   : png_reader_read(decoder->png, &region, &pixels, err);
+    if (resampler->grey16) {
+        rc = png_reader_read_stored(decoder->png, &region, &pixels, err);
+        return rc ? rc : resampler_run_grey16(resampler, &pixels, spec, out, err);
+    }
+    rc = read_colours(decoder, info, &region, &pixels, err);
     if (rc)
         return rc;
     if (pixels.channels > spec->channels)
         pixels_rgb_to_grey(&pixels);
-    return resampler_run(&decoder->resampler, &pixels, spec, out, err);
+    return resampler_run(resampler, &pixels, spec, out, err);
+}
+
+static bool has_colour(const struct pixels *pixels)
+{
+    unsigned differences = 0;
+    for (size_t y = 0; pixels->channels == 3 && y < pixels->height; y++) {
+        const uint8_t *rgb = pixels_row(pixels, y);
+        for (size_t x = 0; x < pixels->width; x++, rgb += 3)
+            differences |= (rgb[0] ^ rgb[1]) | (rgb[0] ^ rgb[2]);
+    }
+    return differences;
+}
+
+static int refuse_as_numbers(const char *what, struct error *err)
+{
+    error_record(err, ERR_UNSUPPORTED, 0, "the image has %s, not one number for each pixel", what);
+    return error_hint(err, "save masks as palette or grey PNGs, or as .npy files");
+}
+
+int image_decode_stored(struct image_decoder *decoder, const void *data, size_t bytes,
+                        uint64_t max_pixels, const uint8_t **numbers, struct tensor_view *view,
+                        struct error *err)
+{
+    struct image_info info = {0};
+    int rc = image_probe(decoder, data, bytes, max_pixels, &info, err);
+    if (rc)
+        return rc;
+    if (info.channels != 1 && (info.channels != 3 || info.depth != 8))
+        return refuse_as_numbers("several channels", err);
+
+    const struct region whole = {0, 0, info.width, info.height};
+    struct pixels pixels;
+    rc = info.format == IMAGE_PNG && info.channels == 1
+             ? png_reader_read_stored(decoder->png, &whole, &pixels, err)
+             : read_colours(decoder, &info, &whole, &pixels, err);
+    if (rc)
+        return rc;
+    if (has_colour(&pixels))
+        return refuse_as_numbers("colours", err);
+
+    size_t number_bytes = info.depth == 16 ? 2 : 1;
+    *numbers = pixels.data;
+    *view = (struct tensor_view){
+        .type = number_bytes == 2 ? HPCLOAD_UINT16 : HPCLOAD_UINT8,
+        .dims = 2,
+        .shape = {info.height, info.width},
+        .strides = {pixels.stride_bytes / number_bytes, pixels.channels / number_bytes},
+        .swapped = number_bytes == 2 && !HOST_IS_BIG_ENDIAN,
+    };
+    return 0;
 }

@@ -5,6 +5,7 @@
 #define LOAD_DECODE_IMAGE_H
 
 #include "base/error.h"
+#include "load/decode/tensor.h"
 
 #include <hpcload.h>
 
@@ -30,15 +31,29 @@ struct image_spec {
     double scale_min, scale_max; /* share of the area; 0.08 to 1 */
     double ratio_min, ratio_max; /* width over height; 3/4 to 4/3 */
     uint64_t max_pixels;         /* IMAGE_DEFAULT_MAX_PIXELS */
+    bool keep_grey16; /* 16-bit grey gives one plane of uint16_t, rather than its high bytes */
 };
 
 struct image_info {
     enum image_format format;
     uint32_t width, height;
+    uint8_t channels, depth; /* as stored: the numbers in a pixel, and the bits of each */
+    bool palette;
 };
+
+static inline bool image_is_grey16(const struct image_info *info)
+{
+    return info->channels == 1 && info->depth == 16;
+}
+
+void image_spec_fill_defaults(struct image_spec *spec);
 
 /* Fills in the defaults, and refuses (ERR_USAGE) what makes no sense. Call it once, at open. */
 int image_spec_settle(struct image_spec *spec, struct error *err);
+
+/* Without a transform, any other size than the output's is ERR_REFUSED. */
+int image_check_size(const struct image_spec *spec, uint32_t width, uint32_t height,
+                     struct error *err);
 
 /* Scratch memory and codec state, reused from image to image. One for each thread. */
 struct image_decoder;
@@ -57,12 +72,19 @@ struct image_draw {
     uint32_t width, height; /* of the first image that was cropped at random, which others follow */
 };
 
-/* Writes channels * height * width bytes to `out`. The same bytes, settled spec and draw give the
- * same pixels on every thread and CPU. Fails with ERR_DAMAGED (cut or corrupt), ERR_UNSUPPORTED
- * (another format), ERR_REFUSED (too many pixels, or the wrong size without a transform) or
- * ERR_NOMEM; the decoder stays usable, and `out` may be partly written. */
+/* Writes channels * height * width bytes to `out`, and says what the image was. The same bytes,
+ * settled spec and draw give the same pixels on every thread and CPU. Fails with ERR_DAMAGED (cut
+ * or corrupt), ERR_UNSUPPORTED (another format), ERR_REFUSED (too many pixels, or the wrong size
+ * without a transform) or ERR_NOMEM; the decoder stays usable, and `out` may be partly written. */
 int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
-                 const struct image_spec *spec, struct image_draw *draw, uint8_t *out,
-                 struct error *err);
+                 const struct image_spec *spec, struct image_draw *draw, void *out,
+                 struct image_info *info, struct error *err);
+
+/* Decodes a whole image into the numbers that it stores, such as a palette's indices: [H, W] of
+ * uint8 or uint16, at `*numbers` until the decoder's next use. Colour is ERR_UNSUPPORTED, unless
+ * each pixel has one number three times. Otherwise it fails as image_decode does. */
+int image_decode_stored(struct image_decoder *decoder, const void *data, size_t bytes,
+                        uint64_t max_pixels, const uint8_t **numbers, struct tensor_view *view,
+                        struct error *err);
 
 #endif

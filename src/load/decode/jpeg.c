@@ -132,7 +132,8 @@ int jpeg_reader_open(struct jpeg_reader *reader, const uint8_t *data, size_t byt
     jpeg_create_decompress(codec);
     jpeg_mem_src(codec, data, bytes);
     jpeg_read_header(codec, TRUE);
-    *info = (struct image_info){IMAGE_JPEG, codec->image_width, codec->image_height};
+    *info = (struct image_info){IMAGE_JPEG, codec->image_width, codec->image_height,
+                                .channels = codec->num_components, .depth = 8};
     return 0;
 }
 

@@ -50,6 +50,8 @@ int normalizer_init(struct normalizer *normalizer, enum hpcload_dtype type, uint
         if (!isfinite(mean[c]) || !isfinite(std[c]) || std[c] == 0)
             return error_set(err, ERR_USAGE, "cannot normalise with mean %g and std %g", mean[c],
                              std[c]);
+        normalizer->mean[c] = mean[c];
+        normalizer->std[c] = std[c];
         for (int byte = 0; byte < 256; byte++)
             normalizer->table[c][byte] = bits_as(type, ((float)byte / 255.0F - mean[c]) / std[c]);
     }
@@ -93,5 +95,23 @@ void normalize_images(const struct normalizer *normalizer, enum hpcload_layout l
             look_up(table, 1, in + plane * pixels, to, pixels, 4);
         else
             look_up(table, 1, in + plane * pixels, to, pixels, 2);
+    }
+}
+
+void normalize_grey16(const struct normalizer *normalizer, enum hpcload_layout layout,
+                      const uint16_t *in, void *out, size_t pixels)
+{
+    enum hpcload_dtype type = normalizer->type;
+    size_t step = layout == HPCLOAD_NHWC ? normalizer->channels : 1;
+    for (size_t c = 0; c < normalizer->channels; c++) {
+        float mean = normalizer->mean[c], std = normalizer->std[c];
+        size_t at = layout == HPCLOAD_NHWC ? c : c * pixels;
+        for (size_t i = 0; i < pixels; i++, at += step) {
+            uint32_t bits = bits_as(type, ((float)in[i] / 65535.0F - mean) / std);
+            if (type == HPCLOAD_FLOAT32)
+                ((uint32_t *)out)[at] = bits;
+            else
+                ((uint16_t *)out)[at] = bits;
+        }
     }
 }

@@ -15,6 +15,7 @@ struct normalizer {
     /* The bits of the result for each channel and byte; a 16-bit type uses the low half.
      * A kernel that looks its results up here agrees with the host by construction. */
     uint32_t table[3][256];
+    float mean[3], std[3];
 };
 
 /* `type` is float32, float16 or bfloat16; `channels` is 1 or 3, with a mean and a std for each.
@@ -26,5 +27,9 @@ int normalizer_init(struct normalizer *normalizer, enum hpcload_dtype type, uint
  * input's layout, so decode straight into the one that is wanted. */
 void normalize_images(const struct normalizer *normalizer, enum hpcload_layout layout,
                       const uint8_t *in, void *out, size_t images, size_t pixels);
+
+/* Converts one plane of 16-bit grey, with 65535 in the place of 255, into every channel. */
+void normalize_grey16(const struct normalizer *normalizer, enum hpcload_layout layout,
+                      const uint16_t *in, void *out, size_t pixels);
 
 #endif

@@ -56,6 +56,7 @@ struct png_reader {
     const struct pass *passes;
     size_t pass_count;
     uint8_t palette[256][3];
+    bool as_stored; /* what the read at hand is to give */
 };
 
 static int damaged(struct error *err, const char *why)
@@ -133,7 +134,9 @@ int png_reader_open(struct png_reader *reader, const uint8_t *data, size_t bytes
 
     reader->passes = interlace ? adam7 : one_pass;
     reader->pass_count = interlace ? COUNT_OF(adam7) : 1;
-    *info = (struct image_info){IMAGE_PNG, reader->width, reader->height};
+    *info = (struct image_info){IMAGE_PNG,      reader->width,
+                                reader->height, .channels = colours[colour].samples,
+                                .depth = depth, .palette = colour == COLOUR_PALETTE};
     return 0;
 }
 
@@ -234,17 +237,20 @@ static void expand_row(const struct png_reader *reader, const uint8_t *row, size
 {
     unsigned depth = reader->depth;
     size_t pixel_bytes = packed_bytes(reader, 1);
-    if (reader->colour == COLOUR_PALETTE) {
+    if (reader->as_stored && depth == 16) {
+        for (; x < end; x++, out += step)
+            memcpy(out, row + 2 * x, 2);
+    } else if (reader->as_stored) {
+        for (; x < end; x++, out += step)
+            *out = small_sample(row, x, depth);
+    } else if (reader->colour == COLOUR_PALETTE) {
         for (; x < end; x++, out += step)
             memcpy(out, reader->palette[small_sample(row, x, depth)], 3);
-    } else if (reader->colour == COLOUR_GREY && depth == 16) {
-        for (; x < end; x++, out += step)
-            *out = row[2 * x] ? 255 : row[2 * x + 1];
-    } else if (reader->colour == COLOUR_GREY) {
+    } else if (reader->colour == COLOUR_GREY && depth < 16) {
         unsigned gain = 255 / ((1U << depth) - 1);
         for (; x < end; x++, out += step)
             *out = small_sample(row, x, depth) * gain;
-    } else if (reader->colour == COLOUR_GREY_ALPHA) {
+    } else if (reader->colour == COLOUR_GREY || reader->colour == COLOUR_GREY_ALPHA) {
         for (; x < end; x++, out += step)
             *out = row[x * pixel_bytes];
     } else {
@@ -282,7 +288,10 @@ static int expand_region(struct png_reader *reader, const struct region *region,
                          struct error *err)
 {
     bool grey = reader->colour == COLOUR_GREY || reader->colour == COLOUR_GREY_ALPHA;
-    int rc = pixels_init(out, &reader->expanded, region->width, region->height, grey ? 1 : 3, err);
+    uint32_t channels = grey ? 1 : 3;
+    if (reader->as_stored)
+        channels = packed_bytes(reader, 1);
+    int rc = pixels_init(out, &reader->expanded, region->width, region->height, channels, err);
     uint8_t *rows = reader->rows.data;
     for (size_t i = 0; !rc && i < reader->pass_count; i++) {
         rc = expand_pass(reader, &reader->passes[i], rows, region, out, err);
@@ -291,8 +300,8 @@ static int expand_region(struct png_reader *reader, const struct region *region,
     return rc;
 }
 
-int png_reader_read(struct png_reader *reader, const struct region *region, struct pixels *out,
-                    struct error *err)
+static int read_pixels(struct png_reader *reader, const struct region *region, struct pixels *out,
+                       struct error *err)
 {
     struct cursor compressed;
     int rc = gather(reader, &compressed, err);
@@ -307,8 +316,9 @@ int png_reader_read(struct png_reader *reader, const struct region *region, stru
         return rc;
     memset(reader->zeros.data, 0, row_bytes);
 
-    bool ready = reader->pass_count == 1 && reader->depth == 8 &&
-                 (reader->colour == COLOUR_GREY || reader->colour == COLOUR_RGB);
+    bool ready =
+        reader->pass_count == 1 && reader->depth == 8 &&
+        (reader->as_stored || reader->colour == COLOUR_GREY || reader->colour == COLOUR_RGB);
     if (!ready)
         return expand_region(reader, region, out, err);
 
@@ -317,4 +327,18 @@ int png_reader_read(struct png_reader *reader, const struct region *region, stru
         reader->rows.data + region->top * (1 + row_bytes) + 1 + region->left * channels;
     *out = (struct pixels){corner, 1 + row_bytes, region->width, region->height, channels};
     return unfilter_rows(reader, reader->rows.data, row_bytes, region->top + region->height, err);
+}
+
+int png_reader_read(struct png_reader *reader, const struct region *region, struct pixels *out,
+                    struct error *err)
+{
+    reader->as_stored = false;
+    return read_pixels(reader, region, out, err);
+}
+
+int png_reader_read_stored(struct png_reader *reader, const struct region *region,
+                           struct pixels *out, struct error *err)
+{
+    reader->as_stored = true;
+    return read_pixels(reader, region, out, err);
 }

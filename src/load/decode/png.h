@@ -1,8 +1,8 @@
 /* PNG, with libdeflate for the compressed data. A general PNG library spends several times longer
  * setting up than decoding when images are as small as MNIST's.
  *
- * As in Pillow's convert("RGB"): transparency and colour profiles are dropped, 16-bit samples keep
- * their high byte, except that 16-bit grey is clipped at 255, and an animation gives its still. */
+ * Transparency and colour profiles are dropped, 16-bit samples keep their high byte, and an
+ * animation gives its still. So does Pillow's convert("RGB"), except that it clips 16-bit grey. */
 #ifndef LOAD_DECODE_PNG_H
 #define LOAD_DECODE_PNG_H
 
@@ -25,5 +25,10 @@ int png_reader_open(struct png_reader *reader, const uint8_t *data, size_t bytes
  * into memory that lasts until the next open. */
 int png_reader_read(struct png_reader *reader, const struct region *region, struct pixels *out,
                     struct error *err);
+
+/* The same for an image of one channel, whose numbers it leaves as they are stored: a byte for
+ * each, or at 16 bits two `channels`, with the high byte first. */
+int png_reader_read_stored(struct png_reader *reader, const struct region *region,
+                           struct pixels *out, struct error *err);
 
 #endif

@@ -15,6 +15,7 @@ int resampler_prepare(struct resampler *resampler, const struct crop *crop, stru
 {
     struct filter *x = &resampler->x, *y = &resampler->y;
     resampler->crop = *crop;
+    x->unrounded = y->unrounded = resampler->grey16;
     int rc = filter_build(x, &crop->x, err);
     if (!rc)
         rc = filter_build(y, &crop->y, err);
@@ -81,6 +82,47 @@ int resampler_run(struct resampler *resampler, const struct pixels *in,
             resampler->kernels->down(&resampler->y, y, &rows, row);
         store_row(resampler->kernels, row, &rows, spec, out,
                   (size_t)(crop->y.place + y) * spec->width + crop->x.place);
+    }
+    return 0;
+}
+
+/* Output `i` of a line of 16-bit values that lie `step` apart. */
+static inline uint16_t blend(const struct filter *filter, size_t i, const uint16_t *line,
+                             size_t step)
+{
+    if (filter->copies)
+        return line[i * step];
+    const double *shares = filter->shares + i * filter->taps;
+    size_t start = filter->starts[i], taps = MIN_OF(filter->taps, filter->inputs - start);
+    double sum = 0;
+    for (size_t tap = 0; tap < taps; tap++)
+        sum += line[(start + tap) * step] * shares[tap];
+    return (uint16_t)(sum + 0.5);
+}
+
+int resampler_run_grey16(struct resampler *resampler, const struct pixels *in,
+                         const struct image_spec *spec, uint16_t *out, struct error *err)
+{
+    const struct crop *crop = &resampler->crop;
+    size_t width = crop->x.keep;
+    if (pixels_reserve(&resampler->row, in->width * sizeof *out, err) ||
+        pixels_reserve(&resampler->between, (uint64_t)width * in->height * sizeof *out, err))
+        return err->code;
+    uint16_t *line = (void *)resampler->row.data, *between = (void *)resampler->between.data;
+
+    for (size_t y = 0; y < in->height; y++) {
+        const uint8_t *row = pixels_row(in, y);
+        for (size_t x = 0; x < in->width; x++)
+            line[x] = row[2 * x] << 8 | row[2 * x + 1];
+        for (size_t x = 0; x < width; x++)
+            between[y * width + x] = blend(&resampler->x, x, line, 1);
+    }
+
+    memset(out, 0, (size_t)spec->width * spec->height * sizeof *out);
+    for (size_t y = 0; y < crop->y.keep; y++) {
+        uint16_t *row = out + (crop->y.place + y) * spec->width + crop->x.place;
+        for (size_t x = 0; x < width; x++)
+            row[x] = blend(&resampler->y, y, between + x, width);
     }
     return 0;
 }

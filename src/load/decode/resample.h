@@ -8,6 +8,7 @@
 /* Zero-initialise it and set `kernels`. It keeps its memory from one image to the next. */
 struct resampler {
     const struct kernels *kernels;
+    bool grey16; /* set before each plan: whether resampler_run_grey16 will follow */
     struct crop crop;
     struct filter x, y;
     struct buf between, row;
@@ -22,5 +23,9 @@ int resampler_prepare(struct resampler *resampler, const struct crop *crop, stru
 /* `in` holds that region, in no more channels than the output. */
 int resampler_run(struct resampler *resampler, const struct pixels *in,
                   const struct image_spec *spec, uint8_t *out, struct error *err);
+
+/* The same for 16-bit grey, two bytes a pixel with the high one first. It writes one plane. */
+int resampler_run_grey16(struct resampler *resampler, const struct pixels *in,
+                         const struct image_spec *spec, uint16_t *out, struct error *err);
 
 #endif

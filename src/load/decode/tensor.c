@@ -5,16 +5,22 @@
 #include <assert.h>
 #include <string.h>
 
+bool tensor_detect(const void *file, size_t bytes)
+{
+    const uint8_t *start = file;
+    return bytes &&
+           (start[0] == 0x93 || start[0] == 'P' || start[0] == 0x80); /* .npy, zip, pickle */
+}
+
 int tensor_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err)
 {
     const uint8_t *start = file;
     if (bytes == 0)
         return error_set(err, ERR_DAMAGED, "the tensor file is empty");
-    if (start[0] == 0x93)
-        return npy_parse(file, bytes, bytes, out, err);
-    if (start[0] == 'P' || start[0] == 0x80) /* a zip, or a bare pickle */
-        return pt_parse(file, bytes, out, err);
-    return error_set(err, ERR_UNSUPPORTED, "not a .npy or .pt file");
+    if (!tensor_detect(file, bytes))
+        return error_set(err, ERR_UNSUPPORTED, "not a .npy or .pt file");
+    return start[0] == 0x93 ? npy_parse(file, bytes, bytes, out, err)
+                            : pt_parse(file, bytes, out, err);
 }
 
 bool tensor_fits(const struct tensor_view *view, uint64_t available_bytes)
@@ -94,7 +100,7 @@ static uint8_t *copy_runs(const struct tensor_view *view, uint32_t d, uint32_t o
     return out + count * run_bytes;
 }
 
-static void swap_bytes(enum hpcload_dtype type, uint8_t *data, size_t bytes)
+void tensor_swap_bytes(enum hpcload_dtype type, uint8_t *data, size_t bytes)
 {
     bool complex = type == HPCLOAD_COMPLEX64 || type == HPCLOAD_COMPLEX128;
     size_t width = dtype_bytes(type) / (complex ? 2 : 1);
@@ -120,7 +126,7 @@ void tensor_copy(const struct tensor_view *view, const void *file, void *out)
     else
         copy_runs(view, 0, outer, run_elements * dtype_bytes(view->type), first, out);
     if (view->swapped)
-        swap_bytes(view->type, out, bytes);
+        tensor_swap_bytes(view->type, out, bytes);
 }
 
 struct tensor_view tensor_row(const struct tensor_view *view, uint64_t row)

@@ -26,6 +26,9 @@ struct tensor_view {
     bool swapped;                      /* stored in the other byte order than the host's */
 };
 
+/* Whether a file starts as one of either kind does. */
+bool tensor_detect(const void *file, size_t bytes);
+
 /* Parses a whole file of either kind, told apart by content. */
 int tensor_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err);
 
@@ -53,6 +56,9 @@ bool tensor_is_contiguous(const struct tensor_view *view);
 
 /* Writes tensor_bytes(view) bytes: C order, in the host's byte order. */
 void tensor_copy(const struct tensor_view *view, const void *file, void *out);
+
+/* Turns elements of `type` into the other byte order, in place. */
+void tensor_swap_bytes(enum hpcload_dtype type, uint8_t *data, size_t bytes);
 
 /* The view of one index of the first dimension, which must exist and hold `row`. */
 struct tensor_view tensor_row(const struct tensor_view *view, uint64_t row);

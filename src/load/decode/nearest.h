@@ -1,0 +1,22 @@
+/* Carries out a crop plan on an array of any type, picking the elements that Pillow's NEAREST
+ * picks. */
+#ifndef LOAD_DECODE_NEAREST_H
+#define LOAD_DECODE_NEAREST_H
+
+#include "base/buf.h"
+#include "load/decode/crop.h"
+#include "load/decode/tensor.h"
+
+/* An array of two or three dimensions, of which two neighbours are its height and width. */
+struct raster {
+    const uint8_t *file; /* what the view's offset counts from */
+    struct tensor_view view;
+    uint32_t y_dim; /* the height's dimension */
+};
+
+/* Writes the array with a new `width` and `height`: dense, in the same order of dimensions and in
+ * the host's byte order. What the plan leaves empty is zero. `memory` is scratch. */
+int nearest_run(const struct raster *in, const struct crop *crop, uint32_t width, uint32_t height,
+                struct buf *memory, void *out, struct error *err);
+
+#endif

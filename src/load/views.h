@@ -1,0 +1,24 @@
+/* Which fields of a sample move together. Those of one view share their random draws, and a mask
+ * goes with one image of its view. */
+#ifndef LOAD_VIEWS_H
+#define LOAD_VIEWS_H
+
+#include "load/field.h"
+
+/* The fields, whose kinds, names and files are set, and what the caller said of them. */
+struct views {
+    struct field *fields;
+    const struct hpcload_field_options *options[HPCLOAD_MAX_FIELDS];
+    size_t count;
+    const struct hpcload_image_options *loaders; /* the image options of a field without its own */
+    struct store *store;
+};
+
+/* Before the fields are settled: gives each its view and geometry, and each mask its image. */
+int views_plan(const struct views *views, struct error *err);
+
+/* Afterwards: refuses a field that may be a mask, and does not say whether it is. */
+int views_refuse_ambiguous(const struct views *views, const struct layout *layout,
+                           struct error *err);
+
+#endif
