@@ -233,21 +233,6 @@ static int apply_flags(const struct sync_args *args, struct selection *selection
     return rc;
 }
 
-static int warn_if_whole(const struct sync_args *args, struct selection *selection,
-                         const char *named, struct error *err)
-{
-    enum verdict verdict;
-    struct selection_reason reason;
-    if (selection_test(selection, named, true, &verdict, &reason, err))
-        return err->code;
-    if (reason.origin == selection_named_origin)
-        report_say(args->cli.report, NOTICE_WARNING,
-                   "%s is ignored, so it travels whole whatever is excluded; with --no-ignore, "
-                   "only the flags decide",
-                   named);
-    return 0;
-}
-
 int project_selection(const struct sync_args *args, const char *root, struct path_list named,
                       struct selection **out, struct error *err)
 {
@@ -265,9 +250,6 @@ int project_selection(const struct sync_args *args, const char *root, struct pat
         rc = selection_name(selection, named.items[i], err);
     if (!rc && named.root)
         rc = selection_name(selection, "", err);
-    bool excludes = files == SELECTION_PROJECT && (args->exclude.count || args->exclude_from.count);
-    for (size_t i = 0; !rc && excludes && i < named.count; i++)
-        rc = warn_if_whole(args, selection, named.items[i], err);
     if (rc)
         selection_free(selection);
     else

@@ -265,6 +265,10 @@ static int run_job(struct session *session, struct sync_job *job, struct summary
     uint64_t start_ms = platform_now_ms();
     if (project_selection(session->args, session->project.root, job->named, &job->selection, err))
         return err->code;
+    /* Ignore files keep results and data from going up, so they hold back nothing that is asked
+     * for. */
+    if (job->to == SIDE_NEAR)
+        selection_take_named_whole(job->selection);
     session->meter.sent_bytes = session->meter.received_bytes = 0;
     if (!job->dry_run && !job->compare_only)
         session->label = job->to == SIDE_FAR ? "sending" : "fetching";

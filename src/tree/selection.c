@@ -12,7 +12,7 @@
 enum {
     IN_NAMED = 1,        /* one was named, or no path was */
     IN_REQUIRED = 2,     /* one met a requirement, or there is none */
-    IN_WHOLE = 4,        /* one was named although ignored: all below it is taken */
+    IN_WHOLE = 4,        /* one was named, and no ignore file has a say below it */
     IN_IGNORED = 8,      /* one is ignored, and was entered to reach a named path */
     IN_GIT_IGNORED = 16, /* git ignores one, and it was entered to reach tracked files */
     IN_FOLDED = 32,      /* the nearest repository has core.ignoreCase */
@@ -59,6 +59,7 @@ void selection_free(struct selection *selection)
     rules_free(&selection->hpcignore);
     rules_free(&selection->rsyncignore);
     strmap_free(&selection->named);
+    strmap_free(&selection->followed);
     strmap_free(&selection->tracked);
     strmap_free(&selection->folders);
     free(selection->tracked_order);
@@ -164,9 +165,34 @@ int selection_name(struct selection *selection, const char *path, struct error *
     return mark(&selection->named, path, MARK_LISTED, err);
 }
 
+void selection_take_named_whole(struct selection *selection)
+{
+    selection->named_are_whole = true;
+}
+
+bool selection_lies_in_named(const struct selection *selection, const char *path)
+{
+    if (!selection || !selection->named.count)
+        return false;
+    for (const char *end = path; (end = strchr(end, '/')); end++) {
+        const struct strmap_item *item = strmap_find(&selection->named, path, (size_t)(end - path));
+        if (!item || (item->number & MARK_LISTED))
+            return item;
+    }
+    return false;
+}
+
+int selection_follow(struct selection *selection, const char *path, struct error *err)
+{
+    return strmap_add(&selection->followed, path, strlen(path))
+               ? 0
+               : error_set(err, ERR_NOMEM, "cannot select %s", path);
+}
+
 bool selection_leads_to_named(const struct selection *selection, const char *path)
 {
-    return selection && marks_of(&selection->named, path);
+    return selection && (marks_of(&selection->named, path) ||
+                         strmap_find(&selection->followed, path, strlen(path)));
 }
 
 /* ---- What git tracks ---- */
@@ -315,15 +341,27 @@ static enum ruling rescue_if_tracked(struct selection *selection, const char *pa
     return RULING_TAKE;
 }
 
-/* The ignore files and the flags, strongest first. */
-static enum ruling judge(struct selection *selection, const struct selection_scope *scope,
-                         const char *path, bool is_dir, struct selection_reason *reason)
+static enum ruling consult_flags(const struct selection *selection, const char *path, bool is_dir,
+                                 struct selection_reason *reason)
 {
+    if (is_listed(&selection->includes, path, is_dir, reason))
+        return RULING_TAKE;
+    enum ruling ruling = consult(&selection->excludes, path, is_dir, reason);
+    return ruling ? ruling : consult(&selection->exclude_files, path, is_dir, reason);
+}
+
+/* The ignore files, strongest first, unless a flag has `taken` the path. */
+static enum ruling judge(struct selection *selection, const struct selection_scope *scope,
+                         const char *path, bool is_dir, const struct selection_reason *taken,
+                         struct selection_reason *reason)
+{
+    if (scope->flags & (IN_WHOLE | IN_IGNORED))
+        return scope->flags & IN_WHOLE ? RULING_TAKE : RULING_DROP;
     struct selection_reason inherited = *reason;
-    enum ruling ruling =
-        is_listed(&selection->includes, path, is_dir, reason) ? RULING_TAKE : RULING_NONE;
-    const struct rules *layers[] = {&selection->excludes, &selection->exclude_files,
-                                    &selection->hpcignore, &selection->rsyncignore};
+    enum ruling ruling = taken ? RULING_TAKE : RULING_NONE;
+    if (taken)
+        *reason = *taken;
+    const struct rules *layers[] = {&selection->hpcignore, &selection->rsyncignore};
     for (size_t i = 0; i < COUNT_OF(layers) && !ruling; i++)
         ruling = consult(layers[i], path, is_dir, reason);
 
@@ -364,8 +402,6 @@ enum verdict selection_step(struct selection *selection, struct selection_scope 
     scope->flags &= ~(IN_CHOSEN | IN_ENVIRONMENT);
     if (is_dir && is_chosen(selection, path, true))
         scope->flags |= IN_CHOSEN;
-    if (scope->flags & IN_WHOLE)
-        return VERDICT_SELECTED;
     struct selection_reason unused = {0};
     reason = reason ? reason : &unused;
     if (selection->is_project && !strcmp(path, SELECTION_TRASH_NAME)) {
@@ -378,11 +414,19 @@ enum verdict selection_step(struct selection *selection, struct selection_scope 
         *reason = (struct selection_reason){"not among the named paths"};
         return VERDICT_IGNORED;
     }
+    struct selection_reason flag;
+    enum ruling flagged = consult_flags(selection, path, is_dir, &flag);
+    if (flagged == RULING_DROP) {
+        *reason = flag;
+        if (!named)
+            return VERDICT_IGNORED;
+        scope->flags &= ~IN_NAMED;
+    }
     enum ruling ruling =
-        scope->flags & IN_IGNORED ? RULING_DROP : judge(selection, scope, path, is_dir, reason);
+        judge(selection, scope, path, is_dir, flagged == RULING_TAKE ? &flag : NULL, reason);
     if (named & MARK_LISTED) {
         scope->flags |= IN_NAMED;
-        if (ruling != RULING_TAKE) {
+        if (ruling != RULING_TAKE || selection->named_are_whole) {
             scope->flags |= IN_WHOLE;
             *reason = (struct selection_reason){selection_named_origin};
             return VERDICT_SELECTED;

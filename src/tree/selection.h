@@ -40,9 +40,16 @@ int selection_include(struct selection *selection, const char *pattern, struct e
 /* Narrows the selection to paths that match such a pattern or lie in a folder that does. */
 int selection_require(struct selection *selection, const char *pattern, struct error *err);
 
-/* Narrows the selection to the named tree paths. One that is itself ignored is taken whole. */
+/* Narrows the selection to the named tree paths. One that is itself ignored is taken whole: only
+ * the flags leave out anything below it. */
 int selection_name(struct selection *selection, const char *path, struct error *err);
-/* Whether `path` was named, or is a folder on the way to a named path. */
+/* Takes every named path whole, other than the root. */
+void selection_take_named_whole(struct selection *selection);
+/* Whether a folder above `path`, other than the root, was named. */
+bool selection_lies_in_named(const struct selection *selection, const char *path);
+/* Has a link at `path` followed as a named one is, without narrowing the selection. */
+int selection_follow(struct selection *selection, const char *path, struct error *err);
+/* Whether `path` was named, is a folder on the way to a named path, or is to be followed. */
 bool selection_leads_to_named(const struct selection *selection, const char *path);
 
 /* Whether git tracks this file of a project. An inner repository counts once it was entered. */

@@ -46,7 +46,8 @@ struct selection {
     bool reads_git; /* git's ignore files are read, if only to object */
     bool uses_git;  /* they decide */
     struct rules includes, excludes, exclude_files, required, hpcignore, rsyncignore;
-    struct strmap named;
+    struct strmap named, followed;
+    bool named_are_whole;
     struct folder_rules top;              /* for the root's entries */
     struct selection_reason root_ignored; /* the rule, if git ignores the root or a folder above */
     const char *root;                     /* absolute */

@@ -12,6 +12,7 @@ enum {
     FLAG_ROOT_NAMED = 4,
     FLAG_ROOT_IGNORED = 8,
     FLAG_TRACKED_FOLDED = 16,
+    FLAG_NAMED_ARE_WHOLE = 32,
 };
 
 #define PLAIN_RULES(s)                                                                        \
@@ -84,6 +85,7 @@ int selection_encode(struct selection *selection, struct buf *out, struct error 
                         (selection->uses_git ? FLAG_GIT : 0) |
                         (selection->root_ignored.origin ? FLAG_ROOT_IGNORED : 0) |
                         (selection->tracked_folded ? FLAG_TRACKED_FOLDED : 0) |
+                        (selection->named_are_whole ? FLAG_NAMED_ARE_WHOLE : 0) |
                         (strmap_find(&selection->named, "", 0) ? FLAG_ROOT_NAMED : 0));
     const struct rules *lists[] = PLAIN_RULES(selection);
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -94,6 +96,10 @@ int selection_encode(struct selection *selection, struct buf *out, struct error 
         if (item->number & MARK_LISTED)
             buf_put_string(out, item->key);
     }
+    buf_put_string(out, "");
+    position = 0;
+    for (const struct strmap_item *item; (item = strmap_next(&selection->followed, &position));)
+        buf_put_string(out, item->key);
     buf_put_string(out, "");
 
     int rc = put_exemptions(selection, out, err);
@@ -156,6 +162,7 @@ static int take_all(struct selection *selection, struct cursor *in, struct error
     selection->uses_git = flags & FLAG_GIT;
     selection->root_ignored.origin = flags & FLAG_ROOT_IGNORED ? ".gitignore" : NULL;
     selection->tracked_folded = flags & FLAG_TRACKED_FOLDED;
+    selection->named_are_whole = flags & FLAG_NAMED_ARE_WHOLE;
     int rc = flags & FLAG_ROOT_NAMED ? selection_name(selection, "", err) : 0;
 
     struct rules *lists[] = PLAIN_RULES(selection);
@@ -163,6 +170,8 @@ static int take_all(struct selection *selection, struct cursor *in, struct error
         rc = rules_decode(lists[i], in, err);
     if (!rc)
         rc = take_paths(selection, in, selection_name, err);
+    if (!rc)
+        rc = take_paths(selection, in, selection_follow, err);
     if (!rc)
         rc = take_paths(selection, in, selection_exempt, err);
     if (!rc)

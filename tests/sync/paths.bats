@@ -66,3 +66,28 @@ subfolder_as_remote() {
 @test "a folder to fetch that is given as REMOTE is not spread over the project" {
     on_every_route subfolder_as_remote
 }
+
+named_pull() {
+    printf '%s\n' '*.pt' 'wandb/' /data/ >.gitignore
+    put "$FAR"/{top.pt,top.py,data/{set.pt,big.tar},runs/{a.pt,log,old/b.pt,old/c.pt,wandb/w}}
+    pull runs/ --exclude old --exclude 'w*/' runs/old/c.pt
+    [ "$(files_in .)" = ".gitignore runs/a.pt runs/log runs/old/c.pt" ]
+    pull . data --exclude '*.tar'
+    [ "$(files_in .)" = ".gitignore data/set.pt runs/a.pt runs/log runs/old/c.pt top.py" ]
+    (cd runs && pull -C .. runs)
+    [ "$(files_in runs)" = "a.pt log old/b.pt old/c.pt wandb/w" ]
+}
+
+@test "a pull brings all that is in a named folder, but for --exclude, whatever else is named" {
+    on_every_route named_pull
+}
+
+@test "a push takes an ignored PATH beside the root, and a flag lifts no ignore file" {
+    printf '%s\n' .env /data/ >.gitignore
+    put a.py data/{set,tmp} lib/{.env,b.py} lib/deep/{.env,c.py}
+    push --exclude lib lib/deep
+    push --exclude lib lib
+    [ "$(files_in "$FAR")" = "lib/b.py lib/deep/c.py" ]
+    push . data --exclude tmp
+    [ "$(files_in "$FAR")" = ".gitignore a.py data/set lib/b.py lib/deep/c.py" ]
+}
