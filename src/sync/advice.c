@@ -24,7 +24,7 @@ static void rank(struct folder_size largest[LARGEST_SHOWN], struct folder_size f
     }
 }
 
-static void show_largest(const struct table *table, struct progress *progress)
+void advice_on_first_push(const struct table *table, struct progress *progress)
 {
     struct folder_size largest[LARGEST_SHOWN] = {0};
     for (size_t top = 0, end; top < table->count; top = end) {
@@ -45,20 +45,26 @@ static void show_largest(const struct table *table, struct progress *progress)
     buf_free(&list);
 }
 
-void advice_on_first_push(const struct table *table, struct progress *progress)
+void advice_on_environment(const char *path, enum side to, struct progress *progress)
 {
-    show_largest(table, progress);
-    for (size_t i = 0; i < table->count; i++) {
-        const struct row *row = &table->rows[i];
-        const char *name = path_base(row->path);
-        int dir_len = (int)path_dir_len(row->path);
-        if (row->in_scope && row->state[SIDE_NEAR].type && dir_len &&
-            (!strcmp(name, "pyvenv.cfg") || !strcmp(name, "conda-meta")))
-            progress_notice(progress, NOTICE_WARNING,
-                            "%.*s/ is a virtual environment, which works only where it was made: "
-                            "leave it out with a line /%.*s/ in .hpcignore",
-                            dir_len, row->path, dir_len, row->path);
-    }
+    progress_notice(progress, NOTICE_INFO,
+                    "not %s: %s/ is a virtual or conda environment, which works only where it was "
+                    "made (name it to have it all the same)",
+                    to == SIDE_FAR ? "pushed" : "pulled", path);
+}
+
+void advice_on_hidden_source(struct selection *selection, const char *path,
+                             struct progress *progress)
+{
+    enum verdict verdict;
+    struct selection_reason reason;
+    struct error ignored;
+    if (selection_test(selection, path, true, &verdict, &reason, &ignored) || !reason.rule)
+        return;
+    progress_notice(progress, NOTICE_WARNING,
+                    "%s is source code that is left out by '%s' (%s:%u): narrow that rule to send "
+                    "it, or add '/%s' to .hpcignore if it is to stay here",
+                    path, reason.rule, reason.origin, reason.line, path);
 }
 
 void advice_on_ignored(const struct listing *far_notes, struct progress *progress)
@@ -68,7 +74,7 @@ void advice_on_ignored(const struct listing *far_notes, struct progress *progres
     for (size_t i = 0; i < far_notes->note_count; i++) {
         const char *name = far_notes->notes[i].path;
         if (far_notes->notes[i].kind != NOTE_IGNORED || !strcmp(name, ".git") ||
-            !strcmp(name, SELECTION_TRASH_NAME) || !strcmp(name, "__pycache__"))
+            !strcmp(name, SELECTION_TRASH_NAME) || cache_pattern(name, true))
             continue;
         if (count++ < IGNORED_SHOWN)
             buf_printf(&list, "%s%s/", list.len ? ", " : "", name);

@@ -2,7 +2,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
+#include "sync/advice.h"
 #include "sync/project.h"
+#include "sync/withheld.h"
 #include "tree/walk.h"
 
 #include <errno.h>
@@ -117,12 +119,48 @@ static int report_gaps(const struct sync_args *args, const char *root, const str
     return status;
 }
 
+/* Without a remote, nothing tells whether the file has been sent before. */
+static int warn_if_held(const struct sync_args *args, struct selection *selection,
+                        struct git_hold *hold, const char *path, struct error *err)
+{
+    bool held;
+    if (git_hold_check(hold, selection, path, &held, err))
+        return err->code;
+    if (held && hold->is_news)
+        report_say(args->cli.report, NOTICE_WARNING, "unless it was sent before, %s; %s",
+                   hold->why.message, hold->why.hint);
+    return 0;
+}
+
+/* What a push would say of the selection. */
+static int report_doubts(const struct sync_args *args, struct selection *selection,
+                         const struct tree_list *list, struct error *err)
+{
+    struct progress *progress = report_progress(args->cli.report);
+    for (const struct tree_skip *skip = list->skipped; skip < list->skipped + list->skipped_count;
+         skip++) {
+        struct selection_reason reason;
+        if (skip->cause == SKIP_ENVIRONMENT)
+            advice_on_environment(skip->path, SIDE_FAR, progress);
+        else if (skip->cause == SKIP_IGNORED &&
+                 selection_hides_source(selection, skip->path, skip->is_dir, &reason))
+            advice_on_hidden_source(selection, skip->path, progress);
+    }
+    struct git_hold hold = {0};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < list->count; i++)
+        if (list->entries[i].type != ENTRY_DIR)
+            rc = warn_if_held(args, selection, &hold, list->entries[i].path, err);
+    git_hold_free(&hold);
+    return rc;
+}
+
 static int list_files(const struct sync_args *args, const struct project *project, int *status,
                       struct error *err)
 {
     struct arena memory = {0};
     struct path_list named;
-    struct walk_options options = {.names_only = true};
+    struct walk_options options = {.names_only = true, .note_ignored = true};
     struct tree_list list = {0};
     int rc = project_paths(project, args->cli.operands, &memory, &named, err);
     if (!rc)
@@ -131,6 +169,8 @@ static int list_files(const struct sync_args *args, const struct project *projec
         rc = tree_walk(project->root, &options, &list, err);
     if (!rc) {
         rc = print_files(args, &list, err);
+        if (!rc)
+            rc = report_doubts(args, options.selection, &list, err);
         *status = report_gaps(args, project->root, &list, named);
         tree_list_free(&list);
     }
@@ -198,6 +238,10 @@ static int check_one(const struct sync_args *args, const struct project *project
         struct stat st;
         bool is_dir = lstat(full, &st) ? text_ends_with(typed, "/") : S_ISDIR(st.st_mode);
         rc = selection_test(selection, path, is_dir, &verdict, &reason, err);
+        struct git_hold hold = {0};
+        if (!rc && !is_dir && *path && verdict == VERDICT_SELECTED)
+            rc = warn_if_held(args, selection, &hold, path, err);
+        git_hold_free(&hold);
     }
     if (!rc && args->cli.json)
         put_verdict_json(json, typed, verdict != VERDICT_SELECTED, &reason);

@@ -23,6 +23,9 @@ enum note_kind {
     /* A temporary file, a partial one untouched for PARTIAL_DAYS, or a folder of the trash for
      * which trash_expired holds. */
     NOTE_LITTER,
+    NOTE_ENVIRONMENT,   /* a virtual or conda environment, whose contents are left out */
+    NOTE_ONLY_CACHES,   /* a listed folder that has a cache folder and no file */
+    NOTE_HIDDEN_SOURCE, /* see selection_hides_source */
     NOTE_KINDS,
 };
 

@@ -159,14 +159,23 @@ static bool is_litter(const char *root, const char *path)
     return old;
 }
 
-static int note_skip(const char *root, const struct tree_skip *skip, struct listing *out,
-                     struct error *err)
+static int note_skip(const char *root, struct selection *selection, const struct tree_skip *skip,
+                     struct listing *out, struct error *err)
 {
     struct error fault;
     if (skip->cause == SKIP_FAULT) {
         tree_skip_error(root, skip, &fault);
         return listing_note(out, NOTE_FAULT, skip->path, fault.message, err);
     }
+    if (skip->cause == SKIP_ENVIRONMENT || skip->cause == SKIP_ONLY_CACHES)
+        return listing_note(out,
+                            skip->cause == SKIP_ENVIRONMENT ? NOTE_ENVIRONMENT : NOTE_ONLY_CACHES,
+                            skip->path, "", err);
+    struct selection_reason reason;
+    if (skip->cause == SKIP_IGNORED &&
+        selection_hides_source(selection, skip->path, skip->is_dir, &reason) &&
+        listing_note(out, NOTE_HIDDEN_SOURCE, skip->path, "", err))
+        return err->code;
     if (skip->cause == SKIP_IGNORED && skip->is_dir && !strchr(skip->path, '/'))
         return listing_note(out, NOTE_IGNORED, skip->path, "", err);
     if (skip->cause == SKIP_TEMPORARY && !skip->is_dir && is_litter(root, skip->path))
@@ -224,7 +233,7 @@ static int local_scan(struct endpoint *endpoint, struct selection *selection,
         return err->code;
     int rc = note_old_trash(endpoint->root, out, err);
     for (size_t i = 0; !rc && i < list.skipped_count; i++)
-        rc = note_skip(endpoint->root, &list.skipped[i], out, err);
+        rc = note_skip(endpoint->root, selection, &list.skipped[i], out, err);
     if (!rc)
         take_entries(&list, out);
     tree_list_free(&list);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "sync/run.h"
+#include "sync/withheld.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -348,7 +349,9 @@ int survey(struct run *run, struct error *err)
     if (!rc && !run->partial_survey)
         rc = survey_all(run, &scan, err);
     listing_free(&near);
-    return rc ? rc : scope_finish(run, err);
+    if (!rc)
+        rc = scope_finish(run, err);
+    return rc ? rc : withheld_settle(run, err);
 }
 
 static bool wants_look(const struct run *run, const struct row *row, const struct pass *pass)

@@ -174,13 +174,17 @@ bool selection_hides_source(struct selection *selection, const char *path, bool 
     if (!selection || !selection->reads_git ||
         (is_dir ? selection->source_looks >= LOOKS_PER_TREE : !is_source_name(path)))
         return false;
-    /* A file counts if its folder is what the rule ignores, and was entered for a tracked one. */
-    char dir[PATH_MAX_BYTES];
-    snprintf(dir, sizeof dir, "%.*s", (int)(is_dir ? strlen(path) : path_dir_len(path)), path);
     enum verdict verdict;
     struct error ignored;
-    if (selection_test(selection, dir, true, &verdict, reason, &ignored) ||
-        verdict == VERDICT_SELECTED || !is_broad(selection, reason))
+    if (selection_test(selection, path, is_dir, &verdict, reason, &ignored) ||
+        !is_broad(selection, reason))
         return false;
-    return !is_dir || holds_source(selection, path);
+    if (is_dir)
+        return holds_source(selection, path);
+    /* A file counts if its folder is what the rule ignores, and was entered for a tracked one. */
+    char dir[PATH_MAX_BYTES];
+    snprintf(dir, sizeof dir, "%.*s", (int)path_dir_len(path), path);
+    struct selection_reason of_folder;
+    return !selection_test(selection, dir, true, &verdict, &of_folder, &ignored) &&
+           of_folder.rule == reason->rule;
 }

@@ -23,7 +23,8 @@ int __wrap_watcher_add(int fd, const char *dir)
 static int select_project(void *context, struct selection **out, struct error *err)
 {
     (void)context;
-    return selection_new("root", SELECTION_PROJECT, NULL, out, err);
+    int rc = selection_new("root", SELECTION_PROJECT, NULL, out, err);
+    return rc || !path_exists("rules") ? rc : selection_exclude_from(*out, "rules", err);
 }
 
 static struct changes *watch(bool poll)
@@ -31,8 +32,7 @@ static struct changes *watch(bool poll)
     write_text("root/.gitignore", "*.log\nbuild/\n");
     write_text("root/src/model.py", "old");
     write_text("root/build/cache", "old");
-    static const char *const rule_files[] = {"rules", NULL};
-    struct changes_options options = {"root", select_project, NULL, rule_files, poll ? 10 : 0};
+    struct changes_options options = {"root", select_project, NULL, poll ? 10 : 0};
     struct changes *changes;
     struct error err;
     assert_ok(changes_new(&options, &changes, &err));
@@ -131,6 +131,7 @@ static void rules_that_ignore_themselves_or_lie_outside_count(void **state)
 {
     (void)state;
     write_text("root/.rsyncignore", ".rsyncignore\n");
+    write_text("rules", "");
     for (int poll = 0; poll < 2; poll++) {
         struct changes *changes = watch(poll);
         write_text(poll ? "root/.rsyncignore" : "rules", ".rsyncignore\n*.o\n");

@@ -203,15 +203,14 @@ hostile_names() {
     diff -r -x .hpctrash . "$FAR"
 }
 
-@test "a first push shows its largest folders and warns of a virtual environment" {
-    put src/a.py env/pyvenv.cfg
-    head -c 100000 /dev/zero >env/lib.so
+@test "a first push shows its largest folders" {
+    put src/a.py big/a
+    head -c 100000 /dev/zero >big/a
     run -0 push
-    contains "$output" "largest folders are env/ 100 kB, src/"
-    contains "$output" "env/ is a virtual environment"
+    contains "$output" "largest folders are big/ 100 kB, src/"
     put more
     run -0 push
-    lacks "$output" "env/"
+    lacks "$output" "big/"
 }
 
 limited_rate() {

@@ -1,6 +1,5 @@
 #include "sync/ssh/changes.h"
 
-#include "base/hash.h"
 #include "base/io.h"
 #include "base/path.h"
 #include "base/platform.h"
@@ -32,7 +31,6 @@ struct sighting {
 struct changes {
     struct changes_options options;
     struct selection *selection;
-    uint64_t rules_stamp;
     bool rules_stale, folders_stale;
     bool failed; /* memory ran out while taking events */
 
@@ -62,39 +60,10 @@ static void change_set_add(struct change_set *set, const char *path)
         set->everything = true;
 }
 
-static bool is_ignore_file(const char *path)
+static bool bears_on_rules(const char *path)
 {
-    return !strcmp(path_base(path), ".gitignore") || !strcmp(path, ".hpcignore") ||
-           !strcmp(path, ".rsyncignore");
-}
-
-/* Frees `path`. 0 if nothing is there. */
-static uint64_t stamp_file(char *path)
-{
-    struct stat st;
-    struct tree_entry entry = {0};
-    if (path && !stat(path, &st))
-        tree_entry_from_stat(&entry, &st);
-    free(path);
-    uint64_t facts[] = {entry.inode, entry.size, (uint64_t)entry.ctime_ns};
-    return entry.type ? hash64(facts, sizeof facts) : 0;
-}
-
-/* These files bear on the selection, but may be ignored themselves, be links, or lie outside the
- * root, as a repository around it does. */
-static uint64_t stamp_rules(const struct changes *changes)
-{
-    static const char *const gits[] = {".gitignore", ".git/index", ".git/info/exclude"};
-    const char *root = changes->options.root;
-    uint64_t sum =
-        stamp_file(path_join(root, ".hpcignore")) + stamp_file(path_join(root, ".rsyncignore"));
-    for (const char *const *file = changes->options.rule_files; file && *file; file++)
-        sum += stamp_file(strdup(*file));
-    for (size_t len = strlen(root); len; len--) {
-        for (size_t i = 0; (!root[len] || root[len] == '/') && i < COUNT_OF(gits); i++)
-            sum += stamp_file(text_format("%.*s/%s", (int)len, root, gits[i]));
-    }
-    return sum;
+    return (folder_clue(path_base(path), false) & (CLUE_GITIGNORE | CLUE_GIT | CLUE_ENVIRONMENT)) ||
+           !strcmp(path, ".hpcignore") || !strcmp(path, ".rsyncignore");
 }
 
 /* Type ENTRY_NONE if it cannot be seen. */
@@ -109,12 +78,27 @@ static struct tree_entry look_at(const struct changes *changes, const char *path
     return entry;
 }
 
+/* If bytecode is all that a deleted module leaves, its folder goes too: only a listing tells. */
+static bool leaves_bytecode(const struct changes *changes, const char *path)
+{
+    char *cache = text_format("%.*s__pycache__", (int)(path_base(path) - path), path);
+    bool leaves = cache && look_at(changes, path).type == ENTRY_NONE &&
+                  look_at(changes, cache).type == ENTRY_DIR;
+    free(cache);
+    return leaves;
+}
+
+static void add_change(const struct changes *changes, const char *path, struct change_set *set)
+{
+    set->everything |= leaves_bytecode(changes, path);
+    change_set_add(set, path);
+}
+
 static void reread_rules(struct changes *changes)
 {
     struct selection *selection;
     struct error err;
     changes->rules_stale = false;
-    changes->rules_stamp = stamp_rules(changes);
     if (changes->options.select(changes->options.context, &selection, &err)) {
         progress_error(changes->options.progress, &err);
         return;
@@ -127,8 +111,8 @@ static void reread_rules(struct changes *changes)
 
 static void note_polled(struct changes *changes, const char *path, struct change_set *set)
 {
-    changes->rules_stale |= is_ignore_file(path);
-    change_set_add(set, path);
+    changes->rules_stale |= bears_on_rules(path);
+    add_change(changes, path, set);
 }
 
 static void compare_lists(struct changes *changes, const struct tree_list *now,
@@ -321,7 +305,7 @@ static void take_event(void *context, const struct watcher_event *event)
     char *path = path_join(dir, event->name);
     if (!path)
         changes->failed = true;
-    else if (is_ignore_file(path))
+    else if (bears_on_rules(path))
         changes->rules_stale = true;
     else if (is_selected(changes, path, event->is_dir))
         sight(changes, path, event);
@@ -377,7 +361,7 @@ static void hand_over(struct changes *changes, struct change_set *set)
         if (kept)
             *kept = *sighting;
         else if (!sighting->born || look_at(changes, item->key).type != ENTRY_NONE)
-            change_set_add(set, item->key);
+            add_change(changes, item->key, set);
     }
     strmap_free(&seen);
 }
@@ -403,7 +387,7 @@ static int wait_for_events(struct changes *changes, int timeout_ms, struct chang
 
 int changes_wait(struct changes *changes, int timeout_ms, struct change_set *set, struct error *err)
 {
-    changes->rules_stale |= stamp_rules(changes) != changes->rules_stamp;
+    changes->rules_stale |= selection_sources_changed(changes->selection);
     return changes->fd < 0 ? wait_by_polling(changes, timeout_ms, set, err)
                            : wait_for_events(changes, timeout_ms, set, err);
 }
@@ -421,7 +405,6 @@ static bool events_can_be_trusted(const char *root)
 
 static int begin(struct changes *changes, struct error *err)
 {
-    changes->rules_stamp = stamp_rules(changes);
     int rc = changes->options.select(changes->options.context, &changes->selection, err);
     if (rc)
         return rc;

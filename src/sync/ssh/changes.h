@@ -11,8 +11,6 @@ struct changes_options {
     /* Reads the ignore rules afresh. */
     int (*select)(void *context, struct selection **out, struct error *err);
     void *context;
-    /* Paths of ignore files besides the usual ones, with a NULL after the last. May be NULL. */
-    const char *const *rule_files;
     unsigned poll_ms; /* unless 0: list the tree this often, even where there are events */
     struct progress *progress;
 };

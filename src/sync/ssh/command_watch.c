@@ -128,7 +128,6 @@ int command_watch(struct cli_args *cli)
         .root = session_root(watch.session),
         .select = select_files,
         .context = watch.session,
-        .rule_files = args->exclude_from.items,
         .progress = report_progress(cli->report),
     };
     struct sync_totals totals;

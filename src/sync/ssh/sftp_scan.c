@@ -32,6 +32,7 @@ struct visit {
     struct selection_scope scope; /* of its entries; for a link still that of its folder */
     struct file_state link;
     bool is_trash;
+    unsigned clues; /* of the names read so far */
     struct cursor handle;
     size_t first_reply, reads;
 };
@@ -44,6 +45,7 @@ struct scan {
     struct arena memory;
     struct visit *waiting, *active;
     struct strmap passages; /* folders that are listed only if something below them is */
+    struct strmap environments;
     size_t names, paths_bytes;
     struct buf path;
 };
@@ -117,7 +119,7 @@ static int take_entry(struct scan *scan, const struct visit *folder, const char 
     return judge(scan, folder->scope, path, state, err);
 }
 
-static int take_name(struct scan *scan, const struct visit *folder, const struct sftp_name *name,
+static int take_name(struct scan *scan, struct visit *folder, const struct sftp_name *name,
                      struct error *err)
 {
     const char *text = (const char *)name->text.at;
@@ -136,7 +138,37 @@ static int take_name(struct scan *scan, const struct visit *folder, const struct
         return error_set(err, ERR_NOMEM, "cannot list %s", folder->path);
     if (memchr(text, '/', len) || memchr(text, '\0', len) || path_fault(path))
         return error_set(err, ERR_DAMAGED, "the SFTP server lists an impossible name: %s", path);
+    folder->clues |= folder_clue(path_base(path), name->state.type == ENTRY_DIR);
     return take_entry(scan, folder, path, &name->state, err);
+}
+
+/* Names come in no order, so some of an environment may be listed, or planned, before it shows. */
+static bool is_in_environment(const struct scan *scan, const char *path)
+{
+    for (const char *end = path; scan->environments.count && *end;) {
+        end += 1 + strcspn(end + 1, "/");
+        if (strmap_find(&scan->environments, path, (size_t)(end - path)))
+            return true;
+    }
+    return false;
+}
+
+static int weigh_clues(struct scan *scan, const struct visit *visit, bool *done, struct error *err)
+{
+    if (!scan->for_sync || !*visit->path || visit->is_trash)
+        return 0;
+    struct selection_scope scope = visit->scope;
+    if (selection_enter_listed(scan->selection, &scope, visit->path, visit->clues, err))
+        return err->code;
+    if (selection_in_environment(scope)) {
+        *done = true;
+        return strmap_add(&scan->environments, visit->path, strlen(visit->path))
+                   ? listing_note(scan->out, NOTE_ENVIRONMENT, visit->path, "", err)
+                   : error_set(err, ERR_NOMEM, "cannot list %s", visit->path);
+    }
+    return *done && folder_clues_only_caches(visit->clues)
+               ? listing_note(scan->out, NOTE_ONLY_CACHES, visit->path, "", err)
+               : 0;
 }
 
 static int take_reads(struct scan *scan, struct visit *visit, const struct sftp_reply *replies,
@@ -154,7 +186,8 @@ static int take_reads(struct scan *scan, struct visit *visit, const struct sftp_
             fault = reply;
     }
     visit->reads *= 4;
-    return fault && !visit->is_trash ? note_fault(scan, visit->path, fault, err) : 0;
+    return fault && !visit->is_trash ? note_fault(scan, visit->path, fault, err)
+                                     : weigh_clues(scan, visit, done, err);
 }
 
 static int take_handle(struct scan *scan, struct visit *visit, const struct sftp_reply *reply,
@@ -208,8 +241,11 @@ static void ask_round(struct scan *scan, struct sftp_round *round)
     size_t count = 0;
     for (const struct visit *visit = scan->active; visit; visit = visit->next)
         count++;
-    for (struct visit *visit; count < OPEN_FOLDERS && (visit = scan->waiting); count++) {
+    for (struct visit *visit; count < OPEN_FOLDERS && (visit = scan->waiting);) {
         scan->waiting = visit->next;
+        if (is_in_environment(scan, visit->path))
+            continue;
+        count++;
         visit->next = scan->active;
         scan->active = visit;
     }
@@ -255,7 +291,7 @@ static int finish(struct scan *scan, struct error *err)
             return error_set(err, ERR_DAMAGED, "the SFTP server lists %s twice", entry->path);
         bool dead_end = strmap_find(&scan->passages, entry->path, strlen(entry->path)) &&
                         !(after && path_within(after->path, entry->path));
-        if (!twice && !dead_end)
+        if (!twice && !dead_end && !is_in_environment(scan, entry->path))
             out->entries[--first] = *entry;
     }
     out->count -= first;
@@ -284,6 +320,7 @@ int sftp_scan(struct sftp_endpoint *self, const char *top, struct selection *sel
     sftp_round_free(&rounds[0]);
     sftp_round_free(&rounds[1]);
     strmap_free(&scan.passages);
+    strmap_free(&scan.environments);
     arena_free(&scan.memory);
     buf_free(&scan.path);
     return rc;
