@@ -110,6 +110,12 @@ int platform_rename_new(int from_dir, const char *from, int to_dir, const char *
     if (errno != ENOSYS && errno != EINVAL && errno != EOPNOTSUPP && errno != EPERM)
         return -1;
 #endif
+    if (!linkat(from_dir, from, to_dir, to, 0)) {
+        unlinkat(from_dir, from, 0);
+        return 0;
+    }
+    if (errno == EEXIST)
+        return -1;
     struct stat st;
     if (!fstatat(to_dir, to, &st, AT_SYMLINK_NOFOLLOW))
         errno = EEXIST;

@@ -1,8 +1,10 @@
 #include "sync/op.h"
 
+#include "base/path.h"
 #include "sync/delta.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct op *batch_add(struct batch *batch, enum op_kind kind, const char *path, size_t tag)
 {
@@ -47,6 +49,19 @@ size_t op_result_limit(const struct op *op)
     default:
         return 0;
     }
+}
+
+const char *op_claim_path(struct batch *batch, const char *path)
+{
+    const char *name = path_base(path);
+    size_t folder_bytes = name - path;
+    struct tree_claim claim = tree_claim_for(name);
+    char *joined = arena_alloc(&batch->memory, folder_bytes + sizeof claim.name);
+    if (joined) {
+        memcpy(joined, path, folder_bytes);
+        memcpy(joined + folder_bytes, claim.name, sizeof claim.name);
+    }
+    return joined;
 }
 
 void op_fail(struct batch *batch, struct op *op, const struct error *why)

@@ -16,6 +16,8 @@
  *
  * Guarded ops look at `path` at the last moment, and fail with ERR_CONFLICT unless that is
  * state_unchanged from `expected`. They first move what is there to `backup`, if that is set.
+ * Of those that race to put a file there, one succeeds. If the file's tree_claim is taken, `sys` is
+ * EBUSY; an OP_PURGE of the claim frees it, and at worst costs its holder the race.
  *
  * A partial file is a hidden one beside `path`, whose name follows from it and the resume key. */
 enum op_kind {
@@ -104,6 +106,9 @@ void batch_free(struct batch *batch);
 bool op_writes(enum op_kind kind);
 /* The most that `result` may hold. */
 size_t op_result_limit(const struct op *op);
+
+/* The tree path of the tree_claim for `path`, in the batch's memory. NULL without that. */
+const char *op_claim_path(struct batch *batch, const char *path);
 
 /* Records that one op failed. */
 void op_fail(struct batch *batch, struct op *op, const struct error *why);

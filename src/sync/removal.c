@@ -33,7 +33,7 @@ static void fail_for_want_of_trash(struct run *run, const struct error *why)
     }
 }
 
-int removal_prepare(struct run *run, struct error *err)
+static int make_trash(struct run *run, struct error *err)
 {
     bool needed = false;
     for (size_t i = 0; i < run->table->count && !needed; i++)
@@ -63,6 +63,40 @@ int removal_prepare(struct run *run, struct error *err)
     }
     batch_free(&batch);
     return rc;
+}
+
+/* The file is still as it was, so whoever held its claim in the last round has died. */
+static bool wants_release(const struct run *run, const struct row *row, const struct pass *pass)
+{
+    (void)run;
+    (void)pass;
+    return row_is_open(row) && row->claimed && row->action == ACTION_SEND;
+}
+
+static uint64_t add_release(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
+                            const struct pass *pass)
+{
+    (void)run;
+    (void)offset;
+    (void)pass;
+    const char *claim = op_claim_path(batch, row->path);
+    batch->failed |= !claim;
+    batch_add(batch, OP_PURGE, claim, 0);
+    return 0;
+}
+
+static void take_release(struct run *run, struct row *row, const struct op *op,
+                         const struct pass *pass)
+{
+    row->claimed = false;
+    if (op->error)
+        run_fail_on(run, row, pass->side, op->error);
+}
+
+int removal_prepare(struct run *run, struct error *err)
+{
+    struct pass pass = {run->to, wants_release, add_release, take_release};
+    return run_pass(run, &pass, err) ? err->code : make_trash(run, err);
 }
 
 /* 0 for anything but a folder. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define FAILURES_SHOWN 50
+#define CLAIM_PAUSE_MS 1000 /* for the holder of a claim to finish, if it is alive */
 
 int run_blame(const struct run *run, enum side side, struct error *err)
 {
@@ -88,7 +89,8 @@ void run_write_failed(struct run *run, struct row *row, const struct error *why)
     bool undermined = why->code == ERR_DAMAGED || why->sys == ENOENT;
     if (why->code == ERR_CONFLICT || (undermined && !row->plain)) {
         row->plain |= undermined;
-        run_retry(run, row, 0);
+        row->claimed = why->sys == EBUSY;
+        run_retry(run, row, row->claimed ? CLAIM_PAUSE_MS : 0);
         return;
     }
     struct error failure = *why;

@@ -1,8 +1,11 @@
 #include "tree/entry.h"
 
+#include "base/hash.h"
 #include "base/platform.h"
 #include "base/text.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 bool tree_is_temp_name(const char *name)
@@ -12,6 +15,14 @@ bool tree_is_temp_name(const char *name)
     name += text_starts_with(name, TREE_PARTIAL_PREFIX) ? strlen(TREE_PARTIAL_PREFIX)
                                                         : strlen(TREE_TEMP_PREFIX);
     return strspn(name, "0123456789abcdef") >= 16;
+}
+
+struct tree_claim tree_claim_for(const char *name)
+{
+    struct tree_claim claim;
+    snprintf(claim.name, sizeof claim.name, TREE_TEMP_PREFIX "%016" PRIx64,
+             hash64(name, strlen(name)));
+    return claim;
 }
 
 void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st)
@@ -38,6 +49,12 @@ bool tree_entry_unchanged(const struct tree_entry *a, const struct tree_entry *b
     if (a->type == ENTRY_NONE || a->type == ENTRY_DIR)
         return true;
     /* The device is left out: it differs between the login nodes of one cluster. */
-    return a->inode == b->inode && a->size == b->size && a->mtime_s == b->mtime_s &&
-           a->mtime_ns == b->mtime_ns && a->ctime_ns == b->ctime_ns;
+    return a->inode == b->inode && a->ctime_ns == b->ctime_ns && tree_entry_alike(a, b);
+}
+
+/* A rename sets the ctime, and on some FUSE mounts the inode too. */
+bool tree_entry_alike(const struct tree_entry *a, const struct tree_entry *b)
+{
+    return a->type == b->type && a->size == b->size && a->mtime_s == b->mtime_s &&
+           a->mtime_ns == b->mtime_ns;
 }

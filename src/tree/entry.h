@@ -13,6 +13,15 @@
 
 bool tree_is_temp_name(const char *name);
 
+/* No file system replaces a name on condition that it is unchanged. So a finished file first takes
+ * this temporary name, its claim, which follows from the name that it is to have and which only one
+ * can hold. Its holder checks the old file, and gives the claim up by renaming it onto that. */
+struct tree_claim {
+    char name[sizeof TREE_TEMP_PREFIX + 16];
+};
+
+struct tree_claim tree_claim_for(const char *name);
+
 #define TREE_TARGET_MAX_BYTES 4096 /* of a symlink, with its NUL */
 
 enum entry_type {
@@ -42,5 +51,7 @@ void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st);
 /* Whether two looks at one path saw the same thing, untouched in between. Folders always match
  * each other, since their times follow their contents. */
 bool tree_entry_unchanged(const struct tree_entry *a, const struct tree_entry *b);
+/* The same as far as a rename between the looks lets one tell. */
+bool tree_entry_alike(const struct tree_entry *a, const struct tree_entry *b);
 
 #endif

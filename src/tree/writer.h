@@ -72,9 +72,11 @@ struct tree_put {
     enum tree_route route;
     uint64_t resume_key;
     /* Unless NULL: what must stand at `path` (ENTRY_NONE for nothing) just before the rename,
-     * else ERR_CONFLICT. A folder is never replaced. */
+     * else ERR_CONFLICT. A folder is never replaced. Of several who make a file there at once, one
+     * succeeds; those who found its tree_claim taken get EBUSY with that. */
     const struct tree_entry *expected;
-    /* Unless NULL: the tree path that whatever is being replaced is kept under. */
+    /* Unless NULL: the tree path that whatever is being replaced is kept under. From another
+     * file system it is copied there, up to 1 GiB for the tree; beyond that: EXDEV. */
     const char *backup;
     /* Unless NULL: gets what stands at `path` afterwards. */
     struct tree_entry *result;

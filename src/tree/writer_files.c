@@ -46,7 +46,7 @@ static int conclude(int rc, const struct place *place, const char *name, const s
                     struct error *err)
 {
     if (!rc && name != place->name)
-        rc = place_take(place, place->dir_fd, name, put, err);
+        rc = place_take_temp(place, name, put, err);
     else if (!rc && put->result)
         rc = place_stat(place, put->result, err);
     if (rc)

@@ -15,6 +15,7 @@ struct tree {
     bool on_disk; /* a local one */
     struct strmap trusted;
     _Atomic uint64_t next_temp;
+    _Atomic uint64_t copied_bytes; /* of backups that came from another file system */
     atomic_uint moves; /* counts folders moved or removed, which outdates every cached one */
 
     pthread_mutex_t lock;  /* guards both below */
@@ -59,6 +60,8 @@ bool writer_found_nothing(const struct error *err);
     error_sys(err, errno, "cannot %s %s%s", verb, (place)->tree->name, (place)->path)
 
 int place_stat(const struct place *place, struct tree_entry *out, struct error *err);
+/* Records that what stands there is not as expected. */
+int place_changed(const struct place *place, struct error *err);
 /* Finds out what stands there, and fails unless that is what put->expected says. */
 int place_check(const struct place *place, const struct tree_put *put, struct tree_entry *found,
                 struct error *err);
@@ -67,5 +70,12 @@ void place_unlock_folder(const struct place *place, mode_t mode);
 /* Renames `name` in `dir_fd` to the place, honouring expected, backup and result. */
 int place_take(const struct place *place, int dir_fd, const char *name, const struct tree_put *put,
                struct error *err);
+/* The same for the temporary file `temp` beside the place, safely against others who do so too. */
+int place_take_temp(const struct place *place, const char *temp, const struct tree_put *put,
+                    struct error *err);
+/* Keeps `found`, which stands there, under the tree path `backup`. With `stay` it also keeps its
+ * own name, where the file system has hard links. */
+int place_back_up(const struct place *place, const struct tree_entry *found, const char *backup,
+                  bool stay, struct error *err);
 
 #endif

@@ -4,16 +4,18 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/platform.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static int changed_meanwhile(const struct place *place, struct error *err)
+int place_changed(const struct place *place, struct error *err)
 {
     return error_set(err, ERR_CONFLICT, "%s%s changed meanwhile, so it was left alone",
                      place->tree->name, place->path);
@@ -29,23 +31,7 @@ int place_check(const struct place *place, const struct tree_put *put, struct tr
     struct tree_entry expected = *put->expected;
     if (expected.hard_linked)
         expected.ctime_ns = found->ctime_ns;
-    return tree_entry_unchanged(&expected, found) ? 0 : changed_meanwhile(place, err);
-}
-
-/* Keeps what stands there under the tree path `backup`. With `stay` it also keeps its own name,
- * where the file system has hard links. */
-static int place_back_up(const struct place *place, const char *backup, bool stay,
-                         struct error *err)
-{
-    struct tree_writer second = writer_for(place->tree);
-    struct place to;
-    int rc = writer_locate(&second, backup, PARENTS_ARE_MADE, &to, err);
-    if (!rc && (!stay || linkat(place->dir_fd, place->name, to.dir_fd, to.name, 0)) &&
-        platform_rename_new(place->dir_fd, place->name, to.dir_fd, to.name))
-        rc =
-            error_sys(err, errno, "cannot keep %s%s as %s", place->tree->name, place->path, backup);
-    writer_release(&second);
-    return rc;
+    return tree_entry_unchanged(&expected, found) ? 0 : place_changed(place, err);
 }
 
 static int take_free_name(const struct place *place, int dir_fd, const char *name,
@@ -53,7 +39,7 @@ static int take_free_name(const struct place *place, int dir_fd, const char *nam
 {
     if (!platform_rename_new(dir_fd, name, place->dir_fd, place->name))
         return 0;
-    return errno == EEXIST ? changed_meanwhile(place, err) : place_error(place, "create", err);
+    return errno == EEXIST ? place_changed(place, err) : place_error(place, "create", err);
 }
 
 static int take_any_name(const struct place *place, int dir_fd, const char *name,
@@ -65,7 +51,7 @@ static int take_any_name(const struct place *place, int dir_fd, const char *name
         rc = error_set(err, ERR_CONFLICT, "cannot replace %s%s: it is a folder", place->tree->name,
                        place->path);
     if (!rc && found.type != ENTRY_NONE && put->backup)
-        rc = place_back_up(place, put->backup, true, err);
+        rc = place_back_up(place, &found, put->backup, true, err);
     if (!rc && renameat(dir_fd, name, place->dir_fd, place->name))
         rc = place_error(place, found.type == ENTRY_NONE ? "create" : "replace", err);
     return rc;
@@ -78,6 +64,60 @@ int place_take(const struct place *place, int dir_fd, const char *name, const st
                  ? take_free_name(place, dir_fd, name, err)
                  : take_any_name(place, dir_fd, name, put, err);
     return rc || !put->result ? rc : place_stat(place, put->result, err);
+}
+
+/* A claim that looked abandoned may have been taken from us, and have become someone else's. So it
+ * is what ends up under the name that tells who has won. */
+static int take_by_claim(const struct place *place, const char *temp, const struct tree_put *put,
+                         struct error *err)
+{
+    struct tree_entry made, after;
+    if (place_stat(&(struct place){place->tree, place->path, temp, place->dir_fd}, &made, err))
+        return err->code;
+    struct tree_claim claim = tree_claim_for(place->name);
+    if (platform_rename_new(place->dir_fd, temp, place->dir_fd, claim.name)) {
+        if (errno != EEXIST)
+            return place_error(place, "replace", err);
+        error_record(err, ERR_CONFLICT, EBUSY, "cannot replace %s%s", place->tree->name,
+                     place->path);
+        return ERR_CONFLICT;
+    }
+    if (take_any_name(place, place->dir_fd, claim.name, put, err)) {
+        unlinkat(place->dir_fd, claim.name, 0);
+        return err->code;
+    }
+    if (place_stat(place, &after, err))
+        return err->code;
+    if (put->result)
+        *put->result = after;
+    return tree_entry_alike(&made, &after) ? 0 : place_changed(place, err);
+}
+
+static int take_guarded(const struct place *place, const char *temp, const struct tree_put *put,
+                        struct error *err)
+{
+    return put->expected->type == ENTRY_NONE ? place_take(place, place->dir_fd, temp, put, err)
+                                             : take_by_claim(place, temp, put, err);
+}
+
+int place_take_temp(const struct place *place, const char *temp, const struct tree_put *put,
+                    struct error *err)
+{
+    if (!put->expected)
+        return place_take(place, place->dir_fd, temp, put, err);
+    if (!text_starts_with(temp, TREE_PARTIAL_PREFIX))
+        return take_guarded(place, temp, put, err);
+
+    /* A rename that replaces nothing may link and then unlink. Were it stopped between the two, the
+     * finished file would still be the partial one of the next attempt. */
+    char other[sizeof TREE_TEMP_PREFIX + 16];
+    snprintf(other, sizeof other, TREE_TEMP_PREFIX "%016" PRIx64, place->tree->next_temp++);
+    if (renameat(place->dir_fd, temp, place->dir_fd, other))
+        return place_error(place, "create", err);
+    int rc = take_guarded(place, other, put, err);
+    if (rc)
+        unlinkat(place->dir_fd, other, 0);
+    return rc;
 }
 
 static int move_places(const struct place *from, const struct place *to, const struct tree_put *put,
@@ -137,7 +177,7 @@ int tree_remove(struct tree_writer *writer, const struct tree_put *put, struct e
     if (rc)
         return rc;
     if (put->backup && found.type != ENTRY_DIR)
-        return place_back_up(&place, put->backup, false, err);
+        return place_back_up(&place, &found, put->backup, false, err);
     return unlink_place(&place, found.type == ENTRY_DIR, err);
 }
 

@@ -194,21 +194,6 @@ missing_sources() {
     holds "$FAR/forced" theirs
 }
 
-@test "so does a file on another file system than the trash" {
-    local elsewhere
-    elsewhere=$(mktemp -d /dev/shm/hpcsync-test.XXXXXX) || skip "needs /dev/shm"
-    put data/file
-    mkdir "$FAR"
-    ln -s "$elsewhere" "$FAR/data"
-    echo theirs >"$FAR/data/file"
-    run push --force data
-    mv "$elsewhere" ../was-elsewhere
-    [ "$(stat -c %d /dev/shm)" != "$(stat -c %d .)" ] || skip "needs two file systems"
-    [ "$status" = 1 ]
-    contains "$output" "--no-trash does without it"
-    holds ../was-elsewhere/file theirs
-}
-
 @test "a path is carried far past the kernel's limit, and refused past our own" {
     local name
     name=$(printf %0250d 0)

@@ -31,6 +31,7 @@ struct task {
     step *next; /* NULL once the op has its outcome */
 
     const char *partial, *temporary;
+    const char *claim; /* unless NULL: the name that the temporary file takes on its way */
     const char *aside; /* where the old file has moved: to its backup, or a temporary name */
     bool linked;       /* its backup is a second name of it instead */
     uint8_t *result;
@@ -253,7 +254,7 @@ static void start_read(struct task *task)
 
 /* ---- Giving a temporary file its name ---- */
 
-/* The replies are to the rename, and to a look at the path for telling why it failed. */
+/* The replies are to the rename, and to a look at the path for telling what came of it. */
 static void renamed(struct task *task, const struct sftp_reply *replies)
 {
     const struct op *op = task->op;
@@ -261,6 +262,10 @@ static void renamed(struct task *task, const struct sftp_reply *replies)
     if (!replies[0].status) {
         if (task->aside && !op->backup)
             ask(task, SFTP_REMOVE, task->aside);
+        /* Our claim may have been taken for abandoned, and have become someone else's. */
+        task->temporary = NULL;
+        if (task->claim && !replies[1].status && !state_unchanged(&replies[1].state, &op->seen))
+            refuse(task, ERR_CONFLICT, "changed during the sync");
     } else if (vacant && !replies[1].status) {
         refuse(task, ERR_CONFLICT, "changed during the sync");
     } else if (failed(task, replies, 1, "put in place") && task->aside) {
@@ -301,12 +306,27 @@ static void backup_linked(struct task *task, const struct sftp_reply *replies)
         move_aside(task);
 }
 
-/* The last two replies are looks at the finished temporary file and at the op's path. */
+/* The replies are to the rename, and to a look at the claim. */
+static bool claim_failed(struct task *task, const struct sftp_reply *replies)
+{
+    if (!replies[0].status || replies[1].status)
+        return failed(task, replies, 1, "put in place");
+    struct error why;
+    error_record(&why, ERR_CONFLICT, EBUSY, "cannot replace %s", task->op->path);
+    fail(task, &why);
+    return true;
+}
+
+/* The last replies are to what ask_last_looks asked. */
 static void temporary_finished(struct task *task, const struct sftp_reply *replies)
 {
     struct op *op = task->op;
-    const struct sftp_reply *finished = replies + task->reply_count - 2;
-    if (failed(task, replies, task->reply_count - 1, "write") || conflicts(task, finished + 1))
+    const struct sftp_reply *look = replies + task->reply_count - 1;
+    const struct sftp_reply *finished = look - (task->claim ? 3 : 1);
+    if (task->claim && !finished[1].status)
+        task->temporary = task->claim;
+    if (failed(task, replies, finished + 1 - replies, "write") || conflicts(task, look) ||
+        (task->claim && claim_failed(task, finished + 1)))
         return;
     uint64_t size = op->kind == OP_COMMIT ? op->wanted.size : op->data.len;
     bool is_link = op->kind == OP_PUT && op->wanted.type == ENTRY_SYMLINK;
@@ -330,9 +350,14 @@ static void temporary_finished(struct task *task, const struct sftp_reply *repli
     }
 }
 
+/* The claim costs no round trip of its own, since a server takes requests in their order. */
 static void ask_last_looks(struct task *task)
 {
     ask(task, SFTP_LSTAT, task->temporary);
+    if (task->claim) {
+        ask_rename(task, task->temporary, task->claim, NULL);
+        ask(task, SFTP_LSTAT, task->claim);
+    }
     ask(task, SFTP_LSTAT, task->op->path);
     task->next = temporary_finished;
 }
@@ -424,7 +449,7 @@ static void removed(struct task *task, const struct sftp_reply *replies)
     if (replies->request == SFTP_RMDIR && replies->status == SFTP_FAILED) {
         error_record(&why, ERR_IO, ENOTEMPTY, "cannot remove %s", task->op->path);
         fail(task, &why);
-    } else if (replies->status != SFTP_MISSING || replies->request == SFTP_RENAME) {
+    } else if (replies->status != SFTP_MISSING) {
         failed(task, replies, 1, "remove");
     }
 }
@@ -466,18 +491,36 @@ static void restamp_looked(struct task *task, const struct sftp_reply *replies)
     task->next = restamped;
 }
 
+static void put_back(struct task *task, const struct sftp_reply *replies)
+{
+    if (!failed(task, replies, 1, "take back from the trash"))
+        refuse(task, ERR_CONFLICT, "changed during the sync");
+}
+
+/* The replies are to the rename, which took whatever had the name by then, and to a look at that.
+ */
+static void backed_up(struct task *task, const struct sftp_reply *replies)
+{
+    const struct op *op = task->op;
+    if (failed(task, replies, 2, "remove") || state_unchanged(&replies[1].state, &op->expected))
+        return;
+    ask_rename(task, op->backup, op->path, NULL);
+    task->next = put_back;
+}
+
 static void removal_looked(struct task *task, const struct sftp_reply *replies)
 {
     const struct op *op = task->op;
     if (replies->status == SFTP_MISSING || conflicts(task, replies))
         return;
-    if (replies->state.type == ENTRY_DIR)
-        ask(task, SFTP_RMDIR, op->path);
-    else if (op->backup)
+    if (replies->state.type != ENTRY_DIR && op->backup) {
         ask_rename(task, op->path, op->backup, NULL);
-    else
-        ask(task, SFTP_REMOVE, op->path);
-    task->next = removed;
+        ask(task, SFTP_LSTAT, op->backup);
+        task->next = backed_up;
+    } else {
+        ask(task, replies->state.type == ENTRY_DIR ? SFTP_RMDIR : SFTP_REMOVE, op->path);
+        task->next = removed;
+    }
 }
 
 /* ---- The batch ---- */
@@ -486,8 +529,11 @@ static void start(struct task *task, const struct sftp_reply *replies)
 {
     (void)replies;
     enum op_kind kind = task->op->kind;
+    bool replaces = (kind == OP_PUT || kind == OP_COMMIT) && task->op->expected.type != ENTRY_NONE;
     if (kind >= OP_HASH || task->op->basis) {
         refuse(task, ERR_UNSUPPORTED, "needs a computation that SFTP cannot do");
+    } else if (replaces && !(task->claim = op_claim_path(task->batch, task->op->path))) {
+        refuse(task, ERR_NOMEM, "cannot be written");
     } else if (kind == OP_READ) {
         start_read(task);
     } else if (kind == OP_PUT) {
