@@ -60,6 +60,12 @@ struct fs_info {
 };
 
 int platform_fs_info(int fd, struct fs_info *out);
+/* The same, but an overlay whose writes go to memory is FS_MEMORY. To learn that, it may make and
+ * remove a folder in `dir_fd`. */
+int platform_fs_info_for_writing(int dir_fd, struct fs_info *out);
+
+/* Whether it has a POSIX access list beyond its mode. False where that cannot be told. */
+bool platform_has_acl(int fd);
 
 /* How many requests to keep in flight on the file system of `fd`: `cpus` where it is local,
  * many more where each request waits on a network. It stays within the descriptor limit. */

@@ -3,10 +3,16 @@
 
 #include "base/buf.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #ifdef __linux__
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #else
 #include <sys/mount.h>
 #endif
@@ -67,6 +73,56 @@ int platform_fs_info(int fd, struct fs_info *out)
         out->free_bytes = UINT64_MAX;
     out->free_inodes = fs.f_files ? (uint64_t)fs.f_ffree : UINT64_MAX;
     return 0;
+}
+
+/* An overlay reports its upper layer's numbers under a type of its own, and in a container or after
+ * a diskless boot that layer has no path. But only tmpfs gives a new folder 40 bytes and no block.
+ */
+static bool writes_to_tmpfs(int dir_fd)
+{
+    enum {
+        EMPTY_FOLDER_BYTES = 40,
+        TRIES = 3 /* another process may clear the folder away as litter */
+    };
+    for (int i = 0; i < TRIES; i++) {
+        char name[32];
+        struct stat st;
+        snprintf(name, sizeof name, ".hpctmp.%016" PRIx64, platform_random());
+        if (mkdirat(dir_fd, name, 0700))
+            break;
+        bool seen = !fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW);
+        unlinkat(dir_fd, name, AT_REMOVEDIR);
+        if (seen)
+            return st.st_size == EMPTY_FOLDER_BYTES && !st.st_blocks;
+    }
+    return false;
+}
+
+int platform_fs_info_for_writing(int dir_fd, struct fs_info *out)
+{
+    struct statfs fs;
+    if (platform_fs_info(dir_fd, out))
+        return -1;
+    if (strcmp(out->name, "overlay") || fstatfs(dir_fd, &fs))
+        return 0;
+    /* ramfs counts no blocks, and tmpfs keeps none for root. */
+    if (!fs.f_blocks || (fs.f_bfree == fs.f_bavail && writes_to_tmpfs(dir_fd))) {
+        out->kind = FS_MEMORY;
+        out->name = "overlay in memory";
+        if (!fs.f_blocks)
+            out->free_bytes = UINT64_MAX;
+    }
+    return 0;
+}
+
+bool platform_has_acl(int fd)
+{
+#ifdef __linux__
+    return fgetxattr(fd, "system.posix_acl_access", NULL, 0) > 0;
+#else
+    (void)fd;
+    return false;
+#endif
 }
 
 int platform_io_threads(int fd, int cpus)

@@ -32,11 +32,24 @@ static uint64_t variable_number(const char *name, uint64_t otherwise)
     return text && text_parse_number(text, &number) ? number : otherwise;
 }
 
+static uint64_t claimed_job(void)
+{
+    return variable_number("SLURM_JOB_ID", variable_number("SLURM_JOBID", 0));
+}
+
+bool slurm_job_is_heterogeneous(void)
+{
+    /* The second name is that of Slurm before 20.02. */
+    uint64_t first = variable_number("SLURM_JOB_ID_HET_GROUP_0",
+                                     variable_number("SLURM_JOB_ID_PACK_GROUP_0", 0));
+    return first && first == claimed_job();
+}
+
 /* `name` starts with JOB.STEP. The tasks of a heterogeneous job all claim its first component. */
 static bool names_step(const char *name, const struct claimed_step *claimed)
 {
     char *end;
-    bool same_job = strtoull(name, &end, 10) == claimed->job || getenv("SLURM_HET_SIZE");
+    bool same_job = strtoull(name, &end, 10) == claimed->job || slurm_job_is_heterogeneous();
     return same_job && *end == '.' && isdigit((unsigned char)end[1]) &&
            strtoull(end + 1, NULL, 10) == claimed->step;
 }
@@ -83,7 +96,7 @@ static bool sockets_allow(const struct claimed_step *claimed)
 bool slurm_step_is_ours(void)
 {
     struct claimed_step claimed = {
-        .job = variable_number("SLURM_JOB_ID", variable_number("SLURM_JOBID", 0)),
+        .job = claimed_job(),
         .step = variable_number("SLURM_STEP_ID", variable_number("SLURM_STEPID", UINT64_MAX)),
         .task_pid = variable_number("SLURM_TASK_PID", 0),
     };

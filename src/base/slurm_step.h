@@ -9,4 +9,7 @@
  * Where no trace of Slurm is in sight, the variables are believed. It reads /proc: ask once. */
 bool slurm_step_is_ours(void);
 
+/* Whether the job has several components (sbatch A : B), and did not just inherit word of that. */
+bool slurm_job_is_heterogeneous(void);
+
 #endif

@@ -25,7 +25,7 @@ int room_measure(const char *dir, struct room *out, struct error *err)
 {
     int fd;
     int rc = open_folder(dir, &fd, err);
-    if (!rc && platform_fs_info(fd, &out->fs))
+    if (!rc && platform_fs_info_for_writing(fd, &out->fs))
         rc = error_sys(err, errno, "cannot tell the free space of %s", dir);
     io_close(&fd);
     if (rc)

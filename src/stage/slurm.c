@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static uint64_t number_in(const char *variable, uint64_t otherwise)
 {
@@ -33,18 +34,101 @@ uint64_t slurm_nodes_to_reach(void)
     uint64_t nodes = number_in("SLURM_JOB_NUM_NODES", 0);
     if (!slurm_job_id() || !nodes || slurm_step_is_ours())
         return 0;
-    bool on_login_node = getenv("SLURM_JOB_NODELIST") && !getenv("SLURMD_NODENAME");
-    return nodes > 1 || on_login_node ? nodes : 0;
+    /* An salloc shell is on a login node, or on a node of the job that it was opened in. */
+    const char *granted = getenv("SLURM_JOB_NODELIST"), *here = getenv("SLURMD_NODENAME");
+    bool elsewhere = granted && (!here || strcmp(here, granted));
+    return nodes > 1 || elsewhere || slurm_job_is_heterogeneous() ? nodes : 0;
+}
+
+/* Not squeue, where the SQUEUE_* defaults of a user could hide a running job. With SLURM_CLUSTERS,
+ * another cluster would answer. Returns false if there is no answer to read. */
+static bool ask_about_job(uint64_t job_id, struct buf *output, struct buf *errors, int *status)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%" PRIu64, job_id);
+    const char *argv[] = {"env",  "-u",  "SLURM_CLUSTERS", "scontrol", "--oneliner", "--details",
+                          "show", "job", number,           NULL};
+    struct error ignored;
+    return !process_capture(argv, output, errors, status, &ignored) && buf_text(output) &&
+           buf_text(errors);
+}
+
+/* The number of an array brings a line for each of its tasks. */
+static const char *line_of_job(uint64_t job_id, char *output)
+{
+    char start[48];
+    snprintf(start, sizeof start, "JobId=%" PRIu64 " ", job_id);
+    for (char *line; (line = text_next_line(&output));)
+        if (text_starts_with(line, start))
+            return line;
+    return "";
+}
+
+uint64_t slurm_answer_memory_mib(uint64_t job_id, char *output)
+{
+    /* Each group of nodes has "Nodes=n[1-2] CPU_IDs=0-3 Mem=800". */
+    static const char cpus[] = " CPU_IDs=", memory[] = " Mem=";
+    uint64_t least = UINT64_MAX;
+    for (const char *at = line_of_job(job_id, output); (at = strstr(at, cpus));) {
+        at += 1 + strcspn(at + 1, " ");
+        if (text_starts_with(at, memory))
+            least = MIN_OF(least, strtoull(at + strlen(memory), NULL, 10));
+    }
+    return least == UINT64_MAX ? 0 : least;
+}
+
+static uint64_t memory_by_controller_mib(void)
+{
+    static bool asked;
+    static uint64_t mib;
+    if (asked || !slurm_job_id())
+        return mib;
+    struct buf output = {0}, errors = {0};
+    int status;
+    asked = true;
+    if (ask_about_job(slurm_job_id(), &output, &errors, &status) && !status)
+        mib = slurm_answer_memory_mib(slurm_job_id(), buf_text(&output));
+    buf_free(&output);
+    buf_free(&errors);
+    return mib;
 }
 
 uint64_t slurm_memory_bytes(void)
 {
-    uint64_t mib = number_in("SLURM_MEM_PER_NODE", 0); /* 0 asks for all of it */
-    if (!mib)
-        mib = number_in("SLURM_MEM_PER_CPU", 0) * number_in("SLURM_CPUS_ON_NODE", 0);
-    if (!mib)
-        mib = number_in("SLURM_MEM_PER_GPU", 0) * number_in("SLURM_GPUS_ON_NODE", 0);
-    return mib && mib < UINT64_MAX >> 20 ? mib << 20 : UINT64_MAX;
+    uint64_t told = number_in(SLURM_MEMORY_VARIABLE, 0);
+    if (told)
+        return told;
+
+    const uint64_t claims_mib[] = {
+        number_in("SLURM_MEM_PER_NODE", 0), /* 0 asks for all of it */
+        number_in("SLURM_MEM_PER_CPU", 0) * number_in("SLURM_CPUS_ON_NODE", 0),
+        number_in("SLURM_MEM_PER_GPU", 0) * number_in("SLURM_GPUS_ON_NODE", 0),
+    };
+    uint64_t least_mib = UINT64_MAX;
+    size_t claims = 0;
+    for (size_t i = 0; i < COUNT_OF(claims_mib); i++)
+        if (claims_mib[i]) {
+            least_mib = MIN_OF(least_mib, claims_mib[i]);
+            claims++;
+        }
+    /* A job inherits these from the one that submitted it. But srun takes a lone one for its step's
+     * request, which spares the controller a question from each task. */
+    if ((claims != 1 || !slurm_step_is_ours()) && memory_by_controller_mib())
+        least_mib = memory_by_controller_mib();
+    return least_mib < UINT64_MAX >> 20 ? least_mib << 20 : UINT64_MAX;
+}
+
+void slurm_put_export_setting(struct buf *out, char *const *settings, size_t count)
+{
+    const char *before = getenv("SLURM_EXPORT_ENV");
+    if (!before || !*before || !strcasecmp(before, "ALL") || !strncasecmp(before, "ALL,", 4))
+        return;
+    bool none = !strcasecmp(before, "NONE") || !strcasecmp(before, "NIL");
+    buf_printf(out, "SLURM_EXPORT_ENV=%s", none ? "" : before);
+    /* Names alone, because a value cannot hold a comma there. */
+    for (size_t i = 0; i < count; i++)
+        buf_printf(out, "%s%.*s", i || !none ? "," : "", (int)strcspn(settings[i], "="),
+                   settings[i]);
 }
 
 static bool state_is_over(const char *state)
@@ -65,32 +149,16 @@ bool slurm_answer_shows_life(uint64_t job_id, int status, char *output, const ch
     if (status)
         return !strstr(errors, "Invalid job id");
 
-    /* The number of an array brings a line for each of its tasks. */
-    char start[48];
-    snprintf(start, sizeof start, "JobId=%" PRIu64 " ", job_id);
-    for (char *line; (line = text_next_line(&output));) {
-        const char *state = text_starts_with(line, start) ? strstr(line, key) : NULL;
-        if (state) /* a second one would come from the job's name */
-            return !state_is_over(state + strlen(key)) || strstr(state + 1, key);
-    }
-    return true;
+    /* A second state would come from the job's name. */
+    const char *state = strstr(line_of_job(job_id, output), key);
+    return !state || !state_is_over(state + strlen(key)) || strstr(state + 1, key);
 }
 
 bool slurm_job_lives(uint64_t job_id)
 {
-    if (getenv("SLURM_CLUSTERS")) /* another cluster would answer */
-        return true;
-
-    /* Not squeue, where the SQUEUE_* defaults of a user could hide a running job. */
-    char number[24];
-    snprintf(number, sizeof number, "%" PRIu64, job_id);
-    const char *argv[] = {"scontrol", "--oneliner", "show", "job", number, NULL};
-
     struct buf output = {0}, errors = {0};
-    struct error ignored;
     int status;
-    bool lives = process_capture(argv, &output, &errors, &status, &ignored) || !buf_text(&output) ||
-                 !buf_text(&errors) ||
+    bool lives = !ask_about_job(job_id, &output, &errors, &status) ||
                  slurm_answer_shows_life(job_id, status, buf_text(&output), buf_text(&errors));
     buf_free(&output);
     buf_free(&errors);

@@ -2,6 +2,8 @@
 #ifndef STAGE_SLURM_H
 #define STAGE_SLURM_H
 
+#include "base/buf.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -14,8 +16,17 @@ uint64_t slurm_cluster(void);
  * job and in an salloc shell. 0 where it means this node only. */
 uint64_t slurm_nodes_to_reach(void);
 
-/* The job's memory on this node, or UINT64_MAX. */
+/* The memory of our step on this node, or else of the job on its smallest; UINT64_MAX if unknown.
+ * It may ask the controller, unless this variable holds the answer. */
 uint64_t slurm_memory_bytes(void);
+#define SLURM_MEMORY_VARIABLE "HPCSTAGE_NODE_MEMORY"
+/* In MiB, from what `scontrol --oneliner --details show job` printed, which it cuts; else 0. */
+uint64_t slurm_answer_memory_mib(uint64_t job_id, char *output);
+
+/* Under sbatch --export=NONE or a list, srun passes on only what SLURM_EXPORT_ENV names. This puts
+ * that variable's setting into `out`, with the names of `settings` added; or nothing if srun passes
+ * on everything. */
+void slurm_put_export_setting(struct buf *out, char *const *settings, size_t count);
 
 /* Asks the controller. True unless it answers that the job is not running. */
 bool slurm_job_lives(uint64_t job_id);

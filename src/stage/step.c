@@ -8,11 +8,14 @@
 #include "base/lineage.h"
 #include "base/platform.h"
 #include "base/process.h"
+#include "base/slurm_step.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "stage/names.h"
+#include "stage/slurm.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -44,14 +47,38 @@ struct step {
 
 /* srun takes its defaults from these, and the job has set them for the user's own steps. */
 static const char *const foreign_settings[] = {
-    "SRUN_",           "SLURM_NTASKS",        "SLURM_NPROCS=",
-    "SLURM_CPUS_PER_", "SLURM_TRES_",         "SLURM_GPUS=",
-    "SLURM_GPUS_PER_", "SLURM_GPU_",          "SLURM_CPU_BIND",
-    "SLURM_MEM_BIND",  "SLURM_DISTRIBUTION=", "SLURM_HOSTFILE=",
-    "SLURM_EXACT=",    "SLURM_EXCLUSIVE=",    "SLURM_HINT=",
-    "SLURM_LABELIO=",  "SLURM_STD",           "SLURM_UNBUFFEREDIO=",
-    "SLURM_STEP",      "SLURM_REMOTE_CWD=",   "SLURM_MEM_PER_GPU=",
-    "SLURM_OVERLAP=",  "SLURM_WHOLE=",
+    "SRUN_",
+    "SLURM_NTASKS",
+    "SLURM_NPROCS=",
+    "SLURM_CPUS_PER_",
+    "SLURM_TRES_",
+    "SLURM_GPUS=",
+    "SLURM_GPUS_PER_",
+    "SLURM_GPU_",
+    "SLURM_CPU_BIND",
+    "SLURM_MEM_BIND",
+    "SLURM_DISTRIBUTION=",
+    "SLURM_HOSTFILE=",
+    "SLURM_EXACT=",
+    "SLURM_EXCLUSIVE=",
+    "SLURM_HINT=",
+    "SLURM_LABELIO=",
+    "SLURM_STD",
+    "SLURM_UNBUFFEREDIO=",
+    "SLURM_STEP",
+    "SLURM_REMOTE_CWD=",
+    "SLURM_MEM_PER_",
+    "SLURM_OVERLAP=",
+    "SLURM_WHOLE=",
+    "SLURM_DEBUG=",
+    "SLURM_CLUSTERS=",
+    "SLURM_THREADS_PER_CORE=",
+    "SLURM_IMMEDIATE=",
+    "SLURM_CONTAINER=",
+    "SLURM_BCAST=",
+    "SLURM_HET_SIZE=",
+    "SLURM_PACK_SIZE=",
+    SLURM_MEMORY_VARIABLE "=",
 };
 
 static bool is_foreign(const char *setting)
@@ -59,7 +86,9 @@ static bool is_foreign(const char *setting)
     for (size_t i = 0; i < COUNT_OF(foreign_settings); i++)
         if (text_starts_with(setting, foreign_settings[i]))
             return true;
-    return false;
+    /* What a heterogeneous job that submitted this one knew of its components. */
+    const char *group = strstr(setting, "_GROUP_");
+    return text_starts_with(setting, "SLURM_") && group && group < strchr(setting, '=');
 }
 
 static int add_words(struct names *names, const char *const *words, size_t count, struct error *err)
@@ -78,6 +107,10 @@ static int make_environment(const char *role, struct names *envp, struct error *
     int rc = names_adopt(envp, text_format(ROLE_VARIABLE "=%s", role), err);
     if (!rc)
         rc = add_words(envp, ours, COUNT_OF(ours), err);
+    /* The step asks for neither memory nor GPUs, so its own variables do not tell the grant. */
+    if (!rc)
+        rc = names_adopt(envp, text_format(SLURM_MEMORY_VARIABLE "=%" PRIu64, slurm_memory_bytes()),
+                         err);
     for (char **setting = environ; !rc && *setting; setting++)
         if (!is_foreign(*setting))
             rc = names_adopt(envp, strdup(*setting), err);
@@ -149,8 +182,15 @@ static int start_srun(struct step *step, const struct names *argv, const struct 
 int step_start(const struct cli_args *args, const char *role, size_t nodes, bool impatient,
                struct step **out, struct error *err)
 {
-    struct step *step = malloc(sizeof *step);
     *out = NULL;
+    if (slurm_job_is_heterogeneous()) {
+        (void)error_set(
+            err, ERR_REFUSED,
+            "this job is heterogeneous, and its script reaches only the first component");
+        return error_hint(err, "start hpcstage in the components that need it, as in `srun "
+                               "--het-group=0,1 hpcstage run ...`, or add --this-node");
+    }
+    struct step *step = malloc(sizeof *step);
     if (!step)
         return error_set(err, ERR_NOMEM, "cannot start srun");
     *step = (struct step){.orders_fd = -1, .replies_fd = -1};

@@ -145,11 +145,17 @@ static void each_way_to_ask_slurm_for_memory_counts(void **state)
         {"SLURM_MEM_PER_NODE=64", 64 * MIB},
         {"SLURM_MEM_PER_CPU=10 SLURM_CPUS_ON_NODE=4", 40 * MIB},
         {"SLURM_MEM_PER_GPU=10 SLURM_GPUS_ON_NODE=2 SLURM_CPUS_ON_NODE=4", 20 * MIB},
+        {"SLURM_MEM_PER_NODE=64 SLURM_MEM_PER_CPU=10 SLURM_CPUS_ON_NODE=4", 40 * MIB},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         set_environment(cases[i].settings);
         assert_true(slurm_memory_bytes() == cases[i].bytes);
     }
+
+    char answer[] = "JobId=70 Nodes=n1 CPU_IDs=0 Mem=1 GRES=\n"
+                    "JobId=7 JobName=a Mem=2 Nodes=n1 CPU_IDs=0-3,8 Mem=800 GRES= "
+                    "Nodes=n[2-3] CPU_IDs=0 Mem=200 GRES= MinMemoryCPU=200M\n";
+    assert_int_equal(slurm_answer_memory_mib(7, answer), 200);
 }
 
 static void only_a_script_or_an_salloc_shell_speaks_for_other_nodes(void **state)
@@ -162,7 +168,8 @@ static void only_a_script_or_an_salloc_shell_speaks_for_other_nodes(void **state
     } cases[] = {
         {"", 0},
         {"SLURM_JOB_ID=7", 0},
-        {JOB "SLURM_JOB_NUM_NODES=1 SLURMD_NODENAME=n1", 0},
+        {"SLURM_JOB_ID=7 SLURM_JOB_NODELIST=n1 SLURM_JOB_NUM_NODES=1 SLURMD_NODENAME=n1", 0},
+        {"SLURM_JOB_ID=7 SLURM_JOB_NODELIST=n2 SLURM_JOB_NUM_NODES=1 SLURMD_NODENAME=n1", 1},
         {JOB "SLURM_JOB_NUM_NODES=1", 1},
         {JOB "SLURM_JOB_NUM_NODES=4 SLURMD_NODENAME=n1 SLURM_PROCID=0", 4},
         {JOB "SLURM_JOB_NUM_NODES=4 SLURMD_NODENAME=n1 SLURM_STEP_ID=0", 0},
