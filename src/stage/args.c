@@ -1,5 +1,8 @@
 #include "stage/args.h"
 
+#include <stdio.h>
+#include <string.h>
+
 struct source_options stage_source_options(const struct stage_args *args)
 {
     return (struct source_options){
@@ -8,8 +11,27 @@ struct source_options stage_source_options(const struct stage_args *args)
         .strip_components = (unsigned)args->strip_components,
         .nested = args->nested,
         .keep_mac_files = args->keep_mac_files,
+        .keep_lfs_pointers = args->keep_lfs_pointers,
         .salvage = args->salvage,
         .follow_links = args->follow_links,
+        .keep_links = args->keep_links,
         .jobs = args->cli.jobs,
     };
+}
+
+int stage_refuse_remote(const char *option, const char *path, struct error *err)
+{
+    size_t host_len = path ? strcspn(path, ":/") : 0;
+    if (!host_len || path[host_len] != ':')
+        return 0;
+    char first[PATH_NAME_MAX_BYTES + 1];
+    struct stat st;
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(path, "/"), path);
+    if (!stat(first, &st) && S_ISDIR(st.st_mode))
+        return 0;
+    error_record(err, ERR_USAGE, 0,
+                 "%s %s names another host, and hpcstage writes only on this one", option, path);
+    error_hint(err, "write here and send the result with hpcsync; for a local name with a colon, "
+                    "start it with ./");
+    return ERR_USAGE;
 }

@@ -11,7 +11,7 @@ struct stage_args {
     /* Which members count, for every command that reads a source. */
     struct cli_list includes, excludes;
     int64_t strip_components;
-    bool nested, keep_mac_files, salvage, follow_links;
+    bool nested, keep_mac_files, keep_lfs_pointers, salvage, follow_links, keep_links;
 
     /* pack */
     const char *output;
@@ -27,5 +27,8 @@ struct stage_args {
 
 /* The result points into `args`. Its `cancel` is NULL. */
 struct source_options stage_source_options(const struct stage_args *args);
+
+/* ERR_USAGE if `path`, the value of `option`, reads as HOST:PATH. It may be NULL. */
+int stage_refuse_remote(const char *option, const char *path, struct error *err);
 
 #endif

@@ -1,6 +1,7 @@
 /* hpcstage pack */
 #include "stage/archive_commands.h"
 
+#include "base/io.h"
 #include "base/platform.h"
 #include "base/text.h"
 #include "cli/report.h"
@@ -11,6 +12,7 @@
 #include "stage/source/sniff.h"
 #include "stage/summary.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +20,18 @@ static bool is_same_file(const char *path, const struct stat *other)
 {
     struct stat st;
     return !stat(path, &st) && st.st_dev == other->st_dev && st.st_ino == other->st_ino;
+}
+
+static bool holds_pack(const char *path)
+{
+    struct input input;
+    struct error ignored;
+    bool is_pack = false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool read = fd >= 0 && !input_from_fd(fd, path, &input, &ignored) &&
+                !pack_detect(&input, &is_pack, &ignored);
+    io_close(&fd);
+    return read && is_pack;
 }
 
 /* -o may name the pack, or a folder for it. `*out` is to free. */
@@ -49,11 +63,17 @@ static int choose_output(const struct stage_args *args, const struct source *sou
         *existing = (struct stat){0};
         return 0;
     }
-    if (S_ISREG(existing->st_mode) && !is_same_file(args->cli.operands.items[0], existing))
+    const char *what;
+    if (!S_ISREG(existing->st_mode))
+        what = "not a regular file";
+    else if (is_same_file(args->cli.operands.items[0], existing))
+        what = "the source";
+    else if (!given && existing->st_size && !holds_pack(*out))
+        what = "no pack"; /* such as the download that the folder came from */
+    else
         return 0;
-    error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", *out,
-                 S_ISREG(existing->st_mode) ? "the source" : "not a regular file");
-    return error_hint(err, "choose another name with -o");
+    error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", *out, what);
+    return error_hint(err, "name the pack with -o");
 }
 
 /* Packs of one name take turns, so that each can remove what a killed one has left. */
@@ -109,14 +129,17 @@ int command_pack(struct cli_args *cli)
     struct stat old_pack = {0};
     struct source_options options = stage_source_options(args);
     options.output = &old_pack;
+    options.refuse_links_out = true;
 
     struct source *source = NULL;
     struct source_result result;
     struct pack_info info;
     struct error err;
     char *path = NULL;
-    int rc =
-        source_open(cli->operands.items[0], &options, report_progress(cli->report), &source, &err);
+    int rc = stage_refuse_remote("-o", args->output, &err);
+    if (!rc)
+        rc = source_open(cli->operands.items[0], &options, report_progress(cli->report), &source,
+                         &err);
     if (!rc)
         rc = choose_output(args, source, &path, &old_pack, &err);
     if (!rc) {

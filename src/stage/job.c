@@ -24,7 +24,9 @@ int job_open(struct job *job, const struct stage_args *args, struct error *err)
         return error_set(err, ERR_NOMEM, "cannot start");
     for (; job->count < operands->count; job->count++)
         job->datasets[job->count] = (struct dataset){&job->staging, operands->items[job->count]};
-    return 0;
+    /* tar takes any -C for a local folder, and scripts make names such as run-12:30. */
+    const char *colon = args->directory ? strchr(args->directory, ':') : NULL;
+    return colon && strchr("/~", colon[1]) ? stage_refuse_remote("-C", args->directory, err) : 0;
 }
 
 void job_close(struct job *job)

@@ -134,17 +134,17 @@ setup() {
     contains "$(hpcstage list data.tar.zst --keep-mac-files)" data/._a.jpg
 }
 
-@test "a link that leaves the folder gets a warning, and -L follows it" {
+@test "a link that leaves the folder is refused, and -L follows it" {
     mkdir -p data/sub
     echo far >outside
     ln -s ../../outside data/sub/out
     ln -s ../sub/out data/sub/in
     mkfifo data/pipe
-    run -0 hpcstage pack data
+    run -1 hpcstage pack data
     contains "$output" "data/sub/out links outside"
     lacks "$output" "sub/in links"
+    run -0 hpcstage pack data -L
     contains "$output" "skipped data/pipe"
-    hpcstage pack data -L
     [ "$(hpcstage cat data.tar.zst data/sub/out)" = far ]
 }
 

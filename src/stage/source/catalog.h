@@ -45,7 +45,11 @@ struct catalog {
     const struct input *input; /* NULL for a folder */
     int threads;               /* how many readers suit it */
     struct hash128 stamp;      /* of a listed folder: changes when anything in it does */
-    bool thorough;             /* go on past damage, and check all that can be checked */
+    long unsettled_ms;         /* of a listed folder: see stage/source/file_version.h */
+    /* Of a folder that has been read for a pack: something that not everyone may read belongs to
+     * another group than the folder does. */
+    atomic_bool mixed_groups;
+    bool thorough; /* go on past damage, and check all that can be checked */
 };
 
 /* These borrow their arguments. Close the catalog after a failure too. */

@@ -3,16 +3,18 @@
 
 #include "base/io.h"
 #include "base/platform.h"
-#include "tree/walk.h"
+#include "stage/source/file_version.h"
+#include "stage/source/folder_links.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
-    ESCAPES_NAMED_AT_MOST = 5,
+    DANGLING_NAMED_AT_MOST = 5,
     ENTRIES_A_PART = 4096,
 };
 
@@ -20,6 +22,8 @@ struct folder_catalog {
     struct catalog base;
     const char *path, *top;
     int fd;
+    gid_t group;
+    struct folder_links links;
 };
 
 /* It keeps open the folder that it read from last. */
@@ -34,35 +38,43 @@ struct listing {
     struct tree_list tree;
     struct hash128 *stamps; /* one for each part */
     struct strmap inodes;   /* the first item of each file that has several names */
-    size_t escapes;
+    size_t dangling;
 };
 
-/* Judged by the text alone. */
-static bool leaves_root(const struct tree_entry *link)
+static int report_link(struct listing *listing, const struct tree_entry *link, enum link_fate fate,
+                       struct error *err)
 {
-    long depth = 0;
-    for (const char *at = link->path; *at; at++)
-        depth += *at == '/';
-    for (const char *at = link->target; *at && depth >= 0; at += strspn(at, "/")) {
-        size_t len = strcspn(at, "/");
-        if (len == 2 && !memcmp(at, "..", 2))
-            depth--;
-        else if (len > 1 || *at != '.')
-            depth++;
-        at += len;
+    const char *root = listing->folder->path;
+    if (fate == LINK_LEAVES) {
+        error_record(err, ERR_REFUSED, 0, "%s/%s links outside the folder, to %s", root, link->path,
+                     link->target);
+        return error_hint(err, "-L (--follow-links) packs what links point to, and --keep-links "
+                               "packs the links themselves");
     }
-    return *link->target == '/' || depth < 0;
+    bool named = listing->dangling++ < DANGLING_NAMED_AT_MOST;
+    progress_notice(listing->folder->base.context->progress, named ? NOTICE_WARNING : NOTICE_DETAIL,
+                    "%s/%s links outside the folder, to %s, which does not exist", root, link->path,
+                    link->target);
+    return 0;
 }
 
-static void warn_of_escape(struct listing *listing, const struct tree_entry *link)
+static void note_group(struct folder_catalog *self, const struct stat *st, mode_t for_everyone)
 {
-    const struct context *context = listing->folder->base.context;
-    bool named = listing->escapes++ < ESCAPES_NAMED_AT_MOST;
-    progress_notice(context->progress, named ? NOTICE_WARNING : NOTICE_DETAIL,
-                    context->options->follow_links
-                        ? "%s/%s links to %s, which does not exist"
-                        : "%s/%s links outside the folder, to %s; -L takes what it points to",
-                    listing->folder->path, link->path, link->target);
+    if (st->st_gid != self->group && (st->st_mode & for_everyone) != for_everyone)
+        self->base.mixed_groups = true;
+}
+
+/* The walker does not tell groups. A file's is seen when it is read. */
+static void note_folder_group(struct folder_catalog *self, const struct tree_entry *folder)
+{
+    const mode_t for_everyone = S_IROTH | S_IXOTH;
+    struct stat st;
+    if (!*folder->path || (folder->mode & for_everyone) == for_everyone)
+        return;
+    if (fstatat(self->fd, folder->path, &st, 0))
+        self->base.mixed_groups = true;
+    else
+        note_group(self, &st, for_everyone);
 }
 
 /* A folder's own times are left out: its entries show what changed, and a staged copy must not go
@@ -79,6 +91,7 @@ static void stamp(struct hash128 *so_far, const struct tree_entry *entry)
         entry->size,
         is_dir ? 0 : (uint64_t)entry->mtime_s,
         is_dir ? 0 : (uint64_t)entry->ctime_ns,
+        entry->target ? hash64(entry->target, strlen(entry->target)) : 0,
     };
     *so_far = hash128(state, sizeof state);
 }
@@ -90,7 +103,9 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
                                     [ENTRY_DIR] = MEMBER_DIR,
                                     [ENTRY_SYMLINK] = MEMBER_SYMLINK,
                                     [ENTRY_OTHER] = MEMBER_OTHER};
-    bool escapes = entry->type == ENTRY_SYMLINK && leaves_root(entry);
+    enum link_fate fate =
+        entry->target ? folder_links_fate(&listing->folder->links, entry->path) : LINK_KEPT;
+    bool escapes = fate == LINK_LEAVES || fate == LINK_DANGLES;
     if (roster->is_draft && (escapes || entry->hard_linked))
         return error_set(err, ERR_UNSUPPORTED, "%s has to be listed in its turn", entry->path);
 
@@ -103,6 +118,8 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
         .path = buf_text(name),
         .target = entry->target,
         .size = entry->size,
+        /* Nobody needs the content's hash until the file has been read. */
+        .hash = entry->type == ENTRY_FILE ? file_version(entry) : 0,
         .mtime_s = entry->mtime_s,
         .mode = entry->mode,
         .type = types[entry->type],
@@ -124,9 +141,10 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
         return rc;
     if (inode && !inode->value)
         inode->value = admission.item;
-    if (escapes && admission.item->state == ITEM_WANTED)
-        warn_of_escape(listing, entry);
-    return 0;
+    if (entry->type == ENTRY_DIR && roster->context->options->output)
+        note_folder_group(listing->folder, entry);
+    return escapes && admission.item->state == ITEM_WANTED ? report_link(listing, entry, fate, err)
+                                                           : 0;
 }
 
 /* The folder itself comes before its entries. */
@@ -151,12 +169,11 @@ static int add_part(void *state, size_t number, struct roster *roster, struct er
     return rc;
 }
 
-static int walk(const struct folder_catalog *self, struct tree_list *tree, struct error *err)
+static int walk(struct folder_catalog *self, struct tree_list *tree, struct error *err)
 {
     const struct source_options *options = self->base.context->options;
     struct walk_options walking = {
         .threads = self->base.threads,
-        .follow_links = options->follow_links,
         .cancel = options->cancel,
     };
     int rc = selection_new(self->path, SELECTION_DATASET, self->base.context->progress,
@@ -165,9 +182,20 @@ static int walk(const struct folder_catalog *self, struct tree_list *tree, struc
     for (const char *const *pattern = options->excludes; !rc && pattern && *pattern; pattern++)
         rc = selection_exclude(walking.selection, *pattern, err);
     if (!rc)
-        rc = tree_walk(self->path, &walking, tree, err);
+        rc = folder_links_walk(&self->links, self->path, options, walking, tree, err);
     selection_free(walking.selection);
-    return rc ? rc : tree_list_complete(self->path, tree, err);
+    return rc;
+}
+
+static long longest_unsettled_ms(const struct tree_list *tree)
+{
+    struct timespec now = {0};
+    long longest_ms = 0;
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->entries[i].type == ENTRY_FILE)
+            longest_ms = MAX_OF(longest_ms, file_version_unsettled_ms(&tree->entries[i], now));
+    return longest_ms;
 }
 
 static int list(struct catalog *catalog, struct roster *roster, struct error *err)
@@ -175,6 +203,7 @@ static int list(struct catalog *catalog, struct roster *roster, struct error *er
     struct listing listing = {.folder = (struct folder_catalog *)catalog};
     int rc = walk(listing.folder, &listing.tree, err);
     listing.tree.root.path = "";
+    catalog->unsettled_ms = longest_unsettled_ms(&listing.tree);
     size_t parts = listing.tree.count / ENTRIES_A_PART + 1;
     if (!rc && !(listing.stamps = calloc(parts, sizeof *listing.stamps)))
         rc = error_set(err, ERR_NOMEM, "listing %s", listing.folder->path);
@@ -183,9 +212,10 @@ static int list(struct catalog *catalog, struct roster *roster, struct error *er
                               err);
     if (!rc)
         catalog->stamp = hash128(listing.stamps, parts * sizeof *listing.stamps);
-    if (listing.escapes > ESCAPES_NAMED_AT_MOST)
+    if (listing.dangling > DANGLING_NAMED_AT_MOST)
         progress_notice(catalog->context->progress, NOTICE_WARNING,
-                        "%zu links in all lead outside %s", listing.escapes, listing.folder->path);
+                        "%zu links in all lead to nothing outside %s", listing.dangling,
+                        listing.folder->path);
     tree_list_free(&listing.tree);
     strmap_free(&listing.inodes);
     free(listing.stamps);
@@ -215,19 +245,10 @@ static int open_file(const struct folder_catalog *self, struct folder_reader *re
             return -1;
         reader->has_dir = true;
     }
-    int follow = self->base.context->options->follow_links ? 0 : O_NOFOLLOW;
+    bool follow = self->base.context->options->follow_links ||
+                  folder_links_fate(&self->links, path) == LINK_FOLLOWED;
     return openat(len ? reader->dir_fd : self->fd, path_base(path),
-                  O_RDONLY | O_CLOEXEC | O_NONBLOCK | follow);
-}
-
-/* Asking for one byte too many shows that the file has not grown, with no further call. Returns
- * how many bytes there are, or -1 with errno set. */
-static ssize_t read_whole(int fd, const struct catalog_request *request)
-{
-    uint8_t extra;
-    struct iovec slices[] = {{request->room, request->bytes}, {&extra, 1}};
-    ssize_t got = readv(fd, slices, COUNT_OF(slices));
-    return got >= (ssize_t)request->bytes ? got : io_pread(fd, request->room, request->bytes, 0);
+                  O_RDONLY | O_CLOEXEC | O_NONBLOCK | (follow ? 0 : O_NOFOLLOW));
 }
 
 static bool is_hole(int fd, const struct stat *st, const struct catalog_request *request)
@@ -241,16 +262,12 @@ static bool is_hole(int fd, const struct stat *st, const struct catalog_request 
     return false;
 }
 
-/* The same for a piece of a larger file, which must look as it did when it was listed. */
-static ssize_t read_part(int fd, const struct catalog_request *request)
+/* Returns how many bytes there are, or -1 with errno set. */
+static ssize_t read_content(int fd, const struct catalog_request *request)
 {
-    const struct member *member = &request->item->member;
     struct stat st;
-    if (fstat(fd, &st))
-        return -1;
-    if ((uint64_t)st.st_size != member->size || st.st_mtime != member->mtime_s)
-        return 0;
-    if (!is_hole(fd, &st, request))
+    if (request->bytes == request->item->member.size || fstat(fd, &st) ||
+        !is_hole(fd, &st, request))
         return io_pread(fd, request->room, request->bytes, request->offset);
     memset(request->room, 0, request->bytes);
     return (ssize_t)request->bytes;
@@ -259,22 +276,21 @@ static ssize_t read_part(int fd, const struct catalog_request *request)
 static int read_piece(struct catalog *catalog, void *reader, const struct catalog_request *request,
                       const uint8_t **data, struct error *err)
 {
-    const struct folder_catalog *self = (const struct folder_catalog *)catalog;
+    struct folder_catalog *self = (struct folder_catalog *)catalog;
     const char *path = item_source_path(request->item) + strlen(self->top) + 1;
     int fd = open_file(self, reader, path);
     if (fd < 0)
         return error_sys(err, errno, "cannot open %s/%s", self->path, path);
-    ssize_t got = request->bytes == request->item->member.size ? read_whole(fd, request)
-                                                               : read_part(fd, request);
+    struct stat st;
+    ssize_t got = read_content(fd, request);
+    bool failed = got < 0 || fstat(fd, &st);
     int cause = errno;
     io_close(&fd);
-    if (got < 0)
+    if (failed)
         return error_sys(err, cause, "cannot read %s/%s", self->path, path);
-    if ((size_t)got != request->bytes) {
-        error_record(err, ERR_CONFLICT, 0, "%s/%s changed while it was being read", self->path,
-                     path);
-        return error_hint(err, "try again once nothing writes to it");
-    }
+    if ((size_t)got != request->bytes || file_version_of_stat(&st) != request->item->member.hash)
+        return file_version_conflict(self->path, path, err);
+    note_group(self, &st, S_IROTH);
     *data = request->room;
     return 0;
 }
@@ -288,7 +304,9 @@ static void release_reader(void *state)
 
 static void release(struct catalog *catalog)
 {
-    io_close(&((struct folder_catalog *)catalog)->fd);
+    struct folder_catalog *self = (struct folder_catalog *)catalog;
+    io_close(&self->fd);
+    folder_links_free(&self->links);
 }
 
 int catalog_open_folder(const struct context *context, const char *path, const char *top,
@@ -303,8 +321,10 @@ int catalog_open_folder(const struct context *context, const char *path, const c
     self->path = path;
     self->top = top;
     self->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (self->fd < 0)
+    struct stat st;
+    if (self->fd < 0 || fstat(self->fd, &st))
         return error_sys(err, errno, "cannot open %s", path);
+    self->group = st.st_gid;
     self->base.threads = platform_io_threads(self->fd, context->options->jobs);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "pack/format.h"
+#include "stage/source/lfs_pointer.h"
 #include "stage/source/zip_directory.h"
 
 #include <errno.h>
@@ -69,15 +70,17 @@ static int not_an_archive(const char *name, const uint8_t *data, size_t bytes, s
     size_t blank = 0;
     while (blank < bytes && data[blank] && strchr(" \t\r\n", data[blank]))
         blank++;
+    bool is_pointer = lfs_pointer_is(data, bytes);
     const char *what = "no archive that we can read, or is cut short";
     if (!bytes)
         what = "empty";
     else if (blank < bytes && data[blank] == '<')
         what = "a web page, not an archive";
-    else if (bytes > 23 && !memcmp(data, "version https://git-lfs", 23))
+    else if (is_pointer)
         what = "a Git LFS pointer, not an archive";
     error_record(err, ERR_DAMAGED, 0, "%s is %s", name, what);
-    error_hint(err, "copy or download it again; `file` shows what it holds");
+    error_hint(err, is_pointer ? LFS_POINTER_REMEDY
+                               : "copy or download it again; `file` shows what it holds");
     return ERR_DAMAGED;
 }
 

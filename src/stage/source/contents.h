@@ -15,7 +15,7 @@ const struct context *source_context(const struct source *source);
 /* Whether members are checked only as a whole, once all have been read. */
 int source_is_stream(struct source *source, bool *out, struct error *err);
 
-/* Sends the wanted members to `sink`, or with NULL only lists them. Call it once. */
+/* Sends the wanted members to `sink`, or with NULL only lists them. Call it once for a stream. */
 int source_transfer(struct source *source, struct sink *sink, struct source_result *out,
                     struct error *err);
 /* What became of each member, after that. */

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "pack/tar_scan.h"
+#include "stage/source/file_version.h"
 #include "stage/source/sniff.h"
 
 #include <errno.h>
@@ -112,6 +113,7 @@ static int add(struct parts *parts, const char *path, struct error *err)
         return error_set(err, ERR_NOMEM, "opening %s", path);
     grown[parts->count++] = (struct input_part){copy, parts->bytes, (uint64_t)st.st_size};
     parts->bytes += (uint64_t)st.st_size;
+    parts->versions += file_version_of_stat(&st);
     return 0;
 }
 
@@ -227,6 +229,18 @@ int parts_find(const char *given, struct parts *out, struct error *err)
     if (out->count == 1 && !claims_archive && format > FORMAT_PACK)
         out->count = 0;
     return rc;
+}
+
+int parts_check_unchanged(const struct parts *parts, const char *name, struct error *err)
+{
+    uint64_t versions = 0;
+    for (size_t i = 0; i < parts->count; i++) {
+        struct stat st;
+        if (stat(parts->parts[i].path, &st))
+            return error_sys(err, errno, "cannot read %s", parts->parts[i].path);
+        versions += file_version_of_stat(&st);
+    }
+    return versions == parts->versions ? 0 : file_version_conflict(NULL, name, err);
 }
 
 void parts_free(struct parts *parts)

@@ -10,6 +10,7 @@ struct parts {
     struct input_part *parts;
     size_t count, cap;
     uint64_t bytes;
+    uint64_t versions; /* the sum of their file_version */
     const char *whole; /* the path without its counter */
     const char *next;  /* the path that a further part would have */
     struct arena strings;
@@ -18,6 +19,8 @@ struct parts {
 /* Finds all the parts from any one of them. `count` stays 0 if `path` is no part.
  * A gap is ERR_DAMAGED. */
 int parts_find(const char *path, struct parts *out, struct error *err);
+/* ERR_CONFLICT if one has been written to since. `name` is for messages. */
+int parts_check_unchanged(const struct parts *parts, const char *name, struct error *err);
 void parts_free(struct parts *parts);
 
 #endif

@@ -178,6 +178,13 @@ static int claim_in_index(struct roster *roster, struct item *item, struct item 
     struct item *earlier = item_index_find(&roster->wanted, &roster->list, path, len);
     if (earlier && earlier == item->origin)
         return 0; /* a link to itself, which tar writes for a file that was named twice */
+    if (earlier && (earlier->member.type != MEMBER_DIR || item->member.type != MEMBER_DIR) &&
+        strcmp(item_source_path(earlier), item_source_path(item))) {
+        error_record(err, ERR_REFUSED, 0, "%s: %.300s and %.300s would both become %.300s",
+                     roster->context->name, item_source_path(earlier), item_source_path(item),
+                     path);
+        return error_hint(err, "strip fewer components, or choose one with --include or --exclude");
+    }
     if (!item_index_put(&roster->wanted, &roster->list, item))
         return out_of_memory(roster, err);
     item->state = ITEM_WANTED;

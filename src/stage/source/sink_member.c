@@ -5,6 +5,7 @@
 #include "stage/source/container.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 struct member_sink {
@@ -69,6 +70,20 @@ static int explain_absence(struct source *source, const char *path, struct error
     return error_hint(err, "`hpcstage list` shows the names, which start with any top folder");
 }
 
+/* The checksum of a file of several pieces is known only after the last one. Reading it twice costs
+ * less than a temporary copy, and needs no room. */
+static int check_first(struct source *source, struct error *err)
+{
+    static const struct sink_methods discard;
+    const struct item_list *list = &source_roster(source)->list;
+    bool has_checksum = source_pack(source) || !strcmp(source_kind(source), "zip");
+    for (size_t i = 0; has_checksum && i < list->count; i++)
+        if (item_is_wanted_file(list->items[i]) && list->items[i]->member.size > MEMBER_PIECE_BYTES)
+            return source_transfer(source, &(struct sink){&discard}, &(struct source_result){0},
+                                   err);
+    return 0;
+}
+
 int source_write_member(struct source *source, int fd, struct error *err)
 {
     static const struct sink_methods methods = {.put = put_piece, .retract = retract};
@@ -77,8 +92,8 @@ int source_write_member(struct source *source, int fd, struct error *err)
     struct source_result result;
     bool is_stream;
     int rc = source_is_stream(source, &is_stream, err);
-    if (!rc && is_stream)
-        rc = spool_create(sink.path, &sink.spool, err);
+    if (!rc)
+        rc = is_stream ? spool_create(sink.path, &sink.spool, err) : check_first(source, err);
     if (!rc)
         rc = source_transfer(source, &sink.base, &result, err);
     if (!rc && !result.files)

@@ -3,6 +3,8 @@
 
 #include "pack/tar_header.h"
 #include "pack/writer.h"
+#include "stage/source/lfs_pointer.h"
+#include "stage/source/pack_access.h"
 #include "tree/writer.h"
 
 #include <errno.h>
@@ -17,18 +19,19 @@ enum {
 struct pack_sink {
     struct sink base;
     struct pack_writer *writer;
+    struct lfs_guard lfs;
 };
 
 static int put_piece(struct sink *sink, void **worker, const struct piece *piece, struct error *err)
 {
-    (void)sink, (void)worker, (void)err;
+    (void)worker;
     const struct member *member = &piece->item->member;
     if (!piece->offset)
         tar_header_write(member, piece->room - tar_header_bytes(member));
     if (piece->bytes && piece->data != piece->room)
         memcpy(piece->room, piece->data, piece->bytes);
     memset(piece->room + piece->bytes, 0, tar_padded(piece->bytes) - piece->bytes);
-    return 0;
+    return lfs_pointer_check(&((struct pack_sink *)sink)->lfs, piece, err);
 }
 
 static int flush(struct sink *sink, void **worker, uint64_t number, const uint8_t *data,
@@ -109,7 +112,8 @@ static int fill_file(struct source *source, struct tree_file *file, int level,
 {
     static const struct sink_methods methods = {
         .put = put_piece, .flush = flush, .abort = abort_frames, .worker_free = free_encoder};
-    struct pack_sink sink = {.base = {&methods, .tar_layout = true}};
+    struct pack_sink sink = {.base = {&methods, .tar_layout = true},
+                             .lfs = {source_context(source), source_pack(source) != NULL}};
     size_t window = (size_t)source_context(source)->options->jobs + SPARE_FRAMES;
     int rc = pack_writer_new(write_output, file, level, window, &sink.writer, err);
     if (!rc)
@@ -123,7 +127,7 @@ static int fill_file(struct source *source, struct tree_file *file, int level,
 int source_write_pack(struct source *source, const struct pack_target *target, int level,
                       struct source_result *result, struct pack_info *info, struct error *err)
 {
-    struct tree_put put = {target->name, 0666,         TREE_NO_MTIME,
+    struct tree_put put = {target->name, 0600,         TREE_NO_MTIME,
                            TREE_ATOMIC,  .sync = true, .temp_tag = target->temp_tag};
     struct tree *tree = NULL;
     struct tree_writer *writer = NULL;
@@ -133,9 +137,13 @@ int source_write_pack(struct source *source, const struct pack_target *target, i
         rc = tree_writer_new(tree, &writer, err);
     if (!rc)
         rc = tree_file_begin(writer, &put, &file, err);
-    if (!rc && (rc = fill_file(source, file, level, result, info, err)))
-        tree_file_discard(writer, file);
     if (!rc)
+        rc = fill_file(source, file, level, result, info, err);
+    if (!rc)
+        rc = pack_access_grant(source, tree_file_fd(file), target->name, err);
+    if (rc)
+        tree_file_discard(writer, file);
+    else
         rc = tree_file_commit(writer, file, &put, err);
     tree_writer_free(writer);
     tree_close(tree);

@@ -3,6 +3,8 @@
 
 #include "base/io.h"
 #include "base/platform.h"
+#include "base/text.h"
+#include "stage/source/lfs_pointer.h"
 #include "tree/writer.h"
 
 #include <errno.h>
@@ -20,6 +22,7 @@ struct tree_sink {
     struct tree *tree;
     const struct context *context;
     const struct item_list *items;
+    struct lfs_guard lfs;
     struct error_latch failure;
 };
 
@@ -74,7 +77,9 @@ static int put_piece(struct sink *sink, void **worker, const struct piece *piece
                     : tree_file_write(piece->file, piece->offset, piece->data, piece->bytes, err);
     }
     struct tree_put put = put_for(piece->item);
-    int rc = need_writer(sink, worker, err);
+    int rc = lfs_pointer_check(&((struct tree_sink *)sink)->lfs, piece, err);
+    if (!rc)
+        rc = need_writer(sink, worker, err);
     return rc ? rc : tree_put_file(*worker, &put, piece->data, piece->bytes, err);
 }
 
@@ -131,6 +136,30 @@ static int make_top(struct tree_sink *self, const char *top, struct error *err)
     return rc;
 }
 
+static bool climbs_out(const struct member *link)
+{
+    const char *target = link->target;
+    for (const char *at = link->path; (at = strchr(at, '/')); at++)
+        if (text_starts_with(target, "../"))
+            target += strlen("../");
+    return text_starts_with(target, "../");
+}
+
+/* An archive does not hold what such links point to, so nothing can mend them here. */
+static void warn_of_links_out(const struct tree_sink *self)
+{
+    for (size_t i = 0; i < self->items->count; i++) {
+        const struct item *item = self->items->items[i];
+        if (item->state == ITEM_WANTED && item->member.type == MEMBER_SYMLINK &&
+            climbs_out(&item->member)) {
+            progress_notice(self->context->progress, NOTICE_WARNING,
+                            "%s has links to files that it does not hold, such as %s, to %s",
+                            self->context->name, item->member.path, item->member.target);
+            return;
+        }
+    }
+}
+
 static int complete(struct tree_sink *self, const struct source_result *result, struct error *err)
 {
     uint64_t threads = (result->folders + result->links) / BARE_MEMBERS_A_THREAD + 1;
@@ -152,6 +181,7 @@ int source_extract(struct source *source, const char *dir, struct source_result 
         .base = {&methods, .keep_going = context->options->salvage},
         .context = context,
         .items = &source_roster(source)->list,
+        .lfs = {context, source_pack(source) != NULL},
     };
     int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
@@ -164,6 +194,8 @@ int source_extract(struct source *source, const char *dir, struct source_result 
         rc = source_transfer(source, &sink.base, out, err);
     if (!rc)
         rc = complete(&sink, out, err);
+    if (!rc && out->links && !context->options->keep_links && strcmp(source_kind(source), "folder"))
+        warn_of_links_out(&sink);
     tree_close(sink.tree);
     return rc;
 }

@@ -112,6 +112,8 @@ int source_explain(const struct source *source, int rc, struct error *err)
 int source_open(const char *path, const struct source_options *options, struct progress *progress,
                 struct source **out, struct error *err)
 {
+    if (options->follow_links && options->keep_links)
+        return error_set(err, ERR_USAGE, "give --follow-links or --keep-links, not both");
     struct source *source = calloc(1, sizeof *source);
     if (!source)
         return error_set(err, ERR_NOMEM, "opening %s", path);

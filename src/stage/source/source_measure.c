@@ -62,7 +62,8 @@ int source_fingerprint(struct source *source, struct hash128 *out, bool *known, 
     put_patterns(&state, options->excludes);
     buf_put_varint(&state, options->strip_components);
     buf_put_u8(&state, options->nested | options->keep_mac_files << 1 | options->salvage << 2 |
-                           options->follow_links << 3);
+                           options->follow_links << 3 | options->keep_links << 4 |
+                           options->keep_lfs_pointers << 5);
     int rc = put_state(source, &state, err);
     if (!rc && state.failed)
         rc = error_set(err, ERR_NOMEM, "opening %s", source->context.name);

@@ -1,11 +1,13 @@
 /* Reading a source from end to end, into a sink. */
 #include "stage/source/source_private.h"
 
+#include "base/platform.h"
+#include "stage/source/file_version.h"
 #include "stage/source/transfer.h"
-#include "tree/entry.h"
 
 #include <errno.h>
 #include <string.h>
+#include <time.h>
 
 static bool is_single_file(const struct source *source)
 {
@@ -75,22 +77,33 @@ static int read_catalog(struct source *source, struct sink *sink, uint64_t *faul
     return rc;
 }
 
-/* A plain tar or a single file has no checksum that would show this. */
+/* A plain tar or a single file has no checksum that would show this. A folder's files are checked
+ * as they are read. */
 static int check_unchanged(const struct source *source, struct error *err)
 {
     struct stat now;
-    struct tree_entry before, after;
     if (!source->input.name || source_pack(source))
         return 0;
+    if (source->parts.count)
+        return parts_check_unchanged(&source->parts, source->context.name, err);
     if (fstat(source->fd, &now))
         return error_sys(err, errno, "cannot read %s", source->context.name);
-    tree_entry_from_stat(&before, &source->st);
-    tree_entry_from_stat(&after, &now);
-    if (before.size == after.size && before.mtime_s == after.mtime_s &&
-        before.mtime_ns == after.mtime_ns)
-        return 0;
-    error_record(err, ERR_CONFLICT, 0, "%s changed while it was being read", source->context.name);
-    return error_hint(err, "try again once nothing writes to it");
+    return file_version_of_stat(&now) == file_version_of_stat(&source->st)
+               ? 0
+               : file_version_conflict(NULL, source->context.name, err);
+}
+
+static void let_times_settle(const struct source *source)
+{
+    long wait_ms = source->container.catalog ? source->container.catalog->unsettled_ms : 0;
+    struct timespec now;
+    if (source->input.name && !source_pack(source) && !clock_gettime(CLOCK_REALTIME, &now)) {
+        struct tree_entry file;
+        tree_entry_from_stat(&file, &source->st);
+        wait_ms = file_version_unsettled_ms(&file, now);
+    }
+    if (wait_ms)
+        platform_sleep_ms(wait_ms);
 }
 
 static void count(struct source *source, struct source_result *out)
@@ -126,6 +139,8 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
     uint64_t faults = 0;
     *out = (struct source_result){0};
     int rc = source_prepare(source, err);
+    if (!rc && sink)
+        let_times_settle(source);
     if (!rc && source->container.stream)
         rc = read_stream(source, sink, &faults, err);
     else if (!rc && sink)

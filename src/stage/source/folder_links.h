@@ -1,0 +1,35 @@
+/* What becomes of the symlinks of a source folder. One that stays inside is kept. One that leads
+ * out would dangle in the copy, or send the job's reads back to shared storage. */
+#ifndef STAGE_SOURCE_FOLDER_LINKS_H
+#define STAGE_SOURCE_FOLDER_LINKS_H
+
+#include "base/strmap.h"
+#include "stage/source.h"
+#include "tree/walk.h"
+
+#include <pthread.h>
+
+enum link_fate {
+    LINK_KEPT,
+    LINK_MADE_RELATIVE, /* it names something inside by a way that leads out */
+    LINK_FOLLOWED,
+    LINK_LEAVES, /* and was not followed */
+    LINK_DANGLES,
+};
+
+struct folder_links {
+    const char *root;
+    char *real_root;
+    bool follow, make_relative;
+    pthread_mutex_t lock; /* guards `fates` during the walk */
+    struct strmap fates;  /* by path; LINK_KEPT is left out */
+};
+
+/* Lists the folder as tree_walk does. Free `links` after a failure too. */
+int folder_links_walk(struct folder_links *links, const char *root,
+                      const struct source_options *options, struct walk_options walking,
+                      struct tree_list *out, struct error *err);
+enum link_fate folder_links_fate(const struct folder_links *links, const char *path);
+void folder_links_free(struct folder_links *links);
+
+#endif
