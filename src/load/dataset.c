@@ -202,6 +202,7 @@ static int settle_fields(struct dataset *dataset, const struct hpcload_options *
         views.options[i] = options_of(options, i, plain);
     if (views_plan(&views, err))
         return err->code;
+    views_order(&views, dataset->fill_order);
 
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
@@ -289,12 +290,9 @@ int dataset_fill(const struct dataset *dataset, struct workspace *space,
     for (unsigned view = 0; view < dataset->view_count; view++)
         space->draws[view] = (struct image_draw){.key = order_view_key(key, view)};
 
-    /* Masks come last, since they go where their images went. */
-    const struct field *end = dataset->fields + dataset->field_count;
-    for (int masks = 0; masks <= 1; masks++)
-        for (const struct field *field = dataset->fields; field < end; field++)
-            if (field->is_mask == masks && field_fill(field, space, target, err))
-                return err->code;
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (field_fill(&dataset->fields[dataset->fill_order[i]], space, target, err))
+            return err->code;
 
     if (dataset->labels)
         *(int64_t *)column_place(dataset->labels, target->block, target->place) =

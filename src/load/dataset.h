@@ -10,6 +10,7 @@ struct dataset {
     struct catalog catalog;
     struct field *fields;
     size_t field_count;
+    uint8_t fill_order[HPCLOAD_MAX_FIELDS];
     unsigned view_count;                   /* 0 where no field draws */
     struct layout layout;                  /* yet to be placed */
     const struct column *labels, *indices; /* NULL where there is no such column */

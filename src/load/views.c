@@ -114,6 +114,38 @@ int views_plan(const struct views *views, struct error *err)
     return 0;
 }
 
+static bool is_cropped_at_random(const struct field *field)
+{
+    return field->first_item && field->spec.transform == HPCLOAD_RANDOM_RESIZED_CROP;
+}
+
+/* A view's crop is drawn on the image that is filled first. It is exact in another only where that
+ * is a whole multiple, so the smallest image that divides the view's first one leads. */
+static bool leads_its_view(const struct views *views, const struct field *field)
+{
+    const struct field *lead = NULL;
+    for (const struct field *f = views->fields; f < views->fields + views->count; f++) {
+        if (f->view != field->view || !is_cropped_at_random(f))
+            continue;
+        if (!lead || (f->first.width < lead->first.width && !(lead->first.width % f->first.width) &&
+                      !(lead->first.height % f->first.height)))
+            lead = f;
+    }
+    return lead == field;
+}
+
+/* Masks come last, since they go where their images went. */
+void views_order(const struct views *views, uint8_t order[HPCLOAD_MAX_FIELDS])
+{
+    for (int turn = 0; turn < 3; turn++) {
+        for (size_t i = 0; i < views->count; i++) {
+            const struct field *field = &views->fields[i];
+            if (turn == (field->is_mask ? 2 : !leads_its_view(views, field)))
+                *order++ = (uint8_t)i;
+        }
+    }
+}
+
 /* ---- Masks that nobody named ---- */
 
 /* Whether an image has many levels, and few of the flat patches that make up a mask. */

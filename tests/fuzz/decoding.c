@@ -1,6 +1,7 @@
 #include "decoding.h"
 
 #include "../support/support.h"
+#include "load/decode/nearest.h"
 #include "load/decode/tensor.h"
 
 #include <string.h>
@@ -20,6 +21,17 @@ uint8_t *fuzz_exact_copy(const struct buf *file)
     return file->len ? memcpy(copy, file->data, file->len) : copy;
 }
 
+static void move_mask(const struct raster *mask, const struct image_spec *spec, uint64_t key)
+{
+    struct crop crop = crop_plan(spec, mask->view.shape[1], mask->view.shape[0], key);
+    void *out = malloc((size_t)spec->width * spec->height * dtype_bytes(mask->view.type));
+    struct buf memory = {0};
+    struct error err;
+    fuzz_assert(out && !nearest_run(mask, &crop, spec->width, spec->height, &memory, out, &err));
+    buf_free(&memory);
+    free(out);
+}
+
 bool fuzz_image(const uint8_t *data, size_t bytes, struct image_info *info, struct region *region)
 {
     static struct image_decoder *decoder;
@@ -34,12 +46,18 @@ bool fuzz_image(const uint8_t *data, size_t bytes, struct image_info *info, stru
     spec.layout = random_below(&random, 2);
     spec.channels = random_below(&random, 2) ? 3 : 1;
     spec.resize = random_below(&random, 2) ? 8 : 0;
-    uint8_t *out = malloc((size_t)spec.width * spec.height * spec.channels);
+    spec.keep_grey16 = bytes % 2;
+    size_t pixel_bytes = spec.keep_grey16 && image_is_grey16(info) ? 2 : spec.channels;
+    uint8_t *out = malloc((size_t)spec.width * spec.height * pixel_bytes);
     fuzz_assert(out && !image_spec_settle(&spec, &err));
     int rc =
         image_decode(decoder, data, bytes, &spec, &(struct image_draw){bytes}, out, info, &err);
     fuzz_assert(!rc || rc == ERR_DAMAGED || rc == ERR_UNSUPPORTED || rc == ERR_REFUSED);
     free(out);
+
+    struct raster mask = {0};
+    if (!image_decode_stored(decoder, data, bytes, FUZZ_MAX_PIXELS, &mask.file, &mask.view, &err))
+        move_mask(&mask, &spec, bytes);
 
     region->left = random_below(&random, info->width);
     region->top = random_below(&random, info->height);

@@ -294,6 +294,52 @@ static void the_images_of_a_sample_get_the_same_crop(void **state)
     hpcload_close(loader);
 }
 
+static void a_mask_is_cropped_and_flipped_with_its_image(void **state)
+{
+    (void)state;
+    uint16_t places[IMAGE_HEIGHT * IMAGE_WIDTH];
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        places[i] = (uint16_t)(1000 + i);
+    write_image("data/0.png", 1);
+    write_npy("data/0.npy", "<u2", "10, 12", places, sizeof places);
+
+    struct hpcload_field_options fields[] = {FIELD(.suffix = "png"), FIELD(.suffix = "npy")};
+    struct hpcload_options options =
+        OPTIONS(.path = "data", FIELDS(fields),
+                .image = IMAGES(.transform = HPCLOAD_CENTER_CROP, .width = 2, .height = 2,
+                                .flip_chance = 1, .std = {1, 1, 1}));
+    assert_refused(options, HPCLOAD_ERROR_USAGE, "kind=\"mask\"");
+    fields[1].kind = HPCLOAD_MASK;
+    fields[1].dtype = HPCLOAD_INT32;
+    struct hpcload *loader = open_loader(options);
+    assert_holds(take_field(loader, "npy", SIZE_MAX), (int32_t[]){1054, 1053, 1066, 1065}, 16);
+    hpcload_close(loader);
+}
+
+static int give_random(void *context, const struct hpcload_sample *sample, void *out, size_t bytes)
+{
+    (void)context;
+    memcpy(out, &sample->random, bytes);
+    return 0;
+}
+
+static void a_callback_gets_other_random_numbers_for_each_repeat_and_view(void **state)
+{
+    (void)state;
+    write_text("data/0.txt", "x");
+    struct hpcload_field_options fields[] = {
+        FIELD(.name = "a", .suffix = "txt", .decode = give_random, .dtype = HPCLOAD_UINT64),
+        FIELD(.name = "b", .suffix = "txt", .decode = give_random, .dtype = HPCLOAD_UINT64)};
+    struct buf got = take_epoch(
+        OPTIONS(.path = "data", FIELDS(fields), .indices = (uint64_t[3]){0}, .index_count = 3));
+    const uint64_t *numbers = (uint64_t *)got.data;
+    assert_int_equal(got.len, 6 * sizeof *numbers);
+    for (size_t i = 0; i < 6; i++)
+        for (size_t j = 0; j < i; j++)
+            assert_int_not_equal(numbers[i], numbers[j]);
+    buf_free(&got);
+}
+
 /* Spoils four of twelve images, the first among them, each in another way. */
 static void write_bad_images(void)
 {
@@ -392,6 +438,8 @@ int main(void)
         scratch_test(a_callback_decodes_other_formats),
         scratch_test(a_label_that_is_no_number_is_named),
         scratch_test(the_images_of_a_sample_get_the_same_crop),
+        scratch_test(a_mask_is_cropped_and_flipped_with_its_image),
+        scratch_test(a_callback_gets_other_random_numbers_for_each_repeat_and_view),
         scratch_test(a_bad_image_is_named_and_the_earliest_one_wins),
         scratch_test(substitutes_are_good_samples_and_keep_ranks_in_step),
         scratch_test(an_odd_first_sample_is_the_one_that_is_substituted),

@@ -142,6 +142,19 @@ def test_a_field_replaces_only_the_settings_that_it_gives(classes, more):
     torch.testing.assert_close(batch, expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("side", "shorter"), [(21, 30), (64, 101), (50, 20)])
+def test_a_masks_centre_crop_is_torchvisions(tmp_path, side, shorter):
+    save_image(tmp_path / "image.jpg", noise(0, 75, 53, 3))
+    mask = Image.fromarray(noise(1, 75, 53, 3)).quantize(21)
+    mask.save(tmp_path / "mask.png")
+    masks = hpcload.Field([tmp_path / "mask.png"], kind="mask", dtype=torch.int64)
+    fields = {"image": [tmp_path / "image.jpg"], "mask": masks}
+    batch = load_all(None, fields=fields, transform=hpcload.CenterCrop(side, shorter, flip=1.0))
+    steps = T.Resize(shorter, T.InterpolationMode.NEAREST), T.CenterCrop(side)
+    expected = T.Compose([*steps, T.RandomHorizontalFlip(1), T.PILToTensor()])(mask).long()
+    torch.testing.assert_close(batch["mask"], expected, rtol=0, atol=0)
+
+
 def encoded(image, format, **options):
     image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()
@@ -186,7 +199,6 @@ def odd_files():
         "palette4.png": encoded(rgb.quantize(16), "PNG", bits=4),
         "animated.png": encoded(rgb, "PNG", save_all=True, append_images=[rgb.rotate(90)]),
         "grey2.png": png(52, 37, 2, 0, noise(2, 37, 13)),
-        "grey16.png": encoded(Image.fromarray(pixels[..., 0].astype(np.uint16) * 2), "PNG"),
         "grey-alpha16.png": png(52, 37, 16, 4, pixels),
         "rgb16.png": png(52, 37, 16, 2, noise(3, 37, 52, 6)),
         "rgba16.png": png(52, 37, 16, 6, noise(4, 37, 52, 8)),
