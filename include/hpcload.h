@@ -94,7 +94,7 @@ enum hpcload_layout {
 };
 
 /* How images become tensors. The image fields of one sample get the same flip and, whatever their
- * sizes, the same random crop: to the pixel where a size is a multiple of the first's. But fields
+ * sizes, the same random crop: to the pixel where a size is a multiple of the smallest. But fields
  * with the same files are views, each with draws of its own, if their settings are all the same or
  * their crops differ in `scale` or `ratio`. */
 struct hpcload_image_options {

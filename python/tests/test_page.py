@@ -81,3 +81,14 @@ def test_resuming(opened, classes):
 def test_resize_refuses_the_one_number_that_torchvision_reads_otherwise():
     with pytest.raises(ValueError, match="CenterCrop"):
         hpcload.Resize(224)
+
+
+def test_masks_and_views(opened):
+    save_image(Path("image.jpg"), noise(0, 40, 60, 3))
+    save_image(Path("mask.png"), noise(1, 40, 60) % 3 * 7)
+    names = vars(hpcload) | {"image_paths": ["image.jpg"], "mask_paths": ["mask.png"]}
+    run_example("mask_paths", **names)
+    run_example("query", **names)
+    [masked], [views] = opened
+    assert np.unique(masked["mask"]).tolist() == [0, 7, 14]
+    assert not np.array_equal(views["query"], views["key"])
