@@ -11,6 +11,7 @@
 static const struct cli_command commands[] = {
     {"push", "REMOTE [PATH...]", "send the project, or only these paths",
      REMOTE_HELP "A file that has changed there is a conflict, and stays unless you give --force.\n"
+                 "One that came by a pull, and that git does not track, is left to the far side.\n"
                  "A file that git tracked and that is gone here is moved to the trash there.\n\n"
                  "Examples:\n"
                  "  hpcsync push sunbird\n"
@@ -29,7 +30,7 @@ static const struct cli_command commands[] = {
     {"watch", "REMOTE", "push on every save, over one connection",
      REMOTE_HELP "\nExample:\n  hpcsync watch sunbird\n", 1, 1, .run = command_watch},
     {"run", "REMOTE -- CMD...", "push, then run CMD in the remote folder",
-     REMOTE_HELP "CMD starts only when every selected file there matches yours. The exit status\n"
+     REMOTE_HELP "CMD starts only when your files there match, job output aside. The exit status\n"
                  "is CMD's, or 125 if it was not started.\n\n"
                  "Examples:\n"
                  "  hpcsync run sunbird -- sbatch job.sh\n"

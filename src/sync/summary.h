@@ -14,7 +14,7 @@ enum sync_mode {
 struct sync_totals {
     uint64_t files, bytes; /* sent, or with -n to be sent */
     uint64_t removed;
-    uint64_t conflicts, failures; /* with none of either, every selected file matches */
+    uint64_t conflicts, failures; /* with none of either, all match but a job's files */
 };
 
 /* Set the first four members, and zero the rest. */

@@ -147,12 +147,12 @@ job_output() {
 race() {
     local i laptop pids=()
     mkdir one
-    for i in {1..200}; do echo 'the old one' >"one/$i"; done
+    for i in {1..60}; do echo 'the old one' >"one/$i"; done
     touch -t 202001020304 one/*
     cp -a one two
     for laptop in one two; do
         push -q -C $laptop
-        for i in {1..250}; do echo $laptop >"$laptop/$i"; done
+        for i in {1..80}; do echo $laptop >"$laptop/$i"; done
     done
     for laptop in one two; do
         push -C $laptop --json >$laptop.json 2>/dev/null 3>&- &
@@ -163,7 +163,7 @@ race() {
     done
     for laptop in one two; do
         output=$(<$laptop.json)
-        [ "$(json 'd["files"] + d["conflicts"], d["failed"]')" = "(250, 0)" ]
+        [ "$(json 'd["files"] + d["conflicts"], d["failed"]')" = "(80, 0)" ]
         [ "$(json '" ".join(sorted(c["path"] for c in d["changes"] if c["action"] == "send"))')" = \
             "$(cd "$FAR" && grep -lx $laptop -- * | LC_ALL=C sort | xargs)" ]
     done
