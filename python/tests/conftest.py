@@ -1,6 +1,7 @@
 """The tests use the package in ../src with the library of the build in $HPC_BUILD."""
 
 import os
+import sys
 
 import pytest
 
@@ -13,6 +14,13 @@ os.environ["OMP_NUM_THREADS"] = "1"
 for name in list(os.environ):
     if name.startswith("SLURM_") or name.endswith(("RANK", "WORLD_SIZE")):
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """Loaders follow torch's seed, which is otherwise random or an earlier test's."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

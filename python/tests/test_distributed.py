@@ -1,11 +1,15 @@
 """Ranks under PyTorch's launchers and Slurm."""
 
 import json
+import os
 import sys
+import textwrap
 from pathlib import Path
 
+import pytest
+
 import hpcload
-from support import run, torchrun
+from support import run, script, torchrun
 
 PROGRAM = Path(__file__).with_name("ranks.py")
 
@@ -65,3 +69,24 @@ def test_slurms_ranks_are_taken_only_on_request_and_only_in_a_step(classes, monk
             assert share()["seen"] == whole["seen"]
             outcomes.append(share(slurm_ranks=True))
     assert_shared(outcomes, classes)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_workers_escape_the_pin_that_openmp_puts_on_torchs_first_thread(classes):
+    """The child starts on the one core that its parent was left with, as under torchrun."""
+    child = textwrap.dedent("""
+        import contextlib, os, sys, hpcload
+        before, pinned, wider = set(os.listdir("/proc/self/task")), os.sched_getaffinity(0), 0
+        loader = hpcload.Loader(sys.argv[1], output="numpy", threads=2)
+        for thread in set(os.listdir("/proc/self/task")) - before:
+            with contextlib.suppress(ProcessLookupError):
+                wider += os.sched_getaffinity(int(thread)) > pinned
+        print(wider, os.sched_getaffinity(0) == pinned, flush=True)
+    """)
+    parent = f"""
+        import subprocess, sys, torch
+        exec({child!r})
+        subprocess.run([sys.executable, "-c", {child!r}, sys.argv[1]], check=True)
+    """
+    environment = os.environ | {"OMP_PROC_BIND": "true"}
+    assert run(*script(parent, classes), env=environment) == "2 True\n2 True\n"

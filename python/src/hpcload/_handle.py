@@ -13,6 +13,9 @@ from ctypes import c_void_p
 from hpcload._errors import Error
 from hpcload._native import Options, lib
 
+# Another thread holds a handle for longer only if the device is stuck.
+_CLOSE_WAIT_SECONDS = 3
+
 
 class Handle:
     """An open `struct hpcload`, closed on request, when it is collected, or at exit."""
@@ -28,10 +31,9 @@ class Handle:
     def close(self) -> None:
         """A signal handler may call this in the midst of `use`, whose end then does the rest."""
         self._closed = True
-        if os.getpid() == self._pid:
-            with self._lock:
-                if not self._in_use:
-                    self._free()
+        with _closing(self._lock, self._pid) as possible:
+            if possible and not self._in_use:
+                self._free()
 
     @contextmanager
     def use(self) -> Iterator[c_void_p]:
@@ -50,9 +52,20 @@ class Handle:
                     self.close()
 
 
+@contextmanager
+def _closing(lock: threading.RLock, pid: int) -> Iterator[bool]:
+    """Holds the lock, unless this is a forked child or a call in progress does not end."""
+    held = os.getpid() == pid and lock.acquire(timeout=_CLOSE_WAIT_SECONDS)
+    try:
+        yield held
+    finally:
+        if held:
+            lock.release()
+
+
 def _close(pointer: c_void_p, lock: threading.RLock, pid: int) -> None:
-    if os.getpid() == pid:
-        with lock:
+    with _closing(lock, pid) as possible:
+        if possible:
             lib.hpcload_close(pointer)
 
 

@@ -26,6 +26,8 @@ from hpcload._options import (
     source_members,
 )
 from hpcload._output import Output
+from hpcload._sealed import Sealed
+from hpcload._seed import SeedAgreement, torch_seed
 
 _WAIT_MS = 100  # Python sees Ctrl-C between two waits
 _NAME_BYTES = 8192
@@ -56,7 +58,13 @@ def _unsigned(what: str, value: int) -> int:
     return operator.index(value)
 
 
-class Dataset:
+def _flag(what: str, value: object) -> bool:
+    if isinstance(value, (str, bytes)):
+        raise TypeError(f"{what} must be True or False, not {value!r}")
+    return bool(value)
+
+
+class Dataset(Sealed):
     """What a loader found. Its length counts the samples in use, over all ranks."""
 
     def __init__(self, handle: Handle, info: _native.Info) -> None:
@@ -65,6 +73,7 @@ class Dataset:
         self.classes = [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self.ignored_files: int = info.ignored_files
+        self._seal(Dataset)
 
     def __len__(self) -> int:
         return self._samples
@@ -77,18 +86,19 @@ class Dataset:
         return os.fsdecode(name.value), label.value if label.value >= 0 else None
 
 
-class _Sampler:
+class _Sampler(Sealed):
     """For code that was written for a DistributedSampler, and for Lightning."""
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
+        self._seal(_Sampler)
 
     def set_epoch(self, epoch: int) -> None:
         with self._handle.use() as loader:
             lib.hpcload_set_epoch(loader, _unsigned("epoch", epoch))
 
 
-class Loader:
+class Loader(Sealed):
     """Iterates over batches, which are safe to keep. Each iteration is the next epoch.
 
     With a path, a batch is a tuple such as `(images, labels)`, or one tensor where a sample has
@@ -114,15 +124,19 @@ class Loader:
         layout: The order of the images' dimensions.
         max_pixels: A larger image is a bad sample.
         seed: For the order and the random transforms. It must be the same on every rank.
+            The default is torch's seed on rank 0, when iteration first starts.
         drop_last: Only full batches, and no sample twice.
         exact: Each sample exactly once over all ranks, for validation.
         substitute: Replace a bad sample with another and count it in `stats`, instead of raising.
-        rank, world_size: The default is torch.distributed's, else torchrun's, else one process.
+        rank, world_size: The default is torch.distributed's, else torchrun's or mpirun's, else one
+            process.
         slurm_ranks: Failing those, take the ranks from Slurm's job step.
-        device: "cpu", "cuda" (torch's current device), "cuda:N", or "auto": a GPU if there is one.
+        device: "cpu", "cuda" (torch's current device when iteration starts), "cuda:N", or "auto":
+            as "cuda" if there is a GPU.
         output: The default is "torch" where it is installed.
         threads: The default is this rank's share of the CPUs.
         prefetch: Batches to prepare ahead.
+        prefetch_bytes: The most that those may take. The default is 2 GiB, or two batches.
         cache_bytes: For the compressed frames of a pack.
     """
 
@@ -144,7 +158,7 @@ class Loader:
         channels: int | None = None,
         layout: Layout = "NCHW",
         max_pixels: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         drop_last: bool = False,
         exact: bool = False,
         substitute: bool = False,
@@ -155,8 +169,10 @@ class Loader:
         output: Literal["torch", "numpy"] | None = None,
         threads: int | None = None,
         prefetch: int | None = None,
+        prefetch_bytes: int | None = None,
         cache_bytes: int | None = None,
     ) -> None:
+        inherited = frozenset(vars(self))
         images = Images(transform, normalize, dtype, channels, layout, max_pixels)
         self._output = Output(output, device)
         options = _native.Options(
@@ -165,17 +181,19 @@ class Loader:
             **class_members(classes),
             pair_by=enum_value("pair_by", pair_by, _native.PAIRINGS),
             format=enum_value("format", format, _native.FORMATS),
-            return_index=bool(return_index),
+            return_index=_flag("return_index", return_index),
             batch_size=positive("batch_size", batch_size),
-            shuffle=bool(shuffle),
-            drop_last=bool(drop_last),
-            exact=bool(exact),
-            substitute=bool(substitute),
-            seed=seed,
-            slurm_ranks=bool(slurm_ranks),
-            device=c_string(self._output.device),
+            shuffle=_flag("shuffle", shuffle),
+            drop_last=_flag("drop_last", drop_last),
+            exact=_flag("exact", exact),
+            substitute=_flag("substitute", substitute),
+            seed=torch_seed() if seed is None else _unsigned("seed", seed),
+            slurm_ranks=_flag("slurm_ranks", slurm_ranks),
+            device=c_string(self._output.ring_device),
             threads=positive("threads", threads),
             prefetch=positive("prefetch", prefetch),
+            prefetch_bytes=positive("prefetch_bytes", prefetch_bytes),
+            wait_for_copy=True,
             cache_bytes=positive("cache_bytes", cache_bytes),
         )
         self._handle = open_handle(options)
@@ -196,8 +214,12 @@ class Loader:
         self.rank: int = info.rank
         self.world_size: int = info.world_size
         self.threads: int = info.threads
-        self.device = self._output.device
-        self.device_note = _native.readable(info.device_note or b"")
+
+        self._seed_given = seed is not None
+        self._agreement: SeedAgreement | None = SeedAgreement(
+            self.rank, self.world_size, options.shuffle, f"{info.samples}/{info.batch_size}"
+        )
+        self._seal(Loader, inherited)
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""
@@ -207,11 +229,22 @@ class Loader:
         if not self._ranks_given:
             _ranks.check_group(self.rank, self.world_size)
         with self._handle.use() as loader:
+            self._settle_seed(loader)
             lib.hpcload_begin_epoch(loader)
+            self._output.follow_torch(loader)
             self._iterations += 1
             return self._batches(self._iterations)
 
+    def _settle_seed(self, loader: ctypes.c_void_p) -> None:
+        """Once, and as late as can be: a script may seed torch after it has made its loaders."""
+        if self._agreement is not None:
+            given = lib.hpcload_seed(loader) if self._seed_given else None
+            lib.hpcload_set_seed(loader, self._agreement.settle(given))
+            self._agreement = None
+
     def _batches(self, iteration: int) -> Iterator[Any]:
+        # `arrays` keeps a batch until the next has its own memory. A prefetcher drops it while its
+        # own stream has yet to read it, and makes the current stream wait for that only later.
         while arrays := self._next(iteration):
             if self._as_dict:
                 yield dict(zip(self.field_names, arrays))
@@ -225,6 +258,24 @@ class Loader:
                     raise Error("a newer iteration over this loader has begun: use two loaders")
                 if lib.hpcload_wait(loader, _WAIT_MS):
                     return self._output.take(loader, self._columns)
+
+    @property
+    def seed(self) -> int:
+        """The seed in use. Asking settles it, as iterating does."""
+        with self._handle.use() as loader:
+            self._settle_seed(loader)
+            return int(lib.hpcload_seed(loader))
+
+    @property
+    def device(self) -> str:
+        """Where the batches are, or before the first iteration where they would be."""
+        return self._output.device
+
+    @property
+    def device_note(self) -> str:
+        """Why images are not normalised on the GPU, once the loader is on one."""
+        with self._handle.use() as loader:
+            return _native.readable(lib.hpcload_get_info(loader).contents.device_note or b"")
 
     @property
     def epoch(self) -> int:
@@ -246,6 +297,7 @@ class Loader:
         """The position after the batches delivered so far. It is the same on every rank."""
         state = ctypes.create_string_buffer(_native.STATE_MAX_BYTES)
         with self._handle.use() as loader:
+            self._settle_seed(loader)
             length = lib.hpcload_get_state(loader, state)
         return {"hpcload": state.raw[:length].hex()}
 
@@ -257,6 +309,7 @@ class Loader:
             raise DataError("this is not the state_dict() of an hpcload.Loader") from None
         with self._handle.use() as loader:
             lib.hpcload_set_state(loader, state, len(state))
+            self._seed_given = True
 
     def stats(self) -> Stats:
         """How long training has waited for data, why, and what would help."""

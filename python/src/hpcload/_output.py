@@ -14,7 +14,7 @@ from hpcload import _native
 from hpcload._errors import DeviceError
 from hpcload._handle import Memory
 from hpcload._native import lib
-from hpcload._options import enum_value
+from hpcload._options import c_string, enum_value
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,58 @@ class Output:
             output = "torch" if importlib.util.find_spec("torch") else "numpy"
         enum_value("output", output, ("torch", "numpy"))
         self._framework: Any = importlib.import_module(output)
-        self.device = self._resolve(f"cuda:{device}" if isinstance(device, int) else str(device))
+        named = f"cuda:{device}" if isinstance(device, int) else str(device)
+        self._on_gpu = self._uses_gpu(named)
+        self._follows_torch = self._on_gpu and ":" not in named
+        # Until it is known which GPU is this rank's, the ring stays on the host and off GPU 0.
+        self.ring_device = named if self._on_gpu and not self._follows_torch else "cpu"
+        self._ordinal = self._framework.cuda.current_device() if self._follows_torch else 0
+        self._stream: Any = None
+        if self.ring_device != "cpu":
+            self._make_room(self.ring_device)
 
-    def _resolve(self, device: str) -> str:
+    def _uses_gpu(self, device: str) -> bool:
         kind = device.partition(":")[0]
-        enum_value("device", kind, ("auto", "cpu", "cuda"))
+        enum_value("device", device if kind == "auto" else kind, ("auto", "cpu", "cuda"))
         if self._framework is np and kind == "cuda":
             raise ValueError('NumPy arrays live on the host: device="cuda" needs output="torch"')
         if self._framework is np or kind == "cpu":
-            return "cpu"
+            return False
         torch = self._framework
         if torch.version.cuda and torch.cuda.is_available():
-            return device if ":" in device else f"cuda:{torch.cuda.current_device()}"
+            return True
         if kind == "auto":
-            return "cpu"
+            return False
         why = "PyTorch finds no GPU" if torch.version.cuda else "this PyTorch is built without CUDA"
         raise DeviceError(f'cannot use device "{device}": {why}')
+
+    def _current_ordinal(self) -> int:
+        """Every thread starts on GPU 0, so that one does not overrule a GPU that was chosen."""
+        return int(self._framework.cuda.current_device()) or self._ordinal
+
+    @property
+    def device(self) -> str:
+        """Where the batches are, or would be if iteration started now."""
+        if self._on_gpu and self.ring_device == "cpu":
+            return f"cuda:{self._current_ordinal()}"
+        return self.ring_device
+
+    def _make_room(self, device: str) -> None:
+        """The ring's memory comes from the driver, which cannot take it from torch's cache."""
+        with self._framework.cuda.device(device):
+            self._framework.cuda.empty_cache()
+
+    def follow_torch(self, loader: ctypes.c_void_p) -> None:
+        """Moves the ring to torch's current GPU, unless a device was named."""
+        if not self._follows_torch:
+            return
+        self._ordinal = self._current_ordinal()
+        device = f"cuda:{self._ordinal}"
+        if device != self.ring_device:
+            self._stream = None
+            self._make_room(device)
+            lib.hpcload_set_device(loader, c_string(device))
+            self.ring_device = device
 
     def column(self, field: _native.Field) -> Column:
         name, dtype = _native.readable(field.name), _native.DTYPES[field.dtype]
@@ -63,10 +99,20 @@ class Output:
 
     def take(self, loader: ctypes.c_void_p, columns: Sequence[Column]) -> list[Any] | None:
         """The next batch, or None at the end of the epoch."""
-        if self.device == "cpu":
+        if not self._on_gpu:
             return self._take_in_place(loader, columns)
-        stream = self._framework.cuda.current_stream(self.device).cuda_stream
-        return self.take_copy(loader, columns, stream)
+
+        # The library waits for the copy, so any stream may read the tensors. On a stream of our
+        # own, and in memory that torch keeps for that stream, the copy waits for no training.
+        cuda = self._framework.cuda
+        if self._stream is None:
+            self._stream = cuda.Stream(self.ring_device, priority=-1)
+        with cuda.stream(self._stream):
+            tensors = self.take_copy(loader, columns, self._stream.cuda_stream)
+        current = cuda.current_stream(self.ring_device)
+        for tensor in tensors or ():
+            tensor.record_stream(current)
+        return tensors
 
     def take_copy(
         self, loader: ctypes.c_void_p, columns: Sequence[Column], stream: int | None

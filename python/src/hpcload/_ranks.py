@@ -5,8 +5,12 @@ from __future__ import annotations
 import multiprocessing
 import os
 import sys
+from typing import Any
 
 from hpcload._errors import Error
+
+# A launcher that has started all the ranks also tells the library how many are on this node.
+_SIZES = ("SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
 def process_group() -> tuple[int, int] | None:
@@ -17,11 +21,18 @@ def process_group() -> tuple[int, int] | None:
     return dist.get_rank(), dist.get_world_size()
 
 
+def group_store(rank: int, world_size: int) -> Any:
+    """The process group's key-value store, if these are its ranks and it has one; else None."""
+    if process_group() != (rank, world_size):
+        return None
+    return sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+
+
 def _local_ranks(world_size: int) -> int:
     """mp.spawn and Lightning start a rank for each GPU on shared CPUs, and do not say how many."""
     spawned = multiprocessing.parent_process() is not None
-    launched = "LOCAL_RANK" in os.environ and "SLURM_STEP_ID" not in os.environ
-    if "LOCAL_WORLD_SIZE" in os.environ or not (spawned or launched):
+    counted = "LOCAL_WORLD_SIZE" in os.environ or str(world_size) in map(os.environ.get, _SIZES)
+    if counted or not (spawned or "LOCAL_RANK" in os.environ):
         return 0
     torch = sys.modules.get("torch")
     gpus: int = torch.cuda.device_count() if torch else 0
