@@ -3,13 +3,19 @@
 #include "base/io.h"
 #include "base/platform.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 extern char **environ; /* macOS does not declare it */
 
@@ -67,6 +73,35 @@ int process_wait(pid_t pid)
             return 127;
     }
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void process_adopt_orphans(void)
+{
+#ifdef __linux__
+    enum {
+        SET_CHILD_SUBREAPER = 36 /* since Linux 3.4, but not in the headers of every old system */
+    };
+    (void)prctl(SET_CHILD_SUBREAPER, 1L, 0L, 0L, 0L);
+#endif
+}
+
+static bool has_child(idtype_t kind, pid_t pid)
+{
+    siginfo_t info;
+    return !waitid(kind, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT);
+}
+
+void process_list_children(struct buf *pids)
+{
+    DIR *proc = has_child(P_ALL, 0) ? opendir("/proc") : NULL;
+    if (!proc)
+        return;
+    for (const struct dirent *item; (item = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(item->d_name, NULL, 10);
+        if (pid > 0 && has_child(P_PID, pid))
+            buf_put(pids, &pid, sizeof pid);
+    }
+    closedir(proc);
 }
 
 /* Reads both pipes to their ends, closing each. Neither may wait for the other. */

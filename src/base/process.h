@@ -22,6 +22,11 @@ int process_start(const struct process_spec *spec, pid_t *pid, struct error *err
 /* Waits, and returns the status as a shell would: 128 + N after signal N. */
 int process_wait(pid_t pid);
 
+/* Makes this process the parent of its descendants when their own parents end. Only Linux can. */
+void process_adopt_orphans(void);
+/* Appends a pid_t for each child that has not been waited for. Without /proc it finds none. */
+void process_list_children(struct buf *pids);
+
 /* Runs argv to its end with no input, and appends its output to `out` and its error output to
  * `errors` (NULL discards that). A command that ran and failed is no error: see *status. */
 int process_capture(const char *const *argv, struct buf *out, struct buf *errors, int *status,

@@ -19,7 +19,7 @@ struct stage_args {
 
     /* extract, run and clean */
     const char *directory;
-    bool restage, keep, this_node;
+    bool restage, keep, this_node, force;
 
     /* list */
     bool nul;

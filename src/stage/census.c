@@ -1,13 +1,15 @@
 /* The encoding, with the integers and strings of base/buf.h:
  *
  *     svarint   the time of the census, in ns
- *     for each folder, to the end:
- *         string   its path
- *         svarint  its ctime, in ns
- *         varint   its inode
- *         varints  the length of its names, and of what follows
- *         the names of its files and links as strings; if the two lengths differ, as a zstd frame
- */
+ *     for each block, to the end:
+ *         varints  its length, and that of the zstd frame that follows and holds it
+ *
+ * A block is one thread's work. It has, for the root and then each entry in order:
+ *
+ *     string   its path
+ *     u8       its type
+ *     varint   a folder's inode, or the size of anything else
+ *     svarint  a folder's ctime, or the mtime of anything else, in ns */
 #include "stage/census.h"
 
 #include "base/io.h"
@@ -17,54 +19,72 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #define TICK_LIMIT_MS 2500 /* the coarsest file systems count in steps of two seconds */
-#define ENTRIES_A_JOB 256
-
-/* Every reuse reads the whole census but hardly ever the names, so long lists are compressed. */
-#define COMPRESS_FROM_BYTES 8192
+#define BLOCK_ENTRIES 512
+#define BLOCK_LIMIT_BYTES ((size_t)BLOCK_ENTRIES * 2 * PATH_MAX_BYTES)
 #define COMPRESS_LEVEL 1
-#define NAMES_LIMIT_BYTES INT32_MAX
 
-static int64_t ctime_of(const struct stat *st)
+struct census_row {
+    const char *path;
+    uint8_t type;
+    uint64_t number;
+    int64_t time_ns;
+};
+
+static struct census_row row_of(const struct tree_entry *entry)
 {
-    struct timespec time = platform_ctime(st);
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    if (entry->type == ENTRY_DIR)
+        return (struct census_row){entry->path, ENTRY_DIR, entry->inode, entry->ctime_ns};
+    /* It may wrap, for it is only compared. */
+    uint64_t mtime_ns = (uint64_t)entry->mtime_s * 1000000000 + entry->mtime_ns;
+    return (struct census_row){entry->path, entry->type, entry->size, (int64_t)mtime_ns};
 }
 
-/* lstat below `dir_fd`, for a path that may be longer than the kernel takes at once. */
-static int look_at(int dir_fd, const char *path, struct stat *st)
-{
-    if (strlen(path) < PATH_MAX)
-        return fstatat(dir_fd, *path ? path : ".", st, AT_SYMLINK_NOFOLLOW);
+/* Looks at paths below a root. It keeps the last folder open, which spares the kernel the way. */
+struct looker {
+    int root_fd, dir_fd;
+    const char *last; /* a path in that folder */
+};
 
-    char *head = strndup(path, path_dir_len(path));
-    int fd = head ? io_open_at(dir_fd, head, O_DIRECTORY) : -1;
-    int rc = fd < 0 ? -1 : fstatat(fd, path_base(path), st, AT_SYMLINK_NOFOLLOW);
-    int sys = errno;
-    io_close(&fd);
-    free(head);
-    errno = sys;
-    return rc;
+static bool look_at(struct looker *looker, const char *path, struct tree_entry *out)
+{
+    size_t len = path_dir_len(path);
+    if (len && (looker->dir_fd < 0 || path_dir_len(looker->last) != len ||
+                memcmp(looker->last, path, len))) {
+        io_close(&looker->dir_fd);
+        char *dir = strndup(path, len);
+        looker->dir_fd = dir ? io_open_at(looker->root_fd, dir, PLATFORM_O_SEARCH) : -1;
+        looker->last = path;
+        free(dir);
+        if (looker->dir_fd < 0)
+            return false;
+    }
+    struct stat st;
+    if (fstatat(len ? looker->dir_fd : looker->root_fd, *path ? path_base(path) : ".", &st,
+                AT_SYMLINK_NOFOLLOW))
+        return false;
+    *out = (struct tree_entry){.path = path};
+    tree_entry_from_stat(out, &st);
+    return true;
 }
 
 static int read_clock(const char *dir, int64_t *now_ns, struct error *err)
 {
     struct stat st;
+    struct tree_entry entry;
     if (utimensat(AT_FDCWD, dir, NULL, 0) || stat(dir, &st))
         return error_sys(err, errno, "cannot read the time of %s", dir);
-    *now_ns = ctime_of(&st);
+    tree_entry_from_stat(&entry, &st);
+    *now_ns = entry.ctime_ns;
     return 0;
 }
 
-/* Timestamps move in steps: milliseconds on a disk, seconds on Lustre. A change within the step of
- * our last one would go unseen, so we outwait that step. Returns a time in the next. */
-static int await_tick(const char *dir, int64_t *next_ns, struct error *err)
+int census_await_tick(const char *dir, int64_t *next_ns, struct error *err)
 {
     int64_t first_ns;
     uint64_t start_ms = platform_now_ms();
@@ -78,89 +98,70 @@ static int await_tick(const char *dir, int64_t *next_ns, struct error *err)
     return rc;
 }
 
-static void put_names(struct buf *out, const struct buf *names)
-{
-    uint8_t *packed = names->len >= COMPRESS_FROM_BYTES ? malloc(names->len) : NULL;
-    size_t bytes =
-        packed ? ZSTD_compress(packed, names->len - 1, names->data, names->len, COMPRESS_LEVEL) : 0;
-    bool plain = !packed || ZSTD_isError(bytes);
-    buf_put_varint(out, names->len);
-    buf_put_varint(out, plain ? names->len : bytes);
-    if (names->len)
-        buf_put(out, plain ? names->data : packed, plain ? names->len : bytes);
-    free(packed);
-}
+/* ---- Taking one ---- */
 
 struct taking {
     const char *dir;
     int dir_fd;
     const struct tree_list *list;
-    struct buf *parts; /* one for each job */
+    struct buf *blocks;
 };
 
-/* The first entry from `low` on that does not lie in `folder`. */
-static size_t end_of(const struct tree_list *list, const char *folder, size_t low)
+static void put_block(struct buf *out, const struct buf *rows)
 {
-    for (size_t high = list->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (path_within(list->entries[middle].path, folder))
-            low = middle + 1;
-        else
-            high = middle;
+    size_t room = ZSTD_compressBound(rows->len);
+    uint8_t *frame = rows->failed ? NULL : malloc(room);
+    size_t bytes = frame ? ZSTD_compress(frame, room, rows->data, rows->len, COMPRESS_LEVEL) : 0;
+    out->failed |= !frame || ZSTD_isError(bytes);
+    if (!out->failed) {
+        buf_put_varint(out, rows->len);
+        buf_put_varint(out, bytes);
+        buf_put(out, frame, bytes);
     }
-    return low;
+    free(frame);
 }
 
-/* Its contents start at entry `first`. */
-static int take_folder(const struct taking *taking, const char *folder, size_t first,
-                       struct buf *out, struct error *err)
-{
-    struct stat st;
-    if (look_at(taking->dir_fd, folder, &st)) /* an archive may shut its own folders */
-        return errno == EACCES ? 0
-                               : error_sys(err, errno, "cannot look at %s/%s", taking->dir, folder);
-
-    struct buf names = {0};
-    for (size_t i = first, end = end_of(taking->list, folder, first); i < end;) {
-        const struct tree_entry *entry = &taking->list->entries[i++];
-        if (entry->type == ENTRY_DIR)
-            i = end_of(taking->list, entry->path, i);
-        else
-            buf_put_string(&names, path_base(entry->path));
-    }
-    buf_put_string(out, folder);
-    buf_put_svarint(out, ctime_of(&st));
-    buf_put_varint(out, st.st_ino);
-    put_names(out, &names);
-    out->failed |= names.failed;
-    buf_free(&names);
-    return 0;
-}
-
-static int take_part(void *context, size_t job, struct error *err)
+static int take_block(void *context, size_t block, struct error *err)
 {
     const struct taking *taking = context;
-    const struct tree_entry *entries = taking->list->entries;
-    size_t stop = MIN_OF((job + 1) * ENTRIES_A_JOB, taking->list->count);
-    int rc = job ? 0 : take_folder(taking, "", 0, taking->parts, err);
-    for (size_t i = job * ENTRIES_A_JOB; !rc && i < stop; i++)
-        if (entries[i].type == ENTRY_DIR)
-            rc = take_folder(taking, entries[i].path, i + 1, &taking->parts[job], err);
+    const struct tree_list *list = taking->list;
+    struct looker looker = {taking->dir_fd, -1};
+    struct buf rows = {0};
+    int rc = 0;
+    size_t end = MIN_OF((block + 1) * BLOCK_ENTRIES, list->count + 1);
+    for (size_t i = block * BLOCK_ENTRIES; !rc && i < end; i++) {
+        struct tree_entry entry = i ? list->entries[i - 1] : list->root;
+        /* A folder may have been merged into another since it was listed. */
+        if (entry.type == ENTRY_DIR && !look_at(&looker, entry.path, &entry)) {
+            rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, entry.path);
+        } else {
+            struct census_row row = row_of(&entry);
+            buf_put_string(&rows, row.path);
+            buf_put_u8(&rows, row.type);
+            buf_put_varint(&rows, row.number);
+            buf_put_svarint(&rows, row.time_ns);
+        }
+    }
+    if (!rc)
+        put_block(&taking->blocks[block], &rows);
+    io_close(&looker.dir_fd);
+    buf_free(&rows);
     return rc;
 }
 
-static int take_parts(struct taking *taking, int threads, struct buf *out, struct error *err)
+static int take_blocks(struct taking *taking, int threads, struct buf *out, struct error *err)
 {
-    size_t jobs = taking->list->count / ENTRIES_A_JOB + 1;
-    if (!(taking->parts = calloc(jobs, sizeof *taking->parts)))
+    size_t count = taking->list->count / BLOCK_ENTRIES + 1;
+    if (!(taking->blocks = calloc(count, sizeof *taking->blocks)))
         return error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
-    int rc = thread_team_each(threads, jobs, take_part, taking, err);
-    for (struct buf *part = taking->parts; part < taking->parts + jobs; part++) {
-        buf_put(out, part->data, part->len);
-        out->failed |= part->failed;
-        buf_free(part);
+    int rc = thread_team_each(threads, count, take_block, taking, err);
+    for (struct buf *block = taking->blocks; block < taking->blocks + count; block++) {
+        if (block->len)
+            buf_put(out, block->data, block->len);
+        out->failed |= block->failed;
+        buf_free(block);
     }
-    free(taking->parts);
+    free(taking->blocks);
     return rc || !out->failed ? rc : error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
 }
 
@@ -168,7 +169,7 @@ int census_take(const char *dir, const struct tree_list *list, const char *clock
                 struct buf *out, struct error *err)
 {
     int64_t now_ns;
-    int rc = await_tick(clock_dir, &now_ns, err);
+    int rc = census_await_tick(clock_dir, &now_ns, err);
     if (rc)
         return rc;
     buf_put_svarint(out, now_ns);
@@ -176,52 +177,135 @@ int census_take(const char *dir, const struct tree_list *list, const char *clock
     struct taking taking = {dir, open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), list};
     if (taking.dir_fd < 0)
         return error_sys(err, errno, "cannot open %s", dir);
-    rc = take_parts(&taking, platform_io_threads(taking.dir_fd, cpus), out, err);
+    rc = take_blocks(&taking, platform_io_threads(taking.dir_fd, cpus), out, err);
     io_close(&taking.dir_fd);
     return rc;
 }
 
-static bool files_hold(int dir_fd, const char *folder, struct cursor names, uint64_t plain_bytes,
-                       int64_t taken_ns)
+/* ---- Reading one ---- */
+
+struct reading {
+    int64_t taken_ns;
+    struct cursor *blocks;
+    size_t count;
+    void (*visit)(struct reading *reading, struct cursor *rows);
+    atomic_uint findings;
+
+    int dir_fd;                   /* for census_check */
+    const struct tree_list *list; /* for census_compare */
+    uint8_t *standings;
+};
+
+static bool next_row(struct cursor *rows, struct census_row *row)
 {
-    uint8_t *plain = NULL;
-    bool holds = true;
-    if (plain_bytes != names.left) {
-        plain = plain_bytes && plain_bytes <= NAMES_LIMIT_BYTES ? malloc(plain_bytes) : NULL;
-        holds = plain && ZSTD_decompress(plain, plain_bytes, names.at, names.left) == plain_bytes;
-        names = cursor_over(plain, plain_bytes);
-    }
-    while (holds && names.left) {
-        char *path = path_join(folder, cursor_string(&names));
-        struct stat st;
-        holds = path && !names.failed && !look_at(dir_fd, path, &st) && ctime_of(&st) < taken_ns;
-        free(path);
-    }
-    free(plain);
-    return holds;
+    if (!rows->left)
+        return false;
+    row->path = cursor_string(rows);
+    row->type = cursor_u8(rows);
+    row->number = cursor_varint(rows);
+    row->time_ns = cursor_svarint(rows);
+    return !rows->failed;
 }
 
-bool census_holds(const char *dir, struct cursor census)
+static int read_block(void *context, size_t block, struct error *err)
 {
-    int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int64_t taken_ns = cursor_svarint(&census);
-    bool holds = dir_fd >= 0 && !census.failed && census.left;
-    while (holds && census.left) {
-        const char *folder = cursor_string(&census);
-        int64_t ctime_ns = cursor_svarint(&census);
-        uint64_t inode = cursor_varint(&census);
-        uint64_t plain_bytes = cursor_varint(&census);
-        uint64_t bytes = cursor_varint(&census);
-        const uint8_t *names = cursor_bytes(&census, bytes);
-
-        struct stat st;
-        holds = !census.failed && !look_at(dir_fd, folder, &st) && S_ISDIR(st.st_mode);
-        /* A folder as young as the census may have changed since without a trace. Another
-         * folder that was moved into its place brings files that only seem old enough. */
-        if (holds && (ctime_of(&st) != ctime_ns || ctime_ns >= taken_ns))
-            holds = st.st_ino == inode &&
-                    files_hold(dir_fd, folder, cursor_over(names, bytes), plain_bytes, taken_ns);
+    (void)err;
+    struct reading *reading = context;
+    struct cursor in = reading->blocks[block];
+    uint64_t plain_bytes = cursor_varint(&in), bytes = cursor_varint(&in);
+    uint8_t *plain = plain_bytes && plain_bytes <= BLOCK_LIMIT_BYTES ? malloc(plain_bytes) : NULL;
+    struct cursor rows = {.failed = true};
+    if (plain && ZSTD_decompress(plain, plain_bytes, in.at, bytes) == plain_bytes) {
+        rows = cursor_over(plain, plain_bytes);
+        reading->visit(reading, &rows);
     }
-    io_close(&dir_fd);
-    return holds;
+    if (rows.failed)
+        reading->findings |= CENSUS_UNKNOWN;
+    free(plain);
+    return 0;
+}
+
+static unsigned read_census(struct reading *reading, struct cursor census, int threads)
+{
+    struct error ignored;
+    reading->taken_ns = cursor_svarint(&census);
+    for (size_t cap = 0; census.left && !census.failed; reading->count++) {
+        struct cursor *blocks =
+            array_grow(reading->blocks, &cap, reading->count + 1, sizeof *blocks);
+        if (!blocks)
+            break;
+        reading->blocks = blocks;
+        blocks[reading->count] = census;
+        (void)cursor_varint(&census);
+        (void)cursor_bytes(&census, cursor_varint(&census));
+    }
+    if (census.failed || census.left || !reading->count ||
+        thread_team_each(threads, reading->count, read_block, reading, &ignored))
+        reading->findings |= CENSUS_UNKNOWN;
+    free(reading->blocks);
+    return reading->findings;
+}
+
+static unsigned judge(struct census_row then, const struct tree_entry *entry, int64_t taken_ns)
+{
+    struct census_row now = row_of(entry);
+    if (now.type != then.type)
+        return CENSUS_TOUCHED;
+    if (now.type != ENTRY_DIR)
+        return entry->ctime_ns >= taken_ns || now.number != then.number ? CENSUS_TOUCHED : 0;
+    /* A folder as young as the census may have changed since without a trace. Another folder that
+     * was moved into its place brings files that only seem old enough. */
+    if (now.time_ns == then.time_ns && now.time_ns < taken_ns)
+        return 0;
+    return now.number == then.number ? CENSUS_ADDED : CENSUS_TOUCHED;
+}
+
+static void check_rows(struct reading *reading, struct cursor *rows)
+{
+    struct looker looker = {reading->dir_fd, -1};
+    unsigned findings = 0;
+    struct tree_entry entry;
+    for (struct census_row row; !(reading->findings & CENSUS_TOUCHED) && next_row(rows, &row);) {
+        if (look_at(&looker, row.path, &entry))
+            findings |= judge(row, &entry, reading->taken_ns);
+        else
+            findings |= errno == ENOENT ? CENSUS_MISSING : CENSUS_UNKNOWN;
+    }
+    reading->findings |= findings;
+    io_close(&looker.dir_fd);
+}
+
+unsigned census_check(const char *dir, struct cursor census, int cpus)
+{
+    struct reading reading = {.visit = check_rows,
+                              .dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (reading.dir_fd < 0)
+        return errno == ENOENT ? CENSUS_MISSING : CENSUS_UNKNOWN;
+    unsigned findings = read_census(&reading, census, platform_io_threads(reading.dir_fd, cpus));
+    io_close(&reading.dir_fd);
+    return findings;
+}
+
+static void compare_rows(struct reading *reading, struct cursor *rows)
+{
+    for (struct census_row then; next_row(rows, &then);) {
+        const struct tree_entry *entry = tree_list_find(reading->list, then.path);
+        if (!entry || entry->type != then.type)
+            continue;
+        struct census_row now = row_of(entry);
+        bool same =
+            now.type == ENTRY_DIR || (now.number == then.number && now.time_ns == then.time_ns);
+        reading->standings[entry - reading->list->entries] =
+            same ? CENSUS_AS_STAGED : CENSUS_CHANGED;
+    }
+}
+
+bool census_compare(struct cursor census, const struct tree_list *list, int cpus,
+                    uint8_t *standings, int64_t *taken_ns)
+{
+    struct reading reading = {.visit = compare_rows, .list = list};
+    reading.standings = standings;
+    bool read = !read_census(&reading, census, cpus);
+    *taken_ns = reading.taken_ns;
+    return read;
 }

@@ -1,21 +1,43 @@
-/* Telling cheaply that nothing is missing from a tree that we wrote.
+/* Telling, with one stat for each entry, whether a tree is still as we wrote it.
  *
- * A census holds each folder's ctime, which no program can set, and the names of its files. While
- * the ctime stands, so do the names. Only where it has moved, say because a job wrote a cache
- * there, are the files looked at: the folder must be the same inode, and each file must be there
- * and be older than the census. */
+ * No program can set a ctime. So a file is untouched if its ctime is older than the census, and
+ * nothing was added to a folder whose ctime stands. */
 #ifndef STAGE_CENSUS_H
 #define STAGE_CENSUS_H
 
 #include "base/cursor.h"
 #include "tree/walk.h"
 
-/* Appends the census of the paths in `list`, which now lie in `dir`. `clock_dir` is a folder on the
- * same file system that may be touched, to read that file system's time. */
+/* Timestamps move in steps: milliseconds on a disk, seconds on Lustre. A change within the step of
+ * our last one would go unseen, so this outwaits that step by touching `dir`, and gives a time in
+ * the next. */
+int census_await_tick(const char *dir, int64_t *next_ns, struct error *err);
+
+/* Appends the census of the entries of `list`, which now lie in `dir`. `clock_dir` is a folder on
+ * the same file system that may be touched. */
 int census_take(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
                 struct buf *out, struct error *err);
 
-/* False too for a malformed census, and wherever a look fails. */
-bool census_holds(const char *dir, struct cursor census);
+enum census_finding {
+    CENSUS_ADDED = 1,   /* a folder may have gained a name, which does the data no harm */
+    CENSUS_MISSING = 2, /* an entry has gone */
+    CENSUS_TOUCHED = 4, /* one may have been written or replaced; the others then tell nothing */
+    CENSUS_UNKNOWN = 8, /* a look failed, or the census is malformed */
+    CENSUS_HARMED = CENSUS_MISSING | CENSUS_TOUCHED | CENSUS_UNKNOWN,
+};
+
+/* Returns the findings together. */
+unsigned census_check(const char *dir, struct cursor census, int cpus);
+
+enum census_standing {
+    CENSUS_STRANGER,  /* the census has nothing of that path and type */
+    CENSUS_CHANGED,   /* its size or its mtime differs */
+    CENSUS_AS_STAGED, /* at most its mode, its owner or its other names do */
+};
+
+/* Sets a standing for each entry of a later `list` that the census has; the caller zeroes them
+ * first. Returns false if the census cannot be read. */
+bool census_compare(struct cursor census, const struct tree_list *list, int cpus,
+                    uint8_t *standings, int64_t *taken_ns);
 
 #endif

@@ -1,11 +1,12 @@
 #include "stage/claim.h"
 
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/lineage.h"
 #include "base/path.h"
 #include "base/platform.h"
 #include "base/text.h"
-#include "base/thread.h"
+#include "stage/heartbeat.h"
 #include "stage/names.h"
 
 #include <errno.h>
@@ -16,7 +17,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BEATS_IN_SILENCE 20
 #define OWNER_FIELDS 6 /* host, boot, namespace, pid, start time, and a random number */
 #define OWNER_NAME_BYTES (OWNER_FIELDS * 17)
 
@@ -24,17 +24,8 @@ struct claim {
     char *folder, *draft; /* the claim, and ours before it is renamed there */
     char *file, *draft_file;
     long silence_ms;
-
-    /* The last beat that we saw, timed by our own clock because those of two hosts may differ. */
-    char rival[PATH_NAME_MAX_BYTES + 1];
-    time_t rival_mtime;
-    uint64_t rival_seen_ms;
-
-    bool won;
-    pthread_t heart;
-    pthread_mutex_t lock; /* guards `stop` */
-    pthread_cond_t wake;
-    bool stop;
+    struct heartbeat_watch rival;
+    struct heartbeat *heartbeat; /* once it is won */
 };
 
 static void name_owner(char name[OWNER_NAME_BYTES])
@@ -74,8 +65,6 @@ int claim_new(const char *path, long silence_ms, struct claim **out, struct erro
         .draft = text_format("%s.%s", path, owner),
         .draft_file = text_format("%s.%s/%s", path, owner, owner),
         .silence_ms = silence_ms,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .wake = PTHREAD_COND_INITIALIZER,
     };
     if (!claim->folder || !claim->file || !claim->draft || !claim->draft_file) {
         claim_free(claim);
@@ -92,27 +81,18 @@ static bool rival_is_silent(struct claim *claim, const char *name, const char *p
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     int failed = fd < 0 ? lstat(path, &st) : fstat(fd, &st);
     io_close(&fd);
-    if (failed)
-        return false;
-
-    if (strcmp(claim->rival, name) || claim->rival_mtime != st.st_mtime) {
-        snprintf(claim->rival, sizeof claim->rival, "%s", name);
-        claim->rival_mtime = st.st_mtime;
-        claim->rival_seen_ms = platform_now_ms();
-    }
-    return platform_now_ms() - claim->rival_seen_ms > (uint64_t)claim->silence_ms;
+    return !failed && heartbeat_observe(&claim->rival, hash64(name, strlen(name)), st.st_mtime) >
+                          claim->silence_ms;
 }
 
 static bool rival_is_gone(struct claim *claim, const char *name, const char *path)
 {
     struct pid_space there, here = lineage_space();
     struct process_id rival;
-    if (parse_owner(name, &there, &rival)) {
-        if (lineage_same_space(there, here))
-            return !lineage_process_lives(rival);
-        if (lineage_restarted(there, here))
-            return true;
-    }
+    if (parse_owner(name, &there, &rival) &&
+        (lineage_same_space(there, here) ? !lineage_process_lives(rival)
+                                         : lineage_restarted(there, here)))
+        return true;
     return rival_is_silent(claim, name, path);
 }
 
@@ -131,6 +111,9 @@ static int break_if_abandoned(struct claim *claim, bool *vacant, struct error *e
         free(path);
     }
     names_free(&owners);
+    /* BeeGFS renames onto no folder, not even an empty one. A claim that is held is never empty. */
+    if (!rc && *vacant && rmdir(claim->folder) && (errno == EACCES || errno == EPERM))
+        rc = error_sys(err, errno, "cannot remove the abandoned lock %s", claim->folder);
     return rc;
 }
 
@@ -173,17 +156,6 @@ static void sweep_drafts(const struct claim *claim)
     free(stem);
 }
 
-static void *beat(void *context)
-{
-    struct claim *claim = context;
-    pthread_mutex_lock(&claim->lock);
-    while (!claim->stop)
-        if (!thread_wait_ms(&claim->wake, &claim->lock, claim->silence_ms / BEATS_IN_SILENCE))
-            (void)utimensat(AT_FDCWD, claim->file, NULL, 0); /* claim_still_ours tells the rest */
-    pthread_mutex_unlock(&claim->lock);
-    return NULL;
-}
-
 static void withdraw(const struct claim *claim)
 {
     (void)unlink(claim->file);
@@ -207,14 +179,19 @@ int claim_try(struct claim *claim, bool *won, struct error *err)
     if (!claim_still_ours(claim))
         return 0;
 
-    rc = thread_start(&claim->heart, beat, claim, err);
+    rc = heartbeat_start(-1, claim->file, claim->silence_ms, &claim->heartbeat, err);
     if (rc) {
         withdraw(claim);
         return rc;
     }
     sweep_drafts(claim);
-    *won = claim->won = true;
+    *won = true;
     return 0;
+}
+
+long claim_rival_silence_ms(const struct claim *claim)
+{
+    return claim->rival.silent_ms;
 }
 
 bool claim_still_ours(const struct claim *claim)
@@ -226,12 +203,8 @@ void claim_free(struct claim *claim)
 {
     if (!claim)
         return;
-    if (claim->won) {
-        pthread_mutex_lock(&claim->lock);
-        claim->stop = true;
-        pthread_cond_signal(&claim->wake);
-        pthread_mutex_unlock(&claim->lock);
-        pthread_join(claim->heart, NULL);
+    if (claim->heartbeat) {
+        heartbeat_stop(claim->heartbeat);
         withdraw(claim);
     }
     free(claim->folder);

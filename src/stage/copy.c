@@ -16,8 +16,9 @@
 
 char *copy_id(const struct dataset *dataset)
 {
-    char *id =
-        text_format("%.*s-%016" PRIx64, ID_NAME_BYTES, dataset->name, dataset->fingerprint.low);
+    uint64_t number =
+        dataset->fingerprint.low + dataset->staging->first_copy + dataset->copies_passed;
+    char *id = text_format("%.*s-%016" PRIx64, ID_NAME_BYTES, dataset->name, number);
     for (char *at = id; at && *at; at++)
         if ((unsigned char)*at > 127 || !(isalnum((unsigned char)*at) || *at == '-'))
             *at = '_';
@@ -127,7 +128,9 @@ struct source_size copy_size(const struct copy *copy)
 int copy_empty(struct copy *copy, struct error *err)
 {
     /* The receipt goes first, so that half a copy is never reused. */
-    int rc = publish_remove(copy->dir, RECEIPTS_NAME, err);
+    int rc = lock_confirm(copy->lock, err);
+    if (!rc)
+        rc = publish_remove(copy->dir, RECEIPTS_NAME, err);
     return rc ? rc : publish_withdraw(&copy->destination, err);
 }
 
@@ -136,5 +139,7 @@ int copy_remove(struct copy *copy, struct error *err)
     if (access(copy->dir, F_OK))
         return 0;
     int rc = copy_empty(copy, err);
+    if (!rc)
+        rc = lock_confirm(copy->lock, err);
     return rc ? rc : publish_remove(copy->store, copy->id, err);
 }

@@ -3,9 +3,11 @@
  *     ID/data/        the members
  *     ID/.hpcstage    the receipt, which is touched at each use
  *     ID/lease.*      who is using it
+ *     ID/output.*     where what they write in it belongs
  *     ID.lock
  *
- * ID is the source's name and fingerprint, so it is the same on every node. */
+ * ID is the source's name, and its fingerprint plus the copy's number. It is the same on every
+ * node. */
 #ifndef STAGE_COPY_H
 #define STAGE_COPY_H
 

@@ -9,7 +9,12 @@ struct staging {
     struct source_options options; /* its `cancel` is the one below */
     atomic_bool *cancel;
     struct progress *progress;
-    bool restage;
+    bool restage, force;
+    char *folder; /* where the command was started, which gets its output; NULL if that has gone */
+    /* A source has many possible copies, since one may be spoiled while it has to stay. This is the
+     * first to try. With `in_step` it is the only one, for all nodes must move on together. */
+    unsigned first_copy;
+    bool in_step;
 };
 
 /* Set the first two members and zero the rest. */
@@ -27,6 +32,8 @@ struct dataset {
     /* From dataset_measure. */
     struct source_size size;
     bool measured;
+
+    unsigned copies_passed; /* from the staging's `first_copy` on */
 
     /* Once it is staged. */
     char *path;

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A role is one of these letters, the token in hexadecimal, a space, and to release, the store. */
+/* A role is one of these letters, in hexadecimal the token, a colon and the number of the copy, a
+ * space, and to stage the leader's folder, else the store. */
 enum role {
     ROLE_STAGE = 's',
     ROLE_RELEASE = 'r',
@@ -17,8 +18,9 @@ enum role {
 
 static int start(const struct job *job, enum role role, struct step **step, struct error *err)
 {
-    const char *store = job_store(job);
-    char *text = text_format("%c%" PRIx64 " %s", role, job->token, store ? store : "");
+    const char *path = role == ROLE_STAGE ? job->staging.folder : job_store(job);
+    char *text = text_format("%c%" PRIx64 ":%x %s", role, job->token, job->staging.first_copy,
+                             path ? path : "");
     *step = NULL;
     int rc = text ? step_start(&job->args->cli, text, job->nodes, role == ROLE_RELEASE, step, err)
                   : error_set(err, ERR_NOMEM, "cannot start srun");
@@ -195,7 +197,7 @@ static int stage_as_told(struct job *job, struct buf *reply, struct error *err)
 static int keep_if_told(const struct job *job, struct error *err)
 {
     char *order = step_listen(job->staging.cancel);
-    int rc = order ? 0 : job_release(job, false, err);
+    int rc = order ? 0 : job_release(job, false, &(bool){false}, err);
     if (!order && !rc)
         rc = error_set(err, ERR_CANCELLED, "stopped");
     free(order);
@@ -209,9 +211,14 @@ static int answer(int rc, struct buf *reply, const struct error *err)
     return rc;
 }
 
-static void serve_stage(struct job *job, struct buf *reply, struct error *err)
+static void serve_stage(struct job *job, const char *folder, struct buf *reply, struct error *err)
 {
-    int rc = step_watch(job->staging.cancel, err);
+    /* Not our own: on a node that lacks the folder, srun starts us in /tmp. */
+    free(job->staging.folder);
+    job->staging.folder = strdup(folder);
+    job->staging.in_step = true;
+    int rc = job->staging.folder ? step_watch(job->staging.cancel, err)
+                                 : error_set(err, ERR_NOMEM, "cannot start");
     rc = answer(rc ? rc : make_offers(job, reply, err), reply, err);
     if (!rc)
         rc = answer(stage_as_told(job, reply, err), reply, err);
@@ -219,13 +226,26 @@ static void serve_stage(struct job *job, struct buf *reply, struct error *err)
         (void)answer(keep_if_told(job, err), reply, err);
 }
 
-int fanout_release(const struct job *job, struct error *err)
+int fanout_release(const struct job *job, bool *stuck, struct error *err)
 {
     struct step *step;
     int rc = start(job, ROLE_RELEASE, &step, err);
     if (!rc)
         rc = step_gather(step, NULL, err);
+    for (size_t node = 0; !rc && node < job->nodes; node++) {
+        struct cursor reply = step_reply(step, node);
+        *stuck |= cursor_u8(&reply);
+    }
     return step_finish(step, rc, err);
+}
+
+static int release_and_tell(const struct job *job, const char *store, struct buf *reply,
+                            struct error *err)
+{
+    bool stuck = false;
+    int rc = store_release(store, &job->staging, job->token, job->args->keep, &stuck, err);
+    buf_put_u8(reply, stuck);
+    return rc;
 }
 
 int fanout_clean(const struct job *job, struct cleaning *total, struct error *err)
@@ -265,17 +285,19 @@ bool fanout_is_task(void)
 int fanout_serve(struct job *job, struct error *err)
 {
     const char *role = step_role();
-    char *store = NULL;
+    char *path = NULL;
     if (*role)
-        job->token = strtoull(role + 1, &store, 16);
-    if (!store || *store++ != ' ')
+        job->token = strtoull(role + 1, &path, 16);
+    if (path && *path == ':')
+        job->staging.first_copy = (unsigned)strtoul(path + 1, &path, 16);
+    if (!path || *path++ != ' ')
         return error_set(err, ERR_USAGE, "HPCSTAGE_NODE_TASK is set, but not by hpcstage");
 
     struct buf reply = {0};
     if (*role == ROLE_STAGE)
-        serve_stage(job, &reply, err);
+        serve_stage(job, path, &reply, err);
     else if (*role == ROLE_RELEASE)
-        (void)answer(store_release(store, job->token, job->args->keep, err), &reply, err);
+        (void)answer(release_and_tell(job, path, &reply, err), &reply, err);
     else
         (void)answer(clean_and_count(job, &reply, err), &reply, err);
     buf_free(&reply);

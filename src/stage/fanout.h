@@ -10,7 +10,7 @@
 
 /* Like job_stage, job_release and job_clean. A data set counts as reused if it was on all nodes. */
 int fanout_stage(struct job *job, struct error *err);
-int fanout_release(const struct job *job, struct error *err);
+int fanout_release(const struct job *job, bool *stuck, struct error *err);
 int fanout_clean(const struct job *job, struct cleaning *total, struct error *err);
 
 /* Whether one of those started this process. If so, fanout_serve is all that it has to do. */

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -11,7 +12,8 @@ static const int caught[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 
 /* A handler has no context but these. */
 static atomic_bool cancel;
-static atomic_int pending;
+static atomic_int pending, sent;
+static _Atomic uint64_t passed; /* a bit for each signal */
 static _Atomic pid_t receiver;
 
 static void set_default(int number)
@@ -41,10 +43,13 @@ static void on_signal(int number, siginfo_t *info, void *context)
     int sys = errno;
     pid_t child = receiver;
     if (child) {
+        passed |= (uint64_t)1 << number;
         if (!came_from_keyboard(number, info))
             (void)kill(child, number);
     } else {
         cancel = true;
+        if (!came_from_keyboard(number, info))
+            sent = number;
         /* A second Ctrl-C does not wait for the clearing up, which the next run then does. */
         if (atomic_exchange(&pending, number) == SIGINT && came_from_keyboard(number, info)) {
             set_default(number);
@@ -74,8 +79,19 @@ int interrupt_pending(void)
 
 void interrupt_pass_to(pid_t child)
 {
+    sent = 0;
     receiver = child;
     pass_pending();
+}
+
+bool interrupt_was_passed(int signal)
+{
+    return signal > 0 && signal < 64 && (passed >> signal & 1);
+}
+
+int interrupt_take_sent(void)
+{
+    return atomic_exchange(&sent, 0);
 }
 
 void interrupt_die(int signal)

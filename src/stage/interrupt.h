@@ -4,6 +4,7 @@
 #define STAGE_INTERRUPT_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* Starts catching. Returns the flag that a signal sets. */
@@ -12,6 +13,10 @@ atomic_bool *interrupt_catch(void);
 int interrupt_pending(void);
 /* Passes signals on to `child` from now on, the pending one first. 0 ends that. */
 void interrupt_pass_to(pid_t child);
+/* Whether `signal` has come while a command ran. */
+bool interrupt_was_passed(int signal);
+/* A signal that another process has sent since the last call, and that was not passed on; or 0. */
+int interrupt_take_sent(void);
 /* Ends this process as `signal` would have, so that a calling shell sees it and stops its loop. */
 _Noreturn void interrupt_die(int signal);
 

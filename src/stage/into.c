@@ -121,7 +121,8 @@ static int work_outside(const struct target *target, struct dataset *dataset, st
 static int work_inside(const struct target *target, struct dataset *dataset, struct error *err)
 {
     const struct destination *destination = &target->inside;
-    int rc = publish_find(destination, dataset, err);
+    unsigned findings;
+    int rc = publish_find(destination, dataset, &findings, err);
     if (rc || dataset->reused) {
         tidy(destination);
         return rc;
@@ -130,11 +131,17 @@ static int work_inside(const struct target *target, struct dataset *dataset, str
     struct lock *lock = NULL;
     rc = take_over(destination, target, dataset->staging, &lock, err);
     if (!rc)
-        rc = publish_find(destination, dataset, err);
+        rc = publish_find(destination, dataset, &findings, err);
     if (!rc && !dataset->reused)
         rc = publish(destination, lock, dataset, err);
     lock_release(lock);
     return rc;
+}
+
+static int work(const struct target *target, struct dataset *dataset, struct error *err)
+{
+    int rc = work_outside(target, dataset, err);
+    return rc || dataset->path ? rc : work_inside(target, dataset, err);
 }
 
 int into_stage(const char *dir, struct dataset *dataset, struct error *err)
@@ -143,10 +150,8 @@ int into_stage(const char *dir, struct dataset *dataset, struct error *err)
     int rc = target_init(&target, dir, err);
     if (!rc)
         rc = refuse_itself(&target, dataset, err);
-    if (!rc)
-        rc = work_outside(&target, dataset, err);
-    if (!rc && !dataset->path)
-        rc = work_inside(&target, dataset, err);
+    if (!rc && (rc = work(&target, dataset, err)) && lock_was_lost(err) && dataset->repeatable)
+        rc = work(&target, dataset, err);
     dataset_rest(dataset);
     target_free(&target);
     return rc ? dataset_blame(dataset, err) : 0;

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int job_open(struct job *job, const struct stage_args *args, struct error *err)
 {
@@ -14,7 +15,7 @@ int job_open(struct job *job, const struct stage_args *args, struct error *err)
     *job = (struct job){
         .args = args,
         .staging = {stage_source_options(args), interrupt_catch(),
-                    report_progress(args->cli.report), args->restage},
+                    report_progress(args->cli.report), args->restage, args->force, getcwd(NULL, 0)},
         .datasets = calloc(operands->count + 1, sizeof *job->datasets),
         .nodes = args->this_node ? 0 : slurm_nodes_to_reach(),
         .token = platform_random(),
@@ -34,6 +35,7 @@ void job_close(struct job *job)
     for (size_t i = 0; i < job->count; i++)
         dataset_close(&job->datasets[i]);
     free(job->datasets);
+    free(job->staging.folder);
     names_free(&job->stores);
 }
 
@@ -107,6 +109,12 @@ int job_stage(struct job *job, enum lease_kind kind, struct error *err)
 
 bool job_move_on(struct job *job, const struct error *err)
 {
+    if (job->nodes && job_store(job) && store_met_spoiled_copy(err) && !interrupt_pending()) {
+        job->staging.first_copy++;
+        progress_notice(job->staging.progress, NOTICE_INFO, "%s; taking another copy on every node",
+                        err->message);
+        return true;
+    }
     if (!room_ran_out(err) || job->turn + 1 >= job->stores.count)
         return false;
     *job->staging.cancel = false; /* which is how a full tmpfs stops the work */
@@ -118,9 +126,11 @@ bool job_move_on(struct job *job, const struct error *err)
     return true;
 }
 
-int job_release(const struct job *job, bool keep, struct error *err)
+int job_release(const struct job *job, bool keep, bool *stuck, struct error *err)
 {
-    return job_store(job) ? store_release(job_store(job), job->token, keep, err) : 0;
+    return job_store(job)
+               ? store_release(job_store(job), &job->staging, job->token, keep, stuck, err)
+               : 0;
 }
 
 int job_clean(const struct job *job, struct cleaning *total, struct error *err)

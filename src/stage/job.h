@@ -36,10 +36,10 @@ const char *job_store(const struct job *job);
 
 /* Stages every data set: with -C there, else in job_store, having chosen the stores if need be. */
 int job_stage(struct job *job, enum lease_kind kind, struct error *err);
-/* After a failure to stage: turns to the next store, if there is one and that could help. */
+/* After a failure to stage: turns to the next copy or store, if that could help. */
 bool job_move_on(struct job *job, const struct error *err);
-/* Ends the leases under `token`. */
-int job_release(const struct job *job, bool keep, struct error *err);
+/* Ends the leases under `token`, as store_release does. */
+int job_release(const struct job *job, bool keep, bool *stuck, struct error *err);
 int job_clean(const struct job *job, struct cleaning *total, struct error *err);
 
 #endif

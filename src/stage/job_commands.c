@@ -89,14 +89,21 @@ static void summarise(const struct job *job, uint64_t elapsed_ms)
     buf_free(&line);
 }
 
-/* A failure here does not change the exit status: it must never hide the command's own. */
-static void release(const struct job *job, bool keep)
+/* Returns whether output had to stay in a copy. Any other failure is only a warning. */
+static bool release(const struct job *job, bool keep)
 {
     struct error err;
+    bool stuck = false;
     /* This node comes first, because Slurm starts no step in a job that it is ending. */
-    if (job_release(job, keep, &err) || (job->nodes && job_store(job) && fanout_release(job, &err)))
+    int rc = job_release(job, keep, &stuck, &err);
+    if (job->nodes && job_store(job) && fanout_release(job, &stuck, rc ? &(struct error){0} : &err))
+        rc = ERR_REMOTE;
+    if (rc)
         report_say(report_of(job), NOTICE_WARNING,
-                   "%s; `hpcstage clean` in a later job removes what is left", err.message);
+                   "%s; `hpcstage clean` in a later job there moves out what was written in the "
+                   "staged data, and removes the rest",
+                   err.message);
+    return stuck;
 }
 
 static int stage(struct job *job, enum lease_kind kind, struct error *err)
@@ -107,7 +114,7 @@ static int stage(struct job *job, enum lease_kind kind, struct error *err)
         rc = job->nodes ? fanout_stage(job, err) : job_stage(job, kind, err);
     while (rc && job_move_on(job, err));
     if (!rc && interrupt_pending()) {
-        release(job, job->args->keep);
+        (void)release(job, job->args->keep);
         rc = error_set(err, ERR_CANCELLED, "stopped");
     }
     if (!rc)
@@ -180,7 +187,7 @@ static struct ending run_staged(const struct job *job, struct names *argv)
     struct names envp = {0};
     struct error err;
     int rc = prepare(job, argv, &envp, &err);
-    if (!rc && (rc = launch_run(argv, &envp, &ending, &err)))
+    if (!rc && (rc = launch_run(argv, &envp, job->staging.progress, &ending, &err)))
         ending.status = err.sys == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     if (rc)
         (void)report_error(report_of(job), &err);
@@ -197,7 +204,9 @@ static int run(struct job *job)
         ending = (struct ending){fail(job, &err) == EXIT_USAGE ? EXIT_USAGE : EXIT_NOT_STARTED};
     } else {
         ending = run_staged(job, &argv);
-        release(job, job->args->keep);
+        /* The command's own failure is never hidden. */
+        if (release(job, job->args->keep) && !ending.status)
+            ending.status = EXIT_FAILED;
     }
     names_free(&argv);
     if (ending.signal == SIGINT)
@@ -251,17 +260,13 @@ static int scratch(struct job *job)
 
 static int clean(struct job *job)
 {
-    struct cleaning total = {0};
+    struct cleaning total = {.first_pass = job->nodes > 0};
     struct error err;
     /* Only we can end the leases that this script took with --this-node. What is left here is then
      * counted by this node's task. */
-    struct job silent = *job;
-    silent.staging.progress = NULL;
-    int rc = job_clean(job->nodes ? &silent : job, &total, &err);
-    if (!rc && job->nodes) {
-        total.kept = 0;
+    int rc = job_clean(job, &total, &err);
+    if (!rc && job->nodes)
         rc = fanout_clean(job, &total, &err);
-    }
     if (rc)
         return fail(job, &err);
 

@@ -1,11 +1,13 @@
 #include "stage/launch.h"
 
 #include "base/path.h"
+#include "base/platform.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "stage/interrupt.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -13,6 +15,8 @@
 #define DATA_VARIABLE "HPCSTAGE_DATA"
 #define NUMBER_DIGITS_MAX 6
 #define BIND_SEPARATORS ",:"
+#define ORPHAN_POLL_MS 20
+#define ORPHAN_NOTICE_MS 1000
 
 extern char **environ;
 
@@ -135,26 +139,90 @@ int launch_environment(const struct names *paths, struct progress *progress, str
     return rc;
 }
 
-int launch_run(const struct names *argv, const struct names *envp, struct ending *ending,
-               struct error *err)
+static bool lists(const struct buf *pids, pid_t pid)
+{
+    for (size_t at = 0; at < pids->len; at += sizeof pid)
+        if (!memcmp(pids->data + at, &pid, sizeof pid))
+            return true;
+    return false;
+}
+
+/* Sends `signal`, which may be 0, to each child that is not among `elders`, and counts them. Every
+ * process that is left of the command is one of these, or lies below one. */
+static size_t signal_orphans(const struct buf *elders, int signal)
+{
+    struct buf children = {0};
+    size_t count = 0;
+    process_list_children(&children);
+    for (size_t at = 0; at < children.len; at += sizeof(pid_t)) {
+        pid_t pid;
+        memcpy(&pid, children.data + at, sizeof pid);
+        if (!lists(elders, pid)) {
+            (void)kill(pid, signal);
+            count++;
+        }
+    }
+    buf_free(&children);
+    return count;
+}
+
+/* The signal that ended the command is not sent again: Slurm and the terminal have sent it to all,
+ * and a second one might cut short what the first began. */
+static void await_orphans(const struct buf *elders, const char *name, struct progress *progress)
+{
+    long waited_ms = 0;
+    for (size_t left = signal_orphans(elders, 0); left; waited_ms += ORPHAN_POLL_MS) {
+        if (waited_ms == ORPHAN_NOTICE_MS)
+            progress_notice(progress, NOTICE_WARNING,
+                            "a signal ended %s; the data stays until the processes that it "
+                            "started have ended too",
+                            name);
+        platform_sleep_ms(ORPHAN_POLL_MS);
+        bool reaped = false;
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            reaped = true;
+        int signal = interrupt_take_sent();
+        if (reaped || signal)
+            left = signal_orphans(elders, signal);
+    }
+}
+
+/* Leaves `child` unreaped: until then its number is not reused, so no signal goes to a stranger. */
+static siginfo_t await_child(pid_t child)
+{
+    for (;;) {
+        siginfo_t info = {0};
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT) ? errno != EINTR : info.si_pid == child)
+            return info;
+        if (info.si_pid)
+            (void)process_wait(info.si_pid);
+    }
+}
+
+int launch_run(const struct names *argv, const struct names *envp, struct progress *progress,
+               struct ending *ending, struct error *err)
 {
     struct process_spec spec = {
         .argv = (const char *const *)argv->items,
         .envp = (const char *const *)envp->items,
         .stdio = {PROCESS_INHERIT, PROCESS_INHERIT, PROCESS_INHERIT},
     };
+    /* After `exec hpcstage run`, the script's background processes are our children too. */
+    struct buf elders = {0};
+    process_list_children(&elders);
+    process_adopt_orphans();
     pid_t child;
     int rc = process_start(&spec, &child, err);
-    if (rc)
-        return rc;
-
-    /* Until it is reaped its number is not reused, so no signal can go to a stranger. */
-    siginfo_t info = {0};
-    interrupt_pass_to(child);
-    while (waitid(P_PID, child, &info, WEXITED | WNOWAIT) && errno == EINTR)
-        continue;
-    interrupt_pass_to(0);
-    ending->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
-    ending->status = process_wait(child);
-    return 0;
+    if (!rc) {
+        interrupt_pass_to(child);
+        siginfo_t info = await_child(child);
+        interrupt_pass_to(0);
+        ending->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
+        ending->status = process_wait(child);
+        /* A shell that traps a signal, or whose child died of it, exits with this status. */
+        if (ending->signal || interrupt_was_passed(ending->status - 128))
+            await_orphans(&elders, argv->items[0], progress);
+    }
+    buf_free(&elders);
+    return rc;
 }

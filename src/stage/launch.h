@@ -19,8 +19,9 @@ struct ending {
     int signal; /* that killed it, or 0 */
 };
 
-/* Runs the command to its end, and passes signals on to it. */
-int launch_run(const struct names *argv, const struct names *envp, struct ending *ending,
-               struct error *err);
+/* Runs the command to its end, and passes signals on to it. If a signal ends it, this waits for its
+ * descendants too: a wrapper script dies at once, while the training below it saves its state. */
+int launch_run(const struct names *argv, const struct names *envp, struct progress *progress,
+               struct ending *ending, struct error *err);
 
 #endif

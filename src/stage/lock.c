@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "stage/claim.h"
+#include "stage/heartbeat.h"
 #include "stage/room.h"
 
 #include <errno.h>
@@ -17,11 +18,14 @@
 #define LOCAL_PAUSE_MS 25
 #define SHARED_PAUSE_MS 500 /* hundreds of nodes may be asking one server */
 #define NOTICE_AFTER_MS 2000
+#define WARN_AFTER_SILENCE_MS 8000
 
 struct lock {
     char *path;
-    int fd;              /* under flock */
-    struct claim *claim; /* or this */
+    struct claim *claim; /* or under flock, the rest */
+    int fd;
+    struct heartbeat *heartbeat;
+    struct heartbeat_watch rival;
 };
 
 static bool on_local_file_system(const char *path)
@@ -43,6 +47,25 @@ static bool still_named(const struct lock *lock)
            held.st_ino == named.st_ino;
 }
 
+/* Without its name, a silent holder's file locks nothing. */
+static int break_if_silent(struct lock *lock, struct error *err)
+{
+    struct stat st;
+    if (!fstat(lock->fd, &st) &&
+        heartbeat_observe(&lock->rival, st.st_ino, st.st_mtime) > LOCK_SILENCE_MS &&
+        still_named(lock) && unlink(lock->path) && errno != ENOENT)
+        return error_sys(err, errno, "cannot remove the lock %s of a stopped process", lock->path);
+    return 0;
+}
+
+/* Where no thread is to be had the work is still done, if perhaps by a waiter. */
+static void start_beating(struct lock *lock)
+{
+    struct error ignored;
+    (void)futimens(lock->fd, NULL); /* many short turns must not look like one silence */
+    (void)heartbeat_start(lock->fd, NULL, LOCK_SILENCE_MS, &lock->heartbeat, &ignored);
+}
+
 static int try_flock(struct lock *lock, bool *won, struct error *err)
 {
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -56,13 +79,16 @@ static int try_flock(struct lock *lock, bool *won, struct error *err)
 
         int sys = flock(lock->fd, LOCK_EX | LOCK_NB) ? errno : 0;
         *won = !sys && still_named(lock);
-        if (!*won)
+        int rc = sys == EWOULDBLOCK ? break_if_silent(lock, err) : 0;
+        if (*won)
+            start_beating(lock);
+        else
             io_close(&lock->fd);
         if (sys == EWOULDBLOCK || sys == EINTR)
-            return 0;
+            return rc;
         if (sys == ENOSYS || sys == EOPNOTSUPP || sys == ENOLCK) {
             (void)unlink(lock->path);
-            int rc = claim_new(lock->path, LOCK_SILENCE_MS, &lock->claim, err);
+            rc = claim_new(lock->path, LOCK_SILENCE_MS, &lock->claim, err);
             return rc ? rc : claim_try(lock->claim, won, err);
         }
         if (sys)
@@ -81,7 +107,7 @@ static int keep_trying(struct lock *lock, const struct lock_wait *wait, bool *wo
                        struct error *err)
 {
     uint64_t start_ms = platform_now_ms();
-    bool told = false;
+    bool told = false, warned = false;
     int rc = 0;
     while (!rc && !*won) {
         if (wait->cancel && *wait->cancel)
@@ -92,6 +118,13 @@ static int keep_trying(struct lock *lock, const struct lock_wait *wait, bool *wo
                             "waiting for another hpcstage that is at work on %s", wait->what);
             told = true;
         }
+        long silent_ms = lock->claim ? claim_rival_silence_ms(lock->claim) : lock->rival.silent_ms;
+        if (!warned && silent_ms >= WARN_AFTER_SILENCE_MS)
+            progress_notice(wait->progress, NOTICE_WARNING,
+                            "the hpcstage that holds the lock on %s seems to be stopped; taking "
+                            "over unless it goes on within %ld s",
+                            wait->what, (LOCK_SILENCE_MS - silent_ms) / 1000);
+        warned = silent_ms >= WARN_AFTER_SILENCE_MS;
         long longest_ms = lock->claim ? SHARED_PAUSE_MS : LOCAL_PAUSE_MS;
         platform_sleep_ms(MIN_OF(1 + waited_ms / 8, longest_ms));
         rc = try_once(lock, won, err);
@@ -140,8 +173,14 @@ int lock_confirm(const struct lock *lock, struct error *err)
 {
     if (lock->claim ? claim_still_ours(lock->claim) : still_named(lock))
         return 0;
-    (void)error_set(err, ERR_CONFLICT, "another process removed the lock %s", lock->path);
+    (void)error_set(err, ERR_CONFLICT, "another process took over the lock %s", lock->path);
+    err->sys = ENOLCK;
     return error_hint(err, "run the command again");
+}
+
+bool lock_was_lost(const struct error *err)
+{
+    return err->code == ERR_CONFLICT && err->sys == ENOLCK;
 }
 
 void lock_release_and_keep(struct lock *lock)
@@ -149,6 +188,7 @@ void lock_release_and_keep(struct lock *lock)
     if (!lock)
         return;
     claim_free(lock->claim);
+    heartbeat_stop(lock->heartbeat);
     io_close(&lock->fd);
     free(lock->path);
     free(lock);

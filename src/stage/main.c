@@ -25,6 +25,7 @@ static const struct cli_command commands[] = {
     {"run", "SOURCE... -- CMD...", "stage data, run a command, and clean up",
      "CMD starts once. In its arguments {} stands for the data set's path, or {1}, {2} for\n"
      "several, and {{}} for {} itself; $HPCSTAGE_DATA has the path too. Signals are passed on.\n"
+     "Files that CMD writes there are moved to a new folder in this one, NAME-output.\n"
      "The exit status is CMD's, or 125 if the data could not be staged.\n"
      "\n"
      "  hpcstage run /project/imagenet.tar.zst -- python train.py --data {}/train\n"
@@ -38,6 +39,7 @@ static const struct cli_command commands[] = {
      0, CLI_MANY, false, command_scratch},
     {"clean", "", "remove staged data that no live job holds",
      "The caller is done with what it extracted; other jobs and tasks keep their data.\n"
+     "Files written in a copy are first moved to where its extract or run was started.\n"
      "Folders that were named with -C are never touched.\n"
      "\n"
      "  trap 'hpcstage clean' EXIT\n",
@@ -78,6 +80,8 @@ static const struct cli_option options[] = {
     {0, "restage", NULL, "extract again, even if a whole copy is there", CLI_FLAG, AT(restage),
      "extract run"},
     {0, "keep", NULL, "leave the copy for later jobs", CLI_FLAG, AT(keep), "run"},
+    {0, "force", NULL, "give up files written in a copy, if they cannot be moved out", CLI_FLAG,
+     AT(force), "clean"},
     {0, "this-node", NULL, "leave out the job's other nodes", CLI_FLAG, AT(this_node),
      "extract run clean"},
     {0, "include", "PAT", "take only members that match (git's patterns)", CLI_LIST, AT(includes),

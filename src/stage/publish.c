@@ -192,16 +192,20 @@ static int load_receipts(const struct destination *destination, struct receipts 
     return rc;
 }
 
-static bool receipt_holds(const struct receipt *receipt, const char *dir)
+static unsigned check_receipt(const struct receipt *receipt, const char *dir,
+                              const struct staging *staging)
 {
-    return (!receipt->boot || receipt->boot == lineage_space().boot) &&
-           census_holds(dir, receipt->census);
+    if (receipt->boot && receipt->boot != lineage_space().boot)
+        return CENSUS_UNKNOWN;
+    return census_check(dir, receipt->census, staging->options.jobs);
 }
 
-int publish_find(const struct destination *destination, struct dataset *dataset, struct error *err)
+int publish_find(const struct destination *destination, struct dataset *dataset, unsigned *findings,
+                 struct error *err)
 {
     dataset->reused = false;
-    if (dataset->staging->restage || !dataset->repeatable)
+    *findings = CENSUS_UNKNOWN;
+    if (!dataset->repeatable)
         return 0;
     char *dir = path_join(destination->root, destination->folder);
     if (!dir)
@@ -211,8 +215,10 @@ int publish_find(const struct destination *destination, struct dataset *dataset,
     int rc = load_receipts(destination, &receipts, err);
     for (size_t i = 0; !rc && i < receipts.count; i++) {
         const struct receipt *receipt = &receipts.items[i];
-        if (hash128_equal(receipt->fingerprint, dataset->fingerprint) &&
-            receipt_holds(receipt, dir)) {
+        if (!hash128_equal(receipt->fingerprint, dataset->fingerprint))
+            continue;
+        *findings = check_receipt(receipt, dir, dataset->staging);
+        if (!(*findings & CENSUS_HARMED) && !dataset->staging->restage) {
             dataset->reused = true;
             dataset->result = receipt->result;
             rc = dataset_locate(dataset, dir, err);
@@ -314,7 +320,6 @@ static int list_build(struct publication *work, struct error *err)
     const struct staging *staging = work->dataset->staging;
     struct walk_options options = {.threads =
                                        room_is_local(&work->room.fs) ? staging->options.jobs : 0,
-                                   .names_only = true,
                                    .cancel = staging->cancel};
     int rc = tree_walk(work->build_dir, &options, &work->list, err);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
@@ -358,10 +363,11 @@ static int move_into_place(const struct publication *work, struct error *err)
 static bool is_superseded(const struct publication *work, const struct receipt *older)
 {
     return hash128_equal(older->fingerprint, work->dataset->fingerprint) ||
-           (!strcmp(older->name, work->dataset->name) && !receipt_holds(older, work->dir));
+           (!strcmp(older->name, work->dataset->name) &&
+            (check_receipt(older, work->dir, work->dataset->staging) & CENSUS_HARMED));
 }
 
-static int write_receipt(const struct publication *work, struct error *err)
+static int write_receipt(const struct publication *work, const struct lock *lock, struct error *err)
 {
     const struct dataset *dataset = work->dataset;
     const struct source_result *result = &dataset->result;
@@ -371,6 +377,8 @@ static int write_receipt(const struct publication *work, struct error *err)
     if (!rc)
         rc = census_take(work->dir, &work->list, work->destination->root,
                          dataset->staging->options.jobs, &census, err);
+    if (!rc)
+        rc = lock_confirm(lock, err);
     if (!rc) {
         struct receipt receipt = {
             .fingerprint = dataset->fingerprint,
@@ -395,12 +403,12 @@ static int write_receipt(const struct publication *work, struct error *err)
 }
 
 /* The data is whole by now, so a failure here costs only its reuse. */
-static void finish(const struct publication *work)
+static void finish(const struct publication *work, const struct lock *lock)
 {
     const struct dataset *dataset = work->dataset;
     struct progress *progress = dataset->staging->progress;
     struct error err;
-    if (dataset->repeatable && !dataset->result.damaged && write_receipt(work, &err))
+    if (dataset->repeatable && !dataset->result.damaged && write_receipt(work, lock, &err))
         progress_notice(progress, NOTICE_WARNING, "%s; %s is complete, but will not be reused",
                         err.message, work->dir);
 
@@ -426,13 +434,16 @@ static int run(struct publication *work, const struct lock *lock, struct error *
         rc = lock_confirm(lock, err);
     if (!rc)
         rc = move_into_place(work, err);
+    /* Whoever took over has swept our work away, which is the real cause. */
+    if (rc && rc != ERR_CANCELLED && lock_confirm(lock, err))
+        rc = err->code;
 
     struct error litter;
     if (publish_remove(destination->root, work->build.text, &litter))
         progress_notice(work->dataset->staging->progress, NOTICE_WARNING, "%s", litter.message);
     if (rc)
         return rc;
-    finish(work);
+    finish(work, lock);
     return dataset_locate(work->dataset, work->dir, err);
 }
 

@@ -4,6 +4,7 @@
 #define STAGE_PUBLISH_H
 
 #include "base/buf.h"
+#include "stage/census.h"
 #include "stage/dataset.h"
 #include "stage/lock.h"
 
@@ -29,8 +30,10 @@ bool publish_was_taken_over(const struct destination *destination, uid_t user);
 /* Whether hidden work lies there. This lists the root. */
 bool publish_has_litter(const struct destination *destination);
 
-/* Sets dataset->reused, and with it `result` and `path`, if the members are all there. */
-int publish_find(const struct destination *destination, struct dataset *dataset, struct error *err);
+/* Sets dataset->reused, and with it `result` and `path`, if the members are all there and
+ * untouched. `findings` are those of census_check. */
+int publish_find(const struct destination *destination, struct dataset *dataset, unsigned *findings,
+                 struct error *err);
 
 /* These three need the destination's lock. The first removes what killed processes left. */
 int publish_sweep(const struct destination *destination, struct error *err);

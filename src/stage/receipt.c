@@ -20,7 +20,7 @@
 
 #define MAGIC "hpcstage receipts\n"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
-#define VERSION_NOW 1
+#define VERSION_NOW 2
 #define CHECKSUM_BYTES 8
 #define FILE_LIMIT_BYTES ((size_t)INT32_MAX)
 
@@ -44,7 +44,8 @@ void receipts_put(struct buf *out, const struct receipt *receipt)
         buf_put_varint(out, counts[i]);
     buf_put_string(out, result->top);
     buf_put_varint(out, receipt->census.left);
-    buf_put(out, receipt->census.at, receipt->census.left);
+    if (receipt->census.left)
+        buf_put(out, receipt->census.at, receipt->census.left);
 }
 
 void receipts_put_end(struct buf *out)
@@ -116,7 +117,10 @@ int receipts_parse(const void *data, size_t bytes, const char *path, struct rece
         (void)error_set(err, ERR_TOO_NEW, "%s was written by a later hpcstage", path);
         return error_hint(err, "upgrade hpcstage, or remove that file");
     }
-    return parse_receipts(cursor_over(in.at, in.left - CHECKSUM_BYTES), path, out, err);
+    int rc = parse_receipts(cursor_over(in.at, in.left - CHECKSUM_BYTES), path, out, err);
+    for (size_t i = 0; version < VERSION_NOW && i < out->count; i++)
+        out->items[i].census = (struct cursor){0}; /* of another form, so it vouches for nothing */
+    return rc;
 }
 
 int receipts_load(const char *path, struct receipts *out, struct error *err)

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "stage/copy.h"
+#include "stage/output_notes.h"
 #include "stage/room.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #define STORE_NAMES 10
+#define LOCK_TURNS_MAX 3
 
 enum standing {
     STANDING_OURS,
@@ -112,18 +114,30 @@ static int is_unheld(const struct copy *copy, bool *unheld, struct error *err)
     return rc;
 }
 
-static int remove_if_unheld(struct copy *copy, struct error *err)
+/* Delivers the output that is due. Afterwards the copy may go unless it is `shared` or `stuck`. */
+static int settle(const struct copy *copy, struct settlement *settlement, struct error *err)
 {
     bool unheld;
     int rc = is_unheld(copy, &unheld, err);
-    return unheld ? copy_remove(copy, err) : rc;
+    settlement->shared = !unheld;
+    if (rc || (settlement->shared && !settlement->ended))
+        return rc;
+    return output_notes_settle(copy, settlement, err);
+}
+
+static int remove_if_free(struct copy *copy, const struct staging *staging, struct error *err)
+{
+    struct settlement settlement = {staging};
+    int rc = settle(copy, &settlement, err);
+    return rc || settlement.shared || settlement.stuck ? rc : copy_remove(copy, err);
 }
 
 /* Tasks that start together must all come to the same sum, so a copy that one of them is looking at
  * is not passed over. It is waited for, unless it is unfinished. */
-static int lock_unless_unfinished(struct copy *copy, const atomic_bool *cancel, struct error *err)
+static int lock_unless_unfinished(struct copy *copy, const struct staging *staging,
+                                  struct error *err)
 {
-    struct lock_wait wait = {.cancel = cancel, .what = copy->dir};
+    struct lock_wait wait = {staging->cancel, staging->progress, copy->dir};
     return copy_lock(copy, access(copy->receipt_path, F_OK) ? NULL : &wait, err);
 }
 
@@ -131,10 +145,10 @@ static int add_if_unheld(struct round *round, struct copy *copy, struct error *e
 {
     struct source_size *sum = round->context;
     bool unheld = false;
-    int rc = lock_unless_unfinished(copy, round->spared->staging->cancel, err);
+    int rc = lock_unless_unfinished(copy, round->spared->staging, err);
     if (!rc)
         rc = is_unheld(copy, &unheld, err);
-    if (unheld) {
+    if (unheld && !output_notes_look_stuck(copy)) {
         struct source_size size = copy_size(copy);
         sum->bytes += size.bytes;
         sum->inodes += size.inodes;
@@ -155,7 +169,7 @@ static int clear_one(struct round *round, struct copy *copy, struct error *err)
     int rc = copy_lock(copy, NULL, err);
     if (!rc && copy->lock)
         rc = publish_sweep(&copy->destination, err);
-    return rc || !access(copy->receipt_path, F_OK) ? rc : remove_if_unheld(copy, err);
+    return rc || !access(copy->receipt_path, F_OK) ? rc : remove_if_free(copy, NULL, err);
 }
 
 int store_clear_litter(const char *store, struct error *err)
@@ -169,7 +183,8 @@ struct order {
     char *const *fallbacks;
     struct dataset *datasets;
     size_t count;
-    struct buf lease;
+    struct lease lease;
+    struct buf lease_file;
     struct lease_name lease_name;
 };
 
@@ -192,11 +207,11 @@ static int evict_one(struct round *round, struct copy *copy, struct error *err)
         return 0;
 
     const struct staging *staging = round->spared->staging;
-    bool unheld = false;
-    rc = lock_unless_unfinished(copy, staging->cancel, err);
+    struct settlement settlement = {staging};
+    rc = lock_unless_unfinished(copy, staging, err);
     if (!rc)
-        rc = is_unheld(copy, &unheld, err);
-    if (!unheld)
+        rc = settle(copy, &settlement, err);
+    if (rc || settlement.shared || settlement.stuck)
         return rc;
     progress_notice(staging->progress, NOTICE_INFO,
                     "making room: removing %s (%s), which no job holds", copy->dir,
@@ -235,12 +250,9 @@ static int follow_others(const struct order *order, const struct dataset *datase
 /* A copy that nobody holds is replaced. One that is in use is mended file by file instead, so that
  * its path stays the same and its readers lose nothing. */
 static int make_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
-                     struct error *err)
+                     bool unheld, struct error *err)
 {
-    bool unheld;
-    int rc = is_unheld(copy, &unheld, err);
-    if (!rc)
-        rc = dataset_measure(dataset, err);
+    int rc = dataset_measure(dataset, err);
     if (!rc && unheld)
         rc = follow_others(order, dataset, err);
     if (!rc && unheld)
@@ -249,6 +261,37 @@ static int make_copy(const struct order *order, struct copy *copy, struct datase
     if (!rc && unheld)
         rc = evict(order, &(struct eviction){.need = &dataset->size}, err);
     return rc ? rc : publish(&copy->destination, copy->lock, dataset, err);
+}
+
+static int spoiled(const struct copy *copy, struct error *err)
+{
+    (void)error_set(err, ERR_CONFLICT, "%s was written in, and has to stay", copy->dir);
+    err->sys = ETXTBSY;
+    return ERR_CONFLICT;
+}
+
+bool store_met_spoiled_copy(const struct error *err)
+{
+    return err->sys == ETXTBSY;
+}
+
+/* Makes the copy whole, and free of what those who have left wrote in it. */
+static int prepare_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
+                        struct error *err)
+{
+    unsigned findings;
+    int rc = publish_find(&copy->destination, dataset, &findings, err);
+    if (rc || (dataset->reused && !findings))
+        return rc;
+
+    struct settlement settlement = {dataset->staging};
+    if ((rc = settle(copy, &settlement, err)))
+        return rc;
+    /* Mending would undo a change under the job that made it. */
+    if (settlement.stuck || (settlement.shared && (findings & (CENSUS_TOUCHED | CENSUS_UNKNOWN))))
+        return spoiled(copy, err);
+    dataset->reused &= !access(copy->receipt_path, F_OK);
+    return dataset->reused ? 0 : make_copy(order, copy, dataset, !settlement.shared, err);
 }
 
 static int lease_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
@@ -262,20 +305,23 @@ static int lease_copy(const struct order *order, struct copy *copy, struct datas
         return rc;
     rc = make_folder(copy, err);
     if (!rc)
-        rc = publish_find(&copy->destination, dataset, err);
-    if (!rc && !dataset->reused)
-        rc = make_copy(order, copy, dataset, err);
+        rc = prepare_copy(order, copy, dataset, err);
     if (!rc)
-        rc = publish_note(&copy->destination, order->lease_name.text, &order->lease, err);
+        rc = output_notes_add(copy, &order->lease, &order->lease_name,
+                              staging->folder ? staging->folder : "", err);
+    if (!rc)
+        rc = publish_note(&copy->destination, order->lease_name.text, &order->lease_file, err);
+    if (!rc)
+        rc = lock_confirm(copy->lock, err);
 
     if (!rc)
         (void)utimensat(AT_FDCWD, copy->receipt_path, NULL, 0); /* it only orders evictions */
-    else if (!dataset->reused)
-        (void)remove_if_unheld(copy, &ignored);
+    else if (!dataset->reused && !store_met_spoiled_copy(err) && !lock_was_lost(err))
+        (void)remove_if_free(copy, staging, &ignored);
     return rc;
 }
 
-static int attempt(const struct order *order, struct dataset *dataset, struct error *err)
+static int try_copy(const struct order *order, struct dataset *dataset, struct error *err)
 {
     struct copy copy = {0};
     char *id = copy_id(dataset);
@@ -286,6 +332,21 @@ static int attempt(const struct order *order, struct dataset *dataset, struct er
     copy_close(&copy);
     free(id);
     return rc;
+}
+
+static int attempt(const struct order *order, struct dataset *dataset, struct error *err)
+{
+    const struct staging *staging = dataset->staging;
+    for (int turns = 1;;) {
+        int rc = try_copy(order, dataset, err);
+        if (rc && store_met_spoiled_copy(err) && !staging->in_step && !*staging->cancel) {
+            progress_notice(staging->progress, NOTICE_INFO, "%s; taking another copy",
+                            err->message);
+            dataset->copies_passed++;
+        } else if (!rc || !lock_was_lost(err) || !dataset->repeatable || ++turns > LOCK_TURNS_MAX) {
+            return rc;
+        }
+    }
 }
 
 static int stage_one(const struct order *order, struct dataset *dataset, struct error *err)
@@ -307,10 +368,9 @@ int store_stage(char *const *stores, struct dataset *datasets, size_t count, enu
 {
     const char *store = stores[0];
     struct order order = {store, stores + 1, datasets, count, .lease_name = lease_name(token)};
-    struct lease lease;
     struct error ignored;
-    lease_describe(kind, &lease);
-    lease_encode(&lease, &order.lease);
+    lease_describe(kind, &order.lease);
+    lease_encode(&order.lease, &order.lease_file);
 
     int rc = make_store(store, err);
     for (size_t i = 0; !rc && i < count; i++) {
@@ -323,38 +383,46 @@ int store_stage(char *const *stores, struct dataset *datasets, size_t count, enu
                 err, "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
                      "`hpcstage pack`: a pack tells its size, so a place is chosen that fits");
         if (rc && i)
-            (void)store_release(store, token, false, &ignored);
+            (void)store_release(store, datasets->staging, token, false, &(bool){false}, &ignored);
     }
-    buf_free(&order.lease);
+    buf_free(&order.lease_file);
     return rc;
 }
 
 struct release {
+    const struct staging *staging;
     struct lease_name name;
-    bool keep;
+    bool keep, stuck;
 };
 
 static int release_one(struct round *round, struct copy *copy, struct error *err)
 {
-    const struct release *release = round->context;
+    struct release *release = round->context;
+    struct settlement settlement = {release->staging, &release->name};
     char *path = path_join(copy->dir, release->name.text);
     int rc = path ? 0 : error_set(err, ERR_NOMEM, "cannot release %s", copy->dir);
     if (!rc && !access(path, F_OK)) {
-        rc = copy_lock(copy, &(struct lock_wait){.what = copy->dir}, err);
+        rc = copy_lock(copy, &(struct lock_wait){NULL, release->staging->progress, copy->dir}, err);
         if (!rc && unlink(path) && errno != ENOENT)
             rc = error_sys(err, errno, "cannot remove %s", path);
-        if (!rc && !release->keep)
-            rc = remove_if_unheld(copy, err);
+        if (!rc)
+            rc = settle(copy, &settlement, err);
+        release->stuck |= settlement.own_stuck;
+        if (!rc && !release->keep && !settlement.shared && !settlement.stuck)
+            rc = copy_remove(copy, err);
     }
     free(path);
     return rc;
 }
 
-int store_release(const char *store, uint64_t token, bool keep, struct error *err)
+int store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
+                  bool *stuck, struct error *err)
 {
-    struct release release = {lease_name(token), keep};
-    return make_round(&(struct round){.store = store, .visit = release_one, .context = &release},
-                      err);
+    struct release release = {staging, lease_name(token), keep};
+    int rc =
+        make_round(&(struct round){.store = store, .visit = release_one, .context = &release}, err);
+    *stuck |= release.stuck;
+    return rc;
 }
 
 struct cleaner {
@@ -375,15 +443,20 @@ static int clean_one(struct round *round, struct copy *copy, struct error *err)
     struct lease_holder holder = {"another hpcstage"};
     if (*cleaner->staging->cancel)
         return error_set(err, ERR_CANCELLED, "stopped");
-    int rc = lock_unless_unfinished(copy, cleaner->staging->cancel, err);
+    int rc = lock_unless_unfinished(copy, cleaner->staging, err);
     if (!rc && copy->lock)
         rc = leases_review(copy->dir, cleaner->reach, &holder, err);
     if (rc || access(copy->dir, F_OK))
         return rc;
 
-    if (holder.text[0]) {
-        progress_notice(progress, NOTICE_INFO, "kept %s: %s is using it", copy->dir, holder.text);
-        cleaner->total->kept++;
+    struct settlement settlement = {cleaner->staging, .cleaning = true, .shared = holder.text[0]};
+    if (copy->lock && (rc = output_notes_settle(copy, &settlement, err)))
+        return rc;
+    if (settlement.shared || settlement.stuck) {
+        if (settlement.shared && !cleaner->total->first_pass)
+            progress_notice(progress, NOTICE_INFO, "kept %s: %s is using it", copy->dir,
+                            holder.text);
+        cleaner->total->kept += !cleaner->total->first_pass;
         return copy->lock ? publish_sweep(&copy->destination, err) : 0;
     }
     progress_notice(progress, NOTICE_DETAIL, "removing %s", copy->dir);

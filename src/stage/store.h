@@ -25,15 +25,21 @@ int store_clear_litter(const char *store, struct error *err);
  * turn if room runs out: it counts as having done so for a source of unknown size that is there. */
 int store_stage(char *const *stores, struct dataset *datasets, size_t count, enum lease_kind kind,
                 uint64_t token, struct error *err);
-/* Ends the leases under `token`. Unless `keep`, the copies that nobody else holds are removed. */
-int store_release(const char *store, uint64_t token, bool keep, struct error *err);
+/* Whether store_stage failed, being `in_step`, on a spoiled copy that has to stay. */
+bool store_met_spoiled_copy(const struct error *err);
+
+/* Ends the leases under `token`, and delivers their output; `*stuck` is set if some had to stay.
+ * Unless `keep`, the copies that nobody else holds are removed. */
+int store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
+                  bool *stuck, struct error *err);
 
 struct cleaning {
     uint64_t removed, bytes, kept;
+    bool first_pass; /* another follows, and tells of the copies that are kept */
 };
 
-/* Ends the caller's own leases in all of `stores`, removes the copies that no live one holds, and
- * adds to `total`. */
+/* Ends the caller's own leases in all of `stores`, delivers the output of and removes the copies
+ * that no live one holds, and adds to `total`. */
 int store_clean(const struct names *stores, const struct staging *staging, struct cleaning *total,
                 struct error *err);
 

@@ -17,7 +17,6 @@ static void seed_receipts(void)
     fuzz_write("data/top/file", "", 0);
     fuzz_assert(!tree_walk("data", &(struct walk_options){.threads = 1}, &list, &err));
     fuzz_assert(!census_take("data", &list, ".", 1, &census, &err));
-    fuzz_write("data/top/cache", "", 0); /* so that the names are looked at */
 
     receipts_put_start(&file);
     receipts_put(&file, &(struct receipt){.name = "data",
@@ -54,7 +53,7 @@ void fuzz_one(const uint8_t *data, size_t bytes)
     for (size_t i = 0; !rc && i < receipts.count; i++) {
         const char *top = receipts.items[i].result.top;
         fuzz_assert(!*top || (!path_fault(top) && !strchr(top, '/')));
-        (void)census_holds("data", receipts.items[i].census);
+        (void)census_check("data", receipts.items[i].census, 1);
     }
     receipts_free(&receipts);
     buf_free(&file);

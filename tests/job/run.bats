@@ -99,6 +99,55 @@ END
     holds "$STORE"
 }
 
+# A training below a wrapper script, which reads its data and writes there once it is told to.
+write_training() {
+    mkfifo go
+    cat >train <<'END'
+trap 'touch terminated; exit' TERM
+touch ready
+exec 4<>go
+until read -rt 0.05 -u 4; do :; done
+cp "$HPCSTAGE_DATA/cat/1.txt" "$HPCSTAGE_DATA/checkpoint"
+END
+}
+
+@test "after a signal ends the command, the data stays for its descendants" {
+    write_training
+    for wrapper in 'bash train; :' 'setsid bash -c "bash train; :" & wait' \
+        'trap "exit $((128 + $(kill -l USR1)))" USR1; bash train & wait'; do
+        start hpcstage run pets.tar.zst -- bash -c "$wrapper" 2>said
+        wait_until 20 test -e ready
+        kill -USR1 "$PID"
+        wait_until 20 grep -q "the data stays" said
+        echo >go
+        finish "$PID"
+        [ "$status" = $((128 + $(kill -l USR1))) ]
+        cmp pets/cat/1.txt pets-output/checkpoint
+        holds "$STORE"
+        rm -r ready pets-output
+    done
+}
+
+@test "a further signal reaches them, and the script's own background work is not waited for" {
+    write_training
+    start bash -c 'sleep 100 >/dev/null 2>&1 & echo $! >elder
+        exec hpcstage run pets.tar.zst -- bash -c "bash train; :"' 2>said
+    wait_until 20 test -e ready
+    STARTED+=("$(<elder)")
+    kill -USR1 "$PID"
+    wait_until 20 grep -q "the data stays" said
+    kill -TERM "$PID"
+    finish "$PID"
+    [ -e terminated ]
+    kill -0 "$(<elder)"
+}
+
+@test "a daemon that is left by a normal exit does not hold the job" {
+    run -3 timeout 20 hpcstage run pets.tar.zst -- sh -c 'sleep 100 >&- 2>&- 3>&- & echo $! >pid; exit 3'
+    kill "$(<pid)"
+    holds "$STORE"
+}
+
 @test "Ctrl-C reaches the command once" {
     python3 - <<'END'
 import os, pty, signal

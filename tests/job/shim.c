@@ -3,6 +3,8 @@
  *     SHIM_LUSTRE=DIR      what lies in DIR claims to be on Lustre
  *     SHIM_NO_FLOCK=1      flock is refused, as on Lustre without the flock option
  *     SHIM_NO_FLUSH=1      syncfs fails; else it succeeds without a wait for the whole disk
+ *     SHIM_BEEGFS=1        a rename onto a folder fails with EEXIST, even if that is empty
+ *     SHIM_HASTE=N         the monotonic clock runs N times as fast, and sleeps with it
  *     SHIM_SIGNAL=N        raises signal N before one step, a close or a change to a folder:
  *     SHIM_STEP=N          the Nth step,
  *     SHIM_NAME=TEXT       or the first folder to be made whose name holds TEXT */
@@ -19,6 +21,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #define LUSTRE_MAGIC 0x0bd00bd0
@@ -52,16 +55,26 @@ int mkdirat(int dir_fd, const char *path, mode_t mode)
     return REAL(mkdirat)(dir_fd, path, mode);
 }
 
+static bool is_refused(int to_fd, const char *to)
+{
+    struct stat st;
+    if (!setting("SHIM_BEEGFS") || fstatat(to_fd, to, &st, AT_SYMLINK_NOFOLLOW) ||
+        !S_ISDIR(st.st_mode))
+        return false;
+    errno = EEXIST;
+    return true;
+}
+
 int rename(const char *from, const char *to)
 {
     step(NULL);
-    return REAL(rename)(from, to);
+    return is_refused(AT_FDCWD, to) ? -1 : REAL(rename)(from, to);
 }
 
 int renameat(int from_fd, const char *from, int to_fd, const char *to)
 {
     step(NULL);
-    return REAL(renameat)(from_fd, from, to_fd, to);
+    return is_refused(to_fd, to) ? -1 : REAL(renameat)(from_fd, from, to_fd, to);
 }
 
 int unlinkat(int dir_fd, const char *path, int flags)
@@ -74,6 +87,28 @@ int close(int fd)
 {
     step(NULL);
     return REAL(close)(fd);
+}
+
+static struct timespec scaled(struct timespec time, long times, long over)
+{
+    const long long second_ns = 1000000000;
+    long long ns = (time.tv_sec * second_ns + time.tv_nsec) * times / over;
+    return (struct timespec){ns / second_ns, ns % second_ns};
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    int rc = REAL(clock_gettime)(clock, now);
+    if (!rc && clock == CLOCK_MONOTONIC && setting("SHIM_HASTE"))
+        *now = scaled(*now, setting("SHIM_HASTE"), 1);
+    return rc;
+}
+
+int nanosleep(const struct timespec *wanted, struct timespec *left)
+{
+    struct timespec time =
+        setting("SHIM_HASTE") ? scaled(*wanted, 1, setting("SHIM_HASTE")) : *wanted;
+    return REAL(nanosleep)(&time, left);
 }
 
 int flock(int fd, int operation)

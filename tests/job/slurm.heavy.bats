@@ -263,3 +263,20 @@ END
     student salloc --nodes=1 bash script
     nodes_are_clean
 }
+
+@test "each node's output comes home, and a copy spoiled on one node is passed over on all" {
+    local_disk
+    job_ends_with 0 --nodes=2 <<'END'
+set -e
+hpcstage run pets.tar.zst -- srun sh -c 'hostname >{}/model'
+data=$(hpcstage extract pets.tar.zst)
+srun --nodes=1 --ntasks=1 --nodelist=n2 sh -c 'echo more >>"$1/cat/1.txt"' - "$data"
+hpcstage run pets.tar.zst -- srun diff -r pets {}
+hpcstage clean
+HPCSTAGE_SCRATCH=$PWD/shared hpcstage run pets.tar.zst -- srun sh -c 'touch {}/from-$(hostname)'
+END
+    [ "$(cat "pets-output-$JOB-n1/model" "pets-output-$JOB-n2/model")" = $'n1\nn2' ]
+    [ "$(<"pets-output-$JOB-n2-2/cat/1.txt")" = $'first cat 1\nmore' ]
+    [ "$(find . -name 'from-*' -printf '%f\n' | sort)" = $'from-n1\nfrom-n2' ]
+    nodes_are_clean
+}

@@ -185,3 +185,30 @@ files_inside() {
     contains "$output" "cannot write in $PWD/out/pets/emu: Permission denied"
     diff -r before out
 }
+
+@test "eviction moves a past job's output out first, and spares a copy whose output cannot go" {
+    mount_small size=5m
+    make_large_pack old 3
+    make_large_pack new 3
+    mkdir home
+    path=$(inside env -C home setsid --wait hpcstage extract ../old.tar.zst)
+    inside cp -r old/partaa "$path/model"
+    rmdir home
+    run -1 hpcstage_inside extract new.tar.zst
+    inside cmp old/partaa "$path/model"
+
+    mkdir home
+    inside diff -r new "$(hpcstage_inside extract new.tar.zst)"
+    cmp old/partaa home/old-output/model
+}
+
+@test "where only a part of the output fits, that part moves and the rest stays" {
+    make_pack pets
+    mkdir home
+    mount_small size=1m home
+    run -1 inside env -C home hpcstage run ../pets.tar.zst -- \
+        sh -c 'seq 400000 >{}/large; echo 0.9 >{}/score'
+    contains "$output" "No space left"
+    [ "$(inside ls -A home/pets-output)" = score ]
+    seq 400000 | cmp - "$STORE"/*/data/pets/large
+}

@@ -81,7 +81,7 @@ static struct buf take_census(void)
     struct tree_list list;
     struct buf census = {0};
     struct error err;
-    assert_ok(tree_walk("data", &(struct walk_options){.names_only = true}, &list, &err));
+    assert_ok(tree_walk("data", &(struct walk_options){0}, &list, &err));
     assert_ok(census_take("data", &list, ".", 4, &census, &err));
     tree_list_free(&list);
     return census;
@@ -89,7 +89,7 @@ static struct buf take_census(void)
 
 static bool holds(const struct buf *census)
 {
-    return census_holds("data", cursor_over(census->data, census->len));
+    return !(census_check("data", cursor_over(census->data, census->len), 4) & CENSUS_HARMED);
 }
 
 static void a_census_sees_each_loss_at_once_and_forgives_additions(void **state)
@@ -116,10 +116,29 @@ static void a_census_sees_each_loss_at_once_and_forgives_additions(void **state)
     }
 }
 
+static void a_census_sees_a_file_overwritten_in_place_whatever_its_size_and_mtime(void **state)
+{
+    (void)state;
+    shell(NULL, "mkdir data && cd data && seq 1100 | split -l 1 -a 4 -d");
+    const int victims[] = {0, 510, 511, 512, 1099}; /* on both sides of a block's end */
+    for (size_t i = 0; i < COUNT_OF(victims); i++) {
+        struct buf census = take_census();
+        assert_int_equal(census_check("data", cursor_over(census.data, census.len), 4), 0);
+        shell(NULL, "f=data/x%04d; touch -r $f stamp; printf x 1<>$f; touch -r stamp $f",
+              victims[i]);
+        assert_int_equal(census_check("data", cursor_over(census.data, census.len), 4),
+                         CENSUS_TOUCHED);
+        assert_true(census_check("data", cursor_over(census.data, census.len - 1), 4) &
+                    CENSUS_UNKNOWN);
+        buf_free(&census);
+    }
+}
+
 static void a_census_of_a_large_folder_is_small_and_as_sharp(void **state)
 {
     (void)state;
-    shell(NULL, "mkdir data && cd data && seq -f 'image-%%05g.jpeg' 1000 | xargs touch");
+    shell(NULL,
+          "mkdir data && cd data && seq -f 'image-%%05g.jpeg' 1000 | xargs touch -d @1000000000");
     struct buf census = take_census();
     assert_true(census.len < 4000);
     write_text("data/cache", "text");
@@ -318,6 +337,7 @@ int main(void)
         cmocka_unit_test(receipts_round_trip),
         cmocka_unit_test(a_damaged_receipt_is_none_and_a_later_one_is_told_apart),
         scratch_test(a_census_sees_each_loss_at_once_and_forgives_additions),
+        scratch_test(a_census_sees_a_file_overwritten_in_place_whatever_its_size_and_mtime),
         scratch_test(a_census_of_a_large_folder_is_small_and_as_sharp),
         scratch_test(a_census_that_threads_share_misses_no_folder),
         scratch_test(a_census_reaches_below_the_longest_path_that_the_kernel_takes),
