@@ -244,6 +244,17 @@ mode_of_pack() {
     [ "$(stat -c '%a %g' data.tar.zst)" = "640 4242" ]
 }
 
+@test "a folder that an access list opens to one colleague is not opened to its group" {
+    make_data data
+    chmod 700 data
+    # As `setfacl -m u:4242:rx` does: the owner, that user, the group, the mask, and others.
+    python3 -c 'import os, struct
+rows = (1, 7, -1), (2, 5, 4242), (4, 0, -1), (16, 5, -1), (32, 0, -1)
+acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *row) for row in rows)
+os.setxattr("data", "system.posix_acl_access", acl)'
+    [ "$(stat -c %a data) $(mode_of_pack data)" = "750 600" ]
+}
+
 @test "cat writes nothing of a large member that is damaged at its end" {
     need zip
     mkdir data

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "pack/writer.h"
 #include "stage/source/contents.h"
+#include "stage/source/file_version.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -235,6 +236,23 @@ static void many_threads_give_the_tree_that_tar_gives(void **state)
     }
 }
 
+static void reading_waits_until_a_write_would_move_the_mtime(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t mtime_s;
+        uint32_t mtime_ns;
+        long wait_ms;
+    } cases[] = {
+        {100, 0, 710}, {99, 0, 0}, {100, 296000000, 6}, {100, 200000000, 0}, {5000, 0, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct tree_entry file = {.mtime_s = cases[i].mtime_s, .mtime_ns = cases[i].mtime_ns};
+        assert_int_equal(file_version_unsettled_ms(&file, (struct timespec){100, 300000000}),
+                         cases[i].wait_ms);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +262,7 @@ int main(void)
         cmocka_unit_test(the_number_of_members_is_limited),
         cmocka_unit_test(a_roster_filled_in_parts_equals_one_filled_in_turn),
         scratch_test(many_threads_give_the_tree_that_tar_gives),
+        cmocka_unit_test(reading_waits_until_a_write_would_move_the_mtime),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
