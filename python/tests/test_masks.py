@@ -1,5 +1,5 @@
-"""Masks, 16-bit grey, and which fields and samples share their draws, against Pillow: on the host and
-on the stand-in for the driver."""
+"""Masks, 16-bit grey, and which fields and samples share their draws, against Pillow: on the host
+and on the stand-in for the driver."""
 
 import hashlib
 import os
@@ -185,7 +185,7 @@ def test_masks_in_groups_are_the_pngs(tmp_path):
     for key in "ab":
         save_image(tmp_path / f"{key}.jpg", noise(0, HEIGHT, WIDTH, 3))
         MASKS["palette"][0].save(tmp_path / f"{key}.png")
-    with pytest.raises(ValueError, match='palette.*kind="mask"'):
+    with pytest.raises(ValueError, match=r'palette.*kind="mask"'):
         hpcload.Loader(tmp_path, output="numpy")
     got = on_host(path=tmp_path, fields={"x": Field(suffix="jpg"), "y": Field(kind="mask")})
     assert_same(got["y"], np.stack([NUMBERS] * 2))

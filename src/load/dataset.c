@@ -31,7 +31,7 @@ static const char *first_suffix(const char *list, size_t *len)
 static enum hpcload_kind choose_kind(const struct hpcload_field_options *options,
                                      const struct store *store)
 {
-    bool lists_none = !options->files && !options->suffix;
+    bool lists_none = !options->file_count && !options->suffix;
     if (options->kind == HPCLOAD_MASK && lists_none && (options->file || path_is_array(store)))
         return HPCLOAD_ROWS;
     if (options->kind)

@@ -97,7 +97,7 @@ static int adopt_mask(struct settling *job, const struct tensor_view *view, stru
 
 static int learn_mask(struct settling *job, struct error *err)
 {
-    struct raster mask;
+    struct raster mask = {0};
     if (parse_mask(job->field, &job->space, &mask, err))
         return err->code;
     return adopt_mask(job, &mask.view, err);
