@@ -31,6 +31,11 @@ from hpcload._seed import SeedAgreement, torch_seed
 
 _WAIT_MS = 100  # Python sees Ctrl-C between two waits
 _NAME_BYTES = 8192
+# What DataLoader and torchvision's data sets act on.
+_TORCH_SETTINGS = (
+    *("collate_fn", "generator", "in_order", "num_workers", "persistent_workers", "pin_memory"),
+    *("prefetch_factor", "target_transform", "timeout", "transforms", "worker_init_fn"),
+)
 
 
 class Stats(TypedDict):
@@ -73,7 +78,7 @@ class Dataset(Sealed):
         self.classes = [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self.ignored_files: int = info.ignored_files
-        self._seal(Dataset)
+        self._seal()
 
     def __len__(self) -> int:
         return self._samples
@@ -91,7 +96,7 @@ class _Sampler(Sealed):
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._seal(_Sampler)
+        self._seal()
 
     def set_epoch(self, epoch: int) -> None:
         with self._handle.use() as loader:
@@ -172,7 +177,7 @@ class Loader(Sealed):
         prefetch_bytes: int | None = None,
         cache_bytes: int | None = None,
     ) -> None:
-        inherited = frozenset(vars(self))
+        inherited = set(vars(self))
         images = Images(transform, normalize, dtype, channels, layout, max_pixels)
         self._output = Output(output, device)
         options = _native.Options(
@@ -219,7 +224,15 @@ class Loader(Sealed):
         self._agreement: SeedAgreement | None = SeedAgreement(
             self.rank, self.world_size, options.shuffle, f"{info.samples}/{info.batch_size}"
         )
-        self._seal(Loader, inherited)
+        # A note of the user's own is harmless, and a subclass may keep its arguments.
+        settings = (*Loader.__init__.__annotations__, *_TORCH_SETTINGS)
+        self._seal(
+            (
+                *dir(Loader),
+                *vars(self).keys() - inherited,
+                *(settings if type(self) is Loader else ()),
+            )
+        )
 
     def __len__(self) -> int:
         """The batches that this rank gets in a whole epoch."""

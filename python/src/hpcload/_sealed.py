@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 _MISSING = object()
 
 
 class Sealed:
-    """After `_seal`, public attributes are final. A user's subclass may still have its own."""
+    _final: frozenset[str] | None = frozenset()
 
-    _final: frozenset[str] = frozenset()
-    _takes_more = True
-
-    def _seal(self, own_class: type, inherited: frozenset[str] = frozenset()) -> None:
-        """`inherited` names the attributes that a subclass had set before `own_class` set its."""
-        self._final = frozenset(dir(own_class)) | (vars(self).keys() - inherited)
-        self._takes_more = type(self) is not own_class
+    def _seal(self, names: Iterable[str] | None = None) -> None:
+        """Makes these public attributes final, whether they exist or not; by default all."""
+        self._final = None if names is None else frozenset(names)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_") or (self._takes_more and name not in self._final):
+        if name.startswith("_") or (self._final is not None and name not in self._final):
             super().__setattr__(name, value)
         elif getattr(self, name, _MISSING) != value:
             raise AttributeError(

@@ -194,6 +194,9 @@ MISTAKES = [
     ({"batch_size": 2.5}, TypeError, "integer"),
     ({"threads": 2**32 + 1}, ValueError, "threads"),
     ({"seed": -1}, ValueError, "seed"),
+    ({"shuffle": "False"}, TypeError, "shuffle"),
+    ({"device": "auto:1"}, ValueError, "auto:1"),
+    ({"prefetch_bytes": 100}, ValueError, "less than one batch"),
     ({"rank": 1}, ValueError, "world_size"),
     ({"rank": 2, "world_size": 2}, ValueError, "rank 2"),
     ({"indices": []}, ValueError, "empty"),
@@ -228,6 +231,32 @@ def test_image_options_are_not_silently_ignored_for_tensors(tmp_path):
     for options in ({"transform": CROP}, {"normalize": (0, 1)}, {"dtype": torch.float16}):
         with pytest.raises(ValueError, match="image"):
             hpcload.Loader(tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("dataset.transform", "dataset.samples", "dataset.classes", "dataset.anything"),
+        *("sampler.shuffle", "transform", "shuffle", "seed", "batch_size", "drop_last"),
+        *("device", "epoch", "sampler", "dataset", "collate_fn", "num_workers"),
+    ],
+)
+def test_an_assignment_that_would_do_nothing_is_refused(classes, target):
+    with pytest.raises(AttributeError, match=f"{target.split('.')[-1]}' would have no effect"):
+        exec(f"loader.{target} = CROP", {"loader": make(classes), "CROP": CROP})
+
+
+def test_notes_and_the_attributes_of_a_subclass_are_kept(classes):
+    class Named(hpcload.Loader):
+        def __init__(self, path, batch_size):
+            super().__init__(path, batch_size, device="cpu")
+            self.path, self.batch_size = path, batch_size
+
+    loader = make(classes)
+    loader.num_batches = 7
+    assert (loader.num_batches, Named(classes, 4).path) == (7, classes)
+    with pytest.raises(AttributeError, match="no effect"):
+        Named(classes, 4).batch_size = 8
 
 
 def test_the_bindings_match_the_header(tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import numpy as np
 import pytest
 import torch
 
@@ -59,18 +60,23 @@ def test_a_resumed_run_continues_its_order_under_another_torch_seed(classes, tak
     assert digest([*batches, *resumed, *resumed]) == digest([*whole, *whole])
 
 
-@pytest.mark.parametrize(
-    ("seed", "ending", "expected"),
-    [(5, "bc5f485b0205a63b", "b6a8e5f6eb8d99bd"), (0, "5276e43d4e184eaa", "527bf75e7bc095cd")],
-)
-def test_states_and_batches_of_release_0_1_0_hold(classes, seed, ending, expected):
-    """That release saved these after two batches, and gave the rest and the next epoch."""
-    head = "4850434c0100010001ca42158a91bbe4a73200000000000000"
-    state = head + f"{seed:02x}".ljust(32, "0") + "10".ljust(16, "0") + ending
+def test_a_seed_gives_the_batches_of_release_0_1_0(classes):
     torch.manual_seed(77)
-    resumed, seeded = make(classes), make(classes, seed=seed)
-    resumed.load_state_dict({"hpcload": state})
-    assert digest([*resumed, *resumed]) == digest([*seeded, *seeded][2:]) == expected
+    loader = make(classes, seed=5)
+    assert digest([*loader, *loader][2:]) == "b6a8e5f6eb8d99bd"
+
+
+def test_a_state_that_0_1_0_saved_without_a_seed_continues_its_order(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(12, dtype="<i8"))
+    state = (
+        "4850434c0100010001e406d99756743b220c00000000000000000000000000000000000000000000000400"
+        "00000000000097deb93e0a81e2df"
+    )
+    torch.manual_seed(77)
+    loader = hpcload.Loader(tmp_path / "x.npy", 4, shuffle=True, device="cpu")
+    loader.load_state_dict({"hpcload": state})
+    assert torch.cat(list(loader)).tolist() == [5, 1, 2, 8, 0, 11, 10, 6]
+    assert torch.cat(list(loader)).tolist() == [4, 1, 6, 0, 2, 5, 3, 8, 10, 9, 7, 11]
 
 
 def test_ranks_without_a_group_agree_or_ask_for_a_seed(classes):
