@@ -446,6 +446,12 @@ def test_a_flip_that_is_no_plain_chance_is_refused(photos, flip):
         on_host(fields={"x": photos}, transform=Resize((2, 2), flip))
 
 
+def test_the_shape_of_an_image_field_is_checked(photos):
+    assert on_host(fields={"x": Field(photos, shape=(3, 30, 44))}, transform=CROP)["x"].size
+    with pytest.raises(ValueError, match=r"'x' do not have its `shape`.*transform"):
+        on_host(fields={"x": Field(photos, shape=(3, 30, 44))})
+
+
 def test_no_error_advises_one_draw_for_a_whole_batch(photos):
     with pytest.raises(TypeError, match="transform must be") as refusal:
         on_host(fields={"x": photos}, transform=lambda image: image)

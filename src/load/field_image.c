@@ -3,6 +3,8 @@
 
 #include "load/suffix.h"
 
+#include <string.h>
+
 #define PEEK_ATTEMPTS 100 /* to find one image that can be read */
 #define PEEK_SPREAD 32    /* files that are asked whether they have 16 bits */
 
@@ -148,7 +150,14 @@ int field_image_settle(struct settling *job, struct error *err)
     column->shape[planar ? 0 : 2] = spec->channels;
     column->shape[planar ? 1 : 0] = spec->height;
     column->shape[planar ? 2 : 1] = spec->width;
-    return 0;
+
+    const struct hpcload_field_options *options = job->options;
+    if (!options->ndim ||
+        (options->ndim == 3 && !memcmp(options->shape, column->shape, 3 * sizeof *column->shape)))
+        return 0;
+    error_record(err, ERR_USAGE, 0, "the images of the field '%s' do not have its `shape`",
+                 column->name);
+    return error_hint(err, "their size is set by a transform");
 }
 
 int field_image_fill(const struct field *field, struct workspace *space,
