@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_CHOICES 256
+
 void rules_free(struct rules *rules)
 {
     free(rules->items);
@@ -117,10 +119,19 @@ static const char *doubt_about(const struct rule *rule, enum glob_dialect dialec
     return NULL;
 }
 
+/* Some slips have two readings: "run #1" may be a name, and "+ x" stands in rsync's order. */
+static bool is_mended(const struct rules *rules, const struct rule *rule)
+{
+    const char *hash = strchr(rule->text, '#');
+    return rules->mends && doubt_about(rule, rules->dialect) &&
+           (!hash || (rule->line && hash[1] == ' ')) && !text_starts_with(rule->text, "+ ") &&
+           !text_starts_with(rule->pattern, "../");
+}
+
 static void warn_if_doubtful(const struct rules *rules, const struct rule *rule,
                              struct progress *progress)
 {
-    const char *doubt = doubt_about(rule, rules->dialect);
+    const char *doubt = is_mended(rules, rule) ? NULL : doubt_about(rule, rules->dialect);
     if (doubt && rule->line)
         progress_notice(progress, NOTICE_WARNING, "%s:%u: '%s' %s", rules->origin, rule->line,
                         rule->text, doubt);
@@ -128,20 +139,10 @@ static void warn_if_doubtful(const struct rules *rules, const struct rule *rule,
         progress_notice(progress, NOTICE_WARNING, "%s: '%s' %s", rules->origin, rule->text, doubt);
 }
 
-int rules_add_line(struct rules *rules, const char *line, unsigned number,
-                   struct progress *progress, struct error *err)
+static int add_rule(struct rules *rules, const char *line, unsigned number,
+                    struct progress *progress, struct error *err)
 {
     bool rsync = rules->dialect == GLOB_RSYNC;
-    if (number && (!*line || *line == '#' || (rsync && *line == ';')))
-        return 0;
-    if (rsync && !strcmp(line, "!")) {
-        rules->count = 0;
-        return 0;
-    }
-    if (strlen(line) > RULES_MAX_LINE_BYTES)
-        return error_set(err, ERR_REFUSED, "%s:%u: the rule is over %d bytes long", rules->origin,
-                         number, RULES_MAX_LINE_BYTES);
-
     struct rule rule = {.text = arena_strdup(&rules->strings, line), .line = number};
     char *pattern = arena_strdup(&rules->strings, line);
     struct rule *items = array_grow(rules->items, &rules->cap, rules->count + 1, sizeof *items);
@@ -163,6 +164,70 @@ int rules_add_line(struct rules *rules, const char *line, unsigned number,
     if (rule.pattern_len)
         items[rules->count++] = rule;
     return 0;
+}
+
+/* Adds a rule for each choice of {a,b}, as long as *budget lasts. */
+static int add_choices(struct rules *rules, const char *line, unsigned number, size_t *budget,
+                       struct error *err)
+{
+    const char *close = strchr(line, '}'), *open = close;
+    while (open && open > line && *open != '{')
+        open--;
+    if (!open || *open != '{' || !memchr(open, ',', (size_t)(close - open)))
+        return add_rule(rules, line, number, NULL, err);
+    int rc = 0;
+    for (const char *choice = open + 1; !rc && choice <= close;) {
+        if (!(*budget)--)
+            return error_set(err, ERR_REFUSED, "%s:%u: the braces give over %d choices",
+                             rules->origin, number, MAX_CHOICES);
+        int len = (int)strcspn(choice, ",}");
+        char *one = text_format("%.*s%.*s%s", (int)(open - line), line, len, choice, close + 1);
+        rc = one ? add_choices(rules, one, number, budget, err)
+                 : error_set(err, ERR_NOMEM, "cannot read the rules of %s", rules->origin);
+        free(one);
+        choice += len + 1;
+    }
+    return rc;
+}
+
+/* Undoes the slips that doubt_about knows, and adds the result beside the rule as written. */
+static int add_mended(struct rules *rules, const char *line, unsigned number, struct error *err)
+{
+    char mended[RULES_MAX_LINE_BYTES + 1], *end = mended;
+    const char *at = line + strspn(line, " \t");
+    if (*at == '#')
+        return 0;
+    if (*at == '!')
+        *end++ = *at++;
+    else if (text_starts_with(at, "- "))
+        at += 2;
+    at += text_starts_with(at, "./") || text_starts_with(at, ".\\");
+    bool windows = has_windows_separator(at);
+    for (; *at && !((*at == ' ' || *at == '\t') && at[1] == '#'); at++)
+        *end++ = (char)(windows && *at == '\\' ? '/' : *at);
+    while (end > mended && (end[-1] == ' ' || end[-1] == '\t'))
+        end--;
+    *end = '\0';
+    return add_choices(rules, mended, number, &(size_t){MAX_CHOICES}, err);
+}
+
+int rules_add_line(struct rules *rules, const char *line, unsigned number,
+                   struct progress *progress, struct error *err)
+{
+    bool rsync = rules->dialect == GLOB_RSYNC;
+    if (number && (!*line || *line == '#' || (rsync && *line == ';')))
+        return 0;
+    if (rsync && !strcmp(line, "!")) {
+        rules->count = 0;
+        return 0;
+    }
+    if (strlen(line) > RULES_MAX_LINE_BYTES)
+        return error_set(err, ERR_REFUSED, "%s:%u: the rule is over %d bytes long", rules->origin,
+                         number, RULES_MAX_LINE_BYTES);
+    size_t before = rules->count;
+    int rc = add_rule(rules, line, number, progress, err);
+    bool mends = !rc && rules->count > before && is_mended(rules, &rules->items[before]);
+    return mends ? add_mended(rules, line, number, err) : rc;
 }
 
 int rules_add_file(struct rules *rules, struct buf *file, struct progress *progress,
@@ -241,6 +306,41 @@ const struct rule *rules_match(const struct rules *rules, const char *path, bool
     return NULL;
 }
 
+/* Whether the pattern's first names match the folder's, as far as both go before two stars. */
+static bool aims_below(const struct rule *rule, const char *dir)
+{
+    char name[RULES_MAX_LINE_BYTES + 1];
+    for (const char *pattern = rule->pattern;;) {
+        size_t len = strcspn(pattern, "/"), dir_len = strcspn(dir, "/");
+        memcpy(name, pattern, len);
+        name[len] = '\0';
+        if (!strcmp(name, "**"))
+            return true;
+        if (!pattern[len] || !glob_match(name, GLOB_GIT, dir, dir_len, false))
+            return false;
+        if (!dir[dir_len])
+            return true;
+        pattern += len + 1;
+        dir += dir_len + 1;
+    }
+}
+
+enum rules_aim rules_aim_at(const struct rules *rules, bool takes, const char *path, bool is_dir)
+{
+    enum rules_aim aim = AIM_NONE;
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *rule = &rules->items[i];
+        if (rule->takes != takes || rule->reach != RULE_FROM_TOP ||
+            text_starts_with(rule->pattern, "**"))
+            continue;
+        if (matches(rule, GLOB_GIT, path, strlen(path), is_dir))
+            return AIM_HERE;
+        if (is_dir && aims_below(rule, path))
+            aim = AIM_BELOW;
+    }
+    return aim;
+}
+
 /* ---- Carrying ---- */
 
 void rules_encode(const struct rules *rules, struct buf *out)
@@ -253,6 +353,7 @@ void rules_encode(const struct rules *rules, struct buf *out)
 int rules_decode(struct rules *rules, struct cursor *in, struct error *err)
 {
     int rc = 0;
+    rules->mends = false; /* the mended rules come with the rest */
     for (size_t left = cursor_count(in, 2); left && !rc; left--)
         rc = rules_add_line(rules, cursor_string(in), 0, NULL, err);
     return rc;

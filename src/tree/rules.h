@@ -29,11 +29,12 @@ struct rule {
     bool covers_dir; /* rsync's three final stars, which also match the folder itself */
 };
 
-/* Zero-initialise it, then set `dialect`, `origin` and `folds_case`. */
+/* Zero-initialise it, then set `dialect`, `origin` and the two flags. */
 struct rules {
     enum glob_dialect dialect;
     const char *origin; /* for messages; not owned */
     bool folds_case;    /* ASCII letters match in either case, as under git's core.ignoreCase */
+    bool mends;         /* a rule that cannot do what it seems to is also read as it was meant */
     struct rule *items;
     size_t count, cap;
     struct arena strings;
@@ -52,6 +53,16 @@ int rules_add_file(struct rules *rules, struct buf *file, struct progress *progr
 /* The rule that decides, or NULL: git's last match, or rsync's first. It looks at `path` alone,
  * not at the folders above it. */
 const struct rule *rules_match(const struct rules *rules, const char *path, bool is_dir);
+
+enum rules_aim {
+    AIM_NONE,
+    AIM_BELOW, /* one may match something in this folder */
+    AIM_HERE,
+};
+
+/* What the rules that spell out a path, such as data/raw, have to do with this one. It is for git's
+ * language, and counts only rules whose `takes` is as given. */
+enum rules_aim rules_aim_at(const struct rules *rules, bool takes, const char *path, bool is_dir);
 
 /* Copies `text` with its ASCII letters in lower case. `out` may be `text`. */
 void rules_fold_case(char *out, const char *text);

@@ -13,12 +13,13 @@ enum {
     IN_NAMED = 1,        /* one was named, or no path was */
     IN_REQUIRED = 2,     /* one met a requirement, or there is none */
     IN_WHOLE = 4,        /* one was named, and no ignore file has a say below it */
-    IN_IGNORED = 8,      /* one is ignored, and was entered to reach a named path */
+    IN_IGNORED = 8,      /* one is ignored, and was entered to reach a path that is asked for */
     IN_GIT_IGNORED = 16, /* git ignores one, and it was entered to reach tracked files */
-    IN_FOLDED = 32,      /* the nearest repository has core.ignoreCase */
+    IN_EXCLUDED = 32,    /* a flag or .hpcignore ignores one, so .hpcignore reaches no further */
+    IN_FOLDED = 64,      /* the nearest repository has core.ignoreCase */
     /* These two are about the nearest folder alone. */
-    IN_CHOSEN = 64, /* --include or .hpcignore takes it */
-    IN_ENVIRONMENT = 128,
+    IN_CHOSEN = 128, /* --include or .hpcignore takes it */
+    IN_ENVIRONMENT = 256,
 };
 
 enum ruling {
@@ -35,11 +36,11 @@ struct selection *selection_alloc(void)
     struct selection *selection = calloc(1, sizeof *selection);
     if (!selection)
         return NULL;
-    selection->includes = (struct rules){GLOB_GIT, "--include"};
-    selection->excludes = (struct rules){GLOB_GIT, "--exclude"};
+    selection->includes = (struct rules){GLOB_GIT, "--include", .mends = true};
+    selection->excludes = (struct rules){GLOB_GIT, "--exclude", .mends = true};
     selection->exclude_files = (struct rules){GLOB_RSYNC, "--exclude-from"};
-    selection->required = (struct rules){GLOB_GIT, "--include"};
-    selection->hpcignore = (struct rules){GLOB_GIT, ".hpcignore"};
+    selection->required = (struct rules){GLOB_GIT, "--include", .mends = true};
+    selection->hpcignore = (struct rules){GLOB_GIT, ".hpcignore", .mends = true};
     selection->rsyncignore = (struct rules){GLOB_RSYNC, ".rsyncignore"};
     selection->root_fd = -1;
     pthread_mutex_init(&selection->lock, NULL);
@@ -379,6 +380,28 @@ static enum ruling judge(struct selection *selection, const struct selection_sco
     return rule && !rule->takes ? rescue_if_tracked(selection, path, is_dir, reason) : RULING_TAKE;
 }
 
+/* --include and a '!' in .hpcignore reach into an ignored folder if they spell out the way. */
+static enum rules_aim aim_of_exceptions(const struct selection *selection, unsigned flags,
+                                        const char *path, bool is_dir)
+{
+    enum rules_aim included = rules_aim_at(&selection->includes, false, path, is_dir);
+    enum rules_aim brought_back =
+        flags & IN_EXCLUDED ? AIM_NONE : rules_aim_at(&selection->hpcignore, true, path, is_dir);
+    return MAX_OF(included, brought_back);
+}
+
+static enum verdict drop(const struct selection *selection, struct selection_scope *scope,
+                         const char *path, bool is_dir, bool by_flag)
+{
+    if (!is_dir)
+        return VERDICT_IGNORED;
+    const struct rule *rule = rules_match(&selection->hpcignore, path, true);
+    bool excluded = by_flag || (rule && !rule->takes);
+    scope->flags = (scope->flags & ~IN_WHOLE) | IN_IGNORED | (excluded ? IN_EXCLUDED : 0);
+    return aim_of_exceptions(selection, scope->flags, path, true) == AIM_BELOW ? VERDICT_ON_THE_WAY
+                                                                               : VERDICT_IGNORED;
+}
+
 struct selection_scope selection_root_scope(const struct selection *selection)
 {
     if (!selection)
@@ -414,12 +437,15 @@ enum verdict selection_step(struct selection *selection, struct selection_scope 
         *reason = (struct selection_reason){"not among the named paths"};
         return VERDICT_IGNORED;
     }
+    if ((scope->flags & (IN_IGNORED | IN_GIT_IGNORED)) &&
+        aim_of_exceptions(selection, scope->flags, path, is_dir) == AIM_HERE)
+        scope->flags &= ~(IN_IGNORED | IN_GIT_IGNORED | IN_EXCLUDED);
     struct selection_reason flag;
     enum ruling flagged = consult_flags(selection, path, is_dir, &flag);
     if (flagged == RULING_DROP) {
         *reason = flag;
         if (!named)
-            return VERDICT_IGNORED;
+            return drop(selection, scope, path, is_dir, true);
         scope->flags &= ~IN_NAMED;
     }
     enum ruling ruling =
@@ -433,7 +459,7 @@ enum verdict selection_step(struct selection *selection, struct selection_scope 
         }
     }
     if (ruling == RULING_DROP && !named)
-        return VERDICT_IGNORED;
+        return drop(selection, scope, path, is_dir, false);
     if (ruling != RULING_TAKE)
         scope->flags |= ruling == RULING_DROP ? IN_IGNORED : IN_GIT_IGNORED;
     if (!(scope->flags & IN_REQUIRED) && is_listed(&selection->required, path, is_dir, reason))

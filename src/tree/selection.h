@@ -35,7 +35,8 @@ bool selection_sources_changed(struct selection *selection);
 /* Flags. Patterns are in git's language, and the file in rsync's. */
 int selection_exclude(struct selection *selection, const char *pattern, struct error *err);
 int selection_exclude_from(struct selection *selection, const char *file, struct error *err);
-/* Takes matching paths whatever ignore files and excludes say, unless their folder is ignored. */
+/* Takes matching paths whatever ignore files and excludes say. In an ignored folder, it does so
+ * only if the pattern spells out the way there. */
 int selection_include(struct selection *selection, const char *pattern, struct error *err);
 /* Narrows the selection to paths that match such a pattern or lie in a folder that does. */
 int selection_require(struct selection *selection, const char *pattern, struct error *err);

@@ -357,7 +357,7 @@ removed_package() {
     mv ../ignore "$XDG_CONFIG_HOME/git/ignore"
     wait_until 20 test -e "$FAR/later"
     kill $pid
-    ends_with 0 $pid
+    reap $pid
     [ ! -e "$FAR/.env" ]
     [ ! -e "$FAR/clone/junk.json" ]
 }

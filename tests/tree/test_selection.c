@@ -237,8 +237,11 @@ static void rules_that_mislead_get_a_warning_with_their_line(void **state)
         {".gitignore", "- data", "literal name"},
         {".gitignore", "data # big", "comment"},
         {".gitignore", "*.{o,a}", "braces"},
-        {".hpcignore", "  data", "starts with a space"},
-        {".hpcignore", "data\\raw", "backslash"},
+        {".hpcignore", "+ data", "literal name"},
+        {".hpcignore", "run #1", "comment"},
+        {".hpcignore", "../data", "matches nothing"},
+        {".gitignore", "  data", "starts with a space"},
+        {".gitignore", "data\\raw", "backslash"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         shell(NULL, "rm -f .*ignore; printf '%%s\\n' fine '' '%s' >%s", cases[i][1], cases[i][0]);
@@ -247,6 +250,49 @@ static void rules_that_mislead_get_a_warning_with_their_line(void **state)
         assert_contains(buf_text(&warnings), place);
         assert_contains(buf_text(&warnings), cases[i][2]);
         free(place);
+    }
+}
+
+static void slips_in_our_own_rules_do_what_was_meant(void **state)
+{
+    (void)state;
+    shell(NULL, "mkdir d && touch a b c.o c.a c.c d/a d/e f g.k h.k 'x # y' '{1,2}'");
+    write_text(".hpcignore", "./a\n  b\t\n*.{o,{a,z}} # objects\nd\\e\n- f\n*.k\n!./g.k\n"
+                             "x # y\n{1,2}\n  # indented\n");
+    assert_selects(".", open_selection(".", SELECTION_DATASET), "c.c d d/a g.k");
+    assert_int_equal(warnings.len, 0);
+
+    struct selection *selection = open_selection(NULL, SELECTION_NO_FILES);
+    assert_int_equal(
+        selection_exclude(selection, "{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}{a,b,c,d}", &err),
+        ERR_REFUSED);
+    selection_free(selection);
+}
+
+static void an_exception_that_spells_out_its_path_reaches_into_an_ignored_folder(void **state)
+{
+    (void)state;
+    make_project();
+    shell(NULL, "mkdir -p out/far/down && touch out/run/z out/far/down/z");
+    static const char *const cases[][4] = {
+        /* .hpcignore, --include, --exclude */
+        {"!out/x\n", NULL, NULL, "out out/x src src/a.py"},
+        {"!x\n", NULL, NULL, "src src/a.py"},
+        {"!/out/run/\n", NULL, NULL, "out out/run out/run/z src src/a.py"},
+        {"!out/**/z\ndown\n", NULL, NULL, "out out/run out/run/z src src/a.py"},
+        {"out\n!out/x\n", NULL, NULL, "src src/a.py"},
+        {"!out/x\n", NULL, "out", "src src/a.py"},
+        {"out\n", "out/*/*.log", NULL, "out out/run out/run/y.log src src/a.py"},
+        {"", "src/b.log", "src", "src src/b.log"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        write_text(".hpcignore", cases[i][0]);
+        struct selection *selection = open_selection(".", SELECTION_PROJECT);
+        if (cases[i][1])
+            assert_ok(selection_include(selection, cases[i][1], &err));
+        if (cases[i][2])
+            assert_ok(selection_exclude(selection, cases[i][2], &err));
+        assert_selects(".", selection, cases[i][3]);
     }
 }
 
@@ -284,6 +330,8 @@ int main(void)
         scratch_test(the_deciding_rule_is_named),
         scratch_test(files_work_however_they_were_saved),
         scratch_test(rules_that_mislead_get_a_warning_with_their_line),
+        scratch_test(slips_in_our_own_rules_do_what_was_meant),
+        scratch_test(an_exception_that_spells_out_its_path_reaches_into_an_ignored_folder),
         cmocka_unit_test(hostile_patterns_are_answered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
