@@ -91,7 +91,7 @@ class Job:
         if self.work == "photos":
             crops = hpcload.CenterCrop(224, resize=256), hpcload.RandomResizedCrop(224, flip=True)
             options = {"transform": crops[random], "normalize": (MEAN, STD)}
-        options |= {"indices": indices, "return_index": True, "device": "cpu"}
+        options |= {"indices": indices, "return_index": True, "device": "cpu", "seed": 0}
         return hpcload.Loader(self.folder, self.batch_size, shuffle=random, **options)
 
     def theirs(self, dataset: Any, indices: list[int], workers: int) -> DataLoader[Any]:

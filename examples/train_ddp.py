@@ -105,7 +105,7 @@ def main() -> None:
     dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
     torch.manual_seed(0)
 
-    # Created now, the loaders take their ranks from the group and their GPU from torch.
+    # Created now, the loaders take their ranks from the group, and their seed and GPU from torch.
     train_loader = hpcload.Loader(
         args.data / "train",
         batch_size=args.batch_size,

@@ -71,6 +71,21 @@ def test_slurms_ranks_are_taken_only_on_request_and_only_in_a_step(classes, monk
     assert_shared(outcomes, classes)
 
 
+@pytest.mark.parametrize(("step", "expected"), [("3", "1 2\n"), ("batch", "0 1\n")])
+def test_a_job_that_inherited_a_steps_variables_is_one_process(classes, step, expected):
+    """The process above it bears the title of the Slurm daemon of a step, or of a batch script."""
+    code = """
+        import os, sys, hpcload
+        os.environ["SLURM_TASK_PID"] = str(os.getpid())
+        loader = hpcload.Loader(sys.argv[1], slurm_ranks=True, output="numpy")
+        print(loader.rank, loader.world_size)
+    """
+    variables = {"JOB_ID": "7", "STEP_ID": "3", "PROCID": "1", "STEP_NUM_TASKS": "2"}
+    environment = os.environ | {f"SLURM_{name}": value for name, value in variables.items()}
+    daemon = f"slurmstepd: [7.{step}]", "-c", '"$@"; exit', "sh", *script(code, classes)
+    assert run(*daemon, executable="sh", env=environment) == expected
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_workers_escape_the_pin_that_openmp_puts_on_torchs_first_thread(classes):
     """The child starts on the one core that its parent was left with, as under torchrun."""

@@ -213,6 +213,38 @@ static int settle_kind(struct settling *job, struct error *err)
     }
 }
 
+/* Names an option that the field, as it was settled, neither follows nor bears out; else NULL. */
+static const char *find_unused_option(const struct settling *job)
+{
+    const struct hpcload_field_options *options = job->options;
+    const struct column *column = &job->column;
+    const struct field *field = job->field;
+    bool tokens = field->kind == HPCLOAD_TOKENS;
+
+    if (!tokens && (options->window || options->stride))
+        return options->window ? "window" : "stride";
+    if (options->decode && field->kind != HPCLOAD_CUSTOM)
+        return "decode";
+    bool names_stored_type = tokens && options->dtype == field->arrays->view.type;
+    if (options->dtype && options->dtype != column->type && !names_stored_type)
+        return "dtype";
+    bool same_shape = options->ndim == column->dims &&
+                      !memcmp(options->shape, column->shape, column->dims * sizeof *column->shape);
+    return options->ndim && !same_shape ? "shape" : NULL;
+}
+
+static int refuse_unused_options(const struct settling *job, struct error *err)
+{
+    const char *option = find_unused_option(job);
+    if (!option)
+        return 0;
+    error_record(err, ERR_USAGE, 0, "`%s` would have no effect on the field '%s'", option,
+                 job->field->name);
+    return error_hint(err,
+                      "`window` and `stride` cut tokens, a transform sets an image's size, and "
+                      "`dtype` converts only images and masks");
+}
+
 int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
                  struct store *store, struct layout *layout, struct error *err)
 {
@@ -229,6 +261,8 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
 
     int rc = settle_kind(&job, err);
     workspace_free(&job.space);
+    if (!rc)
+        rc = refuse_unused_options(&job, err);
     if (!rc && (rc = layout_add(layout, &job.column, err)) == ERR_REFUSED && field->model)
         error_prefix(err, "%s", store_name(store, field->model).text);
     if (!rc && field->kind == HPCLOAD_BYTES)

@@ -234,6 +234,31 @@ def test_image_options_are_not_silently_ignored_for_tensors(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("field", "unused", "borne_out"),
+    [
+        ({"suffix": "png"}, {"shape": (3, 8, 8)}, {"shape": (3, 12, 12)}),
+        ({"suffix": "png", "kind": "image"}, {"window": 4}, {}),
+        ({"suffix": "cls"}, {"dtype": "float32"}, {"dtype": "int64"}),
+        ({"suffix": "cls", "kind": "bytes"}, {"shape": (2, 2)}, {"shape": (4,)}),
+        ({"file": "x.npy"}, {"stride": 2}, {}),
+        ({"file": "x.npy", "window": 4}, {"dtype": "int32"}, {"dtype": "uint16"}),
+        ({"file": "x.npy", "window": 4}, {"shape": (2, 2)}, {"dtype": "int64"}),
+    ],
+)
+def test_a_fields_option_is_honoured_or_refused(tmp_path, field, unused, borne_out):
+    write_classes(tmp_path, 1).joinpath("class0/000.cls").write_text("7")
+    np.save(tmp_path / "class0/x.npy", np.arange(8, dtype=np.uint16))
+
+    def first(**options):
+        fields = {"x": hpcload.Field(**field | options)}
+        return next(iter(hpcload.Loader(tmp_path / "class0", fields=fields)))["x"]
+
+    with pytest.raises(ValueError, match=f"`{next(iter(unused))}` would have no effect"):
+        first(**unused)
+    assert first(**borne_out).flatten()[0] == first().flatten()[0]
+
+
+@pytest.mark.parametrize(
     "target",
     [
         *("dataset.transform", "dataset.samples", "dataset.classes", "dataset.anything"),
@@ -306,7 +331,7 @@ def test_cuda_is_used_or_refused_with_a_reason(classes):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU: PyTorch has no CUDA device here")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_gpu_batches_are_ordered_on_the_current_stream(classes, dtype):
+def test_gpu_batches_are_complete_and_last_while_the_current_stream_reads_them(classes, dtype):
     options = {"normalize": (0.5, 0.25), "dtype": dtype}
     with torch.cuda.stream(torch.cuda.Stream()):
         copies = []
