@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_GUESSED_FIELDS 8
+#define NAME_THE_SHARDS \
+    "name the shards themselves, with a list or a range such as shard-{000..099}.tar"
 
 int catalog_compare(const char *a, size_t a_len, const char *b, size_t b_len)
 {
@@ -22,12 +23,6 @@ void catalog_sort(struct item_list *list, int (*compare)(const void *, const voi
             qsort(list->items, list->count, sizeof *list->items, compare);
             return;
         }
-}
-
-void catalog_miss(struct catalog *catalog, const struct item *item)
-{
-    if (!catalog->missed++)
-        catalog->first_missed = *item;
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -50,7 +45,7 @@ static bool pick_takes(const struct pick *pick, const struct item *item)
 }
 
 /* Before any pick is known, the zeroed first one stands for whatever can be decoded. */
-static bool is_wanted(const struct catalog *catalog, const struct item *item)
+bool catalog_wants(const struct catalog *catalog, const struct item *item)
 {
     for (size_t i = 0; i < MAX_OF(catalog->pick_count, 1); i++)
         if (pick_takes(&catalog->picks[i], item))
@@ -66,6 +61,30 @@ static uint64_t count_files(const struct item_list *list)
     return count;
 }
 
+/* The shards of a folder must be one data set, each once: not train-0.tar with val-0.tar, nor
+ * 0.tar with the 0.tar.zst that was made of it. */
+static int refuse_mixed_shards(const struct source *folder, struct error *err)
+{
+    const char *by_split[SPLIT_BOTH + 1] = {0}, *previous = NULL;
+    for (size_t i = 0; i < folder->list.count; i++) {
+        const char *name = folder->list.items[i].name;
+        if (!store_is_shard(&folder->list.items[i]))
+            continue;
+        by_split[catalog_split_of(name)] = name;
+        bool copy = previous && text_starts_with(name, previous) &&
+                    suffix_in(name + strlen(previous) + 1, "zst");
+        if (copy || (by_split[SPLIT_TRAINING] && by_split[SPLIT_HELD_OUT])) {
+            error_record(err, ERR_USAGE, 0, "%s holds both %s and %s, which look like %s",
+                         folder->path, copy ? previous : by_split[SPLIT_TRAINING],
+                         copy ? name : by_split[SPLIT_HELD_OUT],
+                         copy ? "the same shard" : "different splits");
+            return error_hint(err, NAME_THE_SHARDS);
+        }
+        previous = name;
+    }
+    return 0;
+}
+
 /* Archives among many more samples are what those were extracted from. But a stray picture beside
  * shards must not become the data set. */
 static int look_for_shards(struct catalog *catalog, struct store *store,
@@ -74,44 +93,99 @@ static int look_for_shards(struct catalog *catalog, struct store *store,
     size_t shards = store_count_shards(source), loose = 0;
     const char *example = "";
     for (size_t i = 0; shards && i < source->list.count; i++)
-        if (is_wanted(catalog, &source->list.items[i]) && !loose++)
+        if (catalog_wants(catalog, &source->list.items[i]) && !loose++)
             example = source->list.items[i].name;
     if (!shards || loose > shards)
         return 0;
 
     if (!loose && store->path_count == 1) {
         catalog->ignored_files += count_files(&source->list) - shards;
-        return store_enter_shards(store, err);
+        return refuse_mixed_shards(source, err) ? err->code : store_enter_shards(store, err);
     }
     if (loose)
         error_record(err, ERR_USAGE, 0, "%s holds both shards and samples such as %s", source->path,
                      example);
     else
         error_record(err, ERR_USAGE, 0, "%s is a folder of shards among other paths", source->path);
-    return error_hint(err, "name the shards themselves, with a list or a range such as "
-                           "shard-{000..099}.tar");
+    return error_hint(err, NAME_THE_SHARDS);
+}
+
+/* A folder that the caller has named as a class is one, whatever it is called. */
+static void drop_clutter(struct catalog *catalog, struct item_list *list)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct item *item = &list->items[i];
+        const char *name = item->name;
+        size_t len = catalog->labels.count ? strcspn(name, "/") : 0;
+        if (len && strmap_find(&catalog->labels, name, len))
+            name += len + (name[len] == '/');
+        if (catalog_is_clutter(name, item->extent >= EXTENT_LOST))
+            catalog->ignored_files += item->extent != EXTENT_DIR;
+        else
+            list->items[kept++] = *item;
+    }
+    list->count = kept;
+}
+
+/* A link without a suffix may well stand for a folder of samples, which must not go unnoticed. */
+static int refuse_lost_folders(const struct source *source, struct error *err)
+{
+    for (size_t i = 0; i < source->list.count; i++) {
+        const struct item *item = &source->list.items[i];
+        if (item->extent == EXTENT_LOST && !strchr(path_base(item->name), '.')) {
+            error_record(err, ERR_UNSUPPORTED, 0, "%s in %s is a link that leads to no file there",
+                         item->name, source->path);
+            return error_hint(err,
+                              source->kind == SOURCE_FOLDER
+                                  ? "mend or remove it"
+                                  : "make the archive with hpcstage pack -L, which follows links");
+        }
+    }
+    return 0;
+}
+
+static int tidy_sources(struct catalog *catalog, const struct store *store, struct error *err)
+{
+    for (size_t i = 0; i < store->path_count; i++) {
+        struct source *source = store_path(store, i);
+        drop_clutter(catalog, &source->list);
+        drop_clutter(catalog, &source->replaced);
+        if (refuse_lost_folders(source, err))
+            return err->code;
+    }
+    return 0;
+}
+
+static int append_items(struct item_list *to, const struct item_list *from, struct error *err)
+{
+    for (size_t i = 0; i < from->count; i++)
+        if (item_list_add(to, from->items[i], err))
+            return err->code;
+    return 0;
 }
 
 static int gather(struct catalog *catalog, struct store *store, struct item_list *all,
                   struct error *err)
 {
-    if (store_list(store, err))
+    size_t first_path = store->first_path;
+    if (store_list(store, err) || tidy_sources(catalog, store, err))
         return err->code;
     for (size_t i = 0; i < store->path_count; i++)
         if (look_for_shards(catalog, store, store_path(store, i), err))
             return err->code;
+    if (store->first_path != first_path && tidy_sources(catalog, store, err))
+        return err->code;
 
     for (size_t i = 0; i < store->path_count; i++) {
         struct source *source = store_path(store, i);
-        catalog->ignored_files += source->shadowed;
-        if (i == 0) {
-            *all = source->list;
-        } else {
-            for (size_t j = 0; j < source->list.count; j++)
-                if (item_list_add(all, source->list.items[j], err))
-                    return err->code;
+        if (append_items(&catalog->replaced, &source->replaced, err) ||
+            (i && append_items(all, &source->list, err)))
+            return err->code;
+        if (i)
             free(source->list.items);
-        }
+        else
+            *all = source->list;
         source->list = (struct item_list){0};
     }
     return 0;
@@ -142,51 +216,6 @@ static int refuse_foreign_images(const struct catalog *catalog, const struct sto
     return error_hint(err, "convert them, or leave them out by giving the field a suffix");
 }
 
-static bool same_key(const struct item *a, const struct item *b)
-{
-    return a->source == b->source &&
-           !catalog_compare(a->name, suffix_key_len(a->name), b->name, suffix_key_len(b->name));
-}
-
-/* Whether what follows the key is a name, as in "7.depth.png", and not a number as in "t0.5.png".
- */
-static bool has_named_suffix(const struct item *item)
-{
-    char first = suffix_of_group(item->name)[0];
-    return first < '0' || first > '9';
-}
-
-/* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
-static enum hpcload_format guess_format(const struct catalog *catalog, const struct item_list *all)
-{
-    size_t wanted = 0, nested = 0, paired = 0, labels = 0;
-    const struct item *previous = NULL;
-
-    for (size_t i = 0; i < all->count; i++) {
-        const struct item *item = &all->items[i];
-        labels += item->extent != EXTENT_DIR && suffix_ends(item->name, "cls");
-        if (!is_wanted(catalog, item))
-            continue;
-        wanted++;
-        nested += strchr(item->name, '/') != NULL;
-        paired += previous && same_key(previous, item) && has_named_suffix(item);
-        previous = item;
-    }
-
-    /* Most keys must look the part, so that a stray file decides nothing. */
-    size_t keys = wanted - paired;
-    bool open_choice = !catalog->pick_count;
-    bool can_group =
-        open_choice || catalog->picks[0].suffix || suffix_list_of(catalog->picks[0].kind);
-    if (catalog->pick_count > 1 || (can_group && labels * 2 > keys))
-        return HPCLOAD_GROUPS;
-    if (nested)
-        return HPCLOAD_CLASS_FOLDERS;
-    bool grouped =
-        open_choice && keys > 1 && paired * 2 > keys && wanted <= keys * MAX_GUESSED_FIELDS;
-    return grouped ? HPCLOAD_GROUPS : HPCLOAD_FILES;
-}
-
 /* Images or tensors, whichever there are more of: a mean.npy beside photos is no sample. */
 static enum hpcload_kind guess_kind(const struct item_list *all)
 {
@@ -213,10 +242,12 @@ static int pick_single_files(struct catalog *catalog, const struct store *store,
         const struct item *item = &all->items[i];
         if (!pick_takes(pick, item))
             continue;
-        if (in_classes && !strchr(item->name, '/'))
-            catalog_miss(catalog, item);
-        else if (item_list_add(&pick->files, *item, err))
+        if (in_classes && !strchr(item->name, '/')) {
+            if (!catalog->missed++)
+                catalog->first_missed = *item;
+        } else if (item_list_add(&pick->files, *item, err)) {
             return err->code;
+        }
     }
     if (in_classes && pick->files.count)
         return catalog_classes(catalog, store, all, err);
@@ -240,39 +271,24 @@ static int refuse_empty(const struct catalog *catalog, const struct store *store
                                                                : "");
 }
 
-/* A guess that leaves most samples out is wrong, as when a flat folder of photos has a subfolder of
- * thumbnails. */
-static int refuse_bad_guess(const struct catalog *catalog, const struct store *store,
-                            struct error *err)
-{
-    size_t taken = catalog->picks[0].files.count;
-    if (catalog->missed <= taken)
-        return 0;
-    error_record(err, ERR_USAGE, 0, "taking %s as %s would use %s of %s samples, and leave out %s",
-                 store_path(store, 0)->path,
-                 catalog->format == HPCLOAD_GROUPS ? "WebDataset groups" : "class folders",
-                 text_count(taken).text, text_count(taken + catalog->missed).text,
-                 store_name(store, &catalog->first_missed).text);
-    return error_hint(err, "choose the `format`");
-}
-
 static int sort_out(struct catalog *catalog, const struct store *store, struct item_list *all,
                     struct error *err)
 {
-    if (refuse_foreign_images(catalog, store, all, err))
-        return err->code;
     bool guessed = catalog->format == HPCLOAD_FORMAT_AUTO;
-    if (guessed)
-        catalog->format = guess_format(catalog, all);
+    if (refuse_foreign_images(catalog, store, all, err) ||
+        ((guessed || catalog->format == HPCLOAD_GROUPS) &&
+         catalog_take_census(catalog, all, err)) ||
+        (guessed && catalog_guess_format(catalog, store, all, err)))
+        return err->code;
 
-    uint64_t files = count_files(all), used = 0;
-    int rc = catalog->format == HPCLOAD_GROUPS ? catalog_groups(catalog, store, all, err)
-                                               : pick_single_files(catalog, store, all, err);
-    if (rc)
-        return rc;
+    uint64_t files = count_files(all) + catalog->replaced.count, used = 0;
+    if (catalog->format == HPCLOAD_GROUPS
+            ? append_items(all, &catalog->replaced, err) || catalog_groups(catalog, store, all, err)
+            : pick_single_files(catalog, store, all, err))
+        return err->code;
     if (!catalog->picks[0].files.count)
         return refuse_empty(catalog, store, files, err);
-    if (guessed && refuse_bad_guess(catalog, store, err))
+    if (guessed && catalog_check_guess(catalog, store, err))
         return err->code;
 
     for (size_t i = 0; i < catalog->pick_count; i++)
@@ -298,6 +314,9 @@ void catalog_free(struct catalog *catalog)
     for (size_t i = 0; i < catalog->pick_count; i++)
         free(catalog->picks[i].files.items);
     free(catalog->classes);
-    free(catalog->class_ends);
+    free(catalog->folders);
+    free(catalog->replaced.items);
+    strmap_free(&catalog->labels);
+    strmap_free(&catalog->census.suffixes);
     arena_free(&catalog->names);
 }

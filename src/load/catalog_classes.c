@@ -29,25 +29,68 @@ static bool ends_class(const struct item_list *files, size_t i)
     return i + 1 == files->count || strncmp(name, files->items[i + 1].name, class_len(name) + 1);
 }
 
-static int name_classes(struct catalog *catalog, const struct item_list *files, struct error *err)
+int catalog_set_classes(struct catalog *catalog, const char *const *names, size_t count,
+                        struct error *err)
+{
+    if (catalog->format != HPCLOAD_FORMAT_AUTO && catalog->format != HPCLOAD_CLASS_FOLDERS)
+        return error_set(err, ERR_USAGE, "`classes` is for class folders, not for this `format`");
+    catalog->format = HPCLOAD_CLASS_FOLDERS;
+    if (!(catalog->classes = calloc(count, sizeof *catalog->classes)))
+        return error_set(err, ERR_NOMEM, "listing the classes");
+
+    for (size_t i = 0; i < count; i++) {
+        struct strmap_item *entry = strmap_add(&catalog->labels, names[i], strlen(names[i]));
+        if (!entry)
+            return error_set(err, ERR_NOMEM, "listing the classes");
+        if (catalog->labels.count == i)
+            return error_set(err, ERR_USAGE, "`classes` names %s twice", names[i]);
+        entry->number = i;
+        catalog->classes[catalog->class_count++] = entry->key;
+    }
+    return 0;
+}
+
+/* The label of the next class folder, which holds `file`. */
+static int find_label(struct catalog *catalog, const struct store *store, const struct item *file,
+                      int64_t *out, struct error *err)
+{
+    size_t len = class_len(file->name);
+    if (!catalog->labels.count) {
+        *out = (int64_t)catalog->class_count;
+        const char *name = arena_strndup(&catalog->names, file->name, len);
+        catalog->classes[catalog->class_count++] = name;
+        return name ? 0 : error_set(err, ERR_NOMEM, "listing the classes");
+    }
+
+    const struct strmap_item *entry = strmap_find(&catalog->labels, file->name, len);
+    if (!entry) {
+        error_record(err, ERR_USAGE, 0, "%s has no label, since `classes` lacks %.*s",
+                     store_name(store, file).text, (int)len, file->name);
+        return error_hint(err, "add it at the end");
+    }
+    *out = (int64_t)entry->number;
+    return 0;
+}
+
+static int label_folders(struct catalog *catalog, const struct store *store,
+                         const struct item_list *files, struct error *err)
 {
     size_t count = 1;
     for (size_t i = 0; i + 1 < files->count; i++)
         count += ends_class(files, i);
-    catalog->classes = calloc(count, sizeof *catalog->classes);
-    catalog->class_ends = calloc(count, sizeof *catalog->class_ends);
-    if (!catalog->classes || !catalog->class_ends)
+    if (!catalog->classes)
+        catalog->classes = calloc(count, sizeof *catalog->classes);
+    catalog->folders = calloc(count, sizeof *catalog->folders);
+    if (!catalog->classes || !catalog->folders)
         return error_set(err, ERR_NOMEM, "listing the classes");
 
     for (size_t i = 0; i < files->count; i++) {
         if (!ends_class(files, i))
             continue;
-        const char *path = files->items[i].name;
-        const char *name = arena_strndup(&catalog->names, path, class_len(path));
-        if (!name)
-            return error_set(err, ERR_NOMEM, "listing the classes");
-        catalog->classes[catalog->class_count] = name;
-        catalog->class_ends[catalog->class_count++] = i + 1;
+        struct class_folder *folder = &catalog->folders[catalog->folder_count++];
+        folder->end = i + 1;
+        if (find_label(catalog, store, &files->items[i], &folder->label, err))
+            return err->code;
     }
     return 0;
 }
@@ -74,7 +117,8 @@ static int refuse_empty_classes(const struct catalog *catalog, const struct stor
         const char *source = store->sources[item.source]->path;
         error_record(err, ERR_DAMAGED, 0, "the class folder %.*s in %s holds no samples", (int)len,
                      item.name, source);
-        return error_hint(err, "every folder there counts as a class, so remove it");
+        return error_hint(
+            err, "give `classes`, with it to keep its label or without it to leave it out");
     }
     return 0;
 }
@@ -84,21 +128,27 @@ int catalog_classes(struct catalog *catalog, const struct store *store, const st
 {
     struct item_list *files = &catalog->picks[0].files;
     catalog_sort(files, compare_samples);
-    int rc = name_classes(catalog, files, err);
-    return rc ? rc : refuse_empty_classes(catalog, store, all, err);
+    int rc = label_folders(catalog, store, files, err);
+    if (rc || catalog->labels.count)
+        return rc;
+    if (refuse_empty_classes(catalog, store, all, err))
+        return err->code;
+    return store->path_count > 1
+               ? 0
+               : catalog_refuse_shifted_labels(catalog, store_path(store, 0), err);
 }
 
 int64_t catalog_label(const struct catalog *catalog, uint64_t sample)
 {
-    if (!catalog->class_count)
+    if (!catalog->folder_count)
         return -1;
-    size_t low = 0, high = catalog->class_count - 1;
+    size_t low = 0, high = catalog->folder_count - 1;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (sample < catalog->class_ends[middle])
+        if (sample < catalog->folders[middle].end)
             high = middle;
         else
             low = middle + 1;
     }
-    return (int64_t)low;
+    return catalog->folders[low].label;
 }

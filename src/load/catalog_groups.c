@@ -1,13 +1,35 @@
-/* WebDataset's groups: the files of one source that share a key make one sample. */
+/* WebDataset's groups: the files of one source that share a key make one sample.
+ *
+ * A key ends at the base name's first dot. But names have dots of their own, so "v1.2.jpg" and
+ * "v1.3.jpg" are not one sample. Each key's files are therefore split again by their stem, which is
+ * the name less a field's suffix, and the census of suffixes tells a sample's stem from a part's.
+ */
 #include "load/catalog.h"
 
 #include "load/suffix.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+struct part {
+    const struct item *file;
+    size_t stem_len;
+};
+
+/* The files of one stem, by name and then in the order of their archive. */
 struct group {
-    const struct item *files;
+    struct part *parts;
     size_t count;
+};
+
+/* Goes through the groups of a sorted list. */
+struct grouper {
+    const struct catalog *catalog;
+    const struct item_list *all;
+    size_t next_file;
+    struct part *parts; /* of the key at hand */
+    size_t count, cap, next_part;
+    size_t key_len;
 };
 
 static int compare_keys(const struct item *x, const struct item *y)
@@ -16,68 +38,31 @@ static int compare_keys(const struct item *x, const struct item *y)
     return order ? order : (x->source > y->source) - (x->source < y->source);
 }
 
+static int compare_places(const void *a, const void *b)
+{
+    const struct item *x = ((const struct part *)a)->file, *y = ((const struct part *)b)->file;
+    return (x->extent > y->extent) - (x->extent < y->extent);
+}
+
 static int compare_files(const void *a, const void *b)
 {
-    int order = compare_keys(a, b);
-    return order ? order : strcmp(((const struct item *)a)->name, ((const struct item *)b)->name);
+    const struct item *x = a, *y = b;
+    int order = compare_keys(x, y);
+    if (!order)
+        order = strcmp(x->name, y->name);
+    return order ? order : (x->extent > y->extent) - (x->extent < y->extent);
 }
 
-/* The group that starts at `start`; it is empty at the end of the list. */
-static struct group group_at(const struct item_list *all, size_t start)
+static int compare_stems(const struct part *x, const struct part *y)
 {
-    size_t end = start;
-    while (end < all->count && !compare_keys(&all->items[start], &all->items[end]))
-        end++;
-    return (struct group){end > start ? &all->items[start] : NULL, end - start};
+    return catalog_compare(x->file->name, x->stem_len, y->file->name, y->stem_len);
 }
 
-static enum hpcload_kind kind_of(const struct item *file)
+static int compare_parts(const void *a, const void *b)
 {
-    const char *suffix = suffix_of_group(file->name);
-    return suffix_kind(suffix, strlen(suffix));
-}
-
-static size_t count_kind(struct group group, enum hpcload_kind kind)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < group.count; i++)
-        count += kind_of(&group.files[i]) == kind;
-    return count;
-}
-
-/* The only image of a group may be a .jpg here and a .png there, so its suffix stays open. */
-static void add_picks(struct catalog *catalog, struct group group, enum hpcload_kind kind)
-{
-    for (size_t i = 0; i < group.count && catalog->pick_count < HPCLOAD_MAX_FIELDS; i++) {
-        const char *suffix = suffix_of_group(group.files[i].name);
-        if (kind_of(&group.files[i]) != kind)
-            continue;
-        bool alone = count_kind(group, kind) == 1 && !strchr(suffix, '.');
-        catalog->picks[catalog->pick_count++] = (struct pick){
-            .kind = kind,
-            .suffix = alone ? NULL : suffix,
-            .name = alone ? NULL : suffix,
-        };
-    }
-}
-
-static size_t count_decodable(struct group group)
-{
-    return group.count - count_kind(group, HPCLOAD_BYTES);
-}
-
-/* The fullest group shows what a sample is, even if the first one lacks a file. */
-static void choose_picks(struct catalog *catalog, const struct item_list *all)
-{
-    struct group best = {0}, group;
-    size_t most = 0;
-    for (size_t at = 0; (group = group_at(all, at)).count; at += group.count)
-        if (group.count > most && count_decodable(group) > most) {
-            best = group;
-            most = count_decodable(group);
-        }
-    for (enum hpcload_kind kind = HPCLOAD_IMAGE; kind <= HPCLOAD_INTEGER; kind++)
-        add_picks(catalog, best, kind);
+    const struct part *x = a, *y = b;
+    int order = compare_stems(x, y);
+    return order ? order : (x->file > y->file) - (x->file < y->file);
 }
 
 static const char *suffixes_of(const struct pick *pick)
@@ -85,25 +70,177 @@ static const char *suffixes_of(const struct pick *pick)
     return pick->suffix ? pick->suffix : suffix_list_of(pick->kind);
 }
 
-static const struct item *find_file(struct group group, const struct pick *pick)
+static const char *suffix_of(const struct part *part)
+{
+    return part->file->name + part->stem_len + 1;
+}
+
+/* 0 for a file that is of no use. Before the picks are known, that is one that cannot be decoded.
+ */
+static size_t stem_len_of(const struct catalog *catalog, const char *name, size_t key_len)
+{
+    size_t len = strlen(name), longest = 0;
+    if (key_len == len)
+        return 0;
+    if (!catalog->pick_count) {
+        if (suffix_kind(name, len) == HPCLOAD_BYTES)
+            return 0;
+        return catalog_names_a_part(catalog, name) ? key_len : (size_t)(strrchr(name, '.') - name);
+    }
+    for (size_t i = 0; i < catalog->pick_count; i++)
+        longest = MAX_OF(longest, suffix_longest(name, suffixes_of(&catalog->picks[i])));
+    return longest ? len - longest - 1 : 0;
+}
+
+static int read_key(struct grouper *grouper, struct error *err)
+{
+    const struct item *first = &grouper->all->items[grouper->next_file], *file = first;
+    const struct item *end = grouper->all->items + grouper->all->count;
+    bool split = false;
+    grouper->key_len = suffix_key_len(first->name);
+    grouper->count = grouper->next_part = 0;
+
+    for (; file < end && (file == first || !compare_keys(first, file)); file++) {
+        size_t stem_len = stem_len_of(grouper->catalog, file->name, grouper->key_len);
+        if (!stem_len)
+            continue;
+        struct part *parts =
+            array_grow(grouper->parts, &grouper->cap, grouper->count + 1, sizeof *parts);
+        if (!parts)
+            return error_set(err, ERR_NOMEM, "listing the samples");
+        grouper->parts = parts;
+        parts[grouper->count++] = (struct part){file, stem_len};
+        split |= stem_len != grouper->key_len;
+    }
+    grouper->next_file += (size_t)(file - first);
+    if (split)
+        qsort(grouper->parts, grouper->count, sizeof *grouper->parts, compare_parts);
+    return 0;
+}
+
+/* The group is empty at the end of the list, and lasts until the next call. */
+static int next_group(struct grouper *grouper, struct group *out, struct error *err)
+{
+    *out = (struct group){0};
+    while (grouper->next_part == grouper->count) {
+        if (grouper->next_file == grouper->all->count)
+            return 0;
+        if (read_key(grouper, err))
+            return err->code;
+    }
+    out->parts = &grouper->parts[grouper->next_part];
+    do
+        out->count++;
+    while (++grouper->next_part < grouper->count &&
+           !compare_stems(out->parts, &out->parts[out->count]));
+    return 0;
+}
+
+static bool is_repeat(struct group group, size_t i)
+{
+    return i && !strcmp(group.parts[i].file->name, group.parts[i - 1].file->name);
+}
+
+static size_t count_names(struct group group)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < group.count; i++)
+        count += !is_repeat(group, i);
+    return count;
+}
+
+/* ---- Choosing the fields ---- */
+
+static bool is_kind(struct group group, size_t i, enum hpcload_kind kind)
+{
+    const char *suffix = suffix_of(&group.parts[i]);
+    return !is_repeat(group, i) && suffix_kind(suffix, strlen(suffix)) == kind;
+}
+
+/* The only image of a group may be a .jpg here and a .png there, so its suffix stays open. */
+static size_t make_picks(struct group group, struct pick *picks)
+{
+    size_t count = 0;
+    for (enum hpcload_kind kind = HPCLOAD_IMAGE; kind <= HPCLOAD_INTEGER; kind++) {
+        size_t first = count;
+        for (size_t i = 0; i < group.count && count < HPCLOAD_MAX_FIELDS; i++) {
+            const char *suffix = suffix_of(&group.parts[i]);
+            if (is_kind(group, i, kind))
+                picks[count++] = (struct pick){.kind = kind, .suffix = suffix, .name = suffix};
+        }
+        if (count == first + 1 && !strchr(picks[first].suffix, '.'))
+            picks[first] = (struct pick){.kind = kind};
+    }
+    return count;
+}
+
+/* The fullest group shows what a sample is, even if the first one lacks a file. */
+static int choose_picks(struct catalog *catalog, const struct item_list *all, size_t *groups,
+                        struct error *err)
+{
+    struct grouper grouper = {.catalog = catalog, .all = all};
+    struct group group;
+    size_t most = 0, count = 0;
+    int rc;
+    for (*groups = 0; !(rc = next_group(&grouper, &group, err)) && group.count; ++*groups)
+        if (group.count > most && count_names(group) > most) {
+            most = count_names(group);
+            count = make_picks(group, catalog->picks);
+        }
+    catalog->pick_count = count;
+    free(grouper.parts);
+    return rc;
+}
+
+/* ---- Making the samples ---- */
+
+/* The file of a pick that comes after `skip` others. */
+static const struct item *find_file(struct group group, const struct pick *pick, size_t skip)
 {
     for (size_t i = 0; i < group.count; i++)
-        if (suffix_in(suffix_of_group(group.files[i].name), suffixes_of(pick)))
-            return &group.files[i];
+        if (suffix_in(suffix_of(&group.parts[i]), suffixes_of(pick)) && !skip--)
+            return group.parts[i].file;
     return NULL;
+}
+
+/* Whether a stem with a dot in it is a sample, or names parts of its key that no field wants. */
+static bool is_sample(const struct grouper *grouper, struct group group)
+{
+    const struct catalog *catalog = grouper->catalog;
+    if (group.parts->stem_len == grouper->key_len)
+        return true;
+
+    const char *name = group.parts->file->name;
+    bool key_is_sample = grouper->parts->stem_len == grouper->key_len;
+    bool part = catalog_names_a_part(catalog, name);
+    if (catalog->pick_count == 1)
+        return !part && (!key_is_sample || suffix_is_counter(name));
+
+    bool complete = true;
+    for (size_t i = 0; i < catalog->pick_count; i++)
+        complete &= find_file(group, &catalog->picks[i], 0) != NULL;
+    return !key_is_sample || (complete && !part);
 }
 
 static int add_sample(struct catalog *catalog, const struct store *store, struct group group,
                       struct error *err)
 {
-    const struct item *files[HPCLOAD_MAX_FIELDS], *some = NULL;
+    const struct item *files[HPCLOAD_MAX_FIELDS], *some = group.parts->file;
     size_t count = catalog->pick_count;
     for (size_t i = 0; i < count; i++)
-        if ((files[i] = find_file(group, &catalog->picks[i])))
+        if ((files[i] = find_file(group, &catalog->picks[i], 0)))
             some = files[i];
-    if (!some)
-        return 0;
 
+    for (size_t i = 0; i < group.count; i++) {
+        size_t taker = 0;
+        while (taker < count && files[taker] != group.parts[i].file)
+            taker++;
+        if (taker == count) {
+            error_record(err, ERR_USAGE, 0, "%s: its sample has another file for the same field",
+                         store_name(store, group.parts[i].file).text);
+            return error_hint(err, "give each field one `suffix`, or set `format` to files");
+        }
+    }
     for (size_t i = 0; i < count; i++) {
         struct pick *pick = &catalog->picks[i];
         if (!files[i] && !catalog->allow_gaps)
@@ -116,30 +253,83 @@ static int add_sample(struct catalog *catalog, const struct store *store, struct
     return 0;
 }
 
+/* A shard may use a key again, as when a counter restarts or shards are joined. Each field then has
+ * as many files, and they pair up in the shard's order. */
+static int add_repeated_samples(struct catalog *catalog, const struct store *store,
+                                struct group group, struct error *err)
+{
+    size_t repeat = 1;
+    while (!is_repeat(group, repeat))
+        repeat++;
+    const struct item *example = group.parts[repeat].file;
+    qsort(group.parts, group.count, sizeof *group.parts, compare_places);
+
+    for (size_t i = 0; i < catalog->pick_count; i++) {
+        struct pick *pick = &catalog->picks[i];
+        for (size_t j = 0; j < group.count; j++)
+            if (suffix_in(suffix_of(&group.parts[j]), suffixes_of(pick)) &&
+                item_list_add(&pick->files, *group.parts[j].file, err))
+                return err->code;
+        if (pick->files.count != catalog->picks[0].files.count) {
+            error_record(err, ERR_DAMAGED, 0,
+                         "%s is repeated, but not all of its sample: it either replaces the "
+                         "earlier file, or is of a sample that lacks one",
+                         store_name(store, example).text);
+            return error_hint(err, "to keep the last file of each name, unpack the shard");
+        }
+    }
+    return 0;
+}
+
+static int add_samples(struct catalog *catalog, const struct store *store,
+                       const struct item_list *all, struct error *err)
+{
+    struct grouper grouper = {.catalog = catalog, .all = all};
+    struct group group;
+    int rc;
+    while (!(rc = next_group(&grouper, &group, err)) && group.count) {
+        if (!is_sample(&grouper, group))
+            continue;
+        rc = count_names(group) < group.count ? add_repeated_samples(catalog, store, group, err)
+                                              : add_sample(catalog, store, group, err);
+        if (rc)
+            break;
+    }
+    free(grouper.parts);
+    return rc;
+}
+
+/* Counts the groups that the chosen fields leave out, and finds a file of one. */
+static void note_missed(struct catalog *catalog, const struct item_list *all, size_t groups)
+{
+    for (size_t i = 0; groups > catalog->picks[0].files.count && i < all->count; i++) {
+        const char *name = all->items[i].name;
+        if (suffix_kind(name, strlen(name)) != HPCLOAD_BYTES &&
+            !stem_len_of(catalog, name, suffix_key_len(name))) {
+            catalog->first_missed = all->items[i];
+            catalog->missed = groups - catalog->picks[0].files.count;
+            return;
+        }
+    }
+}
+
 int catalog_groups(struct catalog *catalog, const struct store *store, struct item_list *all,
                    struct error *err)
 {
-    size_t kept = 0;
+    size_t kept = 0, groups = 0;
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i].extent != EXTENT_DIR)
             all->items[kept++] = all->items[i];
     all->count = kept;
     catalog_sort(all, compare_files);
 
-    bool open_choice = !catalog->pick_count;
-    if (open_choice)
-        choose_picks(catalog, all);
+    if (!catalog->pick_count && choose_picks(catalog, all, &groups, err))
+        return err->code;
     for (size_t i = 0; i < catalog->pick_count; i++)
         if (!suffixes_of(&catalog->picks[i]))
             return error_set(err, ERR_USAGE, "a field of a group needs a suffix");
-
-    struct group group;
-    for (size_t at = 0; (group = group_at(all, at)).count; at += group.count) {
-        size_t before = catalog->picks[0].files.count;
-        if (add_sample(catalog, store, group, err))
-            return err->code;
-        if (open_choice && catalog->picks[0].files.count == before && count_decodable(group))
-            catalog_miss(catalog, group.files);
-    }
+    if (add_samples(catalog, store, all, err))
+        return err->code;
+    note_missed(catalog, all, groups);
     return 0;
 }

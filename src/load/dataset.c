@@ -2,6 +2,8 @@
 
 #include "load/identity.h"
 #include "load/order.h"
+#include "load/pairing.h"
+#include "load/state.h"
 #include "load/suffix.h"
 #include "load/views.h"
 
@@ -126,6 +128,43 @@ static const struct hpcload_field_options *options_of(const struct hpcload_optio
     return options->field_count ? &options->fields[i] : plain;
 }
 
+/* Each list of files is held against the files that the catalog has picked, which keep their order
+ * (`picked` has a bit for each such field), or else against the first list that is like it. */
+static int pair_fields(struct dataset *dataset, uint64_t picked, enum hpcload_pairing how,
+                       struct error *err)
+{
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        struct field *field = &dataset->fields[i];
+        const struct field *model = dataset->fields;
+        if (picked && !is_array_kind(field->kind))
+            model += __builtin_ctzll(picked);
+        else
+            while (is_array_kind(model->kind) != is_array_kind(field->kind))
+                model++;
+        if (model != field && !(picked >> i & 1) && model->files.count == field->files.count &&
+            pairing_align(model, field, how, &dataset->store, err))
+            return err->code;
+    }
+    return 0;
+}
+
+static int build_catalog(struct dataset *dataset, const struct hpcload_options *options,
+                         struct error *err)
+{
+    struct catalog *catalog = &dataset->catalog;
+    catalog->format = options->format;
+    catalog->allow_gaps = options->substitute;
+    if (dataset->field_count && !catalog->pick_count)
+        return options->classes
+                   ? error_set(err, ERR_USAGE,
+                               "`classes` is for class folders, not for lists of files or arrays")
+                   : 0;
+    if (options->classes &&
+        catalog_set_classes(catalog, options->classes, options->class_count, err))
+        return err->code;
+    return catalog_build(catalog, &dataset->store, err);
+}
+
 static int find_fields(struct dataset *dataset, const struct hpcload_options *options,
                        const struct hpcload_field_options *plain, struct error *err)
 {
@@ -136,20 +175,19 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
         if (find_files(dataset, &dataset->fields[i], options_of(options, i, plain), err))
             return err->code;
 
-    catalog->format = options->format;
-    catalog->allow_gaps = options->substitute;
-    if ((catalog->pick_count || !dataset->field_count) &&
-        catalog_build(catalog, &dataset->store, err))
+    if (build_catalog(dataset, options, err))
         return err->code;
     if (!dataset->field_count)
         dataset->field_count = catalog->pick_count;
 
     struct pick *pick = catalog->picks;
+    uint64_t picked = 0;
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
         const struct hpcload_field_options *given = options_of(options, i, plain);
         const char *name = given->name;
         if (!field->files.count) {
+            picked |= UINT64_C(1) << i;
             field->kind = pick->kind;
             field->files = pick->files;
             name = name ? name : pick->name;
@@ -158,7 +196,7 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
         if (name_field(dataset, field, name, given->suffix, err))
             return err->code;
     }
-    return 0;
+    return pair_fields(dataset, picked, options->pair_by, err);
 }
 
 /* To train on tensors that were meant to be normalised would be worse than an error. */
@@ -269,7 +307,7 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
         refuse_idle_image_options(dataset, options, &plain, err) ||
         settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
         return err->code;
-    return identity_find(dataset, &dataset->identity, err);
+    return identity_find(dataset, STATE_FORMAT, &dataset->identity, err);
 }
 
 void dataset_close(struct dataset *dataset)

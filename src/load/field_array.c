@@ -2,29 +2,24 @@
 #include "load/field.h"
 
 #include "load/suffix.h"
+#include "load/token_header.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static int view_raw_tokens(const struct settling *job, struct array *array, uint64_t file_bytes,
-                           struct error *err)
+static int view_raw_tokens(const struct settling *job, struct array *array, const uint8_t *head,
+                           size_t head_bytes, uint64_t file_bytes, struct error *err)
 {
-    /* Any bytes would pass for tokens, so only the name can give a container away. */
     if (suffix_ends(array->item.name, "pt;pth;npz;safetensors;parquet;arrow;h5;gz;zst;zip")) {
         error_record(err, ERR_UNSUPPORTED, 0, "tokens must be raw integers or a .npy file");
         return error_hint(err, "write them with numpy.save");
     }
-    enum hpcload_dtype type = job->options->dtype ? job->options->dtype : HPCLOAD_UINT16;
-    if (file_bytes % dtype_bytes(type))
-        return error_set(err, ERR_DAMAGED, "its %" PRIu64 " bytes are no whole number of %s tokens",
-                         file_bytes, dtype_name(type));
-    array->view = (struct tensor_view){
-        .type = type,
-        .dims = 1,
-        .shape = {file_bytes / dtype_bytes(type)},
-        .strides = {1},
-    };
-    return 0;
+    /* numpy.memmap writes no header, whatever the file is called. */
+    if (suffix_ends(array->item.name, "npy") && !job->options->dtype) {
+        error_record(err, ERR_UNSUPPORTED, 0, "not a .npy file: it has no NumPy header");
+        return error_hint(err, "if it holds raw tokens, give their `dtype`");
+    }
+    return token_header_view(head, head_bytes, file_bytes, job->options, &array->view, err);
 }
 
 static int view_array(struct settling *job, struct array *array, struct error *err)
@@ -37,11 +32,12 @@ static int view_array(struct settling *job, struct array *array, struct error *e
     if (store_read_range(&job->space.reader, &array->item, 0, head, head_bytes, err))
         return err->code;
 
-    if (job->field->kind == HPCLOAD_TOKENS && !npy_detect(head, head_bytes) &&
-        !suffix_ends(array->item.name, "npy"))
-        return view_raw_tokens(job, array, size, err);
+    if (job->field->kind == HPCLOAD_TOKENS && !npy_detect(head, head_bytes))
+        return view_raw_tokens(job, array, head, head_bytes, size, err);
     if (npy_parse(head, head_bytes, size, &array->view, err))
         return err->code;
+    if (job->options->offset && job->options->offset != array->view.offset_bytes)
+        return error_set(err, ERR_USAGE, "`offset` is for raw tokens, and this has a NumPy header");
 
     struct tensor_view unswapped = array->view;
     unswapped.swapped = false;

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "base/thread.h"
 #include "load/cuda/driver.h"
+#include "load/identity.h"
 #include "load/options.h"
 #include "load/ranks.h"
 #include "load/ring.h"
@@ -570,7 +571,10 @@ int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_by
 
     struct error err;
     struct state saved, current = current_state(loader);
-    if (state_decode(state, state_bytes, &saved, &err) || state_check_fits(&saved, &current, &err))
+    if (state_decode(state, state_bytes, &saved, &err) ||
+        (saved.format != STATE_FORMAT &&
+         identity_find(&loader->dataset, saved.format, &current.identity, &err)) ||
+        state_check_fits(&saved, &current, &err))
         return status_fail(&err);
     move_to(loader, saved.seed, saved.at);
     loader->resumed = true;

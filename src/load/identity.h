@@ -4,7 +4,7 @@
 
 #include "load/dataset.h"
 
-/* For a data set whose fields and subset are settled. */
-int identity_find(const struct dataset *dataset, uint64_t *out, struct error *err);
+/* For a data set whose fields and subset are settled, as the state's `format` defines it. */
+int identity_find(const struct dataset *dataset, unsigned format, uint64_t *out, struct error *err);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "load/catalog.h"
 #include "pack/tar_scan.h"
 #include "tree/walk.h"
 
@@ -31,7 +32,13 @@ static int list_folder(struct source *source, struct error *err)
     if (tree_walk(source->path, &options, &tree, err))
         return err->code;
 
-    int rc = tree_list_complete(source->path, &tree, err);
+    /* Only root can read lost+found. */
+    int rc = 0;
+    for (size_t i = 0; !rc && i < tree.skipped_count; i++) {
+        const struct tree_skip *skip = &tree.skipped[i];
+        if (skip->cause == SKIP_FAULT && !catalog_is_clutter(skip->path, true))
+            rc = tree_skip_error(source->path, skip, err);
+    }
     for (size_t i = 0; !rc && i < tree.count; i++) {
         const struct tree_entry *entry = &tree.entries[i];
         struct item item = {entry->path, source->number, entry->type == ENTRY_DIR ? EXTENT_DIR : 0};
@@ -159,8 +166,8 @@ static int compare_members(const void *a, const void *b)
     return order ? order : (x->extent > y->extent) - (x->extent < y->extent);
 }
 
-/* Of members with one name the last counts, as it does when tar extracts. */
-static void sort_tar(struct source *source)
+/* Of members with one name the last is listed, as it is the one that tar extracts. */
+static int sort_tar(struct source *source, struct error *err)
 {
     struct item_list *list = &source->list;
     if (list->count)
@@ -170,10 +177,12 @@ static void sort_tar(struct source *source)
     for (size_t i = 0; i < list->count; i++) {
         if (i + 1 == list->count || compare_names(&list->items[i], &list->items[i + 1]))
             list->items[kept++] = list->items[i];
-        else if (list->items[i].extent != EXTENT_DIR)
-            source->shadowed++;
+        else if (list->items[i].extent != EXTENT_DIR &&
+                 item_list_add(&source->replaced, list->items[i], err))
+            return err->code;
     }
     list->count = kept;
+    return 0;
 }
 
 static uint32_t follow_link(const struct lister *lister, uint32_t extent)
@@ -189,18 +198,32 @@ static uint32_t follow_link(const struct lister *lister, uint32_t extent)
     return EXTENT_LOST;
 }
 
+/* A link keeps its own extent, and so its place in the archive's order. */
+static void resolve_links(const struct lister *lister, struct item_list *list)
+{
+    struct extent *extents = lister->source->extents;
+    for (size_t i = 0; lister->target_count && i < list->count; i++) {
+        struct item *item = &list->items[i];
+        if (item->extent == EXTENT_DIR)
+            continue;
+        uint32_t target = follow_link(lister, item->extent);
+        if (target == EXTENT_LOST)
+            item->extent = target;
+        else
+            extents[item->extent] = extents[target];
+    }
+}
+
 static int list_archive(struct source *source, struct error *err)
 {
     struct lister lister = {.source = source};
     int rc =
         source->pack ? scan_pack(&lister, err) : tar_scan(&source->input, add_member, &lister, err);
     if (!rc && !source->pack)
-        sort_tar(source);
-
-    for (size_t i = 0; !rc && lister.target_count && i < source->list.count; i++) {
-        struct item *item = &source->list.items[i];
-        if (item->extent != EXTENT_DIR)
-            item->extent = follow_link(&lister, item->extent);
+        rc = sort_tar(source, err);
+    if (!rc) {
+        resolve_links(&lister, &source->list);
+        resolve_links(&lister, &source->replaced);
     }
     free(lister.targets);
     return rc;
@@ -255,25 +278,21 @@ static bool keep_below(struct item_list *list, const char *root)
     return kept;
 }
 
-/* A link without a suffix may well stand for a folder of samples, which must not go unnoticed. */
-static int refuse_lost_folders(const struct source *source, struct error *err)
+static bool enter_root(struct source *source, const char *root)
 {
-    for (size_t i = 0; i < source->list.count; i++) {
-        const struct item *item = &source->list.items[i];
-        if (item->extent == EXTENT_LOST && !strchr(path_base(item->name), '.')) {
-            error_record(err, ERR_UNSUPPORTED, 0, "%s in %s is a link that leads to no file there",
-                         item->name, source->path);
-            return error_hint(err,
-                              source->kind == SOURCE_FOLDER
-                                  ? "mend or remove it"
-                                  : "make the archive with hpcstage pack -L, which follows links");
-        }
-    }
-    return 0;
+    if (!keep_below(&source->list, root))
+        return false;
+    if (!keep_below(&source->replaced, root))
+        source->replaced.count = 0;
+    return true;
 }
 
 int listing_enter(struct source *source, bool below_top, struct error *err)
 {
+    for (size_t i = 0; *source->inner && i < source->list.count; i++)
+        if (item_list_add(&source->whole, source->list.items[i], err))
+            return err->code;
+
     size_t top_len = below_top ? listing_top_len(source) : 0;
     char *root = text_format("%.*s/%s", (int)top_len, top_len ? source->list.items[0].name : "",
                              source->inner);
@@ -282,12 +301,11 @@ int listing_enter(struct source *source, bool below_top, struct error *err)
     path_tidy(root);
 
     /* The caller may have spelt the top folder out. */
-    bool found =
-        !*root || keep_below(&source->list, root) || keep_below(&source->list, source->inner);
+    bool found = !*root || enter_root(source, root) || enter_root(source, source->inner);
     free(root);
     if (!found)
         return error_set(err, ERR_IO, "%s holds no folder %s", source->path, source->inner);
-    return refuse_lost_folders(source, err);
+    return 0;
 }
 
 struct item *listing_find(const struct source *source, const char *name)

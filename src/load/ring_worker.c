@@ -75,10 +75,11 @@ static void add_casualties(struct casualties *all, uint64_t count, size_t place,
     all->count += count;
 }
 
-/* Running out of memory or descriptors says nothing about the sample. */
+/* Running out of memory or descriptors says nothing about the sample, nor does a changed source. */
 static bool is_samples_fault(const struct error *err)
 {
-    return err->code != ERR_NOMEM && err->sys != ENOMEM && err->sys != EMFILE && err->sys != ENFILE;
+    return err->code != ERR_NOMEM && err->code != ERR_CONFLICT && err->sys != ENOMEM &&
+           err->sys != EMFILE && err->sys != ENFILE;
 }
 
 static int fill(const struct ring *ring, struct workspace *space, const struct slot *slot,
@@ -121,6 +122,12 @@ static void work_on(const struct ring *ring, struct workspace *space, struct cla
         bool replaced = ring->substitute && is_samples_fault(&err) &&
                         substitute(ring, space, slot, &target, &err);
         add_casualties(replaced ? &claim->substituted : &claim->failed, 1, target.place, &err);
+    }
+
+    /* A source that has changed is the cause of whatever else went wrong. */
+    if (reader_check(&space->reader, &err)) {
+        claim->failed.count = 0;
+        add_casualties(&claim->failed, 1, claim->first, &err);
     }
 }
 

@@ -1,7 +1,9 @@
 #include "load/source.h"
 
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/path.h"
+#include "base/platform.h"
 #include "pack/tar_scan.h"
 
 #include <errno.h>
@@ -9,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#define PROBE_BYTES 4096
+#define PROBES 4
 
 /* Opens the longest start of the path that exists as a file, and leaves the rest in `inner`. */
 static int open_outer(struct source *source, struct error *err)
@@ -61,6 +66,57 @@ static int drop_descriptor(struct source *source, struct error *err)
     return 0;
 }
 
+static uint64_t stamp_of(const struct stat *st)
+{
+    struct timespec mtime = platform_mtime(st);
+    const uint64_t facts[] = {st->st_ino, st->st_size, mtime.tv_sec, mtime.tv_nsec, st->st_ctime};
+    return hash64(facts, sizeof facts);
+}
+
+/* A few stretches of a file; of a pack its end, where its index is summed up. */
+static int hash_probes(const struct source *source, uint64_t *out, struct error *err)
+{
+    uint8_t probes[PROBES * PROBE_BYTES];
+    uint64_t size = source->input.bytes;
+    bool is_pack = source->kind == SOURCE_PACK;
+    size_t len = 0;
+    for (int i = 0; i < (is_pack ? 1 : PROBES); i++) {
+        uint64_t at = is_pack ? size - MIN_OF(size, PROBE_BYTES) : size / PROBES * i;
+        size_t bytes = MIN_OF(size - at, PROBE_BYTES);
+        if (input_read(&source->input, at, probes + len, bytes, err))
+            return err->code;
+        len += bytes;
+    }
+    *out = hash64(probes, len);
+    return 0;
+}
+
+int source_check(struct source *source, struct error *err)
+{
+    struct stat st;
+    if (source->fd < 0 ? stat(source->part.path, &st) : fstat(source->fd, &st))
+        return error_sys(err, errno, "cannot read %s any more", source->path);
+    if (stamp_of(&st) == source->good_stamp)
+        return 0;
+
+    /* People touch their files to keep a purge away, and some mounts number their inodes anew. */
+    struct timespec mtime = platform_mtime(&st);
+    bool same_time = mtime.tv_sec == source->mtime.tv_sec && mtime.tv_nsec == source->mtime.tv_nsec;
+    uint64_t size = st.st_size, probes_hash;
+    if (st.st_ino == source->inode ? size >= source->input.bytes
+                                   : same_time && size == source->input.bytes) {
+        if (hash_probes(source, &probes_hash, err))
+            return err->code;
+        if (probes_hash == source->probes_hash) {
+            source->good_stamp = stamp_of(&st);
+            return 0;
+        }
+    }
+    error_record(err, ERR_CONFLICT, 0, "%s was replaced or changed after the loader opened it",
+                 source->path);
+    return error_hint(err, "give new data a new name, or open the loader again");
+}
+
 static int examine(struct source *source, bool hold, struct error *err)
 {
     struct stat st;
@@ -81,7 +137,10 @@ static int examine(struct source *source, bool hold, struct error *err)
         return error_set(err, ERR_UNSUPPORTED,
                          "cannot open %s/%s: %s is neither a folder, a pack nor a plain tar",
                          source->path, source->inner, source->path);
-    if (!hold && drop_descriptor(source, err))
+    source->inode = st.st_ino;
+    source->mtime = platform_mtime(&st);
+    source->good_stamp = stamp_of(&st);
+    if (hash_probes(source, &source->probes_hash, err) || (!hold && drop_descriptor(source, err)))
         return err->code;
     return source->kind == SOURCE_PACK ? pack_open_input(&source->input, &source->pack, err) : 0;
 }
@@ -112,6 +171,8 @@ void source_close(struct source *source)
     io_close(&source->fd);
     arena_free(&source->names);
     free(source->list.items);
+    free(source->replaced.items);
+    free(source->whole.items);
     free(source->extents);
     free((char *)source->part.path);
     free(source->path);

@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "pack/reader.h"
 
+#include <time.h>
+
 enum source_kind {
     SOURCE_FOLDER,
     SOURCE_PACK,
@@ -16,7 +18,7 @@ enum source_kind {
 struct item {
     const char *name; /* below the source's root */
     uint32_t source;
-    uint32_t extent; /* an index into an archive's `extents`, 0 in a folder, or one of these: */
+    uint32_t extent; /* indexes an archive's `extents`, in its order; 0 in a folder; or: */
 };
 
 #define EXTENT_DIR UINT32_MAX
@@ -42,11 +44,17 @@ struct source {
     struct input_part part;
     struct pack *pack;
 
+    /* How a file was at open, for source_check. */
+    uint64_t inode, probes_hash;
+    struct timespec mtime;
+    atomic_uint_least64_t good_stamp; /* of the last stat under which it proved to be the same */
+
     bool listed;
     struct item_list list; /* files and folders, in path_compare order */
     struct extent *extents;
     size_t extent_count, extent_cap;
-    uint64_t shadowed; /* members of a tar that a later one of the same name replaces */
+    struct item_list replaced; /* members of a tar that a later one of the same name follows */
+    struct item_list whole;    /* all members by their whole paths, if there is an `inner` */
     struct arena names;
 };
 
@@ -54,6 +62,10 @@ struct source {
 int source_open(const char *path, uint32_t number, bool hold, struct source **out,
                 struct error *err);
 void source_close(struct source *source); /* takes NULL */
+
+/* Fails with ERR_CONFLICT if what has been read from a file so far may not be what it held at open.
+ * A file that was only touched or appended to passes. Any thread may call this. */
+int source_check(struct source *source, struct error *err);
 
 int item_list_add(struct item_list *list, struct item item, struct error *err);
 

@@ -9,13 +9,12 @@
 #define MAGIC "HPCL"
 #define MAGIC_BYTES 4
 #define CHECKSUM_BYTES 8
-#define FORMAT 1
 
 void state_encode(const struct state *state, struct buf *out)
 {
     size_t start = out->len;
     buf_put(out, MAGIC, MAGIC_BYTES);
-    buf_put_u16(out, FORMAT);
+    buf_put_u16(out, STATE_FORMAT);
     buf_put_u16(out, ORDER_VERSION);
     buf_put_u8(out, state->shuffle);
     buf_put_u64(out, state->identity);
@@ -45,10 +44,11 @@ int state_decode(const void *data, size_t bytes, struct state *out, struct error
     struct cursor in = cursor_over((const uint8_t *)data + MAGIC_BYTES, body_bytes - MAGIC_BYTES);
     unsigned format = cursor_u16(&in);
     unsigned order_version = cursor_u16(&in);
-    if (format > FORMAT || order_version > ORDER_VERSION)
+    if (format > STATE_FORMAT || order_version > ORDER_VERSION)
         return error_set(err, ERR_TOO_NEW, "a later release saved this state: upgrade hpcstage");
 
     unsigned shuffle = cursor_u8(&in);
+    out->format = format;
     out->shuffle = shuffle;
     out->identity = cursor_u64(&in);
     out->count = cursor_u64(&in);

@@ -1,4 +1,5 @@
-/* The bytes that let a run resume. Format 1, little-endian:
+/* The bytes that let a run resume. Formats 1 and 2, which differ only in how the identity is found,
+ * little-endian:
  *
  *     "HPCL"  u16 format  u16 order version  u8 shuffled
  *     u64 data set identity  u64 samples  u64 seed  u64 epoch  u64 samples done
@@ -11,10 +12,13 @@
 #include "base/buf.h"
 #include "load/order.h"
 
+#define STATE_FORMAT 2
+
 struct state {
     uint64_t identity, count, seed;
     bool shuffle;
     struct position at;
+    unsigned format; /* of one that was decoded */
 };
 
 void state_encode(const struct state *state, struct buf *out);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "load/listing.h"
+#include "load/suffix.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -176,16 +177,12 @@ int store_list(struct store *store, struct error *err)
 bool store_is_shard_name(const char *name)
 {
     /* The compressed ones are here so that they are refused by name rather than overlooked. */
-    static const char *const endings[] = {".tar", ".tar.zst", ".tar.gz", ".tgz"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (text_ends_with(name, endings[i]))
-            return true;
-    return false;
+    return suffix_ends(name, "tar;tar.zst;tar.gz;tgz");
 }
 
-static bool is_shard(const struct item *item)
+bool store_is_shard(const struct item *item)
 {
-    return item->extent != EXTENT_DIR && !strchr(item->name, '/') &&
+    return item->extent != EXTENT_DIR && *item->name != '.' && !strchr(item->name, '/') &&
            store_is_shard_name(item->name);
 }
 
@@ -193,7 +190,7 @@ size_t store_count_shards(const struct source *source)
 {
     size_t count = 0;
     for (size_t i = 0; source->kind == SOURCE_FOLDER && i < source->list.count; i++)
-        count += is_shard(&source->list.items[i]);
+        count += store_is_shard(&source->list.items[i]);
     return count;
 }
 
@@ -203,7 +200,7 @@ int store_enter_shards(struct store *store, struct error *err)
     size_t first = store->count;
     for (size_t i = 0; i < folder->list.count; i++) {
         const struct item *item = &folder->list.items[i];
-        if (is_shard(item) && open_made_path(store, path_join(folder->path, item->name), err))
+        if (store_is_shard(item) && open_made_path(store, path_join(folder->path, item->name), err))
             return err->code;
     }
     store->first_path = first;

@@ -35,7 +35,9 @@ int store_list(struct store *store, struct error *err);
 
 /* Whether a file is named like an archive of samples. */
 bool store_is_shard_name(const char *name);
-/* How many such files lie at the top of a listed folder; 0 for any other source. */
+/* Whether it is such a file, not hidden, at the top of its source. */
+bool store_is_shard(const struct item *item);
+/* How many of those a listed folder has; 0 for any other source. */
 size_t store_count_shards(const struct source *source);
 /* Makes those of the only path the paths, and lists them. There must be some. */
 int store_enter_shards(struct store *store, struct error *err);
@@ -51,15 +53,23 @@ int store_threads(const struct store *store, const struct item *item, int cpus);
 
 /* ---- Afterwards, on any thread. ---- */
 
+#define READER_MAX_UNCHECKED 64
+
 /* What one thread brings. Zero-initialise it and set `store`. */
 struct reader {
     const struct store *store;
     struct buf file;
     struct cache_user cache;
     uint64_t bytes_read, read_ns;
+    uint32_t unchecked[READER_MAX_UNCHECKED]; /* the sources read since reader_check */
+    size_t unchecked_count;
 };
 
 void reader_free(struct reader *reader);
+
+/* Fails if an archive or array that was read since the last call is not what it was at open. Call
+ * it before the bytes are used: it costs a stat for each of those files. */
+int reader_check(struct reader *reader, struct error *err);
 
 /* These leave it to the caller to name the item in an error. */
 int store_size(const struct store *store, const struct item *item, uint64_t *out,

@@ -15,6 +15,32 @@ void reader_free(struct reader *reader)
     pack_decoder_free(reader->cache.decoder);
 }
 
+int reader_check(struct reader *reader, struct error *err)
+{
+    uint64_t start_ns = platform_now_ns();
+    int rc = 0;
+    for (size_t i = 0; !rc && i < reader->unchecked_count; i++)
+        rc = source_check(reader->store->sources[reader->unchecked[i]], err);
+    reader->unchecked_count = 0;
+    reader->read_ns += platform_now_ns() - start_ns;
+    return rc;
+}
+
+/* A source that fails stays on the list, so that reader_check reports it too. */
+static int note_read(struct reader *reader, const struct source *source, struct error *err)
+{
+    for (size_t i = reader->unchecked_count; i--;)
+        if (reader->unchecked[i] == source->number)
+            return 0;
+    if (reader->unchecked_count == READER_MAX_UNCHECKED) {
+        if (source_check(reader->store->sources[reader->unchecked[READER_MAX_UNCHECKED - 1]], err))
+            return err->code;
+        reader->unchecked_count--;
+    }
+    reader->unchecked[reader->unchecked_count++] = source->number;
+    return 0;
+}
+
 /* O_NONBLOCK, so that a FIFO with a sample's name cannot hang a worker. */
 static int open_loose(const struct source *folder, const struct item *item)
 {
@@ -94,6 +120,8 @@ static int load_loose(struct reader *reader, const struct source *folder, const 
 static int read_archive(struct reader *reader, const struct source *source, uint64_t position,
                         void *out, size_t bytes, struct error *err)
 {
+    if (note_read(reader, source, err))
+        return err->code;
     if (!source->pack)
         return input_read(&source->input, position, out, bytes, err);
     return cache_read(reader->store->cache, &reader->cache, source->number, position, out, bytes,
@@ -160,6 +188,7 @@ bool store_load_split(struct reader *reader, const struct item *item, const stru
         whole = split_loose(source, item, slices, bytes);
     else if (source->kind == SOURCE_TAR)
         whole = !find_extent(source, item, &extent, &ignored) && extent.size == bytes &&
+                !note_read(reader, source, &ignored) &&
                 !input_read_scattered(&source->input, extent.position, slices, 2, &ignored);
     count_read(reader, start_ns, whole ? bytes : 0);
     return whole;

@@ -16,26 +16,32 @@ static bool same_letters(const char *a, const char *b, size_t len)
 }
 
 /* With `whole`, an entry must be all of the text; else it must follow a dot at the text's end. */
-static bool matches(const char *text, size_t text_len, const char *list, bool whole)
+static size_t longest_match(const char *text, size_t text_len, const char *list, bool whole)
 {
+    size_t longest = 0;
     while (*(list += strspn(list, ";. "))) {
         size_t len = strcspn(list, ";");
         bool fits = whole ? len == text_len : len < text_len && text[text_len - len - 1] == '.';
-        if (fits && same_letters(text + text_len - len, list, len))
-            return true;
+        if (fits && len > longest && same_letters(text + text_len - len, list, len))
+            longest = len;
         list += len;
     }
-    return false;
+    return longest;
+}
+
+size_t suffix_longest(const char *name, const char *list)
+{
+    return longest_match(name, strlen(name), list, false);
 }
 
 bool suffix_ends(const char *name, const char *list)
 {
-    return matches(name, strlen(name), list, false);
+    return suffix_longest(name, list) > 0;
 }
 
 bool suffix_in(const char *suffix, const char *list)
 {
-    return matches(suffix, strlen(suffix), list, true);
+    return longest_match(suffix, strlen(suffix), list, true) > 0;
 }
 
 size_t suffix_key_len(const char *name)
@@ -50,11 +56,17 @@ const char *suffix_of_group(const char *name)
     return *end ? end + 1 : end;
 }
 
+bool suffix_is_counter(const char *name)
+{
+    char first = suffix_of_group(name)[0];
+    return first >= '0' && first <= '9';
+}
+
 const char *suffix_list_of(enum hpcload_kind kind)
 {
     switch (kind) {
     case HPCLOAD_IMAGE:
-        return "jpg;jpeg;png";
+        return "jpg;jpeg;png;jfif";
     case HPCLOAD_TENSOR:
         return "npy;pt;pth";
     case HPCLOAD_INTEGER:
@@ -70,7 +82,7 @@ enum hpcload_kind suffix_kind(const char *name, size_t len)
     while (start && name[start - 1] != '.')
         start--;
     for (enum hpcload_kind kind = HPCLOAD_IMAGE; kind <= HPCLOAD_INTEGER; kind++)
-        if (matches(name + start, len - start, suffix_list_of(kind), true))
+        if (longest_match(name + start, len - start, suffix_list_of(kind), true))
             return kind;
     return HPCLOAD_BYTES;
 }

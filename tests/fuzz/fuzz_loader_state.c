@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define SAMPLES 11
+#define FORMAT_AT 4
+#define COUNT_AT 17
 #define CHECKSUM_BYTES 8
 
 static struct hpcload *loader;
@@ -56,7 +58,11 @@ static void try_state(const uint8_t *data, size_t bytes)
         fuzz_assert(!memcmp(after, before, length));
         return;
     }
-    fuzz_assert(bytes == length && !memcmp(after, data, length));
+
+    /* One of an earlier format is saved in today's, with another identity and checksum. */
+    bool current = data[FORMAT_AT] == after[FORMAT_AT];
+    size_t from = current ? 0 : COUNT_AT, to = current ? length : length - CHECKSUM_BYTES;
+    fuzz_assert(bytes == length && !memcmp(after + from, data + from, to - from));
 
     bool seen[SAMPLES] = {0};
     int64_t samples[3];

@@ -169,7 +169,7 @@ static void arrays_without_usable_rows_are_refused(void **state)
 
     struct hpcload *loader = open_loader(OPTIONS(.path = "a0.npy", .prefetch = 1));
     assert_int_equal(truncate("a0.npy", 130), 0);
-    assert_epoch_fails(loader, HPCLOAD_ERROR_DATA, "a0.npy[");
+    assert_epoch_fails(loader, HPCLOAD_ERROR_DATA, "a0.npy was replaced or changed");
 }
 
 static void token_files_are_cut_into_windows(void **state)
@@ -206,6 +206,7 @@ static void token_files_are_cut_into_windows(void **state)
     shell(NULL, "cp odd.bin saved.pt && cp odd.bin spoilt.npy");
     assert_refused(OPTIONS(.path = "saved.pt", FIELDS(field)), HPCLOAD_ERROR_UNSUPPORTED,
                    "saved.pt: tokens must be raw integers or a .npy");
+    field[0].dtype = HPCLOAD_DTYPE_DEFAULT;
     assert_refused(OPTIONS(.path = "spoilt.npy", FIELDS(field)), HPCLOAD_ERROR_UNSUPPORTED,
                    "spoilt.npy: not a .npy file");
 }

@@ -243,7 +243,7 @@ static void a_state_of_format_1_still_resumes_and_a_later_one_asks_for_an_upgrad
     assert_holds(take_field(loader, "index", SIZE_MAX), (int64_t[]){2, 8, 0, 6}, 32);
 
     struct buf later = {0};
-    buf_puts(&later, "HPCL\2");
+    buf_puts(&later, "HPCL\3");
     buf_put_zeros(&later, 200);
     buf_put_u64(&later, hash64(later.data, later.len));
     assert_int_equal(hpcload_set_state(loader, later.data, later.len), HPCLOAD_ERROR_TOO_NEW);

@@ -259,7 +259,7 @@ static void a_later_state_asks_for_an_upgrade(void **state)
         DONE_AT = 41
     };
     struct error err;
-    assert_int_equal(decode_with(FORMAT_AT, 2, &err), ERR_TOO_NEW);
+    assert_int_equal(decode_with(FORMAT_AT, 3, &err), ERR_TOO_NEW);
     assert_contains(err.message, "upgrade hpcstage");
     assert_int_equal(decode_with(ORDER_AT, 2, &err), ERR_TOO_NEW);
     assert_int_equal(decode_with(DONE_AT, 100, &err), 0);

@@ -250,9 +250,13 @@ static void nothing_is_dropped_without_a_word(void **state)
     assert_int_equal(hpcload_get_info(loader)->ignored_files, 2);
     hpcload_close(loader);
 
-    mkdir("data/.ipynb_checkpoints", 0755);
+    mkdir("data/c15", 0755);
     assert_refused(OPTIONS(.path = "data", FIELDS(chosen)), HPCLOAD_ERROR_DATA,
-                   "the class folder .ipynb_checkpoints in data holds no samples");
+                   "the class folder c15 in data holds no samples");
+    const char *const classes[] = {"c2", "c15", "c1", "c0"};
+    shell(NULL, "rm data/*/*.jpg");
+    assert_samples(OPTIONS(.path = "data", FIELDS(chosen), .classes = classes, .class_count = 4),
+                   "data/", "c0/000.png=3 c1/004.png=2 c2/002.png=0");
 }
 
 static void a_guess_that_leaves_most_samples_out_is_refused(void **state)
@@ -263,16 +267,23 @@ static void a_guess_that_leaves_most_samples_out_is_refused(void **state)
         write_image(path_of("dotted/%d.png", i), i);
         write_text(path_of("dotted/%d.cls", i), "1");
     }
-    write_image("flat/.ipynb_checkpoints/0-checkpoint.png", 0);
+    write_image("flat/small/0.png", 0);
     assert_refused(OPTIONS(.path = "flat"), HPCLOAD_ERROR_USAGE,
                    "as class folders would use 1 of 4 samples, and leave out flat/0.png");
     assert_samples(OPTIONS(.path = "flat", .format = HPCLOAD_CLASS_FOLDERS), "flat/",
-                   ".ipynb_checkpoints/0-checkpoint.png=0");
+                   "small/0.png=0");
 
-    /* Dots in their names make two samples look like one with four fields. */
+    /* Dots in their names must not make two samples look like one with four fields. */
     shell(NULL, "cd dotted && for s in png cls; do cp 0.$s v.1.$s && cp 0.$s v.2.$s; done");
+    assert_samples(OPTIONS(.path = "dotted"), "dotted/",
+                   "0.png=-1 1.png=-1 2.png=-1 v.1.png=-1 v.2.png=-1");
+
+    /* The one labelled sample is the fullest, but not what most are like. */
+    shell(NULL,
+          "cd dotted && rm v.*.png *.cls && touch 7.npy 7.pt && rm 2.png && cp 1.png 3.png && "
+          "touch 7.cls 7.a.cls 7.b.cls");
     assert_refused(OPTIONS(.path = "dotted"), HPCLOAD_ERROR_USAGE,
-                   "as WebDataset groups would use 1 of 4 samples");
+                   "as WebDataset groups would use 1 of");
 }
 
 static void shards_are_never_passed_over_for_a_stray_file(void **state)
@@ -417,7 +428,7 @@ static void hundreds_of_shards_need_few_descriptors(void **state)
     write_groups("all", 0, 1);
     write_pack("all", "one.tar.zst", 3);
     shell(NULL, "tar -cf one.tar all && mkdir shards && for i in $(seq 100 249); do "
-                "ln one.tar shards/$i.tar && ln one.tar.zst shards/$i.tar.zst; done");
+                "ln one.tar shards/$i.tar && ln one.tar.zst shards/p$i.tar.zst; done");
 
     struct rlimit usual, low;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);

@@ -29,7 +29,7 @@ def assert_same(got, expected):
 def awkward(tmp_path):
     """Class folders whose order is easy to get wrong."""
     names = "b/1.png a/10.png a/9.PNG a/z.jpg a/sub/0.png a/sub-2/0.png a/sub/deep/0.JPEG a-b/1.png"
-    names += " Z/1.png é/1.png 10/1.png 2/1.jpeg .hidden/1.png a/.dot.png a/two.dots.png top.png"
+    names += " Z/1.png é/1.png 10/1.png 2/1.jpeg _under/1.png a/.dot.png a/two.dots.png top.png"
     for i, name in enumerate(names.split()):
         save_image(tmp_path / "data" / name, noise(i, 10, 14, 3))
     (tmp_path / "data/a/notes.txt").write_text("not a sample")

@@ -1,0 +1,164 @@
+/* What the names of the files say about their format, and where they say two things. */
+#include "load/catalog.h"
+
+#include "base/text.h"
+#include "load/suffix.h"
+
+#include <string.h>
+
+#define MAX_GUESSED_FIELDS 8
+#define MAX_COUNTED_SUFFIXES 4096 /* one that most keys have is among the first to be met */
+
+static bool same_key(const struct item *a, const struct item *b)
+{
+    return a->source == b->source &&
+           !catalog_compare(a->name, suffix_key_len(a->name), b->name, suffix_key_len(b->name));
+}
+
+static bool is_label(const struct item *item)
+{
+    return item->extent != EXTENT_DIR && suffix_ends(item->name, "cls");
+}
+
+/* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
+int catalog_take_census(struct catalog *catalog, const struct item_list *all, struct error *err)
+{
+    struct census *census = &catalog->census;
+    const struct item *previous = NULL;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct item *item = &all->items[i];
+        if (!catalog_wants(catalog, item) && !is_label(item))
+            continue;
+        census->keys += !previous || !same_key(previous, item);
+        previous = item;
+
+        const char *suffix = suffix_of_group(item->name);
+        if (!strchr(suffix, '.'))
+            continue;
+        census->counters_are_keys |= is_label(item) && suffix_is_counter(item->name);
+        struct strmap_item *entry = strmap_find(&census->suffixes, suffix, strlen(suffix));
+        if (!entry && census->suffixes.count < MAX_COUNTED_SUFFIXES &&
+            !(entry = strmap_add(&census->suffixes, suffix, strlen(suffix))))
+            return error_set(err, ERR_NOMEM, "listing the samples");
+        if (entry)
+            entry->number++;
+    }
+    census->counters_are_keys |= census->suffixes.count > HPCLOAD_MAX_FIELDS;
+    return 0;
+}
+
+bool catalog_names_a_part(const struct catalog *catalog, const char *name)
+{
+    const struct census *census = &catalog->census;
+    const char *suffix = suffix_of_group(name);
+    if (!strchr(suffix, '.'))
+        return true;
+    const struct strmap_item *entry = strmap_find(&census->suffixes, suffix, strlen(suffix));
+    return entry && entry->number * 2 > census->keys &&
+           !(census->counters_are_keys && suffix_is_counter(name));
+}
+
+static bool are_parts(const struct catalog *catalog, const struct item *a, const struct item *b)
+{
+    return same_key(a, b) && !suffix_is_counter(b->name) &&
+           catalog_names_a_part(catalog, a->name) && catalog_names_a_part(catalog, b->name);
+}
+
+static enum hpcload_kind kind_of(const struct item *item)
+{
+    return suffix_kind(item->name, strlen(item->name));
+}
+
+int catalog_guess_format(struct catalog *catalog, const struct store *store,
+                         const struct item_list *all, struct error *err)
+{
+    size_t wanted = 0, nested = 0, paired = 0, alike = 0, labels = 0;
+    const struct item *previous = NULL, *twin = NULL;
+
+    for (size_t i = 0; i < all->count; i++) {
+        const struct item *item = &all->items[i];
+        labels += is_label(item);
+        if (!catalog_wants(catalog, item))
+            continue;
+        wanted++;
+        nested += strchr(item->name, '/') != NULL;
+        if (previous && are_parts(catalog, previous, item)) {
+            paired++;
+            if (kind_of(previous) == kind_of(item) && !alike++)
+                twin = item;
+        }
+        previous = item;
+    }
+
+    /* Most keys must look the part, so that a stray file decides nothing. */
+    size_t keys = wanted - paired;
+    bool open_choice = !catalog->pick_count;
+    bool can_group =
+        open_choice || catalog->picks[0].suffix || suffix_list_of(catalog->picks[0].kind);
+    bool few_fields = can_group && keys > 1 && wanted <= keys * MAX_GUESSED_FIELDS;
+    if (catalog->pick_count > 1 || (can_group && labels * 2 > keys))
+        catalog->format = HPCLOAD_GROUPS;
+    else if (nested)
+        catalog->format = HPCLOAD_CLASS_FOLDERS;
+    else
+        catalog->format =
+            open_choice && few_fields && paired * 2 > keys ? HPCLOAD_GROUPS : HPCLOAD_FILES;
+
+    if (catalog->format == HPCLOAD_GROUPS || !few_fields || alike * 2 <= keys)
+        return 0;
+    error_record(err, ERR_USAGE, 0,
+                 "most keys have several files, as %s does: each is a sample, or a part of one",
+                 store_name(store, twin).text);
+    return error_hint(err, "choose the `format`: %s, or groups",
+                      nested ? "class folders" : "files");
+}
+
+/* Loose samples are strays, unless there are enough of them to be the data, as when a flat folder
+ * of photos has a subfolder of thumbnails. */
+static bool misses_too_many(const struct catalog *catalog)
+{
+    size_t taken = catalog->picks[0].files.count;
+    return catalog->missed > taken ||
+           (catalog->missed > 1 && catalog->missed * 2 * catalog->class_count >= taken);
+}
+
+/* Whether the classes are those of "data/train" and "data/val". */
+static bool classes_are_splits(const struct catalog *catalog)
+{
+    unsigned all = 0;
+    for (size_t i = 0; i < catalog->class_count; i++) {
+        enum split split = catalog_split_of(catalog->classes[i]);
+        if (!split)
+            return false;
+        all |= split;
+    }
+    return catalog->class_count > 1 && all == SPLIT_BOTH;
+}
+
+int catalog_check_guess(const struct catalog *catalog, const struct store *store, struct error *err)
+{
+    const char *path = store_path(store, 0)->path;
+    size_t taken = catalog->picks[0].files.count;
+    if (misses_too_many(catalog)) {
+        error_record(err, ERR_USAGE, 0,
+                     "taking %s as %s would use %s of %s samples, and leave out %s", path,
+                     catalog->format == HPCLOAD_GROUPS ? "WebDataset groups" : "class folders",
+                     text_count(taken).text, text_count(taken + catalog->missed).text,
+                     store_name(store, &catalog->first_missed).text);
+        return error_hint(err, "choose the `format`");
+    }
+    if (classes_are_splits(catalog)) {
+        error_record(err, ERR_USAGE, 0, "the folders %s and %s in %s look like splits, not classes",
+                     catalog->classes[0], catalog->classes[1], path);
+        return error_hint(err, "give the path of one, or choose the `format`");
+    }
+
+    for (size_t i = 0; catalog->format == HPCLOAD_FILES && i < catalog->replaced.count; i++)
+        if (catalog_wants(catalog, &catalog->replaced.items[i])) {
+            error_record(err, ERR_USAGE, 0, "%s is there more than once",
+                         store_name(store, &catalog->replaced.items[i]).text);
+            return error_hint(err, "choose the `format`: groups makes each a sample, and files "
+                                   "keeps the last, as tar does");
+        }
+    return 0;
+}

@@ -1,0 +1,12 @@
+/* Which files of two fields' lists make a sample: those at one position, or those of one name. */
+#ifndef LOAD_PAIRING_H
+#define LOAD_PAIRING_H
+
+#include "load/field.h"
+
+/* Puts the files of `field` in the order of as many in `model`, or makes sure that their names do
+ * not speak against the order that they have. */
+int pairing_align(const struct field *model, struct field *field, enum hpcload_pairing how,
+                  const struct store *store, struct error *err);
+
+#endif
