@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "stage/interrupt.h"
+#include "stage/slurm.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -132,8 +133,13 @@ int launch_environment(const struct names *paths, struct progress *progress, str
         put_binds(&setting, binds[i], binds[!i], paths);
         rc = adopt_text(out, &setting, err);
     }
+    if (!rc)
+        slurm_put_export_setting(&setting, out->items, out->count);
+    bool exports = setting.len || setting.failed;
+    if (!rc && exports)
+        rc = adopt_text(out, &setting, err);
     for (char **inherited = environ; !rc && *inherited; inherited++)
-        if (!is_ours(*inherited))
+        if (!is_ours(*inherited) && !(exports && text_starts_with(*inherited, "SLURM_EXPORT_ENV=")))
             rc = names_adopt(out, strdup(*inherited), err);
     buf_free(&setting);
     return rc;

@@ -78,7 +78,7 @@ static const char *const foreign_settings[] = {
     "SLURM_BCAST=",
     "SLURM_HET_SIZE=",
     "SLURM_PACK_SIZE=",
-    SLURM_MEMORY_VARIABLE "=",
+    SLURM_MEMORY_VARIABLE,
 };
 
 static bool is_foreign(const char *setting)

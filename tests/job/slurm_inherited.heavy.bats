@@ -91,6 +91,19 @@ END
     nodes_are_clean
 }
 
+@test "under --export=NONE or a list, srun's tasks get the data's variables and no others" {
+    for list in NONE WANTED=yes; do
+        job_ends_with 0 --nodes=2 --export=$list <<END
+export PATH=$SHARED/bin:/usr/bin:/bin SLURM_CONF=$SHARED/slurm/slurm.conf
+export UNWANTED=1 APPTAINER_BIND=/a,/b
+hpcstage run pets.tar.zst -- srun /bin/sh -c '/usr/bin/diff -r pets "\$HPCSTAGE_DATA" &&
+    echo "[\$WANTED\$UNWANTED] \$APPTAINER_BIND \$SINGULARITY_BIND \$HPCSTAGE_DATA_1"'
+END
+        wanted=${list#NONE}
+        [ "$(grep -cE "^\[${wanted#*=}\] /a,/b,(/.*/pets) /a,/b,\1 \1$" <<<"$output")" = 2 ]
+    done
+}
+
 @test "a heterogeneous job's script is refused, and its steps stage on every component" {
     on_nodes 'mount -o remount,hidepid=2 /proc'
     script child <<<'hpcstage run pets.tar.zst -- diff -r pets {}'
