@@ -148,32 +148,6 @@ static int read_view(struct workspace *space, const struct array *array, struct 
     return 0;
 }
 
-static void widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t count)
-{
-#define WIDEN(narrow)                              \
-    for (size_t i = 0; i < count; i++)             \
-        out[i] = (int64_t)((const narrow *)in)[i]; \
-    break
-
-    switch (type) {
-    case HPCLOAD_UINT8:
-        WIDEN(uint8_t);
-    case HPCLOAD_INT8:
-        WIDEN(int8_t); // NOLINT(bugprone-signed-char-misuse): these are numbers, not characters
-    case HPCLOAD_UINT16:
-        WIDEN(uint16_t);
-    case HPCLOAD_INT16:
-        WIDEN(int16_t);
-    case HPCLOAD_UINT32:
-        WIDEN(uint32_t);
-    case HPCLOAD_INT32:
-        WIDEN(int32_t);
-    default:
-        WIDEN(int64_t);
-    }
-#undef WIDEN
-}
-
 int field_array_fill(const struct field *field, struct workspace *space,
                      const struct target *target, struct error *err)
 {
@@ -194,6 +168,6 @@ int field_array_fill(const struct field *field, struct workspace *space,
         return error_set(err, ERR_NOMEM, "reading a window");
     if (read_view(space, array, window, narrow, err))
         return err->code;
-    widen(window.type, narrow, out, window.shape[0]);
+    dtype_widen(window.type, narrow, out, window.shape[0]);
     return 0;
 }
