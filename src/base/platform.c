@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,6 +132,26 @@ void platform_start_writeback(int fd, uint64_t offset, size_t bytes)
         sync_file_range(fd, (off_t)start, (off_t)(end - start), SYNC_FILE_RANGE_WRITE);
 #else
     (void)fd, (void)offset, (void)bytes;
+#endif
+}
+
+bool platform_has_writer(int fd)
+{
+#ifdef PLATFORM_LINUX
+    /* A read lease is refused while there is a writer. One that comes while we hold it would send
+     * SIGIO, which kills. NFS refuses leases for reasons of its own. */
+    if (fcntl(fd, F_SETSIG, SIGURG))
+        return false;
+    if (!fcntl(fd, F_SETLEASE, F_RDLCK)) {
+        (void)fcntl(fd, F_SETLEASE, F_UNLCK);
+        return false;
+    }
+    struct fs_info fs;
+    return errno == EAGAIN && !platform_fs_info(fd, &fs) &&
+           (fs.kind == FS_DISK || fs.kind == FS_MEMORY);
+#else
+    (void)fd;
+    return false;
 #endif
 }
 

@@ -42,6 +42,10 @@ int platform_rename_new(int from_dir, const char *from, int to_dir, const char *
 /* Starts writing the whole pages of a range to storage, without waiting. It is only a hint. */
 void platform_start_writeback(int fd, uint64_t offset, size_t bytes);
 
+/* Whether a process is known to hold the file open for writing. `fd` must be read-only. Only Linux
+ * tells, and only of the user's own files on a local file system. */
+bool platform_has_writer(int fd);
+
 /* The absolute path of the running program, to free; NULL if it cannot be told. */
 char *platform_self_path(void);
 

@@ -31,6 +31,7 @@ static int plan(struct run *run, struct error *err)
         if (hashing_run(run, err))
             return err->code;
     }
+    database_plan(run);
     /* A row has room for one pending write, and the next may be about to take its place. */
     return settled ? record_save(run->record, run->table, err) : 0;
 }
@@ -124,6 +125,7 @@ static int act(struct run *run, struct error *err)
 /* Returns whether any row needs another round. */
 static bool close_round(struct run *run)
 {
+    database_reopen(run);
     bool more = false;
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
@@ -161,6 +163,8 @@ static void mark_named(struct run *run)
 static int run_rounds(struct run *run, struct error *err)
 {
     mark_named(run);
+    if (database_add_journals(run, err))
+        return err->code;
     for (int round = 1;; round++) {
         run->pause_ms = 0;
         if (plan(run, err) || (round == 1 && review_first_plan(run, err)) || act(run, err))

@@ -33,6 +33,7 @@ struct sync_job {
      * the only PATH was the ".", in a known project, with which scp would fetch it. */
     bool typed_remote, typed_like_scp;
     bool compare_only, dry_run, checksum, force, delete_all, no_trash;
+    bool watching;      /* a file that goes on changing will be sent again */
     int64_t max_delete; /* -1 if not given */
     int streams;
 };

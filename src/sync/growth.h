@@ -1,9 +1,9 @@
-/* Files that a job is still writing. A log is of use at any length; a checkpoint only when whole.
- * Both grow at the end, so they are told apart by name and by content. */
+/* Files that are still being written. A log is of use at any length; a checkpoint or a data file
+ * only when whole. Both grow at the end, so they are told apart by name and by content. */
 #ifndef SYNC_GROWTH_H
 #define SYNC_GROWTH_H
 
-#include "sync/op.h"
+#include "sync/engine.h"
 
 #define GROWTH_SAMPLE_BYTES 8192
 /* The wait after a file changed under us, and for one to have been left alone for a second. */
@@ -11,8 +11,13 @@
 #define GROWTH_FRESH_PAUSE_MS 1100
 
 /* `start` is the file's first bytes. */
-bool growth_is_log(const char *path, struct bytes start);
+bool growth_is_log(const struct sync_job *job, const char *path, struct bytes start);
 /* Whether `after` could be `before` with more at the end. */
 bool growth_only(const struct file_state *before, const struct file_state *after);
+/* Whether a file that did not change under `read` may yet be unfinished. `moving` says that it was
+ * seen to change earlier. */
+bool growth_may_go_on(const struct sync_job *job, bool moving, const struct op *read);
+/* Before a push reads its files: gives a writer of the youngest a moment to show itself. */
+void growth_wait(const struct sync_job *job, const struct table *table);
 
 #endif

@@ -46,7 +46,7 @@ int large_new(struct run *run, struct row *row, struct large **out, struct error
     if (!large)
         return error_set(err, ERR_NOMEM, "cannot send %s", row->path);
     *large = (struct large){
-        .file = {run, row->path, row->state[run->from], .ledger_fd = -1},
+        .file = {run, row->path, row->state[run->from], row->moving, .ledger_fd = -1},
         .run = run,
         .row = row,
         .holders = 1,
@@ -131,9 +131,9 @@ static int sample(struct large *large, struct error *err)
     op->length = GROWTH_SAMPLE_BYTES;
     int rc = run_execute(large->run, large->run->from, &batch, err);
     if (!rc && !op->error) {
-        large->is_log = growth_is_log(large->file.path, op->result);
+        large->is_log = growth_is_log(large->run->job, large->file.path, op->result);
         large->total.changed |= !state_unchanged(&op->seen, &op->expected);
-        large->total.quiet |= !op->fresh;
+        large->total.quiet |= !growth_may_go_on(large->run->job, large->file.moving, op);
     }
     batch_free(&batch);
     return rc;
@@ -231,17 +231,19 @@ static int finish(struct large *large, struct error *err)
     const struct piece_outcome *total = &large->total;
     if (total->why.code)
         return give_up(large, err);
-    if (!total->quiet && run->to == SIDE_NEAR && sample(large, err))
+    if (!total->quiet && sample(large, err))
         return err->code;
 
     bool intact = !total->changed;
     if (total->changed && large->is_log && !large->abandoned && confirm_prefix(large, &intact, err))
         return err->code;
+    large->row->moving |= total->changed;
+    large->row->first_part = total->changed || !total->quiet;
     if (!intact)
         run_retry(run, large->row, GROWTH_CHANGED_PAUSE_MS);
-    else if (!total->quiet && run->to == SIDE_NEAR && !large->is_log)
+    else if (!total->quiet && !large->is_log)
         run_retry(run, large->row, GROWTH_FRESH_PAUSE_MS);
-    else
+    else if (database_allows(run, large->row))
         return commit(large, err);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "sync/local_op.h"
 
 #include "base/io.h"
+#include "base/platform.h"
 #include "sync/delta.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 #define FINE_STEP_S 0.02
 #define COARSE_STEP_S 2.02
 #define FRESH_S 1.0
+#define HELD_S 60
 
 static bool within_s(double a, double b, double span)
 {
@@ -190,6 +192,7 @@ static int run_reading(struct local_context *context, struct op *op, struct erro
     int rc = compute_result(context, op, fd, result, err);
     if (!rc)
         rc = report_open_file(op, fd, since, err);
+    op->held = !rc && op->seen.mtime_s > since.tv_sec - HELD_S && platform_has_writer(fd);
     io_close(&fd);
     return rc;
 }

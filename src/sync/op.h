@@ -85,6 +85,7 @@ struct op {
     struct file_state seen;
     bool racy;  /* `seen` is so recent that another write could leave its stamp the same */
     bool fresh; /* it was written to within about the last second */
+    bool held; /* a writer has it open, and used it in the last minute; told only on this machine */
 };
 
 /* Zero-initialise it. */

@@ -82,7 +82,7 @@ static int ask_source(struct piece *piece, struct batch *batch, struct error *er
         outcome->changed |= cut || !state_unchanged(&op->seen, source);
         outcome->shrank |= cut || !growth_only(source, &op->seen);
         outcome->racy |= op->racy;
-        outcome->quiet |= !op->fresh;
+        outcome->quiet |= !growth_may_go_on(piece->run->job, piece->file->moving, op);
     }
     return 0;
 }

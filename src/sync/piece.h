@@ -11,6 +11,7 @@ struct piece_file {
     struct run *run;
     const char *path;
     struct file_state source;
+    bool moving;       /* as the row has it */
     const char *basis; /* an old version at the destination; or NULL */
     uint64_t basis_bytes;
     uint64_t partial_bytes; /* left by an earlier attempt */

@@ -38,6 +38,9 @@ enum reason {
     REASON_NO_RECORD,
     REASON_CUT_NEAR, /* the copy that a sync made has lost its end */
     REASON_CUT_FAR,
+    REASON_JOURNAL,   /* the destination has a journal with changes of its own */
+    REASON_DATABASE,  /* a journal whose database the sides disagree on */
+    REASON_VANISHED,  /* the source lost it during the sync */
     REASON_NOT_OURS,  /* the source has lost it, but no sync put it at the destination */
                       /* No --force gets past the rest. */
     REASON_LINK,      /* one side has a folder where the other has a link */

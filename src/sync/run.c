@@ -67,6 +67,14 @@ void run_fail_on(struct run *run, struct row *row, enum side side, const struct 
 
 void run_source_failed(struct run *run, struct row *row, const struct error *why)
 {
+    /* Jobs rotate their checkpoints. What is gone is no part of what a pull was to fetch. */
+    if (why->sys == ENOENT && run->to == SIDE_NEAR && !row->named) {
+        row->action = ACTION_KEEP;
+        row->reason = REASON_VANISHED;
+        row->done = true;
+        row->retry = false;
+        return;
+    }
     struct error vanished;
     if (why->sys == ENOENT) {
         error_record(&vanished, ERR_IO, 0, "%s vanished during the sync", row->path);

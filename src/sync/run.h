@@ -97,6 +97,15 @@ int moves_find(struct run *run, size_t *asking, struct error *err);
 /* The row to copy from at the destination, or NULL. */
 const struct row *moves_origin(const struct run *run, const struct row *row);
 
+/* database.c: keeps a database and its journal together. Before the plan, the journals of the
+ * selected databases join them; after it, the order of their steps is set. */
+int database_add_journals(struct run *run, struct error *err);
+void database_plan(struct run *run);
+/* Whether what was just read of a row may be written. If not, the row is failed or tried again. */
+bool database_allows(struct run *run, struct row *row);
+/* After a round's work: a database that has changed under its journal is planned anew. */
+void database_reopen(struct run *run);
+
 /* collisions.c: holds back new names that the destination might take for other names. */
 int collisions_hold(struct table *table, enum side to, struct error *err);
 

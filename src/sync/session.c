@@ -300,6 +300,7 @@ int session_sync(struct session *session, const struct sync_request *request,
                  struct sync_totals *totals, struct error *err)
 {
     struct sync_job job = new_job(session, request->mode);
+    job.watching = request->watching;
     job.changed = (struct path_list){request->changed.items, request->changed.count};
     struct summary summary = {session->args, request->mode, .no_output = request->no_output};
     struct arena memory = {0};
@@ -308,7 +309,7 @@ int session_sync(struct session *session, const struct sync_request *request,
     job.typed_like_scp = job.named.root && project_is_known(&session->project);
     if (!rc)
         rc = run_job(session, &job, &summary, err);
-    if (!rc && !(request->silent_if_idle && summary_is_idle(&summary)))
+    if (!rc && !(request->watching && summary_is_idle(&summary)))
         rc = summary_print(&summary, err);
     *totals = summary.totals;
     summary_free(&summary);

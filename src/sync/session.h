@@ -21,8 +21,8 @@ struct sync_request {
     struct cli_list paths; /* PATH arguments as typed */
     /* Unless empty: only these tree paths need a look. They may be ignored, gone, or folders. */
     struct cli_list changed;
-    bool silent_if_idle; /* no summary when there was nothing to do */
-    bool no_output;      /* leave stdout alone, whatever --json says */
+    bool watching;  /* one of many: no summary when there was nothing to do */
+    bool no_output; /* leave stdout alone, whatever --json says */
 };
 
 /* One sync, with freshly read ignore rules. It logs in if need be, shows progress, and prints

@@ -28,6 +28,9 @@ static const struct {
     [REASON_NO_RECORD] = {"no-record", "differs, never synced"},
     [REASON_CUT_NEAR] = {"cut-local", "cut short locally"},
     [REASON_CUT_FAR] = {"cut-remote", "cut short remotely"},
+    [REASON_JOURNAL] = {"journal", "the journal beside it holds changes, or it is in use"},
+    [REASON_DATABASE] = {"database", "the journal of a database that differs"},
+    [REASON_VANISHED] = {"vanished", "removed there during the sync"},
     [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
     [REASON_LINK] = {"link", "a link on one side and a folder on the other"},
     [REASON_FOLDER] = {"folder", "a folder with other files is in the way"},
@@ -61,6 +64,8 @@ static void add_json_change(struct summary *summary, const struct row *row, cons
     buf_printf(out, ",\"action\":\"%s\"", action);
     if (row->action == ACTION_SEND)
         buf_printf(out, ",\"bytes\":%" PRIu64, bytes);
+    if (row->action == ACTION_SEND && row->first_part)
+        buf_puts(out, ",\"growing\":true");
     if (REASONS[row->reason].key)
         buf_printf(out, ",\"reason\":\"%s\"", REASONS[row->reason].key);
     buf_puts(out, "}");
@@ -113,6 +118,11 @@ static bool say_problem(struct summary *summary, const struct row *row)
                    "not removed: %s", row->path);
     else if (row->action == ACTION_KEEP && row->reason == REASON_SPECIAL)
         report_say(report, NOTICE_WARNING, "skipped: %s (%s)", row->path, why);
+    else if (row->action == ACTION_KEEP && row->reason == REASON_VANISHED)
+        report_say(report, NOTICE_INFO, "skipped: %s (%s)", row->path, why);
+    else if (row->action == ACTION_SEND && row->first_part)
+        report_say(report, NOTICE_INFO, "may still be growing: %s (took its first %s)", row->path,
+                   text_size(row->base.size).text);
     else if (row->action == ACTION_KEEP && count_far_side_file(summary, row))
         report_say(report, NOTICE_DETAIL, "left: %s (%s)", row->path, why);
     else if (row->action == ACTION_KEEP)

@@ -40,17 +40,20 @@ struct row {
     unsigned pending_side : 1;
     /* The rest are about this run. */
     bool in_scope : 1;
-    bool tracked : 1;   /* by git, now; set in a push only */
-    bool named : 1;     /* the user gave this very path */
-    bool done : 1;      /* `action` is final */
-    bool retry : 1;     /* look at both sides again, and plan anew */
-    bool appeared : 1;  /* something came to the destination after the scan */
-    bool claimed : 1;   /* another sync was replacing it, or had died doing so */
-    bool suspect : 1;   /* the destination may take its name for another row's */
-    bool in_pieces : 1; /* however small it is */
-    bool plain : 1;     /* send every byte, since what was there proved unreliable */
-    bool moved : 1;     /* its contents at the destination are the source of a copy */
-    bool removed : 1;   /* a file or link was taken from the destination */
+    bool tracked : 1;    /* by git, now; set in a push only */
+    bool named : 1;      /* the user gave this very path */
+    bool done : 1;       /* `action` is final */
+    bool retry : 1;      /* look at both sides again, and plan anew */
+    bool appeared : 1;   /* something came to the destination after the scan */
+    bool claimed : 1;    /* another sync was replacing it, or had died doing so */
+    bool suspect : 1;    /* the destination may take its name for another row's */
+    bool moving : 1;     /* the source was seen to change */
+    bool first_part : 1; /* it is a log that may grow beyond what was sent */
+    bool outdated : 1;   /* it is a journal whose database has changed since it was settled */
+    bool in_pieces : 1;  /* however small it is */
+    bool plain : 1;      /* send every byte, since what was there proved unreliable */
+    bool moved : 1;      /* its contents at the destination are the source of a copy */
+    bool removed : 1;    /* a file or link was taken from the destination */
 };
 
 /* Zero-initialise it. */

@@ -100,16 +100,18 @@ static bool read_is_whole(struct run *run, struct row *row, const struct op *rea
     bool is_file = read->expected.type == ENTRY_FILE;
     if (!state_unchanged(&read->seen, &read->expected) ||
         (is_file && read->result.len != read->length)) {
-        row->in_pieces =
-            growth_only(&read->expected, &read->seen) && growth_is_log(row->path, read->result);
+        row->moving = true;
+        row->in_pieces = growth_only(&read->expected, &read->seen) &&
+                         growth_is_log(run->job, row->path, read->result);
         run_retry(run, row, row->in_pieces ? 0 : GROWTH_CHANGED_PAUSE_MS);
         return false;
     }
-    if (is_file && read->fresh && run->to == SIDE_NEAR && !growth_is_log(row->path, read->result)) {
+    row->first_part = is_file && growth_may_go_on(run->job, row->moving, read);
+    if (row->first_part && !growth_is_log(run->job, row->path, read->result)) {
         run_retry(run, row, GROWTH_FRESH_PAUSE_MS);
         return false;
     }
-    return true;
+    return database_allows(run, row);
 }
 
 static void add_reads(struct run *run, struct row **rows, size_t count, struct batch *reads,
@@ -303,6 +305,7 @@ int transfer_run(struct run *run, struct error *err)
         count += is_work(&run->table->rows[i]);
     if (!count)
         return 0;
+    growth_wait(run->job, run->table);
     struct transfer transfer = {run, malloc(count * sizeof *transfer.rows),
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!transfer.rows)

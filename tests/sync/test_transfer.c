@@ -351,6 +351,49 @@ static void a_file_that_vanishes_is_reported_and_the_others_go(void **state)
     assert_trees_equal();
 }
 
+static void rotate_checkpoints(struct rig *rig, enum side side, struct batch *batch)
+{
+    if (side == SIDE_FAR && rig_find_op(batch, OP_READ) && !rig->counter++)
+        shell(NULL, "rm far/small.pt far/large.pt");
+}
+
+static void a_file_that_a_job_rotates_away_fails_no_pull_unless_it_was_named(void **state)
+{
+    (void)state;
+    for (int named = 0; named < 2; named++) {
+        write_noise("far/small.pt", 1, 100);
+        write_noise("far/large.pt", 2, 3 * MIB);
+        write_noise("far/last.pt", 3, 100);
+        struct rig rig = {.before = rotate_checkpoints, .named = named ? "small.pt" : NULL};
+        assert_int_equal(rig_sync(&rig, SIDE_NEAR), 0);
+        assert_int_equal(rig.reasons[REASON_VANISHED], named ? 0 : 2);
+        assert_int_equal(rig.actions[ACTION_FAILED], named);
+        assert_trees_equal();
+        assert_no_litter();
+    }
+}
+
+/* The job moves its log into the database, and starts another, between our reads of the two. */
+static void checkpoint_the_database(struct rig *rig, enum side side, struct batch *batch)
+{
+    if (side == SIDE_NEAR && path_exists("near/runs.db") && path_exists("near/runs.db-wal"))
+        shell(NULL, "cmp near/runs.db near/runs.db-wal");
+    if (side == SIDE_NEAR && rig_find_op(batch, OP_PUT) && !rig->counter++) {
+        shell(NULL, "echo later | tee far/runs.db >far/runs.db-wal");
+        backdate("far/runs.db");
+    }
+}
+
+static void a_journal_is_not_put_beside_a_database_of_another_moment(void **state)
+{
+    (void)state;
+    write_noise("far/runs.db", 1, 100);
+    write_noise("far/runs.db-wal", 1, 100);
+    rig_pull(&(struct rig){.after = checkpoint_the_database});
+    assert_file_holds("near/runs.db", "later\n");
+    assert_trees_equal();
+}
+
 static void let_a_job_write_first(struct rig *rig, enum side side, struct batch *batch)
 {
     (void)rig;
@@ -435,6 +478,8 @@ int main(void)
         route_test(a_checkpoint_is_not_taken_in_a_pause_of_its_writer, agent),
         route_test(a_checkpoint_that_never_settles_fails_and_the_old_one_stays, agent),
         every_route_test(a_file_that_vanishes_is_reported_and_the_others_go),
+        every_route_test(a_file_that_a_job_rotates_away_fails_no_pull_unless_it_was_named),
+        every_route_test(a_journal_is_not_put_beside_a_database_of_another_moment),
         every_route_test(a_write_there_at_the_last_moment_is_not_lost),
         route_test(a_damaged_partial_file_never_gets_its_name, agent),
         route_test(a_cut_connection_ends_the_run_and_the_next_one_converges, agent),

@@ -53,7 +53,7 @@ static int select_files(void *session, struct selection **out, struct error *err
 static int push_pending(struct watch *watch, struct error *err)
 {
     const struct strmap *paths = &watch->pending.paths;
-    struct sync_request request = {.mode = SYNC_PUSH, .silent_if_idle = true};
+    struct sync_request request = {.mode = SYNC_PUSH, .watching = true};
     if (!watch->behind && !watch->pending.everything && paths->count <= PATHS_MAX)
         request.changed.items = calloc(paths->count + 1, sizeof *request.changed.items);
     size_t position = 0;

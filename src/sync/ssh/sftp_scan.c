@@ -221,7 +221,8 @@ static int advance(struct scan *scan, struct visit *visit, const struct sftp_rep
     }
     if (!reply->status)
         return take_handle(scan, visit, reply, err);
-    return visit->is_trash ? 0 : note_fault(scan, visit->path, reply, err);
+    bool vanished = reply->status == SFTP_MISSING && *visit->path;
+    return visit->is_trash || vanished ? 0 : note_fault(scan, visit->path, reply, err);
 }
 
 /* OpenSSH leaves out the names that it cannot look at, so a folder that may be read but not entered
