@@ -18,16 +18,19 @@ CLEANFILES =
 EXTRA_DIST = CHANGELOG.md LICENSE README.md setup
 
 include src/base/Makemodule.am
+include src/os/Makemodule.am
 include src/tree/Makemodule.am
-include src/pack/Makemodule.am
+include src/archive/Makemodule.am
 if BUILD_CLI
 include src/cli/Makemodule.am
 include completions/Makemodule.am
 endif
 if BUILD_STAGE
+include src/source/Makemodule.am
 include src/stage/Makemodule.am
 endif
 if BUILD_SYNC
+include src/ssh/Makemodule.am
 include src/sync/Makemodule.am
 endif
 if BUILD_LOADER

@@ -3,7 +3,7 @@
  *   write_images DEST FASHION_MNIST_DIR    Fashion-MNIST, by Zalando Research, from its idx files
  *   write_images DEST                      noisy patterns in ten classes
  */
-#include "base/io.h"
+#include "os/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-#include "pack/input.h"
+#include "archive/input.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

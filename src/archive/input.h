@@ -1,6 +1,6 @@
 /* The bytes of an archive, read at any offset by any thread: one file, or parts end to end. */
-#ifndef PACK_INPUT_H
-#define PACK_INPUT_H
+#ifndef HPC_INPUT_H
+#define HPC_INPUT_H
 
 #include "base/error.h"
 

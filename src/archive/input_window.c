@@ -1,4 +1,4 @@
-#include "stage/source/window.h"
+#include "archive/input_window.h"
 
 #include <string.h>
 

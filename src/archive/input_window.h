@@ -1,9 +1,9 @@
 /* Turns many small, ascending reads of an input into a few large ones. For one thread. */
-#ifndef STAGE_SOURCE_WINDOW_H
-#define STAGE_SOURCE_WINDOW_H
+#ifndef HPC_INPUT_WINDOW_H
+#define HPC_INPUT_WINDOW_H
 
+#include "archive/input.h"
 #include "base/buf.h"
-#include "pack/input.h"
 
 /* Zero-initialise it. */
 struct window {

@@ -1,4 +1,4 @@
-#include "pack/member.h"
+#include "archive/member.h"
 
 #include "base/buf.h"
 #include "base/hash.h"

@@ -1,6 +1,6 @@
 /* One member of an archive, and the hash of its content. */
-#ifndef PACK_MEMBER_H
-#define PACK_MEMBER_H
+#ifndef HPC_MEMBER_H
+#define HPC_MEMBER_H
 
 #include <stdbool.h>
 #include <stddef.h>

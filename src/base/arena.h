@@ -1,6 +1,6 @@
 /* Many small allocations that are freed together. For one thread at a time. */
-#ifndef BASE_ARENA_H
-#define BASE_ARENA_H
+#ifndef HPC_ARENA_H
+#define HPC_ARENA_H
 
 #include <stddef.h>
 

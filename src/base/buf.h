@@ -1,6 +1,6 @@
 /* Growing memory: a byte buffer that also encodes, and arrays. Integers are little-endian. */
-#ifndef BASE_BUF_H
-#define BASE_BUF_H
+#ifndef HPC_BUF_H
+#define HPC_BUF_H
 
 #include "base/error.h"
 

@@ -1,6 +1,6 @@
 /* The one bounded reader for outside bytes. It decodes what base/buf.h encodes. */
-#ifndef BASE_CURSOR_H
-#define BASE_CURSOR_H
+#ifndef HPC_CURSOR_H
+#define HPC_CURSOR_H
 
 #include <stdbool.h>
 #include <stddef.h>

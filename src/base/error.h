@@ -1,7 +1,7 @@
 /* Failures as values. Whoever meets one records the action, the path and the cause; callers pass
  * it up. A function that takes a `struct error *` returns 0, or the code that it recorded. */
-#ifndef BASE_ERROR_H
-#define BASE_ERROR_H
+#ifndef HPC_ERROR_H
+#define HPC_ERROR_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

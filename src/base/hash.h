@@ -1,6 +1,6 @@
 /* XXH3 content hashes. They detect accidents, not forgery. */
-#ifndef BASE_HASH_H
-#define BASE_HASH_H
+#ifndef HPC_HASH_H
+#define HPC_HASH_H
 
 #include <stdbool.h>
 #include <stddef.h>

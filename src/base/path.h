@@ -1,7 +1,7 @@
 /* Paths as text. A tree path is relative and has no empty, "." or ".." component; the root of a
  * tree is "". */
-#ifndef BASE_PATH_H
-#define BASE_PATH_H
+#ifndef HPC_PATH_H
+#define HPC_PATH_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* How work below the command line reports without printing: counters and notices.
  * Any thread may call these, and `progress` may be NULL. */
-#ifndef BASE_PROGRESS_H
-#define BASE_PROGRESS_H
+#ifndef HPC_PROGRESS_H
+#define HPC_PROGRESS_H
 
 #include "base/error.h"
 

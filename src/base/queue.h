@@ -1,6 +1,6 @@
 /* A bounded first-in, first-out queue that hands pointers from thread to thread. */
-#ifndef BASE_QUEUE_H
-#define BASE_QUEUE_H
+#ifndef HPC_QUEUE_H
+#define HPC_QUEUE_H
 
 #include <stddef.h>
 

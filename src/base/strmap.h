@@ -1,7 +1,7 @@
 /* A hash table from byte strings to pointers or numbers. Many threads may read one that none
  * writes. */
-#ifndef BASE_STRMAP_H
-#define BASE_STRMAP_H
+#ifndef HPC_STRMAP_H
+#define HPC_STRMAP_H
 
 #include "base/arena.h"
 

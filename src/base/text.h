@@ -1,6 +1,6 @@
 /* Text to and from people: escaping, sizes, and files as editors save them. */
-#ifndef BASE_TEXT_H
-#define BASE_TEXT_H
+#ifndef HPC_TEXT_H
+#define HPC_TEXT_H
 
 #include "base/buf.h"
 

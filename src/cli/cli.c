@@ -1,9 +1,9 @@
 #include "cli/cli.h"
 
-#include "base/cpu.h"
 #include "base/text.h"
 #include "cli/private.h"
 #include "cli/report.h"
+#include "os/cpu.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The command line that hpcsync and hpcstage share: one table drives parsing and --help. */
-#ifndef CLI_CLI_H
-#define CLI_CLI_H
+#ifndef HPC_CLI_H
+#define HPC_CLI_H
 
 #include <stdbool.h>
 #include <stddef.h>

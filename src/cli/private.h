@@ -1,6 +1,6 @@
 /* What the files of the command-line layer share. */
-#ifndef CLI_PRIVATE_H
-#define CLI_PRIVATE_H
+#ifndef HPC_PRIVATE_H
+#define HPC_PRIVATE_H
 
 #include "base/progress.h"
 #include "cli/cli.h"

@@ -1,10 +1,10 @@
 #include "cli/report.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "base/thread.h"
 #include "cli/private.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <stdio.h>

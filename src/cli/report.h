@@ -1,7 +1,7 @@
 /* All that the commands say on stderr: errors, warnings, progress and the summary. Each message
  * is one line, and control characters in it are escaped here. Any thread may call these. */
-#ifndef CLI_REPORT_H
-#define CLI_REPORT_H
+#ifndef HPC_REPORT_H
+#define HPC_REPORT_H
 
 #include "base/buf.h"
 #include "base/progress.h"

@@ -1,8 +1,8 @@
-#include "base/cpu.h"
+#include "os/cpu.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 /* How many CPUs this process may use. */
-#ifndef BASE_CPU_H
-#define BASE_CPU_H
+#ifndef HPC_CPU_H
+#define HPC_CPU_H
 
 /* The least of the affinity mask, the cgroup quota and the scheduler's grant; at least 1.
  * OMP_NUM_THREADS has no say: job scripts set it to 1 for their training, not for us. */

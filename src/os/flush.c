@@ -1,7 +1,7 @@
-#include "base/flush.h"
+#include "os/flush.h"
 
-#include "base/io.h"
-#include "base/platform.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Getting many files to their storage at once, where an fsync for each would take too long. */
-#ifndef BASE_FLUSH_H
-#define BASE_FLUSH_H
+#ifndef HPC_FLUSH_H
+#define HPC_FLUSH_H
 
 #include "base/error.h"
 

@@ -1,8 +1,8 @@
-#include "base/io.h"
+#include "os/io.h"
 
 #include "base/cursor.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Whole reads and writes, and the files that we keep for ourselves (state, leases, records).
  * Files in a user's tree go through tree/writer.h instead. */
-#ifndef BASE_IO_H
-#define BASE_IO_H
+#ifndef HPC_IO_H
+#define HPC_IO_H
 
 #include "base/buf.h"
 #include "base/error.h"

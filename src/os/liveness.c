@@ -1,10 +1,10 @@
-#include "base/lineage.h"
+#include "os/liveness.h"
 
 #include "base/hash.h"
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/process.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Telling later, from another process, whether a process still runs. Numbers are reused, so a
  * process is its number and its start time, and these mean something only in one place. */
-#ifndef BASE_LINEAGE_H
-#define BASE_LINEAGE_H
+#ifndef HPC_LIVENESS_H
+#define HPC_LIVENESS_H
 
 #include <stdbool.h>
 #include <stddef.h>

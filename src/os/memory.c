@@ -1,8 +1,8 @@
-#include "base/memory.h"
+#include "os/memory.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* How much more memory this process may take. Files on a tmpfs count as their writer's memory. */
-#ifndef BASE_MEMORY_H
-#define BASE_MEMORY_H
+#ifndef HPC_MEMORY_H
+#define HPC_MEMORY_H
 
 #include <stdint.h>
 

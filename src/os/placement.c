@@ -1,7 +1,7 @@
-#include "base/placement.h"
+#include "os/placement.h"
 
-#include "base/io.h"
-#include "base/platform.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <ctype.h>
 #include <dlfcn.h>

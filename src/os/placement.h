@@ -1,6 +1,6 @@
 /* Where memory and threads go. These are hints: where the system has no say, nothing happens. */
-#ifndef BASE_PLACEMENT_H
-#define BASE_PLACEMENT_H
+#ifndef HPC_PLACEMENT_H
+#define HPC_PLACEMENT_H
 
 #include <stdbool.h>
 #include <stddef.h>

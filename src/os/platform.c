@@ -1,7 +1,7 @@
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include "base/hash.h"
-#include "base/io.h"
+#include "os/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

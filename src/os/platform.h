@@ -1,7 +1,7 @@
 /* What differs between Linux, old Linux and macOS. Building with -DHPC_PORTABLE forces the
  * fallbacks. Calls that return int return -1 with errno set on failure. */
-#ifndef BASE_PLATFORM_H
-#define BASE_PLATFORM_H
+#ifndef HPC_PLATFORM_H
+#define HPC_PLATFORM_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
-/* The part of base/platform.h that tells file systems apart. */
-#include "base/platform.h"
+/* The part of os/platform.h that tells file systems apart. */
+#include "os/platform.h"
 
 #include "base/buf.h"
 

@@ -1,7 +1,7 @@
-#include "base/process.h"
+#include "os/process.h"
 
-#include "base/io.h"
-#include "base/platform.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <dirent.h>
 #include <errno.h>

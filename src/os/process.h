@@ -1,6 +1,6 @@
 /* Child processes. Arguments go to them as they are, never through a shell. */
-#ifndef BASE_PROCESS_H
-#define BASE_PROCESS_H
+#ifndef HPC_PROCESS_H
+#define HPC_PROCESS_H
 
 #include "base/buf.h"
 #include "base/error.h"

@@ -2,11 +2,11 @@
  * daemon for each step on each of its nodes. The daemon is the parent of SLURM_TASK_PID, calls
  * itself "slurmstepd: [JOB.STEP]", and listens on the socket SPOOL/NODE_JOB.STEP. Under hidepid=2
  * only the socket can be seen. */
-#include "base/slurm_step.h"
+#include "os/slurm_step.h"
 
-#include "base/lineage.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/liveness.h"
+#include "os/platform.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Whether this process belongs to a task that srun started. */
-#ifndef BASE_SLURM_STEP_H
-#define BASE_SLURM_STEP_H
+#ifndef HPC_SLURM_STEP_H
+#define HPC_SLURM_STEP_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
-#include "base/socket.h"
+#include "os/socket.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Sockets that close on exec. Calls that return int return -1 with errno set on failure, unless
  * they take an error. */
-#ifndef BASE_SOCKET_H
-#define BASE_SOCKET_H
+#ifndef HPC_SOCKET_H
+#define HPC_SOCKET_H
 
 #include "base/error.h"
 

@@ -1,6 +1,6 @@
 /* Starting threads where they may be scarce: login nodes cap a user at a few dozen. */
-#ifndef BASE_THREAD_H
-#define BASE_THREAD_H
+#ifndef HPC_THREAD_H
+#define HPC_THREAD_H
 
 #include "base/error.h"
 

@@ -1,6 +1,6 @@
-#include "base/watcher.h"
+#include "os/watcher.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <errno.h>
 

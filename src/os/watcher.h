@@ -1,6 +1,6 @@
 /* The kernel's notice of changes in folders, where it gives any. */
-#ifndef BASE_WATCHER_H
-#define BASE_WATCHER_H
+#ifndef HPC_WATCHER_H
+#define HPC_WATCHER_H
 
 #include <stdbool.h>
 

@@ -1,10 +1,10 @@
-#include "stage/source/container.h"
+#include "source/container.h"
 
-#include "base/io.h"
+#include "archive/pack/pack_format.h"
 #include "base/text.h"
-#include "pack/format.h"
-#include "stage/source/lfs_pointer.h"
-#include "stage/source/zip_directory.h"
+#include "os/io.h"
+#include "source/members/zip_directory.h"
+#include "source/transfer/lfs_pointer.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* Opens an archive of whatever kind its content shows, as a catalog or else as a stream. */
-#ifndef STAGE_SOURCE_CONTAINER_H
-#define STAGE_SOURCE_CONTAINER_H
+#ifndef HPC_CONTAINER_H
+#define HPC_CONTAINER_H
 
-#include "stage/source/sniff.h"
-#include "stage/source/stream.h"
+#include "source/members/sniff.h"
+#include "source/serial/member_stream.h"
 
 /* Zero-initialise it, and close it after a failure too. It must not move while it is open. */
 struct container {

@@ -1,11 +1,11 @@
-/* What stage/source.h is built on, for the commands that do other things with a source than
+/* What source/source.h is built on, for the commands that do other things with a source than
  * extract it. */
-#ifndef STAGE_SOURCE_CONTENTS_H
-#define STAGE_SOURCE_CONTENTS_H
+#ifndef HPC_CONTENTS_H
+#define HPC_CONTENTS_H
 
-#include "pack/reader.h"
-#include "stage/source/roster.h"
-#include "stage/source/sink.h"
+#include "archive/pack/pack_reader.h"
+#include "source/members/member_table.h"
+#include "source/transfer/sink.h"
 
 /* "pack", "tar.gz", "zip", "folder", "file" and so on. */
 const char *source_kind(const struct source *source);

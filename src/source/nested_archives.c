@@ -1,9 +1,9 @@
 /* --nested: a stream in which inner archives are unpacked in flight. */
-#include "stage/source/stream.h"
+#include "source/serial/member_stream.h"
 
 #include "base/text.h"
-#include "stage/source/container.h"
-#include "stage/source/sniff.h"
+#include "source/container.h"
+#include "source/members/sniff.h"
 
 #include <stdlib.h>
 #include <string.h>

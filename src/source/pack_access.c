@@ -1,7 +1,7 @@
-#include "stage/source/pack_access.h"
+#include "source/pack_access.h"
 
-#include "base/platform.h"
-#include "stage/source/source_private.h"
+#include "os/platform.h"
+#include "source/source_private.h"
 
 #include <errno.h>
 #include <unistd.h>

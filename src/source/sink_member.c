@@ -1,8 +1,8 @@
 /* cat: one member's content goes to a descriptor. */
-#include "stage/source/contents.h"
+#include "source/contents.h"
 
-#include "base/io.h"
-#include "stage/source/container.h"
+#include "os/io.h"
+#include "source/container.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* Packing: each batch of a source's members becomes a frame. */
-#include "stage/source/contents.h"
+#include "source/contents.h"
 
-#include "pack/tar_header.h"
-#include "pack/writer.h"
-#include "stage/source/lfs_pointer.h"
-#include "stage/source/pack_access.h"
+#include "archive/pack/pack_writer.h"
+#include "archive/tar/tar_header.h"
+#include "source/pack_access.h"
+#include "source/transfer/lfs_pointer.h"
 #include "tree/writer.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Opening a source, and choosing how to read it. */
-#include "stage/source/source_private.h"
+#include "source/source_private.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

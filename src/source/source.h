@@ -1,7 +1,7 @@
 /* A SOURCE of any kind (pack, tar, zip, 7z, split parts, stdin, folder, single file) behind one
  * interface. Where its contents end up, and who shares them, is decided above this. */
-#ifndef STAGE_SOURCE_H
-#define STAGE_SOURCE_H
+#ifndef HPC_SOURCE_H
+#define HPC_SOURCE_H
 
 #include "base/hash.h"
 #include "base/path.h"

@@ -1,5 +1,5 @@
 /* What can be told of a source before it is read: whether it has changed, and its size. */
-#include "stage/source/source_private.h"
+#include "source/source_private.h"
 
 #include "tree/entry.h"
 

@@ -1,10 +1,10 @@
-/* An open source, as the files behind stage/source.h share it. */
-#ifndef STAGE_SOURCE_SOURCE_PRIVATE_H
-#define STAGE_SOURCE_SOURCE_PRIVATE_H
+/* An open source, as the files behind source/source.h share it. */
+#ifndef HPC_SOURCE_PRIVATE_H
+#define HPC_SOURCE_PRIVATE_H
 
-#include "stage/source/container.h"
-#include "stage/source/contents.h"
-#include "stage/source/parts.h"
+#include "source/container.h"
+#include "source/contents.h"
+#include "source/split_parts.h"
 
 struct source {
     struct context context;

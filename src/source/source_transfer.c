@@ -1,9 +1,9 @@
 /* Reading a source from end to end, into a sink. */
-#include "stage/source/source_private.h"
+#include "source/source_private.h"
 
-#include "base/platform.h"
-#include "stage/source/file_version.h"
-#include "stage/source/transfer.h"
+#include "os/platform.h"
+#include "source/members/file_version.h"
+#include "source/transfer/transfer.h"
 
 #include <errno.h>
 #include <string.h>

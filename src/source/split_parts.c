@@ -1,11 +1,11 @@
-#include "stage/source/parts.h"
+#include "source/split_parts.h"
 
+#include "archive/tar/tar_scan.h"
 #include "base/buf.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "pack/tar_scan.h"
-#include "stage/source/file_version.h"
-#include "stage/source/sniff.h"
+#include "source/members/file_version.h"
+#include "source/members/sniff.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* An archive that was split into parts: NAME.aa, NAME.001, NAME.part10 and so on. */
-#ifndef STAGE_SOURCE_PARTS_H
-#define STAGE_SOURCE_PARTS_H
+#ifndef HPC_SPLIT_PARTS_H
+#define HPC_SPLIT_PARTS_H
 
+#include "archive/input.h"
 #include "base/arena.h"
-#include "pack/input.h"
 
 /* Zero-initialise it, and free it after a failure too. */
 struct parts {

@@ -1,10 +1,10 @@
-#include "sync/ssh/builds.h"
+#include "ssh/builds.h"
 
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

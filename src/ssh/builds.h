@@ -1,6 +1,6 @@
 /* The static builds of a program that we carry for clusters, one for each kind of machine. */
-#ifndef SYNC_SSH_BUILDS_H
-#define SYNC_SSH_BUILDS_H
+#ifndef HPC_BUILDS_H
+#define HPC_BUILDS_H
 
 #include "base/buf.h"
 

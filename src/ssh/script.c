@@ -1,8 +1,8 @@
-#include "sync/ssh/script.h"
+#include "ssh/script.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/socket.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/socket.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* Scripts for the far end's /bin/sh: how they get there through any login shell, and how their
  * reports are told from whatever that shell's start-up files print. */
-#ifndef SYNC_SSH_SCRIPT_H
-#define SYNC_SSH_SCRIPT_H
+#ifndef HPC_SCRIPT_H
+#define HPC_SCRIPT_H
 
 #include "base/buf.h"
-#include "sync/transport.h"
+#include "ssh/transport.h"
 
 #define SCRIPT_REPORT_BYTES 1024
 

@@ -1,16 +1,16 @@
 /* Chooses the way to a host, and opens streams by it. */
-#include "sync/transport.h"
+#include "ssh/transport.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/process.h"
-#include "base/socket.h"
 #include "base/text.h"
-#include "sync/ssh/launch.h"
-#include "sync/ssh/login.h"
-#include "sync/ssh/memo.h"
-#include "sync/ssh/pump.h"
-#include "sync/ssh/watchdog.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "ssh/libssh/failed_logins.h"
+#include "ssh/libssh/session_thread.h"
+#include "ssh/openssh/login.h"
+#include "ssh/openssh/watchdog.h"
+#include "ssh/transport_launch.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* A login to one host, through libssh or the system ssh, and byte streams to programs there. */
-#ifndef SYNC_TRANSPORT_H
-#define SYNC_TRANSPORT_H
+#ifndef HPC_TRANSPORT_H
+#define HPC_TRANSPORT_H
 
 #include "base/progress.h"
 

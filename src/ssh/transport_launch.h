@@ -1,8 +1,8 @@
 /* The part of a transport that the rest of src/sync/ssh builds on: starting any program there. */
-#ifndef SYNC_SSH_LAUNCH_H
-#define SYNC_SSH_LAUNCH_H
+#ifndef HPC_TRANSPORT_LAUNCH_H
+#define HPC_TRANSPORT_LAUNCH_H
 
-#include "sync/transport.h"
+#include "ssh/transport.h"
 
 struct launch {
     const char *command; /* for the user's shell; NULL for the SFTP server */

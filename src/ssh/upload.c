@@ -1,12 +1,12 @@
 /* The script reports "send N" to be sent build N, "ready" when the program is in place, or
  * "cannot REASON". It reads nothing that matters until we have said "go". */
-#include "sync/ssh/upload.h"
+#include "ssh/upload.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "sync/ssh/launch.h"
-#include "sync/ssh/stream.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "ssh/link/stream.h"
+#include "ssh/transport_launch.h"
 
 #include <inttypes.h>
 #include <stdio.h>

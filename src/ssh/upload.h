@@ -1,9 +1,9 @@
 /* Puts a program on the far end within the session that wants it. transport_open_agent is here. */
-#ifndef SYNC_SSH_UPLOAD_H
-#define SYNC_SSH_UPLOAD_H
+#ifndef HPC_UPLOAD_H
+#define HPC_UPLOAD_H
 
-#include "sync/ssh/builds.h"
-#include "sync/ssh/script.h"
+#include "ssh/builds.h"
+#include "ssh/script.h"
 
 struct installed {
     char path[SCRIPT_REPORT_BYTES]; /* absolute */

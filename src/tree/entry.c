@@ -1,8 +1,8 @@
 #include "tree/entry.h"
 
 #include "base/hash.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/platform.h"
 
 #include <inttypes.h>
 #include <stdio.h>

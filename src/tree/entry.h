@@ -1,6 +1,6 @@
 /* One file, folder or link of a tree, as the walker and the writer see it. */
-#ifndef TREE_ENTRY_H
-#define TREE_ENTRY_H
+#ifndef HPC_ENTRY_H
+#define HPC_ENTRY_H
 
 #include <stdbool.h>
 #include <stdint.h>

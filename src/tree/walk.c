@@ -3,11 +3,11 @@
  * so there is no sort of the whole and no second copy of it. */
 #include "tree/walk.h"
 
-#include "base/cpu.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
-#include "base/thread.h"
+#include "os/cpu.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,11 +1,11 @@
 /* The one walker: lists a tree on many threads, even when it is a single huge folder. */
-#ifndef TREE_WALK_H
-#define TREE_WALK_H
+#ifndef HPC_WALK_H
+#define HPC_WALK_H
 
 #include "base/arena.h"
 #include "base/error.h"
 #include "tree/entry.h"
-#include "tree/selection.h"
+#include "tree/ignore/selection.h"
 
 /* A link that the walk has met. */
 struct walk_link {

@@ -1,10 +1,10 @@
 /* Trees, writers, and the safe route from the root down to a name. */
 #include "tree/writer_private.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,8 +4,8 @@
  * links, so no name can reach outside the root (ERR_REFUSED). Missing parent folders are made.
  * Owner and group are never set, a folder keeps an inherited setgid bit, setuid and setgid are
  * otherwise dropped, the umask applies, and atime is left at now. */
-#ifndef TREE_WRITER_H
-#define TREE_WRITER_H
+#ifndef HPC_WRITER_H
+#define HPC_WRITER_H
 
 #include "base/buf.h"
 #include "base/error.h"

@@ -1,8 +1,8 @@
 /* Keeping what is about to be replaced or removed. */
 #include "tree/writer_private.h"
 
-#include "base/io.h"
-#include "base/platform.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <stdio.h>

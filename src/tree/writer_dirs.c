@@ -1,9 +1,9 @@
 /* Making folders, and giving them their modes and mtimes once all is written. */
 #include "tree/writer_private.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/thread.h"
+#include "os/io.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 #include "tree/writer_private.h"
 
 #include "base/hash.h"
-#include "base/io.h"
-#include "base/platform.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The inside of the tree writer, shared by its files. */
-#ifndef TREE_WRITER_PRIVATE_H
-#define TREE_WRITER_PRIVATE_H
+#ifndef HPC_WRITER_PRIVATE_H
+#define HPC_WRITER_PRIVATE_H
 
 #include "base/buf.h"
 #include "base/strmap.h"

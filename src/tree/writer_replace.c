@@ -1,10 +1,10 @@
 /* Replacing, moving and removing: all that could lose something. */
 #include "tree/writer_private.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,13 +1,13 @@
 /* Buffers, hashes, tables, queues and child processes. */
 #include "../support/support.h"
 
-#include "base/cpu.h"
 #include "base/cursor.h"
 #include "base/hash.h"
-#include "base/process.h"
 #include "base/queue.h"
 #include "base/strmap.h"
-#include "base/thread.h"
+#include "os/cpu.h"
+#include "os/process.h"
+#include "os/thread.h"
 
 #include <stdio.h>
 #include <string.h>

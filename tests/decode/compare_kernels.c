@@ -1,7 +1,7 @@
 /* Resamples seeded random images with the scalar kernels and with this CPU's best, and fails if a
  * byte differs. It prints their name and a hash of all the output, to compare between machines.
  * It does without cmocka, so that a bare cross compiler can build it. */
-#include "load/decode/resample.h"
+#include "load/image/pixels/resample.h"
 
 #include <inttypes.h>
 #include <stdio.h>

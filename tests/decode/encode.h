@@ -4,8 +4,8 @@
 
 #include "../support/support.h"
 
-#include "load/decode/image.h"
-#include "load/decode/pixels.h"
+#include "load/image/image.h"
+#include "load/image/pixels/pixels.h"
 
 struct jpeg_recipe {
     uint32_t width, height;

@@ -1,10 +1,10 @@
 /* The codecs. The Python tests compare them with Pillow too. */
 #include "encode.h"
 
-#include "load/decode/jpeg.h"
-#include "load/decode/jpeg_trial.h"
-#include "load/decode/png.h"
-#include "load/decode/unfilter.h"
+#include "load/image/codec/jpeg.h"
+#include "load/image/codec/jpeg_trial.h"
+#include "load/image/codec/png.h"
+#include "load/image/codec/unfilter.h"
 
 #include <fcntl.h>
 #include <string.h>

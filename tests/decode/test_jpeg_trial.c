@@ -2,9 +2,9 @@
  * stand in front of the real ones. */
 #include "encode.h"
 
-#include "load/decode/entropy.h"
-#include "load/decode/jpeg.h"
-#include "load/decode/jpeg_trial.h"
+#include "load/image/codec/entropy.h"
+#include "load/image/codec/jpeg.h"
+#include "load/image/codec/jpeg_trial.h"
 
 #include <dlfcn.h>
 #include <jerror.h>

@@ -2,7 +2,7 @@
 #include "../support/support.h"
 #include "encode_tensor.h"
 
-#include "load/decode/tensor.h"
+#include "load/tensor/tensor.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Crops, resizing and normalising. The Python tests compare them with torchvision too. */
 #include "encode.h"
 
-#include "load/decode/crop.h"
-#include "load/decode/normalize.h"
+#include "load/image/normalize.h"
+#include "load/image/pixels/crop.h"
 
 #include <math.h>
 #include <string.h>

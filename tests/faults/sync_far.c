@@ -1,6 +1,6 @@
 /* Makes an agent that the injector can reach, and whose connection breaks after CUT_READS or
  * CUT_WRITES bytes. */
-#include "base/io.h"
+#include "os/io.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 /* Makes an hpcsync that reaches every host without a login, by starting sync-far here. */
 #include "../sync/socket_transport.h"
-#include "sync/args.h"
+#include "sync/project/sync_args.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "box.h"
 
 #include "base/hash.h"
-#include "sync/listing.h"
+#include "sync/endpoint/listing.h"
 #include "tree/walk.h"
 #include "tree/writer.h"
 

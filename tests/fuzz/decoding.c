@@ -1,8 +1,8 @@
 #include "decoding.h"
 
 #include "../support/support.h"
-#include "load/decode/nearest.h"
-#include "load/decode/tensor.h"
+#include "load/image/pixels/nearest.h"
+#include "load/tensor/tensor.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
 
 #include "fuzz.h"
 
-#include "load/decode/image.h"
-#include "load/decode/pixels.h"
+#include "load/image/image.h"
+#include "load/image/pixels/pixels.h"
 
 /* Larger images show nothing new, and take long. */
 #define FUZZ_MAX_PIXELS (1 << 16)

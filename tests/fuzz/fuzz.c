@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Ignore files in both languages, and the rules as the far end of a sync receives them. */
 #include "fuzz.h"
 
-#include "tree/rules.h"
-#include "tree/selection.h"
+#include "tree/ignore/rules.h"
+#include "tree/ignore/selection.h"
 
 #include <string.h>
 #include <sys/stat.h>

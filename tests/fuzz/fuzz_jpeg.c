@@ -2,8 +2,8 @@
 #include "decoding.h"
 
 #include "../decode/encode.h"
-#include "load/decode/jpeg.h"
-#include "load/decode/jpeg_trial.h"
+#include "load/image/codec/jpeg.h"
+#include "load/image/codec/jpeg_trial.h"
 
 static struct jpeg_reader *ours, *theirs;
 

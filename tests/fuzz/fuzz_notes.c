@@ -1,10 +1,10 @@
 /* What staging leaves for later runs: receipts with their census, and leases. */
 #include "fuzz.h"
 
-#include "base/io.h"
-#include "stage/census.h"
-#include "stage/lease.h"
-#include "stage/receipt.h"
+#include "os/io.h"
+#include "stage/publish/manifest.h"
+#include "stage/publish/receipt.h"
+#include "stage/scratch/lease.h"
 
 #include <string.h>
 

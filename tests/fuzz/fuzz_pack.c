@@ -1,12 +1,12 @@
 /* Packs: the seek table, the root, the pages and the frames. */
 #include "fuzz.h"
 
+#include "archive/pack/frame.h"
+#include "archive/pack/pack_format.h"
+#include "archive/pack/pack_writer.h"
 #include "base/cursor.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "pack/format.h"
-#include "pack/frame.h"
-#include "pack/writer.h"
+#include "os/io.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "../decode/encode.h"
 #include "base/cursor.h"
-#include "load/decode/png.h"
+#include "load/image/codec/png.h"
 
 #include <libdeflate.h>
 #include <string.h>

@@ -2,12 +2,12 @@
  * and then one reply for each request, each after a 16-bit length. A reply has no id. */
 #include "fuzz.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/socket.h"
-#include "sync/endpoint.h"
-#include "sync/ssh/packet.h"
-#include "sync/ssh/sftp_client.h"
+#include "os/io.h"
+#include "os/socket.h"
+#include "ssh/link/packet.h"
+#include "sync/endpoint/endpoint.h"
+#include "sync/endpoint/sftp/sftp_client.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,8 +1,8 @@
 /* The texts that decide how a command gets to a cluster: what `ssh -G` prints, and a job script. */
 #include "fuzz.h"
 
-#include "sync/ssh/sbatch.h"
-#include "sync/ssh/settings.h"
+#include "ssh/link/settings.h"
+#include "sync/jobs/sbatch.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The .hpcsync file. */
 #include "fuzz.h"
 
-#include "sync/project_file.h"
-#include "sync/remote.h"
+#include "sync/project/project_file.h"
+#include "sync/project/remote.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 
 #include "base/hash.h"
 #include "base/path.h"
-#include "sync/plan.h"
-#include "sync/record.h"
+#include "sync/plan/plan.h"
+#include "sync/plan/record.h"
 
 #include <string.h>
 

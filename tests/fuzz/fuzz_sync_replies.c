@@ -4,11 +4,11 @@
  * lengths. The target puts each reply in a frame with a true checksum. */
 #include "box.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "sync/engine.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "os/io.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
+#include "sync/engine/engine.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -3,11 +3,11 @@
  * An input is a row of requests, each a frame type, a length and a message. */
 #include "box.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "sync/delta.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "os/io.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
+#include "sync/endpoint/delta.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Plain tars: the scanner, and the roster that decides what becomes of each name. */
 #include "fuzz.h"
 
-#include "base/io.h"
-#include "pack/tar_header.h"
-#include "stage/source/roster.h"
+#include "archive/tar/tar_header.h"
+#include "os/io.h"
+#include "source/members/member_table.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Zips: the directory, the local headers, and stored and deflated members. */
 #include "fuzz.h"
 
-#include "stage/source/contents.h"
-#include "stage/source/inflater.h"
+#include "source/contents.h"
+#include "source/members/inflater.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -2,11 +2,11 @@
  */
 #include "../support/support.h"
 
-#include "base/memory.h"
 #include "base/text.h"
-#include "stage/launch.h"
-#include "stage/site.h"
-#include "stage/slurm.h"
+#include "os/memory.h"
+#include "stage/job/launch.h"
+#include "stage/publish/slurm.h"
+#include "stage/scratch/site.h"
 
 #include <errno.h>
 #include <string.h>

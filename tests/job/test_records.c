@@ -1,14 +1,14 @@
 /* What staging keeps on disk: receipts, censuses, leases and claims. */
 #include "../support/support.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "stage/census.h"
-#include "stage/claim.h"
-#include "stage/lease.h"
-#include "stage/names.h"
-#include "stage/receipt.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "stage/publish/lock_file.h"
+#include "stage/publish/manifest.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/receipt.h"
+#include "stage/scratch/lease.h"
 
 #include <fcntl.h>
 #include <stdio.h>

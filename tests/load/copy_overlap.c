@@ -3,9 +3,9 @@
  * that reading and decoding cost next to nothing.
  *
  *     copy_overlap [MEGABYTES_A_BATCH]    copy_overlap --probe (names the GPU, or exits 77) */
-#include "base/placement.h"
-#include "base/platform.h"
-#include "load/cuda/driver.h"
+#include "load/ring/cuda/driver.h"
+#include "os/placement.h"
+#include "os/platform.h"
 
 #include <hpcload.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@ load data
 setup() {
     common_setup
     toolkit=${CUDA_HOME:-/usr/local/cuda}
-    kernel=$HPC_SOURCE/src/load/cuda/normalize
+    kernel=$HPC_SOURCE/src/load/ring/cuda/normalize
 }
 
 need_toolkit() {

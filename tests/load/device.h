@@ -3,7 +3,7 @@
 #define TESTS_LOAD_DEVICE_H
 
 #include "fixture.h"
-#include "load/cuda/driver.h"
+#include "load/ring/cuda/driver.h"
 #include "standin.h"
 
 extern const struct driver *cu;

@@ -2,8 +2,8 @@
  *
  *     drain PATH [crop] [hash] [epochs=N] [threads=N] [batch=N] [suffix=S] [device=D] */
 #include "base/hash.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/platform.h"
 
 #include <hpcload.h>
 #include <inttypes.h>

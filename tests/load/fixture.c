@@ -1,10 +1,10 @@
 #include "fixture.h"
 
 #include "../decode/encode.h"
-#include "base/io.h"
+#include "archive/pack/pack_writer.h"
+#include "archive/tar/tar_header.h"
 #include "base/path.h"
-#include "pack/tar_header.h"
-#include "pack/writer.h"
+#include "os/io.h"
 #include "tree/walk.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-/* Compiles only if the declarations of load/cuda/driver.h agree with the toolkit's. cuda.bats puts
- * cuda.h in front of it. */
-#include "load/cuda/driver.h"
+/* Compiles only if the declarations of load/ring/cuda/driver.h agree with the toolkit's. cuda.bats
+ * puts cuda.h in front of it. */
+#include "load/ring/cuda/driver.h"
 
 #ifdef CUDA_VERSION
 

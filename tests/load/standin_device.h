@@ -3,7 +3,7 @@
 #ifndef TESTS_LOAD_STANDIN_DEVICE_H
 #define TESTS_LOAD_STANDIN_DEVICE_H
 
-#include "load/cuda/driver.h"
+#include "load/ring/cuda/driver.h"
 
 #include <stdint.h>
 

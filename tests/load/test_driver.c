@@ -2,7 +2,7 @@
  */
 #include "device.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -133,7 +133,8 @@ static size_t count_orderings_in_source(void)
 {
     struct buf count = {0};
     shell(&count,
-          "cat '%s'/src/load/cuda/*.c | grep -cE '>cu(Stream|Event)(Synchronize|WaitEvent|Record)'",
+          "cat '%s'/src/load/ring/cuda/*.c | grep -cE "
+          "'>cu(Stream|Event)(Synchronize|WaitEvent|Record)'",
           getenv("HPC_SOURCE"));
     size_t result = strtoul(buf_text(&count), NULL, 10);
     buf_free(&count);

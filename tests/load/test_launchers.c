@@ -2,7 +2,7 @@
  */
 #include "fixture.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

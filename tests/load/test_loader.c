@@ -1,10 +1,10 @@
 /* The public calls on the host: epochs, ranks, states, loans, options and statistics. */
 #include "fixture.h"
 
-#include "base/cpu.h"
 #include "base/hash.h"
-#include "base/platform.h"
-#include "load/stats.h"
+#include "load/ring/stats.h"
+#include "os/cpu.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

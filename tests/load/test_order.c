@@ -2,7 +2,7 @@
 #include "../support/support.h"
 
 #include "base/hash.h"
-#include "load/state.h"
+#include "load/dataset/saved_state.h"
 
 #include <math.h>
 #include <string.h>

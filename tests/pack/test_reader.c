@@ -1,10 +1,10 @@
 /* The pack reader, on packs that the writer made and on ones that it never would. */
 #include "../support/support.h"
 
-#include "base/io.h"
-#include "pack/format.h"
-#include "pack/tar_header.h"
-#include "pack/writer.h"
+#include "archive/pack/pack_format.h"
+#include "archive/pack/pack_writer.h"
+#include "archive/tar/tar_header.h"
+#include "os/io.h"
 
 #include <fcntl.h>
 #include <stdio.h>

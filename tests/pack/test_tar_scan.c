@@ -1,8 +1,8 @@
 /* Listing plain tars that GNU tar wrote, and headers that we wrote. */
 #include "../support/support.h"
 
-#include "base/io.h"
-#include "pack/tar_header.h"
+#include "archive/tar/tar_header.h"
+#include "os/io.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -3,9 +3,9 @@
  * Drives a transport without the sync engine. It opens up to STREAMS agents at once, prints how
  * many it got on stderr, and joins the first to its own input and output. With cat in the agent's
  * place ($HPCSYNC_AGENT), that is an echo. It exits with the error's code. */
-#include "base/io.h"
-#include "base/thread.h"
-#include "sync/transport.h"
+#include "os/io.h"
+#include "os/thread.h"
+#include "ssh/transport.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -2,11 +2,11 @@
  * stands between the two, since one for each step would take minutes. */
 #include "../sync/rig.h"
 
-#include "base/io.h"
-#include "base/socket.h"
 #include "base/text.h"
-#include "sync/ssh/packet.h"
-#include "sync/ssh/sftp_message.h"
+#include "os/io.h"
+#include "os/socket.h"
+#include "ssh/link/packet.h"
+#include "sync/endpoint/sftp/sftp_message.h"
 
 #include <fcntl.h>
 #include <limits.h>

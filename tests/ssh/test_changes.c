@@ -2,7 +2,7 @@
 #include "../support/support.h"
 
 #include "base/path.h"
-#include "sync/ssh/changes.h"
+#include "sync/watch/changes.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Which folders an sbatch command needs for its logs. */
 #include "../support/support.h"
 
-#include "sync/ssh/sbatch.h"
+#include "sync/jobs/sbatch.h"
 
 static void count_notice(void *count, enum notice_level level, const char *message,
                          const char *hint)

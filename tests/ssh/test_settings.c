@@ -1,7 +1,7 @@
 /* What is made of the output of `ssh -G`. */
 #include "../support/support.h"
 
-#include "sync/ssh/settings.h"
+#include "ssh/link/settings.h"
 
 #include <string.h>
 

@@ -2,11 +2,11 @@
  * to play a server that is limited, broken or hostile. */
 #include "../support/support.h"
 
-#include "base/io.h"
-#include "base/process.h"
-#include "base/socket.h"
-#include "sync/endpoint.h"
-#include "sync/ssh/packet.h"
+#include "os/io.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "ssh/link/packet.h"
+#include "sync/endpoint/endpoint.h"
 
 #include <pthread.h>
 #include <signal.h>

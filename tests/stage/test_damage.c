@@ -2,8 +2,8 @@
  */
 #include "../support/support.h"
 
-#include "base/io.h"
-#include "stage/source/contents.h"
+#include "os/io.h"
+#include "source/contents.h"
 #include "tree/walk.h"
 #include "tree/writer.h"
 

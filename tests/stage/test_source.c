@@ -1,10 +1,10 @@
 /* What staging asks of a source before it extracts it, and the threads that do so. */
 #include "../support/support.h"
 
-#include "base/thread.h"
-#include "pack/writer.h"
-#include "stage/source/contents.h"
-#include "stage/source/file_version.h"
+#include "archive/pack/pack_writer.h"
+#include "os/thread.h"
+#include "source/contents.h"
+#include "source/members/file_version.h"
 
 #include <stdio.h>
 #include <string.h>

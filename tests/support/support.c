@@ -1,9 +1,9 @@
 #include "support.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/process.h"
 
 #include <fcntl.h>
 #include <string.h>

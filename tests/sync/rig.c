@@ -1,8 +1,8 @@
 #include "rig.h"
 
-#include "base/io.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/process.h"
 #include "socket_transport.h"
 
 #include <fcntl.h>

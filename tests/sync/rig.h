@@ -4,7 +4,7 @@
 #define TESTS_SYNC_RIG_H
 
 #include "../support/support.h"
-#include "sync/engine.h"
+#include "sync/engine/engine.h"
 
 enum route {
     ROUTE_LOCAL,

@@ -1,7 +1,7 @@
 #include "socket_transport.h"
 
-#include "base/io.h"
-#include "base/process.h"
+#include "os/io.h"
+#include "os/process.h"
 
 #include <errno.h>
 #include <stdlib.h>

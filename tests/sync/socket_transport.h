@@ -2,7 +2,7 @@
 #ifndef TESTS_SYNC_SOCKET_TRANSPORT_H
 #define TESTS_SYNC_SOCKET_TRANSPORT_H
 
-#include "sync/transport.h"
+#include "ssh/transport.h"
 
 struct transport {
     const char *agent_command; /* a program, or a shell command; NULL for hpcsync-agent */

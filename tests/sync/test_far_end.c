@@ -1,10 +1,10 @@
 /* The far end is not trusted: what it sends is bounded, and it cannot widen a pull. */
 #include "rig.h"
 
-#include "sync/delta.h"
-#include "sync/names.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
+#include "sync/endpoint/delta.h"
+#include "sync/plan/name_folding.h"
 
 #include <string.h>
 #include <unistd.h>

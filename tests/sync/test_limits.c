@@ -2,9 +2,9 @@
 #include "rig.h"
 
 #include "base/path.h"
-#include "base/process.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "os/process.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
 
 #include <stdio.h>
 #include <string.h>

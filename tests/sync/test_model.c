@@ -1,8 +1,8 @@
 /* Random edits, deletions, pushes, pulls and kills, checked against a small model of the rules. */
 #include "rig.h"
 
-#include "base/io.h"
 #include "base/text.h"
+#include "os/io.h"
 
 #include <fcntl.h>
 #include <glob.h>

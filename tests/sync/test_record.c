@@ -2,7 +2,7 @@
 #include "../support/support.h"
 
 #include "base/hash.h"
-#include "sync/record.h"
+#include "sync/plan/record.h"
 
 #include <stdio.h>
 #include <string.h>

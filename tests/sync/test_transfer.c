@@ -1,10 +1,10 @@
 /* What crosses the link, and what happens when files change or the run dies on the way. */
 #include "rig.h"
 
-#include "base/platform.h"
-#include "sync/piece.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "os/platform.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
+#include "sync/engine/file_chunk.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The level of compression follows the link. */
 #include "../support/support.h"
 
-#include "base/io.h"
-#include "sync/wire.h"
+#include "os/io.h"
+#include "sync/endpoint/agent/wire.h"
 
 #include <fcntl.h>
 #include <signal.h>

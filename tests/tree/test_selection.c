@@ -3,7 +3,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "tree/glob.h"
+#include "tree/ignore/glob.h"
 #include "tree/walk.h"
 
 #include <string.h>

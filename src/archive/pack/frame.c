@@ -1,7 +1,7 @@
 /* The data frames of a pack. */
-#include "pack/frame.h"
+#include "archive/pack/frame.h"
 
-#include "pack/layout.h"
+#include "archive/pack/pack_layout.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

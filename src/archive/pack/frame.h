@@ -1,6 +1,6 @@
 /* Stored frames: zstd frames of raw blocks, in which every byte has a known offset. */
-#ifndef PACK_FRAME_H
-#define PACK_FRAME_H
+#ifndef HPC_FRAME_H
+#define HPC_FRAME_H
 
 #include "base/buf.h"
 

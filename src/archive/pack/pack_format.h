@@ -1,8 +1,8 @@
 /* The constants of docs/pack-format.md, and the parts of the index as bytes. */
-#ifndef PACK_FORMAT_H
-#define PACK_FORMAT_H
+#ifndef HPC_PACK_FORMAT_H
+#define HPC_PACK_FORMAT_H
 
-#include "pack/reader.h"
+#include "archive/pack/pack_reader.h"
 
 #define PACK_VERSION 1
 #define PACK_REQUIRED_KNOWN 0 /* the required feature bits that this release understands */

@@ -1,8 +1,8 @@
-/* An open pack, as the files behind pack/reader.h share it. */
-#ifndef PACK_LAYOUT_H
-#define PACK_LAYOUT_H
+/* An open pack, as the files behind archive/pack/pack_reader.h share it. */
+#ifndef HPC_PACK_LAYOUT_H
+#define HPC_PACK_LAYOUT_H
 
-#include "pack/format.h"
+#include "archive/pack/pack_format.h"
 
 /* Where a frame starts, in the file and in the tar stream. */
 struct pack_start {

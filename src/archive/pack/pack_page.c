@@ -1,9 +1,9 @@
 /* One page of the index, to and from bytes. */
-#include "pack/format.h"
+#include "archive/pack/pack_format.h"
 
+#include "archive/tar/tar_header.h"
 #include "base/cursor.h"
 #include "base/path.h"
-#include "pack/tar_header.h"
 
 #include <stdlib.h>
 #include <string.h>

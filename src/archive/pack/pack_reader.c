@@ -1,9 +1,9 @@
 /* Opening a pack, and its index. */
-#include "pack/layout.h"
+#include "archive/pack/pack_layout.h"
 
+#include "archive/pack/frame.h"
 #include "base/cursor.h"
 #include "base/path.h"
-#include "pack/frame.h"
 
 #include <stdlib.h>
 #include <string.h>

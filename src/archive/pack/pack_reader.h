@@ -4,14 +4,14 @@
  * What it hands out has been checked: paths are tree paths in path_compare order, and content lies
  * inside the tar stream. A hard link carries the size, position and hash of its target, so a
  * reader of content can treat it as a file. A folder need not be listed for its members to be. */
-#ifndef PACK_READER_H
-#define PACK_READER_H
+#ifndef HPC_PACK_READER_H
+#define HPC_PACK_READER_H
 
+#include "archive/input.h"
+#include "archive/member.h"
 #include "base/arena.h"
 #include "base/buf.h"
 #include "base/hash.h"
-#include "pack/input.h"
-#include "pack/member.h"
 
 struct pack;
 

@@ -1,5 +1,5 @@
 /* The root of the index, to and from bytes. */
-#include "pack/format.h"
+#include "archive/pack/pack_format.h"
 
 #include "base/cursor.h"
 #include "base/path.h"

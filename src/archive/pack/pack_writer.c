@@ -1,9 +1,9 @@
-#include "pack/writer.h"
+#include "archive/pack/pack_writer.h"
 
+#include "archive/pack/frame.h"
+#include "archive/pack/pack_format.h"
+#include "archive/tar/tar_header.h"
 #include "base/path.h"
-#include "pack/format.h"
-#include "pack/frame.h"
-#include "pack/tar_header.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Writes packs. The caller cuts the tar stream into frames, and any number of threads compress and
  * write them; the result does not depend on which thread had which. */
-#ifndef PACK_WRITER_H
-#define PACK_WRITER_H
+#ifndef HPC_PACK_WRITER_H
+#define HPC_PACK_WRITER_H
 
-#include "pack/reader.h"
+#include "archive/pack/pack_reader.h"
 
 /* Called from several threads at once, for ranges that do not overlap. */
 typedef int pack_output(void *context, uint64_t offset, const void *data, size_t bytes,

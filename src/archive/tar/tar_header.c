@@ -1,4 +1,4 @@
-#include "pack/tar_header.h"
+#include "archive/tar/tar_header.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The layout of a tar header, and writing the GNU ones that packs hold. */
-#ifndef PACK_TAR_HEADER_H
-#define PACK_TAR_HEADER_H
+#ifndef HPC_TAR_HEADER_H
+#define HPC_TAR_HEADER_H
 
-#include "pack/tar_scan.h"
+#include "archive/tar/tar_scan.h"
 
 #define TAR_END_BYTES (2 * TAR_BLOCK_BYTES)
 

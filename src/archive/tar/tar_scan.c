@@ -1,7 +1,7 @@
-#include "pack/tar_scan.h"
+#include "archive/tar/tar_scan.h"
 
+#include "archive/tar/tar_header.h"
 #include "base/text.h"
-#include "pack/tar_header.h"
 
 #include <stdlib.h>
 #include <string.h>

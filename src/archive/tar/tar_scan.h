@@ -1,10 +1,10 @@
 /* Lists a plain tar (v7, ustar, GNU, pax; concatenated too) from its headers, so that its members
  * can then be read in any order. */
-#ifndef PACK_TAR_SCAN_H
-#define PACK_TAR_SCAN_H
+#ifndef HPC_TAR_SCAN_H
+#define HPC_TAR_SCAN_H
 
-#include "pack/input.h"
-#include "pack/member.h"
+#include "archive/input.h"
+#include "archive/member.h"
 
 #define TAR_BLOCK_BYTES 512
 

@@ -1,16 +1,16 @@
 /* The public calls: they put the parts together, and keep the caller's position. */
 #include <hpcload.h>
 
-#include "base/placement.h"
-#include "base/platform.h"
-#include "base/thread.h"
-#include "load/cuda/driver.h"
-#include "load/identity.h"
-#include "load/options.h"
-#include "load/ranks.h"
-#include "load/ring.h"
-#include "load/state.h"
-#include "load/status.h"
+#include "load/api/options.h"
+#include "load/api/ranks.h"
+#include "load/api/status.h"
+#include "load/dataset/identity.h"
+#include "load/dataset/saved_state.h"
+#include "load/ring/cuda/driver.h"
+#include "load/ring/ring.h"
+#include "os/placement.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <inttypes.h>
 #include <stdio.h>

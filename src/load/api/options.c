@@ -1,7 +1,7 @@
-#include "load/options.h"
+#include "load/api/options.h"
 
 #include "base/buf.h"
-#include "load/ranks.h"
+#include "load/api/ranks.h"
 
 #include <string.h>
 

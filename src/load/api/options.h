@@ -1,6 +1,6 @@
 /* The caller's options, whichever release it was compiled against, checked and with defaults. */
-#ifndef LOAD_OPTIONS_H
-#define LOAD_OPTIONS_H
+#ifndef HPC_OPTIONS_H
+#define HPC_OPTIONS_H
 
 #include "base/error.h"
 

@@ -1,9 +1,9 @@
-#include "load/ranks.h"
+#include "load/api/ranks.h"
 
 #include "base/buf.h"
-#include "base/cpu.h"
-#include "base/slurm_step.h"
 #include "base/text.h"
+#include "os/cpu.h"
+#include "os/slurm_step.h"
 
 #include <dlfcn.h>
 #include <limits.h>

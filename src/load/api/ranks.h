@@ -1,6 +1,6 @@
 /* This process's place among those that train together, from its launcher's variables. */
-#ifndef LOAD_RANKS_H
-#define LOAD_RANKS_H
+#ifndef HPC_RANKS_H
+#define HPC_RANKS_H
 
 #include "base/error.h"
 

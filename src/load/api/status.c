@@ -1,4 +1,4 @@
-#include "load/status.h"
+#include "load/api/status.h"
 
 #include "base/text.h"
 

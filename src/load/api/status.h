@@ -1,6 +1,6 @@
 /* Errors as the caller sees them: a status, and the thread's hpcload_last_error. */
-#ifndef LOAD_STATUS_H
-#define LOAD_STATUS_H
+#ifndef HPC_STATUS_H
+#define HPC_STATUS_H
 
 #include "base/error.h"
 

@@ -1,11 +1,11 @@
-#include "load/dataset.h"
+#include "load/dataset/dataset.h"
 
-#include "load/identity.h"
-#include "load/order.h"
-#include "load/pairing.h"
-#include "load/state.h"
-#include "load/suffix.h"
-#include "load/views.h"
+#include "load/dataset/identity.h"
+#include "load/dataset/order.h"
+#include "load/dataset/pairing.h"
+#include "load/dataset/saved_state.h"
+#include "load/dataset/views.h"
+#include "load/files/suffix.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The samples of a loader. Once it is open it never changes, and any thread may fill from it. */
-#ifndef LOAD_DATASET_H
-#define LOAD_DATASET_H
+#ifndef HPC_DATASET_H
+#define HPC_DATASET_H
 
-#include "load/catalog.h"
-#include "load/field.h"
+#include "load/dataset/samples.h"
+#include "load/fields/field.h"
 
 struct dataset {
     struct store store;

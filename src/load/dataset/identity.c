@@ -1,4 +1,4 @@
-#include "load/identity.h"
+#include "load/dataset/identity.h"
 
 #include "base/hash.h"
 #include "base/path.h"

@@ -1,4 +1,4 @@
-#include "load/order.h"
+#include "load/dataset/order.h"
 
 #include "base/buf.h"
 

@@ -3,8 +3,8 @@
  * An epoch is one sequence of all samples, the same on every rank. A step takes the next stretch of
  * it and deals that out to the ranks in turn. So a position in the sequence says all there is to
  * say about progress, whatever the number of ranks. */
-#ifndef LOAD_ORDER_H
-#define LOAD_ORDER_H
+#ifndef HPC_ORDER_H
+#define HPC_ORDER_H
 
 #include <stdbool.h>
 #include <stddef.h>

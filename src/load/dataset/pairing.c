@@ -1,7 +1,7 @@
 /* A file's name is what tells it from the others in its list: the base name without its extension
  * and without the start and end that all share, and the folders that are not the same for all. So
  * "img/a/7.jpg" and "gt/a/007_seg.png" are both "a/7". Names are compared by their hashes. */
-#include "load/pairing.h"
+#include "load/dataset/pairing.h"
 
 #include "base/hash.h"
 

@@ -1,8 +1,8 @@
 /* Which files of two fields' lists make a sample: those at one position, or those of one name. */
-#ifndef LOAD_PAIRING_H
-#define LOAD_PAIRING_H
+#ifndef HPC_PAIRING_H
+#define HPC_PAIRING_H
 
-#include "load/field.h"
+#include "load/fields/field.h"
 
 /* Puts the files of `field` in the order of as many in `model`, or makes sure that their names do
  * not speak against the order that they have. */

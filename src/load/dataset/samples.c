@@ -1,8 +1,8 @@
-#include "load/catalog.h"
+#include "load/dataset/samples.h"
 
 #include "base/path.h"
 #include "base/text.h"
-#include "load/suffix.h"
+#include "load/files/suffix.h"
 
 #include <stdlib.h>
 #include <string.h>

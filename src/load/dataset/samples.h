@@ -1,10 +1,10 @@
 /* Sorts the files under a loader's paths into samples: class folders, WebDataset groups, or one
  * file each. The result depends on the names alone, not on the kind of source. */
-#ifndef LOAD_CATALOG_H
-#define LOAD_CATALOG_H
+#ifndef HPC_SAMPLES_H
+#define HPC_SAMPLES_H
 
 #include "base/strmap.h"
-#include "load/store.h"
+#include "load/files/file_store.h"
 
 #include <hpcload.h>
 

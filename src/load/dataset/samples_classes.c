@@ -1,5 +1,5 @@
 /* Class folders, by the rules of torchvision's ImageFolder. */
-#include "load/catalog.h"
+#include "load/dataset/samples.h"
 
 #include "base/path.h"
 

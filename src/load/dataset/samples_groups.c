@@ -4,9 +4,9 @@
  * "v1.3.jpg" are not one sample. Each key's files are therefore split again by their stem, which is
  * the name less a field's suffix, and the census of suffixes tells a sample's stem from a part's.
  */
-#include "load/catalog.h"
+#include "load/dataset/samples.h"
 
-#include "load/suffix.h"
+#include "load/files/suffix.h"
 
 #include <stdlib.h>
 #include <string.h>

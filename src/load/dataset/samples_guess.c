@@ -1,8 +1,8 @@
 /* What the names of the files say about their format, and where they say two things. */
-#include "load/catalog.h"
+#include "load/dataset/samples.h"
 
 #include "base/text.h"
-#include "load/suffix.h"
+#include "load/files/suffix.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* The splits of a data set, as their names give them away: they must not be mixed, and a held-out
  * one must have the labels of the training set beside it. */
-#include "load/catalog.h"
+#include "load/dataset/samples.h"
 
 #include "base/text.h"
-#include "load/listing.h"
-#include "load/suffix.h"
+#include "load/files/file_listing.h"
+#include "load/files/suffix.h"
 
 #include <dirent.h>
 #include <fcntl.h>

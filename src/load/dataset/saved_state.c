@@ -1,4 +1,4 @@
-#include "load/state.h"
+#include "load/dataset/saved_state.h"
 
 #include "base/cursor.h"
 #include "base/hash.h"

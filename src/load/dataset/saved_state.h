@@ -6,11 +6,11 @@
  *     u64 XXH3 of all that
  *
  * Every later format starts with the same six bytes and ends with the same checksum. */
-#ifndef LOAD_STATE_H
-#define LOAD_STATE_H
+#ifndef HPC_SAVED_STATE_H
+#define HPC_SAVED_STATE_H
 
 #include "base/buf.h"
-#include "load/order.h"
+#include "load/dataset/order.h"
 
 #define STATE_FORMAT 2
 

@@ -1,4 +1,4 @@
-#include "load/views.h"
+#include "load/dataset/views.h"
 
 #include <string.h>
 

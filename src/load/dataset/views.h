@@ -1,9 +1,9 @@
 /* Which fields of a sample move together. Those of one view share their random draws, and a mask
  * goes with one image of its view. */
-#ifndef LOAD_VIEWS_H
-#define LOAD_VIEWS_H
+#ifndef HPC_VIEWS_H
+#define HPC_VIEWS_H
 
-#include "load/field.h"
+#include "load/fields/field.h"
 
 /* The fields, whose kinds, names and files are set, and what the caller said of them. */
 struct views {

@@ -1,8 +1,8 @@
-#include "load/field.h"
+#include "load/fields/field.h"
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "base/thread.h"
+#include "os/thread.h"
 
 #include <inttypes.h>
 #include <stdio.h>

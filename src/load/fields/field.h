@@ -1,10 +1,10 @@
 /* One field of the samples: which file or rows each has, and how they become an array. */
-#ifndef LOAD_FIELD_H
-#define LOAD_FIELD_H
+#ifndef HPC_FIELD_H
+#define HPC_FIELD_H
 
-#include "load/decode/tensor.h"
-#include "load/layout.h"
-#include "load/store.h"
+#include "load/fields/layout.h"
+#include "load/files/file_store.h"
+#include "load/tensor/tensor.h"
 
 #define FIELD_HEADER_BYTES 256
 

@@ -1,8 +1,8 @@
 /* Fields that are rows or windows of a few large arrays. */
-#include "load/field.h"
+#include "load/fields/field.h"
 
-#include "load/suffix.h"
-#include "load/token_header.h"
+#include "load/fields/token_header.h"
+#include "load/files/suffix.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Fields of images. */
-#include "load/field.h"
+#include "load/fields/field.h"
 
-#include "load/suffix.h"
+#include "load/files/suffix.h"
 
 #include <string.h>
 

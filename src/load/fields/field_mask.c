@@ -1,7 +1,7 @@
 /* Fields of masks: stored numbers, which go where the pixels of their image go. */
-#include "load/field.h"
+#include "load/fields/field.h"
 
-#include "load/decode/nearest.h"
+#include "load/image/pixels/nearest.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Fields of tensors: a file for each sample. */
-#include "load/field.h"
+#include "load/fields/field.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "load/layout.h"
+#include "load/fields/layout.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The fields of a batch, and where each lies in a block of memory. */
-#ifndef LOAD_LAYOUT_H
-#define LOAD_LAYOUT_H
+#ifndef HPC_LAYOUT_H
+#define HPC_LAYOUT_H
 
-#include "load/decode/normalize.h"
+#include "load/image/normalize.h"
 
 #include <hpcload.h>
 

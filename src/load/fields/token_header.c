@@ -1,4 +1,4 @@
-#include "load/token_header.h"
+#include "load/fields/token_header.h"
 
 #include "base/buf.h"
 #include "base/cursor.h"

@@ -1,8 +1,8 @@
 /* Where the tokens of a raw file start, and their type. */
-#ifndef LOAD_TOKEN_HEADER_H
-#define LOAD_TOKEN_HEADER_H
+#ifndef HPC_TOKEN_HEADER_H
+#define HPC_TOKEN_HEADER_H
 
-#include "load/decode/tensor.h"
+#include "load/tensor/tensor.h"
 
 /* `head` is the start of a file of `file_bytes`: all of it, or at least 4 KiB. What the options
  * leave open comes from a known header. Any bytes would pass for tokens, so those that look like

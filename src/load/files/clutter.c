@@ -1,5 +1,5 @@
 /* What editors, version control, desktops and file servers leave lying in a data folder. */
-#include "load/catalog.h"
+#include "load/dataset/samples.h"
 
 #include <string.h>
 

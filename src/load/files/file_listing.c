@@ -1,9 +1,9 @@
-#include "load/listing.h"
+#include "load/files/file_listing.h"
 
+#include "archive/tar/tar_scan.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "load/catalog.h"
-#include "pack/tar_scan.h"
+#include "load/dataset/samples.h"
 #include "tree/walk.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Lists what a source holds, so that a folder and its archives look alike. Links are followed, and
  * what macOS adds to archives (._NAME, __MACOSX) is left out. */
-#ifndef LOAD_LISTING_H
-#define LOAD_LISTING_H
+#ifndef HPC_FILE_LISTING_H
+#define HPC_FILE_LISTING_H
 
-#include "load/source.h"
+#include "load/files/file_source.h"
 
 /* Fills source->list with whole member paths. */
 int listing_read(struct source *source, struct error *err);

@@ -1,10 +1,10 @@
-#include "load/source.h"
+#include "load/files/file_source.h"
 
+#include "archive/tar/tar_scan.h"
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
-#include "pack/tar_scan.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* One place that files come from: a folder, a pack, a plain tar, or a single file. */
-#ifndef LOAD_SOURCE_H
-#define LOAD_SOURCE_H
+#ifndef HPC_FILE_SOURCE_H
+#define HPC_FILE_SOURCE_H
 
+#include "archive/pack/pack_reader.h"
 #include "base/arena.h"
-#include "pack/reader.h"
 
 #include <time.h>
 

@@ -1,11 +1,11 @@
-#include "load/store.h"
+#include "load/files/file_store.h"
 
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "load/listing.h"
-#include "load/suffix.h"
+#include "load/files/file_listing.h"
+#include "load/files/suffix.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
 /* All the sources of a loader: finding files in them at open, and reading those afterwards. */
-#ifndef LOAD_STORE_H
-#define LOAD_STORE_H
+#ifndef HPC_FILE_STORE_H
+#define HPC_FILE_STORE_H
 
 #include "base/path.h"
-#include "load/cache.h"
-#include "load/source.h"
+#include "load/files/file_source.h"
+#include "load/files/frame_cache.h"
 
 #define STORE_MAX_FILE_BYTES ((uint64_t)INT32_MAX) /* of one that is read whole */
 

@@ -1,9 +1,9 @@
-/* The half of load/store.h that runs on the workers. */
-#include "load/store.h"
+/* The half of load/files/file_store.h that runs on the workers. */
+#include "load/files/file_store.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>

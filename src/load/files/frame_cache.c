@@ -1,4 +1,4 @@
-#include "load/cache.h"
+#include "load/files/frame_cache.h"
 
 #include <pthread.h>
 #include <stdlib.h>

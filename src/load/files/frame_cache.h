@@ -1,8 +1,8 @@
 /* Decoded frames of packs, shared by the workers, within a limit of memory. */
-#ifndef LOAD_CACHE_H
-#define LOAD_CACHE_H
+#ifndef HPC_FRAME_CACHE_H
+#define HPC_FRAME_CACHE_H
 
-#include "pack/reader.h"
+#include "archive/pack/pack_reader.h"
 
 struct cache;
 

@@ -1,4 +1,4 @@
-#include "load/suffix.h"
+#include "load/files/suffix.h"
 
 #include "base/path.h"
 

@@ -1,7 +1,7 @@
 /* What a file's name says about it. Suffixes match in any letter case, and a list of them is
  * written "jpg;png". */
-#ifndef LOAD_SUFFIX_H
-#define LOAD_SUFFIX_H
+#ifndef HPC_SUFFIX_H
+#define HPC_SUFFIX_H
 
 #include <hpcload.h>
 

@@ -1,9 +1,9 @@
-#include "load/decode/image.h"
+#include "load/image/image.h"
 
-#include "load/decode/jpeg.h"
-#include "load/decode/jpeg_trial.h"
-#include "load/decode/png.h"
-#include "load/decode/resample.h"
+#include "load/image/codec/jpeg.h"
+#include "load/image/codec/jpeg_trial.h"
+#include "load/image/codec/png.h"
+#include "load/image/pixels/resample.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,11 +1,11 @@
 /* JPEG and PNG bytes in, a transformed uint8 image out, with the pixels that Pillow and
  * torchvision give. No I/O and no shared state. Errors say what is wrong with the bytes: the
  * caller adds the sample's name with error_prefix. */
-#ifndef LOAD_DECODE_IMAGE_H
-#define LOAD_DECODE_IMAGE_H
+#ifndef HPC_IMAGE_H
+#define HPC_IMAGE_H
 
 #include "base/error.h"
-#include "load/decode/tensor.h"
+#include "load/tensor/tensor.h"
 
 #include <hpcload.h>
 

@@ -1,4 +1,4 @@
-#include "load/decode/normalize.h"
+#include "load/image/normalize.h"
 
 #include <math.h>
 #include <string.h>

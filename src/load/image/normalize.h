@@ -2,11 +2,11 @@
  *
  * A value is ((float)byte / 255.0f - mean) / std, each step rounded to float32 as in torchvision's
  * ToTensor and Normalize, then rounded to nearest even for the 16-bit types. */
-#ifndef LOAD_DECODE_NORMALIZE_H
-#define LOAD_DECODE_NORMALIZE_H
+#ifndef HPC_NORMALIZE_H
+#define HPC_NORMALIZE_H
 
-#include "load/decode/dtype.h"
-#include "load/decode/image.h"
+#include "load/image/image.h"
+#include "load/tensor/dtype.h"
 
 /* Read-only once set up, so threads may share one. */
 struct normalizer {

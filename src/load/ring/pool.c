@@ -1,6 +1,6 @@
-#include "load/pool.h"
+#include "load/ring/pool.h"
 
-#include "base/placement.h"
+#include "os/placement.h"
 
 #include <pthread.h>
 #include <stdbool.h>

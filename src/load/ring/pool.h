@@ -1,7 +1,7 @@
 /* Blocks of host memory that are used again, since a fresh one costs a page fault for every page.
  * A block may outlive its pool's owner. Any thread may call any of this. */
-#ifndef LOAD_POOL_H
-#define LOAD_POOL_H
+#ifndef HPC_POOL_H
+#define HPC_POOL_H
 
 #include <stddef.h>
 

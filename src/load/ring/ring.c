@@ -1,7 +1,7 @@
-#include "load/ring.h"
+#include "load/ring/ring.h"
 
-#include "base/platform.h"
-#include "base/thread.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,14 +6,14 @@
  *
  * The ring runs ahead from epoch to epoch. It never says where an epoch ends: the caller follows
  * the same order, and asks only for batches that exist. */
-#ifndef LOAD_RING_H
-#define LOAD_RING_H
+#ifndef HPC_RING_H
+#define HPC_RING_H
 
-#include "load/cuda/gpu.h"
-#include "load/dataset.h"
-#include "load/order.h"
-#include "load/pool.h"
-#include "load/stats.h"
+#include "load/dataset/dataset.h"
+#include "load/dataset/order.h"
+#include "load/ring/cuda/gpu.h"
+#include "load/ring/pool.h"
+#include "load/ring/stats.h"
 
 #include <pthread.h>
 

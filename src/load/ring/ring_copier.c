@@ -1,6 +1,6 @@
 /* The ring's copier: sends filled slots to the GPU, and frees them when their copies are done.
  * Its steps start and end with the lock, and let go of it around the driver's calls. */
-#include "load/ring.h"
+#include "load/ring/ring.h"
 
 static bool can_send(const struct ring *ring)
 {

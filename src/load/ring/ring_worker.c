@@ -1,7 +1,7 @@
 /* The ring's workers: each claims a few samples of the oldest slot that has any left. */
-#include "load/ring.h"
+#include "load/ring/ring.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <time.h>

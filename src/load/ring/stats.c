@@ -1,4 +1,4 @@
-#include "load/stats.h"
+#include "load/ring/stats.h"
 
 #include <stdio.h>
 

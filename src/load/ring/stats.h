@@ -1,6 +1,6 @@
 /* What a loader counts, and what follows from it. */
-#ifndef LOAD_STATS_H
-#define LOAD_STATS_H
+#ifndef HPC_STATS_H
+#define HPC_STATS_H
 
 #include <hpcload.h>
 

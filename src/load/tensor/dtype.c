@@ -1,4 +1,4 @@
-#include "load/decode/dtype.h"
+#include "load/tensor/dtype.h"
 
 #include "base/buf.h"
 

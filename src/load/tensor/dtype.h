@@ -1,6 +1,6 @@
 /* The element types of tensors. */
-#ifndef LOAD_DECODE_DTYPE_H
-#define LOAD_DECODE_DTYPE_H
+#ifndef HPC_DTYPE_H
+#define HPC_DTYPE_H
 
 #include <hpcload.h>
 

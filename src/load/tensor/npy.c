@@ -1,6 +1,6 @@
 /* A .npy file is a magic, a version, a length, and a Python dict before the array's bytes:
  *     {'descr': '<f4', 'fortran_order': False, 'shape': (4, 128, 128), } */
-#include "load/decode/tensor.h"
+#include "load/tensor/tensor.h"
 
 #include "base/buf.h"
 #include "base/cursor.h"

@@ -1,4 +1,4 @@
-#include "load/decode/pickle.h"
+#include "load/tensor/pickle.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Reads a small pickle as data. It knows only the opcodes that describe one tensor, and a call
  * becomes a value that says what would have been called: nothing is looked up or executed. */
-#ifndef LOAD_DECODE_PICKLE_H
-#define LOAD_DECODE_PICKLE_H
+#ifndef HPC_PICKLE_H
+#define HPC_PICKLE_H
 
 #include "base/cursor.h"
 #include "base/error.h"

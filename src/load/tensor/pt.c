@@ -3,11 +3,11 @@
  * where storage is the persistent id ('storage', torch.FloatStorage, key, device, count), and the
  * member data/KEY holds the storage's bytes. Newer types use _v3, with the type as a last argument.
  * The layout is in torch/serialization.py and torch/_utils.py. */
-#include "load/decode/tensor.h"
+#include "load/tensor/tensor.h"
 
 #include "base/buf.h"
-#include "load/decode/pickle.h"
-#include "load/decode/zip.h"
+#include "load/tensor/pickle.h"
+#include "load/tensor/zip.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "load/decode/tensor.h"
+#include "load/tensor/tensor.h"
 
 #include "base/buf.h"
 

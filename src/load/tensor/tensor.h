@@ -1,11 +1,11 @@
 /* Tensor files: NumPy's .npy and PyTorch's .pt. Parsing gives a view of the file's bytes, and
  * nothing in a file is ever executed. Errors are ERR_DAMAGED or ERR_UNSUPPORTED, and say what is
  * wrong with the bytes: the caller adds the sample's name with error_prefix. */
-#ifndef LOAD_DECODE_TENSOR_H
-#define LOAD_DECODE_TENSOR_H
+#ifndef HPC_TENSOR_H
+#define HPC_TENSOR_H
 
 #include "base/error.h"
-#include "load/decode/dtype.h"
+#include "load/tensor/dtype.h"
 
 #include <stdbool.h>
 #include <stddef.h>

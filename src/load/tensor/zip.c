@@ -1,4 +1,4 @@
-#include "load/decode/zip.h"
+#include "load/tensor/zip.h"
 
 #include <libdeflate.h>
 #include <string.h>

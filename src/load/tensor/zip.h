@@ -1,6 +1,6 @@
 /* Finds the stored members of a zip in memory: as much of the format as torch.save uses. */
-#ifndef LOAD_DECODE_ZIP_H
-#define LOAD_DECODE_ZIP_H
+#ifndef HPC_ZIP_H
+#define HPC_ZIP_H
 
 #include "base/cursor.h"
 #include "base/error.h"

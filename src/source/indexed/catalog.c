@@ -1,6 +1,6 @@
-#include "stage/source/catalog.h"
+#include "source/indexed/catalog.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* A source that can list its members first and then read any of them, on many threads: a pack,
  * a zip, a plain tar, a folder or a single file. */
-#ifndef STAGE_SOURCE_CATALOG_H
-#define STAGE_SOURCE_CATALOG_H
+#ifndef HPC_CATALOG_H
+#define HPC_CATALOG_H
 
-#include "pack/reader.h"
-#include "stage/source/roster.h"
+#include "archive/pack/pack_reader.h"
+#include "source/members/member_table.h"
 
 struct catalog;
 
@@ -45,7 +45,7 @@ struct catalog {
     const struct input *input; /* NULL for a folder */
     int threads;               /* how many readers suit it */
     struct hash128 stamp;      /* of a listed folder: changes when anything in it does */
-    long unsettled_ms;         /* of a listed folder: see stage/source/file_version.h */
+    long unsettled_ms;         /* of a listed folder: see source/members/file_version.h */
     /* Of a folder that has been read for a pack: something that not everyone may read belongs to
      * another group than the folder does. */
     atomic_bool mixed_groups;

@@ -1,10 +1,10 @@
 /* A folder as a catalog. */
-#include "stage/source/catalog.h"
+#include "source/indexed/catalog.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "stage/source/file_version.h"
-#include "stage/source/folder_links.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "source/indexed/folder_links.h"
+#include "source/members/file_version.h"
 
 #include <errno.h>
 #include <fcntl.h>

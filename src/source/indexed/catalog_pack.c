@@ -1,5 +1,5 @@
 /* A pack as a catalog. */
-#include "stage/source/catalog.h"
+#include "source/indexed/catalog.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Catalogs whose members are plain ranges of one input: a tar, and a single file. */
-#include "stage/source/catalog.h"
+#include "source/indexed/catalog.h"
 
-#include "pack/tar_scan.h"
-#include "stage/source/window.h"
+#include "archive/input_window.h"
+#include "archive/tar/tar_scan.h"
 
 struct file_catalog {
     struct catalog base;

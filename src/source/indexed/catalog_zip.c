@@ -1,11 +1,11 @@
 /* A zip as a catalog. A member's position is its number in the directory. */
-#include "stage/source/catalog.h"
+#include "source/indexed/catalog.h"
 
+#include "archive/input_window.h"
 #include "base/cursor.h"
-#include "stage/source/inflater.h"
-#include "stage/source/stream.h"
-#include "stage/source/window.h"
-#include "stage/source/zip_directory.h"
+#include "source/members/inflater.h"
+#include "source/members/zip_directory.h"
+#include "source/serial/member_stream.h"
 
 #include <string.h>
 

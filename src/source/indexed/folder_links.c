@@ -1,4 +1,4 @@
-#include "stage/source/folder_links.h"
+#include "source/indexed/folder_links.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* What becomes of the symlinks of a source folder. One that stays inside is kept. One that leads
  * out would dangle in the copy, or send the job's reads back to shared storage. */
-#ifndef STAGE_SOURCE_FOLDER_LINKS_H
-#define STAGE_SOURCE_FOLDER_LINKS_H
+#ifndef HPC_FOLDER_LINKS_H
+#define HPC_FOLDER_LINKS_H
 
 #include "base/strmap.h"
-#include "stage/source.h"
+#include "source/source.h"
 #include "tree/walk.h"
 
 #include <pthread.h>

@@ -1,4 +1,4 @@
-#include "stage/source/file_version.h"
+#include "source/members/file_version.h"
 
 #include "base/hash.h"
 

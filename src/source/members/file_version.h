@@ -1,6 +1,6 @@
 /* Telling that a source's file has been written to since it was listed. */
-#ifndef STAGE_SOURCE_FILE_VERSION_H
-#define STAGE_SOURCE_FILE_VERSION_H
+#ifndef HPC_FILE_VERSION_H
+#define HPC_FILE_VERSION_H
 
 #include "base/error.h"
 #include "tree/entry.h"

@@ -1,4 +1,4 @@
-#include "stage/source/inflater.h"
+#include "source/members/inflater.h"
 
 #include <stdlib.h>
 #include <string.h>

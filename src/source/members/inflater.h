@@ -1,6 +1,6 @@
 /* Deflate decoding and CRC-32, through ISA-L where we have it, else zlib. */
-#ifndef STAGE_SOURCE_INFLATER_H
-#define STAGE_SOURCE_INFLATER_H
+#ifndef HPC_INFLATER_H
+#define HPC_INFLATER_H
 
 #include <stdbool.h>
 #include <stddef.h>

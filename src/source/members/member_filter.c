@@ -1,6 +1,6 @@
-#include "stage/source/filter.h"
+#include "source/members/member_filter.h"
 
-#include "tree/selection.h"
+#include "tree/ignore/selection.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Which members count: --include, --exclude and macOS litter. */
-#ifndef STAGE_SOURCE_FILTER_H
-#define STAGE_SOURCE_FILTER_H
+#ifndef HPC_MEMBER_FILTER_H
+#define HPC_MEMBER_FILTER_H
 
-#include "stage/source.h"
+#include "source/source.h"
 
 struct filter {
     struct selection *includes, *excludes; /* NULL without patterns */

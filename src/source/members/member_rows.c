@@ -1,4 +1,4 @@
-#include "stage/source/items.h"
+#include "source/members/member_rows.h"
 
 #include "base/buf.h"
 #include "base/hash.h"

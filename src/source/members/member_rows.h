@@ -1,9 +1,9 @@
 /* The members of a source in memory: a list whose items never move, and indexes by name. */
-#ifndef STAGE_SOURCE_ITEMS_H
-#define STAGE_SOURCE_ITEMS_H
+#ifndef HPC_MEMBER_ROWS_H
+#define HPC_MEMBER_ROWS_H
 
+#include "archive/member.h"
 #include "base/arena.h"
-#include "pack/member.h"
 
 enum item_state {
     ITEM_UNWANTED, /* kept only because a hard link may name it */

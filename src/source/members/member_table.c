@@ -1,4 +1,4 @@
-#include "stage/source/roster.h"
+#include "source/members/member_table.h"
 
 #include "tree/entry.h"
 

@@ -1,13 +1,13 @@
 /* Decides what becomes of each member, whatever kind of source it comes from: its name is checked,
  * filtered and stripped, a later member replaces an earlier one, and hard links find their file.
  * It does no I/O. */
-#ifndef STAGE_SOURCE_ROSTER_H
-#define STAGE_SOURCE_ROSTER_H
+#ifndef HPC_MEMBER_TABLE_H
+#define HPC_MEMBER_TABLE_H
 
 #include "base/buf.h"
 #include "base/strmap.h"
-#include "stage/source/context.h"
-#include "stage/source/items.h"
+#include "source/members/member_rows.h"
+#include "source/members/read_settings.h"
 
 #define ROSTER_MEMBER_LIMIT 2000000000u
 /* Each folder on the way to a member is remembered by its path, which costs depth times length. */

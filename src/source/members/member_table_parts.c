@@ -1,5 +1,5 @@
-/* The part of stage/source/roster.h that fills a roster on many threads. */
-#include "stage/source/roster.h"
+/* The part of source/members/member_table.h that fills a roster on many threads. */
+#include "source/members/member_table.h"
 
 #include <stdlib.h>
 #include <string.h>

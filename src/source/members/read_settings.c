@@ -1,7 +1,7 @@
-#include "stage/source/context.h"
+#include "source/members/read_settings.h"
 
 #include "base/buf.h"
-#include "base/thread.h"
+#include "os/thread.h"
 
 #include <stdarg.h>
 #include <stdio.h>

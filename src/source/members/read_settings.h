@@ -1,8 +1,8 @@
 /* What every reader of one source shares, and the wording of its commonest failure. */
-#ifndef STAGE_SOURCE_CONTEXT_H
-#define STAGE_SOURCE_CONTEXT_H
+#ifndef HPC_READ_SETTINGS_H
+#define HPC_READ_SETTINGS_H
 
-#include "stage/source/filter.h"
+#include "source/members/member_filter.h"
 
 struct context {
     const char *name; /* of the source, for messages */

@@ -1,9 +1,9 @@
-#include "stage/source/sniff.h"
+#include "source/members/sniff.h"
 
+#include "archive/pack/pack_format.h"
+#include "archive/tar/tar_scan.h"
 #include "base/cursor.h"
 #include "base/path.h"
-#include "pack/format.h"
-#include "pack/tar_scan.h"
 
 #include <string.h>
 #include <strings.h>

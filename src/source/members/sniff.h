@@ -1,6 +1,6 @@
 /* What a file is, from its first bytes, and what its name claims that it is. */
-#ifndef STAGE_SOURCE_SNIFF_H
-#define STAGE_SOURCE_SNIFF_H
+#ifndef HPC_SNIFF_H
+#define HPC_SNIFF_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,9 +1,9 @@
-#include "stage/source/zip_directory.h"
+#include "source/members/zip_directory.h"
 
+#include "archive/input_window.h"
 #include "base/cursor.h"
-#include "stage/source/context.h"
-#include "stage/source/inflater.h"
-#include "stage/source/window.h"
+#include "source/members/inflater.h"
+#include "source/members/read_settings.h"
 
 #include <stdlib.h>
 #include <string.h>

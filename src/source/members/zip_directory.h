@@ -1,11 +1,11 @@
 /* A zip's central directory, zip64 included. We read it ourselves because libarchive's reader
  * serves one thread only, and changes or loses names depending on the locale. */
-#ifndef STAGE_SOURCE_ZIP_DIRECTORY_H
-#define STAGE_SOURCE_ZIP_DIRECTORY_H
+#ifndef HPC_ZIP_DIRECTORY_H
+#define HPC_ZIP_DIRECTORY_H
 
+#include "archive/input.h"
+#include "archive/member.h"
 #include "base/arena.h"
-#include "pack/input.h"
-#include "pack/member.h"
 
 struct zip_entry {
     const char *path; /* with forward slashes, and in UTF-8 if it came from Windows */

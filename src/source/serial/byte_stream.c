@@ -1,4 +1,4 @@
-#include "stage/source/flow.h"
+#include "source/serial/byte_stream.h"
 
 #include "base/buf.h"
 

@@ -1,9 +1,9 @@
 /* Bytes that can only be read in order: a pipe, a decompressor's output, an inner archive. */
-#ifndef STAGE_SOURCE_FLOW_H
-#define STAGE_SOURCE_FLOW_H
+#ifndef HPC_BYTE_STREAM_H
+#define HPC_BYTE_STREAM_H
 
-#include "pack/input.h"
-#include "stage/source/context.h"
+#include "archive/input.h"
+#include "source/members/read_settings.h"
 
 #define FLOW_BUFFER_BYTES ((size_t)256 << 10)
 

@@ -1,7 +1,7 @@
 /* gzip as a flow. libarchive's own reader is slower, and never checks the CRC. */
-#include "stage/source/flow.h"
+#include "source/serial/byte_stream.h"
 
-#include "stage/source/inflater.h"
+#include "source/members/inflater.h"
 
 struct gzip_flow {
     struct flow base;

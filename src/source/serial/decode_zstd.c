@@ -1,8 +1,8 @@
 /* zstd as a flow, and a pack that cannot be read through its index. */
-#include "stage/source/flow.h"
+#include "source/serial/byte_stream.h"
 
+#include "archive/pack/pack_format.h"
 #include "base/cursor.h"
-#include "pack/format.h"
 
 #include <stdlib.h>
 #include <string.h>

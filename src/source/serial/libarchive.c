@@ -1,4 +1,4 @@
-#include "stage/source/libarchive.h"
+#include "source/serial/libarchive.h"
 
 #include "base/buf.h"
 

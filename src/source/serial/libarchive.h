@@ -1,8 +1,8 @@
 /* Connects libarchive's readers to our flows, inputs and errors. */
-#ifndef STAGE_SOURCE_LIBARCHIVE_H
-#define STAGE_SOURCE_LIBARCHIVE_H
+#ifndef HPC_LIBARCHIVE_H
+#define HPC_LIBARCHIVE_H
 
-#include "stage/source/flow.h"
+#include "source/serial/byte_stream.h"
 
 #include <archive.h>
 

@@ -1,10 +1,10 @@
 /* A source whose members can only be read one after another: a compressed tar, a 7z, a pipe, or
  * anything with inner archives. One thread uses it at a time, though not always the same one. */
-#ifndef STAGE_SOURCE_STREAM_H
-#define STAGE_SOURCE_STREAM_H
+#ifndef HPC_MEMBER_STREAM_H
+#define HPC_MEMBER_STREAM_H
 
-#include "stage/source/catalog.h"
-#include "stage/source/flow.h"
+#include "source/indexed/catalog.h"
+#include "source/serial/byte_stream.h"
 
 struct stream;
 

@@ -1,7 +1,7 @@
 /* A catalog read as a stream, so that archives inside it can be opened in flight. */
-#include "stage/source/stream.h"
+#include "source/serial/member_stream.h"
 
-#include "stage/source/sniff.h"
+#include "source/members/sniff.h"
 
 #include <stdlib.h>
 #include <string.h>

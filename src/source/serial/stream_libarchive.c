@@ -1,8 +1,8 @@
 /* The streams that libarchive reads: tar in every dialect, 7z, and rarer methods within a zip. */
-#include "stage/source/stream.h"
+#include "source/serial/member_stream.h"
 
-#include "pack/tar_header.h"
-#include "stage/source/libarchive.h"
+#include "archive/tar/tar_header.h"
+#include "source/serial/libarchive.h"
 
 #include <archive_entry.h>
 #include <locale.h>

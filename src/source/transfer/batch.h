@@ -1,8 +1,8 @@
 /* The inside of a transfer: lanes, and the batches that workers take from them and deliver. */
-#ifndef STAGE_SOURCE_BATCH_H
-#define STAGE_SOURCE_BATCH_H
+#ifndef HPC_BATCH_H
+#define HPC_BATCH_H
 
-#include "stage/source/transfer.h"
+#include "source/transfer/transfer.h"
 
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
 /* Delivering a batch, which many workers do at once. */
-#include "stage/source/batch.h"
+#include "source/transfer/batch.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Taking a batch. All of this runs under the lane's lock. */
-#include "stage/source/batch.h"
+#include "source/transfer/batch.h"
 
-#include "pack/tar_header.h"
+#include "archive/tar/tar_header.h"
 
 #include <stdlib.h>
 #include <string.h>

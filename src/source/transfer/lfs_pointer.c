@@ -1,4 +1,4 @@
-#include "stage/source/lfs_pointer.h"
+#include "source/transfer/lfs_pointer.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* The few lines of text that stand in a file's place in a clone made without Git LFS. */
-#ifndef STAGE_SOURCE_LFS_POINTER_H
-#define STAGE_SOURCE_LFS_POINTER_H
+#ifndef HPC_LFS_POINTER_H
+#define HPC_LFS_POINTER_H
 
-#include "stage/source/context.h"
-#include "stage/source/sink.h"
+#include "source/members/read_settings.h"
+#include "source/transfer/sink.h"
 
 #define LFS_POINTER_REMEDY "fetch the data with `git lfs pull` in its clone"
 

@@ -1,9 +1,9 @@
 /* Where the members of a source go: a tree, a pack, standard output, or nowhere. */
-#ifndef STAGE_SOURCE_SINK_H
-#define STAGE_SOURCE_SINK_H
+#ifndef HPC_SINK_H
+#define HPC_SINK_H
 
 #include "base/error.h"
-#include "stage/source/items.h"
+#include "source/members/member_rows.h"
 
 /* A member, or up to MEMBER_PIECE_BYTES of a larger file. */
 struct piece {

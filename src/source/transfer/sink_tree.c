@@ -1,10 +1,10 @@
 /* Extraction: a source's members go into a tree that nobody else sees yet. */
-#include "stage/source/contents.h"
+#include "source/contents.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "stage/source/lfs_pointer.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "source/transfer/lfs_pointer.h"
 #include "tree/writer.h"
 
 #include <errno.h>

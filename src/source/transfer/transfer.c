@@ -1,6 +1,6 @@
-#include "stage/source/transfer.h"
+#include "source/transfer/transfer.h"
 
-#include "stage/source/batch.h"
+#include "source/transfer/batch.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -4,11 +4,11 @@
  * it alone. A stream is one lane, decoded by whichever thread is taking from it, so its bytes are
  * still in that core's cache when they are written. A catalog has a lane for each thread, far
  * apart, because creating files in one folder serialises on its lock. */
-#ifndef STAGE_SOURCE_TRANSFER_H
-#define STAGE_SOURCE_TRANSFER_H
+#ifndef HPC_TRANSFER_H
+#define HPC_TRANSFER_H
 
-#include "stage/source/sink.h"
-#include "stage/source/stream.h"
+#include "source/serial/member_stream.h"
+#include "source/transfer/sink.h"
 
 /* The wanted members of a finished roster. */
 int transfer_catalog(struct catalog *catalog, const struct roster *roster, struct sink *sink,

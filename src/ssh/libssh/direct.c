@@ -1,6 +1,6 @@
-#include "sync/ssh/direct.h"
+#include "ssh/libssh/direct.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,9 +1,9 @@
 /* A connection of our own through libssh, with one session on it. It never prompts. */
-#ifndef SYNC_SSH_DIRECT_H
-#define SYNC_SSH_DIRECT_H
+#ifndef HPC_DIRECT_H
+#define HPC_DIRECT_H
 
-#include "base/socket.h"
-#include "sync/ssh/keyring.h"
+#include "os/socket.h"
+#include "ssh/libssh/keyring.h"
 
 struct direct {
     ssh_session session;

@@ -1,9 +1,9 @@
-#include "sync/ssh/memo.h"
+#include "ssh/libssh/failed_logins.h"
 
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/state_dir.h"
+#include "os/io.h"
+#include "sync/plan/state_dir.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

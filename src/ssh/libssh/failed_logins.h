@@ -1,7 +1,7 @@
 /* Remembers the hosts that libssh could not log in to but the system ssh could, so that later runs
  * do not start with a failed login. `key` stands for the host's settings and the user's keys. */
-#ifndef SYNC_SSH_MEMO_H
-#define SYNC_SSH_MEMO_H
+#ifndef HPC_FAILED_LOGINS_H
+#define HPC_FAILED_LOGINS_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,10 +1,10 @@
-#include "sync/ssh/keyring.h"
+#include "ssh/libssh/keyring.h"
 
 #include "base/hash.h"
-#include "base/io.h"
-#include "base/socket.h"
 #include "base/text.h"
-#include "sync/ssh/packet.h"
+#include "os/io.h"
+#include "os/socket.h"
+#include "ssh/link/packet.h"
 
 #include <ctype.h>
 #include <errno.h>

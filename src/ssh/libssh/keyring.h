@@ -1,9 +1,9 @@
 /* The keys for a login through libssh: those that the host is known by, and the user's own.
  * It holds only what the system ssh would accept and offer too, and nothing that prompts. */
-#ifndef SYNC_SSH_KEYRING_H
-#define SYNC_SSH_KEYRING_H
+#ifndef HPC_KEYRING_H
+#define HPC_KEYRING_H
 
-#include "sync/ssh/settings.h"
+#include "ssh/link/settings.h"
 
 #include <libssh/libssh.h>
 

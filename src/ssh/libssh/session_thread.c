@@ -1,9 +1,9 @@
-#include "sync/ssh/pump.h"
+#include "ssh/libssh/session_thread.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/socket.h"
-#include "base/thread.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/socket.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <libssh/server.h> /* ssh_send_keepalive, which serves clients too */

@@ -1,9 +1,9 @@
 /* A libssh session belongs to one thread, so a pump gives it one, and makes it look like the
  * system ssh: input, output and error output on three descriptors. */
-#ifndef SYNC_SSH_PUMP_H
-#define SYNC_SSH_PUMP_H
+#ifndef HPC_SESSION_THREAD_H
+#define HPC_SESSION_THREAD_H
 
-#include "sync/ssh/direct.h"
+#include "ssh/libssh/direct.h"
 
 struct pump;
 

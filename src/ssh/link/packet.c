@@ -1,6 +1,6 @@
-#include "sync/ssh/packet.h"
+#include "ssh/link/packet.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 void packet_put_u32(struct buf *out, uint32_t value)
 {

@@ -1,7 +1,7 @@
 /* SSH's encoding, which SFTP and the ssh-agent share: big-endian numbers, and strings and packets
  * that follow their 32-bit length. */
-#ifndef SYNC_SSH_PACKET_H
-#define SYNC_SSH_PACKET_H
+#ifndef HPC_PACKET_H
+#define HPC_PACKET_H
 
 #include "base/buf.h"
 #include "base/cursor.h"

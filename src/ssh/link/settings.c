@@ -1,8 +1,8 @@
-#include "sync/ssh/settings.h"
+#include "ssh/link/settings.h"
 
 #include "base/hash.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "os/process.h"
 
 #include <errno.h>
 #include <limits.h>

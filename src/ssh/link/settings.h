@@ -1,7 +1,7 @@
 /* One host's settings, as the system ssh resolves them. libssh's own parser disagrees with it
  * about ProxyJump, Include and repeated Host blocks, so it is never used. */
-#ifndef SYNC_SSH_SETTINGS_H
-#define SYNC_SSH_SETTINGS_H
+#ifndef HPC_SETTINGS_H
+#define HPC_SETTINGS_H
 
 #include "base/buf.h"
 

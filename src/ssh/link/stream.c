@@ -1,10 +1,10 @@
-#include "sync/ssh/stream.h"
+#include "ssh/link/stream.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/process.h"
-#include "base/socket.h"
-#include "sync/ssh/pump.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "ssh/libssh/session_thread.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,9 +1,9 @@
 /* What stands behind a stream: a pump or an ssh process, and what it wrote to stderr. */
-#ifndef SYNC_SSH_STREAM_H
-#define SYNC_SSH_STREAM_H
+#ifndef HPC_STREAM_H
+#define HPC_STREAM_H
 
 #include "base/buf.h"
-#include "sync/transport.h"
+#include "ssh/transport.h"
 
 #include <pthread.h>
 #include <sys/types.h>

@@ -1,11 +1,11 @@
-#include "sync/ssh/login.h"
+#include "ssh/openssh/login.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/process.h"
-#include "base/socket.h"
 #include "base/text.h"
-#include "sync/ssh/stream.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "ssh/link/stream.h"
 
 #include <errno.h>
 #include <string.h>

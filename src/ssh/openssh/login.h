@@ -1,6 +1,6 @@
 /* Runs the ssh that logs in, and makes sense of what it says. */
-#ifndef SYNC_SSH_LOGIN_H
-#define SYNC_SSH_LOGIN_H
+#ifndef HPC_LOGIN_H
+#define HPC_LOGIN_H
 
 #include "base/progress.h"
 

@@ -1,11 +1,11 @@
-#include "sync/ssh/master.h"
+#include "ssh/openssh/master.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "base/process.h"
-#include "base/socket.h"
 #include "base/text.h"
-#include "sync/ssh/login.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/process.h"
+#include "os/socket.h"
+#include "ssh/openssh/login.h"
 
 #include <errno.h>
 #include <fcntl.h>

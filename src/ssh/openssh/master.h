@@ -1,10 +1,10 @@
 /* One login through the system ssh, shared by way of a ControlMaster socket: the user's if their
  * settings name one, else ours. */
-#ifndef SYNC_SSH_MASTER_H
-#define SYNC_SSH_MASTER_H
+#ifndef HPC_MASTER_H
+#define HPC_MASTER_H
 
 #include "base/progress.h"
-#include "sync/ssh/settings.h"
+#include "ssh/link/settings.h"
 
 #include <sys/types.h>
 

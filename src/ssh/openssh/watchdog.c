@@ -1,7 +1,7 @@
-#include "sync/ssh/watchdog.h"
+#include "ssh/openssh/watchdog.h"
 
-#include "base/process.h"
-#include "base/thread.h"
+#include "os/process.h"
+#include "os/thread.h"
 
 #include <signal.h>
 #include <stdlib.h>

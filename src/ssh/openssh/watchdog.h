@@ -1,9 +1,9 @@
 /* Notices a dead link under a master that the user started, which may send no keepalives. */
-#ifndef SYNC_SSH_WATCHDOG_H
-#define SYNC_SSH_WATCHDOG_H
+#ifndef HPC_WATCHDOG_H
+#define HPC_WATCHDOG_H
 
-#include "sync/ssh/master.h"
-#include "sync/ssh/stream.h"
+#include "ssh/link/stream.h"
+#include "ssh/openssh/master.h"
 
 struct watchdog;
 

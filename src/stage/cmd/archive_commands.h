@@ -1,6 +1,6 @@
 /* The commands that make and look into archives. Each takes a struct stage_args. */
-#ifndef STAGE_ARCHIVE_COMMANDS_H
-#define STAGE_ARCHIVE_COMMANDS_H
+#ifndef HPC_ARCHIVE_COMMANDS_H
+#define HPC_ARCHIVE_COMMANDS_H
 
 #include "cli/cli.h"
 

@@ -1,12 +1,12 @@
 /* hpcstage list, info, verify and cat */
-#include "stage/archive_commands.h"
+#include "stage/cmd/archive_commands.h"
 
-#include "base/platform.h"
+#include "archive/pack/pack_format.h"
 #include "base/text.h"
-#include "pack/format.h"
-#include "stage/args.h"
-#include "stage/source/contents.h"
-#include "stage/summary.h"
+#include "os/platform.h"
+#include "source/contents.h"
+#include "stage/job/stage_args.h"
+#include "stage/publish/stage_summary.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,16 +1,16 @@
 /* hpcstage pack */
-#include "stage/archive_commands.h"
+#include "stage/cmd/archive_commands.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "stage/args.h"
-#include "stage/interrupt.h"
-#include "stage/publish.h"
-#include "stage/source/contents.h"
-#include "stage/source/sniff.h"
-#include "stage/summary.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "source/contents.h"
+#include "source/members/sniff.h"
+#include "stage/job/interrupt.h"
+#include "stage/job/stage_args.h"
+#include "stage/publish/publish.h"
+#include "stage/publish/stage_summary.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* hpcstage: its commands and options. */
 #include "base/buf.h"
-#include "stage/archive_commands.h"
-#include "stage/args.h"
-#include "stage/job_commands.h"
+#include "stage/cmd/archive_commands.h"
+#include "stage/cmd/job_commands.h"
+#include "stage/job/stage_args.h"
 
 #include <string.h>
 

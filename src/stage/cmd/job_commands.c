@@ -1,12 +1,12 @@
-#include "stage/job_commands.h"
+#include "stage/cmd/job_commands.h"
 
-#include "base/io.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "stage/fanout.h"
-#include "stage/interrupt.h"
-#include "stage/launch.h"
-#include "stage/summary.h"
+#include "os/io.h"
+#include "stage/job/fanout.h"
+#include "stage/job/interrupt.h"
+#include "stage/job/launch.h"
+#include "stage/publish/stage_summary.h"
 
 #include <errno.h>
 #include <inttypes.h>

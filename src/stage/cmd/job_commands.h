@@ -1,6 +1,6 @@
 /* The commands that a job script uses. Each returns its exit status. */
-#ifndef STAGE_JOB_COMMANDS_H
-#define STAGE_JOB_COMMANDS_H
+#ifndef HPC_JOB_COMMANDS_H
+#define HPC_JOB_COMMANDS_H
 
 #include "cli/cli.h"
 

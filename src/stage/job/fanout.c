@@ -1,7 +1,7 @@
-#include "stage/fanout.h"
+#include "stage/job/fanout.h"
 
 #include "base/text.h"
-#include "stage/step.h"
+#include "stage/job/step.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,10 +3,10 @@
  * Staging takes three rounds in one step. Each node offers the stores that would do there; all
  * stage in the first store that all offered, which gives one path everywhere; and they keep their
  * leases only once the leader has heard that every node succeeded. */
-#ifndef STAGE_FANOUT_H
-#define STAGE_FANOUT_H
+#ifndef HPC_FANOUT_H
+#define HPC_FANOUT_H
 
-#include "stage/job.h"
+#include "stage/job/job.h"
 
 /* Like job_stage, job_release and job_clean. A data set counts as reused if it was on all nodes. */
 int fanout_stage(struct job *job, struct error *err);

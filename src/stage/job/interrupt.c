@@ -1,4 +1,4 @@
-#include "stage/interrupt.h"
+#include "stage/job/interrupt.h"
 
 #include "base/buf.h"
 

@@ -1,7 +1,7 @@
 /* The signals that end or warn a job. While we work, one stops the work so that it can be cleared
  * away; while a command runs, each is passed on to it. Signals that were ignored stay so. */
-#ifndef STAGE_INTERRUPT_H
-#define STAGE_INTERRUPT_H
+#ifndef HPC_INTERRUPT_H
+#define HPC_INTERRUPT_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
-#include "stage/job.h"
+#include "stage/job/job.h"
 
 #include "cli/report.h"
-#include "stage/interrupt.h"
-#include "stage/into.h"
-#include "stage/slurm.h"
+#include "stage/job/interrupt.h"
+#include "stage/job/named_folder.h"
+#include "stage/publish/slurm.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* What extract, run and clean do on one node. fanout.h does the same on all of a job's. */
-#ifndef STAGE_JOB_H
-#define STAGE_JOB_H
+#ifndef HPC_JOB_H
+#define HPC_JOB_H
 
-#include "stage/args.h"
-#include "stage/scratch.h"
-#include "stage/store.h"
+#include "stage/job/stage_args.h"
+#include "stage/scratch/scratch.h"
+#include "stage/scratch/store.h"
 
 /* One command's work. It must not move once it is open. */
 struct job {

@@ -1,11 +1,11 @@
-#include "stage/launch.h"
+#include "stage/job/launch.h"
 
 #include "base/path.h"
-#include "base/platform.h"
-#include "base/process.h"
 #include "base/text.h"
-#include "stage/interrupt.h"
-#include "stage/slurm.h"
+#include "os/platform.h"
+#include "os/process.h"
+#include "stage/job/interrupt.h"
+#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,9 +1,9 @@
 /* The command of `hpcstage run`: its words, its environment, and its end. */
-#ifndef STAGE_LAUNCH_H
-#define STAGE_LAUNCH_H
+#ifndef HPC_LAUNCH_H
+#define HPC_LAUNCH_H
 
 #include "base/progress.h"
-#include "stage/names.h"
+#include "stage/publish/name_list.h"
 
 /* Replaces the placeholders in `command` with `paths`. ERR_USAGE if one names no source. `out` is
  * to be freed after a failure too. */

@@ -1,9 +1,9 @@
-#include "stage/into.h"
+#include "stage/job/named_folder.h"
 
-#include "base/io.h"
-#include "stage/names.h"
-#include "stage/publish.h"
-#include "stage/receipt.h"
+#include "os/io.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/publish.h"
+#include "stage/publish/receipt.h"
 
 #include <errno.h>
 #include <stdlib.h>

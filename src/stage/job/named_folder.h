@@ -1,8 +1,8 @@
 /* extract -C: staging into a folder that the user names. Racing and repeated runs extract once. */
-#ifndef STAGE_INTO_H
-#define STAGE_INTO_H
+#ifndef HPC_NAMED_FOLDER_H
+#define HPC_NAMED_FOLDER_H
 
-#include "stage/dataset.h"
+#include "stage/publish/staged_source.h"
 
 /* `dataset` has been identified. `dir` is made if it is missing, and then appears only together
  * with all the members. */

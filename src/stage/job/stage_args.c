@@ -1,4 +1,4 @@
-#include "stage/args.h"
+#include "stage/job/stage_args.h"
 
 #include <stdio.h>
 #include <string.h>

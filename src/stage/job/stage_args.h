@@ -1,9 +1,9 @@
 /* hpcstage's command line, once parsed. */
-#ifndef STAGE_ARGS_H
-#define STAGE_ARGS_H
+#ifndef HPC_STAGE_ARGS_H
+#define HPC_STAGE_ARGS_H
 
 #include "cli/cli.h"
-#include "stage/source.h"
+#include "source/source.h"
 
 struct stage_args {
     struct cli_args cli;

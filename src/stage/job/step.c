@@ -2,17 +2,17 @@
  * mix in a prolog's output, so it goes in pieces: MARK, the task's number, '+' or for the last
  * piece '.', and up to PIECE_BYTES in hexadecimal. It starts with an error code; after one that is
  * not 0 come its errno, the message and the hint. */
-#include "stage/step.h"
+#include "stage/job/step.h"
 
-#include "base/io.h"
-#include "base/lineage.h"
-#include "base/platform.h"
-#include "base/process.h"
-#include "base/slurm_step.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "stage/names.h"
-#include "stage/slurm.h"
+#include "os/io.h"
+#include "os/liveness.h"
+#include "os/platform.h"
+#include "os/process.h"
+#include "os/slurm_step.h"
+#include "os/thread.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <inttypes.h>

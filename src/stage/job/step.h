@@ -2,8 +2,8 @@
  *
  * Messages travel over the step's standard input and output. A task stops and clears up when its
  * input ends, so closing that undoes the work on every node, even if the leader was killed. */
-#ifndef STAGE_STEP_H
-#define STAGE_STEP_H
+#ifndef HPC_STEP_H
+#define HPC_STEP_H
 
 #include "base/buf.h"
 #include "base/cursor.h"

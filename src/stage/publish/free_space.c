@@ -1,10 +1,10 @@
-#include "stage/room.h"
+#include "stage/publish/free_space.h"
 
-#include "base/io.h"
-#include "base/memory.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "stage/slurm.h"
+#include "os/io.h"
+#include "os/memory.h"
+#include "os/thread.h"
+#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* Whether data fits on a file system: bytes, inodes, and on a tmpfs the job's memory. */
-#ifndef STAGE_ROOM_H
-#define STAGE_ROOM_H
+#ifndef HPC_FREE_SPACE_H
+#define HPC_FREE_SPACE_H
 
-#include "base/platform.h"
-#include "stage/source.h"
+#include "os/platform.h"
+#include "source/source.h"
 
 struct room {
     struct fs_info fs;

@@ -1,8 +1,8 @@
-#include "stage/heartbeat.h"
+#include "stage/publish/heartbeat.h"
 
 #include "base/buf.h"
-#include "base/platform.h"
-#include "base/thread.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* How a lock's holder shows that it is at work: it keeps touching a file. One that is stopped,
  * frozen or cut off falls silent. */
-#ifndef STAGE_HEARTBEAT_H
-#define STAGE_HEARTBEAT_H
+#ifndef HPC_HEARTBEAT_H
+#define HPC_HEARTBEAT_H
 
 #include "base/error.h"
 

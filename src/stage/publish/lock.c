@@ -1,12 +1,12 @@
-#include "stage/lock.h"
+#include "stage/publish/lock.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "stage/claim.h"
-#include "stage/heartbeat.h"
-#include "stage/room.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "stage/publish/free_space.h"
+#include "stage/publish/heartbeat.h"
+#include "stage/publish/lock_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
  * On a local one it is flock on a file. Lustre may refuse flock, or (mounted with localflock) grant
  * it to every node at once, so on all others it is a claim: a folder that is renamed into place and
  * holds one file, whose name says who owns it. The mtime of either file beats. */
-#ifndef STAGE_LOCK_H
-#define STAGE_LOCK_H
+#ifndef HPC_LOCK_H
+#define HPC_LOCK_H
 
 #include "base/progress.h"
 

@@ -1,13 +1,13 @@
-#include "stage/claim.h"
+#include "stage/publish/lock_file.h"
 
 #include "base/hash.h"
-#include "base/io.h"
-#include "base/lineage.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "stage/heartbeat.h"
-#include "stage/names.h"
+#include "os/io.h"
+#include "os/liveness.h"
+#include "os/platform.h"
+#include "stage/publish/heartbeat.h"
+#include "stage/publish/name_list.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
  *
  * Renaming a folder onto another that is not empty fails, which picks one winner. Removing
  * the owner's file by its unique name breaks that claim and can never break a later one. */
-#ifndef STAGE_CLAIM_H
-#define STAGE_CLAIM_H
+#ifndef HPC_LOCK_FILE_H
+#define HPC_LOCK_FILE_H
 
 #include "base/error.h"
 

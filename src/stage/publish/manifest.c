@@ -10,12 +10,12 @@
  *     u8       its type
  *     varint   a folder's inode, or the size of anything else
  *     svarint  a folder's ctime, or the mtime of anything else, in ns */
-#include "stage/census.h"
+#include "stage/publish/manifest.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
-#include "base/thread.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
  *
  * No program can set a ctime. So a file is untouched if its ctime is older than the census, and
  * nothing was added to a folder whose ctime stands. */
-#ifndef STAGE_CENSUS_H
-#define STAGE_CENSUS_H
+#ifndef HPC_MANIFEST_H
+#define HPC_MANIFEST_H
 
 #include "base/cursor.h"
 #include "tree/walk.h"

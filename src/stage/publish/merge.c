@@ -1,4 +1,4 @@
-#include "stage/merge.h"
+#include "stage/publish/merge.h"
 
 #include "base/path.h"
 #include "base/text.h"

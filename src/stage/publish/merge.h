@@ -1,7 +1,7 @@
 /* Moving a finished tree into a folder that exists. What is new there arrives whole, in one rename;
  * folders that exist are entered, and keep their own modes. */
-#ifndef STAGE_MERGE_H
-#define STAGE_MERGE_H
+#ifndef HPC_MERGE_H
+#define HPC_MERGE_H
 
 #include "tree/walk.h"
 

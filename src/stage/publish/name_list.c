@@ -1,4 +1,4 @@
-#include "stage/names.h"
+#include "stage/publish/name_list.h"
 
 #include "base/buf.h"
 #include "base/path.h"

@@ -1,6 +1,6 @@
 /* Short lists of names: our own files in one folder, or paths to choose from. */
-#ifndef STAGE_NAMES_H
-#define STAGE_NAMES_H
+#ifndef HPC_NAME_LIST_H
+#define HPC_NAME_LIST_H
 
 #include "base/error.h"
 

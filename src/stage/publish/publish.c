@@ -1,13 +1,13 @@
-#include "stage/publish.h"
+#include "stage/publish/publish.h"
 
-#include "base/flush.h"
-#include "base/lineage.h"
 #include "base/text.h"
-#include "stage/census.h"
-#include "stage/merge.h"
-#include "stage/names.h"
-#include "stage/receipt.h"
-#include "stage/room.h"
+#include "os/flush.h"
+#include "os/liveness.h"
+#include "stage/publish/free_space.h"
+#include "stage/publish/manifest.h"
+#include "stage/publish/merge.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/receipt.h"
 #include "tree/writer.h"
 
 #include <errno.h>

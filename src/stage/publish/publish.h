@@ -1,12 +1,12 @@
 /* Complete or absent: a source is built and checked under a hidden name, then renamed into place,
  * and only then gets its receipt. */
-#ifndef STAGE_PUBLISH_H
-#define STAGE_PUBLISH_H
+#ifndef HPC_PUBLISH_H
+#define HPC_PUBLISH_H
 
 #include "base/buf.h"
-#include "stage/census.h"
-#include "stage/dataset.h"
-#include "stage/lock.h"
+#include "stage/publish/lock.h"
+#include "stage/publish/manifest.h"
+#include "stage/publish/staged_source.h"
 
 /* The tag of work that is done in the very folder that it is for. */
 #define PUBLISH_OWN_TAG 0x57a6e000

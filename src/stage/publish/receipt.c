@@ -9,9 +9,9 @@
  *         string    the top name
  *         varint    the length of the census (census.c), which follows
  *     u64  XXH3-64 of all that stands before it */
-#include "stage/receipt.h"
+#include "stage/publish/receipt.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* The .hpcstage file: a receipt for each source that was extracted whole into a folder. */
-#ifndef STAGE_RECEIPT_H
-#define STAGE_RECEIPT_H
+#ifndef HPC_RECEIPT_H
+#define HPC_RECEIPT_H
 
 #include "base/buf.h"
 #include "base/cursor.h"
-#include "stage/source.h"
+#include "source/source.h"
 
 #define RECEIPTS_NAME ".hpcstage"
 #define RECEIPTS_MAX 4096 /* in one file; the oldest go first */

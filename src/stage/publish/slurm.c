@@ -1,9 +1,9 @@
-#include "stage/slurm.h"
+#include "stage/publish/slurm.h"
 
 #include "base/hash.h"
-#include "base/process.h"
-#include "base/slurm_step.h"
 #include "base/text.h"
+#include "os/process.h"
+#include "os/slurm_step.h"
 
 #include <inttypes.h>
 #include <stdio.h>

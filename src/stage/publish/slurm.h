@@ -1,6 +1,6 @@
 /* What Slurm says about the job that we run in, and about others. */
-#ifndef STAGE_SLURM_H
-#define STAGE_SLURM_H
+#ifndef HPC_SLURM_H
+#define HPC_SLURM_H
 
 #include "base/buf.h"
 

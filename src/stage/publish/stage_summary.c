@@ -1,4 +1,4 @@
-#include "stage/summary.h"
+#include "stage/publish/stage_summary.h"
 
 #include "base/text.h"
 

@@ -1,9 +1,9 @@
 /* How the commands describe an archive and their work on it. */
-#ifndef STAGE_SUMMARY_H
-#define STAGE_SUMMARY_H
+#ifndef HPC_STAGE_SUMMARY_H
+#define HPC_STAGE_SUMMARY_H
 
+#include "archive/pack/pack_reader.h"
 #include "cli/report.h"
-#include "pack/reader.h"
 
 struct summary_text {
     char text[64];

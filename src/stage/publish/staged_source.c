@@ -1,6 +1,6 @@
-#include "stage/dataset.h"
+#include "stage/publish/staged_source.h"
 
-#include "base/platform.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <stdlib.h>

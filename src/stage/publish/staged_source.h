@@ -1,8 +1,8 @@
 /* One SOURCE of a command line, on its way to becoming a folder that a job can read. */
-#ifndef STAGE_DATASET_H
-#define STAGE_DATASET_H
+#ifndef HPC_STAGED_SOURCE_H
+#define HPC_STAGED_SOURCE_H
 
-#include "stage/source.h"
+#include "source/source.h"
 
 /* What the data sets of one command share. */
 struct staging {

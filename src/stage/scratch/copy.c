@@ -1,8 +1,8 @@
-#include "stage/copy.h"
+#include "stage/scratch/copy.h"
 
-#include "base/platform.h"
 #include "base/text.h"
-#include "stage/receipt.h"
+#include "os/platform.h"
+#include "stage/publish/receipt.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -8,12 +8,12 @@
  *
  * ID is the source's name, and its fingerprint plus the copy's number. It is the same on every
  * node. */
-#ifndef STAGE_COPY_H
-#define STAGE_COPY_H
+#ifndef HPC_COPY_H
+#define HPC_COPY_H
 
-#include "stage/lease.h"
-#include "stage/names.h"
-#include "stage/publish.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/publish.h"
+#include "stage/scratch/lease.h"
 
 struct copy {
     const char *store;

@@ -1,13 +1,13 @@
 /* The encoding, with the integers of base/buf.h: "hpcstage lease\n" and the version as a u32; then
  * as varints the kind, the host, boot and namespace, the cluster, the job, the session's leader
  * (number and start time), and a count of processes, each like that leader. */
-#include "stage/lease.h"
+#include "stage/scratch/lease.h"
 
 #include "base/cursor.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "stage/names.h"
-#include "stage/slurm.h"
+#include "os/io.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* Who is using a staged copy. A lease is a small file beside the copy that names a Slurm job or,
  * outside one, a login session. It is live unless that is proven to have ended. */
-#ifndef STAGE_LEASE_H
-#define STAGE_LEASE_H
+#ifndef HPC_LEASE_H
+#define HPC_LEASE_H
 
 #include "base/buf.h"
-#include "base/lineage.h"
+#include "os/liveness.h"
 
 #define LEASE_PREFIX "lease."
 #define LEASE_ANCESTORS_MAX 64

@@ -1,12 +1,12 @@
-#include "stage/output_files.h"
+#include "stage/scratch/output_files.h"
 
-#include "base/flush.h"
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "stage/receipt.h"
-#include "stage/summary.h"
+#include "os/flush.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/thread.h"
+#include "stage/publish/receipt.h"
+#include "stage/publish/stage_summary.h"
 #include "tree/writer.h"
 
 #include <errno.h>

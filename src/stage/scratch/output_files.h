@@ -1,9 +1,9 @@
 /* Output: the files that programs have added to a staged copy, or changed in it. This finds them
  * and brings them to safety; output_notes.h decides whose they are. */
-#ifndef STAGE_OUTPUT_FILES_H
-#define STAGE_OUTPUT_FILES_H
+#ifndef HPC_OUTPUT_FILES_H
+#define HPC_OUTPUT_FILES_H
 
-#include "stage/copy.h"
+#include "stage/scratch/copy.h"
 
 struct output_files;
 

@@ -1,12 +1,12 @@
 /* A note is named "output." and the rest of its lease's name. Its mtime tells when that was taken.
  * It holds the folder as a string of base/buf.h, and then what the lease holds. */
-#include "stage/output_notes.h"
+#include "stage/scratch/output_notes.h"
 
-#include "base/io.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "stage/output_files.h"
-#include "stage/slurm.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "stage/publish/slurm.h"
+#include "stage/scratch/output_files.h"
 
 #include <errno.h>
 #include <fcntl.h>

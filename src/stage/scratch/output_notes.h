@@ -4,10 +4,10 @@
  * lease, even a killed one's, until the output has gone there, and a copy with a note is not
  * removed. Who wrote a file cannot be told. So whoever leaves while others stay gets a copy of all
  * that was written since it came, and the last to leave takes everything. */
-#ifndef STAGE_OUTPUT_NOTES_H
-#define STAGE_OUTPUT_NOTES_H
+#ifndef HPC_OUTPUT_NOTES_H
+#define HPC_OUTPUT_NOTES_H
 
-#include "stage/copy.h"
+#include "stage/scratch/copy.h"
 
 /* All but output_notes_look_stuck need the copy's lock. */
 

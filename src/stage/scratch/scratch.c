@@ -1,7 +1,7 @@
-#include "stage/scratch.h"
+#include "stage/scratch/scratch.h"
 
 #include "base/text.h"
-#include "stage/store.h"
+#include "stage/scratch/store.h"
 
 #include <errno.h>
 #include <stdlib.h>

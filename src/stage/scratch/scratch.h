@@ -1,9 +1,9 @@
 /* Looking over this node's scratch folders. */
-#ifndef STAGE_SCRATCH_H
-#define STAGE_SCRATCH_H
+#ifndef HPC_SCRATCH_H
+#define HPC_SCRATCH_H
 
-#include "stage/dataset.h"
-#include "stage/site.h"
+#include "stage/publish/staged_source.h"
+#include "stage/scratch/site.h"
 
 struct survey {
     struct candidate candidates[SITES_MAX];

@@ -1,4 +1,4 @@
-#include "stage/site.h"
+#include "stage/scratch/site.h"
 
 #include "base/path.h"
 

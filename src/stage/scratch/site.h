@@ -1,11 +1,11 @@
 /* Where clusters keep their node-local scratch, and which of those places to take. Nothing here
  * looks at a file system: scratch.h gathers the facts. */
-#ifndef STAGE_SITE_H
-#define STAGE_SITE_H
+#ifndef HPC_SITE_H
+#define HPC_SITE_H
 
 #include "base/buf.h"
-#include "stage/names.h"
-#include "stage/room.h"
+#include "stage/publish/free_space.h"
+#include "stage/publish/name_list.h"
 
 enum site_trait {
     SITE_NAMED = 1,   /* the user's own choice: it may be shared, and there is no other */

@@ -1,10 +1,10 @@
-#include "stage/store.h"
+#include "stage/scratch/store.h"
 
-#include "base/io.h"
 #include "base/text.h"
-#include "stage/copy.h"
-#include "stage/output_notes.h"
-#include "stage/room.h"
+#include "os/io.h"
+#include "stage/publish/free_space.h"
+#include "stage/scratch/copy.h"
+#include "stage/scratch/output_notes.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* A user's private folder in a scratch folder, and the copies in it that tasks and jobs share. */
-#ifndef STAGE_STORE_H
-#define STAGE_STORE_H
+#ifndef HPC_STORE_H
+#define HPC_STORE_H
 
-#include "stage/dataset.h"
-#include "stage/lease.h"
-#include "stage/names.h"
+#include "stage/publish/name_list.h"
+#include "stage/publish/staged_source.h"
+#include "stage/scratch/lease.h"
 
 /* Appends the paths that a store in `scratch` could have: first those that are ours already, then
  * unless `existing_only` those that are free. There are several, so that another user gains nothing

@@ -3,8 +3,8 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "sync/project.h"
-#include "sync/session.h"
+#include "sync/project/project.h"
+#include "sync/project/session.h"
 
 #include <errno.h>
 #include <stdlib.h>

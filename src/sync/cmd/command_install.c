@@ -1,10 +1,10 @@
 /* hpcsync install: a static hpcstage for a cluster, with nothing built there. */
 #include "base/text.h"
 #include "cli/report.h"
-#include "sync/project_file.h"
-#include "sync/session.h"
-#include "sync/ssh/launch.h"
-#include "sync/ssh/upload.h"
+#include "ssh/transport_launch.h"
+#include "ssh/upload.h"
+#include "sync/project/project_file.h"
+#include "sync/project/session.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

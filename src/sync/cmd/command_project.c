@@ -2,9 +2,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "sync/advice.h"
-#include "sync/project.h"
-#include "sync/withheld.h"
+#include "sync/engine/advice.h"
+#include "sync/engine/withheld.h"
+#include "sync/project/project.h"
 #include "tree/walk.h"
 
 #include <errno.h>

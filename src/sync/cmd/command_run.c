@@ -1,10 +1,10 @@
 /* hpcsync run: a push, and then a command in the remote folder that matches the current one. */
 #include "base/path.h"
 #include "cli/report.h"
-#include "sync/project.h"
-#include "sync/session.h"
-#include "sync/ssh/execute.h"
-#include "sync/ssh/launch.h"
+#include "ssh/transport_launch.h"
+#include "sync/jobs/execute.h"
+#include "sync/project/project.h"
+#include "sync/project/session.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* hpcsync push, pull and status. */
 #include "cli/report.h"
-#include "sync/project.h"
-#include "sync/session.h"
+#include "sync/project/project.h"
+#include "sync/project/session.h"
 
 #include <string.h>
 #include <sys/stat.h>

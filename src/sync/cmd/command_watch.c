@@ -1,8 +1,8 @@
 /* hpcsync watch: a push for every save. */
-#include "base/platform.h"
 #include "cli/report.h"
-#include "sync/session.h"
-#include "sync/ssh/changes.h"
+#include "os/platform.h"
+#include "sync/project/session.h"
+#include "sync/watch/changes.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* hpcsync: its commands and options. */
-#include "sync/args.h"
-#include "sync/complete.h"
+#include "sync/cmd/remote_completion.h"
+#include "sync/project/sync_args.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "sync/complete.h"
+#include "sync/cmd/remote_completion.h"
 
-#include "base/io.h"
 #include "base/text.h"
-#include "sync/project.h"
+#include "os/io.h"
+#include "sync/project/project.h"
 
 #include <fcntl.h>
 #include <glob.h>

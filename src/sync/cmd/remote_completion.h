@@ -1,6 +1,6 @@
 /* What hpcsync offers to shell completion: recorded remotes, and the hosts of ssh's settings. */
-#ifndef SYNC_COMPLETE_H
-#define SYNC_COMPLETE_H
+#ifndef HPC_REMOTE_COMPLETION_H
+#define HPC_REMOTE_COMPLETION_H
 
 #include "cli/cli.h"
 

@@ -1,4 +1,4 @@
-#include "sync/delta.h"
+#include "sync/endpoint/delta.h"
 
 #include <librsync.h>
 #include <pthread.h>

@@ -1,9 +1,9 @@
 /* librsync over pieces of a file that are held in memory. Signatures and deltas come from a peer,
  * so each call works within an output buffer that the caller has sized. */
-#ifndef SYNC_DELTA_H
-#define SYNC_DELTA_H
+#ifndef HPC_DELTA_H
+#define HPC_DELTA_H
 
-#include "sync/op.h"
+#include "sync/endpoint/op.h"
 
 size_t delta_signature_limit(size_t window_bytes);
 size_t delta_limit(size_t data_bytes);

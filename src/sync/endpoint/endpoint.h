@@ -1,13 +1,13 @@
 /* One end of a sync: a tree that can be listed, read and changed. A local folder, the agent and
  * SFTP implement it. An endpoint does as it is told; every decision is the engine's. */
-#ifndef SYNC_ENDPOINT_H
-#define SYNC_ENDPOINT_H
+#ifndef HPC_ENDPOINT_H
+#define HPC_ENDPOINT_H
 
-#include "sync/listing.h"
-#include "sync/meter.h"
-#include "sync/op.h"
-#include "sync/transport.h"
-#include "tree/selection.h"
+#include "ssh/transport.h"
+#include "sync/endpoint/listing.h"
+#include "sync/endpoint/meter.h"
+#include "sync/endpoint/op.h"
+#include "tree/ignore/selection.h"
 
 struct endpoint_root {
     const char *dir; /* absolute, or from the home folder: "", "~", "~/x" or "x" */

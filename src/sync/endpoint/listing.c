@@ -1,9 +1,9 @@
-#include "sync/listing.h"
+#include "sync/endpoint/listing.h"
 
 #include "base/hash.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/platform.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* What a scan finds, and the digest that saves sending it when the other side knows it already. */
-#ifndef SYNC_LISTING_H
-#define SYNC_LISTING_H
+#ifndef HPC_LISTING_H
+#define HPC_LISTING_H
 
 #include "base/arena.h"
-#include "sync/state.h"
+#include "sync/endpoint/path_state.h"
 
 #define LISTING_BUCKETS 256
 #define LISTING_MAX_ENTRIES ((size_t)16 << 20)

@@ -1,7 +1,7 @@
-#include "sync/meter.h"
+#include "sync/endpoint/meter.h"
 
 #include "base/buf.h"
-#include "base/platform.h"
+#include "os/platform.h"
 
 static void pace(struct meter *meter, size_t bytes)
 {

@@ -1,6 +1,6 @@
 /* Counts the bytes that cross the link, and holds them to --bwlimit. Any thread may use it. */
-#ifndef SYNC_METER_H
-#define SYNC_METER_H
+#ifndef HPC_METER_H
+#define HPC_METER_H
 
 #include <stdatomic.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
-#include "sync/op.h"
+#include "sync/endpoint/op.h"
 
 #include "base/path.h"
-#include "sync/delta.h"
+#include "sync/endpoint/delta.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The requests that an endpoint carries out, in batches. */
-#ifndef SYNC_OP_H
-#define SYNC_OP_H
+#ifndef HPC_OP_H
+#define HPC_OP_H
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "sync/state.h"
+#include "sync/endpoint/path_state.h"
 
 #define OP_MAX_BYTES (4 * CHUNK_BYTES) /* of file data in one op */
 #define OP_MAX_HASH_BYTES (64 * CHUNK_BYTES)

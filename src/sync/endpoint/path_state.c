@@ -1,4 +1,4 @@
-#include "sync/state.h"
+#include "sync/endpoint/path_state.h"
 
 #include "base/hash.h"
 

@@ -1,6 +1,6 @@
 /* What a sync knows of one path on one side, and how it names contents. */
-#ifndef SYNC_STATE_H
-#define SYNC_STATE_H
+#ifndef HPC_PATH_STATE_H
+#define HPC_PATH_STATE_H
 
 #include "base/buf.h"
 #include "base/cursor.h"

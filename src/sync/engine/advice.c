@@ -1,4 +1,4 @@
-#include "sync/advice.h"
+#include "sync/engine/advice.h"
 
 #include "base/path.h"
 #include "base/text.h"

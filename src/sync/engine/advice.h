@@ -1,8 +1,8 @@
 /* Remarks that save a new user a surprise. */
-#ifndef SYNC_ADVICE_H
-#define SYNC_ADVICE_H
+#ifndef HPC_ADVICE_H
+#define HPC_ADVICE_H
 
-#include "sync/engine.h"
+#include "sync/engine/engine.h"
 
 /* Before a first push sends anything: its largest folders. */
 void advice_on_first_push(const struct table *table, struct progress *progress);

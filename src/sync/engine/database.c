@@ -5,7 +5,7 @@
  * though it may lack the latest transactions. */
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* A sync goes in rounds: plan, then act. What could not be settled, because a file changed under
  * us or something had to go first, is looked at again and planned anew. */
-#include "base/platform.h"
 #include "base/text.h"
-#include "sync/advice.h"
-#include "sync/run.h"
+#include "os/platform.h"
+#include "sync/engine/advice.h"
+#include "sync/engine/run.h"
 
 #include <stdlib.h>
 #include <time.h>

@@ -1,9 +1,9 @@
 /* One sync between two endpoints: push, pull, status and copy are all this. */
-#ifndef SYNC_ENGINE_H
-#define SYNC_ENGINE_H
+#ifndef HPC_ENGINE_H
+#define HPC_ENGINE_H
 
-#include "sync/endpoint.h"
-#include "sync/plan.h"
+#include "sync/endpoint/endpoint.h"
+#include "sync/plan/plan.h"
 
 struct path_list {
     const char *const *items;

@@ -1,8 +1,8 @@
 /* Gets one piece of a file into the destination's partial file, by the cheapest means. */
-#ifndef SYNC_PIECE_H
-#define SYNC_PIECE_H
+#ifndef HPC_FILE_CHUNK_H
+#define HPC_FILE_CHUNK_H
 
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 #define PIECE_MAX_CHUNKS (OP_MAX_BYTES / CHUNK_BYTES)
 

@@ -1,8 +1,8 @@
-#include "sync/growth.h"
+#include "sync/engine/growth.h"
 
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/platform.h"
 
 #include <string.h>
 #include <time.h>

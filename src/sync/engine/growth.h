@@ -1,9 +1,9 @@
 /* Files that are still being written. A log is of use at any length; a checkpoint or a data file
  * only when whole. Both grow at the end, so they are told apart by name and by content. */
-#ifndef SYNC_GROWTH_H
-#define SYNC_GROWTH_H
+#ifndef HPC_GROWTH_H
+#define HPC_GROWTH_H
 
-#include "sync/engine.h"
+#include "sync/engine/engine.h"
 
 #define GROWTH_SAMPLE_BYTES 8192
 /* The wait after a file changed under us, and for one to have been left alone for a second. */

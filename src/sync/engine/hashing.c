@@ -1,6 +1,6 @@
 /* Hashes the files that the plan cannot judge by their stamps. */
-#include "base/platform.h"
-#include "sync/run.h"
+#include "os/platform.h"
+#include "sync/engine/run.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* A file is often pushed before it is committed. If the next push comes after a branch switch, none
  * has seen git track it, and only git's history tells that it did. */
-#include "base/process.h"
-#include "sync/run.h"
+#include "os/process.h"
+#include "sync/engine/run.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
-#include "sync/large.h"
+#include "sync/engine/large_file.h"
 
-#include "base/io.h"
-#include "sync/growth.h"
-#include "sync/piece.h"
+#include "os/io.h"
+#include "sync/engine/file_chunk.h"
+#include "sync/engine/growth.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

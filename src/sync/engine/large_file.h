@@ -1,8 +1,8 @@
 /* Sends one file in pieces, which any number of threads and streams may carry at once. */
-#ifndef SYNC_LARGE_H
-#define SYNC_LARGE_H
+#ifndef HPC_LARGE_FILE_H
+#define HPC_LARGE_FILE_H
 
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 struct large;
 

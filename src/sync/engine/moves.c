@@ -1,5 +1,5 @@
 /* Recognises renamed files, so that the destination copies them and they are not sent again. */
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 #include <stdlib.h>
 

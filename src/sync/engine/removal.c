@@ -1,5 +1,5 @@
 /* Taking things away from the destination, and the trash that keeps them. */
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
-#include "base/thread.h"
+#include "os/thread.h"
 
 #include <errno.h>
 #include <stdio.h>

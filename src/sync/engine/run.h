@@ -1,9 +1,9 @@
 /* The state of a sync under way, and the steps that engine.c puts together. */
-#ifndef SYNC_RUN_H
-#define SYNC_RUN_H
+#ifndef HPC_RUN_H
+#define HPC_RUN_H
 
-#include "sync/engine.h"
-#include "sync/record.h"
+#include "sync/engine/engine.h"
+#include "sync/plan/record.h"
 
 #include <pthread.h>
 

@@ -3,9 +3,9 @@
 #include "base/path.h"
 #include "base/strmap.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "sync/run.h"
-#include "sync/withheld.h"
+#include "os/thread.h"
+#include "sync/engine/run.h"
+#include "sync/engine/withheld.h"
 
 #include <errno.h>
 #include <stdlib.h>

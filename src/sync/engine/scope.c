@@ -1,8 +1,8 @@
 /* The limits on what one run may touch. */
 #include "base/path.h"
-#include "sync/names.h"
-#include "sync/pulled_links.h"
-#include "sync/run.h"
+#include "sync/engine/run.h"
+#include "sync/plan/name_folding.h"
+#include "sync/plan/pulled_links.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* Deals the plan's work out to threads: small files in batches, large ones in pieces. Each thread
  * reads from one endpoint and writes to the other, so as many requests are in flight as there
  * are threads. */
-#include "base/thread.h"
-#include "sync/growth.h"
-#include "sync/large.h"
-#include "sync/pulled_links.h"
+#include "os/thread.h"
+#include "sync/engine/growth.h"
+#include "sync/engine/large_file.h"
+#include "sync/plan/pulled_links.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include "base/path.h"
 #include "base/strmap.h"
 #include "base/text.h"
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 /* Others make temporary files too, and `hpcstage pack` keeps one for hours. */
 #define ABANDONED_AFTER_S 86400

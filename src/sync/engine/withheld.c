@@ -1,8 +1,8 @@
-#include "sync/withheld.h"
+#include "sync/engine/withheld.h"
 
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/advice.h"
+#include "sync/engine/advice.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,9 +1,9 @@
 /* What a project's sync leaves alone although the rules select it, and what it says of that. */
-#ifndef SYNC_WITHHELD_H
-#define SYNC_WITHHELD_H
+#ifndef HPC_WITHHELD_H
+#define HPC_WITHHELD_H
 
 #include "base/strmap.h"
-#include "sync/run.h"
+#include "sync/engine/run.h"
 
 /* The last step of the survey. */
 int withheld_settle(struct run *run, struct error *err);

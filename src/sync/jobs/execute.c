@@ -1,10 +1,10 @@
-#include "sync/ssh/execute.h"
+#include "sync/jobs/execute.h"
 
-#include "base/process.h"
 #include "base/text.h"
-#include "sync/ssh/launch.h"
-#include "sync/ssh/script.h"
-#include "sync/ssh/stream.h"
+#include "os/process.h"
+#include "ssh/link/stream.h"
+#include "ssh/script.h"
+#include "ssh/transport_launch.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,9 +1,9 @@
 /* Runs the user's own command in the remote folder, on our stdin, stdout and stderr. */
-#ifndef SYNC_SSH_EXECUTE_H
-#define SYNC_SSH_EXECUTE_H
+#ifndef HPC_EXECUTE_H
+#define HPC_EXECUTE_H
 
-#include "sync/ssh/sbatch.h"
-#include "sync/transport.h"
+#include "ssh/transport.h"
+#include "sync/jobs/sbatch.h"
 
 struct execution {
     const char *dir; /* absolute, or from the home folder: "", "~", "~/x" or "x" */

@@ -1,8 +1,8 @@
-#include "sync/ssh/sbatch.h"
+#include "sync/jobs/sbatch.h"
 
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "os/io.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

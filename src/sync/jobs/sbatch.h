@@ -1,7 +1,7 @@
 /* The folders that a Slurm job writes its logs to. Before 23.02 Slurm does not make them, and a job
  * that cannot open its log dies without a trace. */
-#ifndef SYNC_SSH_SBATCH_H
-#define SYNC_SSH_SBATCH_H
+#ifndef HPC_SBATCH_H
+#define HPC_SBATCH_H
 
 #include "base/arena.h"
 #include "base/progress.h"

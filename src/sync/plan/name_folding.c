@@ -1,4 +1,4 @@
-#include "sync/names.h"
+#include "sync/plan/name_folding.h"
 
 #include "base/buf.h"
 #include "base/hash.h"

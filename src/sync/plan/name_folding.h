@@ -1,6 +1,6 @@
 /* Names as the most forgiving file systems read them: those of macOS and Windows. */
-#ifndef SYNC_NAMES_H
-#define SYNC_NAMES_H
+#ifndef HPC_NAME_FOLDING_H
+#define HPC_NAME_FOLDING_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,9 +1,9 @@
 /* What to do about each path. These are the rules that keep work from being lost, and they do no
  * I/O: where they need a hash that is not known, they ask for it. */
-#ifndef SYNC_PLAN_H
-#define SYNC_PLAN_H
+#ifndef HPC_PLAN_H
+#define HPC_PLAN_H
 
-#include "sync/table.h"
+#include "sync/plan/table.h"
 
 enum action {
     ACTION_NONE,

@@ -1,10 +1,10 @@
-#include "sync/pulled_links.h"
+#include "sync/plan/pulled_links.h"
 
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/names.h"
-#include "sync/state_dir.h"
+#include "os/io.h"
+#include "sync/plan/name_folding.h"
+#include "sync/plan/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
 /* A link that the user names is followed, so the far end must not be the one who chose where it
  * leads. The links that pulls have made are listed apart from the records, because the far end has
  * a say in which record is opened. */
-#ifndef SYNC_PULLED_LINKS_H
-#define SYNC_PULLED_LINKS_H
+#ifndef HPC_PULLED_LINKS_H
+#define HPC_PULLED_LINKS_H
 
-#include "sync/op.h"
+#include "sync/endpoint/op.h"
 
 /* Lists the links that `writes` is about to make under `root`. Any thread may call it. */
 int pulled_links_note(const char *root, const struct batch *writes, struct error *err);

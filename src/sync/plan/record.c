@@ -1,10 +1,10 @@
-#include "sync/record.h"
+#include "sync/plan/record.h"
 
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/state_dir.h"
+#include "os/io.h"
+#include "sync/plan/state_dir.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 /* The record of the last sync between two folders, kept on the laptop. docs/sync-protocol.md has
  * its format. */
-#ifndef SYNC_RECORD_H
-#define SYNC_RECORD_H
+#ifndef HPC_RECORD_H
+#define HPC_RECORD_H
 
 #include "base/progress.h"
-#include "sync/table.h"
+#include "sync/plan/table.h"
 
 #define RECORD_VERSION 1
 

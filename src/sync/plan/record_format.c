@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "base/path.h"
 #include "base/strmap.h"
-#include "sync/record.h"
+#include "sync/plan/record.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
-#include "sync/state_dir.h"
+#include "sync/plan/state_dir.h"
 
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/state.h"
+#include "os/io.h"
+#include "sync/endpoint/path_state.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The folder on the laptop where hpcsync keeps what it knows between runs. */
-#ifndef SYNC_STATE_DIR_H
-#define SYNC_STATE_DIR_H
+#ifndef HPC_STATE_DIR_H
+#define HPC_STATE_DIR_H
 
 #include "base/buf.h"
 

@@ -1,4 +1,4 @@
-#include "sync/table.h"
+#include "sync/plan/table.h"
 
 #include "base/path.h"
 

@@ -1,8 +1,8 @@
 /* One row for each path: what stands on each side, and what the last sync left on both. */
-#ifndef SYNC_TABLE_H
-#define SYNC_TABLE_H
+#ifndef HPC_TABLE_H
+#define HPC_TABLE_H
 
-#include "sync/listing.h"
+#include "sync/endpoint/listing.h"
 
 enum side {
     SIDE_NEAR,

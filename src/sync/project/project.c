@@ -1,9 +1,9 @@
-#include "sync/project.h"
+#include "sync/project/project.h"
 
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "sync/record.h"
+#include "sync/plan/record.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 /* A project: its root, its .hpcsync, and what the user's words mean inside it. */
-#ifndef SYNC_PROJECT_H
-#define SYNC_PROJECT_H
+#ifndef HPC_PROJECT_H
+#define HPC_PROJECT_H
 
-#include "sync/args.h"
-#include "sync/engine.h"
-#include "sync/project_file.h"
-#include "sync/remote.h"
+#include "sync/engine/engine.h"
+#include "sync/project/project_file.h"
+#include "sync/project/remote.h"
+#include "sync/project/sync_args.h"
 
 /* Zero-initialise it. */
 struct project {

@@ -1,9 +1,9 @@
-#include "sync/project_file.h"
+#include "sync/project/project_file.h"
 
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sync/remote.h"
+#include "os/io.h"
+#include "sync/project/remote.h"
 #include "tree/writer.h"
 
 #include <ctype.h>

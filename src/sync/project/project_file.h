@@ -3,8 +3,8 @@
  *     remote sunbird = sunbird:~/project
  *     persist = 600
  */
-#ifndef SYNC_PROJECT_FILE_H
-#define SYNC_PROJECT_FILE_H
+#ifndef HPC_PROJECT_FILE_H
+#define HPC_PROJECT_FILE_H
 
 #include "base/arena.h"
 #include "base/buf.h"

@@ -1,4 +1,4 @@
-#include "sync/remote.h"
+#include "sync/project/remote.h"
 
 #include "base/path.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* Where files go: a folder on a host, or one on this machine. */
-#ifndef SYNC_REMOTE_H
-#define SYNC_REMOTE_H
+#ifndef HPC_REMOTE_H
+#define HPC_REMOTE_H
 
 #include "base/error.h"
 

@@ -1,10 +1,10 @@
-#include "sync/session.h"
+#include "sync/project/session.h"
 
-#include "base/platform.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "sync/project.h"
-#include "sync/state_dir.h"
+#include "os/platform.h"
+#include "sync/plan/state_dir.h"
+#include "sync/project/project.h"
 
 #include <stdlib.h>
 #include <string.h>

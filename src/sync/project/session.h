@@ -1,8 +1,8 @@
 /* A project, a remote and the login between them, for as many syncs as a command needs. */
-#ifndef SYNC_SESSION_H
-#define SYNC_SESSION_H
+#ifndef HPC_SESSION_H
+#define HPC_SESSION_H
 
-#include "sync/summary.h"
+#include "sync/project/sync_summary.h"
 
 struct project;
 struct session;

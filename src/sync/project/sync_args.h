@@ -1,6 +1,6 @@
 /* The command line of hpcsync, and the commands that act on it. */
-#ifndef SYNC_ARGS_H
-#define SYNC_ARGS_H
+#ifndef HPC_SYNC_ARGS_H
+#define HPC_SYNC_ARGS_H
 
 #include "cli/cli.h"
 

@@ -1,8 +1,8 @@
-#include "sync/summary.h"
+#include "sync/project/sync_summary.h"
 
 #include "base/text.h"
 #include "cli/report.h"
-#include "sync/advice.h"
+#include "sync/engine/advice.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Tells the user what a sync did: listings, conflicts, advice, the last line, and JSON. */
-#ifndef SYNC_SUMMARY_H
-#define SYNC_SUMMARY_H
+#ifndef HPC_SYNC_SUMMARY_H
+#define HPC_SYNC_SUMMARY_H
 
-#include "sync/args.h"
-#include "sync/engine.h"
+#include "sync/engine/engine.h"
+#include "sync/project/sync_args.h"
 
 enum sync_mode {
     SYNC_PUSH,

@@ -1,11 +1,11 @@
-#include "sync/ssh/changes.h"
+#include "sync/watch/changes.h"
 
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
-#include "base/socket.h"
 #include "base/text.h"
-#include "base/watcher.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "os/socket.h"
+#include "os/watcher.h"
 #include "tree/walk.h"
 
 #include <errno.h>

@@ -1,10 +1,10 @@
 /* Tells which selected paths of a project have changed: from the kernel's events where those can be
  * had and trusted, and else by listing the tree again and again. */
-#ifndef SYNC_SSH_CHANGES_H
-#define SYNC_SSH_CHANGES_H
+#ifndef HPC_CHANGES_H
+#define HPC_CHANGES_H
 
 #include "base/strmap.h"
-#include "tree/selection.h"
+#include "tree/ignore/selection.h"
 
 struct changes_options {
     const char *root;

@@ -1,8 +1,8 @@
-#include "tree/folder_clues.h"
+#include "tree/ignore/folder_clues.h"
 
 #include "base/buf.h"
 #include "base/path.h"
-#include "tree/glob.h"
+#include "tree/ignore/glob.h"
 
 #include <errno.h>
 #include <fcntl.h>

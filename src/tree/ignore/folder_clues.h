@@ -1,6 +1,6 @@
 /* What the names in a folder tell about it: rules, a repository, an environment, or caches. */
-#ifndef TREE_FOLDER_CLUES_H
-#define TREE_FOLDER_CLUES_H
+#ifndef HPC_FOLDER_CLUES_H
+#define HPC_FOLDER_CLUES_H
 
 #include <stdbool.h>
 

@@ -1,8 +1,8 @@
-#include "tree/git_repository.h"
+#include "tree/ignore/git_repository.h"
 
 #include "base/path.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "os/process.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Asking git about a work tree: its settings, its ignore files, and what it tracks. */
-#ifndef TREE_GIT_REPOSITORY_H
-#define TREE_GIT_REPOSITORY_H
+#ifndef HPC_GIT_REPOSITORY_H
+#define HPC_GIT_REPOSITORY_H
 
 #include "base/buf.h"
 

@@ -1,4 +1,4 @@
-#include "tree/glob.h"
+#include "tree/ignore/glob.h"
 
 #include "base/path.h"
 

@@ -1,7 +1,7 @@
 /* Wildcard matching for both ignore languages, in time bounded by pattern length times path
  * length: there is no backtracking for a hostile pattern to exploit. */
-#ifndef TREE_GLOB_H
-#define TREE_GLOB_H
+#ifndef HPC_GLOB_H
+#define HPC_GLOB_H
 
 #include <stdbool.h>
 #include <stddef.h>

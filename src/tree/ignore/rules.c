@@ -1,4 +1,4 @@
-#include "tree/rules.h"
+#include "tree/ignore/rules.h"
 
 #include "base/path.h"
 #include "base/text.h"

@@ -1,12 +1,12 @@
 /* One list of ignore rules, in git's language or rsync's. */
-#ifndef TREE_RULES_H
-#define TREE_RULES_H
+#ifndef HPC_RULES_H
+#define HPC_RULES_H
 
 #include "base/arena.h"
 #include "base/buf.h"
 #include "base/cursor.h"
 #include "base/progress.h"
-#include "tree/glob.h"
+#include "tree/ignore/glob.h"
 
 #define RULES_MAX_FILE_BYTES ((size_t)64 << 20)
 #define RULES_MAX_LINE_BYTES 4096

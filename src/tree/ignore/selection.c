@@ -1,8 +1,8 @@
 /* Building a selection from flags and paths, and judging paths by it. */
-#include "tree/selection_private.h"
+#include "tree/ignore/selection_private.h"
 
-#include "base/io.h"
 #include "base/path.h"
+#include "os/io.h"
 
 #include <stdio.h>
 #include <stdlib.h>

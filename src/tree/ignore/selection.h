@@ -3,13 +3,13 @@
  * path.
  *
  * Build one on a single thread; after that any number may query it. A NULL selection takes all. */
-#ifndef TREE_SELECTION_H
-#define TREE_SELECTION_H
+#ifndef HPC_SELECTION_H
+#define HPC_SELECTION_H
 
 #include "base/buf.h"
 #include "base/cursor.h"
 #include "base/progress.h"
-#include "tree/folder_clues.h"
+#include "tree/ignore/folder_clues.h"
 
 #define SELECTION_TRASH_NAME ".hpctrash"
 

@@ -1,10 +1,10 @@
 /* Where a selection may not be what its owner meant: it takes what git ignores, or it leaves out
  * source code. */
-#include "tree/selection_private.h"
+#include "tree/ignore/selection_private.h"
 
-#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "os/io.h"
 
 #include <dirent.h>
 #include <fcntl.h>

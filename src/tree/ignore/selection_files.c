@@ -1,13 +1,13 @@
 /* Reading a selection's ignore files, and what git says of the repositories in and around it. */
-#include "tree/selection_private.h"
+#include "tree/ignore/selection_private.h"
 
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
+#include "os/io.h"
+#include "os/platform.h"
 #include "tree/entry.h"
-#include "tree/git_repository.h"
+#include "tree/ignore/git_repository.h"
 
 #include <errno.h>
 #include <fcntl.h>

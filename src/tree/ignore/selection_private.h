@@ -1,10 +1,10 @@
 /* The inside of a selection, shared by the files that judge, read and carry one. */
-#ifndef TREE_SELECTION_PRIVATE_H
-#define TREE_SELECTION_PRIVATE_H
+#ifndef HPC_SELECTION_PRIVATE_H
+#define HPC_SELECTION_PRIVATE_H
 
 #include "base/strmap.h"
-#include "tree/rules.h"
-#include "tree/selection.h"
+#include "tree/ignore/rules.h"
+#include "tree/ignore/selection.h"
 
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
 /* Carrying a selection to the far end of a sync. Lists of paths end with an empty string. */
-#include "tree/selection_private.h"
+#include "tree/ignore/selection_private.h"
 
 #include "base/path.h"
 

@@ -1,4 +1,4 @@
-#include "load/decode/entropy.h"
+#include "load/image/codec/entropy.h"
 
 #include <jerror.h>
 

@@ -1,9 +1,9 @@
 /* Puts huffman.h's loop in the place of libjpeg's. libjpeg has no public way to do that, so this
  * sets a member of one of its private structures: use it only where jpeg_trial.h allows. */
-#ifndef LOAD_DECODE_ENTROPY_H
-#define LOAD_DECODE_ENTROPY_H
+#ifndef HPC_ENTROPY_H
+#define HPC_ENTROPY_H
 
-#include "load/decode/huffman.h"
+#include "load/image/codec/huffman.h"
 
 #include <stdio.h>
 

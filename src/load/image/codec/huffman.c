@@ -1,4 +1,4 @@
-#include "load/decode/huffman.h"
+#include "load/image/codec/huffman.h"
 
 #include <string.h>
 

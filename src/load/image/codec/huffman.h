@@ -2,8 +2,8 @@
  * that libjpeg needs for a cropped photograph. With the stuffed bytes removed first, and one
  * look-up for a code and its value together, the inner loop has hardly a branch to mispredict;
  * and blocks outside the crop are passed over without working out their values. */
-#ifndef LOAD_DECODE_HUFFMAN_H
-#define LOAD_DECODE_HUFFMAN_H
+#ifndef HPC_HUFFMAN_H
+#define HPC_HUFFMAN_H
 
 #include "base/buf.h"
 

@@ -1,6 +1,6 @@
-#include "load/decode/jpeg.h"
+#include "load/image/codec/jpeg.h"
 
-#include "load/decode/entropy.h"
+#include "load/image/codec/entropy.h"
 
 #include <setjmp.h>
 #include <stdlib.h>

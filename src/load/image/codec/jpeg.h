@@ -1,9 +1,9 @@
 /* JPEG, through libjpeg-turbo, which never gets to print or exit. */
-#ifndef LOAD_DECODE_JPEG_H
-#define LOAD_DECODE_JPEG_H
+#ifndef HPC_JPEG_H
+#define HPC_JPEG_H
 
-#include "load/decode/image.h"
-#include "load/decode/pixels.h"
+#include "load/image/image.h"
+#include "load/image/pixels/pixels.h"
 
 /* Each scan of a progressive file is a pass over the whole image. Encoders write about ten. */
 #define JPEG_MAX_SCANS 500

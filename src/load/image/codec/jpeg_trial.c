@@ -1,7 +1,7 @@
-#include "load/decode/jpeg_trial.h"
+#include "load/image/codec/jpeg_trial.h"
 
-#include "load/decode/entropy.h"
-#include "load/decode/jpeg.h"
+#include "load/image/codec/entropy.h"
+#include "load/image/codec/jpeg.h"
 
 #include <setjmp.h>
 #include <string.h>

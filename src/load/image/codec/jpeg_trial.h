@@ -1,7 +1,7 @@
 /* Decides whether entropy.h may be used with the libjpeg that this process has loaded, which need
  * not be the one that it was built with. Where it may not, libjpeg does all the work. */
-#ifndef LOAD_DECODE_JPEG_TRIAL_H
-#define LOAD_DECODE_JPEG_TRIAL_H
+#ifndef HPC_JPEG_TRIAL_H
+#define HPC_JPEG_TRIAL_H
 
 /* That of libjpeg-turbo 3.2. Raise it once tests/decode/libjpeg.heavy.bats passes with a later one.
  */

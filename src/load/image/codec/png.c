@@ -1,7 +1,7 @@
-#include "load/decode/png.h"
+#include "load/image/codec/png.h"
 
 #include "base/cursor.h"
-#include "load/decode/unfilter.h"
+#include "load/image/codec/unfilter.h"
 
 #include <libdeflate.h>
 #include <stdlib.h>

@@ -3,11 +3,11 @@
  *
  * Transparency and colour profiles are dropped, 16-bit samples keep their high byte, and an
  * animation gives its still. So does Pillow's convert("RGB"), except that it clips 16-bit grey. */
-#ifndef LOAD_DECODE_PNG_H
-#define LOAD_DECODE_PNG_H
+#ifndef HPC_PNG_H
+#define HPC_PNG_H
 
-#include "load/decode/image.h"
-#include "load/decode/pixels.h"
+#include "load/image/image.h"
+#include "load/image/pixels/pixels.h"
 
 #define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"
 #define PNG_SIGNATURE_BYTES 8

@@ -1,4 +1,4 @@
-#include "load/decode/unfilter.h"
+#include "load/image/codec/unfilter.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Undoes the prediction of one PNG row. */
-#ifndef LOAD_DECODE_UNFILTER_H
-#define LOAD_DECODE_UNFILTER_H
+#ifndef HPC_UNFILTER_H
+#define HPC_UNFILTER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "load/decode/crop.h"
+#include "load/image/pixels/crop.h"
 
 #include "base/buf.h"
 

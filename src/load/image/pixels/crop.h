@@ -1,8 +1,8 @@
 /* The geometry of torchvision's transforms: which part of an image goes where in the output. */
-#ifndef LOAD_DECODE_CROP_H
-#define LOAD_DECODE_CROP_H
+#ifndef HPC_CROP_H
+#define HPC_CROP_H
 
-#include "load/decode/image.h"
+#include "load/image/image.h"
 
 /* Along one axis: cut, resize, cut again, and place. The rest of the output is black. */
 struct crop_axis {

@@ -1,4 +1,4 @@
-#include "load/decode/kernels.h"
+#include "load/image/pixels/kernels.h"
 
 static uint8_t weighted_sum(const uint8_t *in, size_t step, const uint32_t *weights, size_t taps)
 {

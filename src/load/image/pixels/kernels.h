@@ -1,10 +1,10 @@
 /* The resampler's inner loops, once for each instruction set. All give the same bytes.
  * Rows may be read, and those of `out` written, up to PIXELS_SLACK_BYTES past their ends. */
-#ifndef LOAD_DECODE_KERNELS_H
-#define LOAD_DECODE_KERNELS_H
+#ifndef HPC_KERNELS_H
+#define HPC_KERNELS_H
 
-#include "load/decode/filter.h"
-#include "load/decode/pixels.h"
+#include "load/image/pixels/pixels.h"
+#include "load/image/pixels/resample_filter.h"
 
 struct kernels {
     const char *name;

@@ -1,5 +1,5 @@
 /* AVX2 multiplies 16-bit pairs, so each weight is applied in two halves, which is exact. */
-#include "load/decode/kernels.h"
+#include "load/image/pixels/kernels.h"
 
 #ifdef __x86_64__
 

@@ -1,5 +1,5 @@
 /* Every 64-bit Arm CPU has NEON. */
-#include "load/decode/kernels.h"
+#include "load/image/pixels/kernels.h"
 
 #if defined(__aarch64__) && !defined(__AARCH64EB__)
 

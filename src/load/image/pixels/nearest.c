@@ -1,6 +1,6 @@
-#include "load/decode/nearest.h"
+#include "load/image/pixels/nearest.h"
 
-#include "load/decode/pixels.h"
+#include "load/image/pixels/pixels.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 /* Carries out a crop plan on an array of any type, picking the elements that Pillow's NEAREST
  * picks. */
-#ifndef LOAD_DECODE_NEAREST_H
-#define LOAD_DECODE_NEAREST_H
+#ifndef HPC_NEAREST_H
+#define HPC_NEAREST_H
 
 #include "base/buf.h"
-#include "load/decode/crop.h"
-#include "load/decode/tensor.h"
+#include "load/image/pixels/crop.h"
+#include "load/tensor/tensor.h"
 
 /* An array of two or three dimensions, of which two neighbours are its height and width. */
 struct raster {

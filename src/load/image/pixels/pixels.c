@@ -1,4 +1,4 @@
-#include "load/decode/pixels.h"
+#include "load/image/pixels/pixels.h"
 
 int pixels_reserve(struct buf *memory, uint64_t bytes, struct error *err)
 {

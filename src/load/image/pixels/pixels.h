@@ -1,6 +1,6 @@
 /* Decoded pixels, as the codecs hand them to the resampler. */
-#ifndef LOAD_DECODE_PIXELS_H
-#define LOAD_DECODE_PIXELS_H
+#ifndef HPC_PIXELS_H
+#define HPC_PIXELS_H
 
 #include "base/buf.h"
 

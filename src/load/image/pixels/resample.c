@@ -1,4 +1,4 @@
-#include "load/decode/resample.h"
+#include "load/image/pixels/resample.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Carries out a crop plan on decoded pixels: across, then down, with 8 bits between the two passes
  * as in Pillow, and into the output's layout. */
-#ifndef LOAD_DECODE_RESAMPLE_H
-#define LOAD_DECODE_RESAMPLE_H
+#ifndef HPC_RESAMPLE_H
+#define HPC_RESAMPLE_H
 
-#include "load/decode/kernels.h"
+#include "load/image/pixels/kernels.h"
 
 /* Zero-initialise it and set `kernels`. It keeps its memory from one image to the next. */
 struct resampler {

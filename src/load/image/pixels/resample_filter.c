@@ -1,7 +1,7 @@
 /* To give Pillow's bytes, the floating-point steps here must keep their order, unfused. */
-#include "load/decode/filter.h"
+#include "load/image/pixels/resample_filter.h"
 
-#include "load/decode/pixels.h"
+#include "load/image/pixels/pixels.h"
 
 #include <math.h>
 #include <string.h>

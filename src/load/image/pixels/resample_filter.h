@@ -1,9 +1,9 @@
 /* Pillow's antialiased bilinear filter along one axis, with its fixed-point weights. */
-#ifndef LOAD_DECODE_FILTER_H
-#define LOAD_DECODE_FILTER_H
+#ifndef HPC_RESAMPLE_FILTER_H
+#define HPC_RESAMPLE_FILTER_H
 
 #include "base/buf.h"
-#include "load/decode/crop.h"
+#include "load/image/pixels/crop.h"
 
 enum {
     FILTER_BITS = 22,      /* the weights of an output sum to about 1 << FILTER_BITS */

@@ -1,4 +1,4 @@
-#include "load/cuda/driver.h"
+#include "load/ring/cuda/driver.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* The CUDA driver, loaded at run time. These declarations stand in for cuda.h, so that the build
  * needs no toolkit; a test compares them with it. */
-#ifndef LOAD_CUDA_DRIVER_H
-#define LOAD_CUDA_DRIVER_H
+#ifndef HPC_DRIVER_H
+#define HPC_DRIVER_H
 
 #include "base/error.h"
 

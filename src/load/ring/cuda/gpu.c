@@ -1,9 +1,9 @@
-#include "load/cuda/gpu.h"
+#include "load/ring/cuda/gpu.h"
 
-#include "base/placement.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "load/cuda/kernel.h"
+#include "load/ring/cuda/kernel.h"
+#include "os/placement.h"
+#include "os/thread.h"
 
 #include <inttypes.h>
 #include <stdio.h>

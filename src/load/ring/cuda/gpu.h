@@ -6,12 +6,13 @@
  *     host:             wait copied, and only then refill the slot
  *
  * Events order the device's work and nothing else: one that was never recorded counts as complete,
- * and a wait binds to the last record at the time of the call. So load/ring.c must see to it that
- * gpu_send has returned before gpu_lend starts on that block, and gpu_take_back before gpu_send. */
-#ifndef LOAD_CUDA_GPU_H
-#define LOAD_CUDA_GPU_H
+ * and a wait binds to the last record at the time of the call. So load/ring/ring.c must see to it
+ * that gpu_send has returned before gpu_lend starts on that block, and gpu_take_back before
+ * gpu_send. */
+#ifndef HPC_GPU_H
+#define HPC_GPU_H
 
-#include "load/layout.h"
+#include "load/fields/layout.h"
 
 struct gpu;
 

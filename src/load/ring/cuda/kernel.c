@@ -1,4 +1,4 @@
-#include "load/cuda/kernel.h"
+#include "load/ring/cuda/kernel.h"
 
 #include "base/buf.h"
 
@@ -16,7 +16,7 @@
 #define CHECK_MAX_VALUES (CHECK_IMAGES * CHECK_PIXELS * 3)
 
 static const char ptx[] =
-#include "src/load/cuda/normalize.ptx.h"
+#include "src/load/ring/cuda/normalize.ptx.h"
     ;
 
 struct launch {

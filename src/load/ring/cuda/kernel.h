@@ -1,10 +1,10 @@
 /* The normalising kernel on the host's side: loading, checking and launching it.
  * Every call needs the device's context to be current. */
-#ifndef LOAD_CUDA_KERNEL_H
-#define LOAD_CUDA_KERNEL_H
+#ifndef HPC_KERNEL_H
+#define HPC_KERNEL_H
 
-#include "load/cuda/driver.h"
-#include "load/layout.h"
+#include "load/fields/layout.h"
+#include "load/ring/cuda/driver.h"
 
 /* Zero-initialise it, and set the first two members. */
 struct kernel {

@@ -1,8 +1,8 @@
 /* hpcsync-agent: serves a local endpoint on stdin and stdout, until its input ends. */
-#include "base/cpu.h"
-#include "base/thread.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "os/cpu.h"
+#include "os/thread.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The laptop's side of the agent: calls from many threads, spread over one or more streams. */
-#include "base/platform.h"
-#include "base/thread.h"
-#include "sync/protocol.h"
-#include "sync/wire.h"
+#include "os/platform.h"
+#include "os/thread.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/agent/wire.h"
 
 #include <stdlib.h>
 #include <string.h>

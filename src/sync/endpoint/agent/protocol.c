@@ -1,4 +1,4 @@
-#include "sync/protocol.h"
+#include "sync/endpoint/agent/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* The messages between hpcsync and its agent, as docs/sync-protocol.md describes them.
  * What a decoder yields points into its input. */
-#ifndef SYNC_PROTOCOL_H
-#define SYNC_PROTOCOL_H
+#ifndef HPC_PROTOCOL_H
+#define HPC_PROTOCOL_H
 
-#include "sync/endpoint.h"
+#include "sync/endpoint/endpoint.h"
 
 #define AGENT_MAX_CPUS 4
 #define AGENT_MAX_THREADS 16

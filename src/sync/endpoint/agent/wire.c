@@ -1,9 +1,9 @@
-#include "sync/wire.h"
+#include "sync/endpoint/agent/wire.h"
 
 #include "base/cursor.h"
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/queue.h"
+#include "os/io.h"
 
 #include <stdlib.h>
 #include <zstd.h>

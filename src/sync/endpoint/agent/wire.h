@@ -1,9 +1,9 @@
 /* Checksummed frames over a pair of descriptors, compressed as hard as the link has time for. */
-#ifndef SYNC_WIRE_H
-#define SYNC_WIRE_H
+#ifndef HPC_WIRE_H
+#define HPC_WIRE_H
 
 #include "base/buf.h"
-#include "sync/meter.h"
+#include "sync/endpoint/meter.h"
 
 #include <pthread.h>
 

@@ -1,13 +1,13 @@
 /* The endpoint for a folder of this machine. The agent serves one of these too. */
 #include "base/hash.h"
-#include "base/io.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/queue.h"
 #include "base/strmap.h"
 #include "base/text.h"
-#include "sync/local_op.h"
-#include "sync/protocol.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "sync/endpoint/agent/protocol.h"
+#include "sync/endpoint/local/local_op.h"
 #include "tree/walk.h"
 
 #include <dirent.h>

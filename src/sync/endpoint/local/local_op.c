@@ -1,8 +1,8 @@
-#include "sync/local_op.h"
+#include "sync/endpoint/local/local_op.h"
 
-#include "base/io.h"
-#include "base/platform.h"
-#include "sync/delta.h"
+#include "os/io.h"
+#include "os/platform.h"
+#include "sync/endpoint/delta.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Carries out single ops on a tree of this machine. */
-#ifndef SYNC_LOCAL_OP_H
-#define SYNC_LOCAL_OP_H
+#ifndef HPC_LOCAL_OP_H
+#define HPC_LOCAL_OP_H
 
-#include "sync/op.h"
+#include "sync/endpoint/op.h"
 #include "tree/writer.h"
 
 /* One thread's view of the tree, for the length of a batch. */

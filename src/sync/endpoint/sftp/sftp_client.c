@@ -1,9 +1,9 @@
-#include "sync/ssh/sftp_client.h"
+#include "sync/endpoint/sftp/sftp_client.h"
 
-#include "base/io.h"
-#include "base/socket.h"
-#include "base/thread.h"
-#include "sync/ssh/packet.h"
+#include "os/io.h"
+#include "os/socket.h"
+#include "os/thread.h"
+#include "ssh/link/packet.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* A session with an SFTP server, which is not trusted. Any number of threads send rounds of
  * requests, and the rounds overlap on the link. */
-#ifndef SYNC_SSH_SFTP_CLIENT_H
-#define SYNC_SSH_SFTP_CLIENT_H
+#ifndef HPC_SFTP_CLIENT_H
+#define HPC_SFTP_CLIENT_H
 
-#include "sync/meter.h"
-#include "sync/ssh/sftp_message.h"
-#include "sync/transport.h"
+#include "ssh/transport.h"
+#include "sync/endpoint/meter.h"
+#include "sync/endpoint/sftp/sftp_message.h"
 
 #define SFTP_POSIX_RENAME "posix-rename@openssh.com"
 #define SFTP_HARD_LINK "hardlink@openssh.com"

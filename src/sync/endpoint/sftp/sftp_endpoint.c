@@ -1,10 +1,10 @@
-#include "sync/ssh/sftp_endpoint.h"
+#include "sync/endpoint/sftp/sftp_endpoint.h"
 
 #include "base/hash.h"
 #include "base/path.h"
-#include "base/platform.h"
 #include "base/text.h"
-#include "sync/ssh/packet.h"
+#include "os/platform.h"
+#include "ssh/link/packet.h"
 
 #include <errno.h>
 #include <inttypes.h>

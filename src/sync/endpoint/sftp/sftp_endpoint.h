@@ -1,11 +1,11 @@
 /* The parts of the endpoint that works through SFTP. SFTP takes whole paths and follows links in
  * them, so where the tree writer would hold a folder open, this looks at each one beforehand. */
-#ifndef SYNC_SSH_SFTP_ENDPOINT_H
-#define SYNC_SSH_SFTP_ENDPOINT_H
+#ifndef HPC_SFTP_ENDPOINT_H
+#define HPC_SFTP_ENDPOINT_H
 
 #include "base/strmap.h"
-#include "sync/endpoint.h"
-#include "sync/ssh/sftp_client.h"
+#include "sync/endpoint/endpoint.h"
+#include "sync/endpoint/sftp/sftp_client.h"
 
 struct sftp_endpoint {
     struct endpoint base;

@@ -1,9 +1,9 @@
 /* Before a batch, looks at every folder that its paths lead through, so that no op follows a link,
  * and makes the missing ones. OP_MKDIR is nothing more than that. */
-#include "sync/ssh/sftp_endpoint.h"
+#include "sync/endpoint/sftp/sftp_endpoint.h"
 
 #include "base/path.h"
-#include "sync/ssh/packet.h"
+#include "ssh/link/packet.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "sync/ssh/sftp_message.h"
+#include "sync/endpoint/sftp/sftp_message.h"
 
 #include "base/hash.h"
-#include "sync/ssh/packet.h"
+#include "ssh/link/packet.h"
 
 #include <errno.h>
 #include <stdlib.h>

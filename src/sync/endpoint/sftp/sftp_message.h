@@ -1,10 +1,10 @@
 /* The messages of SFTP version 3, without any I/O: rounds of requests, and their replies.
  * libssh's client cannot run over the system ssh, and waits for each write. */
-#ifndef SYNC_SSH_SFTP_MESSAGE_H
-#define SYNC_SSH_SFTP_MESSAGE_H
+#ifndef HPC_SFTP_MESSAGE_H
+#define HPC_SFTP_MESSAGE_H
 
 #include "base/arena.h"
-#include "sync/state.h"
+#include "sync/endpoint/path_state.h"
 
 enum {
     SFTP_PIECE_BYTES = 32768, /* of file data in one request: every server must take this much */

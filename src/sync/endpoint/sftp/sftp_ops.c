@@ -1,8 +1,8 @@
 /* Each op is a chain of steps. A step reads the replies to the one before, asks the next questions
  * and names its successor, so all the ops of a batch share their round trips. */
-#include "sync/ssh/sftp_endpoint.h"
+#include "sync/endpoint/sftp/sftp_endpoint.h"
 
-#include "sync/ssh/packet.h"
+#include "ssh/link/packet.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Lists a tree over SFTP, many folders to a round trip. */
-#include "sync/ssh/sftp_endpoint.h"
+#include "sync/endpoint/sftp/sftp_endpoint.h"
 
 #include "base/path.h"
 #include "base/text.h"
