@@ -1,4 +1,4 @@
-/* The part of a transport that the rest of src/sync/ssh builds on: starting any program there. */
+/* The part of a transport that the rest of src/ssh builds on: starting any program there. */
 #ifndef HPC_TRANSPORT_LAUNCH_H
 #define HPC_TRANSPORT_LAUNCH_H
 

@@ -3,7 +3,7 @@
 # Slurm, as an ordinary user who starts with an empty home and compiles nothing.
 
 load ../support/common
-load ../job/cluster
+load ../stage/job/cluster
 
 # example WORDS: the README's block that has these words, with the cluster's folders in the home.
 example() {

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2154
 
 load ../support/common
-load ../job/job
+load ../stage/job/job
 load sweep
 
 KINDS=(ENOSPC EDQUOT EIO short kill memory)

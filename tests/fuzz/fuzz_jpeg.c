@@ -1,7 +1,7 @@
 /* JPEG files. What our Huffman loop accepts, libjpeg's must accept too, with the same pixels. */
 #include "decoding.h"
 
-#include "../decode/encode.h"
+#include "../load/image/encode.h"
 #include "load/image/codec/jpeg.h"
 #include "load/image/codec/jpeg_trial.h"
 

@@ -1,7 +1,7 @@
 /* NumPy's .npy files. */
 #include "decoding.h"
 
-#include "../decode/encode_tensor.h"
+#include "../load/tensor/encode_tensor.h"
 
 void fuzz_start(void)
 {

@@ -2,7 +2,7 @@
  * that changes reach the filters. Any region of an image must equal that part of the whole. */
 #include "decoding.h"
 
-#include "../decode/encode.h"
+#include "../load/image/encode.h"
 #include "base/cursor.h"
 #include "load/image/codec/png.h"
 

@@ -2,7 +2,7 @@
  * a sound zip. */
 #include "decoding.h"
 
-#include "../decode/encode_tensor.h"
+#include "../load/tensor/encode_tensor.h"
 
 void fuzz_start(void)
 {

@@ -1,9 +1,9 @@
 #include "fixture.h"
 
-#include "../decode/encode.h"
 #include "archive/pack/pack_writer.h"
 #include "archive/tar/tar_header.h"
 #include "base/path.h"
+#include "image/encode.h"
 #include "os/io.h"
 #include "tree/walk.h"
 

@@ -1,7 +1,7 @@
 /* Fails each allocation of a loader's life in turn. It needs glibc. */
 #include "fixture.h"
 
-#include "../decode/encode_tensor.h"
+#include "tensor/encode_tensor.h"
 
 #include <errno.h>
 #include <stdatomic.h>

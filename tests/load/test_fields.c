@@ -1,7 +1,7 @@
 /* How files become arrays, and what happens to those that cannot. */
 #include "fixture.h"
 
-#include "../decode/encode.h"
+#include "image/encode.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 /* Where samples come from: folders, packs, tars and shards, and which files make a sample. */
 #include "fixture.h"
 
-#include "../decode/encode.h"
+#include "image/encode.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>

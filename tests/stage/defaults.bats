@@ -3,7 +3,7 @@
 # shellcheck disable=SC2154,SC2016
 
 load ../support/common
-load ../job/job
+load job/job
 load trees
 
 setup() {

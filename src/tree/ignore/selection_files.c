@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "os/io.h"
 #include "os/platform.h"
-#include "tree/entry.h"
 #include "tree/ignore/git_repository.h"
 
 #include <errno.h>
@@ -27,11 +26,11 @@ static int out_of_memory(const char *path, struct error *err)
 static uint64_t stamp_source(const struct selection *selection, const char *path)
 {
     struct stat st;
-    struct tree_entry entry = {0};
     if (fstatat(selection->root_fd, path, &st, 0))
         return 0;
-    tree_entry_from_stat(&entry, &st);
-    uint64_t facts[] = {entry.inode, entry.size, (uint64_t)entry.ctime_ns};
+    struct timespec ctime = platform_ctime(&st);
+    uint64_t facts[] = {st.st_ino, (uint64_t)st.st_size, (uint64_t)ctime.tv_sec,
+                        (uint64_t)ctime.tv_nsec};
     return hash64(facts, sizeof facts);
 }
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_DECODE_ENCODE_H
 #define TESTS_DECODE_ENCODE_H
 
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "load/image/image.h"
 #include "load/image/pixels/pixels.h"

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
-load ../support/common
+load ../../support/common
 
 @test "this CPU's vector code is chosen, and gives the scalar code's bytes" {
-    run -0 "$HPC_BUILD/tests/decode/compare_kernels"
+    run -0 "$HPC_BUILD/tests/load/image/compare_kernels"
     if grep -qw avx2 /proc/cpuinfo; then
         contains "$output" avx2
     elif [ "$(uname -m)" = aarch64 ]; then

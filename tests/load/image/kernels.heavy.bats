@@ -1,19 +1,19 @@
 #!/usr/bin/env bats
 # The kernels of other CPUs, under emulation.
-load ../support/common
+load ../../support/common
 
 setup() {
     common_setup
     [ "$(uname -m)" = x86_64 ] || skip "emulates other CPUs from x86-64"
-    native=$("$HPC_BUILD/tests/decode/compare_kernels")
+    native=$("$HPC_BUILD/tests/load/image/compare_kernels")
 }
 
 # build COMPILER
 build() {
     "$1" -std=c11 -D_GNU_SOURCE -O2 -Wall -Wextra -Werror -Wno-missing-field-initializers \
         -ffp-contract=off -static -ffunction-sections -Wl,--gc-sections -I"$HPC_SOURCE"/{src,include} \
-        -o compare "$HPC_SOURCE"/tests/decode/compare_kernels.c "$HPC_SOURCE"/src/base/{buf,error}.c \
-        "$HPC_SOURCE"/src/load/decode/{crop,filter,kernels*,pixels,resample}.c -lm
+        -o compare "$HPC_SOURCE"/tests/load/image/compare_kernels.c "$HPC_SOURCE"/src/base/{buf,error}.c \
+        "$HPC_SOURCE"/src/load/image/pixels/{crop,kernels*,pixels,resample*}.c -lm
 }
 
 @test "NEON gives the same bytes as scalar code, and as x86-64" {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The JPEG decoder with each libjpeg-turbo at hand: the system's, and conda's where the Python
 # environment has one. HPC_JPEG_PREFIXES lists more, as in "/opt/turbo-1.5 /opt/turbo-3.3".
-load ../support/common
+load ../../support/common
 
 setup() {
     common_setup
@@ -16,7 +16,7 @@ check_prefix() {
     read -ra flags < <(pkg-config --cflags --libs libdeflate libxxhash cmocka)
     cc -std=c11 -D_GNU_SOURCE -Ijpeg -I"$HPC_SOURCE"/{src,include} -c "${flags[@]}" \
         "$BATS_TEST_DIRNAME"/{test_image,test_jpeg_trial,encode}.c \
-        "$HPC_SOURCE"/src/load/decode/{entropy,jpeg,jpeg_trial}.c
+        "$HPC_SOURCE"/src/load/image/codec/{entropy,jpeg,jpeg_trial}.c
     for name in test_image test_jpeg_trial; do
         cc -pthread -o $name $name.o {encode,entropy,jpeg,jpeg_trial}.o \
             "$HPC_BUILD"/{tests/.libs/libsupport,.libs/libdecode,.libs/libtree}.a \
@@ -28,7 +28,7 @@ check_prefix() {
 }
 
 @test "our Huffman loop is used with the system's libjpeg-turbo" {
-    "$HPC_BUILD/tests/decode/test_jpeg_trial" --known
+    "$HPC_BUILD/tests/load/image/test_jpeg_trial" --known
 }
 
 @test "the decoder passes its tests with other releases, and uses our loop with them" {

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # What the CUDA toolkit can check without a GPU, and what needs one.
 
-load ../support/common
-load data
+load ../../support/common
+load ../data
 
 setup() {
     common_setup
@@ -15,7 +15,7 @@ need_toolkit() {
 }
 
 need_gpu() {
-    run "$HPC_BUILD/tests/load/copy_overlap" --probe
+    run "$HPC_BUILD/tests/load/ring/copy_overlap" --probe
     [ "$status" != 77 ] || skip "GPU: $output"
 }
 
@@ -52,8 +52,8 @@ build_cuda_example() {
     compile=(cc -std=c11 -Werror -fsyntax-only -isystem "$toolkit/include" -include cuda.h)
     "${compile[@]}" -I"$HPC_SOURCE/src" "$BATS_TEST_DIRNAME/prototypes.c"
 
-    mkdir -p wrong/load/cuda
-    sed 's/address, size_t bytes/address, unsigned bytes/' "${kernel%/*}/driver.h" >wrong/load/cuda/driver.h
+    mkdir -p wrong/load/ring/cuda
+    sed 's/address, size_t bytes/address, unsigned bytes/' "${kernel%/*}/driver.h" >wrong/load/ring/cuda/driver.h
     run ! "${compile[@]}" -Iwrong -I"$HPC_SOURCE/src" "$BATS_TEST_DIRNAME/prototypes.c"
     contains "$output" cuMemAlloc_v2
 }
@@ -91,7 +91,7 @@ build_cuda_example() {
 }
 
 @test "the copy benchmark runs to its end on the stand-in" {
-    run -0 on_standin "$HPC_BUILD/tests/load/copy_overlap" 0.01
+    run -0 on_standin "$HPC_BUILD/tests/load/ring/copy_overlap" 0.01
     contains "$output" "of the copy"
 }
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_LOAD_DEVICE_H
 #define TESTS_LOAD_DEVICE_H
 
-#include "fixture.h"
+#include "../fixture.h"
 #include "load/ring/cuda/driver.h"
 #include "standin.h"
 

@@ -24,7 +24,7 @@ static struct {
 } blockIdx, threadIdx, blockDim, gridDim;
 
 #define KERNEL static
-#include "load/cuda/normalize.cu"
+#include "load/ring/cuda/normalize.cu"
 
 static void run_kernel(const struct work *work)
 {

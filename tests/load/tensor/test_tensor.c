@@ -1,5 +1,5 @@
 /* The .npy and .pt parsers. The Python tests give them files from NumPy and PyTorch too. */
-#include "../support/support.h"
+#include "../../support/support.h"
 #include "encode_tensor.h"
 
 #include "load/tensor/tensor.h"

@@ -1,7 +1,7 @@
 # For suites on the cluster of slurm-cluster. Load it after job.
 # shellcheck disable=SC2034 # the suites read the variables
 
-CLUSTER=$HPC_SOURCE/tests/job/slurm-cluster
+CLUSTER=$HPC_SOURCE/tests/stage/job/slurm-cluster
 
 cluster_setup_file() {
     NO_CLUSTER=$("$CLUSTER" missing)

@@ -2,7 +2,7 @@
 # A lock's holder that is killed or stopped holds nobody up for long.
 # shellcheck disable=SC2154,SC2030,SC2031
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

@@ -2,7 +2,7 @@
 # hpcstage extract -C
 # shellcheck disable=SC2154,SC2030,SC2031
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

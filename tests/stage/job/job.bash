@@ -1,7 +1,7 @@
 # What the suites of extract, run and clean share. Load it after ../support/common.
 # shellcheck disable=SC2034 # the suites read the variables
 
-SHIM=$HPC_BUILD/tests/job/.libs/shim.so
+SHIM=$HPC_BUILD/tests/stage/job/.libs/shim.so
 
 job_setup() {
     common_setup

@@ -2,7 +2,7 @@
 # Signals at every step, and at random moments among racing extractors.
 # shellcheck disable=SC2154,SC2030,SC2031
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

@@ -2,7 +2,7 @@
 # What a job writes into its staged data is kept, and never passes for the source's.
 # shellcheck disable=SC2154,SC2016,SC1083
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

@@ -2,7 +2,7 @@
 # hpcstage run
 # shellcheck disable=SC2154,SC2016,SC1083
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

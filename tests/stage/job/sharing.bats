@@ -2,7 +2,7 @@
 # Staging in scratch: one copy for all, its reuse, its leases, and clean.
 # shellcheck disable=SC2154,SC2016,SC2030,SC2031
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

@@ -2,7 +2,7 @@
 # Each site's scratch, laid out on the nodes of a real Slurm, and the example job scripts.
 # shellcheck disable=SC2154,SC2016
 
-load ../support/common
+load ../../support/common
 load job
 load cluster
 

@@ -2,7 +2,7 @@
 # What goes wrong unnoticed with cp, tar and rm in a job script, under a real two-node Slurm.
 # shellcheck disable=SC2154,SC2016
 
-load ../support/common
+load ../../support/common
 load job
 load cluster
 

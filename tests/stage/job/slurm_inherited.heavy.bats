@@ -2,7 +2,7 @@
 # Jobs whose SLURM_* variables mislead, under a real two-node Slurm.
 # shellcheck disable=SC2154,SC2016
 
-load ../support/common
+load ../../support/common
 load job
 load cluster
 

@@ -2,7 +2,7 @@
 # Too little room, on a small tmpfs that only the test can see.
 # shellcheck disable=SC2154,SC2016
 
-load ../support/common
+load ../../support/common
 load job
 
 setup() {

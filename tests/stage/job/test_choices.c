@@ -1,6 +1,6 @@
 /* The decisions of staging: which scratch, whether it fits, which nodes, and the command's words.
  */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "base/text.h"
 #include "os/memory.h"

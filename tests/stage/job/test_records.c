@@ -1,5 +1,5 @@
 /* What staging keeps on disk: receipts, censuses, leases and claims. */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "base/text.h"
 #include "os/io.h"

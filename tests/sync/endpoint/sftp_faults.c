@@ -1,6 +1,6 @@
 /* sftp_faults TEST: fails each step in turn of a whole sync with OpenSSH's sftp-server. No login
  * stands between the two, since one for each step would take minutes. */
-#include "../sync/rig.h"
+#include "../rig.h"
 
 #include "base/text.h"
 #include "os/io.h"

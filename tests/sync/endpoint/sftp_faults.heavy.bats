@@ -3,7 +3,7 @@
 # rerun converges, keeps what it replaces in the trash, and leaves no litter.
 
 sweep_sftp() {
-    "$HPC_BUILD/tests/ssh/sftp_faults" "$1*"
+    "$HPC_BUILD/tests/sync/endpoint/sftp_faults" "$1*"
 }
 
 @test "the connection is cut at each request of a push and of a pull" {

@@ -1,5 +1,5 @@
 /* The far end is not trusted: what it sends is bounded, and it cannot widen a pull. */
-#include "rig.h"
+#include "../rig.h"
 
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"

@@ -1,6 +1,6 @@
 /* The SFTP endpoint against OpenSSH's sftp-server. A thread between the two can alter its replies,
  * to play a server that is limited, broken or hostile. */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "os/io.h"
 #include "os/process.h"

@@ -1,5 +1,5 @@
 /* The level of compression follows the link. */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "os/io.h"
 #include "sync/endpoint/agent/wire.h"

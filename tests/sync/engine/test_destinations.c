@@ -1,5 +1,5 @@
 /* Destinations unlike the machine that runs the tests: whole-second times, and folded names. */
-#include "rig.h"
+#include "../rig.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Past each limit of the protocol comes a refusal, before memory is spent on what was claimed. */
-#include "rig.h"
+#include "../rig.h"
 
 #include "base/path.h"
 #include "os/process.h"

@@ -1,5 +1,5 @@
 /* Random edits, deletions, pushes, pulls and kills, checked against a small model of the rules. */
-#include "rig.h"
+#include "../rig.h"
 
 #include "base/text.h"
 #include "os/io.h"

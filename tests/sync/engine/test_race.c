@@ -1,8 +1,8 @@
 /* Two endpoints that write the same files at once, in every pairing. */
-#include "rig.h"
+#include "../rig.h"
 
+#include "../socket_transport.h"
 #include "base/text.h"
-#include "socket_transport.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* What crosses the link, and what happens when files change or the run dies on the way. */
-#include "rig.h"
+#include "../rig.h"
 
 #include "os/platform.h"
 #include "sync/endpoint/agent/protocol.h"

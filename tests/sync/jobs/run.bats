@@ -2,9 +2,9 @@
 # hpcsync run and hpcsync install.
 # shellcheck disable=SC2016,SC2154 # remote shells expand these; bats sets $stderr
 
-load ../support/common
-load ../support/sshd
-load cluster
+load ../../support/common
+load ../../support/sshd
+load ../../ssh/cluster
 
 setup() {
     laptop_setup

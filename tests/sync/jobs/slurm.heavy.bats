@@ -1,11 +1,11 @@
 #!/usr/bin/env bats
 # hpcsync run with a real Slurm behind the sshd.
 
-load ../support/common
-load ../support/sshd
-load cluster
+load ../../support/common
+load ../../support/sshd
+load ../../ssh/cluster
 
-SLURM=$HPC_SOURCE/tests/job/slurm-cluster
+SLURM=$HPC_SOURCE/tests/stage/job/slurm-cluster
 
 setup() {
     laptop_setup

@@ -1,5 +1,5 @@
 /* Which folders an sbatch command needs for its logs. */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "sync/jobs/sbatch.h"
 

@@ -1,5 +1,5 @@
 /* The sync record and its journal. */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "base/hash.h"
 #include "sync/plan/record.h"

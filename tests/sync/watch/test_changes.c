@@ -1,5 +1,5 @@
 /* What a watch notices. Each promise is checked with the kernel's events and with polling. */
-#include "../support/support.h"
+#include "../../support/support.h"
 
 #include "base/path.h"
 #include "sync/watch/changes.h"

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # hpcsync watch from end to end. test_changes covers what is noticed, by events and by polling.
 
-load ../support/common
-load ../support/sshd
-load cluster
+load ../../support/common
+load ../../support/sshd
+load ../../ssh/cluster
 
 setup() {
     laptop_setup

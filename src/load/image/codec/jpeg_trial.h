@@ -3,7 +3,8 @@
 #ifndef HPC_JPEG_TRIAL_H
 #define HPC_JPEG_TRIAL_H
 
-/* That of libjpeg-turbo 3.2. Raise it once tests/decode/libjpeg.heavy.bats passes with a later one.
+/* That of libjpeg-turbo 3.2. Raise it once tests/load/image/libjpeg.heavy.bats passes with a later
+ * one.
  */
 #define JPEG_TRIAL_LAST_YEAR 2026
 
