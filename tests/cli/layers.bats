@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The layers of docs/architecture.md depend one way.
+# The source has the shape that docs/architecture.md describes.
 
 load ../support/common
 
@@ -7,24 +7,74 @@ setup() {
     cd "$HPC_SOURCE/src" || return
 }
 
+# Prints "FOLDER INCLUDED_FOLDER" for each include of one of our headers.
+includes() {
+    grep -rE --include='*.[ch]' '^#include "[a-z/]+/' . |
+        sed -E 's|^\./(.*)/[^/]*:#include "(src/)?(.*)/[^/]*"$|\1 \3|' | sort -u
+}
+
 # includes_only LAYER OTHER...
 includes_only() {
-    local allowed="$* src" # "src/" is a file that the build generates
-    run -0 grep -rnoE '^#include "[a-z]+/' "$1"
-    run -1 grep -vE "\"(${allowed// /|})/" <<<"$output"
+    local allowed="$*"
+    run -0 grep -E "^$1[ /]" <(includes)
+    run -1 grep -vE " (${allowed// /|})(/|\$)" <<<"$output"
+}
+
+# chain FOLDER...: each stands above the next.
+chain() {
+    while [ $# -gt 1 ]; do
+        [ -d "$1" ] || echo "no folder $1" >&2
+        echo "$1 $2"
+        shift
+    done
 }
 
 @test "each layer includes only the ones below it" {
     includes_only base
-    includes_only tree base
-    includes_only cli base
-    includes_only pack tree base
-    includes_only stage cli pack tree base
-    includes_only sync cli tree base
-    includes_only load pack tree base
+    includes_only os base
+    includes_only cli os base
+    includes_only tree os base
+    includes_only archive tree os base
+    includes_only source archive tree os base
+    includes_only ssh os base
+    includes_only sync ssh source archive cli tree os base
+    includes_only stage source archive cli tree os base
+    includes_only load archive tree os base
+}
+
+@test "includes point one way between all folders, and follow the documented order" {
+    edges() {
+        includes
+        chain tree tree/ignore
+        chain stage/{cmd,job,scratch,publish}
+        chain sync/{cmd,project,engine,plan,endpoint}
+        chain sync/{cmd,jobs,engine}
+        chain sync/{cmd,watch,engine}
+        chain load/{api,ring,dataset,fields,files}
+        chain load/{fields,image}
+        chain load/{fields,tensor}
+    }
+    sorted() {
+        { edges | tsort >/dev/null; } 2>&1
+    }
+    run -0 sorted
+    [ -z "$output" ]
+}
+
+@test "no folder has more than 16 C files" {
+    run -0 awk '$1 > 16' <(find . -name '*.c' | sed 's|/[^/]*$||' | sort | uniq -c)
+    [ -z "$output" ]
+}
+
+@test "no two files, and no two structs of the headers, share a name" {
+    run -0 uniq -d <(find . -name '*.[ch]' | sed 's|.*/||' | sort)
+    [ -z "$output" ]
+    run -0 uniq -d <(grep -rhoE --include='*.h' '^(struct|enum) \w+ \{' . | sort)
+    [ -z "$output" ]
 }
 
 @test "what goes into libhpcload uses no OpenMP or libarchive, and never prints or exits" {
-    run -1 grep -rnE 'pragma omp|<omp\.h>|<archive' base tree pack load
-    run -1 grep -rnE '(^|[^a-z_.>])(printf|fprintf|puts|fputs|perror|exit|abort)\(' base tree pack load
+    local library=(base os tree archive load)
+    run -1 grep -rnE 'pragma omp|<omp\.h>|<archive' "${library[@]}"
+    run -1 grep -rnE '(^|[^a-z_.>])(printf|fprintf|puts|fputs|perror|exit|abort)\(' "${library[@]}"
 }
