@@ -200,6 +200,7 @@ def test_flat_files_with_dots_or_a_rare_suffix_are_each_a_sample(tmp_path):
     [
         ("0.png 1.png thumbs/0.png thumbs/1.png", "would use 2 of 4 samples"),
         ("train/a/0.png train/b/0.png val/a/0.png", "look like splits"),
+        ("data/a/0.png data/b/0.png", "all samples would have one label"),
         ("a/0.png a/0.seg.png b/1.png b/1.seg.png", "most keys have several files"),
     ],
 )
@@ -216,6 +217,14 @@ def test_a_folder_of_shards_must_be_one_data_set(tmp_path, names):
     with pytest.raises(ValueError, match=r"holds both.*name the shards"):
         load(tmp_path)
     assert len(load(shards)) == 2
+
+
+def test_a_few_previews_do_not_stand_in_for_shards(tmp_path):
+    write_shard(tmp_path / "0.tar", labelled(" ".join(map(str, range(100)))))
+    write(tmp_path, "one.png two.png")
+    with pytest.raises(ValueError, match=r"both shards and samples.*`format`"):
+        load(tmp_path)
+    assert numbers(tmp_path, format="files") == [(0,), (1,)]
 
 
 def test_what_tools_leave_is_neither_a_class_nor_a_sample(tmp_path):

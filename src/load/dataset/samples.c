@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FILES_MEASURED 16
+#define TAR_PADDING_BYTES 10240
 #define NAME_THE_SHARDS \
     "name the shards themselves, with a list or a range such as shard-{000..099}.tar"
 
@@ -85,8 +87,37 @@ static int refuse_mixed_shards(const struct source *folder, struct error *err)
     return 0;
 }
 
-/* Archives among many more samples are what those were extracted from. But a stray picture beside
- * shards must not become the data set. */
+/* The mean size of the first few shards of a folder, or of its first few loose samples. */
+static double typical_bytes(const struct catalog *catalog, const struct store *store,
+                            const struct source *folder, bool of_shards)
+{
+    uint64_t sum = 0, count = 0, size;
+    struct error ignored;
+    for (size_t i = 0; count < FILES_MEASURED && i < folder->list.count; i++) {
+        const struct item *item = &folder->list.items[i];
+        if ((of_shards ? store_is_shard(item) : catalog_wants(catalog, item)) &&
+            !store_size(store, item, &size, &ignored)) {
+            sum += size;
+            count++;
+        }
+    }
+    return (double)sum / (double)MAX_OF(count, 1);
+}
+
+/* Archives among many more samples are what those were extracted from, unless they are far larger.
+ * Stray pictures beside shards must not become the data set. */
+static bool are_extracted(const struct catalog *catalog, const struct store *store,
+                          const struct source *folder, size_t loose, size_t shards)
+{
+    if (loose <= shards)
+        return false;
+    if (catalog->format != HPCLOAD_FORMAT_AUTO)
+        return true;
+    double in_shards =
+        (double)shards * (typical_bytes(catalog, store, folder, true) - TAR_PADDING_BYTES);
+    return in_shards < 20 * (double)loose * (typical_bytes(catalog, store, folder, false) + 1024);
+}
+
 static int look_for_shards(struct catalog *catalog, struct store *store,
                            const struct source *source, struct error *err)
 {
@@ -95,7 +126,7 @@ static int look_for_shards(struct catalog *catalog, struct store *store,
     for (size_t i = 0; shards && i < source->list.count; i++)
         if (catalog_wants(catalog, &source->list.items[i]) && !loose++)
             example = source->list.items[i].name;
-    if (!shards || loose > shards)
+    if (!shards || are_extracted(catalog, store, source, loose, shards))
         return 0;
 
     if (!loose && store->path_count == 1) {
@@ -107,7 +138,8 @@ static int look_for_shards(struct catalog *catalog, struct store *store,
                      example);
     else
         error_record(err, ERR_USAGE, 0, "%s is a folder of shards among other paths", source->path);
-    return error_hint(err, NAME_THE_SHARDS);
+    return error_hint(err, NAME_THE_SHARDS "%s",
+                      loose > shards ? ", or choose the loose samples' `format`" : "");
 }
 
 /* A folder that the caller has named as a class is one, whatever it is called. */
@@ -266,7 +298,7 @@ static int refuse_empty(const struct catalog *catalog, const struct store *store
 
     const char *suffix = catalog->picks[0].suffix;
     return error_hint(err, "none of its %s files ends in %s%s", text_count(files).text,
-                      suffix ? suffix : "jpg, jpeg, png, npy, pt or pth",
+                      suffix ? suffix : "jpg, jpeg, jfif, png, npy, pt or pth",
                       catalog->format == HPCLOAD_CLASS_FOLDERS ? " and lies in a class folder"
                                                                : "");
 }

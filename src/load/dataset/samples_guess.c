@@ -135,6 +135,18 @@ static bool classes_are_splits(const struct catalog *catalog)
     return catalog->class_count > 1 && all == SPLIT_BOTH;
 }
 
+/* Whether there is one class, which has nothing but several folders: those may be the classes. */
+static bool class_wraps_classes(const struct catalog *catalog)
+{
+    if (catalog->class_count != 1)
+        return false;
+    const struct item_list *files = &catalog->picks[0].files;
+    size_t skip = strlen(catalog->classes[0]) + 1;
+    const char *first = files->items[0].name + skip,
+               *last = files->items[files->count - 1].name + skip;
+    return strchr(first, '/') && strncmp(first, last, strcspn(first, "/") + 1);
+}
+
 int catalog_check_guess(const struct catalog *catalog, const struct store *store, struct error *err)
 {
     const char *path = store_path(store, 0)->path;
@@ -151,6 +163,13 @@ int catalog_check_guess(const struct catalog *catalog, const struct store *store
         error_record(err, ERR_USAGE, 0, "the folders %s and %s in %s look like splits, not classes",
                      catalog->classes[0], catalog->classes[1], path);
         return error_hint(err, "give the path of one, or choose the `format`");
+    }
+    if (class_wraps_classes(catalog)) {
+        error_record(err, ERR_USAGE, 0,
+                     "all samples would have one label, that of the folder %s in %s",
+                     catalog->classes[0], path);
+        return error_hint(
+            err, "give that folder's path if it holds the classes, or choose the `format`");
     }
 
     for (size_t i = 0; catalog->format == HPCLOAD_FILES && i < catalog->replaced.count; i++)
