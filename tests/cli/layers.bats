@@ -52,7 +52,7 @@ chain() {
         chain sync/{cmd,watch,engine}
         chain load/{api,ring,dataset,fields,files}
         chain load/{fields,image}
-        chain load/{fields,tensor}
+        chain load/{image,image/codec,image/pixels,tensor}
     }
     sorted() {
         { edges | tsort >/dev/null; } 2>&1

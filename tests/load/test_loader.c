@@ -228,7 +228,7 @@ static void a_state_of_format_1_still_resumes_and_a_later_one_asks_for_an_upgrad
     (void)state;
     static const char saved[] = "HPCL\1\0\1\0"                     /* format 1, order 1 */
                                 "\1"                               /* shuffled */
-                                "\x64\xfe\x91\x47\xb0\x85\x6a\x24" /* identity */
+                                "\x64\xfe\x91\x47\xb0\x85\x6a\x24" /* data hash */
                                 "\12\0\0\0\0\0\0\0"                /* of 10 samples */
                                 "\0\0\0\0\0\0\0\0"                 /* seed 0 */
                                 "\0\0\0\0\0\0\0\0"                 /* epoch 0 */
@@ -362,7 +362,7 @@ static void more_workers_join_on_a_slow_file_system_unless_their_number_is_set(v
 }
 
 /* Such a run would save states that no later one accepts. */
-static void a_passing_fault_at_open_does_not_change_the_identity(void **state)
+static void a_passing_fault_at_open_does_not_change_the_data_hash(void **state)
 {
     (void)state;
     images_fail_with = ESTALE;
@@ -483,10 +483,11 @@ static void a_wait_times_out_and_is_counted(void **state)
     hpcload_close(loader);
 }
 
-static void assert_blames(struct tally tally, enum hpcload_stage stage, const char *advice)
+static void assert_blames(struct stats_counters counters, enum hpcload_stage stage,
+                          const char *advice)
 {
     struct hpcload_stats stats;
-    stats_report(&tally, &(struct circumstances){.elapsed_ns = 1000, .on_gpu = true}, &stats);
+    stats_report(&counters, &(struct stats_conditions){.elapsed_ns = 1000, .on_gpu = true}, &stats);
     assert_int_equal(stats.bottleneck, stage);
     assert_contains(stats.advice, advice);
     assert_int_equal(!*stats.advice, !*advice);
@@ -495,15 +496,17 @@ static void assert_blames(struct tally tally, enum hpcload_stage stage, const ch
 static void the_statistics_name_the_cause_of_waiting(void **state)
 {
     (void)state;
-    assert_blames((struct tally){.starved_ns = 10, .decode_ns = 1900}, HPCLOAD_STAGE_NONE, "");
-    assert_blames((struct tally){.starved_ns = 500, .read_ns = 1500, .decode_ns = 400},
+    assert_blames((struct stats_counters){.starved_ns = 10, .decode_ns = 1900}, HPCLOAD_STAGE_NONE,
+                  "");
+    assert_blames((struct stats_counters){.starved_ns = 500, .read_ns = 1500, .decode_ns = 400},
                   HPCLOAD_STAGE_READ, "local disk");
-    assert_blames((struct tally){.starved_ns = 500, .read_ns = 400, .decode_ns = 1500},
+    assert_blames((struct stats_counters){.starved_ns = 500, .read_ns = 400, .decode_ns = 1500},
                   HPCLOAD_STAGE_DECODE, "more CPUs");
-    assert_blames((struct tally){.blocked_ns = 800, .copy_ns = 900}, HPCLOAD_STAGE_COPY,
+    assert_blames((struct stats_counters){.blocked_ns = 800, .copy_ns = 900}, HPCLOAD_STAGE_COPY,
                   "narrower type");
     /* The GPU's own work held the ring up, and that is as it should be. */
-    assert_blames((struct tally){.blocked_ns = 900, .copy_ns = 100}, HPCLOAD_STAGE_NONE, "");
+    assert_blames((struct stats_counters){.blocked_ns = 900, .copy_ns = 100}, HPCLOAD_STAGE_NONE,
+                  "");
 }
 
 static void options_of_a_later_release_work_unless_they_are_used(void **state)
@@ -614,7 +617,7 @@ int main(void)
         loader_test(ranks_that_share_cpus_divide_the_threads),
 #ifdef PLATFORM_LINUX
         loader_test(more_workers_join_on_a_slow_file_system_unless_their_number_is_set),
-        loader_test(a_passing_fault_at_open_does_not_change_the_identity),
+        loader_test(a_passing_fault_at_open_does_not_change_the_data_hash),
 #endif
         loader_test(next_into_gives_what_next_lends),
         loader_test(kept_batches_outlive_the_ring_and_the_loader),

@@ -7,21 +7,21 @@
 #include <math.h>
 #include <string.h>
 
-static struct order shuffled(uint64_t count, uint64_t seed)
+static struct sample_order shuffled(uint64_t count, uint64_t seed)
 {
-    return (struct order){count, seed, true, ORDER_WRAP, count, 0, 1};
+    return (struct sample_order){count, seed, true, ORDER_WRAP, count, 0, 1};
 }
 
-static uint64_t sample_at(const struct order *order, uint64_t epoch, size_t place)
+static uint64_t sample_at(const struct sample_order *order, uint64_t epoch, size_t place)
 {
-    return order_sample(order, (struct position){epoch, 0}, place);
+    return order_sample(order, (struct order_position){epoch, 0}, place);
 }
 
 static void every_epoch_is_a_permutation(void **state)
 {
     (void)state;
     for (uint64_t count = 1; count < 70000; count += 1 + count / 8) {
-        struct order order = shuffled(count, count);
+        struct sample_order order = shuffled(count, count);
         bool *seen = calloc(count, sizeof *seen);
         assert_non_null(seen);
         for (size_t i = 0; i < count; i++) {
@@ -49,7 +49,7 @@ static void assert_uniform(const unsigned *counts, size_t cells, double freedom)
         fail_msg("chi-squared is %.0f for %.0f degrees of freedom", sum, freedom);
 }
 
-static size_t number_of_arrangement(const struct order *order, uint64_t epoch)
+static size_t number_of_arrangement(const struct sample_order *order, uint64_t epoch)
 {
     uint64_t samples[8];
     size_t number = 0;
@@ -68,7 +68,7 @@ static void every_arrangement_of_a_few_samples_is_equally_likely(void **state)
     for (size_t count = 2, arrangements = 2; count <= 6; arrangements *= ++count) {
         unsigned by_epoch[720] = {0}, by_seed[720] = {0};
         for (uint64_t i = 0; i < 40000; i++) {
-            struct order fixed = shuffled(count, 0), varied = shuffled(count, i);
+            struct sample_order fixed = shuffled(count, 0), varied = shuffled(count, i);
             by_epoch[number_of_arrangement(&fixed, i)]++;
             by_seed[number_of_arrangement(&varied, 0)]++;
         }
@@ -85,7 +85,7 @@ static void the_samples_in_any_two_places_are_independent(void **state)
     for (size_t c = 0; c < COUNT_OF(counts); c++)
         for (size_t g = 0; g < COUNT_OF(gaps); g++) {
             size_t count = counts[c], cells = count * (count - 1);
-            struct order order = shuffled(count, 1);
+            struct sample_order order = shuffled(count, 1);
             unsigned pairs[64 * 63] = {0};
             for (uint64_t epoch = 0; epoch < 150000; epoch++) {
                 uint64_t a = sample_at(&order, epoch, 0), b = sample_at(&order, epoch, gaps[g]);
@@ -103,7 +103,7 @@ static void a_large_epoch_mixes_classes_and_forgets_the_last_one(void **state)
         SIDE = 20,
         CLASS = COUNT / SIDE
     };
-    struct order order = shuffled(COUNT, 7), other_seed = shuffled(COUNT, 8);
+    struct sample_order order = shuffled(COUNT, 7), other_seed = shuffled(COUNT, 8);
     unsigned by_place[SIDE * SIDE] = {0}, neighbours[SIDE * SIDE] = {0}, epochs[SIDE * SIDE] = {0},
                              seeds[SIDE * SIDE] = {0};
 
@@ -122,18 +122,20 @@ static void a_large_epoch_mixes_classes_and_forgets_the_last_one(void **state)
 struct run {
     unsigned seen[64];
     uint64_t fewest_steps, most_steps;
-    struct position end; /* rank 0's */
+    struct order_position end; /* rank 0's */
 };
 
 /* Every rank takes up to `limit` steps from `start`. */
-static void run_ranks(struct order order, struct position start, uint64_t limit, struct run *run)
+static void run_ranks(struct sample_order order, struct order_position start, uint64_t limit,
+                      struct run *run)
 {
     run->fewest_steps = UINT64_MAX;
     run->most_steps = 0;
     for (order.rank = order.world_size; order.rank--;) {
-        struct position at = start;
+        struct order_position at = start;
         uint64_t steps = 0;
-        for (struct step step; steps < limit && (step = order_step(&order, at)).samples; steps++) {
+        for (struct order_step step; steps < limit && (step = order_step(&order, at)).samples;
+             steps++) {
             assert_true(step.samples <= order.batch_size);
             assert_true(order.tail != ORDER_DROP || step.samples == order.batch_size);
             for (size_t i = 0; i < step.samples; i++)
@@ -147,7 +149,7 @@ static void run_ranks(struct order order, struct position start, uint64_t limit,
     }
 }
 
-static void check_coverage(const struct order *order, const struct run *run)
+static void check_coverage(const struct sample_order *order, const struct run *run)
 {
     uint64_t missed = 0, repeats = 0;
     for (size_t i = 0; i < order->count; i++) {
@@ -165,9 +167,9 @@ static void ranks_share_an_epoch_in_equal_steps(void **state)
         for (uint64_t count = 1; count <= 64; count++)
             for (uint64_t world = 1; world <= 6; world++)
                 for (uint64_t batch = 1; batch <= 5; batch++) {
-                    struct order order = {count, 9, true, tail, batch, 0, world};
+                    struct sample_order order = {count, 9, true, tail, batch, 0, world};
                     struct run run = {0};
-                    run_ranks(order, (struct position){0}, UINT64_MAX, &run);
+                    run_ranks(order, (struct order_position){0}, UINT64_MAX, &run);
                     check_coverage(&order, &run);
                     bool may_differ = tail == ORDER_EXACT && (batch == 1 || count < world);
                     assert_true(run.most_steps - run.fewest_steps <= may_differ);
@@ -179,16 +181,16 @@ static void an_epoch_can_be_finished_by_other_ranks_and_batch_sizes(void **state
     (void)state;
     uint64_t random = 1;
     for (int i = 0; i < 20000; i++) {
-        struct order order = {1 + random_below(&random, 64),
-                              9,
-                              true,
-                              random_below(&random, 3),
-                              1 + random_below(&random, 4),
-                              0,
-                              1 + random_below(&random, 4)};
-        uint64_t steps = order_steps_left(&order, (struct position){0});
+        struct sample_order order = {1 + random_below(&random, 64),
+                                     9,
+                                     true,
+                                     random_below(&random, 3),
+                                     1 + random_below(&random, 4),
+                                     0,
+                                     1 + random_below(&random, 4)};
+        uint64_t steps = order_steps_left(&order, (struct order_position){0});
         struct run run = {0};
-        run_ranks(order, (struct position){0}, random_below(&random, MAX_OF(steps, 1)), &run);
+        run_ranks(order, (struct order_position){0}, random_below(&random, MAX_OF(steps, 1)), &run);
 
         order.batch_size = 1 + random_below(&random, 4);
         order.world_size = 1 + random_below(&random, 4);
@@ -203,7 +205,7 @@ static void version_1_of_the_order_never_changes(void **state)
     (void)state;
     static const uint64_t few[] = {7, 3, 9, 4, 5, 1, 2, 8, 0, 6},
                           many[] = {87952, 823627, 162501, 1233698};
-    struct order small = shuffled(10, 0), large = shuffled(1281167, 42);
+    struct sample_order small = shuffled(10, 0), large = shuffled(1281167, 42);
     for (size_t i = 0; i < COUNT_OF(few); i++)
         assert_int_equal(sample_at(&small, 0, i), few[i]);
     for (size_t i = 0; i < COUNT_OF(many); i++)
@@ -214,7 +216,7 @@ static void version_1_of_the_order_never_changes(void **state)
 static struct buf some_state(void)
 {
     struct buf bytes = {0};
-    state_encode(&(struct state){11, 100, 42, true, {5, 64}}, &bytes);
+    saved_state_encode(&(struct saved_state){11, 100, 42, true, {5, 64}}, &bytes);
     return bytes;
 }
 
@@ -222,17 +224,17 @@ static void a_state_that_is_cut_or_changed_anywhere_is_damaged(void **state)
 {
     (void)state;
     struct buf bytes = some_state();
-    struct state got;
+    struct saved_state got;
     struct error err;
-    assert_ok(state_decode(bytes.data, bytes.len, &got, &err));
-    assert_true(got.identity == 11 && got.count == 100 && got.seed == 42 && got.shuffle &&
+    assert_ok(saved_state_decode(bytes.data, bytes.len, &got, &err));
+    assert_true(got.data_hash == 11 && got.count == 100 && got.seed == 42 && got.shuffle &&
                 got.at.epoch == 5 && got.at.done == 64);
 
     for (size_t len = 0; len < bytes.len; len++)
-        assert_int_equal(state_decode(bytes.data, len, &got, &err), ERR_DAMAGED);
+        assert_int_equal(saved_state_decode(bytes.data, len, &got, &err), ERR_DAMAGED);
     for (size_t bit = 0; bit < 8 * bytes.len; bit++) {
         bytes.data[bit / 8] ^= 1 << bit % 8;
-        assert_int_equal(state_decode(bytes.data, bytes.len, &got, &err), ERR_DAMAGED);
+        assert_int_equal(saved_state_decode(bytes.data, bytes.len, &got, &err), ERR_DAMAGED);
         bytes.data[bit / 8] ^= 1 << bit % 8;
     }
     buf_free(&bytes);
@@ -241,11 +243,11 @@ static void a_state_that_is_cut_or_changed_anywhere_is_damaged(void **state)
 static int decode_with(size_t offset, uint8_t value, struct error *err)
 {
     struct buf bytes = some_state();
-    struct state got;
+    struct saved_state got;
     bytes.data[offset] = value;
     bytes.len -= 8;
     buf_put_u64(&bytes, hash64(bytes.data, bytes.len));
-    int rc = state_decode(bytes.data, bytes.len, &got, err);
+    int rc = saved_state_decode(bytes.data, bytes.len, &got, err);
     buf_free(&bytes);
     return rc;
 }

@@ -4,7 +4,7 @@
 #include "load/api/options.h"
 #include "load/api/ranks.h"
 #include "load/api/status.h"
-#include "load/dataset/identity.h"
+#include "load/dataset/data_hash.h"
 #include "load/dataset/saved_state.h"
 #include "load/ring/cuda/driver.h"
 #include "load/ring/ring.h"
@@ -35,14 +35,14 @@ struct hpcload {
     struct gpu *gpu;
     struct gpu_facts device;
     struct ring ring;
-    bool ring_is_short; /* see struct circumstances */
+    bool ring_is_short; /* see struct stats_conditions */
     bool wait_for_copy;
     uint64_t opened_ns;
 
-    struct order order;
-    struct position at; /* after the batches that were delivered */
-    bool begun;         /* hpcload_next has been used since `at` was last put somewhere */
-    bool resumed;       /* `at` is a state's, and not yet begun */
+    struct sample_order order;
+    struct order_position at; /* after the batches that were delivered */
+    bool begun;               /* hpcload_next has been used since `at` was last put somewhere */
+    bool resumed;             /* `at` is a state's, and not yet begun */
 
     struct hpcload_info info;
     struct hpcload_field fields[HPCLOAD_MAX_FIELDS];
@@ -85,7 +85,7 @@ const char *hpcload_version(void)
 static int make_order(struct hpcload *loader, const struct hpcload_options *options,
                       struct error *err)
 {
-    loader->order = (struct order){
+    loader->order = (struct sample_order){
         .count = loader->dataset.count,
         .seed = options->seed,
         .shuffle = options->shuffle,
@@ -159,13 +159,13 @@ static void describe(struct hpcload *loader)
 
     loader->info = (struct hpcload_info){
         .samples = dataset->count,
-        .steps = order_steps_left(&loader->order, (struct position){0}),
+        .steps = order_steps_left(&loader->order, (struct order_position){0}),
         .batch_size = dataset->layout.batch_size,
         .fields = loader->field_list,
         .field_count = dataset->layout.count,
-        .classes = dataset->catalog.classes,
-        .class_count = dataset->catalog.class_count,
-        .ignored_files = dataset->catalog.ignored_files,
+        .classes = dataset->samples.classes,
+        .class_count = dataset->samples.class_count,
+        .ignored_files = dataset->samples.ignored_files,
         .rank = (int)loader->order.rank,
         .world_size = (int)loader->order.world_size,
         .threads = loader->ring.first_threads,
@@ -188,7 +188,7 @@ static int start_ring(struct hpcload *loader, struct error *err)
         .first_threads = ring->first_threads,
         .max_threads = ring->max_threads,
         .substitute = ring->substitute,
-        .tally = ring->tally,
+        .counters = ring->counters,
     };
     ring_init(ring);
 
@@ -242,7 +242,7 @@ int hpcload_open(const struct hpcload_options *options, struct hpcload **out)
         return refuse_null();
 
     struct error err;
-    struct options *settled = malloc(sizeof *settled);
+    struct loader_options *settled = malloc(sizeof *settled);
     struct hpcload *loader = calloc(1, sizeof *loader);
     int status = 0;
     if (!settled || !loader)
@@ -325,7 +325,7 @@ int hpcload_describe_sample(const struct hpcload *loader, uint64_t index, char *
         snprintf(name, name_bytes, "%s",
                  field_sample_name(dataset->fields, &dataset->store, index).text);
     if (label)
-        *label = catalog_label(&dataset->catalog, index);
+        *label = samples_label(&dataset->samples, index);
     return 0;
 }
 
@@ -339,11 +339,11 @@ int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **ba
     if (status)
         return status;
 
-    struct step step = order_step(&loader->order, loader->at);
+    struct order_step step = order_step(&loader->order, loader->at);
     loader->resumed = false;
     loader->begun = step.samples > 0;
     if (!step.samples) {
-        loader->at = (struct position){.epoch = loader->at.epoch + 1};
+        loader->at = (struct order_position){.epoch = loader->at.epoch + 1};
         return 0;
     }
 
@@ -404,7 +404,7 @@ int hpcload_next_into(struct hpcload *loader, void *stream, void *const *buffers
         return status_refuse(HPCLOAD_ERROR_USAGE,
                              "hpcload_next_into needs one buffer for each field");
 
-    struct position before = loader->at;
+    struct order_position before = loader->at;
     struct hpcload_batch *batch;
     int status = hpcload_next(loader, stream, &batch);
     if (!batch)
@@ -492,9 +492,9 @@ uint64_t hpcload_steps_left(const struct hpcload *loader)
 }
 
 /* What the ring has prepared is kept if it is what comes next anyway. */
-static void move_to(struct hpcload *loader, uint64_t seed, struct position at)
+static void move_to(struct hpcload *loader, uint64_t seed, struct order_position at)
 {
-    struct position from = loader->at;
+    struct order_position from = loader->at;
     bool stays = at.epoch == from.epoch && at.done == from.done && !loader->begun;
     bool rolls_over = at.epoch == from.epoch + 1 && !at.done && !hpcload_steps_left(loader);
     bool prepared = seed == loader->order.seed && (stays || rolls_over);
@@ -510,7 +510,7 @@ int hpcload_set_epoch(struct hpcload *loader, uint64_t epoch)
 {
     int status = check_loader(loader);
     if (!status && !(loader->resumed && epoch == loader->at.epoch))
-        move_to(loader, loader->order.seed, (struct position){.epoch = epoch});
+        move_to(loader, loader->order.seed, (struct order_position){.epoch = epoch});
     return status;
 }
 
@@ -535,10 +535,10 @@ int hpcload_set_seed(struct hpcload *loader, uint64_t seed)
     return status;
 }
 
-static struct state current_state(const struct hpcload *loader)
+static struct saved_state current_state(const struct hpcload *loader)
 {
-    return (struct state){
-        .identity = loader->dataset.identity,
+    return (struct saved_state){
+        .data_hash = loader->dataset.data_hash,
         .count = loader->order.count,
         .seed = loader->order.seed,
         .shuffle = loader->order.shuffle,
@@ -550,9 +550,9 @@ int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_
 {
     if (!loader || !state)
         return refuse_null();
-    struct state current = current_state(loader);
+    struct saved_state current = current_state(loader);
     struct buf bytes = {0};
-    state_encode(&current, &bytes);
+    saved_state_encode(&current, &bytes);
 
     int result = (int)bytes.len;
     if (bytes.failed)
@@ -570,11 +570,11 @@ int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_by
         return status;
 
     struct error err;
-    struct state saved, current = current_state(loader);
-    if (state_decode(state, state_bytes, &saved, &err) ||
-        (saved.format != STATE_FORMAT &&
-         identity_find(&loader->dataset, saved.format, &current.identity, &err)) ||
-        state_check_fits(&saved, &current, &err))
+    struct saved_state saved, current = current_state(loader);
+    if (saved_state_decode(state, state_bytes, &saved, &err) ||
+        (saved.format != SAVED_STATE_FORMAT &&
+         data_hash_compute(&loader->dataset, saved.format, &current.data_hash, &err)) ||
+        saved_state_check_fits(&saved, &current, &err))
         return status_fail(&err);
     move_to(loader, saved.seed, saved.at);
     loader->resumed = true;
@@ -593,7 +593,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
         return status_refuse(HPCLOAD_ERROR_USAGE, "set `size` to sizeof(struct hpcload_stats)");
 
     const struct dataset *dataset = &loader->dataset;
-    struct circumstances run = {
+    struct stats_conditions run = {
         .elapsed_ns = platform_now_ns() - loader->opened_ns,
         .on_gpu = loader->gpu != NULL,
         .ring_is_short = loader->ring_is_short,
@@ -602,12 +602,12 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     for (size_t i = 0; i < dataset->field_count; i++)
         run.has_arrays |= dataset->fields[i].arrays != NULL;
 
-    struct tally tally;
+    struct stats_counters counters;
     struct hpcload_stats all;
-    ring_tally((struct ring *)&loader->ring, &tally);
-    stats_report(&tally, &run, &all);
-    status_copy_escaped(all.last_substituted, sizeof all.last_substituted, tally.last_substituted,
-                        "");
+    ring_read_counters((struct ring *)&loader->ring, &counters);
+    stats_report(&counters, &run, &all);
+    status_copy_escaped(all.last_substituted, sizeof all.last_substituted,
+                        counters.last_substituted, "");
     all.size = size;
     memset(stats, 0, size);
     memcpy(stats, &all, MIN_OF(size, sizeof all));

@@ -70,7 +70,7 @@ static int check_field(const struct hpcload_field_options *field, struct error *
     return check_list("files", field->files, field->file_count, err);
 }
 
-static int read_field(struct options *options, size_t i, struct error *err)
+static int read_field(struct loader_options *options, size_t i, struct error *err)
 {
     const struct hpcload_field_options *first = options->all.fields;
     struct hpcload_field_options *field = &options->fields[i];
@@ -85,7 +85,7 @@ static int read_field(struct options *options, size_t i, struct error *err)
     return check_field(field, err);
 }
 
-static int read_fields(struct options *options, struct error *err)
+static int read_fields(struct loader_options *options, struct error *err)
 {
     struct hpcload_options *all = &options->all;
     if (all->field_count > HPCLOAD_MAX_FIELDS || (all->field_count && !all->fields))
@@ -129,7 +129,7 @@ static int check_choices(const struct hpcload_options *all, struct error *err)
     return check_list("paths", all->paths, all->path_count, err);
 }
 
-int options_read(const struct hpcload_options *given, struct options *out, struct error *err)
+int options_read(const struct hpcload_options *given, struct loader_options *out, struct error *err)
 {
     struct hpcload_options *all = &out->all;
     memset(out, 0, sizeof *out);

@@ -7,7 +7,7 @@
 #include <hpcload.h>
 
 /* Strings and lists are still the caller's, so this must not outlive hpcload_open, nor be moved. */
-struct options {
+struct loader_options {
     /* `paths` holds a lone `path` too, `fields` is the array below, and the ranks, `batch_size`,
      * `device` and `cache_bytes` are settled. */
     struct hpcload_options all;
@@ -15,6 +15,7 @@ struct options {
     struct hpcload_image_options images[HPCLOAD_MAX_FIELDS], image;
 };
 
-int options_read(const struct hpcload_options *given, struct options *out, struct error *err);
+int options_read(const struct hpcload_options *given, struct loader_options *out,
+                 struct error *err);
 
 #endif

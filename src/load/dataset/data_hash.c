@@ -1,4 +1,4 @@
-#include "load/dataset/identity.h"
+#include "load/dataset/data_hash.h"
 
 #include "base/hash.h"
 #include "base/path.h"
@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <string.h>
 
-/* How much of a field's contents goes into the identity, beside all the names. Every rank reads it
- * at open. Labels get more, since each says so little. */
+/* How much of a field's contents goes into the data's hash, beside all the names. Every rank reads
+ * it at open. Labels get more, since each says so little. */
 #define FILES_HASHED 8
 #define LABEL_FILES_HASHED 64
 #define WHOLE_ARRAY_BYTES (16 << 20)
@@ -32,7 +32,7 @@ static bool will_recur(const struct error *err)
     return false;
 }
 
-/* A bad sample adds nothing. A failure that may pass is an error: it would give an identity that no
+/* A bad sample adds nothing. A failure that may pass is an error: it would give a hash that no
  * later run has, and so states that none accepts. */
 static int hash_file(struct hasher *hasher, struct reader *reader, const struct item *item,
                      struct error *err)
@@ -80,8 +80,8 @@ static int hash_format_1(struct hasher *hasher, struct reader *reader,
 {
     const struct field *field = dataset->fields;
     hash_names(hasher, field);
-    for (size_t i = 0; i < dataset->catalog.folder_count; i++)
-        hash_number(hasher, dataset->catalog.folders[i].end);
+    for (size_t i = 0; i < dataset->samples.folder_count; i++)
+        hash_number(hasher, dataset->samples.folders[i].end);
     hash_subset(hasher, dataset);
 
     size_t picks = MIN_OF(field->files.count, FILES_HASHED);
@@ -112,7 +112,7 @@ static int hash_some_files(struct hasher *hasher, struct reader *reader, const s
 
 /* Small arrays, such as labels, count whole. A probe's place within its stretch of a large one is
  * scattered, or all might fall on the same blank border of their rows. */
-static int hash_array(struct hasher *hasher, struct reader *reader, const struct array *array,
+static int hash_array(struct hasher *hasher, struct reader *reader, const struct array_file *array,
                       size_t array_count, struct error *err)
 {
     const struct tensor_view *view = &array->view;
@@ -135,9 +135,9 @@ static int hash_array(struct hasher *hasher, struct reader *reader, const struct
 static int hash_format_2(struct hasher *hasher, struct reader *reader,
                          const struct dataset *dataset, struct error *err)
 {
-    for (size_t i = 0; i < dataset->catalog.folder_count; i++) {
-        hash_number(hasher, dataset->catalog.folders[i].end);
-        hash_number(hasher, dataset->catalog.folders[i].label);
+    for (size_t i = 0; i < dataset->samples.folder_count; i++) {
+        hash_number(hasher, dataset->samples.folders[i].end);
+        hash_number(hasher, dataset->samples.folders[i].label);
     }
     hash_subset(hasher, dataset);
 
@@ -154,7 +154,8 @@ static int hash_format_2(struct hasher *hasher, struct reader *reader,
     return 0;
 }
 
-int identity_find(const struct dataset *dataset, unsigned format, uint64_t *out, struct error *err)
+int data_hash_compute(const struct dataset *dataset, unsigned format, uint64_t *out,
+                      struct error *err)
 {
     struct hasher *hasher = hasher_new();
     if (!hasher)

@@ -1,6 +1,6 @@
 #include "load/dataset/dataset.h"
 
-#include "load/dataset/identity.h"
+#include "load/dataset/data_hash.h"
 #include "load/dataset/order.h"
 #include "load/dataset/pairing.h"
 #include "load/dataset/saved_state.h"
@@ -29,7 +29,7 @@ static const char *first_suffix(const char *list, size_t *len)
     return list;
 }
 
-/* AUTO is left for the catalog to decide. */
+/* AUTO is left for samples.h to decide. */
 static enum hpcload_kind choose_kind(const struct hpcload_field_options *options,
                                      const struct store *store)
 {
@@ -65,7 +65,7 @@ static int name_field(struct dataset *dataset, struct field *field, const char *
         len = strlen(name);
     else
         name = first_suffix(suffix ? suffix : by_kind[field->kind], &len);
-    field->name = arena_strndup(&dataset->catalog.names, name, len);
+    field->name = arena_strndup(&dataset->samples.strings, name, len);
     return field->name ? 0 : error_set(err, ERR_NOMEM, "naming a field");
 }
 
@@ -97,7 +97,7 @@ static int add_path_files(const struct store *store, struct item_list *out, stru
     return 0;
 }
 
-/* Finds a field's files, or asks the catalog for them and leaves the list empty. */
+/* Finds a field's files, or asks samples.h for them and leaves the list empty. */
 static int find_files(struct dataset *dataset, struct field *field,
                       const struct hpcload_field_options *options, struct error *err)
 {
@@ -114,9 +114,9 @@ static int find_files(struct dataset *dataset, struct field *field,
     if (is_array_kind(field->kind))
         return add_path_files(store, &field->files, err);
 
-    struct catalog *catalog = &dataset->catalog;
+    struct samples *samples = &dataset->samples;
     const char *suffix = !options->suffix && field->kind == HPCLOAD_MASK ? "png" : options->suffix;
-    catalog->picks[catalog->pick_count++] = (struct pick){field->kind, suffix};
+    samples->picks[samples->pick_count++] = (struct file_pick){field->kind, suffix};
     return 0;
 }
 
@@ -128,7 +128,7 @@ static const struct hpcload_field_options *options_of(const struct hpcload_optio
     return options->field_count ? &options->fields[i] : plain;
 }
 
-/* Each list of files is held against the files that the catalog has picked, which keep their order
+/* Each list of files is held against the files that samples.h has picked, which keep their order
  * (`picked` has a bit for each such field), or else against the first list that is like it. */
 static int pair_fields(struct dataset *dataset, uint64_t picked, enum hpcload_pairing how,
                        struct error *err)
@@ -148,39 +148,39 @@ static int pair_fields(struct dataset *dataset, uint64_t picked, enum hpcload_pa
     return 0;
 }
 
-static int build_catalog(struct dataset *dataset, const struct hpcload_options *options,
-                         struct error *err)
+static int find_samples(struct dataset *dataset, const struct hpcload_options *options,
+                        struct error *err)
 {
-    struct catalog *catalog = &dataset->catalog;
-    catalog->format = options->format;
-    catalog->allow_gaps = options->substitute;
-    if (dataset->field_count && !catalog->pick_count)
+    struct samples *samples = &dataset->samples;
+    samples->format = options->format;
+    samples->allow_gaps = options->substitute;
+    if (dataset->field_count && !samples->pick_count)
         return options->classes
                    ? error_set(err, ERR_USAGE,
                                "`classes` is for class folders, not for lists of files or arrays")
                    : 0;
     if (options->classes &&
-        catalog_set_classes(catalog, options->classes, options->class_count, err))
+        samples_set_classes(samples, options->classes, options->class_count, err))
         return err->code;
-    return catalog_build(catalog, &dataset->store, err);
+    return samples_build(samples, &dataset->store, err);
 }
 
 static int find_fields(struct dataset *dataset, const struct hpcload_options *options,
                        const struct hpcload_field_options *plain, struct error *err)
 {
-    struct catalog *catalog = &dataset->catalog;
+    struct samples *samples = &dataset->samples;
     dataset->field_count =
         options->field_count ? options->field_count : path_is_array(&dataset->store);
     for (size_t i = 0; i < dataset->field_count; i++)
         if (find_files(dataset, &dataset->fields[i], options_of(options, i, plain), err))
             return err->code;
 
-    if (build_catalog(dataset, options, err))
+    if (find_samples(dataset, options, err))
         return err->code;
     if (!dataset->field_count)
-        dataset->field_count = catalog->pick_count;
+        dataset->field_count = samples->pick_count;
 
-    struct pick *pick = catalog->picks;
+    struct file_pick *pick = samples->picks;
     uint64_t picked = 0;
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
@@ -258,7 +258,7 @@ static int settle_fields(struct dataset *dataset, const struct hpcload_options *
         return err->code;
     dataset->total = dataset->count = first->count;
 
-    if (dataset->catalog.class_count && add_int64_column(layout, "label", &dataset->labels, err))
+    if (dataset->samples.class_count && add_int64_column(layout, "label", &dataset->labels, err))
         return err->code;
     return options->return_index ? add_int64_column(layout, "index", &dataset->indices, err) : 0;
 }
@@ -307,7 +307,7 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
         refuse_idle_image_options(dataset, options, &plain, err) ||
         settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
         return err->code;
-    return identity_find(dataset, STATE_FORMAT, &dataset->identity, err);
+    return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);
 }
 
 void dataset_close(struct dataset *dataset)
@@ -317,12 +317,12 @@ void dataset_close(struct dataset *dataset)
     free(dataset->fields);
     free(dataset->subset);
     free(dataset->repeats);
-    catalog_free(&dataset->catalog);
+    samples_free(&dataset->samples);
     store_close(&dataset->store);
 }
 
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
-                 const struct target *target, struct error *err)
+                 const struct sample_target *target, struct error *err)
 {
     uint64_t key = order_repeat_key(target->key, target->repeat);
     for (unsigned view = 0; view < dataset->view_count; view++)
@@ -334,7 +334,7 @@ int dataset_fill(const struct dataset *dataset, struct workspace *space,
 
     if (dataset->labels)
         *(int64_t *)column_place(dataset->labels, target->block, target->place) =
-            catalog_label(&dataset->catalog, target->sample);
+            samples_label(&dataset->samples, target->sample);
     if (dataset->indices)
         *(int64_t *)column_place(dataset->indices, target->block, target->place) =
             (int64_t)target->sample;

@@ -7,7 +7,7 @@
 
 struct dataset {
     struct store store;
-    struct catalog catalog;
+    struct samples samples;
     struct field *fields;
     size_t field_count;
     uint8_t fill_order[HPCLOAD_MAX_FIELDS];
@@ -19,7 +19,7 @@ struct dataset {
     uint64_t *subset; /* NULL, or `count` of their numbers */
     bool *repeats;    /* NULL, or for each of those whether it came earlier too */
     uint64_t count;
-    uint64_t identity; /* the same for a folder and its archives, wherever they lie */
+    uint64_t data_hash; /* the same for a folder and its archives, wherever they lie */
 };
 
 /* `dataset` must be zeroed, must not move, and must be closed after a failure too. */
@@ -40,6 +40,6 @@ static inline uint64_t dataset_repeat(const struct dataset *dataset, uint64_t i)
 
 /* Writes every column of one sample. */
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
-                 const struct target *target, struct error *err);
+                 const struct sample_target *target, struct error *err);
 
 #endif

@@ -59,7 +59,7 @@ static uint64_t permute(uint64_t key, uint64_t count, uint64_t x)
 }
 
 /* How much of the `left` samples the next step takes, over all ranks. */
-static uint64_t step_span(const struct order *order, uint64_t left)
+static uint64_t step_span(const struct sample_order *order, uint64_t left)
 {
     uint64_t full = order->batch_size * order->world_size;
     if (left < full)
@@ -72,31 +72,31 @@ static uint64_t step_span(const struct order *order, uint64_t left)
     return full;
 }
 
-struct step order_step(const struct order *order, struct position at)
+struct order_step order_step(const struct sample_order *order, struct order_position at)
 {
     uint64_t span = step_span(order, order->count - at.done);
     uint64_t rest = span % order->world_size;
     bool one_more = order->tail == ORDER_EXACT ? order->rank < rest : rest > 0;
 
-    return (struct step){
+    return (struct order_step){
         .samples = span / order->world_size + one_more,
         .next = {at.epoch, at.done + span},
     };
 }
 
-uint64_t order_steps_left(const struct order *order, struct position at)
+uint64_t order_steps_left(const struct sample_order *order, struct order_position at)
 {
     /* Only the last two steps can be anything but full. */
     uint64_t full = order->batch_size * order->world_size;
     uint64_t steps = MAX_OF((order->count - at.done) / full, 1) - 1;
     at.done += steps * full;
 
-    for (struct step step; (step = order_step(order, at)).samples; at = step.next)
+    for (struct order_step step; (step = order_step(order, at)).samples; at = step.next)
         steps++;
     return steps;
 }
 
-uint64_t order_sample(const struct order *order, struct position at, size_t place)
+uint64_t order_sample(const struct sample_order *order, struct order_position at, size_t place)
 {
     uint64_t x = (at.done + place * order->world_size + order->rank) % order->count;
     if (!order->shuffle)
@@ -119,7 +119,7 @@ uint64_t order_view_key(uint64_t key, unsigned view)
     return view ? absorb(absorb(FOR_VIEW, key), view) : key;
 }
 
-uint64_t order_substitute(const struct order *order, uint64_t key, unsigned attempt)
+uint64_t order_substitute(const struct sample_order *order, uint64_t key, unsigned attempt)
 {
     return absorb(absorb(FOR_SUBSTITUTE, key), attempt) % order->count;
 }

@@ -19,7 +19,7 @@ enum order_tail {
     ORDER_EXACT,
 };
 
-struct order {
+struct sample_order {
     uint64_t count; /* at least 1 */
     uint64_t seed;
     bool shuffle;
@@ -27,22 +27,22 @@ struct order {
     uint64_t batch_size, rank, world_size;
 };
 
-struct position {
+struct order_position {
     uint64_t epoch;
     uint64_t done; /* samples that all ranks together have taken; at most `count` */
 };
 
 /* This rank's part of the step that starts at a position. */
-struct step {
+struct order_step {
     size_t samples; /* 0: the epoch is over for this rank */
-    struct position next;
+    struct order_position next;
 };
 
-struct step order_step(const struct order *order, struct position at);
-uint64_t order_steps_left(const struct order *order, struct position at);
+struct order_step order_step(const struct sample_order *order, struct order_position at);
+uint64_t order_steps_left(const struct sample_order *order, struct order_position at);
 
 /* The sample, below `count`, in place `place` of this rank's batch at `at`. */
-uint64_t order_sample(const struct order *order, struct position at, size_t place);
+uint64_t order_sample(const struct sample_order *order, struct order_position at, size_t place);
 
 /* The key of a sample's augmentation. */
 uint64_t order_key(uint64_t seed, uint64_t epoch, uint64_t sample);
@@ -52,6 +52,6 @@ uint64_t order_repeat_key(uint64_t key, uint64_t repeat);
 uint64_t order_view_key(uint64_t key, unsigned view);
 
 /* The sample to try in place of the bad one with `key`. */
-uint64_t order_substitute(const struct order *order, uint64_t key, unsigned attempt);
+uint64_t order_substitute(const struct sample_order *order, uint64_t key, unsigned attempt);
 
 #endif

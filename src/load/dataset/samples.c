@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "load/files/clutter.h"
 #include "load/files/suffix.h"
 
 #include <stdlib.h>
@@ -12,13 +13,13 @@
 #define NAME_THE_SHARDS \
     "name the shards themselves, with a list or a range such as shard-{000..099}.tar"
 
-int catalog_compare(const char *a, size_t a_len, const char *b, size_t b_len)
+int samples_compare_names(const char *a, size_t a_len, const char *b, size_t b_len)
 {
     int order = memcmp(a, b, MIN_OF(a_len, b_len));
     return order ? order : (a_len > b_len) - (a_len < b_len);
 }
 
-void catalog_sort(struct item_list *list, int (*compare)(const void *, const void *))
+void samples_sort_files(struct item_list *list, int (*compare)(const void *, const void *))
 {
     for (size_t i = 1; i < list->count; i++)
         if (compare(&list->items[i - 1], &list->items[i]) > 0) {
@@ -34,7 +35,7 @@ static int compare_paths(const void *a, const void *b)
     return order ? order : (x->source > y->source) - (x->source < y->source);
 }
 
-static bool pick_takes(const struct pick *pick, const struct item *item)
+static bool pick_takes(const struct file_pick *pick, const struct item *item)
 {
     if (item->extent == EXTENT_DIR)
         return false;
@@ -47,10 +48,10 @@ static bool pick_takes(const struct pick *pick, const struct item *item)
 }
 
 /* Before any pick is known, the zeroed first one stands for whatever can be decoded. */
-bool catalog_wants(const struct catalog *catalog, const struct item *item)
+bool samples_wants(const struct samples *samples, const struct item *item)
 {
-    for (size_t i = 0; i < MAX_OF(catalog->pick_count, 1); i++)
-        if (pick_takes(&catalog->picks[i], item))
+    for (size_t i = 0; i < MAX_OF(samples->pick_count, 1); i++)
+        if (pick_takes(&samples->picks[i], item))
             return true;
     return false;
 }
@@ -72,7 +73,7 @@ static int refuse_mixed_shards(const struct source *folder, struct error *err)
         const char *name = folder->list.items[i].name;
         if (!store_is_shard(&folder->list.items[i]))
             continue;
-        by_split[catalog_split_of(name)] = name;
+        by_split[samples_split_of(name)] = name;
         bool copy = previous && text_starts_with(name, previous) &&
                     suffix_in(name + strlen(previous) + 1, "zst");
         if (copy || (by_split[SPLIT_TRAINING] && by_split[SPLIT_HELD_OUT])) {
@@ -88,14 +89,14 @@ static int refuse_mixed_shards(const struct source *folder, struct error *err)
 }
 
 /* The mean size of the first few shards of a folder, or of its first few loose samples. */
-static double typical_bytes(const struct catalog *catalog, const struct store *store,
+static double typical_bytes(const struct samples *samples, const struct store *store,
                             const struct source *folder, bool of_shards)
 {
     uint64_t sum = 0, count = 0, size;
     struct error ignored;
     for (size_t i = 0; count < FILES_MEASURED && i < folder->list.count; i++) {
         const struct item *item = &folder->list.items[i];
-        if ((of_shards ? store_is_shard(item) : catalog_wants(catalog, item)) &&
+        if ((of_shards ? store_is_shard(item) : samples_wants(samples, item)) &&
             !store_size(store, item, &size, &ignored)) {
             sum += size;
             count++;
@@ -106,31 +107,31 @@ static double typical_bytes(const struct catalog *catalog, const struct store *s
 
 /* Archives among many more samples are what those were extracted from, unless they are far larger.
  * Stray pictures beside shards must not become the data set. */
-static bool are_extracted(const struct catalog *catalog, const struct store *store,
+static bool are_extracted(const struct samples *samples, const struct store *store,
                           const struct source *folder, size_t loose, size_t shards)
 {
     if (loose <= shards)
         return false;
-    if (catalog->format != HPCLOAD_FORMAT_AUTO)
+    if (samples->format != HPCLOAD_FORMAT_AUTO)
         return true;
     double in_shards =
-        (double)shards * (typical_bytes(catalog, store, folder, true) - TAR_PADDING_BYTES);
-    return in_shards < 20 * (double)loose * (typical_bytes(catalog, store, folder, false) + 1024);
+        (double)shards * (typical_bytes(samples, store, folder, true) - TAR_PADDING_BYTES);
+    return in_shards < 20 * (double)loose * (typical_bytes(samples, store, folder, false) + 1024);
 }
 
-static int look_for_shards(struct catalog *catalog, struct store *store,
+static int look_for_shards(struct samples *samples, struct store *store,
                            const struct source *source, struct error *err)
 {
     size_t shards = store_count_shards(source), loose = 0;
     const char *example = "";
     for (size_t i = 0; shards && i < source->list.count; i++)
-        if (catalog_wants(catalog, &source->list.items[i]) && !loose++)
+        if (samples_wants(samples, &source->list.items[i]) && !loose++)
             example = source->list.items[i].name;
-    if (!shards || are_extracted(catalog, store, source, loose, shards))
+    if (!shards || are_extracted(samples, store, source, loose, shards))
         return 0;
 
     if (!loose && store->path_count == 1) {
-        catalog->ignored_files += count_files(&source->list) - shards;
+        samples->ignored_files += count_files(&source->list) - shards;
         return refuse_mixed_shards(source, err) ? err->code : store_enter_shards(store, err);
     }
     if (loose)
@@ -143,17 +144,17 @@ static int look_for_shards(struct catalog *catalog, struct store *store,
 }
 
 /* A folder that the caller has named as a class is one, whatever it is called. */
-static void drop_clutter(struct catalog *catalog, struct item_list *list)
+static void drop_clutter(struct samples *samples, struct item_list *list)
 {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
         const struct item *item = &list->items[i];
         const char *name = item->name;
-        size_t len = catalog->labels.count ? strcspn(name, "/") : 0;
-        if (len && strmap_find(&catalog->labels, name, len))
+        size_t len = samples->labels.count ? strcspn(name, "/") : 0;
+        if (len && strmap_find(&samples->labels, name, len))
             name += len + (name[len] == '/');
-        if (catalog_is_clutter(name, item->extent >= EXTENT_LOST))
-            catalog->ignored_files += item->extent != EXTENT_DIR;
+        if (clutter_matches(name, item->extent >= EXTENT_LOST))
+            samples->ignored_files += item->extent != EXTENT_DIR;
         else
             list->items[kept++] = *item;
     }
@@ -177,12 +178,12 @@ static int refuse_lost_folders(const struct source *source, struct error *err)
     return 0;
 }
 
-static int tidy_sources(struct catalog *catalog, const struct store *store, struct error *err)
+static int tidy_sources(struct samples *samples, const struct store *store, struct error *err)
 {
     for (size_t i = 0; i < store->path_count; i++) {
         struct source *source = store_path(store, i);
-        drop_clutter(catalog, &source->list);
-        drop_clutter(catalog, &source->replaced);
+        drop_clutter(samples, &source->list);
+        drop_clutter(samples, &source->replaced);
         if (refuse_lost_folders(source, err))
             return err->code;
     }
@@ -197,21 +198,21 @@ static int append_items(struct item_list *to, const struct item_list *from, stru
     return 0;
 }
 
-static int gather(struct catalog *catalog, struct store *store, struct item_list *all,
+static int gather(struct samples *samples, struct store *store, struct item_list *all,
                   struct error *err)
 {
     size_t first_path = store->first_path;
-    if (store_list(store, err) || tidy_sources(catalog, store, err))
+    if (store_list(store, err) || tidy_sources(samples, store, err))
         return err->code;
     for (size_t i = 0; i < store->path_count; i++)
-        if (look_for_shards(catalog, store, store_path(store, i), err))
+        if (look_for_shards(samples, store, store_path(store, i), err))
             return err->code;
-    if (store->first_path != first_path && tidy_sources(catalog, store, err))
+    if (store->first_path != first_path && tidy_sources(samples, store, err))
         return err->code;
 
     for (size_t i = 0; i < store->path_count; i++) {
         struct source *source = store_path(store, i);
-        if (append_items(&catalog->replaced, &source->replaced, err) ||
+        if (append_items(&samples->replaced, &source->replaced, err) ||
             (i && append_items(all, &source->list, err)))
             return err->code;
         if (i)
@@ -224,12 +225,12 @@ static int gather(struct catalog *catalog, struct store *store, struct item_list
 }
 
 /* A caller who names suffixes has chosen what to leave out. Anyone else must be told. */
-static int refuse_foreign_images(const struct catalog *catalog, const struct store *store,
+static int refuse_foreign_images(const struct samples *samples, const struct store *store,
                                  const struct item_list *all, struct error *err)
 {
     bool wants_images = false;
-    for (size_t i = 0; i < MAX_OF(catalog->pick_count, 1); i++) {
-        const struct pick *pick = &catalog->picks[i];
+    for (size_t i = 0; i < MAX_OF(samples->pick_count, 1); i++) {
+        const struct file_pick *pick = &samples->picks[i];
         wants_images |= !pick->suffix && pick->kind <= HPCLOAD_IMAGE;
     }
 
@@ -259,35 +260,35 @@ static enum hpcload_kind guess_kind(const struct item_list *all)
     return tensors > images ? HPCLOAD_TENSOR : HPCLOAD_IMAGE;
 }
 
-static int pick_single_files(struct catalog *catalog, const struct store *store,
+static int pick_single_files(struct samples *samples, const struct store *store,
                              const struct item_list *all, struct error *err)
 {
-    if (catalog->pick_count > 1)
+    if (samples->pick_count > 1)
         return error_set(err, ERR_USAGE, "several fields from the files under `path` need GROUPS");
-    struct pick *pick = &catalog->picks[0];
-    catalog->pick_count = 1;
+    struct file_pick *pick = &samples->picks[0];
+    samples->pick_count = 1;
     if (pick->kind == HPCLOAD_KIND_AUTO)
         pick->kind = guess_kind(all);
 
-    bool in_classes = catalog->format == HPCLOAD_CLASS_FOLDERS;
+    bool in_classes = samples->format == HPCLOAD_CLASS_FOLDERS;
     for (size_t i = 0; i < all->count; i++) {
         const struct item *item = &all->items[i];
         if (!pick_takes(pick, item))
             continue;
         if (in_classes && !strchr(item->name, '/')) {
-            if (!catalog->missed++)
-                catalog->first_missed = *item;
+            if (!samples->missed++)
+                samples->first_missed = *item;
         } else if (item_list_add(&pick->files, *item, err)) {
             return err->code;
         }
     }
     if (in_classes && pick->files.count)
-        return catalog_classes(catalog, store, all, err);
-    catalog_sort(&pick->files, compare_paths);
+        return samples_from_classes(samples, store, all, err);
+    samples_sort_files(&pick->files, compare_paths);
     return 0;
 }
 
-static int refuse_empty(const struct catalog *catalog, const struct store *store, uint64_t files,
+static int refuse_empty(const struct samples *samples, const struct store *store, uint64_t files,
                         struct error *err)
 {
     const struct source *first = store_path(store, 0);
@@ -296,59 +297,59 @@ static int refuse_empty(const struct catalog *catalog, const struct store *store
     if (!files)
         return error_hint(err, "there are no files in it");
 
-    const char *suffix = catalog->picks[0].suffix;
+    const char *suffix = samples->picks[0].suffix;
     return error_hint(err, "none of its %s files ends in %s%s", text_count(files).text,
                       suffix ? suffix : "jpg, jpeg, jfif, png, npy, pt or pth",
-                      catalog->format == HPCLOAD_CLASS_FOLDERS ? " and lies in a class folder"
+                      samples->format == HPCLOAD_CLASS_FOLDERS ? " and lies in a class folder"
                                                                : "");
 }
 
-static int sort_out(struct catalog *catalog, const struct store *store, struct item_list *all,
+static int sort_out(struct samples *samples, const struct store *store, struct item_list *all,
                     struct error *err)
 {
-    bool guessed = catalog->format == HPCLOAD_FORMAT_AUTO;
-    if (refuse_foreign_images(catalog, store, all, err) ||
-        ((guessed || catalog->format == HPCLOAD_GROUPS) &&
-         catalog_take_census(catalog, all, err)) ||
-        (guessed && catalog_guess_format(catalog, store, all, err)))
+    bool guessed = samples->format == HPCLOAD_FORMAT_AUTO;
+    if (refuse_foreign_images(samples, store, all, err) ||
+        ((guessed || samples->format == HPCLOAD_GROUPS) &&
+         samples_count_suffixes(samples, all, err)) ||
+        (guessed && samples_guess_format(samples, store, all, err)))
         return err->code;
 
-    uint64_t files = count_files(all) + catalog->replaced.count, used = 0;
-    if (catalog->format == HPCLOAD_GROUPS
-            ? append_items(all, &catalog->replaced, err) || catalog_groups(catalog, store, all, err)
-            : pick_single_files(catalog, store, all, err))
+    uint64_t files = count_files(all) + samples->replaced.count, used = 0;
+    if (samples->format == HPCLOAD_GROUPS ? append_items(all, &samples->replaced, err) ||
+                                                samples_from_groups(samples, store, all, err)
+                                          : pick_single_files(samples, store, all, err))
         return err->code;
-    if (!catalog->picks[0].files.count)
-        return refuse_empty(catalog, store, files, err);
-    if (guessed && catalog_check_guess(catalog, store, err))
+    if (!samples->picks[0].files.count)
+        return refuse_empty(samples, store, files, err);
+    if (guessed && samples_check_guess(samples, store, err))
         return err->code;
 
-    for (size_t i = 0; i < catalog->pick_count; i++)
-        used += count_files(&catalog->picks[i].files);
-    catalog->ignored_files += files - MIN_OF(used, files);
+    for (size_t i = 0; i < samples->pick_count; i++)
+        used += count_files(&samples->picks[i].files);
+    samples->ignored_files += files - MIN_OF(used, files);
     return 0;
 }
 
-int catalog_build(struct catalog *catalog, struct store *store, struct error *err)
+int samples_build(struct samples *samples, struct store *store, struct error *err)
 {
     if (!store->path_count)
         return error_set(err, ERR_USAGE, "give a `path`, or `files` for every field");
     struct item_list all = {0};
-    int rc = gather(catalog, store, &all, err);
+    int rc = gather(samples, store, &all, err);
     if (!rc)
-        rc = sort_out(catalog, store, &all, err);
+        rc = sort_out(samples, store, &all, err);
     free(all.items);
     return rc;
 }
 
-void catalog_free(struct catalog *catalog)
+void samples_free(struct samples *samples)
 {
-    for (size_t i = 0; i < catalog->pick_count; i++)
-        free(catalog->picks[i].files.items);
-    free(catalog->classes);
-    free(catalog->folders);
-    free(catalog->replaced.items);
-    strmap_free(&catalog->labels);
-    strmap_free(&catalog->census.suffixes);
-    arena_free(&catalog->names);
+    for (size_t i = 0; i < samples->pick_count; i++)
+        free(samples->picks[i].files.items);
+    free(samples->classes);
+    free(samples->folders);
+    free(samples->replaced.items);
+    strmap_free(&samples->labels);
+    strmap_free(&samples->suffix_counts.suffixes);
+    arena_free(&samples->strings);
 }

@@ -15,9 +15,10 @@ static size_t class_len(const char *name)
 static int compare_samples(const void *a, const void *b)
 {
     const struct item *x = a, *y = b;
-    int order = catalog_compare(x->name, class_len(x->name), y->name, class_len(y->name));
+    int order = samples_compare_names(x->name, class_len(x->name), y->name, class_len(y->name));
     if (!order)
-        order = catalog_compare(x->name, path_dir_len(x->name), y->name, path_dir_len(y->name));
+        order =
+            samples_compare_names(x->name, path_dir_len(x->name), y->name, path_dir_len(y->name));
     if (!order)
         order = strcmp(x->name, y->name);
     return order ? order : (x->source > y->source) - (x->source < y->source);
@@ -29,40 +30,40 @@ static bool ends_class(const struct item_list *files, size_t i)
     return i + 1 == files->count || strncmp(name, files->items[i + 1].name, class_len(name) + 1);
 }
 
-int catalog_set_classes(struct catalog *catalog, const char *const *names, size_t count,
+int samples_set_classes(struct samples *samples, const char *const *names, size_t count,
                         struct error *err)
 {
-    if (catalog->format != HPCLOAD_FORMAT_AUTO && catalog->format != HPCLOAD_CLASS_FOLDERS)
+    if (samples->format != HPCLOAD_FORMAT_AUTO && samples->format != HPCLOAD_CLASS_FOLDERS)
         return error_set(err, ERR_USAGE, "`classes` is for class folders, not for this `format`");
-    catalog->format = HPCLOAD_CLASS_FOLDERS;
-    if (!(catalog->classes = calloc(count, sizeof *catalog->classes)))
+    samples->format = HPCLOAD_CLASS_FOLDERS;
+    if (!(samples->classes = calloc(count, sizeof *samples->classes)))
         return error_set(err, ERR_NOMEM, "listing the classes");
 
     for (size_t i = 0; i < count; i++) {
-        struct strmap_item *entry = strmap_add(&catalog->labels, names[i], strlen(names[i]));
+        struct strmap_item *entry = strmap_add(&samples->labels, names[i], strlen(names[i]));
         if (!entry)
             return error_set(err, ERR_NOMEM, "listing the classes");
-        if (catalog->labels.count == i)
+        if (samples->labels.count == i)
             return error_set(err, ERR_USAGE, "`classes` names %s twice", names[i]);
         entry->number = i;
-        catalog->classes[catalog->class_count++] = entry->key;
+        samples->classes[samples->class_count++] = entry->key;
     }
     return 0;
 }
 
 /* The label of the next class folder, which holds `file`. */
-static int find_label(struct catalog *catalog, const struct store *store, const struct item *file,
+static int find_label(struct samples *samples, const struct store *store, const struct item *file,
                       int64_t *out, struct error *err)
 {
     size_t len = class_len(file->name);
-    if (!catalog->labels.count) {
-        *out = (int64_t)catalog->class_count;
-        const char *name = arena_strndup(&catalog->names, file->name, len);
-        catalog->classes[catalog->class_count++] = name;
+    if (!samples->labels.count) {
+        *out = (int64_t)samples->class_count;
+        const char *name = arena_strndup(&samples->strings, file->name, len);
+        samples->classes[samples->class_count++] = name;
         return name ? 0 : error_set(err, ERR_NOMEM, "listing the classes");
     }
 
-    const struct strmap_item *entry = strmap_find(&catalog->labels, file->name, len);
+    const struct strmap_item *entry = strmap_find(&samples->labels, file->name, len);
     if (!entry) {
         error_record(err, ERR_USAGE, 0, "%s has no label, since `classes` lacks %.*s",
                      store_name(store, file).text, (int)len, file->name);
@@ -72,24 +73,24 @@ static int find_label(struct catalog *catalog, const struct store *store, const 
     return 0;
 }
 
-static int label_folders(struct catalog *catalog, const struct store *store,
+static int label_folders(struct samples *samples, const struct store *store,
                          const struct item_list *files, struct error *err)
 {
     size_t count = 1;
     for (size_t i = 0; i + 1 < files->count; i++)
         count += ends_class(files, i);
-    if (!catalog->classes)
-        catalog->classes = calloc(count, sizeof *catalog->classes);
-    catalog->folders = calloc(count, sizeof *catalog->folders);
-    if (!catalog->classes || !catalog->folders)
+    if (!samples->classes)
+        samples->classes = calloc(count, sizeof *samples->classes);
+    samples->folders = calloc(count, sizeof *samples->folders);
+    if (!samples->classes || !samples->folders)
         return error_set(err, ERR_NOMEM, "listing the classes");
 
     for (size_t i = 0; i < files->count; i++) {
         if (!ends_class(files, i))
             continue;
-        struct class_folder *folder = &catalog->folders[catalog->folder_count++];
+        struct class_folder *folder = &samples->folders[samples->folder_count++];
         folder->end = i + 1;
-        if (find_label(catalog, store, &files->items[i], &folder->label, err))
+        if (find_label(samples, store, &files->items[i], &folder->label, err))
             return err->code;
     }
     return 0;
@@ -98,11 +99,11 @@ static int label_folders(struct catalog *catalog, const struct store *store,
 static int compare_class(const void *path, const void *class)
 {
     const char *name = *(const char *const *)class;
-    return catalog_compare(path, class_len(path), name, strlen(name));
+    return samples_compare_names(path, class_len(path), name, strlen(name));
 }
 
 /* To pass over such a folder, or to count it, would shift the labels against another split's. */
-static int refuse_empty_classes(const struct catalog *catalog, const struct store *store,
+static int refuse_empty_classes(const struct samples *samples, const struct store *store,
                                 const struct item_list *all, struct error *err)
 {
     for (size_t i = 0; i < all->count; i++) {
@@ -110,7 +111,7 @@ static int refuse_empty_classes(const struct catalog *catalog, const struct stor
         size_t len = class_len(item.name);
         if (!item.name[len] && item.extent != EXTENT_DIR)
             continue;
-        if (bsearch(item.name, catalog->classes, catalog->class_count, sizeof *catalog->classes,
+        if (bsearch(item.name, samples->classes, samples->class_count, sizeof *samples->classes,
                     compare_class))
             continue;
 
@@ -123,32 +124,32 @@ static int refuse_empty_classes(const struct catalog *catalog, const struct stor
     return 0;
 }
 
-int catalog_classes(struct catalog *catalog, const struct store *store, const struct item_list *all,
-                    struct error *err)
+int samples_from_classes(struct samples *samples, const struct store *store,
+                         const struct item_list *all, struct error *err)
 {
-    struct item_list *files = &catalog->picks[0].files;
-    catalog_sort(files, compare_samples);
-    int rc = label_folders(catalog, store, files, err);
-    if (rc || catalog->labels.count)
+    struct item_list *files = &samples->picks[0].files;
+    samples_sort_files(files, compare_samples);
+    int rc = label_folders(samples, store, files, err);
+    if (rc || samples->labels.count)
         return rc;
-    if (refuse_empty_classes(catalog, store, all, err))
+    if (refuse_empty_classes(samples, store, all, err))
         return err->code;
     return store->path_count > 1
                ? 0
-               : catalog_refuse_shifted_labels(catalog, store_path(store, 0), err);
+               : samples_refuse_shifted_labels(samples, store_path(store, 0), err);
 }
 
-int64_t catalog_label(const struct catalog *catalog, uint64_t sample)
+int64_t samples_label(const struct samples *samples, uint64_t sample)
 {
-    if (!catalog->folder_count)
+    if (!samples->folder_count)
         return -1;
-    size_t low = 0, high = catalog->folder_count - 1;
+    size_t low = 0, high = samples->folder_count - 1;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (sample < catalog->folders[middle].end)
+        if (sample < samples->folders[middle].end)
             high = middle;
         else
             low = middle + 1;
     }
-    return catalog->folders[low].label;
+    return samples->folders[low].label;
 }

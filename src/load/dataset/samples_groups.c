@@ -2,7 +2,7 @@
  *
  * A key ends at the base name's first dot. But names have dots of their own, so "v1.2.jpg" and
  * "v1.3.jpg" are not one sample. Each key's files are therefore split again by their stem, which is
- * the name less a field's suffix, and the census of suffixes tells a sample's stem from a part's.
+ * the name less a field's suffix, and the count of suffixes tells a sample's stem from a part's.
  */
 #include "load/dataset/samples.h"
 
@@ -24,7 +24,7 @@ struct group {
 
 /* Goes through the groups of a sorted list. */
 struct grouper {
-    const struct catalog *catalog;
+    const struct samples *samples;
     const struct item_list *all;
     size_t next_file;
     struct part *parts; /* of the key at hand */
@@ -34,7 +34,8 @@ struct grouper {
 
 static int compare_keys(const struct item *x, const struct item *y)
 {
-    int order = catalog_compare(x->name, suffix_key_len(x->name), y->name, suffix_key_len(y->name));
+    int order =
+        samples_compare_names(x->name, suffix_key_len(x->name), y->name, suffix_key_len(y->name));
     return order ? order : (x->source > y->source) - (x->source < y->source);
 }
 
@@ -55,7 +56,7 @@ static int compare_files(const void *a, const void *b)
 
 static int compare_stems(const struct part *x, const struct part *y)
 {
-    return catalog_compare(x->file->name, x->stem_len, y->file->name, y->stem_len);
+    return samples_compare_names(x->file->name, x->stem_len, y->file->name, y->stem_len);
 }
 
 static int compare_parts(const void *a, const void *b)
@@ -65,7 +66,7 @@ static int compare_parts(const void *a, const void *b)
     return order ? order : (x->file > y->file) - (x->file < y->file);
 }
 
-static const char *suffixes_of(const struct pick *pick)
+static const char *suffixes_of(const struct file_pick *pick)
 {
     return pick->suffix ? pick->suffix : suffix_list_of(pick->kind);
 }
@@ -77,18 +78,19 @@ static const char *suffix_of(const struct part *part)
 
 /* 0 for a file that is of no use. Before the picks are known, that is one that cannot be decoded.
  */
-static size_t stem_len_of(const struct catalog *catalog, const char *name, size_t key_len)
+static size_t stem_len_of(const struct samples *samples, const char *name, size_t key_len)
 {
     size_t len = strlen(name), longest = 0;
     if (key_len == len)
         return 0;
-    if (!catalog->pick_count) {
+    if (!samples->pick_count) {
         if (suffix_kind(name, len) == HPCLOAD_BYTES)
             return 0;
-        return catalog_names_a_part(catalog, name) ? key_len : (size_t)(strrchr(name, '.') - name);
+        return samples_is_part_suffix(samples, name) ? key_len
+                                                     : (size_t)(strrchr(name, '.') - name);
     }
-    for (size_t i = 0; i < catalog->pick_count; i++)
-        longest = MAX_OF(longest, suffix_longest(name, suffixes_of(&catalog->picks[i])));
+    for (size_t i = 0; i < samples->pick_count; i++)
+        longest = MAX_OF(longest, suffix_longest(name, suffixes_of(&samples->picks[i])));
     return longest ? len - longest - 1 : 0;
 }
 
@@ -101,7 +103,7 @@ static int read_key(struct grouper *grouper, struct error *err)
     grouper->count = grouper->next_part = 0;
 
     for (; file < end && (file == first || !compare_keys(first, file)); file++) {
-        size_t stem_len = stem_len_of(grouper->catalog, file->name, grouper->key_len);
+        size_t stem_len = stem_len_of(grouper->samples, file->name, grouper->key_len);
         if (!stem_len)
             continue;
         struct part *parts =
@@ -158,7 +160,7 @@ static bool is_kind(struct group group, size_t i, enum hpcload_kind kind)
 }
 
 /* The only image of a group may be a .jpg here and a .png there, so its suffix stays open. */
-static size_t make_picks(struct group group, struct pick *picks)
+static size_t make_picks(struct group group, struct file_pick *picks)
 {
     size_t count = 0;
     for (enum hpcload_kind kind = HPCLOAD_IMAGE; kind <= HPCLOAD_INTEGER; kind++) {
@@ -166,28 +168,28 @@ static size_t make_picks(struct group group, struct pick *picks)
         for (size_t i = 0; i < group.count && count < HPCLOAD_MAX_FIELDS; i++) {
             const char *suffix = suffix_of(&group.parts[i]);
             if (is_kind(group, i, kind))
-                picks[count++] = (struct pick){.kind = kind, .suffix = suffix, .name = suffix};
+                picks[count++] = (struct file_pick){.kind = kind, .suffix = suffix, .name = suffix};
         }
         if (count == first + 1 && !strchr(picks[first].suffix, '.'))
-            picks[first] = (struct pick){.kind = kind};
+            picks[first] = (struct file_pick){.kind = kind};
     }
     return count;
 }
 
 /* The fullest group shows what a sample is, even if the first one lacks a file. */
-static int choose_picks(struct catalog *catalog, const struct item_list *all, size_t *groups,
+static int choose_picks(struct samples *samples, const struct item_list *all, size_t *groups,
                         struct error *err)
 {
-    struct grouper grouper = {.catalog = catalog, .all = all};
+    struct grouper grouper = {.samples = samples, .all = all};
     struct group group;
     size_t most = 0, count = 0;
     int rc;
     for (*groups = 0; !(rc = next_group(&grouper, &group, err)) && group.count; ++*groups)
         if (group.count > most && count_names(group) > most) {
             most = count_names(group);
-            count = make_picks(group, catalog->picks);
+            count = make_picks(group, samples->picks);
         }
-    catalog->pick_count = count;
+    samples->pick_count = count;
     free(grouper.parts);
     return rc;
 }
@@ -195,7 +197,7 @@ static int choose_picks(struct catalog *catalog, const struct item_list *all, si
 /* ---- Making the samples ---- */
 
 /* The file of a pick that comes after `skip` others. */
-static const struct item *find_file(struct group group, const struct pick *pick, size_t skip)
+static const struct item *find_file(struct group group, const struct file_pick *pick, size_t skip)
 {
     for (size_t i = 0; i < group.count; i++)
         if (suffix_in(suffix_of(&group.parts[i]), suffixes_of(pick)) && !skip--)
@@ -206,29 +208,29 @@ static const struct item *find_file(struct group group, const struct pick *pick,
 /* Whether a stem with a dot in it is a sample, or names parts of its key that no field wants. */
 static bool is_sample(const struct grouper *grouper, struct group group)
 {
-    const struct catalog *catalog = grouper->catalog;
+    const struct samples *samples = grouper->samples;
     if (group.parts->stem_len == grouper->key_len)
         return true;
 
     const char *name = group.parts->file->name;
     bool key_is_sample = grouper->parts->stem_len == grouper->key_len;
-    bool part = catalog_names_a_part(catalog, name);
-    if (catalog->pick_count == 1)
+    bool part = samples_is_part_suffix(samples, name);
+    if (samples->pick_count == 1)
         return !part && (!key_is_sample || suffix_is_counter(name));
 
     bool complete = true;
-    for (size_t i = 0; i < catalog->pick_count; i++)
-        complete &= find_file(group, &catalog->picks[i], 0) != NULL;
+    for (size_t i = 0; i < samples->pick_count; i++)
+        complete &= find_file(group, &samples->picks[i], 0) != NULL;
     return !key_is_sample || (complete && !part);
 }
 
-static int add_sample(struct catalog *catalog, const struct store *store, struct group group,
+static int add_sample(struct samples *samples, const struct store *store, struct group group,
                       struct error *err)
 {
     const struct item *files[HPCLOAD_MAX_FIELDS], *some = group.parts->file;
-    size_t count = catalog->pick_count;
+    size_t count = samples->pick_count;
     for (size_t i = 0; i < count; i++)
-        if ((files[i] = find_file(group, &catalog->picks[i], 0)))
+        if ((files[i] = find_file(group, &samples->picks[i], 0)))
             some = files[i];
 
     for (size_t i = 0; i < group.count; i++) {
@@ -242,8 +244,8 @@ static int add_sample(struct catalog *catalog, const struct store *store, struct
         }
     }
     for (size_t i = 0; i < count; i++) {
-        struct pick *pick = &catalog->picks[i];
-        if (!files[i] && !catalog->allow_gaps)
+        struct file_pick *pick = &samples->picks[i];
+        if (!files[i] && !samples->allow_gaps)
             return error_set(err, ERR_DAMAGED, "%s: its sample has no .%s file",
                              store_name(store, some).text, suffixes_of(pick));
         struct item gap = {some->name, some->source, EXTENT_GAP};
@@ -255,7 +257,7 @@ static int add_sample(struct catalog *catalog, const struct store *store, struct
 
 /* A shard may use a key again, as when a counter restarts or shards are joined. Each field then has
  * as many files, and they pair up in the shard's order. */
-static int add_repeated_samples(struct catalog *catalog, const struct store *store,
+static int add_repeated_samples(struct samples *samples, const struct store *store,
                                 struct group group, struct error *err)
 {
     size_t repeat = 1;
@@ -264,13 +266,13 @@ static int add_repeated_samples(struct catalog *catalog, const struct store *sto
     const struct item *example = group.parts[repeat].file;
     qsort(group.parts, group.count, sizeof *group.parts, compare_places);
 
-    for (size_t i = 0; i < catalog->pick_count; i++) {
-        struct pick *pick = &catalog->picks[i];
+    for (size_t i = 0; i < samples->pick_count; i++) {
+        struct file_pick *pick = &samples->picks[i];
         for (size_t j = 0; j < group.count; j++)
             if (suffix_in(suffix_of(&group.parts[j]), suffixes_of(pick)) &&
                 item_list_add(&pick->files, *group.parts[j].file, err))
                 return err->code;
-        if (pick->files.count != catalog->picks[0].files.count) {
+        if (pick->files.count != samples->picks[0].files.count) {
             error_record(err, ERR_DAMAGED, 0,
                          "%s is repeated, but not all of its sample: it either replaces the "
                          "earlier file, or is of a sample that lacks one",
@@ -281,17 +283,17 @@ static int add_repeated_samples(struct catalog *catalog, const struct store *sto
     return 0;
 }
 
-static int add_samples(struct catalog *catalog, const struct store *store,
+static int add_samples(struct samples *samples, const struct store *store,
                        const struct item_list *all, struct error *err)
 {
-    struct grouper grouper = {.catalog = catalog, .all = all};
+    struct grouper grouper = {.samples = samples, .all = all};
     struct group group;
     int rc;
     while (!(rc = next_group(&grouper, &group, err)) && group.count) {
         if (!is_sample(&grouper, group))
             continue;
-        rc = count_names(group) < group.count ? add_repeated_samples(catalog, store, group, err)
-                                              : add_sample(catalog, store, group, err);
+        rc = count_names(group) < group.count ? add_repeated_samples(samples, store, group, err)
+                                              : add_sample(samples, store, group, err);
         if (rc)
             break;
     }
@@ -300,36 +302,36 @@ static int add_samples(struct catalog *catalog, const struct store *store,
 }
 
 /* Counts the groups that the chosen fields leave out, and finds a file of one. */
-static void note_missed(struct catalog *catalog, const struct item_list *all, size_t groups)
+static void note_missed(struct samples *samples, const struct item_list *all, size_t groups)
 {
-    for (size_t i = 0; groups > catalog->picks[0].files.count && i < all->count; i++) {
+    for (size_t i = 0; groups > samples->picks[0].files.count && i < all->count; i++) {
         const char *name = all->items[i].name;
         if (suffix_kind(name, strlen(name)) != HPCLOAD_BYTES &&
-            !stem_len_of(catalog, name, suffix_key_len(name))) {
-            catalog->first_missed = all->items[i];
-            catalog->missed = groups - catalog->picks[0].files.count;
+            !stem_len_of(samples, name, suffix_key_len(name))) {
+            samples->first_missed = all->items[i];
+            samples->missed = groups - samples->picks[0].files.count;
             return;
         }
     }
 }
 
-int catalog_groups(struct catalog *catalog, const struct store *store, struct item_list *all,
-                   struct error *err)
+int samples_from_groups(struct samples *samples, const struct store *store, struct item_list *all,
+                        struct error *err)
 {
     size_t kept = 0, groups = 0;
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i].extent != EXTENT_DIR)
             all->items[kept++] = all->items[i];
     all->count = kept;
-    catalog_sort(all, compare_files);
+    samples_sort_files(all, compare_files);
 
-    if (!catalog->pick_count && choose_picks(catalog, all, &groups, err))
+    if (!samples->pick_count && choose_picks(samples, all, &groups, err))
         return err->code;
-    for (size_t i = 0; i < catalog->pick_count; i++)
-        if (!suffixes_of(&catalog->picks[i]))
+    for (size_t i = 0; i < samples->pick_count; i++)
+        if (!suffixes_of(&samples->picks[i]))
             return error_set(err, ERR_USAGE, "a field of a group needs a suffix");
-    if (add_samples(catalog, store, all, err))
+    if (add_samples(samples, store, all, err))
         return err->code;
-    note_missed(catalog, all, groups);
+    note_missed(samples, all, groups);
     return 0;
 }

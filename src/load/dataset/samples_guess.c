@@ -11,8 +11,8 @@
 
 static bool same_key(const struct item *a, const struct item *b)
 {
-    return a->source == b->source &&
-           !catalog_compare(a->name, suffix_key_len(a->name), b->name, suffix_key_len(b->name));
+    return a->source == b->source && !samples_compare_names(a->name, suffix_key_len(a->name),
+                                                            b->name, suffix_key_len(b->name));
 }
 
 static bool is_label(const struct item *item)
@@ -21,47 +21,47 @@ static bool is_label(const struct item *item)
 }
 
 /* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
-int catalog_take_census(struct catalog *catalog, const struct item_list *all, struct error *err)
+int samples_count_suffixes(struct samples *samples, const struct item_list *all, struct error *err)
 {
-    struct census *census = &catalog->census;
+    struct suffix_counts *suffix_counts = &samples->suffix_counts;
     const struct item *previous = NULL;
     for (size_t i = 0; i < all->count; i++) {
         const struct item *item = &all->items[i];
-        if (!catalog_wants(catalog, item) && !is_label(item))
+        if (!samples_wants(samples, item) && !is_label(item))
             continue;
-        census->keys += !previous || !same_key(previous, item);
+        suffix_counts->keys += !previous || !same_key(previous, item);
         previous = item;
 
         const char *suffix = suffix_of_group(item->name);
         if (!strchr(suffix, '.'))
             continue;
-        census->counters_are_keys |= is_label(item) && suffix_is_counter(item->name);
-        struct strmap_item *entry = strmap_find(&census->suffixes, suffix, strlen(suffix));
-        if (!entry && census->suffixes.count < MAX_COUNTED_SUFFIXES &&
-            !(entry = strmap_add(&census->suffixes, suffix, strlen(suffix))))
+        suffix_counts->counters_are_keys |= is_label(item) && suffix_is_counter(item->name);
+        struct strmap_item *entry = strmap_find(&suffix_counts->suffixes, suffix, strlen(suffix));
+        if (!entry && suffix_counts->suffixes.count < MAX_COUNTED_SUFFIXES &&
+            !(entry = strmap_add(&suffix_counts->suffixes, suffix, strlen(suffix))))
             return error_set(err, ERR_NOMEM, "listing the samples");
         if (entry)
             entry->number++;
     }
-    census->counters_are_keys |= census->suffixes.count > HPCLOAD_MAX_FIELDS;
+    suffix_counts->counters_are_keys |= suffix_counts->suffixes.count > HPCLOAD_MAX_FIELDS;
     return 0;
 }
 
-bool catalog_names_a_part(const struct catalog *catalog, const char *name)
+bool samples_is_part_suffix(const struct samples *samples, const char *name)
 {
-    const struct census *census = &catalog->census;
+    const struct suffix_counts *suffix_counts = &samples->suffix_counts;
     const char *suffix = suffix_of_group(name);
     if (!strchr(suffix, '.'))
         return true;
-    const struct strmap_item *entry = strmap_find(&census->suffixes, suffix, strlen(suffix));
-    return entry && entry->number * 2 > census->keys &&
-           !(census->counters_are_keys && suffix_is_counter(name));
+    const struct strmap_item *entry = strmap_find(&suffix_counts->suffixes, suffix, strlen(suffix));
+    return entry && entry->number * 2 > suffix_counts->keys &&
+           !(suffix_counts->counters_are_keys && suffix_is_counter(name));
 }
 
-static bool are_parts(const struct catalog *catalog, const struct item *a, const struct item *b)
+static bool are_parts(const struct samples *samples, const struct item *a, const struct item *b)
 {
     return same_key(a, b) && !suffix_is_counter(b->name) &&
-           catalog_names_a_part(catalog, a->name) && catalog_names_a_part(catalog, b->name);
+           samples_is_part_suffix(samples, a->name) && samples_is_part_suffix(samples, b->name);
 }
 
 static enum hpcload_kind kind_of(const struct item *item)
@@ -69,7 +69,7 @@ static enum hpcload_kind kind_of(const struct item *item)
     return suffix_kind(item->name, strlen(item->name));
 }
 
-int catalog_guess_format(struct catalog *catalog, const struct store *store,
+int samples_guess_format(struct samples *samples, const struct store *store,
                          const struct item_list *all, struct error *err)
 {
     size_t wanted = 0, nested = 0, paired = 0, alike = 0, labels = 0;
@@ -78,11 +78,11 @@ int catalog_guess_format(struct catalog *catalog, const struct store *store,
     for (size_t i = 0; i < all->count; i++) {
         const struct item *item = &all->items[i];
         labels += is_label(item);
-        if (!catalog_wants(catalog, item))
+        if (!samples_wants(samples, item))
             continue;
         wanted++;
         nested += strchr(item->name, '/') != NULL;
-        if (previous && are_parts(catalog, previous, item)) {
+        if (previous && are_parts(samples, previous, item)) {
             paired++;
             if (kind_of(previous) == kind_of(item) && !alike++)
                 twin = item;
@@ -92,19 +92,19 @@ int catalog_guess_format(struct catalog *catalog, const struct store *store,
 
     /* Most keys must look the part, so that a stray file decides nothing. */
     size_t keys = wanted - paired;
-    bool open_choice = !catalog->pick_count;
+    bool open_choice = !samples->pick_count;
     bool can_group =
-        open_choice || catalog->picks[0].suffix || suffix_list_of(catalog->picks[0].kind);
+        open_choice || samples->picks[0].suffix || suffix_list_of(samples->picks[0].kind);
     bool few_fields = can_group && keys > 1 && wanted <= keys * MAX_GUESSED_FIELDS;
-    if (catalog->pick_count > 1 || (can_group && labels * 2 > keys))
-        catalog->format = HPCLOAD_GROUPS;
+    if (samples->pick_count > 1 || (can_group && labels * 2 > keys))
+        samples->format = HPCLOAD_GROUPS;
     else if (nested)
-        catalog->format = HPCLOAD_CLASS_FOLDERS;
+        samples->format = HPCLOAD_CLASS_FOLDERS;
     else
-        catalog->format =
+        samples->format =
             open_choice && few_fields && paired * 2 > keys ? HPCLOAD_GROUPS : HPCLOAD_FILES;
 
-    if (catalog->format == HPCLOAD_GROUPS || !few_fields || alike * 2 <= keys)
+    if (samples->format == HPCLOAD_GROUPS || !few_fields || alike * 2 <= keys)
         return 0;
     error_record(err, ERR_USAGE, 0,
                  "most keys have several files, as %s does: each is a sample, or a part of one",
@@ -115,67 +115,67 @@ int catalog_guess_format(struct catalog *catalog, const struct store *store,
 
 /* Loose samples are strays, unless there are enough of them to be the data, as when a flat folder
  * of photos has a subfolder of thumbnails. */
-static bool misses_too_many(const struct catalog *catalog)
+static bool misses_too_many(const struct samples *samples)
 {
-    size_t taken = catalog->picks[0].files.count;
-    return catalog->missed > taken ||
-           (catalog->missed > 1 && catalog->missed * 2 * catalog->class_count >= taken);
+    size_t taken = samples->picks[0].files.count;
+    return samples->missed > taken ||
+           (samples->missed > 1 && samples->missed * 2 * samples->class_count >= taken);
 }
 
 /* Whether the classes are those of "data/train" and "data/val". */
-static bool classes_are_splits(const struct catalog *catalog)
+static bool classes_are_splits(const struct samples *samples)
 {
     unsigned all = 0;
-    for (size_t i = 0; i < catalog->class_count; i++) {
-        enum split split = catalog_split_of(catalog->classes[i]);
+    for (size_t i = 0; i < samples->class_count; i++) {
+        enum split split = samples_split_of(samples->classes[i]);
         if (!split)
             return false;
         all |= split;
     }
-    return catalog->class_count > 1 && all == SPLIT_BOTH;
+    return samples->class_count > 1 && all == SPLIT_BOTH;
 }
 
 /* Whether there is one class, which has nothing but several folders: those may be the classes. */
-static bool class_wraps_classes(const struct catalog *catalog)
+static bool class_wraps_classes(const struct samples *samples)
 {
-    if (catalog->class_count != 1)
+    if (samples->class_count != 1)
         return false;
-    const struct item_list *files = &catalog->picks[0].files;
-    size_t skip = strlen(catalog->classes[0]) + 1;
+    const struct item_list *files = &samples->picks[0].files;
+    size_t skip = strlen(samples->classes[0]) + 1;
     const char *first = files->items[0].name + skip,
                *last = files->items[files->count - 1].name + skip;
     return strchr(first, '/') && strncmp(first, last, strcspn(first, "/") + 1);
 }
 
-int catalog_check_guess(const struct catalog *catalog, const struct store *store, struct error *err)
+int samples_check_guess(const struct samples *samples, const struct store *store, struct error *err)
 {
     const char *path = store_path(store, 0)->path;
-    size_t taken = catalog->picks[0].files.count;
-    if (misses_too_many(catalog)) {
+    size_t taken = samples->picks[0].files.count;
+    if (misses_too_many(samples)) {
         error_record(err, ERR_USAGE, 0,
                      "taking %s as %s would use %s of %s samples, and leave out %s", path,
-                     catalog->format == HPCLOAD_GROUPS ? "WebDataset groups" : "class folders",
-                     text_count(taken).text, text_count(taken + catalog->missed).text,
-                     store_name(store, &catalog->first_missed).text);
+                     samples->format == HPCLOAD_GROUPS ? "WebDataset groups" : "class folders",
+                     text_count(taken).text, text_count(taken + samples->missed).text,
+                     store_name(store, &samples->first_missed).text);
         return error_hint(err, "choose the `format`");
     }
-    if (classes_are_splits(catalog)) {
+    if (classes_are_splits(samples)) {
         error_record(err, ERR_USAGE, 0, "the folders %s and %s in %s look like splits, not classes",
-                     catalog->classes[0], catalog->classes[1], path);
+                     samples->classes[0], samples->classes[1], path);
         return error_hint(err, "give the path of one, or choose the `format`");
     }
-    if (class_wraps_classes(catalog)) {
+    if (class_wraps_classes(samples)) {
         error_record(err, ERR_USAGE, 0,
                      "all samples would have one label, that of the folder %s in %s",
-                     catalog->classes[0], path);
+                     samples->classes[0], path);
         return error_hint(
             err, "give that folder's path if it holds the classes, or choose the `format`");
     }
 
-    for (size_t i = 0; catalog->format == HPCLOAD_FILES && i < catalog->replaced.count; i++)
-        if (catalog_wants(catalog, &catalog->replaced.items[i])) {
+    for (size_t i = 0; samples->format == HPCLOAD_FILES && i < samples->replaced.count; i++)
+        if (samples_wants(samples, &samples->replaced.items[i])) {
             error_record(err, ERR_USAGE, 0, "%s is there more than once",
-                         store_name(store, &catalog->replaced.items[i]).text);
+                         store_name(store, &samples->replaced.items[i]).text);
             return error_hint(err, "choose the `format`: groups makes each a sample, and files "
                                    "keeps the last, as tar does");
         }

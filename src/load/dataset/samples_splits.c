@@ -3,6 +3,7 @@
 #include "load/dataset/samples.h"
 
 #include "base/text.h"
+#include "load/files/clutter.h"
 #include "load/files/file_listing.h"
 #include "load/files/suffix.h"
 
@@ -53,7 +54,7 @@ static const char *find_word(const char *text, const char *words, size_t *len)
     return NULL;
 }
 
-enum split catalog_split_of(const char *name)
+enum split samples_split_of(const char *name)
 {
     size_t len;
     return (find_word(name, TRAINING_WORDS, &len) ? SPLIT_TRAINING : 0) |
@@ -68,12 +69,12 @@ static int add_class(struct item_list *classes, struct arena *names, const char 
 {
     size_t len = strcspn(path, "/");
     const char *last = classes->count ? classes->items[classes->count - 1].name : "";
-    if (!catalog_compare(path, len, last, strlen(last)))
+    if (!samples_compare_names(path, len, last, strlen(last)))
         return 0;
     const char *name = arena_strndup(names, path, len);
     if (!name)
         return error_set(err, ERR_NOMEM, "listing the classes");
-    return catalog_is_clutter(name, true) ? 0 : item_list_add(classes, (struct item){name}, err);
+    return clutter_matches(name, true) ? 0 : item_list_add(classes, (struct item){name}, err);
 }
 
 static int list_subfolders(const char *path, struct item_list *classes, struct arena *names,
@@ -139,13 +140,13 @@ static int compare_class_names(const void *a, const void *b)
     return strcmp(((const struct item *)a)->name, ((const struct item *)b)->name);
 }
 
-static int compare_labels(const struct catalog *catalog, const char *path,
+static int compare_labels(const struct samples *samples, const char *path,
                           const struct item_list *theirs, const char *their_path, struct error *err)
 {
     const char *odd = NULL;
     bool lacking = false;
-    for (size_t i = 0, j = 0; i < catalog->class_count && j < theirs->count;) {
-        const char *ours = catalog->classes[i], *other = theirs->items[j].name;
+    for (size_t i = 0, j = 0; i < samples->class_count && j < theirs->count;) {
+        const char *ours = samples->classes[i], *other = theirs->items[j].name;
         int order = strcmp(ours, other);
         if (!order && i != j) {
             error_record(err, ERR_USAGE, 0,
@@ -190,7 +191,7 @@ static const char *guess_training_path(struct buf *out, const char *path, int n)
             from--;
 
     buf_clear(out);
-    if (catalog_split_of(base) & SPLIT_TRAINING || !(catalog_split_of(from) & SPLIT_HELD_OUT))
+    if (samples_split_of(base) & SPLIT_TRAINING || !(samples_split_of(from) & SPLIT_HELD_OUT))
         return "";
     buf_put(out, path, (size_t)(from - path));
     if (n / 2 == 2)
@@ -212,7 +213,7 @@ static char *full_path(const struct source *source)
     return resolved ? resolved : path;
 }
 
-int catalog_refuse_shifted_labels(const struct catalog *catalog, const struct source *source,
+int samples_refuse_shifted_labels(const struct samples *samples, const struct source *source,
                                   struct error *err)
 {
     struct item_list theirs = {0};
@@ -230,8 +231,8 @@ int catalog_refuse_shifted_labels(const struct catalog *catalog, const struct so
             rc = list_classes(source, their_path, &theirs, &names, err);
     }
     if (!rc) {
-        catalog_sort(&theirs, compare_class_names);
-        rc = compare_labels(catalog, path, &theirs, their_path, err);
+        samples_sort_files(&theirs, compare_class_names);
+        rc = compare_labels(samples, path, &theirs, their_path, err);
     }
     free(path);
     free(theirs.items);

@@ -10,14 +10,14 @@
 #define MAGIC_BYTES 4
 #define CHECKSUM_BYTES 8
 
-void state_encode(const struct state *state, struct buf *out)
+void saved_state_encode(const struct saved_state *state, struct buf *out)
 {
     size_t start = out->len;
     buf_put(out, MAGIC, MAGIC_BYTES);
-    buf_put_u16(out, STATE_FORMAT);
+    buf_put_u16(out, SAVED_STATE_FORMAT);
     buf_put_u16(out, ORDER_VERSION);
     buf_put_u8(out, state->shuffle);
-    buf_put_u64(out, state->identity);
+    buf_put_u64(out, state->data_hash);
     buf_put_u64(out, state->count);
     buf_put_u64(out, state->seed);
     buf_put_u64(out, state->at.epoch);
@@ -31,7 +31,7 @@ static int damaged(struct error *err)
     return error_set(err, ERR_DAMAGED, "the saved state is damaged");
 }
 
-int state_decode(const void *data, size_t bytes, struct state *out, struct error *err)
+int saved_state_decode(const void *data, size_t bytes, struct saved_state *out, struct error *err)
 {
     if (bytes < MAGIC_BYTES + CHECKSUM_BYTES || memcmp(data, MAGIC, MAGIC_BYTES))
         return error_set(err, ERR_DAMAGED, "these %zu bytes are not a loader's state", bytes);
@@ -44,13 +44,13 @@ int state_decode(const void *data, size_t bytes, struct state *out, struct error
     struct cursor in = cursor_over((const uint8_t *)data + MAGIC_BYTES, body_bytes - MAGIC_BYTES);
     unsigned format = cursor_u16(&in);
     unsigned order_version = cursor_u16(&in);
-    if (format > STATE_FORMAT || order_version > ORDER_VERSION)
+    if (format > SAVED_STATE_FORMAT || order_version > ORDER_VERSION)
         return error_set(err, ERR_TOO_NEW, "a later release saved this state: upgrade hpcstage");
 
     unsigned shuffle = cursor_u8(&in);
     out->format = format;
     out->shuffle = shuffle;
-    out->identity = cursor_u64(&in);
+    out->data_hash = cursor_u64(&in);
     out->count = cursor_u64(&in);
     out->seed = cursor_u64(&in);
     out->at.epoch = cursor_u64(&in);
@@ -61,14 +61,15 @@ int state_decode(const void *data, size_t bytes, struct state *out, struct error
     return 0;
 }
 
-int state_check_fits(const struct state *saved, const struct state *current, struct error *err)
+int saved_state_check_fits(const struct saved_state *saved, const struct saved_state *current,
+                           struct error *err)
 {
     if (saved->count != current->count)
         return error_set(err, ERR_CONFLICT,
                          "the state is from other data: it has %" PRIu64
                          " samples, and this loader has %" PRIu64,
                          saved->count, current->count);
-    if (saved->identity != current->identity)
+    if (saved->data_hash != current->data_hash)
         return error_set(err, ERR_CONFLICT,
                          "the state is from other data, or from another subset of it");
     if (saved->shuffle != current->shuffle)

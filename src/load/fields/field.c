@@ -27,7 +27,8 @@ static int check_present(const struct field *field, const struct item *item, str
     return error_set(err, ERR_DAMAGED, "its sample has no file for the field '%s'", field->name);
 }
 
-static int learn_from(struct settling *job, size_t sample, field_learn_fn *learn, struct error *err)
+static int learn_from(struct field_setup *job, size_t sample, field_learn_fn *learn,
+                      struct error *err)
 {
     const struct item *item = &job->field->files.items[sample];
     if (check_present(job->field, item, err) || store_load(&job->space.reader, item, err) ||
@@ -38,7 +39,7 @@ static int learn_from(struct settling *job, size_t sample, field_learn_fn *learn
 }
 
 /* The same for samples from which the same was learnt, and never 0. */
-static uint64_t lesson_of(const struct settling *job)
+static uint64_t shape_hash(const struct field_setup *job)
 {
     const struct column *column = &job->column;
     const uint64_t facts[] = {job->field->spec.width, job->field->spec.height, column->type,
@@ -48,30 +49,30 @@ static uint64_t lesson_of(const struct settling *job)
 
 /* With substitutes, an odd first sample would make all the others bad and then stand in for them.
  * So a shape counts once two samples have it, and only failing that is it the first good one's. */
-int field_learn(struct settling *job, field_learn_fn *learn, struct error *err)
+int field_learn(struct field_setup *job, field_learn_fn *learn, struct error *err)
 {
-    uint64_t lessons[MAX_MODEL_ATTEMPTS] = {0};
+    uint64_t shapes[MAX_MODEL_ATTEMPTS] = {0};
     size_t attempts = job->tolerant ? MIN_OF(job->field->count, MAX_MODEL_ATTEMPTS) : 0;
 
     for (size_t i = 0; i < attempts; i++) {
         int rc = learn_from(job, i, learn, err);
         if (rc == ERR_NOMEM)
             return rc;
-        lessons[i] = rc ? 0 : lesson_of(job);
+        shapes[i] = rc ? 0 : shape_hash(job);
         for (size_t j = 0; !rc && j < i; j++)
-            if (lessons[j] == lessons[i])
+            if (shapes[j] == shapes[i])
                 return 0;
     }
     for (size_t i = 0; i < attempts; i++)
-        if (lessons[i])
+        if (shapes[i])
             return learn_from(job, i, learn, err);
     return learn_from(job, 0, learn, err);
 }
 
 /* ---- BYTES ---- */
 
-struct measuring {
-    const struct settling *job;
+struct size_scan {
+    const struct field_setup *job;
     atomic_size_t next;
     atomic_uint_least64_t longest;
 };
@@ -79,7 +80,7 @@ struct measuring {
 /* A file that cannot be measured, or is too large, fails when its turn comes. */
 static void measure_files(void *context)
 {
-    struct measuring *all = context;
+    struct size_scan *all = context;
     const struct item_list *files = &all->job->field->files;
     struct error ignored;
 
@@ -94,9 +95,9 @@ static void measure_files(void *context)
     }
 }
 
-static void settle_bytes(struct settling *job)
+static void settle_bytes(struct field_setup *job)
 {
-    struct measuring all = {.job = job};
+    struct size_scan all = {.job = job};
     if (job->options->ndim)
         all.longest = job->options->shape[0];
     else
@@ -106,7 +107,7 @@ static void settle_bytes(struct settling *job)
     job->column.shape[0] = (int64_t)all.longest;
 }
 
-static int add_size_column(const struct settling *job, struct layout *layout, struct error *err)
+static int add_size_column(const struct field_setup *job, struct layout *layout, struct error *err)
 {
     char *name = text_format("%s_size", job->field->name);
     const char *kept = name ? arena_strdup(&job->store->sources[0]->names, name) : NULL;
@@ -117,7 +118,7 @@ static int add_size_column(const struct settling *job, struct layout *layout, st
 }
 
 static int fill_bytes(const struct column *column, const struct buf *file,
-                      const struct target *target, struct error *err)
+                      const struct sample_target *target, struct error *err)
 {
     if (file->len > column->sample_bytes)
         return error_set(err, ERR_REFUSED, "it has %zu bytes, but the field has room for %zu",
@@ -150,7 +151,7 @@ static int fill_integer(struct buf *file, int64_t *out, struct error *err)
 
 /* ---- CUSTOM ---- */
 
-static int settle_custom(struct settling *job, struct error *err)
+static int settle_custom(struct field_setup *job, struct error *err)
 {
     const struct hpcload_field_options *options = job->options;
     if (!options->decode || !options->dtype)
@@ -165,7 +166,7 @@ static int settle_custom(struct settling *job, struct error *err)
 }
 
 static int fill_custom(const struct field *field, const struct workspace *space,
-                       const struct target *target, struct error *err)
+                       const struct sample_target *target, struct error *err)
 {
     const struct reader *reader = &space->reader;
     const struct column *column = &target->layout->columns[field->column];
@@ -190,7 +191,7 @@ static int fill_custom(const struct field *field, const struct workspace *space,
 
 /* ---- All kinds ---- */
 
-static int settle_kind(struct settling *job, struct error *err)
+static int settle_kind(struct field_setup *job, struct error *err)
 {
     if (job->field->is_mask)
         return field_mask_settle(job, err);
@@ -214,7 +215,7 @@ static int settle_kind(struct settling *job, struct error *err)
 }
 
 /* Names an option that the field, as it was settled, neither follows nor bears out; else NULL. */
-static const char *find_unused_option(const struct settling *job)
+static const char *find_unused_option(const struct field_setup *job)
 {
     const struct hpcload_field_options *options = job->options;
     const struct column *column = &job->column;
@@ -233,7 +234,7 @@ static const char *find_unused_option(const struct settling *job)
     return options->ndim && !same_shape ? "shape" : NULL;
 }
 
-static int refuse_unused_options(const struct settling *job, struct error *err)
+static int refuse_unused_options(const struct field_setup *job, struct error *err)
 {
     const char *option = find_unused_option(job);
     if (!option)
@@ -248,7 +249,7 @@ static int refuse_unused_options(const struct settling *job, struct error *err)
 int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
                  struct store *store, struct layout *layout, struct error *err)
 {
-    struct settling job = {
+    struct field_setup job = {
         .field = field,
         .options = options,
         .tolerant = tolerant,
@@ -277,7 +278,7 @@ void field_free(struct field *field)
 }
 
 static int fill_kind(const struct field *field, struct workspace *space,
-                     const struct target *target, struct error *err)
+                     const struct sample_target *target, struct error *err)
 {
     if (field->arrays)
         return (field->is_mask ? field_mask_fill : field_array_fill)(field, space, target, err);
@@ -306,8 +307,8 @@ static int fill_kind(const struct field *field, struct workspace *space,
     }
 }
 
-int field_fill(const struct field *field, struct workspace *space, const struct target *target,
-               struct error *err)
+int field_fill(const struct field *field, struct workspace *space,
+               const struct sample_target *target, struct error *err)
 {
     if (!fill_kind(field, space, target, err))
         return 0;

@@ -9,7 +9,7 @@
 #define FIELD_HEADER_BYTES 256
 
 /* One of the files that ROWS or TOKENS are cut from. */
-struct array {
+struct array_file {
     struct item item;
     struct tensor_view view;
     uint64_t end; /* samples in this file and those before it */
@@ -41,7 +41,7 @@ struct field {
     size_t header_bytes;
 
     /* ROWS and TOKENS */
-    struct array *arrays;
+    struct array_file *arrays;
     uint64_t stride;
 
     /* CUSTOM */
@@ -72,7 +72,7 @@ int workspace_need_decoder(struct workspace *space, struct error *err);
 void workspace_free(struct workspace *space);
 
 /* Where one sample goes. */
-struct target {
+struct sample_target {
     const struct layout *layout;
     void *block;
     size_t place;
@@ -87,8 +87,8 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
 void field_free(struct field *field);
 
 /* An error starts with the sample's name. */
-int field_fill(const struct field *field, struct workspace *space, const struct target *target,
-               struct error *err);
+int field_fill(const struct field *field, struct workspace *space,
+               const struct sample_target *target, struct error *err);
 
 struct item_name field_sample_name(const struct field *field, const struct store *store,
                                    uint64_t sample);
@@ -107,7 +107,7 @@ int field_image_peek(struct field *field, const struct hpcload_field_options *op
 
 /* ---- For the files that implement the kinds. Their errors leave the name to field.c. ---- */
 
-struct settling {
+struct field_setup {
     struct field *field;
     const struct hpcload_field_options *options;
     bool tolerant;
@@ -117,32 +117,33 @@ struct settling {
 };
 
 /* Takes the field's type and shape from the file in job->space.reader.file. */
-typedef int field_learn_fn(struct settling *job, struct error *err);
+typedef int field_learn_fn(struct field_setup *job, struct error *err);
 /* Loads a sample that can serve as the model, and calls `learn` on it last. */
-int field_learn(struct settling *job, field_learn_fn *learn, struct error *err);
+int field_learn(struct field_setup *job, field_learn_fn *learn, struct error *err);
 
-int field_image_settle(struct settling *job, struct error *err);
+int field_image_settle(struct field_setup *job, struct error *err);
 int field_image_fill(const struct field *field, struct workspace *space,
-                     const struct target *target, struct error *err);
+                     const struct sample_target *target, struct error *err);
 
-int field_mask_settle(struct settling *job, struct error *err);
-int field_mask_fill(const struct field *field, struct workspace *space, const struct target *target,
-                    struct error *err);
+int field_mask_settle(struct field_setup *job, struct error *err);
+int field_mask_fill(const struct field *field, struct workspace *space,
+                    const struct sample_target *target, struct error *err);
 
 /* Takes from `view` what the caller has left open of the type and shape; the rest must agree. */
-int field_adopt_shape(struct settling *job, const struct tensor_view *view, struct error *err);
+int field_adopt_shape(struct field_setup *job, const struct tensor_view *view, struct error *err);
 int field_check_shape(const struct tensor_view *view, const struct column *wanted,
                       struct error *err);
 
-int field_tensor_settle(struct settling *job, struct error *err);
+int field_tensor_settle(struct field_setup *job, struct error *err);
 int field_tensor_fill(const struct field *field, struct workspace *space,
-                      const struct target *target, struct error *err);
+                      const struct sample_target *target, struct error *err);
 
 /* ROWS and TOKENS. */
-int field_array_settle(struct settling *job, struct error *err);
+int field_array_settle(struct field_setup *job, struct error *err);
 int field_array_fill(const struct field *field, struct workspace *space,
-                     const struct target *target, struct error *err);
+                     const struct sample_target *target, struct error *err);
 /* The array that holds a sample, and the sample's number in it. */
-const struct array *field_array_of(const struct field *field, uint64_t sample, uint64_t *number);
+const struct array_file *field_array_of(const struct field *field, uint64_t sample,
+                                        uint64_t *number);
 
 #endif

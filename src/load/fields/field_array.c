@@ -7,8 +7,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static int view_raw_tokens(const struct settling *job, struct array *array, const uint8_t *head,
-                           size_t head_bytes, uint64_t file_bytes, struct error *err)
+static int view_raw_tokens(const struct field_setup *job, struct array_file *array,
+                           const uint8_t *head, size_t head_bytes, uint64_t file_bytes,
+                           struct error *err)
 {
     if (suffix_ends(array->item.name, "pt;pth;npz;safetensors;parquet;arrow;h5;gz;zst;zip")) {
         error_record(err, ERR_UNSUPPORTED, 0, "tokens must be raw integers or a .npy file");
@@ -22,7 +23,7 @@ static int view_raw_tokens(const struct settling *job, struct array *array, cons
     return token_header_view(head, head_bytes, file_bytes, job->options, &array->view, err);
 }
 
-static int view_array(struct settling *job, struct array *array, struct error *err)
+static int view_array(struct field_setup *job, struct array_file *array, struct error *err)
 {
     uint8_t head[NPY_MAX_HEADER_BYTES];
     uint64_t size;
@@ -49,7 +50,7 @@ static int view_array(struct settling *job, struct array *array, struct error *e
     return error_hint(err, "save numpy.ascontiguousarray of it");
 }
 
-static int count_rows(struct settling *job, const struct array *array, uint64_t *count,
+static int count_rows(struct field_setup *job, const struct array_file *array, uint64_t *count,
                       struct error *err)
 {
     *count = array->view.shape[0];
@@ -62,7 +63,7 @@ static int count_rows(struct settling *job, const struct array *array, uint64_t 
     return field_adopt_shape(job, &row, err);
 }
 
-static int count_windows(struct settling *job, const struct array *array, uint64_t *count,
+static int count_windows(struct field_setup *job, const struct array_file *array, uint64_t *count,
                          struct error *err)
 {
     if (array->view.type > HPCLOAD_INT64 || array->view.dims != 1)
@@ -72,7 +73,7 @@ static int count_windows(struct settling *job, const struct array *array, uint64
     return 0;
 }
 
-static int settle_window(struct settling *job, struct error *err)
+static int settle_window(struct field_setup *job, struct error *err)
 {
     const struct hpcload_field_options *options = job->options;
     if (!options->window || options->window > INT32_MAX)
@@ -85,7 +86,7 @@ static int settle_window(struct settling *job, struct error *err)
     return 0;
 }
 
-int field_array_settle(struct settling *job, struct error *err)
+int field_array_settle(struct field_setup *job, struct error *err)
 {
     struct field *field = job->field;
     bool tokens = field->kind == HPCLOAD_TOKENS;
@@ -97,7 +98,7 @@ int field_array_settle(struct settling *job, struct error *err)
 
     field->count = 0;
     for (size_t i = 0; i < field->files.count; i++) {
-        struct array *array = &field->arrays[i];
+        struct array_file *array = &field->arrays[i];
         uint64_t count;
         if (store_pin(job->store, &field->files.items[i], err))
             return err->code;
@@ -116,7 +117,8 @@ int field_array_settle(struct settling *job, struct error *err)
                      tokens ? "it is shorter than one window" : "it has no rows");
 }
 
-const struct array *field_array_of(const struct field *field, uint64_t sample, uint64_t *number)
+const struct array_file *field_array_of(const struct field *field, uint64_t sample,
+                                        uint64_t *number)
 {
     size_t low = 0, high = field->files.count - 1;
     while (low < high) {
@@ -131,8 +133,8 @@ const struct array *field_array_of(const struct field *field, uint64_t sample, u
 }
 
 /* Reads what `view` shows of an array, in the host's byte order. */
-static int read_view(struct workspace *space, const struct array *array, struct tensor_view view,
-                     void *out, struct error *err)
+static int read_view(struct workspace *space, const struct array_file *array,
+                     struct tensor_view view, void *out, struct error *err)
 {
     size_t bytes = tensor_bytes(&view);
     buf_clear(&space->scratch);
@@ -149,12 +151,12 @@ static int read_view(struct workspace *space, const struct array *array, struct 
 }
 
 int field_array_fill(const struct field *field, struct workspace *space,
-                     const struct target *target, struct error *err)
+                     const struct sample_target *target, struct error *err)
 {
     const struct column *column = &target->layout->columns[field->column];
     void *out = column_place(column, target->block, target->place);
     uint64_t number;
-    const struct array *array = field_array_of(field, target->sample, &number);
+    const struct array_file *array = field_array_of(field, target->sample, &number);
     if (field->kind == HPCLOAD_ROWS)
         return read_view(space, array, tensor_row(&array->view, number), out, err);
 

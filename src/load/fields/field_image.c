@@ -54,7 +54,7 @@ int field_image_peek(struct field *field, const struct hpcload_field_options *op
     return 0;
 }
 
-static int learn_size(struct settling *job, struct error *err)
+static int learn_size(struct field_setup *job, struct error *err)
 {
     struct image_spec *spec = &job->field->spec;
     const struct buf *file = &job->space.reader.file;
@@ -112,7 +112,7 @@ enum hpcload_dtype field_image_type(const struct hpcload_field_options *options)
     return any_set(image->mean) || any_set(image->std) ? HPCLOAD_FLOAT32 : HPCLOAD_UINT8;
 }
 
-static int settle_type(struct settling *job, struct error *err)
+static int settle_type(struct field_setup *job, struct error *err)
 {
     static const float ones[3] = {1, 1, 1};
     const struct hpcload_image_options *options = job->options->image;
@@ -134,7 +134,7 @@ static int settle_type(struct settling *job, struct error *err)
                            options->mean, any_set(options->std) ? options->std : ones, err);
 }
 
-int field_image_settle(struct settling *job, struct error *err)
+int field_image_settle(struct field_setup *job, struct error *err)
 {
     struct image_spec *spec = &job->field->spec;
     bool size_is_open = spec->transform == HPCLOAD_TRANSFORM_NONE && !spec->width && !spec->height;
@@ -161,7 +161,7 @@ int field_image_settle(struct settling *job, struct error *err)
 }
 
 int field_image_fill(const struct field *field, struct workspace *space,
-                     const struct target *target, struct error *err)
+                     const struct sample_target *target, struct error *err)
 {
     const struct column *column = &target->layout->columns[field->column];
     const struct buf *file = &space->reader.file;

@@ -23,7 +23,7 @@ static int read_row(const struct field *field, struct workspace *space, uint64_t
                     struct raster *mask, struct error *err)
 {
     uint64_t number;
-    const struct array *array = field_array_of(field, sample, &number);
+    const struct array_file *array = field_array_of(field, sample, &number);
     mask->view = tensor_row(&array->view, number);
     uint64_t offset = mask->view.offset_bytes, bytes = tensor_bytes(&mask->view);
     mask->view.offset_bytes = 0;
@@ -77,7 +77,7 @@ static bool can_convert(enum hpcload_dtype from, enum hpcload_dtype to)
     return dtype_is_whole(from) && (dtype_is_whole(to) || to == HPCLOAD_FLOAT32);
 }
 
-static int adopt_mask(struct settling *job, const struct tensor_view *view, struct error *err)
+static int adopt_mask(struct field_setup *job, const struct tensor_view *view, struct error *err)
 {
     struct field *field = job->field;
     if (check_dims(view, err))
@@ -95,7 +95,7 @@ static int adopt_mask(struct settling *job, const struct tensor_view *view, stru
     return field_adopt_shape(job, &result, err);
 }
 
-static int learn_mask(struct settling *job, struct error *err)
+static int learn_mask(struct field_setup *job, struct error *err)
 {
     struct raster mask = {0};
     if (parse_mask(job->field, &job->space, &mask, err))
@@ -103,7 +103,7 @@ static int learn_mask(struct settling *job, struct error *err)
     return adopt_mask(job, &mask.view, err);
 }
 
-static int learn_rows(struct settling *job, struct error *err)
+static int learn_rows(struct field_setup *job, struct error *err)
 {
     /* The caller's type and shape are those of the result. */
     const struct hpcload_field_options *given = job->options;
@@ -117,14 +117,14 @@ static int learn_rows(struct settling *job, struct error *err)
         return rc;
 
     uint64_t number;
-    const struct array *array = field_array_of(job->field, 0, &number);
+    const struct array_file *array = field_array_of(job->field, 0, &number);
     struct tensor_view row = tensor_row(&array->view, number);
     if (adopt_mask(job, &row, err))
         return error_prefix(err, "%s", store_name(job->store, &array->item).text);
     return 0;
 }
 
-int field_mask_settle(struct settling *job, struct error *err)
+int field_mask_settle(struct field_setup *job, struct error *err)
 {
     struct field *field = job->field;
     if (field->spec.transform != HPCLOAD_TRANSFORM_NONE && image_spec_settle(&field->spec, err))
@@ -177,8 +177,8 @@ static int plan_mask(const struct field *field, struct workspace *space, uint32_
     return 0;
 }
 
-int field_mask_fill(const struct field *field, struct workspace *space, const struct target *target,
-                    struct error *err)
+int field_mask_fill(const struct field *field, struct workspace *space,
+                    const struct sample_target *target, struct error *err)
 {
     const struct column *column = &target->layout->columns[field->column];
     struct raster mask = {.y_dim = field->y_dim};

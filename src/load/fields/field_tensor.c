@@ -41,7 +41,7 @@ int field_check_shape(const struct tensor_view *view, const struct column *wante
                      describe(&found).text, wanted->name, describe(wanted).text);
 }
 
-int field_adopt_shape(struct settling *job, const struct tensor_view *view, struct error *err)
+int field_adopt_shape(struct field_setup *job, const struct tensor_view *view, struct error *err)
 {
     struct column *column = &job->column;
     if (view->dims >= HPCLOAD_MAX_DIMS)
@@ -57,7 +57,7 @@ int field_adopt_shape(struct settling *job, const struct tensor_view *view, stru
     return field_check_shape(view, column, err);
 }
 
-static int learn_tensor(struct settling *job, struct error *err)
+static int learn_tensor(struct field_setup *job, struct error *err)
 {
     const struct buf *file = &job->space.reader.file;
     struct tensor_view view;
@@ -74,13 +74,13 @@ static int learn_tensor(struct settling *job, struct error *err)
     return 0;
 }
 
-int field_tensor_settle(struct settling *job, struct error *err)
+int field_tensor_settle(struct field_setup *job, struct error *err)
 {
     return field_learn(job, learn_tensor, err);
 }
 
 int field_tensor_fill(const struct field *field, struct workspace *space,
-                      const struct target *target, struct error *err)
+                      const struct sample_target *target, struct error *err)
 {
     const struct column *column = &target->layout->columns[field->column];
     const struct item *item = &field->files.items[target->sample];

@@ -1,5 +1,6 @@
-/* What editors, version control, desktops and file servers leave lying in a data folder. */
-#include "load/dataset/samples.h"
+#include "load/files/clutter.h"
+
+#include "base/buf.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@ static bool is_tools_folder(const char *name, size_t len)
         "#recycle", "#snapshot",   "$RECYCLE.BIN", "System Volume Information",
     };
     for (size_t i = 0; (*name < 'a' || *name == 'l') && i < COUNT_OF(plain); i++)
-        if (!catalog_compare(name, len, plain[i], strlen(plain[i])))
+        if (len == strlen(plain[i]) && !memcmp(name, plain[i], len))
             return true;
     return *name == '.';
 }
@@ -27,7 +28,7 @@ static bool is_tools_file(const char *name)
     return false;
 }
 
-bool catalog_is_clutter(const char *path, bool is_dir)
+bool clutter_matches(const char *path, bool is_dir)
 {
     for (const char *slash; (slash = strchr(path, '/')); path = slash + 1)
         if (is_tools_folder(path, (size_t)(slash - path)))

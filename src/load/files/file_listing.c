@@ -3,7 +3,7 @@
 #include "archive/tar/tar_scan.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "load/dataset/samples.h"
+#include "load/files/clutter.h"
 #include "tree/walk.h"
 
 #include <stdlib.h>
@@ -36,7 +36,7 @@ static int list_folder(struct source *source, struct error *err)
     int rc = 0;
     for (size_t i = 0; !rc && i < tree.skipped_count; i++) {
         const struct tree_skip *skip = &tree.skipped[i];
-        if (skip->cause == SKIP_FAULT && !catalog_is_clutter(skip->path, true))
+        if (skip->cause == SKIP_FAULT && !clutter_matches(skip->path, true))
             rc = tree_skip_error(source->path, skip, err);
     }
     for (size_t i = 0; !rc && i < tree.count; i++) {

@@ -60,7 +60,8 @@ void ring_init(struct ring *ring)
         (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-int ring_start(struct ring *ring, const struct order *order, struct position at, struct error *err)
+int ring_start(struct ring *ring, const struct sample_order *order, struct order_position at,
+               struct error *err)
 {
     ring->order = *order;
     ring->cursor = at;
@@ -165,7 +166,7 @@ void ring_fail(struct ring *ring, const struct error *err)
     pthread_mutex_unlock(&ring->lock);
 }
 
-void ring_seek(struct ring *ring, const struct order *order, struct position at)
+void ring_seek(struct ring *ring, const struct sample_order *order, struct order_position at)
 {
     pthread_mutex_lock(&ring->lock);
     for (uint64_t i = ring->reclaimed; i < ring->planned; i++) {
@@ -211,7 +212,7 @@ static void wait_once(struct ring *ring, long timeout_ms)
         thread_wait_ms(&ring->for_caller, &ring->lock, timeout_ms);
     ring->caller_waits = false;
 
-    uint64_t *account = behind_copies ? &ring->tally.blocked_ns : &ring->tally.starved_ns;
+    uint64_t *account = behind_copies ? &ring->counters.blocked_ns : &ring->counters.starved_ns;
     *account += platform_now_ns() - start_ns;
 }
 
@@ -253,14 +254,14 @@ static struct hpcload_batch *hand_over(struct ring *ring, struct slot *slot)
 
 static void count_loan(struct ring *ring, struct hpcload_batch *batch)
 {
-    struct tally *tally = &ring->tally;
+    struct stats_counters *counters = &ring->counters;
     batch->lent = true;
     ring->lent++;
-    tally->batches++;
-    tally->samples += batch->samples;
-    tally->substituted += batch->substituted.count;
+    counters->batches++;
+    counters->samples += batch->samples;
+    counters->substituted += batch->substituted.count;
     if (batch->substituted.count)
-        snprintf(tally->last_substituted, sizeof tally->last_substituted, "%s",
+        snprintf(counters->last_substituted, sizeof counters->last_substituted, "%s",
                  batch->substituted.error.message);
 }
 
@@ -331,15 +332,15 @@ int ring_release(struct hpcload_batch *batch, void *stream, struct hpcload_memor
 void ring_count_copy_out(struct ring *ring, uint64_t copy_ns)
 {
     pthread_mutex_lock(&ring->lock);
-    ring->tally.copy_ns += copy_ns;
-    ring->tally.blocked_ns += copy_ns;
+    ring->counters.copy_ns += copy_ns;
+    ring->counters.blocked_ns += copy_ns;
     pthread_mutex_unlock(&ring->lock);
 }
 
-void ring_tally(struct ring *ring, struct tally *out)
+void ring_read_counters(struct ring *ring, struct stats_counters *out)
 {
     pthread_mutex_lock(&ring->lock);
-    *out = ring->tally;
+    *out = ring->counters;
     out->workers = ring->workers;
     pthread_mutex_unlock(&ring->lock);
 }

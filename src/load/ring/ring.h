@@ -18,7 +18,7 @@
 #include <pthread.h>
 
 /* The bad samples of one batch. */
-struct casualties {
+struct bad_samples {
     uint64_t count;
     size_t place; /* of `error` in the batch */
     struct error error;
@@ -31,7 +31,7 @@ struct hpcload_batch {
     struct hpcload_memory *memory; /* on the host */
     bool lent;
     size_t samples;
-    struct casualties substituted;
+    struct bad_samples substituted;
     struct hpcload_field fields[HPCLOAD_MAX_FIELDS];
 };
 
@@ -42,11 +42,11 @@ struct batch_queue {
 struct slot {
     struct hpcload_memory *memory; /* on the host */
     void *block;
-    struct order order;
-    struct position at;
+    struct sample_order order;
+    struct order_position at;
     bool stale; /* planned before a seek, so to be thrown away */
     size_t samples, claimed, finished;
-    struct casualties substituted, failed;
+    struct bad_samples substituted, failed;
 };
 
 struct ring {
@@ -57,7 +57,7 @@ struct ring {
     int first_threads; /* workers to start with; lowered if fewer can start */
     int max_threads;   /* more join, up to this, while workers mostly wait for their reads */
     bool substitute;
-    /* `tally` may be set too, to count on from an earlier ring. */
+    /* `counters` may be set too, to count on from an earlier ring. */
 
     struct pool *pool;
     pid_t process;
@@ -73,19 +73,20 @@ struct ring {
     /* Slots by running number: reclaimed <= taken <= planned <= reclaimed + depth. Those below
      * `taken` have left for the caller or the GPU, and those below `reclaimed` are empty again. */
     uint64_t planned, taken, reclaimed;
-    struct order order;
-    struct position cursor; /* of the next slot to plan */
+    struct sample_order order;
+    struct order_position cursor; /* of the next slot to plan */
     struct hpcload_batch *batches;
     struct batch_queue unused, ready;
     size_t lent;
     uint64_t sample_ns; /* how long a sample has been taking */
     bool stopping;
     struct error broken; /* the device's failure, which is final */
-    struct tally tally;
+    struct stats_counters counters;
 };
 
 void ring_init(struct ring *ring);
-int ring_start(struct ring *ring, const struct order *order, struct position at, struct error *err);
+int ring_start(struct ring *ring, const struct sample_order *order, struct order_position at,
+               struct error *err);
 /* Both may follow a ring_start that has failed, or none. The first never waits for the device; the
  * second does all the rest. */
 void ring_stop_workers(struct ring *ring);
@@ -95,7 +96,7 @@ void ring_stop(struct ring *ring);
 void ring_fail(struct ring *ring, const struct error *err);
 
 /* Throws away what was prepared, and goes on from `at`. It does not wait. */
-void ring_seek(struct ring *ring, const struct order *order, struct position at);
+void ring_seek(struct ring *ring, const struct sample_order *order, struct order_position at);
 
 /* Whether ring_next would now return at once. A negative timeout never passes. */
 bool ring_wait(struct ring *ring, long timeout_ms);
@@ -106,7 +107,7 @@ int ring_release(struct hpcload_batch *batch, void *stream, struct hpcload_memor
 
 /* Counts time that the caller has spent on copying a batch into its own buffers. */
 void ring_count_copy_out(struct ring *ring, uint64_t copy_ns);
-void ring_tally(struct ring *ring, struct tally *out);
+void ring_read_counters(struct ring *ring, struct stats_counters *out);
 
 /* ---- Between ring.c and its threads. All but the threads themselves need the lock. ---- */
 

@@ -37,7 +37,7 @@ static int reclaim_slot(struct ring *ring, struct error *err)
     if (rc)
         return rc;
 
-    ring->tally.copy_ns += copy_ns;
+    ring->counters.copy_ns += copy_ns;
     ring->reclaimed++;
     pthread_cond_signal(&ring->for_workers);
     ring_advance(ring);

@@ -6,16 +6,16 @@
 #include <errno.h>
 #include <time.h>
 
-/* A claim is about this much work: enough that 64 workers rarely meet at the lock, and little
+/* A range is about this much work: enough that 64 workers rarely meet at the lock, and little
  * enough that they all finish a batch together. */
-#define CLAIM_NS 250000
+#define RANGE_NS 250000
 #define MAX_SUBSTITUTES 100
 #define REVIEW_NS 40000000 /* of each worker's time, between looks at their number */
 
-struct claim {
+struct sample_range {
     struct slot *slot;
     size_t first, count;
-    struct casualties substituted, failed;
+    struct bad_samples substituted, failed;
 };
 
 static bool plan_slot(struct ring *ring)
@@ -23,9 +23,9 @@ static bool plan_slot(struct ring *ring)
     if (ring->planned == ring->reclaimed + ring->depth)
         return false;
 
-    struct step step = order_step(&ring->order, ring->cursor);
+    struct order_step step = order_step(&ring->order, ring->cursor);
     if (!step.samples) {
-        ring->cursor = (struct position){.epoch = ring->cursor.epoch + 1};
+        ring->cursor = (struct order_position){.epoch = ring->cursor.epoch + 1};
         step = order_step(&ring->order, ring->cursor);
     }
     if (!step.samples)
@@ -42,7 +42,7 @@ static bool plan_slot(struct ring *ring)
     return true;
 }
 
-static bool try_claim(struct ring *ring, struct claim *claim)
+static bool take_range(struct ring *ring, struct sample_range *range)
 {
     struct slot *slot = ring_slot(ring, ring->planned - 1);
     if (!ring->planned || slot->claimed == slot->samples) {
@@ -51,12 +51,12 @@ static bool try_claim(struct ring *ring, struct claim *claim)
         slot = ring_slot(ring, ring->planned - 1);
     }
 
-    size_t by_time = ring->sample_ns ? CLAIM_NS / ring->sample_ns : 1;
-    claim->slot = slot;
-    claim->first = slot->claimed;
-    claim->count = MIN_OF(MAX_OF(by_time, 1), slot->samples - slot->claimed);
-    claim->substituted.count = claim->failed.count = 0;
-    slot->claimed += claim->count;
+    size_t by_time = ring->sample_ns ? RANGE_NS / ring->sample_ns : 1;
+    range->slot = slot;
+    range->first = slot->claimed;
+    range->count = MIN_OF(MAX_OF(by_time, 1), slot->samples - slot->claimed);
+    range->substituted.count = range->failed.count = 0;
+    slot->claimed += range->count;
 
     /* Each worker wakes the next, so that only as many wake as there is work for. */
     if (slot->claimed < slot->samples || ring->planned < ring->reclaimed + ring->depth)
@@ -65,8 +65,8 @@ static bool try_claim(struct ring *ring, struct claim *claim)
 }
 
 /* Keeps the error of the earliest place, so that it does not depend on which thread came first. */
-static void add_casualties(struct casualties *all, uint64_t count, size_t place,
-                           const struct error *err)
+static void add_bad_samples(struct bad_samples *all, uint64_t count, size_t place,
+                            const struct error *err)
 {
     if (count && (!all->count || place < all->place)) {
         all->place = place;
@@ -83,7 +83,7 @@ static bool is_samples_fault(const struct error *err)
 }
 
 static int fill(const struct ring *ring, struct workspace *space, const struct slot *slot,
-                uint64_t i, struct target *target, struct error *err)
+                uint64_t i, struct sample_target *target, struct error *err)
 {
     target->sample = dataset_sample(ring->dataset, i);
     target->repeat = dataset_repeat(ring->dataset, i);
@@ -92,7 +92,7 @@ static int fill(const struct ring *ring, struct workspace *space, const struct s
 }
 
 static bool substitute(const struct ring *ring, struct workspace *space, const struct slot *slot,
-                       struct target *target, struct error *err)
+                       struct sample_target *target, struct error *err)
 {
     uint64_t key = target->key;
     for (unsigned attempt = 0; attempt < MAX_SUBSTITUTES; attempt++) {
@@ -108,48 +108,49 @@ static bool substitute(const struct ring *ring, struct workspace *space, const s
     return false;
 }
 
-static void work_on(const struct ring *ring, struct workspace *space, struct claim *claim)
+static void work_on(const struct ring *ring, struct workspace *space, struct sample_range *range)
 {
-    const struct slot *slot = claim->slot;
-    struct target target = {.layout = &ring->dataset->layout, .block = slot->block};
+    const struct slot *slot = range->slot;
+    struct sample_target target = {.layout = &ring->dataset->layout, .block = slot->block};
     struct error err;
 
-    for (size_t i = 0; i < claim->count && !claim->failed.count; i++) {
-        target.place = claim->first + i;
+    for (size_t i = 0; i < range->count && !range->failed.count; i++) {
+        target.place = range->first + i;
         if (!fill(ring, space, slot, order_sample(&slot->order, slot->at, target.place), &target,
                   &err))
             continue;
         bool replaced = ring->substitute && is_samples_fault(&err) &&
                         substitute(ring, space, slot, &target, &err);
-        add_casualties(replaced ? &claim->substituted : &claim->failed, 1, target.place, &err);
+        add_bad_samples(replaced ? &range->substituted : &range->failed, 1, target.place, &err);
     }
 
     /* A source that has changed is the cause of whatever else went wrong. */
     if (reader_check(&space->reader, &err)) {
-        claim->failed.count = 0;
-        add_casualties(&claim->failed, 1, claim->first, &err);
+        range->failed.count = 0;
+        add_bad_samples(&range->failed, 1, range->first, &err);
     }
 }
 
-static void report(struct ring *ring, struct reader *reader, const struct claim *claim,
+static void report(struct ring *ring, struct reader *reader, const struct sample_range *range,
                    uint64_t busy_ns)
 {
-    struct tally *tally = &ring->tally;
-    tally->read_ns += reader->read_ns;
-    tally->decode_ns += busy_ns - reader->read_ns;
-    tally->bytes_read += reader->bytes_read;
-    tally->cache_hits += reader->cache.hits;
-    tally->cache_misses += reader->cache.misses;
+    struct stats_counters *counters = &ring->counters;
+    counters->read_ns += reader->read_ns;
+    counters->decode_ns += busy_ns - reader->read_ns;
+    counters->bytes_read += reader->bytes_read;
+    counters->cache_hits += reader->cache.hits;
+    counters->cache_misses += reader->cache.misses;
     reader->read_ns = reader->bytes_read = reader->cache.hits = reader->cache.misses = 0;
 
-    uint64_t sample_ns = busy_ns / claim->count;
+    uint64_t sample_ns = busy_ns / range->count;
     ring->sample_ns = ring->sample_ns ? (3 * ring->sample_ns + sample_ns) / 4 : sample_ns;
 
-    struct slot *slot = claim->slot;
-    const struct casualties *substituted = &claim->substituted, *failed = &claim->failed;
-    add_casualties(&slot->substituted, substituted->count, substituted->place, &substituted->error);
-    add_casualties(&slot->failed, failed->count, failed->place, &failed->error);
-    slot->finished += claim->count;
+    struct slot *slot = range->slot;
+    const struct bad_samples *substituted = &range->substituted, *failed = &range->failed;
+    add_bad_samples(&slot->substituted, substituted->count, substituted->place,
+                    &substituted->error);
+    add_bad_samples(&slot->failed, failed->count, failed->place, &failed->error);
+    slot->finished += range->count;
     if (slot->finished == slot->samples)
         ring_advance(ring);
 }
@@ -163,7 +164,7 @@ static uint64_t thread_cpu_ns(void)
 
 /* Workers that sleep in their reads leave CPUs idle. While the caller goes hungry for that reason,
  * add as many as would keep the first number awake. */
-static void review_team(struct ring *ring, uint64_t busy_ns, uint64_t stalled_ns)
+static void add_workers_if_stalled(struct ring *ring, uint64_t busy_ns, uint64_t stalled_ns)
 {
     ring->busy_ns += busy_ns;
     ring->stalled_ns += stalled_ns;
@@ -186,25 +187,25 @@ void *ring_run_worker(void *context)
 {
     struct ring *ring = context;
     struct workspace space = {.reader = {.store = &ring->dataset->store}};
-    struct claim claim = {0};
+    struct sample_range range = {0};
 
     pthread_mutex_lock(&ring->lock);
     while (!ring->stopping) {
-        if (!try_claim(ring, &claim)) {
+        if (!take_range(ring, &range)) {
             pthread_cond_wait(&ring->for_workers, &ring->lock);
             continue;
         }
         pthread_mutex_unlock(&ring->lock);
         uint64_t cpu_start_ns = thread_cpu_ns();
         uint64_t start_ns = platform_now_ns();
-        work_on(ring, &space, &claim);
+        work_on(ring, &space, &range);
         uint64_t busy_ns = platform_now_ns() - start_ns;
         uint64_t cpu_ns = thread_cpu_ns() - cpu_start_ns;
         uint64_t stalled_ns = MIN_OF(space.reader.read_ns, busy_ns - MIN_OF(cpu_ns, busy_ns));
 
         pthread_mutex_lock(&ring->lock);
-        report(ring, &space.reader, &claim, busy_ns);
-        review_team(ring, busy_ns, stalled_ns);
+        report(ring, &space.reader, &range, busy_ns);
+        add_workers_if_stalled(ring, busy_ns, stalled_ns);
     }
     pthread_mutex_unlock(&ring->lock);
     workspace_free(&space);

@@ -10,21 +10,23 @@ static double seconds(uint64_t duration_ns)
     return (double)duration_ns / 1e9;
 }
 
-static enum hpcload_stage find_bottleneck(const struct tally *tally, uint64_t elapsed_ns)
+static enum hpcload_stage find_bottleneck(const struct stats_counters *counters,
+                                          uint64_t elapsed_ns)
 {
     /* A caller that runs ahead of its GPU is blocked by its own work, not by our copies. */
-    uint64_t copying_ns = tally->blocked_ns < tally->copy_ns ? tally->blocked_ns : tally->copy_ns;
-    if (copying_ns * 2 < tally->blocked_ns)
+    uint64_t copying_ns =
+        counters->blocked_ns < counters->copy_ns ? counters->blocked_ns : counters->copy_ns;
+    if (copying_ns * 2 < counters->blocked_ns)
         copying_ns = 0;
 
-    if (seconds(tally->starved_ns + copying_ns) <= NOTABLE_WAIT_SHARE * seconds(elapsed_ns))
+    if (seconds(counters->starved_ns + copying_ns) <= NOTABLE_WAIT_SHARE * seconds(elapsed_ns))
         return HPCLOAD_STAGE_NONE;
-    if (copying_ns > tally->starved_ns)
+    if (copying_ns > counters->starved_ns)
         return HPCLOAD_STAGE_COPY;
-    return tally->read_ns > tally->decode_ns ? HPCLOAD_STAGE_READ : HPCLOAD_STAGE_DECODE;
+    return counters->read_ns > counters->decode_ns ? HPCLOAD_STAGE_READ : HPCLOAD_STAGE_DECODE;
 }
 
-static void advise(const struct circumstances *run, int workers, struct hpcload_stats *out)
+static void advise(const struct stats_conditions *run, int workers, struct hpcload_stats *out)
 {
     char *text = out->advice;
     size_t bytes = sizeof out->advice;
@@ -55,22 +57,22 @@ static void advise(const struct circumstances *run, int workers, struct hpcload_
                              : "borrow batches with hpcload_next rather than copy them");
 }
 
-void stats_report(const struct tally *tally, const struct circumstances *run,
+void stats_report(const struct stats_counters *counters, const struct stats_conditions *run,
                   struct hpcload_stats *out)
 {
     *out = (struct hpcload_stats){
-        .batches = tally->batches,
-        .samples = tally->samples,
-        .substituted = tally->substituted,
-        .bytes_read = tally->bytes_read,
-        .cache_hits = tally->cache_hits,
-        .cache_misses = tally->cache_misses,
+        .batches = counters->batches,
+        .samples = counters->samples,
+        .substituted = counters->substituted,
+        .bytes_read = counters->bytes_read,
+        .cache_hits = counters->cache_hits,
+        .cache_misses = counters->cache_misses,
         .elapsed_seconds = seconds(run->elapsed_ns),
-        .wait_seconds = seconds(tally->starved_ns + tally->blocked_ns),
-        .read_seconds = seconds(tally->read_ns),
-        .decode_seconds = seconds(tally->decode_ns),
-        .copy_seconds = seconds(tally->copy_ns),
-        .bottleneck = find_bottleneck(tally, run->elapsed_ns),
+        .wait_seconds = seconds(counters->starved_ns + counters->blocked_ns),
+        .read_seconds = seconds(counters->read_ns),
+        .decode_seconds = seconds(counters->decode_ns),
+        .copy_seconds = seconds(counters->copy_ns),
+        .bottleneck = find_bottleneck(counters, run->elapsed_ns),
     };
-    advise(run, tally->workers, out);
+    advise(run, counters->workers, out);
 }

@@ -4,7 +4,7 @@
 
 #include <hpcload.h>
 
-struct tally {
+struct stats_counters {
     int workers;
     uint64_t batches, samples, substituted;
     uint64_t bytes_read, cache_hits, cache_misses;
@@ -14,7 +14,7 @@ struct tally {
     char last_substituted[sizeof((struct hpcload_stats *)0)->last_substituted];
 };
 
-struct circumstances {
+struct stats_conditions {
     uint64_t elapsed_ns;
     bool on_gpu;
     bool ring_is_short; /* its limit in bytes leaves workers without a sample to claim */
@@ -23,7 +23,7 @@ struct circumstances {
 };
 
 /* Fills in all but `size` and `last_substituted`. */
-void stats_report(const struct tally *tally, const struct circumstances *run,
+void stats_report(const struct stats_counters *counters, const struct stats_conditions *run,
                   struct hpcload_stats *out);
 
 #endif

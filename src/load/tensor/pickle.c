@@ -83,16 +83,16 @@ static bool push_line(struct pickle *pickle, struct cursor *input)
     return end && push_text(pickle, input, end - input->at) && cursor_u8(input);
 }
 
-/* Replaces the top `count` values by one that has them as its items. */
+/* Replaces the top `count` values by one that has them as its children. */
 static bool fold(struct pickle *pickle, enum pickle_kind kind, size_t count)
 {
-    if (count > pickle->depth || count > PICKLE_MAX_VALUES - pickle->item_count)
+    if (count > pickle->depth || count > PICKLE_MAX_VALUES - pickle->child_count)
         return false;
-    const struct pickle_value **items = pickle->items + pickle->item_count;
-    pickle->item_count += count;
+    const struct pickle_value **children = pickle->children + pickle->child_count;
+    pickle->child_count += count;
     pickle->depth -= count;
-    memcpy(items, pickle->stack + pickle->depth, count * sizeof *items);
-    return push_new(pickle, (struct pickle_value){kind, .items = items, .count = count});
+    memcpy(children, pickle->stack + pickle->depth, count * sizeof *children);
+    return push_new(pickle, (struct pickle_value){kind, .children = children, .count = count});
 }
 
 static bool fold_to_mark(struct pickle *pickle)
@@ -178,7 +178,7 @@ static bool step(struct pickle *pickle, uint8_t opcode, struct cursor *input)
 int pickle_parse(struct pickle *pickle, struct cursor input, const struct pickle_value **root,
                  struct error *err)
 {
-    pickle->value_count = pickle->item_count = pickle->depth = pickle->memo_count = 0;
+    pickle->value_count = pickle->child_count = pickle->depth = pickle->memo_count = 0;
     for (;;) {
         uint8_t opcode = cursor_u8(&input);
         if (opcode == OP_STOP && pickle->depth == 1) {
@@ -202,6 +202,6 @@ bool pickle_is_text(const struct pickle_value *value, const char *text)
 
 bool pickle_is_global(const struct pickle_value *value, const char *module, const char *name)
 {
-    return value->kind == PICKLE_GLOBAL && pickle_is_text(value->items[0], module) &&
-           pickle_is_text(value->items[1], name);
+    return value->kind == PICKLE_GLOBAL && pickle_is_text(value->children[0], module) &&
+           pickle_is_text(value->children[1], name);
 }

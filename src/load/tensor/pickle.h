@@ -13,27 +13,27 @@ enum pickle_kind {
     PICKLE_NUMBER,
     PICKLE_TEXT,
     PICKLE_TUPLE,
-    PICKLE_GLOBAL,     /* items: the module and the name, as texts */
-    PICKLE_CALL,       /* items: what is called, and its arguments */
-    PICKLE_PERSISTENT, /* items: the id of something stored outside the pickle */
+    PICKLE_GLOBAL,     /* children: the module and the name, as texts */
+    PICKLE_CALL,       /* children: what is called, and its arguments */
+    PICKLE_PERSISTENT, /* children: the id of something stored outside the pickle */
     PICKLE_MARK,
 };
 
-/* A value's items were all made before it, so there are no cycles. */
+/* A value's children were all made before it, so there are no cycles. */
 struct pickle_value {
     enum pickle_kind kind;
     int64_t number;
     const char *text; /* into the input, without a NUL */
-    const struct pickle_value *const *items;
-    size_t count; /* of the text's bytes, or of items */
+    const struct pickle_value *const *children;
+    size_t count; /* of the text's bytes, or of children */
 };
 
 /* Where the values live. It needs no setting up or freeing. */
 struct pickle {
     struct pickle_value values[PICKLE_MAX_VALUES];
-    const struct pickle_value *items[PICKLE_MAX_VALUES], *stack[PICKLE_MAX_VALUES];
+    const struct pickle_value *children[PICKLE_MAX_VALUES], *stack[PICKLE_MAX_VALUES];
     const struct pickle_value *memo[PICKLE_MAX_VALUES];
-    size_t value_count, item_count, depth, memo_count;
+    size_t value_count, child_count, depth, memo_count;
 };
 
 /* Fails with ERR_UNSUPPORTED, and says why. */

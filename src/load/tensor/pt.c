@@ -51,13 +51,13 @@ static const char *const storage_classes[HPCLOAD_COMPLEX128 + 1] = {
 static int unexpected(const struct pickle_value *value, struct error *err)
 {
     if (value->kind == PICKLE_CALL)
-        value = value->items[0];
+        value = value->children[0];
     if (value->kind == PICKLE_TUPLE)
         return error_set(err, ERR_UNSUPPORTED, "it holds a tuple");
-    if (value->kind != PICKLE_GLOBAL || value->items[0]->kind != PICKLE_TEXT ||
-        value->items[1]->kind != PICKLE_TEXT)
+    if (value->kind != PICKLE_GLOBAL || value->children[0]->kind != PICKLE_TEXT ||
+        value->children[1]->kind != PICKLE_TEXT)
         return error_set(err, ERR_UNSUPPORTED, "it holds something else");
-    const struct pickle_value *module = value->items[0], *name = value->items[1];
+    const struct pickle_value *module = value->children[0], *name = value->children[1];
     return error_set(err, ERR_UNSUPPORTED, "it needs %.*s.%.*s",
                      (int)MIN_OF(module->count, QUOTED_BYTES), module->text,
                      (int)MIN_OF(name->count, QUOTED_BYTES), name->text);
@@ -67,10 +67,11 @@ static int unexpected(const struct pickle_value *value, struct error *err)
 static const struct pickle_value *const *arguments_of(const struct pickle_value *value,
                                                       const char *function, size_t count)
 {
-    if (value->kind != PICKLE_CALL || !pickle_is_global(value->items[0], "torch._utils", function))
+    if (value->kind != PICKLE_CALL ||
+        !pickle_is_global(value->children[0], "torch._utils", function))
         return NULL;
-    const struct pickle_value *tuple = value->items[1];
-    return tuple->kind == PICKLE_TUPLE && tuple->count == count ? tuple->items : NULL;
+    const struct pickle_value *tuple = value->children[1];
+    return tuple->kind == PICKLE_TUPLE && tuple->count == count ? tuple->children : NULL;
 }
 
 static bool read_size(const struct pickle_value *value, uint64_t *out)
@@ -84,7 +85,7 @@ static bool read_sizes(const struct pickle_value *tuple, size_t count, uint64_t 
     if (tuple->kind != PICKLE_TUPLE || tuple->count != count)
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!read_size(tuple->items[i], &out[i]))
+        if (!read_size(tuple->children[i], &out[i]))
             return false;
     return true;
 }
@@ -121,21 +122,22 @@ static int describe(const struct pickle_value *root, struct description *out, st
     if (args[ARG_STORAGE]->kind != PICKLE_PERSISTENT)
         return unexpected(args[ARG_STORAGE], err);
 
-    const struct pickle_value *id = args[ARG_STORAGE]->items[0];
+    const struct pickle_value *id = args[ARG_STORAGE]->children[0];
     size_t dims = args[ARG_SHAPE]->count;
     if (dims > TENSOR_MAX_DIMS)
         return error_set(err, ERR_UNSUPPORTED, "it has over %d dimensions", TENSOR_MAX_DIMS);
     out->view.dims = dims;
     if (id->kind != PICKLE_TUPLE || id->count != ID_ITEMS ||
-        !pickle_is_text(id->items[ID_TAG], "storage") || id->items[ID_KEY]->kind != PICKLE_TEXT ||
-        id->items[ID_KEY]->count > QUOTED_BYTES || !read_size(args[ARG_OFFSET], &out->offset) ||
+        !pickle_is_text(id->children[ID_TAG], "storage") ||
+        id->children[ID_KEY]->kind != PICKLE_TEXT || id->children[ID_KEY]->count > QUOTED_BYTES ||
+        !read_size(args[ARG_OFFSET], &out->offset) ||
         !read_sizes(args[ARG_SHAPE], dims, out->view.shape) ||
         !read_sizes(args[ARG_STRIDES], dims, out->view.strides))
         return error_set(err, ERR_UNSUPPORTED, "its description is malformed");
 
-    snprintf(out->member, sizeof out->member, "data/%.*s", (int)id->items[ID_KEY]->count,
-             id->items[ID_KEY]->text);
-    return read_type(typed ? typed[ARG_TYPE] : id->items[ID_CLASS], &out->view.type, err);
+    snprintf(out->member, sizeof out->member, "data/%.*s", (int)id->children[ID_KEY]->count,
+             id->children[ID_KEY]->text);
+    return read_type(typed ? typed[ARG_TYPE] : id->children[ID_CLASS], &out->view.type, err);
 }
 
 static int read_description(const struct zip *zip, struct description *out, struct error *err)

@@ -2,7 +2,7 @@
 #ifndef HPC_JPEG_H
 #define HPC_JPEG_H
 
-#include "load/image/image.h"
+#include "load/image/pixels/image_spec.h"
 #include "load/image/pixels/pixels.h"
 
 /* Each scan of a progressive file is a pass over the whole image. Encoders write about ten. */

@@ -30,13 +30,14 @@ enum {
 };
 
 /* A grid of pixels that is stored as an image of its own. */
-struct pass {
+struct interlace_pass {
     uint8_t left, top, step_x, step_y;
 };
 
-static const struct pass one_pass[] = {{0, 0, 1, 1}};
-static const struct pass adam7[] = {{0, 0, 8, 8}, {4, 0, 8, 8}, {0, 4, 4, 8}, {2, 0, 4, 4},
-                                    {0, 2, 2, 4}, {1, 0, 2, 2}, {0, 1, 1, 2}};
+static const struct interlace_pass one_pass[] = {{0, 0, 1, 1}};
+static const struct interlace_pass adam7[] = {{0, 0, 8, 8}, {4, 0, 8, 8}, {0, 4, 4, 8},
+                                              {2, 0, 4, 4}, {0, 2, 2, 4}, {1, 0, 2, 2},
+                                              {0, 1, 1, 2}};
 
 struct chunk {
     const uint8_t *type, *data;
@@ -53,7 +54,7 @@ struct png_reader {
     struct cursor rest; /* of the file */
     uint32_t width, height;
     uint8_t depth, colour;
-    const struct pass *passes;
+    const struct interlace_pass *passes;
     size_t pass_count;
     uint8_t palette[256][3];
     bool as_stored; /* what the read at hand is to give */
@@ -182,12 +183,12 @@ static size_t packed_bytes(const struct png_reader *reader, size_t pixels)
     return (pixels * colours[reader->colour].samples * reader->depth + 7) / 8;
 }
 
-static size_t pass_row_bytes(const struct png_reader *reader, const struct pass *pass)
+static size_t pass_row_bytes(const struct png_reader *reader, const struct interlace_pass *pass)
 {
     return packed_bytes(reader, steps_before(reader->width, pass->left, pass->step_x));
 }
 
-static uint64_t pass_bytes(const struct png_reader *reader, const struct pass *pass)
+static uint64_t pass_bytes(const struct png_reader *reader, const struct interlace_pass *pass)
 {
     uint64_t row_bytes = pass_row_bytes(reader, pass);
     return row_bytes ? (1 + row_bytes) * steps_before(reader->height, pass->top, pass->step_y) : 0;
@@ -202,13 +203,13 @@ static int inflate_rows(struct png_reader *reader, struct cursor compressed, str
         return damaged(err, "it holds too few pixels");
 
     /* Some encoders write a little too much, which other decoders forgive. */
-    uint64_t room = wanted + wanted / 8 + 4096;
-    int rc = pixels_reserve(&reader->rows, room, err);
+    uint64_t capacity = wanted + wanted / 8 + 4096;
+    int rc = pixels_reserve(&reader->rows, capacity, err);
     if (rc)
         return rc;
     size_t got;
     if (libdeflate_zlib_decompress(reader->inflater, compressed.at, compressed.left,
-                                   reader->rows.data, room, &got) != LIBDEFLATE_SUCCESS)
+                                   reader->rows.data, capacity, &got) != LIBDEFLATE_SUCCESS)
         return damaged(err, "its compressed data is invalid");
     return got < wanted ? damaged(err, "it holds too few pixels") : 0;
 }
@@ -261,8 +262,9 @@ static void expand_row(const struct png_reader *reader, const uint8_t *row, size
 }
 
 /* Fills in the pixels of `out` that belong to one pass. */
-static int expand_pass(const struct png_reader *reader, const struct pass *pass, uint8_t *rows,
-                       const struct region *region, const struct pixels *out, struct error *err)
+static int expand_pass(const struct png_reader *reader, const struct interlace_pass *pass,
+                       uint8_t *rows, const struct region *region, const struct pixels *out,
+                       struct error *err)
 {
     uint32_t first_x = steps_before(region->left, pass->left, pass->step_x);
     uint32_t end_x = steps_before(region->left + region->width, pass->left, pass->step_x);

@@ -6,7 +6,7 @@
 #ifndef HPC_PNG_H
 #define HPC_PNG_H
 
-#include "load/image/image.h"
+#include "load/image/pixels/image_spec.h"
 #include "load/image/pixels/pixels.h"
 
 #define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"

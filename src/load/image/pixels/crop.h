@@ -2,7 +2,7 @@
 #ifndef HPC_CROP_H
 #define HPC_CROP_H
 
-#include "load/image/image.h"
+#include "load/image/pixels/image_spec.h"
 
 /* Along one axis: cut, resize, cut again, and place. The rest of the output is black. */
 struct crop_axis {

@@ -8,7 +8,7 @@ static uint8_t weighted_sum(const uint8_t *in, size_t step, const uint32_t *weig
     return MIN_OF(sum >> FILTER_BITS, 255);
 }
 
-static inline void across(const struct filter *filter, const struct pixels *in,
+static inline void across(const struct resample_filter *filter, const struct pixels *in,
                           const struct pixels *out, size_t channels)
 {
     const uint32_t *starts = filter->starts, *weights = filter->weights;
@@ -23,19 +23,20 @@ static inline void across(const struct filter *filter, const struct pixels *in,
     }
 }
 
-void kernels_across_grey(const struct filter *filter, const struct pixels *in,
+void kernels_across_grey(const struct resample_filter *filter, const struct pixels *in,
                          const struct pixels *out)
 {
     across(filter, in, out, 1);
 }
 
-static void across_rgb(const struct filter *filter, const struct pixels *in,
+static void across_rgb(const struct resample_filter *filter, const struct pixels *in,
                        const struct pixels *out)
 {
     across(filter, in, out, 3);
 }
 
-static void down(const struct filter *filter, uint32_t y, const struct pixels *in, uint8_t *out)
+static void down(const struct resample_filter *filter, uint32_t y, const struct pixels *in,
+                 uint8_t *out)
 {
     const uint8_t *top = pixels_row(in, filter->starts[y]);
     size_t taps = filter->taps, stride = in->stride_bytes, bytes = (size_t)in->width * in->channels;

@@ -52,7 +52,7 @@ AVX2_INLINE static __m256i across_pixel(const uint8_t *upper, const uint8_t *low
     return sum_value(sum);
 }
 
-AVX2_INLINE static void across_rows(const struct filter *filter, const struct pixels *in,
+AVX2_INLINE static void across_rows(const struct resample_filter *filter, const struct pixels *in,
                                     const struct pixels *out, size_t taps)
 {
     const __m256i close_up = _mm256_broadcastsi128_si256(
@@ -78,7 +78,7 @@ AVX2_INLINE static void across_rows(const struct filter *filter, const struct pi
 }
 
 /* A constant count lets the compiler unroll the common cases. */
-AVX2 static void across_rgb(const struct filter *filter, const struct pixels *in,
+AVX2 static void across_rgb(const struct resample_filter *filter, const struct pixels *in,
                             const struct pixels *out)
 {
     if (filter->taps == 2)
@@ -89,7 +89,7 @@ AVX2 static void across_rgb(const struct filter *filter, const struct pixels *in
         across_rows(filter, in, out, filter->taps);
 }
 
-AVX2 static void down(const struct filter *filter, uint32_t y, const struct pixels *in,
+AVX2 static void down(const struct resample_filter *filter, uint32_t y, const struct pixels *in,
                       uint8_t *out)
 {
     const __m256i zero = _mm256_setzero_si256();

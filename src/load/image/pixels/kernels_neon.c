@@ -24,7 +24,7 @@ static inline uint32x4_t across_pixel(const uint8_t *in, const uint32_t *weights
     return sum;
 }
 
-static void across_rgb(const struct filter *filter, const struct pixels *in,
+static void across_rgb(const struct resample_filter *filter, const struct pixels *in,
                        const struct pixels *out)
 {
     const uint8x8_t close_up = {0, 1, 2, 4, 5, 6, 7, 7};
@@ -42,7 +42,8 @@ static void across_rgb(const struct filter *filter, const struct pixels *in,
     }
 }
 
-static void down(const struct filter *filter, uint32_t y, const struct pixels *in, uint8_t *out)
+static void down(const struct resample_filter *filter, uint32_t y, const struct pixels *in,
+                 uint8_t *out)
 {
     const uint8_t *top = pixels_row(in, filter->starts[y]);
     size_t taps = filter->taps, stride = in->stride_bytes, bytes = (size_t)in->width * in->channels;

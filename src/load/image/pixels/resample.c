@@ -4,8 +4,8 @@
 
 void resampler_free(struct resampler *resampler)
 {
-    filter_free(&resampler->x);
-    filter_free(&resampler->y);
+    resample_filter_free(&resampler->x);
+    resample_filter_free(&resampler->y);
     buf_free(&resampler->between);
     buf_free(&resampler->row);
 }
@@ -13,12 +13,12 @@ void resampler_free(struct resampler *resampler)
 int resampler_prepare(struct resampler *resampler, const struct crop *crop, struct region *needed,
                       struct error *err)
 {
-    struct filter *x = &resampler->x, *y = &resampler->y;
+    struct resample_filter *x = &resampler->x, *y = &resampler->y;
     resampler->crop = *crop;
     x->unrounded = y->unrounded = resampler->grey16;
-    int rc = filter_build(x, &crop->x, err);
+    int rc = resample_filter_build(x, &crop->x, err);
     if (!rc)
-        rc = filter_build(y, &crop->y, err);
+        rc = resample_filter_build(y, &crop->y, err);
     *needed = (struct region){x->first, y->first, x->inputs, y->inputs};
     return rc;
 }
@@ -27,7 +27,7 @@ int resampler_prepare(struct resampler *resampler, const struct crop *crop, stru
 static int pass_across(struct resampler *resampler, const struct pixels *in, struct pixels *out,
                        struct error *err)
 {
-    const struct filter *filter = &resampler->x;
+    const struct resample_filter *filter = &resampler->x;
     int rc = pixels_init(out, &resampler->between, filter->outputs + PIXELS_SLACK_BYTES,
                          in->height + 1, in->channels, err);
     if (rc)
@@ -87,7 +87,7 @@ int resampler_run(struct resampler *resampler, const struct pixels *in,
 }
 
 /* Output `i` of a line of 16-bit values that lie `step` apart. */
-static inline uint16_t blend(const struct filter *filter, size_t i, const uint16_t *line,
+static inline uint16_t blend(const struct resample_filter *filter, size_t i, const uint16_t *line,
                              size_t step)
 {
     if (filter->copies)

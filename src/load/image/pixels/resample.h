@@ -10,7 +10,7 @@ struct resampler {
     const struct kernels *kernels;
     bool grey16; /* set before each plan: whether resampler_run_grey16 will follow */
     struct crop crop;
-    struct filter x, y;
+    struct resample_filter x, y;
     struct buf between, row;
 };
 

@@ -7,28 +7,29 @@
 #include <string.h>
 
 /* The inputs under the triangle of one output, counted from the axis's start. */
-struct window {
+struct tap_range {
     double centre;
     uint32_t first, end;
 };
 
-static struct window window_of(const struct crop_axis *axis, double scale, uint32_t output)
+static struct tap_range window_of(const struct crop_axis *axis, double scale, uint32_t output)
 {
     double radius = MAX_OF(scale, 1.0);
     double centre = ((double)(axis->skip + output) + 0.5) * scale;
     int64_t first = (int64_t)(centre - radius + 0.5);
     int64_t end = (int64_t)(centre + radius + 0.5);
-    return (struct window){centre, MAX_OF(first, 0), MIN_OF(end, axis->length)};
+    return (struct tap_range){centre, MAX_OF(first, 0), MIN_OF(end, axis->length)};
 }
 
-static double height_at(const struct window *window, double slope, uint32_t input)
+static double height_at(const struct tap_range *window, double slope, uint32_t input)
 {
     double distance = fabs((input - window->centre + 0.5) * slope);
     return distance < 1 ? 1 - distance : 0;
 }
 
 /* Writes the weights of a window, from entry `at` of the table on. */
-static void weigh(const struct window *window, double slope, struct filter *filter, size_t at)
+static void weigh(const struct tap_range *window, double slope, struct resample_filter *filter,
+                  size_t at)
 {
     double total = 0;
     for (uint32_t i = window->first; i < window->end; i++)
@@ -52,7 +53,7 @@ static void split_weights(const uint32_t *weights, size_t count, uint32_t *halve
     }
 }
 
-static int allocate_tables(struct filter *filter, struct error *err)
+static int allocate_tables(struct resample_filter *filter, struct error *err)
 {
     size_t rows = (size_t)(filter->outputs + FILTER_GROUP - 1) / FILTER_GROUP * FILTER_GROUP;
     uint64_t bytes = rows * (1 + 2 * (uint64_t)filter->taps) * sizeof(uint32_t);
@@ -66,7 +67,8 @@ static int allocate_tables(struct filter *filter, struct error *err)
     return 0;
 }
 
-int filter_build(struct filter *filter, const struct crop_axis *axis, struct error *err)
+int resample_filter_build(struct resample_filter *filter, const struct crop_axis *axis,
+                          struct error *err)
 {
     filter->outputs = axis->keep;
     filter->copies = axis->resized == axis->length && !axis->mirrored;
@@ -79,7 +81,7 @@ int filter_build(struct filter *filter, const struct crop_axis *axis, struct err
     double scale = (double)axis->length / (double)axis->resized;
     uint32_t widest = 1;
     for (uint32_t i = 0; i < axis->keep; i++) {
-        struct window window = window_of(axis, scale, i);
+        struct tap_range window = window_of(axis, scale, i);
         widest = MAX_OF(widest, window.end - window.first);
     }
     uint32_t first = window_of(axis, scale, 0).first;
@@ -93,7 +95,7 @@ int filter_build(struct filter *filter, const struct crop_axis *axis, struct err
 
     double slope = 1 / MAX_OF(scale, 1.0);
     for (uint32_t i = 0; i < axis->keep; i++) {
-        struct window window = window_of(axis, scale, i);
+        struct tap_range window = window_of(axis, scale, i);
         size_t row = axis->mirrored ? axis->keep - 1 - i : i;
         uint32_t start = MIN_OF(window.first, end - widest); /* early, to stay inside */
         filter->starts[row] = start - first;
@@ -104,7 +106,7 @@ int filter_build(struct filter *filter, const struct crop_axis *axis, struct err
     return 0;
 }
 
-void filter_free(struct filter *filter)
+void resample_filter_free(struct resample_filter *filter)
 {
     buf_free(&filter->memory);
 }

@@ -14,7 +14,7 @@ enum {
 
 /* Output i is the weighted sum of `taps` inputs from starts[i] on, counted from `first`.
  * Zero-initialise it; it keeps its memory from one image to the next. */
-struct filter {
+struct resample_filter {
     uint32_t first, inputs; /* the part of the image that the outputs depend on */
     uint32_t outputs;
     bool copies;   /* output i is input i, and there are no tables */
@@ -31,7 +31,8 @@ struct filter {
     struct buf memory;
 };
 
-int filter_build(struct filter *filter, const struct crop_axis *axis, struct error *err);
-void filter_free(struct filter *filter);
+int resample_filter_build(struct resample_filter *filter, const struct crop_axis *axis,
+                          struct error *err);
+void resample_filter_free(struct resample_filter *filter);
 
 #endif

@@ -12,7 +12,7 @@
 
 #define CURRENT_DEVICE UINT64_MAX
 
-struct slot {
+struct staging_slot {
     void *pinned;
     CUevent started, copied; /* `started` only times the copy */
 };
@@ -30,20 +30,20 @@ struct gpu {
     struct kernel kernel;
     const struct layout *layout;
     size_t depth;
-    struct slot *slots;
+    struct staging_slot *slots;
     struct block *blocks;
 };
 
 /* Every thread is only a guest in the context, and leaves as it came. While it is in, its capture
  * mode is relaxed, or its calls would break a graph that some other thread is capturing. */
-struct visit {
+struct context_switch {
     CUstreamCaptureMode mode;
     bool pushed, relaxed;
 };
 
-static CUresult enter(const struct gpu *gpu, struct visit *visit)
+static CUresult enter(const struct gpu *gpu, struct context_switch *visit)
 {
-    *visit = (struct visit){.mode = DRIVER_CAPTURE_RELAXED};
+    *visit = (struct context_switch){.mode = DRIVER_CAPTURE_RELAXED};
     CUresult result = gpu->cu->cuCtxPushCurrent_v2(gpu->context);
     visit->pushed = !result;
     if (!result)
@@ -53,8 +53,8 @@ static CUresult enter(const struct gpu *gpu, struct visit *visit)
 }
 
 /* Ends a visit, and reports the `result` of what was done during it. */
-static int leave(const struct gpu *gpu, struct visit *visit, CUresult result, const char *action,
-                 struct error *err)
+static int leave(const struct gpu *gpu, struct context_switch *visit, CUresult result,
+                 const char *action, struct error *err)
 {
     CUcontext popped;
     if (visit->relaxed)
@@ -167,7 +167,7 @@ static void try_kernel(struct gpu *gpu, struct layout *layout, struct gpu_facts 
         c->on_device = c->normalizer && !c->needs_host;
 }
 
-static CUresult allocate_pair(const struct gpu *gpu, struct slot *slot, struct block *block)
+static CUresult allocate_pair(const struct gpu *gpu, struct staging_slot *slot, struct block *block)
 {
     const struct driver *cu = gpu->cu;
     const unsigned timed = DRIVER_EVENT_BLOCKING_SYNC; /* a waiting thread sleeps, not spins */
@@ -208,7 +208,7 @@ static void *prepare_nearby(void *context)
     if (!gpu->cu->cuDeviceGetPCIBusId(bus_id, sizeof bus_id, gpu->device))
         placement_move_near(bus_id);
 
-    struct visit visit;
+    struct context_switch visit;
     CUresult result = enter(gpu, &visit);
     if (!result)
         result = gpu->cu->cuStreamCreate(&gpu->stream, DRIVER_STREAM_NON_BLOCKING);
@@ -241,7 +241,7 @@ int gpu_prepare(struct gpu *gpu, struct layout *layout, size_t depth, struct gpu
     return job.rc;
 }
 
-static void free_pair(const struct driver *cu, struct slot *slot, struct block *block)
+static void free_pair(const struct driver *cu, struct staging_slot *slot, struct block *block)
 {
     if (block->released)
         cu->cuEventSynchronize(block->released); /* the caller may still be reading the block */
@@ -262,7 +262,7 @@ void gpu_close(struct gpu *gpu)
     if (!gpu)
         return;
 
-    struct visit visit;
+    struct context_switch visit;
     struct error ignored;
     enter(gpu, &visit);
     if (gpu->stream)
@@ -295,9 +295,9 @@ void *gpu_block(const struct gpu *gpu, size_t block)
 int gpu_send(struct gpu *gpu, size_t slot, size_t block, size_t samples, struct error *err)
 {
     const struct driver *cu = gpu->cu;
-    const struct slot *from = &gpu->slots[slot];
+    const struct staging_slot *from = &gpu->slots[slot];
     const struct block *to = &gpu->blocks[block];
-    struct visit visit;
+    struct context_switch visit;
     int rc = 0;
 
     CUresult result = enter(gpu, &visit);
@@ -319,8 +319,8 @@ int gpu_send(struct gpu *gpu, size_t slot, size_t block, size_t samples, struct 
 
 int gpu_await_slot(struct gpu *gpu, size_t slot, uint64_t *copy_ns, struct error *err)
 {
-    const struct slot *sent = &gpu->slots[slot];
-    struct visit visit;
+    const struct staging_slot *sent = &gpu->slots[slot];
+    struct context_switch visit;
     float elapsed_ms = 0;
 
     CUresult result = enter(gpu, &visit);
@@ -334,7 +334,7 @@ int gpu_await_slot(struct gpu *gpu, size_t slot, uint64_t *copy_ns, struct error
 
 int gpu_lend(struct gpu *gpu, size_t block, void *stream, struct error *err)
 {
-    struct visit visit;
+    struct context_switch visit;
     CUresult result = enter(gpu, &visit);
     if (!result)
         result = gpu->cu->cuStreamWaitEvent(stream, gpu->blocks[block].ready, 0);
@@ -343,7 +343,7 @@ int gpu_lend(struct gpu *gpu, size_t block, void *stream, struct error *err)
 
 int gpu_take_back(struct gpu *gpu, size_t block, void *stream, struct error *err)
 {
-    struct visit visit;
+    struct context_switch visit;
     CUresult result = enter(gpu, &visit);
     if (!result)
         result = gpu->cu->cuEventRecord(gpu->blocks[block].released, stream);
@@ -353,7 +353,7 @@ int gpu_take_back(struct gpu *gpu, size_t block, void *stream, struct error *err
 int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
              struct error *err)
 {
-    struct visit visit;
+    struct context_switch visit;
     CUresult result = enter(gpu, &visit);
     if (!result)
         result = gpu->cu->cuMemcpyDtoDAsync_v2((uintptr_t)to, (uintptr_t)from, bytes, stream);
@@ -362,7 +362,7 @@ int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *st
 
 int gpu_await_stream(struct gpu *gpu, void *stream, struct error *err)
 {
-    struct visit visit;
+    struct context_switch visit;
     CUresult result = enter(gpu, &visit);
     if (!result)
         result = gpu->cu->cuStreamSynchronize(stream);
@@ -372,7 +372,7 @@ int gpu_await_stream(struct gpu *gpu, void *stream, struct error *err)
 int gpu_copy_to_host(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
                      struct error *err)
 {
-    struct visit visit;
+    struct context_switch visit;
     CUresult result = enter(gpu, &visit);
     if (!result)
         result = gpu->cu->cuMemcpyDtoHAsync_v2(to, (uintptr_t)from, bytes, stream);

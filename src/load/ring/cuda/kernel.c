@@ -19,13 +19,13 @@ static const char ptx[] =
 #include "src/load/ring/cuda/normalize.ptx.h"
     ;
 
-struct launch {
+struct kernel_args {
     CUdeviceptr in, out;
     unsigned images, pixels;
 };
 
 static int launch(const struct kernel *kernel, const struct layout *layout, size_t index,
-                  struct launch job, struct error *err)
+                  struct kernel_args job, struct error *err)
 {
     const struct column *column = &layout->columns[index];
     CUdeviceptr table = kernel->tables + index * TABLE_BYTES;
@@ -50,7 +50,7 @@ int kernel_run(const struct kernel *kernel, const struct layout *layout, CUdevic
         const struct column *column = &layout->columns[i];
         if (!column->on_device)
             continue;
-        struct launch job = {
+        struct kernel_args job = {
             .in = block + column->staged_offset,
             .out = block + column->offset,
             .images = samples,
@@ -72,7 +72,7 @@ static int queue_trial(const struct kernel *kernel, const struct layout *layout,
                        struct trial *host, CUdeviceptr device, struct error *err)
 {
     const struct driver *cu = kernel->driver;
-    struct launch job = {
+    struct kernel_args job = {
         .in = device + offsetof(struct trial, in),
         .out = device + offsetof(struct trial, out),
         .images = CHECK_IMAGES,
