@@ -1,10 +1,11 @@
 #!/usr/bin/env bats
 # What a sync leaves at home, and what it says of that. git is the judge wherever it has a view.
+# shellcheck disable=SC2030,SC2031 # each test, with its helpers, has an $output of its own
 load sync
 
 commit_all() {
-    git -C "${1:-.}" add -A
-    git -C "${1:-.}" commit -qm change
+    git add -A
+    git commit -qm change
 }
 
 # git_files FOLDER: what git tracks or would add there, with the folder's name before each.
@@ -249,8 +250,7 @@ not_checked_out() {
     printf '%s\n' data/ lib/ models/ /generated/ local.py >.gitignore
     put data/x.csv src/data/__init__.py lib/pkg/__init__.py models/{old,new}.py generated/g.py local.py
     git add -f models/old.py
-    for command in push "hpcsync ls"; do
-        run -0 $command
+    for output in "$(push 2>&1)" "$(hpcsync ls 2>&1)"; do
         contains "$output" "src/data is source code that is left out by 'data/' (.gitignore:1)"
         contains "$output" "lib is source code"
         contains "$output" "models/new.py is source code"

@@ -1,4 +1,6 @@
 /* Taking things away from the destination, and the trash that keeps them. */
+#include "base/path.h"
+#include "base/strmap.h"
 #include "sync/engine/run.h"
 
 #include <errno.h>
@@ -35,10 +37,7 @@ static void fail_for_want_of_trash(struct run *run, const struct error *why)
 
 static int make_trash(struct run *run, struct error *err)
 {
-    bool needed = false;
-    for (size_t i = 0; i < run->table->count && !needed; i++)
-        needed = needs_trash(run, &run->table->rows[i]);
-    if (!needed || run->job->no_trash || run->outcome->trash.text[0])
+    if (run->job->no_trash || run->outcome->trash.text[0])
         return 0;
     run->outcome->trash = trash_name_now();
 
@@ -96,17 +95,26 @@ static void take_release(struct run *run, struct row *row, const struct op *op,
 int removal_prepare(struct run *run, struct error *err)
 {
     struct pass pass = {run->to, wants_release, add_release, take_release};
-    return run_pass(run, &pass, err) ? err->code : make_trash(run, err);
+    if (run_pass(run, &pass, err))
+        return err->code;
+    for (size_t i = 0; i < run->table->count; i++)
+        if (needs_trash(run, &run->table->rows[i]))
+            return make_trash(run, err);
+    return 0;
 }
 
 /* 0 for anything but a folder. */
-static size_t folder_depth(const struct run *run, const struct row *row)
+static size_t depth_of(const char *path, const struct file_state *state)
 {
     size_t depth = 0;
-    if (row->state[run->to].type == ENTRY_DIR)
-        for (const char *slash = row->path; slash; slash = strchr(slash + 1, '/'))
-            depth++;
+    for (; state->type == ENTRY_DIR && path; path = strchr(path + 1, '/'))
+        depth++;
     return depth;
+}
+
+static size_t folder_depth(const struct run *run, const struct row *row)
+{
+    return depth_of(row->path, &row->state[run->to]);
 }
 
 static bool wants_removal(const struct run *run, const struct row *row, const struct pass *pass)
@@ -139,12 +147,108 @@ static void take_removal(struct run *run, struct row *row, const struct op *op,
         row->retry = clears;
         row->done = !clears;
     } else if (is_folder && !is_fault(op->error)) {
-        /* It holds ignored files, such as __pycache__, which are not ours to remove. */
+        /* It holds ignored files, which are not ours to remove. */
         row->action = clears ? ACTION_CONFLICT : ACTION_NONE;
         row->reason = REASON_FOLDER;
     } else {
         run_write_failed(run, row, op->error);
     }
+}
+
+/* Lists all that is left in the folders that go, ignored or not. */
+static int list_remains(struct run *run, struct strmap *going, struct listing *found,
+                        struct error *err)
+{
+    struct selection *all = NULL;
+    int rc = selection_new(NULL, SELECTION_NO_FILES, NULL, &all, err);
+    for (size_t i = 0; !rc && i < run->table->count; i++) {
+        const struct row *row = &run->table->rows[i];
+        if (goes(row) && folder_depth(run, row))
+            rc = strmap_add(going, row->path, strlen(row->path))
+                     ? selection_name(all, row->path, err)
+                     : error_set(err, ERR_NOMEM, "cannot remove %s", row->path);
+    }
+    struct endpoint *end = run->ends[run->to];
+    if (!rc && end->methods->scan(end, all, NULL, found, err))
+        rc = run_blame(run, run->to, err);
+    selection_free(all);
+    return rc;
+}
+
+/* The going folder whose cache this is, or is part of. Else NULL. */
+static struct strmap_item *cache_owner(const struct strmap *going, const struct listed *entry)
+{
+    for (const char *slash = entry->path; (slash = strchr(slash, '/')); slash++) {
+        struct strmap_item *owner = strmap_find(going, entry->path, slash - entry->path);
+        char name[PATH_NAME_MAX_BYTES + 1] = "";
+        size_t len = strcspn(slash + 1, "/");
+        memcpy(name, slash + 1, MIN_OF(len, PATH_NAME_MAX_BYTES));
+        if (owner && cache_pattern(name, slash[len + 1] || entry->state.type == ENTRY_DIR))
+            return owner;
+    }
+    return NULL;
+}
+
+/* Leaves in `found` the caches of the folders that hold nothing else. */
+static void pick_caches(const struct strmap *going, struct listing *found)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        const char *path = found->entries[i].path;
+        if (strmap_find(going, path, strlen(path)) || cache_owner(going, &found->entries[i]))
+            continue;
+        for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+            struct strmap_item *occupied = strmap_find(going, path, slash - path);
+            if (occupied)
+                occupied->number = 1;
+        }
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        const struct strmap_item *owner = cache_owner(going, &found->entries[i]);
+        if (owner && !owner->number)
+            found->entries[kept++] = found->entries[i];
+    }
+    found->count = kept;
+}
+
+/* What cannot be removed stays, and its folder with it. */
+static int remove_listed(struct run *run, const struct listing *found, size_t depth,
+                         struct error *err)
+{
+    int rc = 0;
+    for (size_t i = 0; !rc && i < found->count;) {
+        struct batch batch = {0};
+        for (; i < found->count && batch.count < BATCH_MAX_OPS; i++) {
+            struct row row = {found->entries[i].path};
+            row.state[run->to] = found->entries[i].state;
+            if (folder_depth(run, &row) == depth)
+                run_guard(run, &batch, batch_add(&batch, OP_REMOVE, row.path, 0), &row, !depth);
+        }
+        rc = run_execute(run, run->to, &batch, err);
+        batch_free(&batch);
+    }
+    return rc;
+}
+
+/* Python would import a folder that its caches keep alive. They go to the trash, since a swap file
+ * may hold an edit that was never saved. */
+static int remove_caches(struct run *run, struct error *err)
+{
+    struct strmap going = {0};
+    struct listing found = {0};
+    int rc = list_remains(run, &going, &found, err);
+    pick_caches(&going, &found);
+    if (!rc && found.count)
+        rc = make_trash(run, err);
+    size_t deepest = 0;
+    for (size_t i = 0; i < found.count; i++)
+        deepest = MAX_OF(deepest, depth_of(found.entries[i].path, &found.entries[i].state));
+    if (run->job->no_trash || run->outcome->trash.text[0])
+        for (size_t turn = 0; !rc && turn <= deepest; turn++) /* files, then the deepest folders */
+            rc = remove_listed(run, &found, turn ? deepest + 1 - turn : 0, err);
+    strmap_free(&going);
+    listing_free(&found);
+    return rc;
 }
 
 int removal_run(struct run *run, struct error *err)
@@ -156,6 +260,8 @@ int removal_run(struct run *run, struct error *err)
 
     struct pass pass = {run->to, wants_removal, add_removal, take_removal};
     int rc = run_pass(run, &pass, err);
+    if (!rc && deepest && run->job->is_project)
+        rc = remove_caches(run, err);
     for (pass.number = deepest; !rc && pass.number; pass.number--)
         rc = run_pass(run, &pass, err);
     return rc;
