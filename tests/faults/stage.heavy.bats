@@ -64,7 +64,7 @@ pack_is_old_or_new() {
     fi
 }
 
-@test "pack leaves the old pack or the new one, and no litter past the next run" {
+@test "pack leaves the old pack or the new one, and no leftovers past the next run" {
     mkdir box
     sweep_all old_pack pack_is_old_or_new pack pets -o box
 }
@@ -81,7 +81,7 @@ copy_is_whole_or_absent() {
     else
         hpcstage extract -q -j 1 pets.tar.zst >/dev/null
         diff -r --no-dereference pets "$COPY/data/pets"
-        no_litter scratch
+        no_leftovers scratch
         hpcstage clean -q
         has_only "$STORE"
     fi

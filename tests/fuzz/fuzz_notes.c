@@ -1,4 +1,4 @@
-/* What staging leaves for later runs: receipts with their census, and leases. */
+/* What staging leaves for later runs: receipts with their manifest, and leases. */
 #include "fuzz.h"
 
 #include "os/io.h"
@@ -11,20 +11,20 @@
 static void seed_receipts(void)
 {
     struct tree_list list;
-    struct buf census = {0}, file = {0};
+    struct buf manifest = {0}, file = {0};
     struct error err;
     fuzz_assert(!io_make_dirs("data/top", 0700, &err));
     fuzz_write("data/top/file", "", 0);
     fuzz_assert(!tree_walk("data", &(struct walk_options){.threads = 1}, &list, &err));
-    fuzz_assert(!census_take("data", &list, ".", 1, &census, &err));
+    fuzz_assert(!manifest_write("data", &list, ".", 1, &manifest, &err));
 
     receipts_put_start(&file);
     receipts_put(&file, &(struct receipt){.name = "data",
                                           .result = {.top = "top"},
-                                          .census = cursor_over(census.data, census.len)});
+                                          .manifest = cursor_over(manifest.data, manifest.len)});
     fuzz_seed(file.data, file.len);
     tree_list_free(&list);
-    buf_free(&census);
+    buf_free(&manifest);
     buf_free(&file);
 }
 
@@ -53,7 +53,7 @@ void fuzz_one(const uint8_t *data, size_t bytes)
     for (size_t i = 0; !rc && i < receipts.count; i++) {
         const char *top = receipts.items[i].result.top;
         fuzz_assert(!*top || (!path_fault(top) && !strchr(top, '/')));
-        (void)census_check("data", receipts.items[i].census, 1);
+        (void)manifest_check("data", receipts.items[i].manifest, 1);
     }
     receipts_free(&receipts);
     buf_free(&file);

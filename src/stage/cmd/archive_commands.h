@@ -7,10 +7,10 @@
 #define PACK_LEVEL_DEFAULT 3
 #define PACK_LEVEL_MAX 19
 
-int command_pack(struct cli_args *cli);
-int command_list(struct cli_args *cli);
-int command_info(struct cli_args *cli);
-int command_verify(struct cli_args *cli);
-int command_cat(struct cli_args *cli);
+int hpcstage_pack(struct cli_args *cli);
+int hpcstage_list(struct cli_args *cli);
+int hpcstage_info(struct cli_args *cli);
+int hpcstage_verify(struct cli_args *cli);
+int hpcstage_cat(struct cli_args *cli);
 
 #endif

@@ -153,7 +153,7 @@ static int list(const struct stage_args *args, struct source *source, struct err
     return 0;
 }
 
-int command_list(struct cli_args *cli)
+int hpcstage_list(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = stage_source_options(args);
@@ -219,7 +219,7 @@ static int info(const struct stage_args *args, struct source *source, struct err
     return 0;
 }
 
-int command_info(struct cli_args *cli)
+int hpcstage_info(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = whole_archive(args);
@@ -249,7 +249,7 @@ static void print_verdict(const struct stage_args *args, const struct item_list 
     buf_free(&json);
 }
 
-static void condemn(const struct stage_args *args)
+static void print_unreadable(const struct stage_args *args)
 {
     print_verdict(args, &(struct item_list){0}, false);
 }
@@ -287,12 +287,12 @@ static int verify(const struct stage_args *args, struct source *source, struct e
     return 0;
 }
 
-int command_verify(struct cli_args *cli)
+int hpcstage_verify(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = whole_archive(args);
     options.salvage = true;
-    return inspect(args, &options, verify, condemn);
+    return inspect(args, &options, verify, print_unreadable);
 }
 
 static int cat(const struct stage_args *args, struct source *source, struct error *err)
@@ -301,7 +301,7 @@ static int cat(const struct stage_args *args, struct source *source, struct erro
     return source_write_member(source, STDOUT_FILENO, err);
 }
 
-int command_cat(struct cli_args *cli)
+int hpcstage_cat(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = whole_archive(args);

@@ -122,7 +122,7 @@ static void announce(const struct stage_args *args, const char *path,
     buf_free(&json);
 }
 
-int command_pack(struct cli_args *cli)
+int hpcstage_pack(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     uint64_t start_ms = platform_now_ms();

@@ -13,7 +13,7 @@ static const struct cli_command commands[] = {
      "\n"
      "  hpcstage pack imagenet\n"
      "  hpcstage pack ILSVRC2012_img_train.tar --nested -o train.tar.zst\n",
-     1, 1, false, command_pack, "the output is named with -o, as in hpcstage pack DIR -o OUT"},
+     1, 1, false, hpcstage_pack, "the output is named with -o, as in hpcstage pack DIR -o OUT"},
     {"extract", "SOURCE...", "stage data on this node, and print each data set's path",
      "SOURCE is a pack, a tar, a zip or 7z, split parts, a folder, a file, or - for stdin.\n"
      "Without -C it goes to the node's scratch, where tasks and jobs share one copy. The data\n"
@@ -21,7 +21,7 @@ static const struct cli_command commands[] = {
      "\n"
      "  DATA=$(hpcstage extract /project/imagenet.tar.zst) || exit\n"
      "  hpcstage extract coco.zip -C data --include 'val2017/'\n",
-     1, CLI_MANY, false, command_extract},
+     1, CLI_MANY, false, hpcstage_extract},
     {"run", "SOURCE... -- CMD...", "stage data, run a command, and clean up",
      "CMD starts once. In its arguments {} stands for the data set's path, or {1}, {2} for\n"
      "several, and {{}} for {} itself; $HPCSTAGE_DATA has the path too. Signals are passed on.\n"
@@ -30,40 +30,40 @@ static const struct cli_command commands[] = {
      "\n"
      "  hpcstage run /project/imagenet.tar.zst -- python train.py --data {}/train\n"
      "  hpcstage run train.tar.gz val.zip -- srun python train.py {1} {2}\n",
-     1, CLI_MANY, true, command_run},
+     1, CLI_MANY, true, hpcstage_run},
     {"scratch", "[SOURCE...]", "print the folder that data would be staged in",
      "With -v it says why, for each place that it tried. Sources count for their size.\n"
      "Set HPCSTAGE_SCRATCH to choose the folder yourself.\n"
      "\n"
      "  srun hpcstage scratch -v /project/imagenet.tar.zst\n",
-     0, CLI_MANY, false, command_scratch},
+     0, CLI_MANY, false, hpcstage_scratch},
     {"clean", "", "remove staged data that no live job holds",
      "The caller is done with what it extracted; other jobs and tasks keep their data.\n"
      "Files written in a copy are first moved to where its extract or run was started.\n"
      "Folders that were named with -C are never touched.\n"
      "\n"
      "  trap 'hpcstage clean' EXIT\n",
-     0, 0, false, command_clean},
+     0, 0, false, hpcstage_clean},
     {"list", "ARCHIVE", "name the members that extract would write",
      "With -v, each line also has the type, mode, size and time.\n"
      "\n"
      "  hpcstage list imagenet.tar.zst --include '*.txt'\n",
-     1, 1, false, command_list},
+     1, 1, false, hpcstage_list},
     {"info", "ARCHIVE", "show an archive's kind and totals",
      "For a pack this reads only the root of its index.\n"
      "\n"
      "  hpcstage info imagenet.tar.zst --json\n",
-     1, 1, false, command_info},
+     1, 1, false, hpcstage_info},
     {"verify", "ARCHIVE", "read everything, and name the damaged members",
      "Nothing is written. The exit status is 1 if anything is damaged.\n"
      "\n"
      "  hpcstage verify imagenet.tar.zst\n",
-     1, 1, false, command_verify},
+     1, 1, false, hpcstage_verify},
     {"cat", "ARCHIVE MEMBER", "write one member to standard output",
      "MEMBER is a name as `list` prints it.\n"
      "\n"
      "  hpcstage cat imagenet.tar.zst imagenet/labels.txt\n",
-     2, 2, false, command_cat},
+     2, 2, false, hpcstage_cat},
     {0},
 };
 

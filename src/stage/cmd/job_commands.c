@@ -18,13 +18,13 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-static struct report *report_of(const struct job *job)
+static struct report *report_of(const struct stage_job *job)
 {
     return job->args->cli.report;
 }
 
 /* Work that a signal stopped has been cleared away by now, and ends by that signal. */
-static int fail(const struct job *job, const struct error *err)
+static int fail(const struct stage_job *job, const struct error *err)
 {
     int signal = interrupt_pending();
     if (!signal)
@@ -33,20 +33,20 @@ static int fail(const struct job *job, const struct error *err)
     interrupt_die(signal);
 }
 
-static int with_job(struct cli_args *args, int (*work)(struct job *job))
+static int with_job(struct cli_args *args, int (*work)(struct stage_job *job))
 {
-    struct job job;
+    struct stage_job job;
     struct error err;
-    int status, rc = job_open(&job, (const struct stage_args *)args, &err);
+    int status, rc = stage_job_open(&job, (const struct stage_args *)args, &err);
     if (!rc && !fanout_is_task())
         status = work(&job);
     else
         status = rc || fanout_serve(&job, &err) ? fail(&job, &err) : EXIT_DONE;
-    job_close(&job);
+    stage_job_close(&job);
     return status;
 }
 
-static int print_json(const struct job *job, struct buf *json)
+static int print_json(const struct stage_job *job, struct buf *json)
 {
     struct error err;
     int rc = json->failed ? error_set(&err, ERR_NOMEM, "cannot print the result") : 0;
@@ -56,17 +56,17 @@ static int print_json(const struct job *job, struct buf *json)
     return rc ? fail(job, &err) : EXIT_DONE;
 }
 
-static void summarise(const struct job *job, uint64_t elapsed_ms)
+static void summarise(const struct stage_job *job, uint64_t elapsed_ms)
 {
     struct source_result sum = {0};
     bool reused = true;
     for (size_t i = 0; i < job->count; i++) {
-        const struct source_result *result = &job->datasets[i].result;
+        const struct source_result *result = &job->sources[i].result;
         sum.files += result->files;
         sum.bytes += result->bytes;
         sum.mac_files += result->mac_files;
         sum.damaged += result->damaged;
-        reused &= job->datasets[i].reused;
+        reused &= job->sources[i].reused;
     }
 
     struct buf line = {0};
@@ -80,7 +80,7 @@ static void summarise(const struct job *job, uint64_t elapsed_ms)
     buf_printf(&line, " in %s", text_duration(elapsed_ms).text);
     if (sum.damaged)
         buf_puts(&line, "; the rest is damaged");
-    if (job_store(job) && !job->sites[job->turn].cleaned && !job->args->cli.command.count)
+    if (stage_job_store(job) && !job->sites[job->turn].cleaned && !job->args->cli.command.count)
         buf_puts(&line, "; run `hpcstage clean` when you are done with it");
     summary_mac_files(report_of(job), sum.mac_files);
     if (buf_text(&line))
@@ -90,13 +90,14 @@ static void summarise(const struct job *job, uint64_t elapsed_ms)
 }
 
 /* Returns whether output had to stay in a copy. Any other failure is only a warning. */
-static bool release(const struct job *job, bool keep)
+static bool release(const struct stage_job *job, bool keep)
 {
     struct error err;
     bool stuck = false;
     /* This node comes first, because Slurm starts no step in a job that it is ending. */
-    int rc = job_release(job, keep, &stuck, &err);
-    if (job->nodes && job_store(job) && fanout_release(job, &stuck, rc ? &(struct error){0} : &err))
+    int rc = stage_job_release(job, keep, &stuck, &err);
+    if (job->nodes && stage_job_store(job) &&
+        fanout_release(job, &stuck, rc ? &(struct error){0} : &err))
         rc = ERR_REMOTE;
     if (rc)
         report_say(report_of(job), NOTICE_WARNING,
@@ -106,13 +107,13 @@ static bool release(const struct job *job, bool keep)
     return stuck;
 }
 
-static int stage(struct job *job, enum lease_kind kind, struct error *err)
+static int stage(struct stage_job *job, enum lease_kind kind, struct error *err)
 {
     uint64_t start_ms = platform_now_ms();
     int rc;
     do
-        rc = job->nodes ? fanout_stage(job, err) : job_stage(job, kind, err);
-    while (rc && job_move_on(job, err));
+        rc = job->nodes ? fanout_stage(job, err) : stage_job_stage(job, kind, err);
+    while (rc && stage_job_move_on(job, err));
     if (!rc && interrupt_pending()) {
         (void)release(job, job->args->keep);
         rc = error_set(err, ERR_CANCELLED, "stopped");
@@ -122,22 +123,22 @@ static int stage(struct job *job, enum lease_kind kind, struct error *err)
     return rc;
 }
 
-static void put_dataset(struct buf *json, const struct dataset *dataset)
+static void put_source(struct buf *json, const struct staged_source *staged)
 {
-    const struct source_result *result = &dataset->result;
+    const struct source_result *result = &staged->result;
     buf_puts(json, "{\"source\": ");
-    text_put_json(json, dataset->operand);
+    text_put_json(json, staged->operand);
     buf_puts(json, ", \"path\": ");
-    text_put_json(json, dataset->path);
+    text_put_json(json, staged->path);
     buf_printf(json,
                ", \"reused\": %s, \"files\": %" PRIu64 ", \"folders\": %" PRIu64
                ", \"links\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"mac_files\": %" PRIu64
                ", \"salvaged\": %s}",
-               dataset->reused ? "true" : "false", result->files, result->folders, result->links,
+               staged->reused ? "true" : "false", result->files, result->folders, result->links,
                result->bytes, result->mac_files, result->damaged ? "true" : "false");
 }
 
-static int extract(struct job *job)
+static int extract(struct stage_job *job)
 {
     struct error err;
     if (stage(job, LEASE_EXTRACT, &err))
@@ -149,89 +150,91 @@ static int extract(struct job *job)
         buf_printf(&json, "{\"nodes\": %zu, \"datasets\": [", MAX_OF(job->nodes, 1));
         for (size_t i = 0; i < job->count; i++) {
             buf_puts(&json, i ? ", " : "");
-            put_dataset(&json, &job->datasets[i]);
+            put_source(&json, &job->sources[i]);
         }
         buf_puts(&json, "]}\n");
         status = print_json(job, &json);
     }
     for (size_t i = 0; i < job->count; i++) {
         if (!job->args->cli.json)
-            report_result(report_of(job), job->datasets[i].path, '\n');
-        if (job->datasets[i].result.damaged)
+            report_result(report_of(job), job->sources[i].path, '\n');
+        if (job->sources[i].result.damaged)
             status = EXIT_FAILED;
     }
     return status;
 }
 
-/* Before the data sets are staged, their names stand in for their paths. */
-static int prepare(const struct job *job, struct names *argv, struct names *envp, struct error *err)
+/* Before the sources are staged, their names stand in for their paths. */
+static int prepare(const struct stage_job *job, struct name_list *argv, struct name_list *envp,
+                   struct error *err)
 {
-    struct names paths = {0};
+    struct name_list paths = {0};
     int rc = 0;
     for (size_t i = 0; !rc && i < job->count; i++) {
-        const struct dataset *dataset = &job->datasets[i];
-        rc = names_adopt(&paths, strdup(dataset->path ? dataset->path : dataset->operand), err);
+        const struct staged_source *staged = &job->sources[i];
+        rc = name_list_adopt(&paths, strdup(staged->path ? staged->path : staged->operand), err);
     }
-    names_free(argv);
+    name_list_free(argv);
     if (!rc)
         rc = launch_expand(job->args->cli.command.items, &paths, argv, err);
     if (!rc && envp)
         rc = launch_environment(&paths, job->staging.progress, envp, err);
-    names_free(&paths);
+    name_list_free(&paths);
     return rc;
 }
 
-static struct ending run_staged(const struct job *job, struct names *argv)
+static struct launch_ending run_staged(const struct stage_job *job, struct name_list *argv)
 {
-    struct ending ending = {EXIT_NOT_STARTED};
-    struct names envp = {0};
+    struct launch_ending ending = {EXIT_NOT_STARTED};
+    struct name_list envp = {0};
     struct error err;
     int rc = prepare(job, argv, &envp, &err);
     if (!rc && (rc = launch_run(argv, &envp, job->staging.progress, &ending, &err)))
         ending.status = err.sys == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     if (rc)
         (void)report_error(report_of(job), &err);
-    names_free(&envp);
+    name_list_free(&envp);
     return ending;
 }
 
-static int run(struct job *job)
+static int run(struct stage_job *job)
 {
-    struct names argv = {0};
+    struct name_list argv = {0};
     struct error err;
-    struct ending ending;
+    struct launch_ending ending;
     if (prepare(job, &argv, NULL, &err) || stage(job, LEASE_RUN, &err)) {
-        ending = (struct ending){fail(job, &err) == EXIT_USAGE ? EXIT_USAGE : EXIT_NOT_STARTED};
+        ending =
+            (struct launch_ending){fail(job, &err) == EXIT_USAGE ? EXIT_USAGE : EXIT_NOT_STARTED};
     } else {
         ending = run_staged(job, &argv);
         /* The command's own failure is never hidden. */
         if (release(job, job->args->keep) && !ending.status)
             ending.status = EXIT_FAILED;
     }
-    names_free(&argv);
+    name_list_free(&argv);
     if (ending.signal == SIGINT)
         interrupt_die(SIGINT);
     return ending.status;
 }
 
-static int print_survey(const struct job *job, const struct survey *survey)
+static int print_choice(const struct stage_job *job, const struct scratch_choice *choice)
 {
     static const char *const verdicts[] = {
         [FLAW_NONE] = "usable",       [FLAW_UNSET] = "unset",   [FLAW_RELATIVE] = "relative",
         [FLAW_UNUSABLE] = "unusable", [FLAW_SHARED] = "shared", [FLAW_EXPOSED] = "exposed",
         [FLAW_TAKEN] = "taken",       [FLAW_SMALL] = "small",
     };
-    const struct room *room = &survey->chosen->room;
+    const struct free_space *space = &choice->chosen->space;
     struct buf json = {0};
     buf_puts(&json, "{\"path\": ");
-    text_put_json(&json, survey->chosen->dir);
+    text_put_json(&json, choice->chosen->dir);
     buf_puts(&json, ", \"file_system\": ");
-    text_put_json(&json, room->fs.name);
+    text_put_json(&json, space->fs.name);
     buf_printf(&json, ", \"free_bytes\": %" PRIu64 ", \"cleaned\": %s, \"candidates\": [",
-               MIN_OF(room->fs.free_bytes, room->memory_bytes),
-               site_is_cleaned(survey->chosen) ? "true" : "false");
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct candidate *candidate = &survey->candidates[i];
+               MIN_OF(space->fs.free_bytes, space->memory_bytes),
+               site_is_cleaned(choice->chosen) ? "true" : "false");
+    for (size_t i = 0; i < choice->count; i++) {
+        const struct site_candidate *candidate = &choice->candidates[i];
         buf_printf(&json, "%s{\"name\": \"%s\", \"verdict\": \"%s\", \"path\": ", i ? ", " : "",
                    candidate->site->pattern, verdicts[site_judge(candidate)]);
         if (candidate->dir)
@@ -242,29 +245,29 @@ static int print_survey(const struct job *job, const struct survey *survey)
     return print_json(job, &json);
 }
 
-static int scratch(struct job *job)
+static int scratch(struct stage_job *job)
 {
-    struct survey survey;
+    struct scratch_choice choice;
     struct error err;
     int status = EXIT_DONE;
-    if (scratch_survey(job->datasets, job->count, false, job->staging.progress, &survey, &err) ||
-        io_make_dirs(survey.chosen->dir, 0700, &err))
+    if (scratch_choose(job->sources, job->count, false, job->staging.progress, &choice, &err) ||
+        io_make_dirs(choice.chosen->dir, 0700, &err))
         status = fail(job, &err);
     else if (job->args->cli.json)
-        status = print_survey(job, &survey);
+        status = print_choice(job, &choice);
     else
-        report_result(report_of(job), survey.chosen->dir, '\n');
-    scratch_survey_free(&survey);
+        report_result(report_of(job), choice.chosen->dir, '\n');
+    scratch_choice_free(&choice);
     return status;
 }
 
-static int clean(struct job *job)
+static int clean(struct stage_job *job)
 {
-    struct cleaning total = {.first_pass = job->nodes > 0};
+    struct clean_totals total = {.first_pass = job->nodes > 0};
     struct error err;
     /* Only we can end the leases that this script took with --this-node. What is left here is then
      * counted by this node's task. */
-    int rc = job_clean(job, &total, &err);
+    int rc = stage_job_clean(job, &total, &err);
     if (!rc && job->nodes)
         rc = fanout_clean(job, &total, &err);
     if (rc)
@@ -283,22 +286,22 @@ static int clean(struct job *job)
     return print_json(job, &json);
 }
 
-int command_extract(struct cli_args *args)
+int hpcstage_extract(struct cli_args *args)
 {
     return with_job(args, extract);
 }
 
-int command_run(struct cli_args *args)
+int hpcstage_run(struct cli_args *args)
 {
     return with_job(args, run);
 }
 
-int command_scratch(struct cli_args *args)
+int hpcstage_scratch(struct cli_args *args)
 {
     return with_job(args, scratch);
 }
 
-int command_clean(struct cli_args *args)
+int hpcstage_clean(struct cli_args *args)
 {
     return with_job(args, clean);
 }

@@ -4,9 +4,9 @@
 
 #include "cli/cli.h"
 
-int command_extract(struct cli_args *args);
-int command_run(struct cli_args *args);
-int command_scratch(struct cli_args *args);
-int command_clean(struct cli_args *args);
+int hpcstage_extract(struct cli_args *args);
+int hpcstage_run(struct cli_args *args);
+int hpcstage_scratch(struct cli_args *args);
+int hpcstage_clean(struct cli_args *args);
 
 #endif

@@ -1,7 +1,7 @@
 #include "stage/job/fanout.h"
 
 #include "base/text.h"
-#include "stage/job/step.h"
+#include "stage/job/srun_step.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,14 +16,16 @@ enum role {
     ROLE_CLEAN = 'c',
 };
 
-static int start(const struct job *job, enum role role, struct step **step, struct error *err)
+static int start(const struct stage_job *job, enum role role, struct srun_step **step,
+                 struct error *err)
 {
-    const char *path = role == ROLE_STAGE ? job->staging.folder : job_store(job);
+    const char *path = role == ROLE_STAGE ? job->staging.folder : stage_job_store(job);
     char *text = text_format("%c%" PRIx64 ":%x %s", role, job->token, job->staging.first_copy,
                              path ? path : "");
     *step = NULL;
-    int rc = text ? step_start(&job->args->cli, text, job->nodes, role == ROLE_RELEASE, step, err)
-                  : error_set(err, ERR_NOMEM, "cannot start srun");
+    int rc =
+        text ? srun_step_start(&job->args->cli, text, job->nodes, role == ROLE_RELEASE, step, err)
+             : error_set(err, ERR_NOMEM, "cannot start srun");
     free(text);
     return rc;
 }
@@ -36,22 +38,22 @@ static int garbled(struct error *err)
 
 /* Round one. An offer is a store's path, its device, and whether its site cleans up. */
 
-static int make_offers(struct job *job, struct buf *reply, struct error *err)
+static int make_offers(struct stage_job *job, struct buf *reply, struct error *err)
 {
     if (job->args->directory)
-        return dataset_identify_all(job->datasets, job->count, err);
+        return staged_source_open_all(job->sources, job->count, err);
 
-    struct survey survey;
-    int rc = scratch_survey(job->datasets, job->count, true, job->staging.progress, &survey, err);
-    for (size_t i = 0; !rc && i < survey.count; i++) {
-        const struct candidate *candidate = &survey.candidates[i];
+    struct scratch_choice choice;
+    int rc = scratch_choose(job->sources, job->count, true, job->staging.progress, &choice, err);
+    for (size_t i = 0; !rc && i < choice.count; i++) {
+        const struct site_candidate *candidate = &choice.candidates[i];
         for (size_t k = 0; site_judge(candidate) == FLAW_NONE && k < candidate->stores.count; k++) {
             buf_put_string(reply, candidate->stores.items[k]);
             buf_put_varint(reply, candidate->device);
             buf_put_u8(reply, site_is_cleaned(candidate));
         }
     }
-    scratch_survey_free(&survey);
+    scratch_choice_free(&choice);
     return rc;
 }
 
@@ -66,21 +68,21 @@ static bool is_offered(struct cursor offers, const char *store)
     return false;
 }
 
-static int agree_on_stores(struct job *job, const struct step *step, struct error *err)
+static int agree_on_stores(struct stage_job *job, const struct srun_step *step, struct error *err)
 {
-    for (struct cursor offers = step_reply(step, 0); offers.left;) {
+    for (struct cursor offers = srun_step_reply(step, 0); offers.left;) {
         const char *store = cursor_string(&offers);
         uint64_t device = cursor_varint(&offers);
         bool cleaned = cursor_u8(&offers);
         if (offers.failed)
             return garbled(err);
         size_t node = 1;
-        while (node < job->nodes && is_offered(step_reply(step, node), store))
+        while (node < job->nodes && is_offered(srun_step_reply(step, node), store))
             node++;
-        if (node == job->nodes && job_add_store(job, store, device, cleaned, err))
+        if (node == job->nodes && stage_job_add_store(job, store, device, cleaned, err))
             return err->code;
     }
-    if (job_store(job))
+    if (stage_job_store(job))
         return 0;
     (void)error_set(err, ERR_REFUSED, "no scratch folder will do on all of the job's %zu nodes",
                     job->nodes);
@@ -90,21 +92,21 @@ static int agree_on_stores(struct job *job, const struct step *step, struct erro
 
 /* Round two. For each data set: its fingerprint, its path, whether it was reused, and counts. */
 
-static void put_outcome(struct buf *reply, const struct dataset *dataset)
+static void put_outcome(struct buf *reply, const struct staged_source *staged)
 {
-    const struct source_result *result = &dataset->result;
+    const struct source_result *result = &staged->result;
     const uint64_t counts[] = {result->files, result->folders,   result->links,
                                result->bytes, result->mac_files, result->damaged};
-    buf_put_u64(reply, dataset->fingerprint.low);
-    buf_put_string(reply, dataset->path);
-    buf_put_u8(reply, dataset->reused);
+    buf_put_u64(reply, staged->fingerprint.low);
+    buf_put_string(reply, staged->path);
+    buf_put_u8(reply, staged->reused);
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         buf_put_varint(reply, counts[i]);
 }
 
-static int take_outcome(struct cursor *reply, struct dataset *dataset, struct error *err)
+static int take_outcome(struct cursor *reply, struct staged_source *staged, struct error *err)
 {
-    struct source_result *result = &dataset->result;
+    struct source_result *result = &staged->result;
     uint64_t *counts[] = {&result->files, &result->folders,   &result->links,
                           &result->bytes, &result->mac_files, &result->damaged};
     uint64_t fingerprint = cursor_u64(reply);
@@ -117,34 +119,34 @@ static int take_outcome(struct cursor *reply, struct dataset *dataset, struct er
     if (reply->failed)
         return garbled(err);
 
-    if (!dataset->path) {
-        dataset->fingerprint.low = fingerprint;
-        dataset->reused = reused;
-        dataset->path = strdup(path);
-        return dataset->path ? 0 : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
+    if (!staged->path) {
+        staged->fingerprint.low = fingerprint;
+        staged->reused = reused;
+        staged->path = strdup(path);
+        return staged->path ? 0 : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
     }
-    dataset->reused &= reused;
-    if (fingerprint == dataset->fingerprint.low && !strcmp(path, dataset->path))
+    staged->reused &= reused;
+    if (fingerprint == staged->fingerprint.low && !strcmp(path, staged->path))
         return 0;
-    (void)error_set(err, ERR_CONFLICT, "%s is not the same on every node", dataset->operand);
+    (void)error_set(err, ERR_CONFLICT, "%s is not the same on every node", staged->operand);
     return error_hint(err, "keep it on shared storage, and unchanged while the job starts");
 }
 
-static int take_outcomes(struct job *job, const struct step *step, struct error *err)
+static int take_outcomes(struct stage_job *job, const struct srun_step *step, struct error *err)
 {
     int rc = 0;
     for (size_t node = 0; !rc && node < job->nodes; node++) {
-        struct cursor reply = step_reply(step, node);
+        struct cursor reply = srun_step_reply(step, node);
         for (size_t i = 0; !rc && i < job->count; i++)
-            rc = take_outcome(&reply, &job->datasets[i], err);
+            rc = take_outcome(&reply, &job->sources[i], err);
     }
     return rc;
 }
 
-static int refuse_streams(const struct job *job, struct error *err)
+static int refuse_streams(const struct stage_job *job, struct error *err)
 {
     for (size_t i = 0; i < job->count; i++) {
-        const char *operand = job->datasets[i].operand;
+        const char *operand = job->sources[i].operand;
         struct stat st;
         if (!strcmp(operand, "-") || !strcmp(operand, "/dev/stdin") ||
             (!stat(operand, &st) && !S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))) {
@@ -156,48 +158,49 @@ static int refuse_streams(const struct job *job, struct error *err)
     return 0;
 }
 
-int fanout_stage(struct job *job, struct error *err)
+int fanout_stage(struct stage_job *job, struct error *err)
 {
     const atomic_bool *cancel = job->staging.cancel;
-    struct step *step = NULL;
+    struct srun_step *step = NULL;
     int rc = refuse_streams(job, err);
     if (!rc)
         rc = start(job, ROLE_STAGE, &step, err);
     if (!rc)
-        rc = step_gather(step, cancel, err);
-    if (!rc && !job->args->directory && !job_store(job))
+        rc = srun_step_gather(step, cancel, err);
+    if (!rc && !job->args->directory && !stage_job_store(job))
         rc = agree_on_stores(job, step, err);
     if (!rc)
-        rc = step_tell(step, job_store(job) ? job_store(job) : "", err);
+        rc = srun_step_tell(step, stage_job_store(job) ? stage_job_store(job) : "", err);
     if (!rc)
-        rc = step_gather(step, cancel, err);
+        rc = srun_step_gather(step, cancel, err);
     if (!rc)
         rc = take_outcomes(job, step, err);
     if (!rc)
-        rc = step_tell(step, "keep", err);
+        rc = srun_step_tell(step, "keep", err);
     if (!rc)
-        rc = step_gather(step, NULL, err);
-    return step_finish(step, rc, err);
+        rc = srun_step_gather(step, NULL, err);
+    return srun_step_finish(step, rc, err);
 }
 
-static int stage_as_told(struct job *job, struct buf *reply, struct error *err)
+static int stage_as_told(struct stage_job *job, struct buf *reply, struct error *err)
 {
-    char *store = step_listen(job->staging.cancel);
+    char *store = srun_step_listen(job->staging.cancel);
     if (!store)
         return error_set(err, ERR_CANCELLED, "stopped");
-    int rc = *store ? job_add_store(job, store, 0, false, err) : 0;
+    int rc = *store ? stage_job_add_store(job, store, 0, false, err) : 0;
     free(store);
     if (!rc)
-        rc = job_stage(job, job->args->cli.command.count ? LEASE_DISTANT_RUN : LEASE_EXTRACT, err);
+        rc = stage_job_stage(job, job->args->cli.command.count ? LEASE_DISTANT_RUN : LEASE_EXTRACT,
+                             err);
     for (size_t i = 0; !rc && i < job->count; i++)
-        put_outcome(reply, &job->datasets[i]);
+        put_outcome(reply, &job->sources[i]);
     return rc;
 }
 
-static int keep_if_told(const struct job *job, struct error *err)
+static int keep_if_told(const struct stage_job *job, struct error *err)
 {
-    char *order = step_listen(job->staging.cancel);
-    int rc = order ? 0 : job_release(job, false, &(bool){false}, err);
+    char *order = srun_step_listen(job->staging.cancel);
+    int rc = order ? 0 : stage_job_release(job, false, &(bool){false}, err);
     if (!order && !rc)
         rc = error_set(err, ERR_CANCELLED, "stopped");
     free(order);
@@ -206,18 +209,19 @@ static int keep_if_told(const struct job *job, struct error *err)
 
 static int answer(int rc, struct buf *reply, const struct error *err)
 {
-    step_answer(rc, reply, err);
+    srun_step_answer(rc, reply, err);
     buf_clear(reply);
     return rc;
 }
 
-static void serve_stage(struct job *job, const char *folder, struct buf *reply, struct error *err)
+static void serve_stage(struct stage_job *job, const char *folder, struct buf *reply,
+                        struct error *err)
 {
     /* Not our own: on a node that lacks the folder, srun starts us in /tmp. */
     free(job->staging.folder);
     job->staging.folder = strdup(folder);
     job->staging.in_step = true;
-    int rc = job->staging.folder ? step_watch(job->staging.cancel, err)
+    int rc = job->staging.folder ? srun_step_watch(job->staging.cancel, err)
                                  : error_set(err, ERR_NOMEM, "cannot start");
     rc = answer(rc ? rc : make_offers(job, reply, err), reply, err);
     if (!rc)
@@ -226,49 +230,49 @@ static void serve_stage(struct job *job, const char *folder, struct buf *reply, 
         (void)answer(keep_if_told(job, err), reply, err);
 }
 
-int fanout_release(const struct job *job, bool *stuck, struct error *err)
+int fanout_release(const struct stage_job *job, bool *stuck, struct error *err)
 {
-    struct step *step;
+    struct srun_step *step;
     int rc = start(job, ROLE_RELEASE, &step, err);
     if (!rc)
-        rc = step_gather(step, NULL, err);
+        rc = srun_step_gather(step, NULL, err);
     for (size_t node = 0; !rc && node < job->nodes; node++) {
-        struct cursor reply = step_reply(step, node);
+        struct cursor reply = srun_step_reply(step, node);
         *stuck |= cursor_u8(&reply);
     }
-    return step_finish(step, rc, err);
+    return srun_step_finish(step, rc, err);
 }
 
-static int release_and_tell(const struct job *job, const char *store, struct buf *reply,
+static int release_and_tell(const struct stage_job *job, const char *store, struct buf *reply,
                             struct error *err)
 {
     bool stuck = false;
-    int rc = store_release(store, &job->staging, job->token, job->args->keep, &stuck, err);
+    int rc = copy_store_release(store, &job->staging, job->token, job->args->keep, &stuck, err);
     buf_put_u8(reply, stuck);
     return rc;
 }
 
-int fanout_clean(const struct job *job, struct cleaning *total, struct error *err)
+int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct error *err)
 {
-    struct step *step;
+    struct srun_step *step;
     int rc = start(job, ROLE_CLEAN, &step, err);
     if (!rc)
-        rc = step_gather(step, job->staging.cancel, err);
+        rc = srun_step_gather(step, job->staging.cancel, err);
     for (size_t node = 0; !rc && node < job->nodes; node++) {
-        struct cursor reply = step_reply(step, node);
+        struct cursor reply = srun_step_reply(step, node);
         total->removed += cursor_varint(&reply);
         total->bytes += cursor_varint(&reply);
         total->kept += cursor_varint(&reply);
         if (reply.failed)
             rc = garbled(err);
     }
-    return step_finish(step, rc, err);
+    return srun_step_finish(step, rc, err);
 }
 
-static int clean_and_count(const struct job *job, struct buf *reply, struct error *err)
+static int clean_and_count(const struct stage_job *job, struct buf *reply, struct error *err)
 {
-    struct cleaning total = {0};
-    int rc = job_clean(job, &total, err);
+    struct clean_totals total = {0};
+    int rc = stage_job_clean(job, &total, err);
     buf_put_varint(reply, total.removed);
     buf_put_varint(reply, total.bytes);
     buf_put_varint(reply, total.kept);
@@ -277,14 +281,14 @@ static int clean_and_count(const struct job *job, struct buf *reply, struct erro
 
 bool fanout_is_task(void)
 {
-    return step_role() != NULL;
+    return srun_step_role() != NULL;
 }
 
 /* A failure goes to the leader, and the task still ends well: otherwise srun would kill the other
  * tasks before they had cleared up. */
-int fanout_serve(struct job *job, struct error *err)
+int fanout_serve(struct stage_job *job, struct error *err)
 {
-    const char *role = step_role();
+    const char *role = srun_step_role();
     char *path = NULL;
     if (*role)
         job->token = strtoull(role + 1, &path, 16);

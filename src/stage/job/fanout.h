@@ -6,15 +6,16 @@
 #ifndef HPC_FANOUT_H
 #define HPC_FANOUT_H
 
-#include "stage/job/job.h"
+#include "stage/job/stage_job.h"
 
-/* Like job_stage, job_release and job_clean. A data set counts as reused if it was on all nodes. */
-int fanout_stage(struct job *job, struct error *err);
-int fanout_release(const struct job *job, bool *stuck, struct error *err);
-int fanout_clean(const struct job *job, struct cleaning *total, struct error *err);
+/* Like stage_job_stage, stage_job_release and stage_job_clean. A data set counts as reused if it
+ * was on all nodes. */
+int fanout_stage(struct stage_job *job, struct error *err);
+int fanout_release(const struct stage_job *job, bool *stuck, struct error *err);
+int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct error *err);
 
 /* Whether one of those started this process. If so, fanout_serve is all that it has to do. */
 bool fanout_is_task(void);
-int fanout_serve(struct job *job, struct error *err);
+int fanout_serve(struct stage_job *job, struct error *err);
 
 #endif

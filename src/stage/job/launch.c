@@ -34,7 +34,7 @@ static size_t placeholder_at(const char *text, size_t sources, size_t *number)
     return sources == 1 && *number > 1 ? 0 : digits + 2;
 }
 
-static int expand_word(const char *word, const struct names *paths, struct buf *out,
+static int expand_word(const char *word, const struct name_list *paths, struct buf *out,
                        struct error *err)
 {
     for (const char *at = word; *at;) {
@@ -58,19 +58,19 @@ static int expand_word(const char *word, const struct names *paths, struct buf *
     return 0;
 }
 
-static int adopt_text(struct names *names, struct buf *text, struct error *err)
+static int adopt_text(struct name_list *names, struct buf *text, struct error *err)
 {
-    int rc = names_adopt(names, buf_text(text) ? strdup(buf_text(text)) : NULL, err);
+    int rc = name_list_adopt(names, buf_text(text) ? strdup(buf_text(text)) : NULL, err);
     buf_clear(text);
     return rc;
 }
 
-int launch_expand(const char *const *command, const struct names *paths, struct names *out,
+int launch_expand(const char *const *command, const struct name_list *paths, struct name_list *out,
                   struct error *err)
 {
     struct buf word = {0};
     int rc = 0;
-    *out = (struct names){0};
+    *out = (struct name_list){0};
     for (; !rc && *command; command++) {
         rc = expand_word(*command, paths, &word, err);
         if (!rc)
@@ -90,7 +90,7 @@ static size_t bindable_len(const char *path)
 }
 
 static void put_binds(struct buf *out, const char *name, const char *other_name,
-                      const struct names *paths)
+                      const struct name_list *paths)
 {
     /* Apptainer reads SINGULARITY_BIND only while APPTAINER_BIND is unset. */
     const char *before = getenv(name) ? getenv(name) : getenv(other_name);
@@ -115,15 +115,16 @@ static bool is_ours(const char *setting)
            text_starts_with(setting, "SINGULARITY_BIND=");
 }
 
-int launch_environment(const struct names *paths, struct progress *progress, struct names *out,
-                       struct error *err)
+int launch_environment(const struct name_list *paths, struct progress *progress,
+                       struct name_list *out, struct error *err)
 {
     static const char *const binds[] = {"APPTAINER_BIND", "SINGULARITY_BIND"};
     struct buf setting = {0};
-    *out = (struct names){0};
-    int rc = names_adopt(out, text_format(DATA_VARIABLE "=%s", paths->items[0]), err);
+    *out = (struct name_list){0};
+    int rc = name_list_adopt(out, text_format(DATA_VARIABLE "=%s", paths->items[0]), err);
     for (size_t i = 0; !rc && i < paths->count; i++) {
-        rc = names_adopt(out, text_format(DATA_VARIABLE "_%zu=%s", i + 1, paths->items[i]), err);
+        rc =
+            name_list_adopt(out, text_format(DATA_VARIABLE "_%zu=%s", i + 1, paths->items[i]), err);
         if (!bindable_len(paths->items[i]))
             progress_notice(progress, NOTICE_WARNING,
                             "%s has a comma or a colon, so it is left out of APPTAINER_BIND",
@@ -140,7 +141,7 @@ int launch_environment(const struct names *paths, struct progress *progress, str
         rc = adopt_text(out, &setting, err);
     for (char **inherited = environ; !rc && *inherited; inherited++)
         if (!is_ours(*inherited) && !(exports && text_starts_with(*inherited, "SLURM_EXPORT_ENV=")))
-            rc = names_adopt(out, strdup(*inherited), err);
+            rc = name_list_adopt(out, strdup(*inherited), err);
     buf_free(&setting);
     return rc;
 }
@@ -153,9 +154,9 @@ static bool lists(const struct buf *pids, pid_t pid)
     return false;
 }
 
-/* Sends `signal`, which may be 0, to each child that is not among `elders`, and counts them. Every
+/* Sends `signal`, which may be 0, to each child that is not among `earlier`, and counts them. Every
  * process that is left of the command is one of these, or lies below one. */
-static size_t signal_orphans(const struct buf *elders, int signal)
+static size_t signal_orphans(const struct buf *earlier, int signal)
 {
     struct buf children = {0};
     size_t count = 0;
@@ -163,7 +164,7 @@ static size_t signal_orphans(const struct buf *elders, int signal)
     for (size_t at = 0; at < children.len; at += sizeof(pid_t)) {
         pid_t pid;
         memcpy(&pid, children.data + at, sizeof pid);
-        if (!lists(elders, pid)) {
+        if (!lists(earlier, pid)) {
             (void)kill(pid, signal);
             count++;
         }
@@ -174,10 +175,10 @@ static size_t signal_orphans(const struct buf *elders, int signal)
 
 /* The signal that ended the command is not sent again: Slurm and the terminal have sent it to all,
  * and a second one might cut short what the first began. */
-static void await_orphans(const struct buf *elders, const char *name, struct progress *progress)
+static void await_orphans(const struct buf *earlier, const char *name, struct progress *progress)
 {
     long waited_ms = 0;
-    for (size_t left = signal_orphans(elders, 0); left; waited_ms += ORPHAN_POLL_MS) {
+    for (size_t left = signal_orphans(earlier, 0); left; waited_ms += ORPHAN_POLL_MS) {
         if (waited_ms == ORPHAN_NOTICE_MS)
             progress_notice(progress, NOTICE_WARNING,
                             "a signal ended %s; the data stays until the processes that it "
@@ -189,7 +190,7 @@ static void await_orphans(const struct buf *elders, const char *name, struct pro
             reaped = true;
         int signal = interrupt_take_sent();
         if (reaped || signal)
-            left = signal_orphans(elders, signal);
+            left = signal_orphans(earlier, signal);
     }
 }
 
@@ -205,8 +206,8 @@ static siginfo_t await_child(pid_t child)
     }
 }
 
-int launch_run(const struct names *argv, const struct names *envp, struct progress *progress,
-               struct ending *ending, struct error *err)
+int launch_run(const struct name_list *argv, const struct name_list *envp,
+               struct progress *progress, struct launch_ending *ending, struct error *err)
 {
     struct process_spec spec = {
         .argv = (const char *const *)argv->items,
@@ -214,8 +215,8 @@ int launch_run(const struct names *argv, const struct names *envp, struct progre
         .stdio = {PROCESS_INHERIT, PROCESS_INHERIT, PROCESS_INHERIT},
     };
     /* After `exec hpcstage run`, the script's background processes are our children too. */
-    struct buf elders = {0};
-    process_list_children(&elders);
+    struct buf earlier = {0};
+    process_list_children(&earlier);
     process_adopt_orphans();
     pid_t child;
     int rc = process_start(&spec, &child, err);
@@ -227,8 +228,8 @@ int launch_run(const struct names *argv, const struct names *envp, struct progre
         ending->status = process_wait(child);
         /* A shell that traps a signal, or whose child died of it, exits with this status. */
         if (ending->signal || interrupt_was_passed(ending->status - 128))
-            await_orphans(&elders, argv->items[0], progress);
+            await_orphans(&earlier, argv->items[0], progress);
     }
-    buf_free(&elders);
+    buf_free(&earlier);
     return rc;
 }

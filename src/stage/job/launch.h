@@ -7,21 +7,21 @@
 
 /* Replaces the placeholders in `command` with `paths`. ERR_USAGE if one names no source. `out` is
  * to be freed after a failure too. */
-int launch_expand(const char *const *command, const struct names *paths, struct names *out,
+int launch_expand(const char *const *command, const struct name_list *paths, struct name_list *out,
                   struct error *err);
 
 /* Our own environment, with the variables that name `paths`. */
-int launch_environment(const struct names *paths, struct progress *progress, struct names *out,
-                       struct error *err);
+int launch_environment(const struct name_list *paths, struct progress *progress,
+                       struct name_list *out, struct error *err);
 
-struct ending {
+struct launch_ending {
     int status; /* as a shell would give it */
     int signal; /* that killed it, or 0 */
 };
 
 /* Runs the command to its end, and passes signals on to it. If a signal ends it, this waits for its
  * descendants too: a wrapper script dies at once, while the training below it saves its state. */
-int launch_run(const struct names *argv, const struct names *envp, struct progress *progress,
-               struct ending *ending, struct error *err);
+int launch_run(const struct name_list *argv, const struct name_list *envp,
+               struct progress *progress, struct launch_ending *ending, struct error *err);
 
 #endif

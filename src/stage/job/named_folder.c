@@ -11,14 +11,14 @@
 #include <unistd.h>
 
 /* A folder is worked on from inside, or while it is missing from its parent. */
-struct target {
+struct named_folder {
     char *dir, *parent, *receipts;
     struct destination inside, outside;
 };
 
-static int target_init(struct target *target, const char *dir, struct error *err)
+static int target_init(struct named_folder *target, const char *dir, struct error *err)
 {
-    *target = (struct target){.dir = names_absolute(dir)};
+    *target = (struct named_folder){.dir = names_absolute(dir)};
     if (!target->dir)
         return error_sys(err, errno, "cannot find %s", dir);
 
@@ -33,7 +33,7 @@ static int target_init(struct target *target, const char *dir, struct error *err
     return 0;
 }
 
-static void target_free(struct target *target)
+static void target_free(struct named_folder *target)
 {
     free(target->dir);
     free(target->parent);
@@ -52,14 +52,14 @@ static int look_for(const char *dir, bool *exists, struct error *err)
 }
 
 /* Every file would be replaced by a copy of itself, and lose its owner and its other names. */
-static int refuse_itself(const struct target *target, const struct dataset *dataset,
+static int refuse_itself(const struct named_folder *target, const struct staged_source *staged,
                          struct error *err)
 {
     struct stat source, there;
-    if (dataset->staging->options.strip_components || stat(dataset->operand, &source) ||
+    if (staged->staging->options.strip_components || stat(staged->operand, &source) ||
         !S_ISDIR(source.st_mode))
         return 0;
-    char *path = path_join(target->dir, dataset->name);
+    char *path = path_join(target->dir, staged->name);
     if (!path)
         return error_set(err, ERR_NOMEM, "cannot extract into %s", target->dir);
     bool same =
@@ -67,11 +67,11 @@ static int refuse_itself(const struct target *target, const struct dataset *data
     free(path);
     if (!same)
         return 0;
-    (void)error_set(err, ERR_REFUSED, "%s would be copied onto itself", dataset->operand);
+    (void)error_set(err, ERR_REFUSED, "%s would be copied onto itself", staged->operand);
     return error_hint(err, "name another folder with -C");
 }
 
-static int take_over(const struct destination *destination, const struct target *target,
+static int take_over(const struct destination *destination, const struct named_folder *target,
                      const struct staging *staging, struct lock **lock, struct error *err)
 {
     struct lock_wait wait = {staging->cancel, staging->progress, target->dir};
@@ -85,21 +85,22 @@ static void tidy(const struct destination *destination)
     struct lock *lock = NULL;
     struct error ignored;
     if (publish_was_taken_over(destination, geteuid()) ||
-        (!*destination->folder && publish_has_litter(destination)))
+        (!*destination->folder && publish_has_leftovers(destination)))
         (void)publish_take_over(destination, NULL, &lock, &ignored);
     lock_release(lock);
 }
 
 /* Whoever has just made the folder keeps the outer lock until its receipt is written. Anyone
  * else's file of that name, as in /tmp, is no reason to wait. */
-static bool is_being_made(const struct target *target)
+static bool is_being_made(const struct named_folder *target)
 {
     struct stat st;
     return !lstat(target->dir, &st) && publish_was_taken_over(&target->outside, st.st_uid) &&
            !access(target->parent, W_OK);
 }
 
-static int work_outside(const struct target *target, struct dataset *dataset, struct error *err)
+static int work_outside(const struct named_folder *target, struct staged_source *staged,
+                        struct error *err)
 {
     bool exists;
     int rc = look_for(target->dir, &exists, err);
@@ -109,50 +110,51 @@ static int work_outside(const struct target *target, struct dataset *dataset, st
     struct lock *lock = NULL;
     rc = io_make_dirs(target->parent, 0777, err);
     if (!rc)
-        rc = take_over(&target->outside, target, dataset->staging, &lock, err);
+        rc = take_over(&target->outside, target, staged->staging, &lock, err);
     if (!rc)
         rc = look_for(target->dir, &exists, err);
     if (!rc && !exists)
-        rc = publish(&target->outside, lock, dataset, err);
+        rc = publish(&target->outside, lock, staged, err);
     lock_release(lock);
     return rc;
 }
 
-static int work_inside(const struct target *target, struct dataset *dataset, struct error *err)
+static int work_inside(const struct named_folder *target, struct staged_source *staged,
+                       struct error *err)
 {
     const struct destination *destination = &target->inside;
     unsigned findings;
-    int rc = publish_find(destination, dataset, &findings, err);
-    if (rc || dataset->reused) {
+    int rc = publish_find(destination, staged, &findings, err);
+    if (rc || staged->reused) {
         tidy(destination);
         return rc;
     }
 
     struct lock *lock = NULL;
-    rc = take_over(destination, target, dataset->staging, &lock, err);
+    rc = take_over(destination, target, staged->staging, &lock, err);
     if (!rc)
-        rc = publish_find(destination, dataset, &findings, err);
-    if (!rc && !dataset->reused)
-        rc = publish(destination, lock, dataset, err);
+        rc = publish_find(destination, staged, &findings, err);
+    if (!rc && !staged->reused)
+        rc = publish(destination, lock, staged, err);
     lock_release(lock);
     return rc;
 }
 
-static int work(const struct target *target, struct dataset *dataset, struct error *err)
+static int work(const struct named_folder *target, struct staged_source *staged, struct error *err)
 {
-    int rc = work_outside(target, dataset, err);
-    return rc || dataset->path ? rc : work_inside(target, dataset, err);
+    int rc = work_outside(target, staged, err);
+    return rc || staged->path ? rc : work_inside(target, staged, err);
 }
 
-int into_stage(const char *dir, struct dataset *dataset, struct error *err)
+int named_folder_stage(const char *dir, struct staged_source *staged, struct error *err)
 {
-    struct target target;
+    struct named_folder target;
     int rc = target_init(&target, dir, err);
     if (!rc)
-        rc = refuse_itself(&target, dataset, err);
-    if (!rc && (rc = work(&target, dataset, err)) && lock_was_lost(err) && dataset->repeatable)
-        rc = work(&target, dataset, err);
-    dataset_rest(dataset);
+        rc = refuse_itself(&target, staged, err);
+    if (!rc && (rc = work(&target, staged, err)) && lock_was_lost(err) && staged->repeatable)
+        rc = work(&target, staged, err);
+    staged_source_suspend(staged);
     target_free(&target);
-    return rc ? dataset_blame(dataset, err) : 0;
+    return rc ? staged_source_name_in_error(staged, err) : 0;
 }

@@ -4,8 +4,8 @@
 
 #include "stage/publish/staged_source.h"
 
-/* `dataset` has been identified. `dir` is made if it is missing, and then appears only together
+/* `staged` has been identified. `dir` is made if it is missing, and then appears only together
  * with all the members. */
-int into_stage(const char *dir, struct dataset *dataset, struct error *err);
+int named_folder_stage(const char *dir, struct staged_source *staged, struct error *err);
 
 #endif

@@ -2,7 +2,7 @@
  * mix in a prolog's output, so it goes in pieces: MARK, the task's number, '+' or for the last
  * piece '.', and up to PIECE_BYTES in hexadecimal. It starts with an error code; after one that is
  * not 0 come its errno, the message and the hint. */
-#include "stage/job/step.h"
+#include "stage/job/srun_step.h"
 
 #include "base/text.h"
 #include "os/io.h"
@@ -36,7 +36,7 @@ struct reply {
     bool whole;
 };
 
-struct step {
+struct srun_step {
     pid_t srun;
     int orders_fd, replies_fd;
     bool ordered;    /* until then the tasks have only looked */
@@ -91,34 +91,35 @@ static bool is_foreign(const char *setting)
     return text_starts_with(setting, "SLURM_") && group && group < strchr(setting, '=');
 }
 
-static int add_words(struct names *names, const char *const *words, size_t count, struct error *err)
+static int add_words(struct name_list *names, const char *const *words, size_t count,
+                     struct error *err)
 {
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++)
-        rc = names_adopt(names, strdup(words[i]), err);
+        rc = name_list_adopt(names, strdup(words[i]), err);
     return rc;
 }
 
-static int make_environment(const char *role, struct names *envp, struct error *err)
+static int make_environment(const char *role, struct name_list *envp, struct error *err)
 {
     /* Not to wait behind the job's other steps, and to use all of its CPUs. As flags, these would
      * be errors before Slurm 20.11, which needs neither. */
     static const char *const ours[] = {"SLURM_OVERLAP=1", "SLURM_WHOLE=1"};
-    int rc = names_adopt(envp, text_format(ROLE_VARIABLE "=%s", role), err);
+    int rc = name_list_adopt(envp, text_format(ROLE_VARIABLE "=%s", role), err);
     if (!rc)
         rc = add_words(envp, ours, COUNT_OF(ours), err);
     /* The step asks for neither memory nor GPUs, so its own variables do not tell the grant. */
     if (!rc)
-        rc = names_adopt(envp, text_format(SLURM_MEMORY_VARIABLE "=%" PRIu64, slurm_memory_bytes()),
-                         err);
+        rc = name_list_adopt(
+            envp, text_format(SLURM_MEMORY_VARIABLE "=%" PRIu64, slurm_memory_bytes()), err);
     for (char **setting = environ; !rc && *setting; setting++)
         if (!is_foreign(*setting))
-            rc = names_adopt(envp, strdup(*setting), err);
+            rc = name_list_adopt(envp, strdup(*setting), err);
     return rc;
 }
 
 static int make_command(const struct cli_args *args, size_t nodes, bool impatient,
-                        struct names *argv, struct error *err)
+                        struct name_list *argv, struct error *err)
 {
     static const char *const srun[] =
         {
@@ -137,14 +138,14 @@ static int make_command(const struct cli_args *args, size_t nodes, bool impatien
         };
     int rc = add_words(argv, srun, COUNT_OF(srun), err);
     if (!rc)
-        rc = names_adopt(argv, text_format("--nodes=%zu", nodes), err);
+        rc = name_list_adopt(argv, text_format("--nodes=%zu", nodes), err);
     if (!rc)
-        rc = names_adopt(argv, text_format("--ntasks=%zu", nodes), err);
+        rc = name_list_adopt(argv, text_format("--ntasks=%zu", nodes), err);
     if (!rc && impatient)
-        rc = names_adopt(argv, strdup("--immediate=20"), err);
+        rc = name_list_adopt(argv, strdup("--immediate=20"), err);
     char *self = rc ? NULL : platform_self_path();
     if (!rc)
-        rc = names_adopt(argv, self ? self : strdup(args->argv.items[0]), err);
+        rc = name_list_adopt(argv, self ? self : strdup(args->argv.items[0]), err);
 
     /* The tasks do not run the user's command, so it stays out of srun's sight. */
     size_t own = args->argv.count - args->command.count;
@@ -153,13 +154,13 @@ static int make_command(const struct cli_args *args, size_t nodes, bool impatien
             (void)error_set(err, ERR_USAGE, "srun would take the argument ':' for a separator");
             return error_hint(err, "write it another way, such as ./:");
         }
-        rc = names_adopt(argv, strdup(args->argv.items[i]), err);
+        rc = name_list_adopt(argv, strdup(args->argv.items[i]), err);
     }
-    return rc || !args->command.count ? rc : names_adopt(argv, strdup("true"), err);
+    return rc || !args->command.count ? rc : name_list_adopt(argv, strdup("true"), err);
 }
 
-static int start_srun(struct step *step, const struct names *argv, const struct names *envp,
-                      struct error *err)
+static int start_srun(struct srun_step *step, const struct name_list *argv,
+                      const struct name_list *envp, struct error *err)
 {
     int orders[2] = {-1, -1}, replies[2] = {-1, -1};
     int rc = platform_pipe(orders) || platform_pipe(replies)
@@ -179,8 +180,8 @@ static int start_srun(struct step *step, const struct names *argv, const struct 
     return rc;
 }
 
-int step_start(const struct cli_args *args, const char *role, size_t nodes, bool impatient,
-               struct step **out, struct error *err)
+int srun_step_start(const struct cli_args *args, const char *role, size_t nodes, bool impatient,
+                    struct srun_step **out, struct error *err)
 {
     *out = NULL;
     if (slurm_job_is_heterogeneous()) {
@@ -190,24 +191,24 @@ int step_start(const struct cli_args *args, const char *role, size_t nodes, bool
         return error_hint(err, "start hpcstage in the components that need it, as in `srun "
                                "--het-group=0,1 hpcstage run ...`, or add --this-node");
     }
-    struct step *step = malloc(sizeof *step);
+    struct srun_step *step = malloc(sizeof *step);
     if (!step)
         return error_set(err, ERR_NOMEM, "cannot start srun");
-    *step = (struct step){.orders_fd = -1, .replies_fd = -1};
+    *step = (struct srun_step){.orders_fd = -1, .replies_fd = -1};
     step->replies = calloc(nodes, sizeof *step->replies);
     step->nodes = step->replies ? nodes : 0;
 
-    struct names argv = {0}, envp = {0};
+    struct name_list argv = {0}, envp = {0};
     int rc = step->replies ? make_command(args, nodes, impatient, &argv, err)
                            : error_set(err, ERR_NOMEM, "cannot start srun");
     if (!rc)
         rc = make_environment(role, &envp, err);
     if (!rc)
         rc = start_srun(step, &argv, &envp, err);
-    names_free(&argv);
-    names_free(&envp);
+    name_list_free(&argv);
+    name_list_free(&envp);
     if (rc)
-        return step_finish(step, rc, err);
+        return srun_step_finish(step, rc, err);
     *out = step;
     return 0;
 }
@@ -225,7 +226,7 @@ static int take_verdict(const struct reply *reply, struct error *err)
     return error_hint(err, "%s", cursor_string(&in));
 }
 
-static int take_line(struct step *step, const char *line, struct error *err)
+static int take_line(struct srun_step *step, const char *line, struct error *err)
 {
     char *at = strstr(line, MARK);
     size_t node = at ? strtoul(at + strlen(MARK), &at, 10) : SIZE_MAX;
@@ -240,7 +241,7 @@ static int take_line(struct step *step, const char *line, struct error *err)
     return reply->whole ? take_verdict(reply, err) : 0;
 }
 
-static int take_lines(struct step *step, struct error *err)
+static int take_lines(struct srun_step *step, struct error *err)
 {
     struct buf *text = &step->text;
     size_t used = 0;
@@ -265,7 +266,7 @@ static bool await_input(int fd, const atomic_bool *cancel)
     return true;
 }
 
-int step_gather(struct step *step, const atomic_bool *cancel, struct error *err)
+int srun_step_gather(struct srun_step *step, const atomic_bool *cancel, struct error *err)
 {
     for (size_t i = 0; i < step->nodes; i++) {
         buf_clear(&step->replies[i].bytes);
@@ -294,13 +295,13 @@ int step_gather(struct step *step, const atomic_bool *cancel, struct error *err)
     return rc;
 }
 
-struct cursor step_reply(const struct step *step, size_t node)
+struct cursor srun_step_reply(const struct srun_step *step, size_t node)
 {
     const struct buf *bytes = &step->replies[node].bytes;
     return cursor_over(bytes->data + 1, bytes->len - 1);
 }
 
-int step_tell(struct step *step, const char *order, struct error *err)
+int srun_step_tell(struct srun_step *step, const char *order, struct error *err)
 {
     step->ordered = true;
     if (io_write(step->orders_fd, order, strlen(order) + 1))
@@ -308,7 +309,7 @@ int step_tell(struct step *step, const char *order, struct error *err)
     return 0;
 }
 
-int step_finish(struct step *step, int rc, struct error *err)
+int srun_step_finish(struct srun_step *step, int rc, struct error *err)
 {
     if (!step)
         return rc;
@@ -329,7 +330,7 @@ int step_finish(struct step *step, int rc, struct error *err)
     return rc || !status ? rc : error_set(err, ERR_REMOTE, "srun ended with status %d", status);
 }
 
-const char *step_role(void)
+const char *srun_step_role(void)
 {
     return getenv(ROLE_VARIABLE);
 }
@@ -343,7 +344,7 @@ static void *watch_input(void *cancel)
     return NULL;
 }
 
-int step_watch(atomic_bool *cancel, struct error *err)
+int srun_step_watch(atomic_bool *cancel, struct error *err)
 {
     pthread_t thread;
     int rc = thread_start(&thread, watch_input, cancel, err);
@@ -364,7 +365,7 @@ static void put_pieces(struct buf *out, const struct buf *reply)
     }
 }
 
-void step_answer(int rc, const struct buf *reply, const struct error *err)
+void srun_step_answer(int rc, const struct buf *reply, const struct error *err)
 {
     struct buf message = {0}, text = {0};
     buf_put_u8(&message, rc);
@@ -388,7 +389,7 @@ void step_answer(int rc, const struct buf *reply, const struct error *err)
     buf_free(&text);
 }
 
-char *step_listen(const atomic_bool *cancel)
+char *srun_step_listen(const atomic_bool *cancel)
 {
     struct buf order = {0};
     for (uint8_t byte; await_input(STDIN_FILENO, cancel) && io_read(STDIN_FILENO, &byte, 1) == 1;) {

@@ -1,22 +1,22 @@
 /* What extract, run and clean do on one node. fanout.h does the same on all of a job's. */
-#ifndef HPC_JOB_H
-#define HPC_JOB_H
+#ifndef HPC_STAGE_JOB_H
+#define HPC_STAGE_JOB_H
 
 #include "stage/job/stage_args.h"
+#include "stage/scratch/copy_store.h"
 #include "stage/scratch/scratch.h"
-#include "stage/scratch/store.h"
 
 /* One command's work. It must not move once it is open. */
-struct job {
+struct stage_job {
     const struct stage_args *args;
     struct staging staging;
-    struct dataset *datasets;
+    struct staged_source *sources;
     size_t count;
     size_t nodes;   /* to reach through srun; 0 for this one alone */
     uint64_t token; /* names its leases */
 
     /* The stores to try in turn, each on another file system; none with -C. */
-    struct names stores;
+    struct name_list stores;
     struct {
         uint64_t device;
         bool cleaned; /* by the site */
@@ -25,21 +25,22 @@ struct job {
 };
 
 /* Starts catching signals too. `job` is to be closed after a failure as well. */
-int job_open(struct job *job, const struct stage_args *args, struct error *err);
-void job_close(struct job *job);
+int stage_job_open(struct stage_job *job, const struct stage_args *args, struct error *err);
+void stage_job_close(struct stage_job *job);
 
 /* Adds a store to try, unless an earlier one is on that device. */
-int job_add_store(struct job *job, const char *store, uint64_t device, bool cleaned,
-                  struct error *err);
+int stage_job_add_store(struct stage_job *job, const char *store, uint64_t device, bool cleaned,
+                        struct error *err);
 /* The one whose turn it is; NULL if there is none. */
-const char *job_store(const struct job *job);
+const char *stage_job_store(const struct stage_job *job);
 
-/* Stages every data set: with -C there, else in job_store, having chosen the stores if need be. */
-int job_stage(struct job *job, enum lease_kind kind, struct error *err);
+/* Stages every data set: with -C there, else in stage_job_store, having chosen the stores if need
+ * be. */
+int stage_job_stage(struct stage_job *job, enum lease_kind kind, struct error *err);
 /* After a failure to stage: turns to the next copy or store, if that could help. */
-bool job_move_on(struct job *job, const struct error *err);
-/* Ends the leases under `token`, as store_release does. */
-int job_release(const struct job *job, bool keep, bool *stuck, struct error *err);
-int job_clean(const struct job *job, struct cleaning *total, struct error *err);
+bool stage_job_move_on(struct stage_job *job, const struct error *err);
+/* Ends the leases under `token`, as copy_store_release does. */
+int stage_job_release(const struct stage_job *job, bool keep, bool *stuck, struct error *err);
+int stage_job_clean(const struct stage_job *job, struct clean_totals *total, struct error *err);
 
 #endif

@@ -21,7 +21,7 @@ static int open_folder(const char *dir, int *fd, struct error *err)
     return *fd < 0 ? error_sys(err, errno, "cannot open %s", dir) : 0;
 }
 
-int room_measure(const char *dir, struct room *out, struct error *err)
+int free_space_measure(const char *dir, struct free_space *out, struct error *err)
 {
     int fd;
     int rc = open_folder(dir, &fd, err);
@@ -40,57 +40,58 @@ int room_measure(const char *dir, struct room *out, struct error *err)
     return 0;
 }
 
-bool room_ran_out(const struct error *err)
+bool free_space_ran_out(const struct error *err)
 {
     return err->sys == ENOSPC || err->sys == EDQUOT;
 }
 
-uint64_t room_memory_cost(const struct source_size *size)
+uint64_t free_space_memory_cost(const struct source_size *size)
 {
     if (size->inodes > (UINT64_MAX - size->bytes) / KERNEL_BYTES_PER_INODE)
         return UINT64_MAX;
     return size->bytes + size->inodes * KERNEL_BYTES_PER_INODE;
 }
 
-enum shortage room_judge(const struct room *room, const struct source_size *need)
+enum shortage free_space_judge(const struct free_space *space, const struct source_size *need)
 {
-    if (room_memory_cost(need) > room->memory_bytes)
+    if (free_space_memory_cost(need) > space->memory_bytes)
         return SHORT_OF_MEMORY;
-    if (need->bytes > room->fs.free_bytes)
+    if (need->bytes > space->fs.free_bytes)
         return SHORT_OF_BYTES;
-    return need->inodes > room->fs.free_inodes ? SHORT_OF_INODES : SHORT_OF_NOTHING;
+    return need->inodes > space->fs.free_inodes ? SHORT_OF_INODES : SHORT_OF_NOTHING;
 }
 
-struct room_text room_describe(const struct room *room, const struct source_size *need)
+struct free_space_text free_space_describe(const struct free_space *space,
+                                           const struct source_size *need)
 {
-    struct room_text out;
+    struct free_space_text out;
     const char *at_least = need->exact ? "" : "at least ";
-    switch (room_judge(room, need)) {
+    switch (free_space_judge(space, need)) {
     case SHORT_OF_NOTHING:
         snprintf(out.text, sizeof out.text, "%s free%s",
-                 text_size(MIN_OF(room->fs.free_bytes, room->memory_bytes)).text,
-                 room->fs.kind == FS_MEMORY ? ", out of the job's memory" : "");
+                 text_size(MIN_OF(space->fs.free_bytes, space->memory_bytes)).text,
+                 space->fs.kind == FS_MEMORY ? ", out of the job's memory" : "");
         break;
     case SHORT_OF_BYTES:
         snprintf(out.text, sizeof out.text, "the data needs %s%s, and %s is free", at_least,
-                 text_size(need->bytes).text, text_size(room->fs.free_bytes).text);
+                 text_size(need->bytes).text, text_size(space->fs.free_bytes).text);
         break;
     case SHORT_OF_INODES:
         snprintf(out.text, sizeof out.text, "the data needs %s%s inodes, and %s are free", at_least,
-                 text_count(need->inodes).text, text_count(room->fs.free_inodes).text);
+                 text_count(need->inodes).text, text_count(space->fs.free_inodes).text);
         break;
     case SHORT_OF_MEMORY:
         snprintf(out.text, sizeof out.text,
                  "the data needs %s%s of memory there, and the job can spare %s", at_least,
-                 text_size(room_memory_cost(need)).text, text_size(room->memory_bytes).text);
+                 text_size(free_space_memory_cost(need)).text, text_size(space->memory_bytes).text);
         break;
     }
     return out;
 }
 
-struct room_guard {
+struct memory_guard {
     int fd;
-    struct room start;
+    struct free_space start;
     atomic_bool *cancel;
     pthread_t thread;
     pthread_mutex_t lock; /* guards the two flags */
@@ -98,7 +99,7 @@ struct room_guard {
     bool stop, stepped_in;
 };
 
-static bool memory_is_spent(const struct room_guard *guard)
+static bool memory_is_spent(const struct memory_guard *guard)
 {
     const struct fs_info *before = &guard->start.fs;
     struct fs_info now;
@@ -108,12 +109,12 @@ static bool memory_is_spent(const struct room_guard *guard)
         .bytes = before->free_bytes - MIN_OF(before->free_bytes, now.free_bytes),
         .inodes = before->free_inodes - MIN_OF(before->free_inodes, now.free_inodes),
     };
-    return room_memory_cost(&taken) > guard->start.memory_bytes;
+    return free_space_memory_cost(&taken) > guard->start.memory_bytes;
 }
 
 static void *watch(void *context)
 {
-    struct room_guard *guard = context;
+    struct memory_guard *guard = context;
     pthread_mutex_lock(&guard->lock);
     while (!(guard->stepped_in = memory_is_spent(guard)) && !guard->stop)
         thread_wait_ms(&guard->wake, &guard->lock, GUARD_PAUSE_MS);
@@ -123,20 +124,21 @@ static void *watch(void *context)
     return NULL;
 }
 
-int room_guard_start(const char *dir, const struct room *room, const struct source_size *need,
-                     atomic_bool *cancel, struct room_guard **out, struct error *err)
+int memory_guard_start(const char *dir, const struct free_space *space,
+                       const struct source_size *need, atomic_bool *cancel,
+                       struct memory_guard **out, struct error *err)
 {
     *out = NULL;
-    if (need->exact || room->memory_bytes >= room->fs.free_bytes)
+    if (need->exact || space->memory_bytes >= space->fs.free_bytes)
         return 0;
 
-    struct room_guard *guard = malloc(sizeof *guard);
+    struct memory_guard *guard = malloc(sizeof *guard);
     if (!guard)
         return error_set(err, ERR_NOMEM, "cannot watch %s", dir);
-    *guard = (struct room_guard){.start = *room,
-                                 .cancel = cancel,
-                                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .wake = PTHREAD_COND_INITIALIZER};
+    *guard = (struct memory_guard){.start = *space,
+                                   .cancel = cancel,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .wake = PTHREAD_COND_INITIALIZER};
     int rc = open_folder(dir, &guard->fd, err);
     if (!rc)
         rc = thread_start(&guard->thread, watch, guard, err);
@@ -149,7 +151,7 @@ int room_guard_start(const char *dir, const struct room *room, const struct sour
     return 0;
 }
 
-bool room_guard_stop(struct room_guard *guard)
+bool memory_guard_stop(struct memory_guard *guard)
 {
     if (!guard)
         return false;

@@ -6,7 +6,7 @@
 #include "os/platform.h"
 #include "stage/publish/free_space.h"
 #include "stage/publish/heartbeat.h"
-#include "stage/publish/lock_file.h"
+#include "stage/publish/lock_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +22,7 @@
 
 struct lock {
     char *path;
-    struct claim *claim; /* or under flock, the rest */
+    struct lock_folder *folder_lock; /* or under flock, the rest */
     int fd;
     struct heartbeat *heartbeat;
     struct heartbeat_watch rival;
@@ -33,7 +33,7 @@ static bool on_local_file_system(const char *path)
     char *dir = strndup(path, path_base(path) - path);
     int fd = dir ? open(*dir ? dir : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     struct fs_info fs;
-    bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && !room_is_local(&fs);
+    bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && !free_space_is_local(&fs);
     io_close(&fd);
     free(dir);
     return !shared;
@@ -88,8 +88,8 @@ static int try_flock(struct lock *lock, bool *won, struct error *err)
             return rc;
         if (sys == ENOSYS || sys == EOPNOTSUPP || sys == ENOLCK) {
             (void)unlink(lock->path);
-            rc = claim_new(lock->path, LOCK_SILENCE_MS, &lock->claim, err);
-            return rc ? rc : claim_try(lock->claim, won, err);
+            rc = lock_folder_new(lock->path, LOCK_SILENCE_MS, &lock->folder_lock, err);
+            return rc ? rc : lock_folder_try(lock->folder_lock, won, err);
         }
         if (sys)
             return error_sys(err, sys, "cannot lock %s", lock->path);
@@ -99,7 +99,8 @@ static int try_flock(struct lock *lock, bool *won, struct error *err)
 
 static int try_once(struct lock *lock, bool *won, struct error *err)
 {
-    return lock->claim ? claim_try(lock->claim, won, err) : try_flock(lock, won, err);
+    return lock->folder_lock ? lock_folder_try(lock->folder_lock, won, err)
+                             : try_flock(lock, won, err);
 }
 
 /* Polls, because a blocked flock cannot be cancelled from another thread. */
@@ -118,14 +119,15 @@ static int keep_trying(struct lock *lock, const struct lock_wait *wait, bool *wo
                             "waiting for another hpcstage that is at work on %s", wait->what);
             told = true;
         }
-        long silent_ms = lock->claim ? claim_rival_silence_ms(lock->claim) : lock->rival.silent_ms;
+        long silent_ms = lock->folder_lock ? lock_folder_rival_silence_ms(lock->folder_lock)
+                                           : lock->rival.silent_ms;
         if (!warned && silent_ms >= WARN_AFTER_SILENCE_MS)
             progress_notice(wait->progress, NOTICE_WARNING,
                             "the hpcstage that holds the lock on %s seems to be stopped; taking "
                             "over unless it goes on within %ld s",
                             wait->what, (LOCK_SILENCE_MS - silent_ms) / 1000);
         warned = silent_ms >= WARN_AFTER_SILENCE_MS;
-        long longest_ms = lock->claim ? SHARED_PAUSE_MS : LOCAL_PAUSE_MS;
+        long longest_ms = lock->folder_lock ? SHARED_PAUSE_MS : LOCAL_PAUSE_MS;
         platform_sleep_ms(MIN_OF(1 + waited_ms / 8, longest_ms));
         rc = try_once(lock, won, err);
     }
@@ -143,7 +145,7 @@ int lock_take(const char *path, const struct lock_wait *wait, struct lock **out,
     bool won = false;
     int rc = lock->path ? 0 : error_set(err, ERR_NOMEM, "cannot lock %s", path);
     if (!rc && !on_local_file_system(path))
-        rc = claim_new(path, LOCK_SILENCE_MS, &lock->claim, err);
+        rc = lock_folder_new(path, LOCK_SILENCE_MS, &lock->folder_lock, err);
     if (!rc)
         rc = try_once(lock, &won, err);
     if (!rc && wait)
@@ -163,15 +165,15 @@ static bool belongs_to(const char *path, uid_t user)
 
 bool lock_has_trace(const char *path, uid_t user)
 {
-    char *claim = text_format("%s" CLAIM_SUFFIX, path);
-    bool found = belongs_to(path, user) || (claim && belongs_to(claim, user));
-    free(claim);
+    char *folder_lock = text_format("%s" LOCK_FOLDER_SUFFIX, path);
+    bool found = belongs_to(path, user) || (folder_lock && belongs_to(folder_lock, user));
+    free(folder_lock);
     return found;
 }
 
 int lock_confirm(const struct lock *lock, struct error *err)
 {
-    if (lock->claim ? claim_still_ours(lock->claim) : still_named(lock))
+    if (lock->folder_lock ? lock_folder_still_ours(lock->folder_lock) : still_named(lock))
         return 0;
     (void)error_set(err, ERR_CONFLICT, "another process took over the lock %s", lock->path);
     err->sys = ENOLCK;
@@ -187,7 +189,7 @@ void lock_release_and_keep(struct lock *lock)
 {
     if (!lock)
         return;
-    claim_free(lock->claim);
+    lock_folder_free(lock->folder_lock);
     heartbeat_stop(lock->heartbeat);
     io_close(&lock->fd);
     free(lock->path);

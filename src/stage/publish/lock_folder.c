@@ -1,4 +1,4 @@
-#include "stage/publish/lock_file.h"
+#include "stage/publish/lock_folder.h"
 
 #include "base/hash.h"
 #include "base/path.h"
@@ -20,8 +20,8 @@
 #define OWNER_FIELDS 6 /* host, boot, namespace, pid, start time, and a random number */
 #define OWNER_NAME_BYTES (OWNER_FIELDS * 17)
 
-struct claim {
-    char *folder, *draft; /* the claim, and ours before it is renamed there */
+struct lock_folder {
+    char *folder, *draft; /* the lock, and ours before it is renamed there */
     char *file, *draft_file;
     long silence_ms;
     struct heartbeat_watch rival;
@@ -51,41 +51,42 @@ static bool parse_owner(const char *name, struct pid_space *space, struct proces
     return true;
 }
 
-int claim_new(const char *path, long silence_ms, struct claim **out, struct error *err)
+int lock_folder_new(const char *path, long silence_ms, struct lock_folder **out, struct error *err)
 {
-    struct claim *claim = malloc(sizeof *claim);
-    if (!claim)
+    struct lock_folder *folder_lock = malloc(sizeof *folder_lock);
+    if (!folder_lock)
         return error_set(err, ERR_NOMEM, "cannot lock %s", path);
 
     char owner[OWNER_NAME_BYTES];
     name_owner(owner);
-    *claim = (struct claim){
-        .folder = text_format("%s" CLAIM_SUFFIX, path),
-        .file = text_format("%s" CLAIM_SUFFIX "/%s", path, owner),
+    *folder_lock = (struct lock_folder){
+        .folder = text_format("%s" LOCK_FOLDER_SUFFIX, path),
+        .file = text_format("%s" LOCK_FOLDER_SUFFIX "/%s", path, owner),
         .draft = text_format("%s.%s", path, owner),
         .draft_file = text_format("%s.%s/%s", path, owner, owner),
         .silence_ms = silence_ms,
     };
-    if (!claim->folder || !claim->file || !claim->draft || !claim->draft_file) {
-        claim_free(claim);
+    if (!folder_lock->folder || !folder_lock->file || !folder_lock->draft ||
+        !folder_lock->draft_file) {
+        lock_folder_free(folder_lock);
         return error_set(err, ERR_NOMEM, "cannot lock %s", path);
     }
-    *out = claim;
+    *out = folder_lock;
     return 0;
 }
 
-static bool rival_is_silent(struct claim *claim, const char *name, const char *path)
+static bool rival_is_silent(struct lock_folder *folder_lock, const char *name, const char *path)
 {
     /* Opening makes NFS ask the server rather than its cache. */
     struct stat st;
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     int failed = fd < 0 ? lstat(path, &st) : fstat(fd, &st);
     io_close(&fd);
-    return !failed && heartbeat_observe(&claim->rival, hash64(name, strlen(name)), st.st_mtime) >
-                          claim->silence_ms;
+    return !failed && heartbeat_observe(&folder_lock->rival, hash64(name, strlen(name)),
+                                        st.st_mtime) > folder_lock->silence_ms;
 }
 
-static bool rival_is_gone(struct claim *claim, const char *name, const char *path)
+static bool rival_is_gone(struct lock_folder *folder_lock, const char *name, const char *path)
 {
     struct pid_space there, here = lineage_space();
     struct process_id rival;
@@ -93,53 +94,53 @@ static bool rival_is_gone(struct claim *claim, const char *name, const char *pat
         (lineage_same_space(there, here) ? !lineage_process_lives(rival)
                                          : lineage_restarted(there, here)))
         return true;
-    return rival_is_silent(claim, name, path);
+    return rival_is_silent(folder_lock, name, path);
 }
 
-static int break_if_abandoned(struct claim *claim, bool *vacant, struct error *err)
+static int break_if_abandoned(struct lock_folder *folder_lock, bool *vacant, struct error *err)
 {
-    struct names owners;
-    int rc = names_read(claim->folder, "", &owners, err);
+    struct name_list owners;
+    int rc = name_list_read(folder_lock->folder, "", &owners, err);
     *vacant = owners.count == 0;
     if (!rc && !*vacant) {
-        char *path = path_join(claim->folder, owners.items[0]);
+        char *path = path_join(folder_lock->folder, owners.items[0]);
         if (!path)
-            rc = error_set(err, ERR_NOMEM, "cannot read %s", claim->folder);
-        else if ((*vacant = rival_is_gone(claim, owners.items[0], path)) && unlink(path) &&
+            rc = error_set(err, ERR_NOMEM, "cannot read %s", folder_lock->folder);
+        else if ((*vacant = rival_is_gone(folder_lock, owners.items[0], path)) && unlink(path) &&
                  errno != ENOENT)
-            rc = error_sys(err, errno, "cannot remove the abandoned lock %s", claim->folder);
+            rc = error_sys(err, errno, "cannot remove the abandoned lock %s", folder_lock->folder);
         free(path);
     }
-    names_free(&owners);
-    /* BeeGFS renames onto no folder, not even an empty one. A claim that is held is never empty. */
-    if (!rc && *vacant && rmdir(claim->folder) && (errno == EACCES || errno == EPERM))
-        rc = error_sys(err, errno, "cannot remove the abandoned lock %s", claim->folder);
+    name_list_free(&owners);
+    /* BeeGFS renames onto no folder, not even an empty one. A lock that is held is never empty. */
+    if (!rc && *vacant && rmdir(folder_lock->folder) && (errno == EACCES || errno == EPERM))
+        rc = error_sys(err, errno, "cannot remove the abandoned lock %s", folder_lock->folder);
     return rc;
 }
 
 /* Returns 0 or errno. */
-static int put_in_place(const struct claim *claim)
+static int put_in_place(const struct lock_folder *folder_lock)
 {
-    int fd = open(claim->draft_file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    int sys = fd < 0 || close(fd) || rename(claim->draft, claim->folder) ? errno : 0;
+    int fd = open(folder_lock->draft_file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int sys = fd < 0 || close(fd) || rename(folder_lock->draft, folder_lock->folder) ? errno : 0;
     if (sys) {
-        (void)unlink(claim->draft_file);
-        (void)rmdir(claim->draft);
+        (void)unlink(folder_lock->draft_file);
+        (void)rmdir(folder_lock->draft);
     }
     return sys;
 }
 
 /* A process that is killed between two calls leaves its draft. Removing a live one's is harmless:
  * it loses a race that it has lost already. */
-static void sweep_drafts(const struct claim *claim)
+static void sweep_drafts(const struct lock_folder *folder_lock)
 {
-    struct names drafts = {0};
+    struct name_list drafts = {0};
     struct error ignored;
-    size_t stem_len = strlen(claim->folder) - strlen(CLAIM_SUFFIX) + 1;
-    char *stem = strndup(claim->folder, stem_len);
-    char *dir = strndup(claim->folder, path_base(claim->folder) - claim->folder);
+    size_t stem_len = strlen(folder_lock->folder) - strlen(LOCK_FOLDER_SUFFIX) + 1;
+    char *stem = strndup(folder_lock->folder, stem_len);
+    char *dir = strndup(folder_lock->folder, path_base(folder_lock->folder) - folder_lock->folder);
     if (stem && dir)
-        (void)names_read(*dir ? dir : ".", path_base(stem), &drafts, &ignored);
+        (void)name_list_read(*dir ? dir : ".", path_base(stem), &drafts, &ignored);
 
     for (size_t i = 0; stem && i < drafts.count; i++) {
         const char *owner = drafts.items[i] + strlen(path_base(stem));
@@ -151,65 +152,66 @@ static void sweep_drafts(const struct claim *claim)
         }
         free(file);
     }
-    names_free(&drafts);
+    name_list_free(&drafts);
     free(dir);
     free(stem);
 }
 
-static void withdraw(const struct claim *claim)
+static void withdraw(const struct lock_folder *folder_lock)
 {
-    (void)unlink(claim->file);
-    (void)rmdir(claim->folder); /* fails if the next owner is there already */
+    (void)unlink(folder_lock->file);
+    (void)rmdir(folder_lock->folder); /* fails if the next owner is there already */
 }
 
-int claim_try(struct claim *claim, bool *won, struct error *err)
+int lock_folder_try(struct lock_folder *folder_lock, bool *won, struct error *err)
 {
     bool vacant;
     *won = false;
-    int rc = break_if_abandoned(claim, &vacant, err);
+    int rc = break_if_abandoned(folder_lock, &vacant, err);
     if (rc || !vacant)
         return rc;
 
-    if (mkdir(claim->draft, 0777))
-        return error_sys(err, errno, "cannot create the lock %s", claim->folder);
-    int sys = put_in_place(claim);
+    if (mkdir(folder_lock->draft, 0777))
+        return error_sys(err, errno, "cannot create the lock %s", folder_lock->folder);
+    int sys = put_in_place(folder_lock);
     if (sys && sys != ENOTEMPTY && sys != EEXIST && sys != ENOENT)
-        return error_sys(err, sys, "cannot create the lock %s", claim->folder);
+        return error_sys(err, sys, "cannot create the lock %s", folder_lock->folder);
     /* NFS may report a failure after a rename that worked, and a swept draft arrives empty. */
-    if (!claim_still_ours(claim))
+    if (!lock_folder_still_ours(folder_lock))
         return 0;
 
-    rc = heartbeat_start(-1, claim->file, claim->silence_ms, &claim->heartbeat, err);
+    rc = heartbeat_start(-1, folder_lock->file, folder_lock->silence_ms, &folder_lock->heartbeat,
+                         err);
     if (rc) {
-        withdraw(claim);
+        withdraw(folder_lock);
         return rc;
     }
-    sweep_drafts(claim);
+    sweep_drafts(folder_lock);
     *won = true;
     return 0;
 }
 
-long claim_rival_silence_ms(const struct claim *claim)
+long lock_folder_rival_silence_ms(const struct lock_folder *folder_lock)
 {
-    return claim->rival.silent_ms;
+    return folder_lock->rival.silent_ms;
 }
 
-bool claim_still_ours(const struct claim *claim)
+bool lock_folder_still_ours(const struct lock_folder *folder_lock)
 {
-    return access(claim->file, F_OK) == 0;
+    return access(folder_lock->file, F_OK) == 0;
 }
 
-void claim_free(struct claim *claim)
+void lock_folder_free(struct lock_folder *folder_lock)
 {
-    if (!claim)
+    if (!folder_lock)
         return;
-    if (claim->heartbeat) {
-        heartbeat_stop(claim->heartbeat);
-        withdraw(claim);
+    if (folder_lock->heartbeat) {
+        heartbeat_stop(folder_lock->heartbeat);
+        withdraw(folder_lock);
     }
-    free(claim->folder);
-    free(claim->draft);
-    free(claim->file);
-    free(claim->draft_file);
-    free(claim);
+    free(folder_lock->folder);
+    free(folder_lock->draft);
+    free(folder_lock->file);
+    free(folder_lock->draft_file);
+    free(folder_lock);
 }

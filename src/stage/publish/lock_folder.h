@@ -1,23 +1,23 @@
 /* The lock for file systems where flock cannot be trusted: see lock.h.
  *
  * Renaming a folder onto another that is not empty fails, which picks one winner. Removing
- * the owner's file by its unique name breaks that claim and can never break a later one. */
-#ifndef HPC_LOCK_FILE_H
-#define HPC_LOCK_FILE_H
+ * the owner's file by its unique name breaks that lock and can never break a later one. */
+#ifndef HPC_LOCK_FOLDER_H
+#define HPC_LOCK_FOLDER_H
 
 #include "base/error.h"
 
-#define CLAIM_SUFFIX ".d"
+#define LOCK_FOLDER_SUFFIX ".d"
 
-struct claim;
+struct lock_folder;
 
-/* The claim is the folder `path` + CLAIM_SUFFIX. */
-int claim_new(const char *path, long silence_ms, struct claim **out, struct error *err);
+/* The lock is the folder `path` + LOCK_FOLDER_SUFFIX. */
+int lock_folder_new(const char *path, long silence_ms, struct lock_folder **out, struct error *err);
 /* One attempt. An owner that is dead, or silent over attempts that span `silence_ms`, loses it. */
-int claim_try(struct claim *claim, bool *won, struct error *err);
-long claim_rival_silence_ms(const struct claim *claim);
-bool claim_still_ours(const struct claim *claim);
+int lock_folder_try(struct lock_folder *folder_lock, bool *won, struct error *err);
+long lock_folder_rival_silence_ms(const struct lock_folder *folder_lock);
+bool lock_folder_still_ours(const struct lock_folder *folder_lock);
 /* Gives it up, if it was won. */
-void claim_free(struct claim *claim);
+void lock_folder_free(struct lock_folder *folder_lock);
 
 #endif

@@ -1,6 +1,6 @@
 /* The encoding, with the integers and strings of base/buf.h:
  *
- *     svarint   the time of the census, in ns
+ *     svarint   the time of the manifest, in ns
  *     for each block, to the end:
  *         varints  its length, and that of the zstd frame that follows and holds it
  *
@@ -29,43 +29,43 @@
 #define BLOCK_LIMIT_BYTES ((size_t)BLOCK_ENTRIES * 2 * PATH_MAX_BYTES)
 #define COMPRESS_LEVEL 1
 
-struct census_row {
+struct manifest_row {
     const char *path;
     uint8_t type;
     uint64_t number;
     int64_t time_ns;
 };
 
-static struct census_row row_of(const struct tree_entry *entry)
+static struct manifest_row row_of(const struct tree_entry *entry)
 {
     if (entry->type == ENTRY_DIR)
-        return (struct census_row){entry->path, ENTRY_DIR, entry->inode, entry->ctime_ns};
+        return (struct manifest_row){entry->path, ENTRY_DIR, entry->inode, entry->ctime_ns};
     /* It may wrap, for it is only compared. */
     uint64_t mtime_ns = (uint64_t)entry->mtime_s * 1000000000 + entry->mtime_ns;
-    return (struct census_row){entry->path, entry->type, entry->size, (int64_t)mtime_ns};
+    return (struct manifest_row){entry->path, entry->type, entry->size, (int64_t)mtime_ns};
 }
 
 /* Looks at paths below a root. It keeps the last folder open, which spares the kernel the way. */
-struct looker {
+struct prober {
     int root_fd, dir_fd;
     const char *last; /* a path in that folder */
 };
 
-static bool look_at(struct looker *looker, const char *path, struct tree_entry *out)
+static bool probe(struct prober *prober, const char *path, struct tree_entry *out)
 {
     size_t len = path_dir_len(path);
-    if (len && (looker->dir_fd < 0 || path_dir_len(looker->last) != len ||
-                memcmp(looker->last, path, len))) {
-        io_close(&looker->dir_fd);
+    if (len && (prober->dir_fd < 0 || path_dir_len(prober->last) != len ||
+                memcmp(prober->last, path, len))) {
+        io_close(&prober->dir_fd);
         char *dir = strndup(path, len);
-        looker->dir_fd = dir ? io_open_at(looker->root_fd, dir, PLATFORM_O_SEARCH) : -1;
-        looker->last = path;
+        prober->dir_fd = dir ? io_open_at(prober->root_fd, dir, PLATFORM_O_SEARCH) : -1;
+        prober->last = path;
         free(dir);
-        if (looker->dir_fd < 0)
+        if (prober->dir_fd < 0)
             return false;
     }
     struct stat st;
-    if (fstatat(len ? looker->dir_fd : looker->root_fd, *path ? path_base(path) : ".", &st,
+    if (fstatat(len ? prober->dir_fd : prober->root_fd, *path ? path_base(path) : ".", &st,
                 AT_SYMLINK_NOFOLLOW))
         return false;
     *out = (struct tree_entry){.path = path};
@@ -84,7 +84,7 @@ static int read_clock(const char *dir, int64_t *now_ns, struct error *err)
     return 0;
 }
 
-int census_await_tick(const char *dir, int64_t *next_ns, struct error *err)
+int manifest_await_tick(const char *dir, int64_t *next_ns, struct error *err)
 {
     int64_t first_ns;
     uint64_t start_ms = platform_now_ms();
@@ -125,17 +125,17 @@ static int take_block(void *context, size_t block, struct error *err)
 {
     const struct taking *taking = context;
     const struct tree_list *list = taking->list;
-    struct looker looker = {taking->dir_fd, -1};
+    struct prober prober = {taking->dir_fd, -1};
     struct buf rows = {0};
     int rc = 0;
     size_t end = MIN_OF((block + 1) * BLOCK_ENTRIES, list->count + 1);
     for (size_t i = block * BLOCK_ENTRIES; !rc && i < end; i++) {
         struct tree_entry entry = i ? list->entries[i - 1] : list->root;
         /* A folder may have been merged into another since it was listed. */
-        if (entry.type == ENTRY_DIR && !look_at(&looker, entry.path, &entry)) {
+        if (entry.type == ENTRY_DIR && !probe(&prober, entry.path, &entry)) {
             rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, entry.path);
         } else {
-            struct census_row row = row_of(&entry);
+            struct manifest_row row = row_of(&entry);
             buf_put_string(&rows, row.path);
             buf_put_u8(&rows, row.type);
             buf_put_varint(&rows, row.number);
@@ -144,7 +144,7 @@ static int take_block(void *context, size_t block, struct error *err)
     }
     if (!rc)
         put_block(&taking->blocks[block], &rows);
-    io_close(&looker.dir_fd);
+    io_close(&prober.dir_fd);
     buf_free(&rows);
     return rc;
 }
@@ -165,11 +165,11 @@ static int take_blocks(struct taking *taking, int threads, struct buf *out, stru
     return rc || !out->failed ? rc : error_set(err, ERR_NOMEM, "cannot record %s", taking->dir);
 }
 
-int census_take(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
-                struct buf *out, struct error *err)
+int manifest_write(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
+                   struct buf *out, struct error *err)
 {
     int64_t now_ns;
-    int rc = census_await_tick(clock_dir, &now_ns, err);
+    int rc = manifest_await_tick(clock_dir, &now_ns, err);
     if (rc)
         return rc;
     buf_put_svarint(out, now_ns);
@@ -191,12 +191,12 @@ struct reading {
     void (*visit)(struct reading *reading, struct cursor *rows);
     atomic_uint findings;
 
-    int dir_fd;                   /* for census_check */
-    const struct tree_list *list; /* for census_compare */
-    uint8_t *standings;
+    int dir_fd;                   /* for manifest_check */
+    const struct tree_list *list; /* for manifest_compare */
+    uint8_t *matches;
 };
 
-static bool next_row(struct cursor *rows, struct census_row *row)
+static bool next_row(struct cursor *rows, struct manifest_row *row)
 {
     if (!rows->left)
         return false;
@@ -220,92 +220,94 @@ static int read_block(void *context, size_t block, struct error *err)
         reading->visit(reading, &rows);
     }
     if (rows.failed)
-        reading->findings |= CENSUS_UNKNOWN;
+        reading->findings |= MANIFEST_UNKNOWN;
     free(plain);
     return 0;
 }
 
-static unsigned read_census(struct reading *reading, struct cursor census, int threads)
+static unsigned read_manifest(struct reading *reading, struct cursor manifest, int threads)
 {
     struct error ignored;
-    reading->taken_ns = cursor_svarint(&census);
-    for (size_t cap = 0; census.left && !census.failed; reading->count++) {
+    reading->taken_ns = cursor_svarint(&manifest);
+    for (size_t cap = 0; manifest.left && !manifest.failed; reading->count++) {
         struct cursor *blocks =
             array_grow(reading->blocks, &cap, reading->count + 1, sizeof *blocks);
         if (!blocks)
             break;
         reading->blocks = blocks;
-        blocks[reading->count] = census;
-        (void)cursor_varint(&census);
-        (void)cursor_bytes(&census, cursor_varint(&census));
+        blocks[reading->count] = manifest;
+        (void)cursor_varint(&manifest);
+        (void)cursor_bytes(&manifest, cursor_varint(&manifest));
     }
-    if (census.failed || census.left || !reading->count ||
+    if (manifest.failed || manifest.left || !reading->count ||
         thread_team_each(threads, reading->count, read_block, reading, &ignored))
-        reading->findings |= CENSUS_UNKNOWN;
+        reading->findings |= MANIFEST_UNKNOWN;
     free(reading->blocks);
     return reading->findings;
 }
 
-static unsigned judge(struct census_row then, const struct tree_entry *entry, int64_t taken_ns)
+static unsigned judge(struct manifest_row then, const struct tree_entry *entry, int64_t taken_ns)
 {
-    struct census_row now = row_of(entry);
+    struct manifest_row now = row_of(entry);
     if (now.type != then.type)
-        return CENSUS_TOUCHED;
+        return MANIFEST_TOUCHED;
     if (now.type != ENTRY_DIR)
-        return entry->ctime_ns >= taken_ns || now.number != then.number ? CENSUS_TOUCHED : 0;
-    /* A folder as young as the census may have changed since without a trace. Another folder that
+        return entry->ctime_ns >= taken_ns || now.number != then.number ? MANIFEST_TOUCHED : 0;
+    /* A folder as young as the manifest may have changed since without a trace. Another folder that
      * was moved into its place brings files that only seem old enough. */
     if (now.time_ns == then.time_ns && now.time_ns < taken_ns)
         return 0;
-    return now.number == then.number ? CENSUS_ADDED : CENSUS_TOUCHED;
+    return now.number == then.number ? MANIFEST_ADDED : MANIFEST_TOUCHED;
 }
 
 static void check_rows(struct reading *reading, struct cursor *rows)
 {
-    struct looker looker = {reading->dir_fd, -1};
+    struct prober prober = {reading->dir_fd, -1};
     unsigned findings = 0;
     struct tree_entry entry;
-    for (struct census_row row; !(reading->findings & CENSUS_TOUCHED) && next_row(rows, &row);) {
-        if (look_at(&looker, row.path, &entry))
+    for (struct manifest_row row;
+         !(reading->findings & MANIFEST_TOUCHED) && next_row(rows, &row);) {
+        if (probe(&prober, row.path, &entry))
             findings |= judge(row, &entry, reading->taken_ns);
         else
-            findings |= errno == ENOENT ? CENSUS_MISSING : CENSUS_UNKNOWN;
+            findings |= errno == ENOENT ? MANIFEST_MISSING : MANIFEST_UNKNOWN;
     }
     reading->findings |= findings;
-    io_close(&looker.dir_fd);
+    io_close(&prober.dir_fd);
 }
 
-unsigned census_check(const char *dir, struct cursor census, int cpus)
+unsigned manifest_check(const char *dir, struct cursor manifest, int cpus)
 {
     struct reading reading = {.visit = check_rows,
                               .dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     if (reading.dir_fd < 0)
-        return errno == ENOENT ? CENSUS_MISSING : CENSUS_UNKNOWN;
-    unsigned findings = read_census(&reading, census, platform_io_threads(reading.dir_fd, cpus));
+        return errno == ENOENT ? MANIFEST_MISSING : MANIFEST_UNKNOWN;
+    unsigned findings =
+        read_manifest(&reading, manifest, platform_io_threads(reading.dir_fd, cpus));
     io_close(&reading.dir_fd);
     return findings;
 }
 
 static void compare_rows(struct reading *reading, struct cursor *rows)
 {
-    for (struct census_row then; next_row(rows, &then);) {
+    for (struct manifest_row then; next_row(rows, &then);) {
         const struct tree_entry *entry = tree_list_find(reading->list, then.path);
         if (!entry || entry->type != then.type)
             continue;
-        struct census_row now = row_of(entry);
+        struct manifest_row now = row_of(entry);
         bool same =
             now.type == ENTRY_DIR || (now.number == then.number && now.time_ns == then.time_ns);
-        reading->standings[entry - reading->list->entries] =
-            same ? CENSUS_AS_STAGED : CENSUS_CHANGED;
+        reading->matches[entry - reading->list->entries] =
+            same ? MANIFEST_AS_STAGED : MANIFEST_CHANGED;
     }
 }
 
-bool census_compare(struct cursor census, const struct tree_list *list, int cpus,
-                    uint8_t *standings, int64_t *taken_ns)
+bool manifest_compare(struct cursor manifest, const struct tree_list *list, int cpus,
+                      uint8_t *matches, int64_t *taken_ns)
 {
     struct reading reading = {.visit = compare_rows, .list = list};
-    reading.standings = standings;
-    bool read = !read_census(&reading, census, cpus);
+    reading.matches = matches;
+    bool read = !read_manifest(&reading, manifest, cpus);
     *taken_ns = reading.taken_ns;
     return read;
 }

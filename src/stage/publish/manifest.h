@@ -1,6 +1,6 @@
 /* Telling, with one stat for each entry, whether a tree is still as we wrote it.
  *
- * No program can set a ctime. So a file is untouched if its ctime is older than the census, and
+ * No program can set a ctime. So a file is untouched if its ctime is older than the manifest, and
  * nothing was added to a folder whose ctime stands. */
 #ifndef HPC_MANIFEST_H
 #define HPC_MANIFEST_H
@@ -11,33 +11,33 @@
 /* Timestamps move in steps: milliseconds on a disk, seconds on Lustre. A change within the step of
  * our last one would go unseen, so this outwaits that step by touching `dir`, and gives a time in
  * the next. */
-int census_await_tick(const char *dir, int64_t *next_ns, struct error *err);
+int manifest_await_tick(const char *dir, int64_t *next_ns, struct error *err);
 
-/* Appends the census of the entries of `list`, which now lie in `dir`. `clock_dir` is a folder on
+/* Appends the manifest of the entries of `list`, which now lie in `dir`. `clock_dir` is a folder on
  * the same file system that may be touched. */
-int census_take(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
-                struct buf *out, struct error *err);
+int manifest_write(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
+                   struct buf *out, struct error *err);
 
-enum census_finding {
-    CENSUS_ADDED = 1,   /* a folder may have gained a name, which does the data no harm */
-    CENSUS_MISSING = 2, /* an entry has gone */
-    CENSUS_TOUCHED = 4, /* one may have been written or replaced; the others then tell nothing */
-    CENSUS_UNKNOWN = 8, /* a look failed, or the census is malformed */
-    CENSUS_HARMED = CENSUS_MISSING | CENSUS_TOUCHED | CENSUS_UNKNOWN,
+enum manifest_finding {
+    MANIFEST_ADDED = 1,   /* a folder may have gained a name, which does the data no harm */
+    MANIFEST_MISSING = 2, /* an entry has gone */
+    MANIFEST_TOUCHED = 4, /* one may have been written or replaced; the others then tell nothing */
+    MANIFEST_UNKNOWN = 8, /* a look failed, or the manifest is malformed */
+    MANIFEST_HARMED = MANIFEST_MISSING | MANIFEST_TOUCHED | MANIFEST_UNKNOWN,
 };
 
 /* Returns the findings together. */
-unsigned census_check(const char *dir, struct cursor census, int cpus);
+unsigned manifest_check(const char *dir, struct cursor manifest, int cpus);
 
-enum census_standing {
-    CENSUS_STRANGER,  /* the census has nothing of that path and type */
-    CENSUS_CHANGED,   /* its size or its mtime differs */
-    CENSUS_AS_STAGED, /* at most its mode, its owner or its other names do */
+enum manifest_match {
+    MANIFEST_UNLISTED,  /* the manifest has nothing of that path and type */
+    MANIFEST_CHANGED,   /* its size or its mtime differs */
+    MANIFEST_AS_STAGED, /* at most its mode, its owner or its other names do */
 };
 
-/* Sets a standing for each entry of a later `list` that the census has; the caller zeroes them
- * first. Returns false if the census cannot be read. */
-bool census_compare(struct cursor census, const struct tree_list *list, int cpus,
-                    uint8_t *standings, int64_t *taken_ns);
+/* Sets a standing for each entry of a later `list` that the manifest has; the caller zeroes them
+ * first. Returns false if the manifest cannot be read. */
+bool manifest_compare(struct cursor manifest, const struct tree_list *list, int cpus,
+                      uint8_t *matches, int64_t *taken_ns);
 
 #endif

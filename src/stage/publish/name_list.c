@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-int names_adopt(struct names *names, char *name, struct error *err)
+int name_list_adopt(struct name_list *names, char *name, struct error *err)
 {
     char **items =
         name ? array_grow(names->items, &names->cap, names->count + 2, sizeof *items) : NULL;
@@ -24,7 +24,7 @@ int names_adopt(struct names *names, char *name, struct error *err)
     return 0;
 }
 
-bool names_have(const struct names *names, const char *name)
+bool name_list_has(const struct name_list *names, const char *name)
 {
     for (size_t i = 0; i < names->count; i++)
         if (!strcmp(names->items[i], name))
@@ -32,12 +32,12 @@ bool names_have(const struct names *names, const char *name)
     return false;
 }
 
-void names_free(struct names *names)
+void name_list_free(struct name_list *names)
 {
     for (size_t i = 0; i < names->count; i++)
         free(names->items[i]);
     free(names->items);
-    *names = (struct names){0};
+    *names = (struct name_list){0};
 }
 
 static int compare_names(const void *a, const void *b)
@@ -45,9 +45,9 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-int names_read(const char *dir, const char *prefix, struct names *out, struct error *err)
+int name_list_read(const char *dir, const char *prefix, struct name_list *out, struct error *err)
 {
-    *out = (struct names){0};
+    *out = (struct name_list){0};
     DIR *stream = opendir(dir);
     if (!stream)
         return errno == ENOENT ? 0 : error_sys(err, errno, "cannot read %s", dir);
@@ -63,7 +63,7 @@ int names_read(const char *dir, const char *prefix, struct names *out, struct er
         }
         const char *name = entry->d_name;
         if (text_starts_with(name, prefix) && strcmp(name, ".") && strcmp(name, ".."))
-            rc = names_adopt(out, strdup(name), err);
+            rc = name_list_adopt(out, strdup(name), err);
     }
     closedir(stream);
     if (out->count)

@@ -7,19 +7,19 @@
 #include <stddef.h>
 
 /* Zero-initialise it. It owns its items, and keeps a NULL after the last. */
-struct names {
+struct name_list {
     char **items;
     size_t count, cap;
 };
 
 /* Takes `name`, which comes from malloc. NULL counts as having run out of memory. */
-int names_adopt(struct names *names, char *name, struct error *err);
-bool names_have(const struct names *names, const char *name);
-void names_free(struct names *names);
+int name_list_adopt(struct name_list *names, char *name, struct error *err);
+bool name_list_has(const struct name_list *names, const char *name);
+void name_list_free(struct name_list *names);
 
 /* The entries of `dir` that start with `prefix`, sorted. A missing folder has none. `out` is to be
  * freed after a failure too. */
-int names_read(const char *dir, const char *prefix, struct names *out, struct error *err);
+int name_list_read(const char *dir, const char *prefix, struct name_list *out, struct error *err);
 
 /* To free; NULL with errno set. Links stay as written: their names are the same on every node. */
 char *names_absolute(const char *path);

@@ -100,12 +100,12 @@ int publish_remove(const char *root, const char *name, struct error *err)
 
 int publish_sweep(const struct destination *destination, struct error *err)
 {
-    struct names left;
-    int rc = names_read(destination->root, hidden_prefix(destination).text, &left, err);
+    struct name_list left;
+    int rc = name_list_read(destination->root, hidden_prefix(destination).text, &left, err);
     for (size_t i = 0; !rc && i < left.count; i++)
         if (tree_is_temp_name(left.items[i]))
             rc = publish_remove(destination->root, left.items[i], err);
-    names_free(&left);
+    name_list_free(&left);
     /* What a colleague left in a shared folder must not keep everyone else out. */
     return rc && err->sys != EACCES && err->sys != EPERM ? rc : 0;
 }
@@ -131,13 +131,14 @@ bool publish_was_taken_over(const struct destination *destination, uid_t user)
     return found;
 }
 
-bool publish_has_litter(const struct destination *destination)
+bool publish_has_leftovers(const struct destination *destination)
 {
-    struct names left;
+    struct name_list left;
     struct error ignored;
-    bool found = !names_read(destination->root, hidden_prefix(destination).text, &left, &ignored) &&
-                 left.count;
-    names_free(&left);
+    bool found =
+        !name_list_read(destination->root, hidden_prefix(destination).text, &left, &ignored) &&
+        left.count;
+    name_list_free(&left);
     return found;
 }
 
@@ -196,16 +197,16 @@ static unsigned check_receipt(const struct receipt *receipt, const char *dir,
                               const struct staging *staging)
 {
     if (receipt->boot && receipt->boot != lineage_space().boot)
-        return CENSUS_UNKNOWN;
-    return census_check(dir, receipt->census, staging->options.jobs);
+        return MANIFEST_UNKNOWN;
+    return manifest_check(dir, receipt->manifest, staging->options.jobs);
 }
 
-int publish_find(const struct destination *destination, struct dataset *dataset, unsigned *findings,
-                 struct error *err)
+int publish_find(const struct destination *destination, struct staged_source *staged,
+                 unsigned *findings, struct error *err)
 {
-    dataset->reused = false;
-    *findings = CENSUS_UNKNOWN;
-    if (!dataset->repeatable)
+    staged->reused = false;
+    *findings = MANIFEST_UNKNOWN;
+    if (!staged->repeatable)
         return 0;
     char *dir = path_join(destination->root, destination->folder);
     if (!dir)
@@ -215,13 +216,13 @@ int publish_find(const struct destination *destination, struct dataset *dataset,
     int rc = load_receipts(destination, &receipts, err);
     for (size_t i = 0; !rc && i < receipts.count; i++) {
         const struct receipt *receipt = &receipts.items[i];
-        if (!hash128_equal(receipt->fingerprint, dataset->fingerprint))
+        if (!hash128_equal(receipt->fingerprint, staged->fingerprint))
             continue;
-        *findings = check_receipt(receipt, dir, dataset->staging);
-        if (!(*findings & CENSUS_HARMED) && !dataset->staging->restage) {
-            dataset->reused = true;
-            dataset->result = receipt->result;
-            rc = dataset_locate(dataset, dir, err);
+        *findings = check_receipt(receipt, dir, staged->staging);
+        if (!(*findings & MANIFEST_HARMED) && !staged->staging->restage) {
+            staged->reused = true;
+            staged->result = receipt->result;
+            rc = staged_source_locate(staged, dir, err);
         }
     }
     receipts_free(&receipts);
@@ -232,27 +233,27 @@ int publish_find(const struct destination *destination, struct dataset *dataset,
 /* One extraction, from the check of room to the receipt. */
 struct publication {
     const struct destination *destination;
-    struct dataset *dataset;
+    struct staged_source *staged;
     struct hidden_name build;
     char *build_dir, *dir; /* paths of `build` and of the destination's folder */
     bool fresh;            /* that folder is missing */
-    struct room room;
+    struct free_space space;
     struct receipts older;
     struct tree_list list;
 };
 
-static int check_room(struct publication *work, struct error *err)
+static int check_space(struct publication *work, struct error *err)
 {
-    const struct source_size *need = &work->dataset->size;
-    int rc = dataset_measure(work->dataset, err);
+    const struct source_size *need = &work->staged->size;
+    int rc = staged_source_measure(work->staged, err);
     if (!rc)
-        rc = room_measure(work->destination->root, &work->room, err);
-    enum shortage shortage = rc ? SHORT_OF_NOTHING : room_judge(&work->room, need);
+        rc = free_space_measure(work->destination->root, &work->space, err);
+    enum shortage shortage = rc ? SHORT_OF_NOTHING : free_space_judge(&work->space, need);
     if (!shortage)
         return rc;
 
     rc = error_set(err, ERR_IO, "no room in %s: %s", work->dir,
-                   room_describe(&work->room, need).text);
+                   free_space_describe(&work->space, need).text);
     err->sys = ENOSPC;
     (void)error_hint(err, "%s, stage somewhere else, or take less with --include",
                      shortage == SHORT_OF_MEMORY ? "ask for more memory (--mem)" : "make room");
@@ -261,23 +262,23 @@ static int check_room(struct publication *work, struct error *err)
 
 static int extract_guarded(struct publication *work, struct error *err)
 {
-    struct dataset *dataset = work->dataset;
-    struct room_guard *guard = NULL;
-    int rc = dataset_identify(dataset, err);
+    struct staged_source *staged = work->staged;
+    struct memory_guard *guard = NULL;
+    int rc = staged_source_open(staged, err);
     if (!rc)
-        rc = room_guard_start(work->build_dir, &work->room, &dataset->size,
-                              dataset->staging->cancel, &guard, err);
+        rc = memory_guard_start(work->build_dir, &work->space, &staged->size,
+                                staged->staging->cancel, &guard, err);
     if (!rc)
-        rc = source_extract(dataset->source, work->build_dir, &dataset->result, err);
-    if (room_guard_stop(guard)) {
+        rc = source_extract(staged->source, work->build_dir, &staged->result, err);
+    if (memory_guard_stop(guard)) {
         rc = error_set(err, ERR_REFUSED,
                        "no room in %s: it is in memory, and the data needs more than the %s that "
                        "the job can spare",
-                       work->dir, text_size(work->room.memory_bytes).text);
+                       work->dir, text_size(work->space.memory_bytes).text);
         err->sys = ENOSPC;
         (void)error_hint(err, "ask for more memory (--mem), or stage somewhere else");
     }
-    dataset_rest(dataset);
+    staged_source_suspend(staged);
     return rc;
 }
 
@@ -292,7 +293,7 @@ static int is_receipts_file(const char *path, const struct stat *st, bool *ours,
 }
 
 /* An archive of a folder that was itself extracted into has a receipt, which would oust ours. */
-static int drop_stowaway(const struct publication *work, struct error *err)
+static int drop_archived_receipts(const struct publication *work, struct error *err)
 {
     if (!path_within(work->destination->receipts, work->destination->folder))
         return 0;
@@ -317,10 +318,10 @@ static int drop_stowaway(const struct publication *work, struct error *err)
 
 static int list_build(struct publication *work, struct error *err)
 {
-    const struct staging *staging = work->dataset->staging;
-    struct walk_options options = {.threads =
-                                       room_is_local(&work->room.fs) ? staging->options.jobs : 0,
-                                   .cancel = staging->cancel};
+    const struct staging *staging = work->staged->staging;
+    struct walk_options options = {
+        .threads = free_space_is_local(&work->space.fs) ? staging->options.jobs : 0,
+        .cancel = staging->cancel};
     int rc = tree_walk(work->build_dir, &options, &work->list, err);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
         const struct tree_skip *skip = &work->list.skipped[i];
@@ -339,7 +340,7 @@ static int build(struct publication *work, struct error *err)
         return error_sys(err, errno, "cannot write in %s", work->destination->root);
     int rc = extract_guarded(work, err);
     if (!rc)
-        rc = drop_stowaway(work, err);
+        rc = drop_archived_receipts(work, err);
     return rc ? rc : list_build(work, err);
 }
 
@@ -362,32 +363,32 @@ static int move_into_place(const struct publication *work, struct error *err)
 
 static bool is_superseded(const struct publication *work, const struct receipt *older)
 {
-    return hash128_equal(older->fingerprint, work->dataset->fingerprint) ||
-           (!strcmp(older->name, work->dataset->name) &&
-            (check_receipt(older, work->dir, work->dataset->staging) & CENSUS_HARMED));
+    return hash128_equal(older->fingerprint, work->staged->fingerprint) ||
+           (!strcmp(older->name, work->staged->name) &&
+            (check_receipt(older, work->dir, work->staged->staging) & MANIFEST_HARMED));
 }
 
 static int write_receipt(const struct publication *work, const struct lock *lock, struct error *err)
 {
-    const struct dataset *dataset = work->dataset;
-    const struct source_result *result = &dataset->result;
-    struct buf census = {0}, file = {0};
+    const struct staged_source *staged = work->staged;
+    const struct source_result *result = &staged->result;
+    struct buf manifest = {0}, file = {0};
     /* On shared storage a receipt outlives this node, so it must not get there before the data. */
-    int rc = work->room.fs.kind == FS_SHARED ? flush_file_system(work->dir, err) : 0;
+    int rc = work->space.fs.kind == FS_SHARED ? flush_file_system(work->dir, err) : 0;
     if (!rc)
-        rc = census_take(work->dir, &work->list, work->destination->root,
-                         dataset->staging->options.jobs, &census, err);
+        rc = manifest_write(work->dir, &work->list, work->destination->root,
+                            staged->staging->options.jobs, &manifest, err);
     if (!rc)
         rc = lock_confirm(lock, err);
     if (!rc) {
         struct receipt receipt = {
-            .fingerprint = dataset->fingerprint,
-            .name = dataset->name,
-            .boot = room_is_local(&work->room.fs) ? lineage_space().boot : 0,
-            .size = {.bytes = dataset->size.exact ? dataset->size.bytes : result->bytes,
+            .fingerprint = staged->fingerprint,
+            .name = staged->name,
+            .boot = free_space_is_local(&work->space.fs) ? lineage_space().boot : 0,
+            .size = {.bytes = staged->size.exact ? staged->size.bytes : result->bytes,
                      .inodes = work->list.count},
             .result = *result,
-            .census = cursor_over(census.data, census.len),
+            .manifest = cursor_over(manifest.data, manifest.len),
         };
         receipts_put_start(&file);
         receipts_put(&file, &receipt);
@@ -397,7 +398,7 @@ static int write_receipt(const struct publication *work, const struct lock *lock
         receipts_put_end(&file);
         rc = publish_note(work->destination, work->destination->receipts, &file, err);
     }
-    buf_free(&census);
+    buf_free(&manifest);
     buf_free(&file);
     return rc;
 }
@@ -405,19 +406,19 @@ static int write_receipt(const struct publication *work, const struct lock *lock
 /* The data is whole by now, so a failure here costs only its reuse. */
 static void finish(const struct publication *work, const struct lock *lock)
 {
-    const struct dataset *dataset = work->dataset;
-    struct progress *progress = dataset->staging->progress;
+    const struct staged_source *staged = work->staged;
+    struct progress *progress = staged->staging->progress;
     struct error err;
-    if (dataset->repeatable && !dataset->result.damaged && write_receipt(work, lock, &err))
+    if (staged->repeatable && !staged->result.damaged && write_receipt(work, lock, &err))
         progress_notice(progress, NOTICE_WARNING, "%s; %s is complete, but will not be reused",
                         err.message, work->dir);
 
-    struct source_size size = {.bytes = dataset->result.bytes, .inodes = work->list.count};
-    if (room_memory_cost(&size) > work->room.memory_bytes / 2)
+    struct source_size size = {.bytes = staged->result.bytes, .inodes = work->list.count};
+    if (free_space_memory_cost(&size) > work->space.memory_bytes / 2)
         progress_notice(progress, NOTICE_WARNING,
                         "%s is in memory, and takes %s of the %s that the job could spare",
-                        work->dir, text_size(room_memory_cost(&size)).text,
-                        text_size(work->room.memory_bytes).text);
+                        work->dir, text_size(free_space_memory_cost(&size)).text,
+                        text_size(work->space.memory_bytes).text);
 }
 
 static int run(struct publication *work, const struct lock *lock, struct error *err)
@@ -425,7 +426,7 @@ static int run(struct publication *work, const struct lock *lock, struct error *
     const struct destination *destination = work->destination;
     int rc = load_receipts(destination, &work->older, err);
     if (!rc)
-        rc = check_room(work, err);
+        rc = check_space(work, err);
     if (rc)
         return rc;
 
@@ -438,21 +439,21 @@ static int run(struct publication *work, const struct lock *lock, struct error *
     if (rc && rc != ERR_CANCELLED && lock_confirm(lock, err))
         rc = err->code;
 
-    struct error litter;
-    if (publish_remove(destination->root, work->build.text, &litter))
-        progress_notice(work->dataset->staging->progress, NOTICE_WARNING, "%s", litter.message);
+    struct error not_removed;
+    if (publish_remove(destination->root, work->build.text, &not_removed))
+        progress_notice(work->staged->staging->progress, NOTICE_WARNING, "%s", not_removed.message);
     if (rc)
         return rc;
     finish(work, lock);
-    return dataset_locate(work->dataset, work->dir, err);
+    return staged_source_locate(work->staged, work->dir, err);
 }
 
-int publish(const struct destination *destination, const struct lock *lock, struct dataset *dataset,
-            struct error *err)
+int publish(const struct destination *destination, const struct lock *lock,
+            struct staged_source *staged, struct error *err)
 {
     struct publication work = {
         .destination = destination,
-        .dataset = dataset,
+        .staged = staged,
         .build = hidden_name(destination),
         .dir = path_join(destination->root, destination->folder),
     };
@@ -461,7 +462,7 @@ int publish(const struct destination *destination, const struct lock *lock, stru
 
     int rc = work.dir && work.build_dir
                  ? run(&work, lock, err)
-                 : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
+                 : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
     if (rc)
         unhide(err, &work.build, destination->folder);
     tree_list_free(&work.list);

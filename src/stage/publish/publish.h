@@ -28,19 +28,19 @@ int publish_take_over(const struct destination *destination, const struct lock_w
 /* Whether a process of `user` has taken over there and not let go, be it alive or killed. */
 bool publish_was_taken_over(const struct destination *destination, uid_t user);
 /* Whether hidden work lies there. This lists the root. */
-bool publish_has_litter(const struct destination *destination);
+bool publish_has_leftovers(const struct destination *destination);
 
-/* Sets dataset->reused, and with it `result` and `path`, if the members are all there and
- * untouched. `findings` are those of census_check. */
-int publish_find(const struct destination *destination, struct dataset *dataset, unsigned *findings,
-                 struct error *err);
+/* Sets staged->reused, and with it `result` and `path`, if the members are all there and
+ * untouched. `findings` are those of manifest_check. */
+int publish_find(const struct destination *destination, struct staged_source *staged,
+                 unsigned *findings, struct error *err);
 
 /* These three need the destination's lock. The first removes what killed processes left. */
 int publish_sweep(const struct destination *destination, struct error *err);
-/* Sets the `result` and `path` of `dataset`. room_ran_out tells a lack of room, which is ERR_IO
- * unless it was the job's memory that ran out on the way. */
-int publish(const struct destination *destination, const struct lock *lock, struct dataset *dataset,
-            struct error *err);
+/* Sets the `result` and `path` of `staged`. free_space_ran_out tells a lack of room, which is
+ * ERR_IO unless it was the job's memory that ran out on the way. */
+int publish(const struct destination *destination, const struct lock *lock,
+            struct staged_source *staged, struct error *err);
 /* Removes the folder. It is hidden first, so that a kill leaves no half tree under its name. */
 int publish_withdraw(const struct destination *destination, struct error *err);
 

@@ -7,7 +7,7 @@
  *         u64       the boot
  *         varints   bytes and inodes taken; files, folders, links, bytes and macOS files
  *         string    the top name
- *         varint    the length of the census (census.c), which follows
+ *         varint    the length of the manifest (manifest.c), which follows
  *     u64  XXH3-64 of all that stands before it */
 #include "stage/publish/receipt.h"
 
@@ -43,9 +43,9 @@ void receipts_put(struct buf *out, const struct receipt *receipt)
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         buf_put_varint(out, counts[i]);
     buf_put_string(out, result->top);
-    buf_put_varint(out, receipt->census.left);
-    if (receipt->census.left)
-        buf_put(out, receipt->census.at, receipt->census.left);
+    buf_put_varint(out, receipt->manifest.left);
+    if (receipt->manifest.left)
+        buf_put(out, receipt->manifest.at, receipt->manifest.left);
 }
 
 void receipts_put_end(struct buf *out)
@@ -68,14 +68,14 @@ static bool parse_receipt(struct cursor *in, struct receipt *receipt)
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         *counts[i] = cursor_varint(in);
     const char *top = cursor_string(in);
-    uint64_t census_bytes = cursor_varint(in);
-    const uint8_t *census = cursor_bytes(in, census_bytes);
+    uint64_t manifest_bytes = cursor_varint(in);
+    const uint8_t *manifest = cursor_bytes(in, manifest_bytes);
 
     if (in->failed || strlen(top) >= sizeof result->top || strchr(top, '/') ||
         (*top && path_fault(top)))
         return false;
     memcpy(result->top, top, strlen(top) + 1);
-    receipt->census = cursor_over(census, census_bytes);
+    receipt->manifest = cursor_over(manifest, manifest_bytes);
     return true;
 }
 
@@ -119,7 +119,8 @@ int receipts_parse(const void *data, size_t bytes, const char *path, struct rece
     }
     int rc = parse_receipts(cursor_over(in.at, in.left - CHECKSUM_BYTES), path, out, err);
     for (size_t i = 0; version < VERSION_NOW && i < out->count; i++)
-        out->items[i].census = (struct cursor){0}; /* of another form, so it vouches for nothing */
+        out->items[i].manifest =
+            (struct cursor){0}; /* of another form, so it vouches for nothing */
     return rc;
 }
 

@@ -17,7 +17,7 @@ struct receipt {
     uint64_t boot;
     struct source_size size; /* the room that removing the data gives back */
     struct source_result result;
-    struct cursor census;
+    struct cursor manifest;
 };
 
 /* The items point into the bytes that they were parsed from. */

@@ -14,7 +14,7 @@ struct summary_text summary_count(uint64_t count, const char *noun);
 /* 32 hex digits, as xxhsum prints a 128-bit hash. */
 struct summary_text summary_identity(struct hash128 identity);
 
-/* Says how much macOS litter was left out, if any was. */
+/* Says how much macOS metadata was left out, if any was. */
 void summary_mac_files(struct report *report, uint64_t count);
 
 /* Starts a JSON object, and leaves it open. `pack` is NULL for other kinds of archive. */

@@ -10,76 +10,76 @@
 #define BLOCK_BYTES 4096
 #define OPEN_SOURCES_MAX 8
 
-int dataset_identify(struct dataset *dataset, struct error *err)
+int staged_source_open(struct staged_source *staged, struct error *err)
 {
-    if (dataset->source)
+    if (staged->source)
         return 0;
 
-    const struct staging *staging = dataset->staging;
+    const struct staging *staging = staged->staging;
     struct hash128 fingerprint;
     bool known;
     int rc =
-        source_open(dataset->operand, &staging->options, staging->progress, &dataset->source, err);
+        source_open(staged->operand, &staging->options, staging->progress, &staged->source, err);
     if (!rc)
-        rc = source_fingerprint(dataset->source, &fingerprint, &known, err);
+        rc = source_fingerprint(staged->source, &fingerprint, &known, err);
     if (rc)
         return rc;
 
-    if (dataset->name) {
-        if (known && hash128_equal(fingerprint, dataset->fingerprint))
+    if (staged->name) {
+        if (known && hash128_equal(fingerprint, staged->fingerprint))
             return 0;
-        (void)error_set(err, ERR_CONFLICT, "%s changed while it was staged", dataset->operand);
+        (void)error_set(err, ERR_CONFLICT, "%s changed while it was staged", staged->operand);
         return error_hint(err, "wait until it is complete, then run the command again");
     }
-    dataset->repeatable = known;
-    dataset->tells_size = source_tells_size(dataset->source);
-    dataset->fingerprint =
+    staged->repeatable = known;
+    staged->tells_size = source_tells_size(staged->source);
+    staged->fingerprint =
         known ? fingerprint : (struct hash128){platform_random(), platform_random()};
-    dataset->name = strdup(source_name(dataset->source));
-    return dataset->name ? 0 : error_set(err, ERR_NOMEM, "cannot open %s", dataset->operand);
+    staged->name = strdup(source_name(staged->source));
+    return staged->name ? 0 : error_set(err, ERR_NOMEM, "cannot open %s", staged->operand);
 }
 
-int dataset_identify_all(struct dataset *datasets, size_t count, struct error *err)
+int staged_source_open_all(struct staged_source *sources, size_t count, struct error *err)
 {
     int rc = 0;
     for (size_t i = 0; !rc && i < count; i++) {
-        rc = datasets[i].name ? 0 : dataset_identify(&datasets[i], err);
-        if (rc && i && err->sys == ENOENT && !datasets[i].source)
+        rc = sources[i].name ? 0 : staged_source_open(&sources[i], err);
+        if (rc && i && err->sys == ENOENT && !sources[i].source)
             (void)error_hint(err, "each operand is a source: a destination takes -C DIR, and "
                                   "members take --include");
         if (i >= OPEN_SOURCES_MAX)
-            dataset_rest(&datasets[i]);
+            staged_source_suspend(&sources[i]);
     }
     return rc;
 }
 
-int dataset_measure(struct dataset *dataset, struct error *err)
+int staged_source_measure(struct staged_source *staged, struct error *err)
 {
-    if (dataset->measured)
+    if (staged->measured)
         return 0;
-    bool rested = !dataset->source;
-    int rc = dataset_identify(dataset, err);
+    bool suspended = !staged->source;
+    int rc = staged_source_open(staged, err);
     if (!rc)
-        rc = source_measure(dataset->source, BLOCK_BYTES, &dataset->size, err);
-    dataset->measured = !rc;
-    if (rested)
-        dataset_rest(dataset);
+        rc = source_measure(staged->source, BLOCK_BYTES, &staged->size, err);
+    staged->measured = !rc;
+    if (suspended)
+        staged_source_suspend(staged);
     return rc;
 }
 
-void dataset_rest(struct dataset *dataset)
+void staged_source_suspend(struct staged_source *staged)
 {
-    if (dataset->source && dataset->repeatable) {
-        source_close(dataset->source);
-        dataset->source = NULL;
+    if (staged->source && staged->repeatable) {
+        source_close(staged->source);
+        staged->source = NULL;
     }
 }
 
-int dataset_locate(struct dataset *dataset, const char *dir, struct error *err)
+int staged_source_locate(struct staged_source *staged, const char *dir, struct error *err)
 {
-    free(dataset->path);
-    dataset->path = path_join(dir, dataset->result.top);
-    return dataset->path ? 0 : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
+    free(staged->path);
+    staged->path = path_join(dir, staged->result.top);
+    return staged->path ? 0 : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
 }
 
 /* As a word of its own, for "data" is in many a path. */
@@ -92,17 +92,17 @@ static bool mentions(const char *message, const char *name)
     return false;
 }
 
-int dataset_blame(const struct dataset *dataset, struct error *err)
+int staged_source_name_in_error(const struct staged_source *staged, struct error *err)
 {
-    const char *name = strcmp(dataset->operand, "-") ? dataset->operand : "standard input";
+    const char *name = strcmp(staged->operand, "-") ? staged->operand : "standard input";
     return mentions(err->message, name) ? err->code : error_prefix(err, "cannot stage %s", name);
 }
 
-void dataset_close(struct dataset *dataset)
+void staged_source_close(struct staged_source *staged)
 {
-    if (dataset->source)
-        source_close(dataset->source);
-    free(dataset->name);
-    free(dataset->path);
-    *dataset = (struct dataset){.staging = dataset->staging, .operand = dataset->operand};
+    if (staged->source)
+        source_close(staged->source);
+    free(staged->name);
+    free(staged->path);
+    *staged = (struct staged_source){.staging = staged->staging, .operand = staged->operand};
 }

@@ -4,32 +4,32 @@
 
 #include "source/source.h"
 
-/* What the data sets of one command share. */
+/* What the sources of one command share. */
 struct staging {
     struct source_options options; /* its `cancel` is the one below */
     atomic_bool *cancel;
     struct progress *progress;
     bool restage, force;
     char *folder; /* where the command was started, which gets its output; NULL if that has gone */
-    /* A source has many possible copies, since one may be spoiled while it has to stay. This is the
+    /* A source has many possible copies, since one may be altered while it has to stay. This is the
      * first to try. With `in_step` it is the only one, for all nodes must move on together. */
     unsigned first_copy;
     bool in_step;
 };
 
 /* Set the first two members and zero the rest. */
-struct dataset {
+struct staged_source {
     const struct staging *staging;
     const char *operand;
 
-    /* From dataset_identify. */
-    struct source *source; /* NULL while it rests */
+    /* From staged_source_open. */
+    struct source *source; /* NULL while it is suspended */
     char *name;
     struct hash128 fingerprint; /* random unless `repeatable` */
     bool repeatable;            /* it can be read again, and its copy reused */
     bool tells_size;
 
-    /* From dataset_measure. */
+    /* From staged_source_measure. */
     struct source_size size;
     bool measured;
 
@@ -41,17 +41,17 @@ struct dataset {
     bool reused;
 };
 
-/* Opens the source, unless it is open, and refuses one that has changed while it rested. */
-int dataset_identify(struct dataset *dataset, struct error *err);
+/* Opens the source, unless it is open, and refuses one that has changed since it was suspended. */
+int staged_source_open(struct staged_source *staged, struct error *err);
 /* The same for a list, of which only the first few stay open. */
-int dataset_identify_all(struct dataset *datasets, size_t count, struct error *err);
-int dataset_measure(struct dataset *dataset, struct error *err);
+int staged_source_open_all(struct staged_source *sources, size_t count, struct error *err);
+int staged_source_measure(struct staged_source *staged, struct error *err);
 /* Closes the source until it is next needed, if it can be opened again. */
-void dataset_rest(struct dataset *dataset);
+void staged_source_suspend(struct staged_source *staged);
 /* Sets `path` from `result`, given the folder that holds the members. */
-int dataset_locate(struct dataset *dataset, const char *dir, struct error *err);
+int staged_source_locate(struct staged_source *staged, const char *dir, struct error *err);
 /* Makes sure that the error names the source, and returns its code. */
-int dataset_blame(const struct dataset *dataset, struct error *err);
-void dataset_close(struct dataset *dataset);
+int staged_source_name_in_error(const struct staged_source *staged, struct error *err);
+void staged_source_close(struct staged_source *staged);
 
 #endif

@@ -1,10 +1,10 @@
-#include "stage/scratch/store.h"
+#include "stage/scratch/copy_store.h"
 
 #include "base/text.h"
 #include "os/io.h"
 #include "stage/publish/free_space.h"
-#include "stage/scratch/copy.h"
 #include "stage/scratch/output_notes.h"
+#include "stage/scratch/staged_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,11 +31,12 @@ static enum standing standing_of(const char *store)
     return private ? STANDING_OURS : STANDING_TAKEN;
 }
 
-int store_find(const char *scratch, bool existing_only, struct names *out, struct error *err)
+int copy_store_find(const char *scratch, bool existing_only, struct name_list *out,
+                    struct error *err)
 {
     unsigned long uid = geteuid();
     const char *slash = text_ends_with(scratch, "/") ? "" : "/";
-    struct names vacant = {0};
+    struct name_list vacant = {0};
     int rc = 0;
     for (int i = 0; !rc && i < STORE_NAMES; i++) {
         char *store = i ? text_format("%s%shpcstage-%lu-%d", scratch, slash, uid, i)
@@ -46,11 +47,11 @@ int store_find(const char *scratch, bool existing_only, struct names *out, struc
         if (standing == STANDING_TAKEN || standing == STANDING_UNKNOWN)
             free(store);
         else
-            rc = names_adopt(standing == STANDING_OURS ? out : &vacant, store, err);
+            rc = name_list_adopt(standing == STANDING_OURS ? out : &vacant, store, err);
     }
     for (size_t i = 0; !rc && !existing_only && i < vacant.count; i++)
-        rc = names_adopt(out, strdup(vacant.items[i]), err);
-    names_free(&vacant);
+        rc = name_list_adopt(out, strdup(vacant.items[i]), err);
+    name_list_free(&vacant);
     return rc;
 }
 
@@ -65,9 +66,9 @@ static int make_store(const char *store, struct error *err)
     return error_hint(err, "run the command again, or set HPCSTAGE_SCRATCH to another folder");
 }
 
-bool store_has(const char *store, const struct dataset *dataset)
+bool copy_store_has(const char *store, const struct staged_source *staged)
 {
-    char *id = copy_id(dataset);
+    char *id = staged_copy_id(staged);
     char *dir = id ? path_join(store, id) : NULL;
     bool found = dir && !access(dir, F_OK);
     free(dir);
@@ -76,46 +77,46 @@ bool store_has(const char *store, const struct dataset *dataset)
 }
 
 /* One pass over the copies of a store, least recently used first. */
-struct round {
+struct store_pass {
     const char *store;
-    const struct dataset *spared; /* these are left out */
+    const struct staged_source *spared; /* these are left out */
     size_t spared_count;
-    int (*visit)(struct round *round, struct copy *copy, struct error *err);
+    int (*visit)(struct store_pass *pass, struct staged_copy *copy, struct error *err);
     void *context;
     bool over;
 };
 
-static int make_round(struct round *round, struct error *err)
+static int visit_copies(struct store_pass *pass, struct error *err)
 {
-    struct names ids, spared = {0};
-    int rc = copy_list(round->store, &ids, err);
-    for (size_t i = 0; !rc && i < round->spared_count; i++)
-        rc = names_adopt(&spared, copy_id(&round->spared[i]), err);
-    for (size_t i = 0; !rc && !round->over && i < ids.count; i++) {
-        struct copy copy;
-        if (names_have(&spared, ids.items[i]))
+    struct name_list ids, spared = {0};
+    int rc = staged_copy_list(pass->store, &ids, err);
+    for (size_t i = 0; !rc && i < pass->spared_count; i++)
+        rc = name_list_adopt(&spared, staged_copy_id(&pass->spared[i]), err);
+    for (size_t i = 0; !rc && !pass->over && i < ids.count; i++) {
+        struct staged_copy copy;
+        if (name_list_has(&spared, ids.items[i]))
             continue;
-        rc = copy_open(&copy, round->store, ids.items[i], err);
+        rc = staged_copy_open(&copy, pass->store, ids.items[i], err);
         if (!rc)
-            rc = round->visit(round, &copy, err);
-        copy_close(&copy);
+            rc = pass->visit(pass, &copy, err);
+        staged_copy_close(&copy);
     }
-    names_free(&spared);
-    names_free(&ids);
+    name_list_free(&spared);
+    name_list_free(&ids);
     return rc;
 }
 
-static int is_unheld(const struct copy *copy, bool *unheld, struct error *err)
+static int is_unheld(const struct staged_copy *copy, bool *unheld, struct error *err)
 {
     struct lease_holder holder;
     *unheld = false;
-    int rc = copy->lock ? leases_review(copy->dir, 0, &holder, err) : 0;
+    int rc = copy->lock ? lease_find_live(copy->dir, 0, &holder, err) : 0;
     *unheld = !rc && copy->lock && !holder.text[0];
     return rc;
 }
 
 /* Delivers the output that is due. Afterwards the copy may go unless it is `shared` or `stuck`. */
-static int settle(const struct copy *copy, struct settlement *settlement, struct error *err)
+static int settle(const struct staged_copy *copy, struct settlement *settlement, struct error *err)
 {
     bool unheld;
     int rc = is_unheld(copy, &unheld, err);
@@ -125,63 +126,64 @@ static int settle(const struct copy *copy, struct settlement *settlement, struct
     return output_notes_settle(copy, settlement, err);
 }
 
-static int remove_if_free(struct copy *copy, const struct staging *staging, struct error *err)
+static int remove_if_free(struct staged_copy *copy, const struct staging *staging,
+                          struct error *err)
 {
     struct settlement settlement = {staging};
     int rc = settle(copy, &settlement, err);
-    return rc || settlement.shared || settlement.stuck ? rc : copy_remove(copy, err);
+    return rc || settlement.shared || settlement.stuck ? rc : staged_copy_remove(copy, err);
 }
 
 /* Tasks that start together must all come to the same sum, so a copy that one of them is looking at
  * is not passed over. It is waited for, unless it is unfinished. */
-static int lock_unless_unfinished(struct copy *copy, const struct staging *staging,
+static int lock_unless_unfinished(struct staged_copy *copy, const struct staging *staging,
                                   struct error *err)
 {
     struct lock_wait wait = {staging->cancel, staging->progress, copy->dir};
-    return copy_lock(copy, access(copy->receipt_path, F_OK) ? NULL : &wait, err);
+    return staged_copy_lock(copy, access(copy->receipt_path, F_OK) ? NULL : &wait, err);
 }
 
-static int add_if_unheld(struct round *round, struct copy *copy, struct error *err)
+static int add_if_unheld(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    struct source_size *sum = round->context;
+    struct source_size *sum = pass->context;
     bool unheld = false;
-    int rc = lock_unless_unfinished(copy, round->spared->staging, err);
+    int rc = lock_unless_unfinished(copy, pass->spared->staging, err);
     if (!rc)
         rc = is_unheld(copy, &unheld, err);
     if (unheld && !output_notes_look_stuck(copy)) {
-        struct source_size size = copy_size(copy);
+        struct source_size size = staged_copy_size(copy);
         sum->bytes += size.bytes;
         sum->inodes += size.inodes;
     }
     return rc;
 }
 
-int store_reclaimable(const char *store, const struct dataset *datasets, size_t count,
-                      struct source_size *out, struct error *err)
+int copy_store_reclaimable(const char *store, const struct staged_source *sources, size_t count,
+                           struct source_size *out, struct error *err)
 {
     *out = (struct source_size){0};
-    return make_round(&(struct round){store, datasets, count, add_if_unheld, out}, err);
+    return visit_copies(&(struct store_pass){store, sources, count, add_if_unheld, out}, err);
 }
 
-static int clear_one(struct round *round, struct copy *copy, struct error *err)
+static int clear_one(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    (void)round;
-    int rc = copy_lock(copy, NULL, err);
+    (void)pass;
+    int rc = staged_copy_lock(copy, NULL, err);
     if (!rc && copy->lock)
         rc = publish_sweep(&copy->destination, err);
     return rc || !access(copy->receipt_path, F_OK) ? rc : remove_if_free(copy, NULL, err);
 }
 
-int store_clear_litter(const char *store, struct error *err)
+int copy_store_clear_leftovers(const char *store, struct error *err)
 {
-    return make_round(&(struct round){.store = store, .visit = clear_one}, err);
+    return visit_copies(&(struct store_pass){.store = store, .visit = clear_one}, err);
 }
 
 /* All that one command stages. */
-struct order {
+struct request {
     const char *store;
     char *const *fallbacks;
-    struct dataset *datasets;
+    struct staged_source *sources;
     size_t count;
     struct lease lease;
     struct buf lease_file;
@@ -193,20 +195,21 @@ struct eviction {
     uint64_t count;
 };
 
-static int evict_one(struct round *round, struct copy *copy, struct error *err)
+static int evict_one(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    struct eviction *eviction = round->context;
-    struct room room;
-    int rc = room_measure(round->store, &room, err);
+    struct eviction *eviction = pass->context;
+    struct free_space space;
+    int rc = free_space_measure(pass->store, &space, err);
     if (rc)
         return rc;
     /* Memory is short for good: what other jobs left on a tmpfs was never charged to this one. */
-    enum shortage shortage = eviction->need ? room_judge(&room, eviction->need) : SHORT_OF_BYTES;
-    round->over = shortage == SHORT_OF_NOTHING || shortage == SHORT_OF_MEMORY;
-    if (round->over)
+    enum shortage shortage =
+        eviction->need ? free_space_judge(&space, eviction->need) : SHORT_OF_BYTES;
+    pass->over = shortage == SHORT_OF_NOTHING || shortage == SHORT_OF_MEMORY;
+    if (pass->over)
         return 0;
 
-    const struct staging *staging = round->spared->staging;
+    const struct staging *staging = pass->spared->staging;
     struct settlement settlement = {staging};
     rc = lock_unless_unfinished(copy, staging, err);
     if (!rc)
@@ -215,18 +218,19 @@ static int evict_one(struct round *round, struct copy *copy, struct error *err)
         return rc;
     progress_notice(staging->progress, NOTICE_INFO,
                     "making room: removing %s (%s), which no job holds", copy->dir,
-                    text_size(copy_size(copy).bytes).text);
+                    text_size(staged_copy_size(copy).bytes).text);
     eviction->count++;
-    return copy_remove(copy, err);
+    return staged_copy_remove(copy, err);
 }
 
-static int evict(const struct order *order, struct eviction *eviction, struct error *err)
+static int evict(const struct request *request, struct eviction *eviction, struct error *err)
 {
-    return make_round(
-        &(struct round){order->store, order->datasets, order->count, evict_one, eviction}, err);
+    return visit_copies(
+        &(struct store_pass){request->store, request->sources, request->count, evict_one, eviction},
+        err);
 }
 
-static int make_folder(const struct copy *copy, struct error *err)
+static int make_folder(const struct staged_copy *copy, struct error *err)
 {
     if (mkdir(copy->dir, 0700) && errno != EEXIST)
         return error_sys(err, errno, "cannot create %s", copy->dir);
@@ -234,12 +238,12 @@ static int make_folder(const struct copy *copy, struct error *err)
 }
 
 /* Spares each task and each later job from finding out for itself that the data does not fit. */
-static int follow_others(const struct order *order, const struct dataset *dataset,
+static int follow_others(const struct request *request, const struct staged_source *staged,
                          struct error *err)
 {
-    for (char *const *store = order->fallbacks; *store && !dataset->size.exact; store++) {
-        if (store_has(*store, dataset)) {
-            (void)error_set(err, ERR_REFUSED, "%s has a copy elsewhere", dataset->operand);
+    for (char *const *store = request->fallbacks; *store && !staged->size.exact; store++) {
+        if (copy_store_has(*store, staged)) {
+            (void)error_set(err, ERR_REFUSED, "%s has a copy elsewhere", staged->operand);
             err->sys = ENOSPC;
             return ERR_REFUSED;
         }
@@ -249,143 +253,145 @@ static int follow_others(const struct order *order, const struct dataset *datase
 
 /* A copy that nobody holds is replaced. One that is in use is mended file by file instead, so that
  * its path stays the same and its readers lose nothing. */
-static int make_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
-                     bool unheld, struct error *err)
+static int make_copy(const struct request *request, struct staged_copy *copy,
+                     struct staged_source *staged, bool unheld, struct error *err)
 {
-    int rc = dataset_measure(dataset, err);
+    int rc = staged_source_measure(staged, err);
     if (!rc && unheld)
-        rc = follow_others(order, dataset, err);
+        rc = follow_others(request, staged, err);
     if (!rc && unheld)
-        rc = copy_empty(copy, err);
+        rc = staged_copy_empty(copy, err);
     /* Eviction waits only for copies with a receipt. Ours has none now, so no cycle can form. */
     if (!rc && unheld)
-        rc = evict(order, &(struct eviction){.need = &dataset->size}, err);
-    return rc ? rc : publish(&copy->destination, copy->lock, dataset, err);
+        rc = evict(request, &(struct eviction){.need = &staged->size}, err);
+    return rc ? rc : publish(&copy->destination, copy->lock, staged, err);
 }
 
-static int spoiled(const struct copy *copy, struct error *err)
+static int refuse_altered(const struct staged_copy *copy, struct error *err)
 {
     (void)error_set(err, ERR_CONFLICT, "%s was written in, and has to stay", copy->dir);
     err->sys = ETXTBSY;
     return ERR_CONFLICT;
 }
 
-bool store_met_spoiled_copy(const struct error *err)
+bool copy_store_met_altered_copy(const struct error *err)
 {
     return err->sys == ETXTBSY;
 }
 
 /* Makes the copy whole, and free of what those who have left wrote in it. */
-static int prepare_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
-                        struct error *err)
+static int prepare_copy(const struct request *request, struct staged_copy *copy,
+                        struct staged_source *staged, struct error *err)
 {
     unsigned findings;
-    int rc = publish_find(&copy->destination, dataset, &findings, err);
-    if (rc || (dataset->reused && !findings))
+    int rc = publish_find(&copy->destination, staged, &findings, err);
+    if (rc || (staged->reused && !findings))
         return rc;
 
-    struct settlement settlement = {dataset->staging};
+    struct settlement settlement = {staged->staging};
     if ((rc = settle(copy, &settlement, err)))
         return rc;
     /* Mending would undo a change under the job that made it. */
-    if (settlement.stuck || (settlement.shared && (findings & (CENSUS_TOUCHED | CENSUS_UNKNOWN))))
-        return spoiled(copy, err);
-    dataset->reused &= !access(copy->receipt_path, F_OK);
-    return dataset->reused ? 0 : make_copy(order, copy, dataset, !settlement.shared, err);
+    if (settlement.stuck ||
+        (settlement.shared && (findings & (MANIFEST_TOUCHED | MANIFEST_UNKNOWN))))
+        return refuse_altered(copy, err);
+    staged->reused &= !access(copy->receipt_path, F_OK);
+    return staged->reused ? 0 : make_copy(request, copy, staged, !settlement.shared, err);
 }
 
-static int lease_copy(const struct order *order, struct copy *copy, struct dataset *dataset,
-                      struct error *err)
+static int lease_copy(const struct request *request, struct staged_copy *copy,
+                      struct staged_source *staged, struct error *err)
 {
-    const struct staging *staging = dataset->staging;
-    struct lock_wait wait = {staging->cancel, staging->progress, dataset->name};
+    const struct staging *staging = staged->staging;
+    struct lock_wait wait = {staging->cancel, staging->progress, staged->name};
     struct error ignored;
-    int rc = copy_lock(copy, &wait, err);
+    int rc = staged_copy_lock(copy, &wait, err);
     if (rc)
         return rc;
     rc = make_folder(copy, err);
     if (!rc)
-        rc = prepare_copy(order, copy, dataset, err);
+        rc = prepare_copy(request, copy, staged, err);
     if (!rc)
-        rc = output_notes_add(copy, &order->lease, &order->lease_name,
+        rc = output_notes_add(copy, &request->lease, &request->lease_name,
                               staging->folder ? staging->folder : "", err);
     if (!rc)
-        rc = publish_note(&copy->destination, order->lease_name.text, &order->lease_file, err);
+        rc = publish_note(&copy->destination, request->lease_name.text, &request->lease_file, err);
     if (!rc)
         rc = lock_confirm(copy->lock, err);
 
     if (!rc)
         (void)utimensat(AT_FDCWD, copy->receipt_path, NULL, 0); /* it only orders evictions */
-    else if (!dataset->reused && !store_met_spoiled_copy(err) && !lock_was_lost(err))
+    else if (!staged->reused && !copy_store_met_altered_copy(err) && !lock_was_lost(err))
         (void)remove_if_free(copy, staging, &ignored);
     return rc;
 }
 
-static int try_copy(const struct order *order, struct dataset *dataset, struct error *err)
+static int try_copy(const struct request *request, struct staged_source *staged, struct error *err)
 {
-    struct copy copy = {0};
-    char *id = copy_id(dataset);
-    int rc = id ? copy_open(&copy, order->store, id, err)
-                : error_set(err, ERR_NOMEM, "cannot stage %s", dataset->operand);
+    struct staged_copy copy = {0};
+    char *id = staged_copy_id(staged);
+    int rc = id ? staged_copy_open(&copy, request->store, id, err)
+                : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
     if (!rc)
-        rc = lease_copy(order, &copy, dataset, err);
-    copy_close(&copy);
+        rc = lease_copy(request, &copy, staged, err);
+    staged_copy_close(&copy);
     free(id);
     return rc;
 }
 
-static int attempt(const struct order *order, struct dataset *dataset, struct error *err)
+static int attempt(const struct request *request, struct staged_source *staged, struct error *err)
 {
-    const struct staging *staging = dataset->staging;
+    const struct staging *staging = staged->staging;
     for (int turns = 1;;) {
-        int rc = try_copy(order, dataset, err);
-        if (rc && store_met_spoiled_copy(err) && !staging->in_step && !*staging->cancel) {
+        int rc = try_copy(request, staged, err);
+        if (rc && copy_store_met_altered_copy(err) && !staging->in_step && !*staging->cancel) {
             progress_notice(staging->progress, NOTICE_INFO, "%s; taking another copy",
                             err->message);
-            dataset->copies_passed++;
-        } else if (!rc || !lock_was_lost(err) || !dataset->repeatable || ++turns > LOCK_TURNS_MAX) {
+            staged->copies_passed++;
+        } else if (!rc || !lock_was_lost(err) || !staged->repeatable || ++turns > LOCK_TURNS_MAX) {
             return rc;
         }
     }
 }
 
-static int stage_one(const struct order *order, struct dataset *dataset, struct error *err)
+static int stage_one(const struct request *request, struct staged_source *staged, struct error *err)
 {
-    int rc = attempt(order, dataset, err);
-    if (rc != ERR_IO || !room_ran_out(err) || !dataset->repeatable)
+    int rc = attempt(request, staged, err);
+    if (rc != ERR_IO || !free_space_ran_out(err) || !staged->repeatable)
         return rc;
 
     /* A compressed stream does not tell its size, and neighbours take room too. */
     struct eviction everything = {0};
     struct error ignored;
-    if (evict(order, &everything, &ignored) || !everything.count)
+    if (evict(request, &everything, &ignored) || !everything.count)
         return rc;
-    return attempt(order, dataset, err);
+    return attempt(request, staged, err);
 }
 
-int store_stage(char *const *stores, struct dataset *datasets, size_t count, enum lease_kind kind,
-                uint64_t token, struct error *err)
+int copy_store_stage(char *const *stores, struct staged_source *sources, size_t count,
+                     enum lease_kind kind, uint64_t token, struct error *err)
 {
     const char *store = stores[0];
-    struct order order = {store, stores + 1, datasets, count, .lease_name = lease_name(token)};
+    struct request request = {store, stores + 1, sources, count, .lease_name = lease_name(token)};
     struct error ignored;
-    lease_describe(kind, &order.lease);
-    lease_encode(&order.lease, &order.lease_file);
+    lease_describe(kind, &request.lease);
+    lease_encode(&request.lease, &request.lease_file);
 
     int rc = make_store(store, err);
     for (size_t i = 0; !rc && i < count; i++) {
-        rc = stage_one(&order, &datasets[i], err);
-        dataset_rest(&datasets[i]);
+        rc = stage_one(&request, &sources[i], err);
+        staged_source_suspend(&sources[i]);
         if (rc)
-            (void)dataset_blame(&datasets[i], err);
-        if (rc == ERR_IO && err->sys == ENOSPC && !datasets[i].size.exact)
+            (void)staged_source_name_in_error(&sources[i], err);
+        if (rc == ERR_IO && err->sys == ENOSPC && !sources[i].size.exact)
             (void)error_hint(
                 err, "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
                      "`hpcstage pack`: a pack tells its size, so a place is chosen that fits");
         if (rc && i)
-            (void)store_release(store, datasets->staging, token, false, &(bool){false}, &ignored);
+            (void)copy_store_release(store, sources->staging, token, false, &(bool){false},
+                                     &ignored);
     }
-    buf_free(&order.lease_file);
+    buf_free(&request.lease_file);
     return rc;
 }
 
@@ -395,57 +401,58 @@ struct release {
     bool keep, stuck;
 };
 
-static int release_one(struct round *round, struct copy *copy, struct error *err)
+static int release_one(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    struct release *release = round->context;
+    struct release *release = pass->context;
     struct settlement settlement = {release->staging, &release->name};
     char *path = path_join(copy->dir, release->name.text);
     int rc = path ? 0 : error_set(err, ERR_NOMEM, "cannot release %s", copy->dir);
     if (!rc && !access(path, F_OK)) {
-        rc = copy_lock(copy, &(struct lock_wait){NULL, release->staging->progress, copy->dir}, err);
+        rc = staged_copy_lock(
+            copy, &(struct lock_wait){NULL, release->staging->progress, copy->dir}, err);
         if (!rc && unlink(path) && errno != ENOENT)
             rc = error_sys(err, errno, "cannot remove %s", path);
         if (!rc)
             rc = settle(copy, &settlement, err);
         release->stuck |= settlement.own_stuck;
         if (!rc && !release->keep && !settlement.shared && !settlement.stuck)
-            rc = copy_remove(copy, err);
+            rc = staged_copy_remove(copy, err);
     }
     free(path);
     return rc;
 }
 
-int store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
-                  bool *stuck, struct error *err)
+int copy_store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
+                       bool *stuck, struct error *err)
 {
     struct release release = {staging, lease_name(token), keep};
-    int rc =
-        make_round(&(struct round){.store = store, .visit = release_one, .context = &release}, err);
+    int rc = visit_copies(
+        &(struct store_pass){.store = store, .visit = release_one, .context = &release}, err);
     *stuck |= release.stuck;
     return rc;
 }
 
 struct cleaner {
     const struct staging *staging;
-    struct cleaning *total;
+    struct clean_totals *total;
     size_t reach; /* as in lease.h */
 };
 
-static int narrow_reach(struct round *round, struct copy *copy, struct error *err)
+static int narrow_reach(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    return leases_narrow(copy->dir, &((struct cleaner *)round->context)->reach, err);
+    return lease_narrow_reach(copy->dir, &((struct cleaner *)pass->context)->reach, err);
 }
 
-static int clean_one(struct round *round, struct copy *copy, struct error *err)
+static int clean_one(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    const struct cleaner *cleaner = round->context;
+    const struct cleaner *cleaner = pass->context;
     struct progress *progress = cleaner->staging->progress;
     struct lease_holder holder = {"another hpcstage"};
     if (*cleaner->staging->cancel)
         return error_set(err, ERR_CANCELLED, "stopped");
     int rc = lock_unless_unfinished(copy, cleaner->staging, err);
     if (!rc && copy->lock)
-        rc = leases_review(copy->dir, cleaner->reach, &holder, err);
+        rc = lease_find_live(copy->dir, cleaner->reach, &holder, err);
     if (rc || access(copy->dir, F_OK))
         return rc;
 
@@ -461,18 +468,20 @@ static int clean_one(struct round *round, struct copy *copy, struct error *err)
     }
     progress_notice(progress, NOTICE_DETAIL, "removing %s", copy->dir);
     cleaner->total->removed++;
-    cleaner->total->bytes += copy_size(copy).bytes;
-    return copy_remove(copy, err);
+    cleaner->total->bytes += staged_copy_size(copy).bytes;
+    return staged_copy_remove(copy, err);
 }
 
-int store_clean(const struct names *stores, const struct staging *staging, struct cleaning *total,
-                struct error *err)
+int copy_store_clean(const struct name_list *stores, const struct staging *staging,
+                     struct clean_totals *total, struct error *err)
 {
     struct cleaner cleaner = {staging, total, LEASE_ANCESTORS_MAX};
     int rc = 0;
     for (size_t i = 0; !rc && i < stores->count; i++)
-        rc = make_round(&(struct round){stores->items[i], .visit = narrow_reach, &cleaner}, err);
+        rc = visit_copies(&(struct store_pass){stores->items[i], .visit = narrow_reach, &cleaner},
+                          err);
     for (size_t i = 0; !rc && i < stores->count; i++)
-        rc = make_round(&(struct round){stores->items[i], .visit = clean_one, &cleaner}, err);
+        rc =
+            visit_copies(&(struct store_pass){stores->items[i], .visit = clean_one, &cleaner}, err);
     return rc;
 }

@@ -1,6 +1,6 @@
 /* A user's private folder in a scratch folder, and the copies in it that tasks and jobs share. */
-#ifndef HPC_STORE_H
-#define HPC_STORE_H
+#ifndef HPC_COPY_STORE_H
+#define HPC_COPY_STORE_H
 
 #include "stage/publish/name_list.h"
 #include "stage/publish/staged_source.h"
@@ -9,38 +9,39 @@
 /* Appends the paths that a store in `scratch` could have: first those that are ours already, then
  * unless `existing_only` those that are free. There are several, so that another user gains nothing
  * by taking one. */
-int store_find(const char *scratch, bool existing_only, struct names *out, struct error *err);
+int copy_store_find(const char *scratch, bool existing_only, struct name_list *out,
+                    struct error *err);
 
-/* Whether `store` has a copy of `dataset`, or one is being made. */
-bool store_has(const char *store, const struct dataset *dataset);
-/* The room of the copies that no live lease holds, other than those of `datasets`. */
-int store_reclaimable(const char *store, const struct dataset *datasets, size_t count,
-                      struct source_size *out, struct error *err);
+/* Whether `store` has a copy of `staged`, or one is being made. */
+bool copy_store_has(const char *store, const struct staged_source *staged);
+/* The room of the copies that no live lease holds, other than those of `sources`. */
+int copy_store_reclaimable(const char *store, const struct staged_source *sources, size_t count,
+                           struct source_size *out, struct error *err);
 
 /* Removes what killed extractions left, and unheld copies that can never be reused. */
-int store_clear_litter(const char *store, struct error *err);
+int copy_store_clear_leftovers(const char *store, struct error *err);
 
 /* Makes the first of the NULL-terminated `stores` if need be, and leases a whole copy of each data
  * set there under `token`. After a failure no lease is left. The others are where the caller will
  * turn if room runs out: it counts as having done so for a source of unknown size that is there. */
-int store_stage(char *const *stores, struct dataset *datasets, size_t count, enum lease_kind kind,
-                uint64_t token, struct error *err);
-/* Whether store_stage failed, being `in_step`, on a spoiled copy that has to stay. */
-bool store_met_spoiled_copy(const struct error *err);
+int copy_store_stage(char *const *stores, struct staged_source *sources, size_t count,
+                     enum lease_kind kind, uint64_t token, struct error *err);
+/* Whether copy_store_stage failed, being `in_step`, on a altered copy that has to stay. */
+bool copy_store_met_altered_copy(const struct error *err);
 
 /* Ends the leases under `token`, and delivers their output; `*stuck` is set if some had to stay.
  * Unless `keep`, the copies that nobody else holds are removed. */
-int store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
-                  bool *stuck, struct error *err);
+int copy_store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
+                       bool *stuck, struct error *err);
 
-struct cleaning {
+struct clean_totals {
     uint64_t removed, bytes, kept;
     bool first_pass; /* another follows, and tells of the copies that are kept */
 };
 
 /* Ends the caller's own leases in all of `stores`, delivers the output of and removes the copies
  * that no live one holds, and adds to `total`. */
-int store_clean(const struct names *stores, const struct staging *staging, struct cleaning *total,
-                struct error *err);
+int copy_store_clean(const struct name_list *stores, const struct staging *staging,
+                     struct clean_totals *total, struct error *err);
 
 #endif

@@ -197,16 +197,16 @@ static int visit_one(const char *path, visit_fn *visit, struct review *review, s
 
 static int visit_all(const char *dir, visit_fn *visit, struct review *review, struct error *err)
 {
-    struct names files;
+    struct name_list files;
     lease_describe(LEASE_EXTRACT, &review->self);
-    int rc = names_read(dir, LEASE_PREFIX, &files, err);
+    int rc = name_list_read(dir, LEASE_PREFIX, &files, err);
     for (size_t i = 0; !rc && i < files.count && (review->reach || !review->holder->text[0]); i++) {
         char *path = path_join(dir, files.items[i]);
         rc = path ? visit_one(path, visit, review, err)
                   : error_set(err, ERR_NOMEM, "cannot read %s", dir);
         free(path);
     }
-    names_free(&files);
+    name_list_free(&files);
     return rc;
 }
 
@@ -226,7 +226,7 @@ static int review_one(const char *path, const struct lease *lease, int fault, st
     return 0;
 }
 
-int leases_review(const char *dir, size_t reach, struct lease_holder *holder, struct error *err)
+int lease_find_live(const char *dir, size_t reach, struct lease_holder *holder, struct error *err)
 {
     holder->text[0] = '\0';
     return visit_all(dir, review_one, &(struct review){.reach = reach, .holder = holder}, err);
@@ -245,7 +245,7 @@ static int narrow_to(const char *path, const struct lease *lease, int fault, str
     return 0;
 }
 
-int leases_narrow(const char *dir, size_t *reach, struct error *err)
+int lease_narrow_reach(const char *dir, size_t *reach, struct error *err)
 {
     struct review review = {.reach = *reach, .holder = &(struct lease_holder){""}};
     int rc = visit_all(dir, narrow_to, &review, err);

@@ -45,9 +45,9 @@ struct lease_holder {
  * caller's own go too: those of its job or session, except where a process that still runs took
  * them and is not among the first `reach` of the caller and its ancestors. It needs the copy's
  * lock. */
-int leases_review(const char *dir, size_t reach, struct lease_holder *holder, struct error *err);
+int lease_find_live(const char *dir, size_t reach, struct lease_holder *holder, struct error *err);
 /* Lowers `*reach` to the nearest of those processes that has taken a lease in `dir`. So a script
  * that cleans up after itself leaves alone the data of the script that started it. */
-int leases_narrow(const char *dir, size_t *reach, struct error *err);
+int lease_narrow_reach(const char *dir, size_t *reach, struct error *err);
 
 #endif

@@ -19,35 +19,35 @@
 #define CHUNK_BYTES (1 << 20)
 
 struct output_files {
-    const struct copy *copy;
+    const struct staged_copy *copy;
     int cpus;
     char *data; /* the folder with the members */
     struct tree *tree;
     struct tree_list list;
-    uint8_t *standings; /* enum census_standing, for each entry */
-    /* Without a census, as for a stream, only their time tells output from members. */
-    bool has_census;
+    uint8_t *matches; /* enum manifest_match, for each entry */
+    /* Without a manifest, as for a stream, only their time tells output from members. */
+    bool has_manifest;
     int64_t taken_ns;
     char top[PATH_NAME_MAX_BYTES + 1];
 };
 
-static int list_copy(struct output_files *files, struct cursor census, struct error *err)
+static int list_copy(struct output_files *files, struct cursor manifest, struct error *err)
 {
     int rc = tree_open(files->data, false, &files->tree, err);
     if (!rc)
         rc = tree_walk(files->data, &(struct walk_options){0}, &files->list, err);
     if (rc)
         return rc;
-    if (!(files->standings = calloc(files->list.count + 1, 1)))
+    if (!(files->matches = calloc(files->list.count + 1, 1)))
         return error_set(err, ERR_NOMEM, "cannot list %s", files->data);
-    files->has_census =
-        census_compare(census, &files->list, files->cpus, files->standings, &files->taken_ns);
-    if (!files->has_census && census.left)
+    files->has_manifest =
+        manifest_compare(manifest, &files->list, files->cpus, files->matches, &files->taken_ns);
+    if (!files->has_manifest && manifest.left)
         return error_set(err, ERR_NOMEM, "cannot read %s", files->copy->receipt_path);
     return 0;
 }
 
-int output_files_find(const struct copy *copy, int cpus, struct output_files **out,
+int output_files_find(const struct staged_copy *copy, int cpus, struct output_files **out,
                       struct error *err)
 {
     *out = NULL;
@@ -60,15 +60,15 @@ int output_files_find(const struct copy *copy, int cpus, struct output_files **o
     files->cpus = cpus;
 
     struct receipts receipts;
-    struct cursor census = {0};
+    struct cursor manifest = {0};
     int rc = receipts_load(copy->receipt_path, &receipts, err);
     if (!rc && receipts.count) {
-        census = receipts.items[0].census;
+        manifest = receipts.items[0].manifest;
         memcpy(files->top, receipts.items[0].result.top, sizeof files->top);
     }
-    bool written = !rc && (census_check(files->data, census, cpus) & ~CENSUS_MISSING);
+    bool written = !rc && (manifest_check(files->data, manifest, cpus) & ~MANIFEST_MISSING);
     if (written)
-        rc = list_copy(files, census, err);
+        rc = list_copy(files, manifest, err);
     receipts_free(&receipts);
     if (written && !rc)
         *out = files;
@@ -83,7 +83,7 @@ void output_files_free(struct output_files *files)
         return;
     tree_close(files->tree);
     tree_list_free(&files->list);
-    free(files->standings);
+    free(files->matches);
     free(files->data);
     free(files);
 }
@@ -92,23 +92,24 @@ static bool is_output(const struct output_files *files, size_t index,
                       const struct output_delivery *delivery)
 {
     const struct tree_entry *entry = &files->list.entries[index];
-    enum census_standing standing = files->standings[index];
-    if (entry->type == ENTRY_DIR || entry->type == ENTRY_OTHER || standing == CENSUS_AS_STAGED)
+    enum manifest_match match = files->matches[index];
+    if (entry->type == ENTRY_DIR || entry->type == ENTRY_OTHER || match == MANIFEST_AS_STAGED)
         return false;
-    if (!files->has_census)
+    if (!files->has_manifest)
         return entry->ctime_ns >= delivery->since_ns;
-    /* An old stranger came in a folder that was moved here. An old member was cut by a crash. */
+    /* An old unlisted file came in a folder that was moved here. An old member was cut by a crash.
+     */
     if (entry->ctime_ns < files->taken_ns)
-        return standing == CENSUS_STRANGER;
+        return match == MANIFEST_UNLISTED;
     return delivery->last || entry->ctime_ns >= delivery->since_ns;
 }
 
 /* A place that could not be listed may hold output, unless the source itself shut it. */
-static const struct tree_skip *blind_spot(const struct output_files *files,
-                                          const struct output_delivery *delivery)
+static const struct tree_skip *unlisted_folder(const struct output_files *files,
+                                               const struct output_delivery *delivery)
 {
     const struct tree_list *list = &files->list;
-    int64_t staged_ns = files->has_census ? files->taken_ns : delivery->since_ns;
+    int64_t staged_ns = files->has_manifest ? files->taken_ns : delivery->since_ns;
     for (const struct tree_skip *skip = list->skipped; skip < list->skipped + list->skipped_count;
          skip++) {
         if (skip->cause != SKIP_FAULT)
@@ -134,20 +135,20 @@ static bool has_output(const struct output_files *files, const struct output_del
 
 bool output_files_wait(const struct output_files *files, const struct output_delivery *delivery)
 {
-    return has_output(files, delivery) || blind_spot(files, delivery);
+    return has_output(files, delivery) || unlisted_folder(files, delivery);
 }
 
-enum parcel_state {
-    PARCEL_STAYS,
-    PARCEL_DUE,
-    PARCEL_ARRIVED,
+enum file_state {
+    FILE_STAYS,
+    FILE_DUE,
+    FILE_ARRIVED,
 };
 
 /* One delivery under way. */
-struct shipment {
+struct delivery_run {
     struct output_files *files;
     const struct output_delivery *delivery;
-    uint8_t *states; /* enum parcel_state, for each entry */
+    uint8_t *states; /* enum file_state, for each entry */
     size_t cut;      /* of each path: the data set's top folder, if all the output lies in it */
     mode_t mode;
     char *dir;
@@ -156,28 +157,28 @@ struct shipment {
     struct error_latch failure;
 };
 
-static void choose(struct shipment *shipment)
+static void choose(struct delivery_run *run)
 {
-    const struct output_files *files = shipment->files;
+    const struct output_files *files = run->files;
     const struct tree_entry *top = *files->top ? tree_list_find(&files->list, files->top) : NULL;
     const char *next = NULL; /* the nearest chosen entry after this one */
     for (size_t i = files->list.count; i--;) {
         const struct tree_entry *entry = &files->list.entries[i];
-        if (!is_output(files, i, shipment->delivery) && !(next && path_within(next, entry->path)))
+        if (!is_output(files, i, run->delivery) && !(next && path_within(next, entry->path)))
             continue;
-        shipment->states[i] = PARCEL_DUE;
+        run->states[i] = FILE_DUE;
         next = entry->path;
         if (top && (top->type != ENTRY_DIR || !path_within(next, top->path)))
             top = NULL;
     }
     if (top) {
-        shipment->states[top - files->list.entries] = PARCEL_STAYS;
-        shipment->cut = strlen(top->path) + 1;
+        run->states[top - files->list.entries] = FILE_STAYS;
+        run->cut = strlen(top->path) + 1;
     }
-    shipment->mode = ((top ? top : &files->list.root)->mode & 0777) | S_IRWXU;
+    run->mode = ((top ? top : &files->list.root)->mode & 0777) | S_IRWXU;
 }
 
-static bool lies_in_copy(const char *folder, const struct copy *copy)
+static bool lies_in_copy(const char *folder, const struct staged_copy *copy)
 {
     char *real = realpath(folder, NULL), *dir = realpath(copy->dir, NULL);
     bool within = real && dir && path_within(real, dir);
@@ -187,10 +188,10 @@ static bool lies_in_copy(const char *folder, const struct copy *copy)
 }
 
 /* NAME-output, in a job NAME-output-JOB-HOST, and where that is taken -2, -3 and so on. */
-static int make_new_folder(struct shipment *shipment, struct error *err)
+static int make_new_folder(struct delivery_run *run, struct error *err)
 {
-    const struct output_delivery *delivery = shipment->delivery;
-    const struct copy *copy = shipment->files->copy;
+    const struct output_delivery *delivery = run->delivery;
+    const struct staged_copy *copy = run->files->copy;
     if (*delivery->folder != '/' || lies_in_copy(delivery->folder, copy))
         return error_set(err, ERR_REFUSED, "its user was started in no folder that will last");
 
@@ -205,7 +206,7 @@ static int make_new_folder(struct shipment *shipment, struct error *err)
     for (size_t number = 2, stem = path.len; !rc; number++) {
         if (!buf_text(&path))
             rc = error_set(err, ERR_NOMEM, "cannot write in %s", delivery->folder);
-        else if (!mkdir(buf_text(&path), shipment->mode))
+        else if (!mkdir(buf_text(&path), run->mode))
             break;
         else if (errno != EEXIST)
             rc = error_sys(err, errno, "cannot write in %s", delivery->folder);
@@ -214,27 +215,28 @@ static int make_new_folder(struct shipment *shipment, struct error *err)
     }
     if (rc)
         buf_free(&path);
-    shipment->dir = (char *)path.data;
+    run->dir = (char *)path.data;
     return rc;
 }
 
-static int make_subfolders(const struct shipment *shipment, struct error *err)
+static int make_subfolders(const struct delivery_run *run, struct error *err)
 {
-    const struct tree_list *list = &shipment->files->list;
+    const struct tree_list *list = &run->files->list;
     struct tree_writer *writer = NULL;
-    int rc = tree_writer_new(shipment->tree, &writer, err);
+    int rc = tree_writer_new(run->tree, &writer, err);
     for (size_t i = 0; !rc && i < list->count; i++) {
         const struct tree_entry *entry = &list->entries[i];
-        if (shipment->states[i] && entry->type == ENTRY_DIR)
-            rc = tree_make_dir(writer, entry->path + shipment->cut, entry->mode | S_IRWXU,
-                               TREE_NO_MTIME, err);
+        if (run->states[i] && entry->type == ENTRY_DIR)
+            rc = tree_make_dir(writer, entry->path + run->cut, entry->mode | S_IRWXU, TREE_NO_MTIME,
+                               err);
     }
     tree_writer_free(writer);
     return rc;
 }
 
 /* Stops at the size that was listed, since another job may keep a shared file growing. */
-static int pour(int fd, const struct tree_entry *entry, struct tree_file *file, struct error *err)
+static int copy_content(int fd, const struct tree_entry *entry, struct tree_file *file,
+                        struct error *err)
 {
     size_t room = (size_t)MIN_OF(entry->size, CHUNK_BYTES);
     uint8_t *chunk = malloc(room + 1);
@@ -250,10 +252,10 @@ static int pour(int fd, const struct tree_entry *entry, struct tree_file *file, 
     return rc;
 }
 
-static int copy_parcel(const struct shipment *shipment, const struct tree_entry *entry,
-                       struct tree_writer *from, struct tree_writer *to, struct error *err)
+static int copy_out(const struct delivery_run *run, const struct tree_entry *entry,
+                    struct tree_writer *from, struct tree_writer *to, struct error *err)
 {
-    struct tree_put put = {.path = entry->path + shipment->cut,
+    struct tree_put put = {.path = entry->path + run->cut,
                            .mode = entry->mode,
                            .mtime = {entry->mtime_s, entry->mtime_ns}};
     if (entry->type == ENTRY_SYMLINK)
@@ -266,7 +268,7 @@ static int copy_parcel(const struct shipment *shipment, const struct tree_entry 
     if (rc)
         return rc;
     if (!(rc = tree_file_begin(to, &put, &file, err))) {
-        if ((rc = pour(fd, &seen, file, err)))
+        if ((rc = copy_content(fd, &seen, file, err)))
             tree_file_discard(to, file);
         else
             rc = tree_file_commit(to, file, &put, err);
@@ -275,88 +277,88 @@ static int copy_parcel(const struct shipment *shipment, const struct tree_entry 
     return rc;
 }
 
-static bool rename_parcel(const struct shipment *shipment, const char *path)
+static bool rename_out(const struct delivery_run *run, const char *path)
 {
-    char *from = path_join(shipment->files->data, path);
-    char *to = path_join(shipment->dir, path + shipment->cut);
+    char *from = path_join(run->files->data, path);
+    char *to = path_join(run->dir, path + run->cut);
     bool done = from && to && !platform_rename_new(AT_FDCWD, from, AT_FDCWD, to);
     free(from);
     free(to);
     return done;
 }
 
-static int ship(void *context, size_t index, struct error *err)
+static int deliver_one(void *context, size_t index, struct error *err)
 {
-    struct shipment *shipment = context;
-    const struct tree_entry *entry = &shipment->files->list.entries[index];
-    if (!shipment->states[index] || entry->type == ENTRY_DIR)
+    struct delivery_run *run = context;
+    const struct tree_entry *entry = &run->files->list.entries[index];
+    if (!run->states[index] || entry->type == ENTRY_DIR)
         return 0;
-    int rc = lock_confirm(shipment->files->copy->lock, err);
+    int rc = lock_confirm(run->files->copy->lock, err);
     if (rc)
         return rc;
 
     struct tree_writer *from = NULL, *to = NULL;
-    bool shared = shipment->delivery->shared;
-    if ((shared || !rename_parcel(shipment, entry->path)) &&
-        !(rc = tree_writer_new(shipment->files->tree, &from, err)) &&
-        !(rc = tree_writer_new(shipment->tree, &to, err)))
-        rc = copy_parcel(shipment, entry, from, to, err);
+    bool shared = run->delivery->shared;
+    if ((shared || !rename_out(run, entry->path)) &&
+        !(rc = tree_writer_new(run->files->tree, &from, err)) &&
+        !(rc = tree_writer_new(run->tree, &to, err)))
+        rc = copy_out(run, entry, from, to, err);
     if (!rc) {
-        shipment->states[index] = PARCEL_ARRIVED;
-        shipment->count++;
-        shipment->bytes += entry->size;
+        run->states[index] = FILE_ARRIVED;
+        run->count++;
+        run->bytes += entry->size;
     } else if (err->sys != ENOENT || !shared) { /* those still at work may remove their files */
-        error_latch_trip(&shipment->failure, err);
+        error_latch_trip(&run->failure, err);
     }
     tree_writer_free(from);
     tree_writer_free(to);
     return 0;
 }
 
-static int ship_all(struct shipment *shipment, struct error *err)
+static int deliver_all(struct delivery_run *run, struct error *err)
 {
     struct fs_info fs;
-    int fd = open(shipment->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(run->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool remote = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;
-    int threads = platform_io_threads(fd, shipment->files->cpus);
+    int threads = platform_io_threads(fd, run->files->cpus);
     io_close(&fd);
 
-    int rc = tree_open(shipment->dir, false, &shipment->tree, err);
+    int rc = tree_open(run->dir, false, &run->tree, err);
     if (!rc)
-        rc = make_subfolders(shipment, err);
+        rc = make_subfolders(run, err);
     if (!rc)
-        rc = thread_team_each(threads, shipment->files->list.count, ship, shipment, err);
+        rc = thread_team_each(threads, run->files->list.count, deliver_one, run, err);
     /* The servers may refuse late, and the originals are about to go. */
-    return rc || !remote ? rc : flush_file_system(shipment->dir, err);
+    return rc || !remote ? rc : flush_file_system(run->dir, err);
 }
 
-/* Removes what has arrived, and with `strangers` whatever else was not staged: empty folders,
+/* Removes what has arrived, and with `unlisted` whatever else was not staged: empty folders,
  * sockets. If any of it stays the receipt goes, for the copy is then not the source's. */
-static void clear_away(struct output_files *files, const uint8_t *states, bool strangers)
+static void clear_away(struct output_files *files, const uint8_t *states, bool unlisted)
 {
     struct tree_writer *writer = NULL;
     struct error ignored;
     bool stays = tree_writer_new(files->tree, &writer, &ignored);
     for (size_t i = files->list.count; writer && i--;) {
-        if (states[i] != PARCEL_ARRIVED && !(strangers && files->standings[i] == CENSUS_STRANGER))
+        if (states[i] != FILE_ARRIVED && !(unlisted && files->matches[i] == MANIFEST_UNLISTED))
             continue;
         if (lock_confirm(files->copy->lock, &ignored))
             break;
         if (tree_remove(writer, &(struct tree_put){.path = files->list.entries[i].path}, &ignored))
             stays = true;
-        files->standings[i] = CENSUS_AS_STAGED;
+        files->matches[i] = MANIFEST_AS_STAGED;
     }
     tree_writer_free(writer);
-    if (stays && strangers)
+    if (stays && unlisted)
         (void)unlink(files->copy->receipt_path);
 }
 
-static void announce(const struct shipment *shipment, struct progress *progress)
+static void announce(const struct delivery_run *run, struct progress *progress)
 {
-    bool shared = shipment->delivery->shared;
+    bool shared = run->delivery->shared;
     progress_notice(progress, NOTICE_WARNING, "%s %s (%s) written in the staged data to %s%s",
-                    shared ? "copied" : "moved", summary_count(shipment->count, "file").text,
-                    text_size(shipment->bytes).text, shipment->dir,
+                    shared ? "copied" : "moved", summary_count(run->count, "file").text,
+                    text_size(run->bytes).text, run->dir,
                     shared ? "; others still use that data, and may have written some of them"
                            : "");
 }
@@ -364,29 +366,29 @@ static void announce(const struct shipment *shipment, struct progress *progress)
 int output_files_deliver(struct output_files *files, const struct output_delivery *delivery,
                          struct progress *progress, struct error *err)
 {
-    struct shipment shipment = {files, delivery, calloc(files->list.count + 1, 1)};
-    if (!shipment.states)
+    struct delivery_run run = {files, delivery, calloc(files->list.count + 1, 1)};
+    if (!run.states)
         return error_set(err, ERR_NOMEM, "cannot list %s", files->data);
     int rc = 0;
     if (has_output(files, delivery)) {
-        choose(&shipment);
-        if (!(rc = make_new_folder(&shipment, err)))
-            rc = ship_all(&shipment, err);
+        choose(&run);
+        if (!(rc = make_new_folder(&run, err)))
+            rc = deliver_all(&run, err);
     }
     bool safe = !rc;
-    const struct tree_skip *skip = blind_spot(files, delivery);
-    if (!rc && !(rc = error_latch_take(&shipment.failure, err)) && skip)
+    const struct tree_skip *skip = unlisted_folder(files, delivery);
+    if (!rc && !(rc = error_latch_take(&run.failure, err)) && skip)
         rc = tree_skip_error(files->data, skip, err);
     if (safe && !delivery->shared)
-        clear_away(files, shipment.states, !rc && delivery->last && files->has_census);
+        clear_away(files, run.states, !rc && delivery->last && files->has_manifest);
 
     struct error ignored;
-    if (shipment.count)
-        announce(&shipment, progress);
-    else if (shipment.dir)
-        (void)publish_remove(delivery->folder, path_base(shipment.dir), &ignored);
-    tree_close(shipment.tree);
-    free(shipment.dir);
-    free(shipment.states);
+    if (run.count)
+        announce(&run, progress);
+    else if (run.dir)
+        (void)publish_remove(delivery->folder, path_base(run.dir), &ignored);
+    tree_close(run.tree);
+    free(run.dir);
+    free(run.states);
     return rc;
 }

@@ -3,12 +3,12 @@
 #ifndef HPC_OUTPUT_FILES_H
 #define HPC_OUTPUT_FILES_H
 
-#include "stage/scratch/copy.h"
+#include "stage/scratch/staged_copy.h"
 
 struct output_files;
 
 /* Needs the copy's lock, for as long as the result lives. *out is NULL if the copy is as staged. */
-int output_files_find(const struct copy *copy, int cpus, struct output_files **out,
+int output_files_find(const struct staged_copy *copy, int cpus, struct output_files **out,
                       struct error *err);
 void output_files_free(struct output_files *files);
 

@@ -34,7 +34,7 @@ struct output_notes {
     size_t count;
 };
 
-int output_notes_add(const struct copy *copy, const struct lease *lease,
+int output_notes_add(const struct staged_copy *copy, const struct lease *lease,
                      const struct lease_name *name, const char *folder, struct error *err)
 {
     struct buf holder = {0}, note = {0};
@@ -43,9 +43,9 @@ int output_notes_add(const struct copy *copy, const struct lease *lease,
     buf_put(&note, holder.data, holder.len);
     note.failed |= holder.failed;
 
-    /* Where no census has outwaited the last member's time, that could pass for output. */
+    /* Where no manifest has outwaited the last member's time, that could pass for output. */
     int64_t now_ns;
-    int rc = access(copy->receipt_path, F_OK) ? census_await_tick(copy->dir, &now_ns, err) : 0;
+    int rc = access(copy->receipt_path, F_OK) ? manifest_await_tick(copy->dir, &now_ns, err) : 0;
     char *file = text_format(NOTE_PREFIX "%s", name->text + strlen(LEASE_PREFIX));
     if (!rc)
         rc = file ? publish_note(&copy->destination, file, &note, err)
@@ -62,8 +62,9 @@ static bool has_token(const char *suffix, const struct lease_name *ended)
     return ended && !strncmp(suffix, ended->text + strlen(LEASE_PREFIX), strcspn(suffix, "-") + 1);
 }
 
-static int read_note(const struct copy *copy, const char *name, const struct settlement *settlement,
-                     struct output_note *note, struct error *err)
+static int read_note(const struct staged_copy *copy, const char *name,
+                     const struct settlement *settlement, struct output_note *note,
+                     struct error *err)
 {
     const char *suffix = name + strlen(NOTE_PREFIX);
     note->folder = "";
@@ -106,19 +107,19 @@ static int compare_notes(const void *a, const void *b)
     return (x->since_ns < y->since_ns) - (x->since_ns > y->since_ns);
 }
 
-static int read_notes(const struct copy *copy, const struct settlement *settlement,
+static int read_notes(const struct staged_copy *copy, const struct settlement *settlement,
                       struct output_notes *notes, struct error *err)
 {
-    struct names names;
+    struct name_list names;
     *notes = (struct output_notes){0};
-    int rc = names_read(copy->dir, NOTE_PREFIX, &names, err);
+    int rc = name_list_read(copy->dir, NOTE_PREFIX, &names, err);
     if (!rc && !(notes->items = calloc(names.count + 1, sizeof *notes->items)))
         rc = error_set(err, ERR_NOMEM, "cannot read %s", copy->dir);
     for (size_t i = 0; !rc && i < names.count; i++)
         rc = read_note(copy, names.items[i], settlement, &notes->items[notes->count++], err);
     if (!rc)
         qsort(notes->items, notes->count, sizeof *notes->items, compare_notes);
-    names_free(&names);
+    name_list_free(&names);
     return rc;
 }
 
@@ -167,7 +168,7 @@ static struct output_delivery plan_delivery(const struct output_notes *notes,
 }
 
 /* Returns whether the notes may go. */
-static bool deliver(const struct copy *copy, struct output_files *files,
+static bool deliver(const struct staged_copy *copy, struct output_files *files,
                     const struct output_delivery *delivery, const struct staging *staging)
 {
     struct error err;
@@ -187,7 +188,7 @@ static bool deliver(const struct copy *copy, struct output_files *files,
     return false;
 }
 
-static int settle_all(const struct copy *copy, struct output_notes *notes,
+static int settle_all(const struct staged_copy *copy, struct output_notes *notes,
                       struct output_files *files, struct settlement *settlement, struct error *err)
 {
     struct output_note *end = notes->items + notes->count;
@@ -212,7 +213,8 @@ static int settle_all(const struct copy *copy, struct output_notes *notes,
     return 0;
 }
 
-int output_notes_settle(const struct copy *copy, struct settlement *settlement, struct error *err)
+int output_notes_settle(const struct staged_copy *copy, struct settlement *settlement,
+                        struct error *err)
 {
     struct output_notes notes;
     struct output_files *files = NULL;
@@ -226,7 +228,7 @@ int output_notes_settle(const struct copy *copy, struct settlement *settlement, 
     return rc;
 }
 
-bool output_notes_look_stuck(const struct copy *copy)
+bool output_notes_look_stuck(const struct staged_copy *copy)
 {
     struct output_notes notes;
     struct error ignored;

@@ -7,11 +7,11 @@
 #ifndef HPC_OUTPUT_NOTES_H
 #define HPC_OUTPUT_NOTES_H
 
-#include "stage/scratch/copy.h"
+#include "stage/scratch/staged_copy.h"
 
 /* All but output_notes_look_stuck need the copy's lock. */
 
-int output_notes_add(const struct copy *copy, const struct lease *lease,
+int output_notes_add(const struct staged_copy *copy, const struct lease *lease,
                      const struct lease_name *name, const char *folder, struct error *err);
 
 struct settlement {
@@ -25,8 +25,9 @@ struct settlement {
 };
 
 /* Delivers the output of the notes that are due, and removes them. */
-int output_notes_settle(const struct copy *copy, struct settlement *settlement, struct error *err);
+int output_notes_settle(const struct staged_copy *copy, struct settlement *settlement,
+                        struct error *err);
 /* A quick guess at whether a settlement would be stuck. */
-bool output_notes_look_stuck(const struct copy *copy);
+bool output_notes_look_stuck(const struct staged_copy *copy);
 
 #endif

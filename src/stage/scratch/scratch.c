@@ -1,7 +1,7 @@
 #include "stage/scratch/scratch.h"
 
 #include "base/text.h"
-#include "stage/scratch/store.h"
+#include "stage/scratch/copy_store.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static int find_exposed(const char *dir, char **out, struct error *err)
 }
 
 /* Cuts `dir` back to the folder that exists, as far as we may make the rest. Returns 0 or errno. */
-static int cut_to_existing(struct candidate *candidate, char *dir)
+static int cut_to_existing(struct site_candidate *candidate, char *dir)
 {
     const struct site *site = candidate->site;
     size_t fixed_len = site->traits & SITE_OURS ? strcspn(site->pattern, "$") : strlen(dir);
@@ -78,7 +78,7 @@ static int locate(const struct site *site, char **dir, struct error *err)
     return 0;
 }
 
-static int inspect(struct candidate *candidate, char **existing, struct error *err)
+static int inspect(struct site_candidate *candidate, char **existing, struct error *err)
 {
     int rc = locate(candidate->site, &candidate->dir, err);
     if (rc || !candidate->dir || candidate->dir[0] != '/')
@@ -90,11 +90,11 @@ static int inspect(struct candidate *candidate, char **existing, struct error *e
     candidate->sys = cut_to_existing(candidate, *existing);
     if (candidate->sys)
         return 0;
-    rc = room_measure(*existing, &candidate->room, err);
+    rc = free_space_measure(*existing, &candidate->space, err);
     if (!rc)
         rc = find_exposed(*existing, &candidate->exposed, err);
     if (!rc)
-        rc = store_find(candidate->dir, false, &candidate->stores, err);
+        rc = copy_store_find(candidate->dir, false, &candidate->stores, err);
     if (rc == ERR_IO)
         candidate->sys = err->sys;
     return rc == ERR_IO ? 0 : rc;
@@ -105,82 +105,82 @@ static uint64_t sum_or_most(uint64_t a, uint64_t b)
     return a > UINT64_MAX - b ? UINT64_MAX : a + b;
 }
 
-static int add_up_need(struct candidate *candidate, struct dataset *datasets, size_t count,
-                       struct error *err)
+static int add_up_need(struct site_candidate *candidate, struct staged_source *sources,
+                       size_t count, struct error *err)
 {
     struct source_size *need = &candidate->need;
     *need = (struct source_size){.exact = true};
     for (size_t i = 0; i < count; i++) {
-        if (store_has(candidate->stores.items[0], &datasets[i]))
+        if (copy_store_has(candidate->stores.items[0], &sources[i]))
             continue;
-        int rc = dataset_measure(&datasets[i], err);
+        int rc = staged_source_measure(&sources[i], err);
         if (rc)
             return rc;
-        need->exact &= datasets[i].size.exact;
-        need->bytes = sum_or_most(need->bytes, datasets[i].size.bytes);
-        need->inodes = sum_or_most(need->inodes, datasets[i].size.inodes);
+        need->exact &= sources[i].size.exact;
+        need->bytes = sum_or_most(need->bytes, sources[i].size.bytes);
+        need->inodes = sum_or_most(need->inodes, sources[i].size.inodes);
     }
     return 0;
 }
 
 /* The order matters to tasks that start together. Room that another's extraction or eviction has
  * moved is counted before we ask whether that copy is there, so all reach the same verdict. */
-static int weigh(struct candidate *candidate, const char *existing, struct dataset *datasets,
-                 size_t count, struct error *err)
+static int weigh(struct site_candidate *candidate, const char *existing,
+                 struct staged_source *sources, size_t count, struct error *err)
 {
     const char *store = candidate->stores.items[0];
-    int rc = add_up_need(candidate, datasets, count, err);
+    int rc = add_up_need(candidate, sources, count, err);
     if (rc || (candidate->need.exact && !candidate->need.inodes))
         return rc;
 
     struct source_size spare = {0};
-    struct fs_info *fs = &candidate->room.fs;
+    struct fs_info *fs = &candidate->space.fs;
     struct error ignored; /* it only costs room */
-    (void)store_clear_litter(store, &ignored);
+    (void)copy_store_clear_leftovers(store, &ignored);
     if (site_judge(candidate) != FLAW_SMALL)
         return 0;
-    rc = store_reclaimable(store, datasets, count, &spare, err);
+    rc = copy_store_reclaimable(store, sources, count, &spare, err);
     if (!rc)
-        rc = room_measure(existing, &candidate->room, err);
+        rc = free_space_measure(existing, &candidate->space, err);
     fs->free_bytes = sum_or_most(fs->free_bytes, spare.bytes);
     fs->free_inodes = sum_or_most(fs->free_inodes, spare.inodes);
-    return rc ? rc : add_up_need(candidate, datasets, count, err);
+    return rc ? rc : add_up_need(candidate, sources, count, err);
 }
 
-static int examine(struct candidate *candidate, struct dataset *datasets, size_t count,
+static int examine(struct site_candidate *candidate, struct staged_source *sources, size_t count,
                    struct error *err)
 {
     char *existing = NULL;
     int rc = inspect(candidate, &existing, err);
     if (!rc && site_judge(candidate) == FLAW_NONE)
-        rc = weigh(candidate, existing, datasets, count, err);
+        rc = weigh(candidate, existing, sources, count, err);
     free(existing);
     return rc;
 }
 
-static void explain(const struct survey *survey, struct progress *progress)
+static void explain(const struct scratch_choice *choice, struct progress *progress)
 {
     struct buf line = {0};
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct candidate *candidate = &survey->candidates[i];
+    for (size_t i = 0; i < choice->count; i++) {
+        const struct site_candidate *candidate = &choice->candidates[i];
         buf_clear(&line);
-        buf_puts(&line, candidate == survey->chosen ? "using " : "not using ");
+        buf_puts(&line, candidate == choice->chosen ? "using " : "not using ");
         site_explain(candidate, &line);
         if (buf_text(&line))
-            progress_notice(progress, survey->chosen ? NOTICE_DETAIL : NOTICE_WARNING, "%s",
+            progress_notice(progress, choice->chosen ? NOTICE_DETAIL : NOTICE_WARNING, "%s",
                             buf_text(&line));
     }
     buf_free(&line);
 }
 
-static int refuse(const struct survey *survey, const struct dataset *datasets, size_t count,
-                  struct error *err)
+static int refuse(const struct scratch_choice *choice, const struct staged_source *sources,
+                  size_t count, struct error *err)
 {
-    const char *what = survey->candidates[0].site->traits & SITE_NAMED
+    const char *what = choice->candidates[0].site->traits & SITE_NAMED
                            ? "$HPCSTAGE_SCRATCH will not do"
                            : "no folder on this node will do as scratch";
     if (count)
-        (void)error_set(err, ERR_REFUSED, "%s for %s%s", what, datasets[0].operand,
+        (void)error_set(err, ERR_REFUSED, "%s for %s%s", what, sources[0].operand,
                         count > 1 ? " and the other sources" : "");
     else
         (void)error_set(err, ERR_REFUSED, "%s", what);
@@ -188,73 +188,73 @@ static int refuse(const struct survey *survey, const struct dataset *datasets, s
                            "--include, or name a folder, even a shared one, in HPCSTAGE_SCRATCH");
 }
 
-int scratch_survey(struct dataset *datasets, size_t count, bool thorough, struct progress *progress,
-                   struct survey *out, struct error *err)
+int scratch_choose(struct staged_source *sources, size_t count, bool thorough,
+                   struct progress *progress, struct scratch_choice *out, struct error *err)
 {
-    *out = (struct survey){0};
-    int rc = dataset_identify_all(datasets, count, err);
+    *out = (struct scratch_choice){0};
+    int rc = staged_source_open_all(sources, count, err);
     for (const struct site *site = site_list(); !rc && site->pattern && (thorough || !out->chosen);
          site++) {
-        struct candidate *candidate = &out->candidates[out->count++];
+        struct site_candidate *candidate = &out->candidates[out->count++];
         candidate->site = site;
-        rc = examine(candidate, datasets, count, err);
+        rc = examine(candidate, sources, count, err);
         out->chosen = site_choose(out->candidates, out->count);
     }
     if (rc)
         return rc;
     explain(out, progress);
-    return out->chosen ? 0 : refuse(out, datasets, count, err);
+    return out->chosen ? 0 : refuse(out, sources, count, err);
 }
 
-void scratch_survey_free(struct survey *survey)
+void scratch_choice_free(struct scratch_choice *choice)
 {
-    for (size_t i = 0; i < survey->count; i++) {
-        free(survey->candidates[i].dir);
-        free(survey->candidates[i].exposed);
-        names_free(&survey->candidates[i].stores);
+    for (size_t i = 0; i < choice->count; i++) {
+        free(choice->candidates[i].dir);
+        free(choice->candidates[i].exposed);
+        name_list_free(&choice->candidates[i].stores);
     }
-    *survey = (struct survey){0};
+    *choice = (struct scratch_choice){0};
 }
 
 /* Where we make a folder for each job, no later job would come across what an earlier one left. */
-static int find_in_siblings(const struct site *site, char *dir, struct names *out,
+static int find_in_siblings(const struct site *site, char *dir, struct name_list *out,
                             struct error *err)
 {
     const char *pattern = path_base(site->pattern);
     char *prefix = strndup(pattern, strcspn(pattern, "$"));
-    struct names siblings = {0};
+    struct name_list siblings = {0};
     struct error ignored; /* most clusters have no such place */
     int rc = prefix ? 0 : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
     dir[path_dir_len(dir)] = '\0';
     if (!rc)
-        (void)names_read(dir, prefix, &siblings, &ignored);
+        (void)name_list_read(dir, prefix, &siblings, &ignored);
     for (size_t i = 0; !rc && i < siblings.count; i++) {
         char *sibling = path_join(dir, siblings.items[i]);
-        rc = sibling ? store_find(sibling, true, out, err)
+        rc = sibling ? copy_store_find(sibling, true, out, err)
                      : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
         free(sibling);
     }
-    names_free(&siblings);
+    name_list_free(&siblings);
     free(prefix);
     return rc;
 }
 
-int scratch_stores(struct names *out, struct error *err)
+int scratch_stores(struct name_list *out, struct error *err)
 {
-    struct names found = {0};
+    struct name_list found = {0};
     int rc = 0;
     for (const struct site *site = site_list(); !rc && site->pattern; site++) {
         char *dir;
         rc = locate(site, &dir, err);
         if (!rc && dir && *dir == '/')
             rc = site->traits == SITE_OURS ? find_in_siblings(site, dir, &found, err)
-                                           : store_find(dir, true, &found, err);
+                                           : copy_store_find(dir, true, &found, err);
         free(dir);
     }
-    *out = (struct names){0};
+    *out = (struct name_list){0};
     for (size_t i = 0; !rc && i < found.count; i++)
-        if (!names_have(out, found.items[i]))
-            rc = names_adopt(out, strdup(found.items[i]), err);
-    names_free(&found);
+        if (!name_list_has(out, found.items[i]))
+            rc = name_list_adopt(out, strdup(found.items[i]), err);
+    name_list_free(&found);
     return rc;
 }

@@ -85,7 +85,7 @@ int site_expand(const struct site *site, char **out, struct error *err)
     return 0;
 }
 
-enum flaw site_judge(const struct candidate *candidate)
+enum site_flaw site_judge(const struct site_candidate *candidate)
 {
     bool trusted = candidate->site->traits & SITE_NAMED;
     if (!candidate->dir)
@@ -94,16 +94,16 @@ enum flaw site_judge(const struct candidate *candidate)
         return FLAW_RELATIVE;
     if (candidate->sys)
         return FLAW_UNUSABLE;
-    if (!trusted && !room_is_local(&candidate->room.fs))
+    if (!trusted && !free_space_is_local(&candidate->space.fs))
         return FLAW_SHARED;
     if (!trusted && candidate->exposed)
         return FLAW_EXPOSED;
     if (!candidate->stores.count)
         return FLAW_TAKEN;
-    return room_judge(&candidate->room, &candidate->need) ? FLAW_SMALL : FLAW_NONE;
+    return free_space_judge(&candidate->space, &candidate->need) ? FLAW_SMALL : FLAW_NONE;
 }
 
-const struct candidate *site_choose(const struct candidate *candidates, size_t count)
+const struct site_candidate *site_choose(const struct site_candidate *candidates, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (site_judge(&candidates[i]) == FLAW_NONE)
@@ -111,9 +111,9 @@ const struct candidate *site_choose(const struct candidate *candidates, size_t c
     return NULL;
 }
 
-void site_explain(const struct candidate *candidate, struct buf *out)
+void site_explain(const struct site_candidate *candidate, struct buf *out)
 {
-    const struct fs_info *fs = &candidate->room.fs;
+    const struct fs_info *fs = &candidate->space.fs;
     buf_puts(out, candidate->site->pattern);
     if (candidate->dir && strcmp(candidate->dir, candidate->site->pattern))
         buf_printf(out, " (%s)", candidate->dir);
@@ -144,12 +144,13 @@ void site_explain(const struct candidate *candidate, struct buf *out)
         break;
     case FLAW_SMALL:
     case FLAW_NONE:
-        buf_printf(out, "%s, %s", fs->name, room_describe(&candidate->room, &candidate->need).text);
+        buf_printf(out, "%s, %s", fs->name,
+                   free_space_describe(&candidate->space, &candidate->need).text);
         break;
     }
 }
 
-bool site_is_cleaned(const struct candidate *candidate)
+bool site_is_cleaned(const struct site_candidate *candidate)
 {
     /* A $TMPDIR that bears the job's number was made for the job, and goes with it. */
     static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID"};

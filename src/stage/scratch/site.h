@@ -25,7 +25,7 @@ const struct site *site_list(void);
 /* *out is NULL if a variable is unset or empty. */
 int site_expand(const struct site *site, char **out, struct error *err);
 
-enum flaw {
+enum site_flaw {
     FLAW_NONE,
     FLAW_UNSET,
     FLAW_RELATIVE,
@@ -37,23 +37,23 @@ enum flaw {
 };
 
 /* What is known of one site on this node. */
-struct candidate {
+struct site_candidate {
     const struct site *site;
     char *dir;     /* NULL if a variable is unset */
     int sys;       /* why we cannot write there, or 0 */
     char *exposed; /* a folder or link on the way that another user controls, or NULL */
     uint64_t device;
-    struct names stores;
-    struct room room;        /* counting what could be evicted, where that matters */
+    struct name_list stores;
+    struct free_space space; /* counting what could be evicted, where that matters */
     struct source_size need; /* of the sources that have no copy there */
 };
 
-enum flaw site_judge(const struct candidate *candidate);
+enum site_flaw site_judge(const struct site_candidate *candidate);
 /* The first without a flaw, or NULL. */
-const struct candidate *site_choose(const struct candidate *candidates, size_t count);
+const struct site_candidate *site_choose(const struct site_candidate *candidates, size_t count);
 /* Appends one line on what the candidate is, and why it will not do. */
-void site_explain(const struct candidate *candidate, struct buf *out);
+void site_explain(const struct site_candidate *candidate, struct buf *out);
 /* Whether the cluster removes what a job leaves there. */
-bool site_is_cleaned(const struct candidate *candidate);
+bool site_is_cleaned(const struct site_candidate *candidate);
 
 #endif

@@ -1,4 +1,4 @@
-#include "stage/scratch/copy.h"
+#include "stage/scratch/staged_copy.h"
 
 #include "base/text.h"
 #include "os/platform.h"
@@ -14,11 +14,10 @@
 #define ID_NAME_BYTES 40
 #define ID_HASH_DIGITS 16
 
-char *copy_id(const struct dataset *dataset)
+char *staged_copy_id(const struct staged_source *staged)
 {
-    uint64_t number =
-        dataset->fingerprint.low + dataset->staging->first_copy + dataset->copies_passed;
-    char *id = text_format("%.*s-%016" PRIx64, ID_NAME_BYTES, dataset->name, number);
+    uint64_t number = staged->fingerprint.low + staged->staging->first_copy + staged->copies_passed;
+    char *id = text_format("%.*s-%016" PRIx64, ID_NAME_BYTES, staged->name, number);
     for (char *at = id; at && *at; at++)
         if ((unsigned char)*at > 127 || !(isalnum((unsigned char)*at) || *at == '-'))
             *at = '_';
@@ -46,7 +45,7 @@ static int compare_uses(const void *a, const void *b)
     return (x->tv_nsec > y->tv_nsec) - (x->tv_nsec < y->tv_nsec);
 }
 
-static int sort_by_use(const char *store, struct names *ids, struct error *err)
+static int sort_by_use(const char *store, struct name_list *ids, struct error *err)
 {
     struct use *uses = calloc(ids->count + 1, sizeof *uses);
     if (!uses)
@@ -66,24 +65,24 @@ static int sort_by_use(const char *store, struct names *ids, struct error *err)
     return 0;
 }
 
-int copy_list(const char *store, struct names *ids, struct error *err)
+int staged_copy_list(const char *store, struct name_list *ids, struct error *err)
 {
-    struct names entries;
-    *ids = (struct names){0};
-    int rc = names_read(store, "", &entries, err);
+    struct name_list entries;
+    *ids = (struct name_list){0};
+    int rc = name_list_read(store, "", &entries, err);
     for (size_t i = 0; !rc && i < entries.count; i++) {
         char *id = entries.items[i];
         id[strcspn(id, ".")] = '\0';
-        if (is_id(id) && !names_have(ids, id))
-            rc = names_adopt(ids, strdup(id), err);
+        if (is_id(id) && !name_list_has(ids, id))
+            rc = name_list_adopt(ids, strdup(id), err);
     }
-    names_free(&entries);
+    name_list_free(&entries);
     return rc ? rc : sort_by_use(store, ids, err);
 }
 
-int copy_open(struct copy *copy, const char *store, const char *id, struct error *err)
+int staged_copy_open(struct staged_copy *copy, const char *store, const char *id, struct error *err)
 {
-    *copy = (struct copy){
+    *copy = (struct staged_copy){
         .store = store,
         .id = strdup(id),
         .dir = path_join(store, id),
@@ -96,12 +95,12 @@ int copy_open(struct copy *copy, const char *store, const char *id, struct error
     return 0;
 }
 
-int copy_lock(struct copy *copy, const struct lock_wait *wait, struct error *err)
+int staged_copy_lock(struct staged_copy *copy, const struct lock_wait *wait, struct error *err)
 {
     return lock_take(copy->lock_path, wait, &copy->lock, err);
 }
 
-void copy_close(struct copy *copy)
+void staged_copy_close(struct staged_copy *copy)
 {
     if (copy->lock && access(copy->dir, F_OK))
         lock_release(copy->lock);
@@ -111,10 +110,10 @@ void copy_close(struct copy *copy)
     free(copy->dir);
     free(copy->receipt_path);
     free(copy->lock_path);
-    *copy = (struct copy){0};
+    *copy = (struct staged_copy){0};
 }
 
-struct source_size copy_size(const struct copy *copy)
+struct source_size staged_copy_size(const struct staged_copy *copy)
 {
     struct receipts receipts;
     struct error ignored;
@@ -125,7 +124,7 @@ struct source_size copy_size(const struct copy *copy)
     return size;
 }
 
-int copy_empty(struct copy *copy, struct error *err)
+int staged_copy_empty(struct staged_copy *copy, struct error *err)
 {
     /* The receipt goes first, so that half a copy is never reused. */
     int rc = lock_confirm(copy->lock, err);
@@ -134,11 +133,11 @@ int copy_empty(struct copy *copy, struct error *err)
     return rc ? rc : publish_withdraw(&copy->destination, err);
 }
 
-int copy_remove(struct copy *copy, struct error *err)
+int staged_copy_remove(struct staged_copy *copy, struct error *err)
 {
     if (access(copy->dir, F_OK))
         return 0;
-    int rc = copy_empty(copy, err);
+    int rc = staged_copy_empty(copy, err);
     if (!rc)
         rc = lock_confirm(copy->lock, err);
     return rc ? rc : publish_remove(copy->store, copy->id, err);

@@ -8,14 +8,14 @@
  *
  * ID is the source's name, and its fingerprint plus the copy's number. It is the same on every
  * node. */
-#ifndef HPC_COPY_H
-#define HPC_COPY_H
+#ifndef HPC_STAGED_COPY_H
+#define HPC_STAGED_COPY_H
 
 #include "stage/publish/name_list.h"
 #include "stage/publish/publish.h"
 #include "stage/scratch/lease.h"
 
-struct copy {
+struct staged_copy {
     const char *store;
     char *id, *dir, *receipt_path, *lock_path;
     struct destination destination;
@@ -23,19 +23,20 @@ struct copy {
 };
 
 /* To free; NULL without memory. It has only letters, digits, '-' and '_'. */
-char *copy_id(const struct dataset *dataset);
+char *staged_copy_id(const struct staged_source *staged);
 /* The copies that `store` holds any trace of, least recently used first. */
-int copy_list(const char *store, struct names *ids, struct error *err);
+int staged_copy_list(const char *store, struct name_list *ids, struct error *err);
 
 /* `copy` is to be closed after a failure too. */
-int copy_open(struct copy *copy, const char *store, const char *id, struct error *err);
-int copy_lock(struct copy *copy, const struct lock_wait *wait, struct error *err);
-void copy_close(struct copy *copy);
+int staged_copy_open(struct staged_copy *copy, const char *store, const char *id,
+                     struct error *err);
+int staged_copy_lock(struct staged_copy *copy, const struct lock_wait *wait, struct error *err);
+void staged_copy_close(struct staged_copy *copy);
 
 /* The room that removing it gives back; nothing if it is unfinished. */
-struct source_size copy_size(const struct copy *copy);
+struct source_size staged_copy_size(const struct staged_copy *copy);
 /* Both need the lock. The first leaves the copy's folder, which tells others that it is coming. */
-int copy_empty(struct copy *copy, struct error *err);
-int copy_remove(struct copy *copy, struct error *err);
+int staged_copy_empty(struct staged_copy *copy, struct error *err);
+int staged_copy_remove(struct staged_copy *copy, struct error *err);
 
 #endif

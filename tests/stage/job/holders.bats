@@ -23,7 +23,7 @@ teardown() {
         finish "$PID"
         diff -r pets "$(LD_PRELOAD=$SHIM timeout 20 hpcstage extract pets.tar.zst "$where")"
     done
-    no_litter .
+    no_leftovers .
 }
 
 takes_over_from_a_stopped_holder() {
@@ -38,7 +38,7 @@ takes_over_from_a_stopped_holder() {
         [ "$status" = 0 ]
         cmp first second
         diff -r pets "$(<second)"
-        no_litter .
+        no_leftovers .
     done
 }
 

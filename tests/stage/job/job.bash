@@ -103,6 +103,6 @@ holds() {
     diff <(LC_ALL=C ls -A "$1") <(if [ $# -gt 1 ]; then printf '%s\n' "${@:2}"; fi)
 }
 
-no_litter() {
+no_leftovers() {
     diff /dev/null <(find "$1" -name '.hpctmp*')
 }

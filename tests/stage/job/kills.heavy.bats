@@ -64,7 +64,7 @@ absent_then_converges() {
 
 clean_box() {
     whole_or_absent
-    no_litter box
+    no_leftovers box
 }
 
 empty_scratch() {
@@ -93,7 +93,7 @@ empty_store() {
     [ ! -e "$STORE" ] || holds "$STORE"
 }
 
-@test "SIGTERM at each step leaves no litter" {
+@test "SIGTERM at each step leaves no leftovers" {
     tar -cf loose.tar -C pets cat dog emu
     sweep TERM empty_box clean_box extract loose.tar -C box/out
     sweep TERM empty_scratch empty_store run pets.tar.zst -- true
@@ -131,7 +131,7 @@ empty_store() {
         done
         diff -r many "$(sort -u path.*)"
         hpcstage extract -q many.tar.zst "${where[@]}"
-        no_litter .
+        no_leftovers .
     done
     [ $killed -gt 0 ]
 }

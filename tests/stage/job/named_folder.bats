@@ -173,7 +173,7 @@ teardown() {
     unprivileged hpcstage extract shut.tar -C out --restage
     diff -r pets out/pets
     [ "$(stat -c %a out/pets out/pets/cat)" = $'555\n555' ]
-    no_litter out
+    no_leftovers out
 }
 
 @test "sixteen racing runs extract once, with flock, with it refused, and on Lustre" {
@@ -188,7 +188,7 @@ teardown() {
             )
             diff -r pets "$dir/pets"
         done
-        no_litter box
+        no_leftovers box
     done
 }
 
@@ -202,7 +202,7 @@ teardown() {
     [ "$status" = 0 ]
     diff -r pets out/pets
     holds out .hpcstage mine pets
-    no_litter .
+    no_leftovers .
 }
 
 @test "a run that waits for another can be stopped" {

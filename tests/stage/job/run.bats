@@ -176,7 +176,7 @@ assert os.waitpid(pid, 0)[1] == 0 and seen.count(b"heard") == 1, seen
 END
 }
 
-@test "a signal during staging leaves no litter, and the command never starts" {
+@test "a signal during staging leaves no leftovers, and the command never starts" {
     start_paused run pets.tar.zst -- touch ran
     kill -TERM "$PID"
     kill -CONT "$PID"

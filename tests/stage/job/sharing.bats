@@ -95,9 +95,9 @@ END
     start_paused extract pets.tar.zst
     kill -KILL "$PID"
     finish "$PID"
-    run ! no_litter "$STORE"
+    run ! no_leftovers "$STORE"
     hpcstage extract toys.tar.zst
-    no_litter "$STORE"
+    no_leftovers "$STORE"
     lacks "$(ls "$STORE")" pets
 }
 
@@ -109,7 +109,7 @@ END
     finish "$PID"
     [ "$status" = 0 ]
     diff -r pets "$(<path)"
-    no_litter "$STORE"
+    no_leftovers "$STORE"
 }
 
 @test "a failure publishes nothing, and gives back the sources before it" {

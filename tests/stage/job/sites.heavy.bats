@@ -92,7 +92,7 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     nodes_are_clean
 }
 
-@test "another user's lock beside a -C folder, or litter in it, holds nobody up" {
+@test "another user's lock beside a -C folder, or leftovers in it, holds nobody up" {
     on n1 'install -d -o student -m 777 /local/out; chmod 1777 /local'
     # The lock that a run takes in /local while /local/out is missing.
     lock=$(on_n1 sh -c 'LD_PRELOAD=../../bin/shim.so SHIM_SIGNAL=9 SHIM_NAME=dog \

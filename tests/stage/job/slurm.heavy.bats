@@ -166,7 +166,7 @@ END
     nodes_are_clean
 }
 
-@test "a signal to the script during staging leaves no litter on any node" {
+@test "a signal to the script during staging leaves no leftovers on any node" {
     submit --nodes=2 <<<"exec $PAUSED run pets.tar.zst -- touch trained"
     wait_until 60 paused_on n1
     wait_until 60 paused_on n2

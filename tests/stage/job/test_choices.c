@@ -42,14 +42,14 @@ static void set_environment(const char *settings)
 
 static const struct site convention = {"/tmp", 0}, named = {"$HPCSTAGE_SCRATCH", SITE_NAMED};
 
-static struct candidate usable(const struct site *site, enum fs_kind kind)
+static struct site_candidate usable(const struct site *site, enum fs_kind kind)
 {
     static char dir[] = "/tmp";
-    return (struct candidate){
+    return (struct site_candidate){
         .site = site,
         .dir = dir,
         .stores = {.count = 1},
-        .room = {{kind, "some", 4096, 100 * MIB, 1000}, UINT64_MAX},
+        .space = {{kind, "some", 4096, 100 * MIB, 1000}, UINT64_MAX},
         .need = {true, 10 * MIB, 10},
     };
 }
@@ -58,13 +58,13 @@ static void the_first_flawless_place_wins(void **state)
 {
     (void)state;
     char relative[] = "tmp";
-    struct candidate all[FLAW_SMALL + 3];
+    struct site_candidate all[FLAW_SMALL + 3];
     for (size_t i = 0; i < COUNT_OF(all); i++)
         all[i] = usable(&convention, FS_DISK);
     all[FLAW_UNSET].dir = NULL;
     all[FLAW_RELATIVE].dir = relative;
     all[FLAW_UNUSABLE].sys = EACCES;
-    all[FLAW_SHARED].room.fs.kind = FS_SHARED;
+    all[FLAW_SHARED].space.fs.kind = FS_SHARED;
     all[FLAW_EXPOSED].exposed = relative;
     all[FLAW_TAKEN].stores.count = 0;
     all[FLAW_SMALL].need.bytes = 100 * MIB + 1;
@@ -79,7 +79,7 @@ static void only_the_user_chooses_storage_that_may_be_shared(void **state)
 {
     (void)state;
     for (enum fs_kind kind = FS_UNKNOWN; kind <= FS_SHARED; kind++) {
-        struct candidate ours = usable(&convention, kind), theirs = usable(&named, kind);
+        struct site_candidate ours = usable(&convention, kind), theirs = usable(&named, kind);
         bool local = kind == FS_DISK || kind == FS_MEMORY;
         assert_int_equal(site_judge(&ours), local ? FLAW_NONE : FLAW_SHARED);
         assert_int_equal(site_judge(&theirs), FLAW_NONE);
@@ -90,7 +90,7 @@ static void only_a_tmpdir_with_the_jobs_number_counts_as_cleaned(void **state)
 {
     (void)state;
     char own[] = "/tmp/4242";
-    struct candidate candidate = usable(&(struct site){"$TMPDIR", 0}, FS_DISK);
+    struct site_candidate candidate = usable(&(struct site){"$TMPDIR", 0}, FS_DISK);
     set_environment("SLURM_JOB_ID=4242");
     assert_false(site_is_cleaned(&candidate));
     candidate.dir = own;
@@ -100,16 +100,19 @@ static void only_a_tmpdir_with_the_jobs_number_counts_as_cleaned(void **state)
 static void bytes_inodes_and_memory_each_limit(void **state)
 {
     (void)state;
-    struct room room = {{FS_MEMORY, "tmpfs", 4096, 100 * MIB, 1000}, 200 * MIB};
-    assert_int_equal(room_judge(&room, &(struct source_size){true, 100 * MIB, 1000}), 0);
-    assert_int_equal(room_judge(&room, &(struct source_size){true, 100 * MIB + 1, 0}),
+    struct free_space space = {{FS_MEMORY, "tmpfs", 4096, 100 * MIB, 1000}, 200 * MIB};
+    assert_int_equal(free_space_judge(&space, &(struct source_size){true, 100 * MIB, 1000}), 0);
+    assert_int_equal(free_space_judge(&space, &(struct source_size){true, 100 * MIB + 1, 0}),
                      SHORT_OF_BYTES);
-    assert_int_equal(room_judge(&room, &(struct source_size){true, 0, 1001}), SHORT_OF_INODES);
+    assert_int_equal(free_space_judge(&space, &(struct source_size){true, 0, 1001}),
+                     SHORT_OF_INODES);
 
-    room.fs.free_inodes = UINT64_MAX;
-    assert_int_equal(room_judge(&room, &(struct source_size){true, 0, 300000}), SHORT_OF_MEMORY);
-    assert_int_equal(room_judge(&room, &(struct source_size){true, 1, UINT64_MAX / 1024 + 1}),
+    space.fs.free_inodes = UINT64_MAX;
+    assert_int_equal(free_space_judge(&space, &(struct source_size){true, 0, 300000}),
                      SHORT_OF_MEMORY);
+    assert_int_equal(
+        free_space_judge(&space, &(struct source_size){true, 1, UINT64_MAX / 1024 + 1}),
+        SHORT_OF_MEMORY);
 }
 
 static void the_tightest_control_group_limits_memory(void **state)
@@ -229,14 +232,14 @@ static void placeholders_are_replaced_once(void **state)
         {2, "{3}", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct names words;
+        struct name_list words;
         struct error err;
         int rc = launch_expand((const char *[]){cases[i].word, NULL},
-                               &(struct names){paths, cases[i].sources}, &words, &err);
+                               &(struct name_list){paths, cases[i].sources}, &words, &err);
         assert_int_equal(rc, cases[i].expected ? 0 : ERR_USAGE);
         if (!rc)
             assert_string_equal(words.items[0], cases[i].expected);
-        names_free(&words);
+        name_list_free(&words);
     }
 }
 
