@@ -1,4 +1,6 @@
-#include "source/indexed/folder_links.h"
+#include "archive/folder_links.h"
+
+#include "base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -88,18 +90,18 @@ static int judge(void *state, struct walk_link *link)
         return sys;
     link->follow = fate == LINK_FOLLOWED;
     pthread_mutex_lock(&links->lock);
-    struct strmap_item *item = strmap_add(&links->fates, link->path, strlen(link->path));
-    if (item)
-        item->number = fate;
+    struct strmap_item *row = strmap_add(&links->fates, link->path, strlen(link->path));
+    if (row)
+        row->number = fate;
     pthread_mutex_unlock(&links->lock);
-    return item ? 0 : ENOMEM;
+    return row ? 0 : ENOMEM;
 }
 
 enum link_fate folder_links_fate(const struct folder_links *links, const char *path)
 {
-    const struct strmap_item *item =
+    const struct strmap_item *row =
         links->fates.count ? strmap_find(&links->fates, path, strlen(path)) : NULL;
-    return item ? (enum link_fate)item->number : LINK_KEPT;
+    return row ? (enum link_fate)row->number : LINK_KEPT;
 }
 
 /* Whether a link was made to point at something that the rules leave out. */

@@ -3,8 +3,8 @@
 #ifndef HPC_FOLDER_LINKS_H
 #define HPC_FOLDER_LINKS_H
 
+#include "archive/read_settings.h"
 #include "base/strmap.h"
-#include "source/source.h"
 #include "tree/walk.h"
 
 #include <pthread.h>

@@ -6,8 +6,8 @@ enum {
     READ_BYTES = 512 << 10
 };
 
-int window_view(struct window *window, const struct input *input, uint64_t offset, size_t bytes,
-                const uint8_t **data, struct error *err)
+int input_window_view(struct input_window *window, const struct input *input, uint64_t offset,
+                      size_t bytes, const uint8_t **data, struct error *err)
 {
     struct buf *held = &window->held;
     bool inside = held->data && offset - window->offset <= held->len;
@@ -23,10 +23,10 @@ int window_view(struct window *window, const struct input *input, uint64_t offse
     window->offset = offset;
     uint64_t left = input->bytes - MIN_OF(offset, input->bytes);
     size_t more = MAX_OF(bytes, MIN_OF(left, READ_BYTES)) - kept;
-    uint8_t *room = buf_reserve(held, more + 1);
-    if (!room)
+    uint8_t *buffer = buf_reserve(held, more + 1);
+    if (!buffer)
         return error_set(err, ERR_NOMEM, "reading %s", input->name);
-    int rc = input_read(input, offset + kept, room, more, err);
+    int rc = input_read(input, offset + kept, buffer, more, err);
     if (rc)
         return rc;
     held->len += more;
@@ -34,7 +34,7 @@ int window_view(struct window *window, const struct input *input, uint64_t offse
     return 0;
 }
 
-void window_free(struct window *window)
+void input_window_free(struct input_window *window)
 {
     buf_free(&window->held);
 }

@@ -6,14 +6,14 @@
 #include "base/buf.h"
 
 /* Zero-initialise it. */
-struct window {
+struct input_window {
     struct buf held;
     uint64_t offset;
 };
 
 /* `*data` lasts until the next call. */
-int window_view(struct window *window, const struct input *input, uint64_t offset, size_t bytes,
-                const uint8_t **data, struct error *err);
-void window_free(struct window *window);
+int input_window_view(struct input_window *window, const struct input *input, uint64_t offset,
+                      size_t bytes, const uint8_t **data, struct error *err);
+void input_window_free(struct input_window *window);
 
 #endif

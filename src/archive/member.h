@@ -26,15 +26,15 @@ struct member {
     uint8_t type;  /* enum member_type */
 };
 
-/* Content is hashed in pieces, so that many threads can write and check one large file. */
-#define MEMBER_PIECE_BYTES ((size_t)1 << 20)
+/* Content is hashed in chunks, so that many threads can write and check one large file. */
+#define MEMBER_CHUNK_BYTES ((size_t)1 << 20)
 
-/* At least 1: empty content is one empty piece. */
-uint64_t member_piece_count(uint64_t size);
+/* At least 1: empty content is one empty chunk. */
+uint64_t member_chunk_count(uint64_t size);
 
-/* XXH3-64 of content of one piece. Each further piece's XXH3-64 is chained on by hashing both. */
+/* XXH3-64 of content of one chunk. Each further chunk's XXH3-64 is chained on by hashing both. */
 uint64_t member_hash(const void *content, size_t bytes);
-/* The same, from the hash64 of each piece. */
-uint64_t member_hash_of_pieces(const uint64_t *piece_hashes, size_t count);
+/* The same, from the hash64 of each chunk. */
+uint64_t member_hash_of_chunks(const uint64_t *chunk_hashes, size_t count);
 
 #endif

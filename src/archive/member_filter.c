@@ -1,5 +1,7 @@
-#include "source/members/member_filter.h"
+#include "archive/member_filter.h"
 
+#include "archive/read_settings.h"
+#include "base/path.h"
 #include "tree/ignore/selection.h"
 
 #include <string.h>
@@ -17,15 +19,15 @@ static int build(const char *const *patterns, add_pattern *add, struct progress 
     return rc;
 }
 
-int filter_init(struct filter *filter, const struct source_options *options,
-                struct progress *progress, struct error *err)
+int member_filter_init(struct member_filter *filter, const struct source_options *options,
+                       struct progress *progress, struct error *err)
 {
-    *filter = (struct filter){.keep_mac_files = options->keep_mac_files};
+    *filter = (struct member_filter){.keep_mac_files = options->keep_mac_files};
     int rc = build(options->includes, selection_require, progress, &filter->includes, err);
     return rc ? rc : build(options->excludes, selection_exclude, progress, &filter->excludes, err);
 }
 
-void filter_free(struct filter *filter)
+void member_filter_free(struct member_filter *filter)
 {
     selection_free(filter->includes);
     selection_free(filter->excludes);
@@ -44,8 +46,8 @@ static int either(struct selection *selection, const char *path, bool is_dir, en
     return rc;
 }
 
-int filter_test(const struct filter *filter, const char *path, bool is_dir,
-                enum filter_verdict *verdict, struct error *err)
+int member_filter_test(const struct member_filter *filter, const char *path, bool is_dir,
+                       enum member_filter_verdict *verdict, struct error *err)
 {
     bool excluded = false, included = true;
     int rc = 0;
@@ -55,7 +57,7 @@ int filter_test(const struct filter *filter, const char *path, bool is_dir,
         rc = either(filter->includes, path, is_dir, VERDICT_SELECTED, &included, err);
 
     if (!filter->keep_mac_files && path_is_mac_litter(path, is_dir))
-        *verdict = FILTER_LITTER;
+        *verdict = FILTER_MAC_FILE;
     else if (excluded)
         *verdict = FILTER_EXCLUDED;
     else

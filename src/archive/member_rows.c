@@ -1,4 +1,4 @@
-#include "source/members/member_rows.h"
+#include "archive/member_rows.h"
 
 #include "base/buf.h"
 #include "base/hash.h"
@@ -6,63 +6,63 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct item *item_list_add(struct item_list *list, const struct member *member)
+struct member_row *member_rows_add(struct member_rows *list, const struct member *member)
 {
-    struct item **items = array_grow(list->items, &list->cap, list->count + 1, sizeof *items);
-    if (!items)
+    struct member_row **rows = array_grow(list->rows, &list->cap, list->count + 1, sizeof *rows);
+    if (!rows)
         return NULL;
-    list->items = items;
+    list->rows = rows;
 
     size_t path_bytes = strlen(member->path) + 1;
-    struct item *item = arena_alloc(&list->memory, sizeof *item + path_bytes);
-    if (!item)
+    struct member_row *row = arena_alloc(&list->memory, sizeof *row + path_bytes);
+    if (!row)
         return NULL;
-    *item = (struct item){.member = *member, .number = (uint32_t)list->count};
-    item->member.path = memcpy(item + 1, member->path, path_bytes);
-    if (member->target && !(item->member.target = arena_strdup(&list->memory, member->target)))
+    *row = (struct member_row){.member = *member, .number = (uint32_t)list->count};
+    row->member.path = memcpy(row + 1, member->path, path_bytes);
+    if (member->target && !(row->member.target = arena_strdup(&list->memory, member->target)))
         return NULL;
-    return items[list->count++] = item;
+    return rows[list->count++] = row;
 }
 
-bool item_list_adopt(struct item_list *list, struct item_list *from)
+bool member_rows_adopt(struct member_rows *list, struct member_rows *from)
 {
-    struct item **items =
-        array_grow(list->items, &list->cap, list->count + from->count + 1, sizeof *items);
-    if (!items)
+    struct member_row **rows =
+        array_grow(list->rows, &list->cap, list->count + from->count + 1, sizeof *rows);
+    if (!rows)
         return false;
-    list->items = items;
+    list->rows = rows;
     for (size_t i = 0; i < from->count; i++) {
-        from->items[i]->number = (uint32_t)list->count;
-        items[list->count++] = from->items[i];
+        from->rows[i]->number = (uint32_t)list->count;
+        rows[list->count++] = from->rows[i];
     }
     from->count = 0;
     arena_adopt(&list->memory, &from->memory);
     return true;
 }
 
-void item_list_free(struct item_list *list)
+void member_rows_free(struct member_rows *list)
 {
-    free(list->items);
+    free(list->rows);
     arena_free(&list->memory);
 }
 
-const char *item_source_path(const struct item *item)
+const char *member_row_source_path(const struct member_row *row)
 {
-    return item->member.path - item->stripped_bytes;
+    return row->member.path - row->stripped_bytes;
 }
 
-bool item_is_wanted_file(const struct item *item)
+bool member_row_is_file(const struct member_row *row)
 {
-    return item->state == ITEM_WANTED && item->member.type == MEMBER_FILE;
+    return row->state == ROW_WANTED && row->member.type == MEMBER_FILE;
 }
 
-static const char *key_of(const struct item_index *index, const struct item *item)
+static const char *key_of(const struct member_index *index, const struct member_row *row)
 {
-    return index->by_source_path ? item_source_path(item) : item->member.path;
+    return index->by_source_path ? member_row_source_path(row) : row->member.path;
 }
 
 /* The slot that holds `name`, or the empty one where it belongs. */
-static uint64_t *probe(const struct item_index *index, const struct item_list *list,
+static uint64_t *probe(const struct member_index *index, const struct member_rows *list,
                        const char *name, size_t len, uint32_t hash)
 {
     for (size_t at = hash;; at++) {
@@ -70,21 +70,21 @@ static uint64_t *probe(const struct item_index *index, const struct item_list *l
         if (!*slot)
             return slot;
         if (*slot >> 32 == hash) {
-            const char *key = key_of(index, list->items[(uint32_t)*slot - 1]);
+            const char *key = key_of(index, list->rows[(uint32_t)*slot - 1]);
             if (!strncmp(key, name, len) && !key[len])
                 return slot;
         }
     }
 }
 
-struct item *item_index_find(const struct item_index *index, const struct item_list *list,
-                             const char *name, size_t len)
+struct member_row *member_index_find(const struct member_index *index,
+                                     const struct member_rows *list, const char *name, size_t len)
 {
     uint64_t slot = index->cap ? *probe(index, list, name, len, (uint32_t)hash64(name, len)) : 0;
-    return slot ? list->items[(uint32_t)slot - 1] : NULL;
+    return slot ? list->rows[(uint32_t)slot - 1] : NULL;
 }
 
-static bool grow(struct item_index *index)
+static bool grow(struct member_index *index)
 {
     size_t cap = index->cap ? 2 * index->cap : 1024;
     uint64_t *slots = calloc(cap, sizeof *slots);
@@ -104,20 +104,21 @@ static bool grow(struct item_index *index)
     return true;
 }
 
-bool item_index_put(struct item_index *index, const struct item_list *list, const struct item *item)
+bool member_index_put(struct member_index *index, const struct member_rows *list,
+                      const struct member_row *row)
 {
     if (index->count >= index->cap / 2 && !grow(index))
         return false;
-    const char *name = key_of(index, item);
+    const char *name = key_of(index, row);
     size_t len = strlen(name);
     uint32_t hash = (uint32_t)hash64(name, len);
     uint64_t *slot = probe(index, list, name, len, hash);
     index->count += !*slot;
-    *slot = (uint64_t)hash << 32 | (item->number + 1);
+    *slot = (uint64_t)hash << 32 | (row->number + 1);
     return true;
 }
 
-void item_index_free(struct item_index *index)
+void member_index_free(struct member_index *index)
 {
     free(index->slots);
     index->slots = NULL;

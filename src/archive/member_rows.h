@@ -1,57 +1,57 @@
-/* The members of a source in memory: a list whose items never move, and indexes by name. */
+/* The members of a source in memory: a list whose rows never move, and indexes by name. */
 #ifndef HPC_MEMBER_ROWS_H
 #define HPC_MEMBER_ROWS_H
 
 #include "archive/member.h"
 #include "base/arena.h"
 
-enum item_state {
-    ITEM_UNWANTED, /* kept only because a hard link may name it */
-    ITEM_WANTED,
-    ITEM_REPLACED, /* by a later member of its name */
-    ITEM_DAMAGED,
+enum row_state {
+    ROW_UNWANTED, /* kept only because a hard link may name it */
+    ROW_WANTED,
+    ROW_REPLACED, /* by a later member of its name */
+    ROW_DAMAGED,
 };
 
-struct item {
+struct member_row {
     struct member member; /* with the path that it gets at the destination */
     /* For a hard link, or a file that began as one: the member that came with the content.
      * For that member, if it is not wanted: the link that took its place. */
-    struct item *origin;
+    struct member_row *origin;
     uint64_t packed_position; /* of its content in the pack being written */
     uint32_t number;          /* its place in the source */
     uint16_t stripped_bytes;  /* the rest of its name in the source stands before `path` */
-    uint8_t state;            /* enum item_state */
+    uint8_t state;            /* enum row_state */
     bool stands_in;           /* a hard link that became a file */
 };
 
 /* Zero-initialise it. */
-struct item_list {
-    struct item **items;
+struct member_rows {
+    struct member_row **rows;
     size_t count, cap;
     struct arena memory;
 };
 
 /* Appends a copy of `member` and its strings. Returns NULL when memory runs out. */
-struct item *item_list_add(struct item_list *list, const struct member *member);
+struct member_row *member_rows_add(struct member_rows *list, const struct member *member);
 /* Moves all of `from` to the end of `list`. Returns false when memory runs out. */
-bool item_list_adopt(struct item_list *list, struct item_list *from);
-void item_list_free(struct item_list *list);
+bool member_rows_adopt(struct member_rows *list, struct member_rows *from);
+void member_rows_free(struct member_rows *list);
 
-const char *item_source_path(const struct item *item);
-bool item_is_wanted_file(const struct item *item);
+const char *member_row_source_path(const struct member_row *row);
+bool member_row_is_file(const struct member_row *row);
 
-/* Finds the last item put under a name. Zero-initialise it, then choose `by_source_path`. */
-struct item_index {
+/* Finds the last row put under a name. Zero-initialise it, then choose `by_source_path`. */
+struct member_index {
     bool by_source_path;
-    uint64_t *slots; /* a name's hash above, the item's number + 1 below */
+    uint64_t *slots; /* a name's hash above, the row's number + 1 below */
     size_t count, cap;
 };
 
-struct item *item_index_find(const struct item_index *index, const struct item_list *list,
-                             const char *name, size_t len);
+struct member_row *member_index_find(const struct member_index *index,
+                                     const struct member_rows *list, const char *name, size_t len);
 /* Returns false when memory runs out. */
-bool item_index_put(struct item_index *index, const struct item_list *list,
-                    const struct item *item);
-void item_index_free(struct item_index *index);
+bool member_index_put(struct member_index *index, const struct member_rows *list,
+                      const struct member_row *row);
+void member_index_free(struct member_index *index);
 
 #endif

@@ -2,24 +2,36 @@
 #ifndef HPC_READ_SETTINGS_H
 #define HPC_READ_SETTINGS_H
 
-#include "source/members/member_filter.h"
+#include "archive/member_filter.h"
 
-struct context {
+#include <sys/stat.h>
+
+struct source_options {
+    const char *const *includes, *const *excludes; /* NULL-terminated, or NULL */
+    const char *only;                              /* NULL, or the one member to take */
+    unsigned strip_components;
+    bool nested, keep_mac_files, keep_lfs_pointers, salvage;
+    /* A folder's links: all are followed, or all kept. With neither, those that lead out of it are
+     * followed, or else refused. */
+    bool follow_links, keep_links, refuse_links_out;
+    const struct stat *output; /* may be NULL; the file that a pack replaces, and must leave out */
+    int jobs;
+    const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */
+};
+
+struct read_settings {
     const char *name; /* of the source, for messages */
     const struct source_options *options;
     struct progress *progress;
-    struct filter filter;
+    struct member_filter filter;
 };
 
 /* ERR_CANCELLED once the caller has asked us to stop. */
-int context_check(const struct context *context, struct error *err);
+int read_settings_check_cancel(const struct read_settings *settings, struct error *err);
 
 /* "NAME is damaged: ...", with the remedy. */
 void archive_record_damage(struct error *err, const char *name, const char *format, ...)
     PRINTF_LIKE(3);
 #define archive_damaged(err, ...) (archive_record_damage(err, __VA_ARGS__), (int)ERR_DAMAGED)
-
-/* Runs `job` for each number below `count`, on up to `threads` OpenMP threads. */
-void parallel_for(size_t count, void (*job)(void *state, size_t number), void *state, int threads);
 
 #endif

@@ -3,15 +3,16 @@
 #ifndef HPC_CONTENTS_H
 #define HPC_CONTENTS_H
 
+#include "archive/member_table.h"
 #include "archive/pack/pack_reader.h"
-#include "source/members/member_table.h"
+#include "source/source.h"
 #include "source/transfer/sink.h"
 
 /* "pack", "tar.gz", "zip", "folder", "file" and so on. */
 const char *source_kind(const struct source *source);
 /* NULL unless it is a pack whose index can be used. */
 const struct pack *source_pack(const struct source *source);
-const struct context *source_context(const struct source *source);
+const struct read_settings *source_settings(const struct source *source);
 /* Whether members are checked only as a whole, once all have been read. */
 int source_is_stream(struct source *source, bool *out, struct error *err);
 
@@ -19,7 +20,7 @@ int source_is_stream(struct source *source, bool *out, struct error *err);
 int source_transfer(struct source *source, struct sink *sink, struct source_result *out,
                     struct error *err);
 /* What became of each member, after that. */
-struct roster *source_roster(struct source *source);
+struct member_table *source_table(struct source *source);
 
 struct pack_target {
     const char *dir, *name;

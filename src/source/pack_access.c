@@ -32,22 +32,22 @@ static void limit_by_source(struct audience *audience, const struct source *sour
         in_group && !(catalog && catalog->mixed_groups) && !platform_has_acl(source->fd);
     if (!source_is_pipe(source))
         limit(audience, source->st.st_mode, S_ISDIR(source->st.st_mode), same_group,
-              source->context.name);
+              source->settings.name);
 
-    const struct item_list *lists[] = {&source->outer.list, &source->roster.list};
+    const struct member_rows *lists[] = {&source->outer.list, &source->table.list};
     for (size_t k = 0; k < COUNT_OF(lists); k++)
         for (size_t i = 0; i < lists[k]->count; i++) {
-            const struct item *item = lists[k]->items[i];
-            bool is_dir = item->member.type == MEMBER_DIR;
+            const struct member_row *row = lists[k]->rows[i];
+            bool is_dir = row->member.type == MEMBER_DIR;
             /* A folder that was left out or stripped may still guard what lies in it. */
-            if (is_dir || item_is_wanted_file(item))
-                limit(audience, item->member.mode, is_dir, same_group, item_source_path(item));
+            if (is_dir || member_row_is_file(row))
+                limit(audience, row->member.mode, is_dir, same_group, member_row_source_path(row));
         }
 }
 
 int pack_access_grant(struct source *source, int fd, const char *name, struct error *err)
 {
-    const struct stat *old = source->context.options->output;
+    const struct stat *old = source->settings.options->output;
     bool replaces = old && S_ISREG(old->st_mode);
     struct stat st;
     if (fstat(fd, &st))
@@ -68,7 +68,7 @@ int pack_access_grant(struct source *source, int fd, const char *name, struct er
         errno != EOPNOTSUPP) /* a mount without modes */
         return error_sys(err, errno, "cannot set the mode of %s", name);
     if (audience.limited_by)
-        progress_notice(source->context.progress, NOTICE_INFO,
+        progress_notice(source->settings.progress, NOTICE_INFO,
                         "%s gets mode %03o, because not everyone may read %s; chmod shares it",
                         name, (unsigned)audience.mode,
                         *audience.limited_by ? audience.limited_by : ".");

@@ -2,7 +2,7 @@
 #include "source/contents.h"
 
 #include "os/io.h"
-#include "source/container.h"
+#include "source/kinds/container.h"
 
 #include <errno.h>
 #include <string.h>
@@ -23,21 +23,23 @@ static int write_out(const struct member_sink *self, const void *data, size_t by
                                            : 0;
 }
 
-static int put_piece(struct sink *sink, void **worker, const struct piece *piece, struct error *err)
+static int put_chunk(struct sink *sink, void **worker, const struct member_chunk *chunk,
+                     struct error *err)
 {
     (void)worker;
     const struct member_sink *self = (const struct member_sink *)sink;
     if (self->spool >= 0)
-        return spool_write(self->spool, self->path, piece->data, piece->bytes, err);
-    return write_out(self, piece->data, piece->bytes, err);
+        return spool_write(self->spool, self->path, chunk->data, chunk->bytes, err);
+    return write_out(self, chunk->data, chunk->bytes, err);
 }
 
-static int retract(struct sink *sink, void **worker, const struct item *item, struct error *err)
+static int retract(struct sink *sink, void **worker, const struct member_row *row,
+                   struct error *err)
 {
     (void)worker;
     struct member_sink *self = (struct member_sink *)sink;
     io_close(&self->spool);
-    return spool_create(item->member.path, &self->spool, err);
+    return spool_create(row->member.path, &self->spool, err);
 }
 
 static int empty_spool(const struct member_sink *self, struct error *err)
@@ -55,11 +57,11 @@ static int empty_spool(const struct member_sink *self, struct error *err)
 
 static int explain_absence(struct source *source, const char *path, struct error *err)
 {
-    const struct item_list *list = &source_roster(source)->list;
-    const char *name = source_context(source)->name;
+    const struct member_rows *list = &source_table(source)->list;
+    const char *name = source_settings(source)->name;
     for (size_t i = 0; i < list->count; i++) {
-        const struct member *member = &list->items[i]->member;
-        if (list->items[i]->state != ITEM_WANTED)
+        const struct member *member = &list->rows[i]->member;
+        if (list->rows[i]->state != ROW_WANTED)
             continue;
         if (member->type == MEMBER_DIR)
             return error_set(err, ERR_REFUSED, "%s in %s is a folder", path, name);
@@ -70,15 +72,15 @@ static int explain_absence(struct source *source, const char *path, struct error
     return error_hint(err, "`hpcstage list` shows the names, which start with any top folder");
 }
 
-/* The checksum of a file of several pieces is known only after the last one. Reading it twice costs
+/* The checksum of a file of several chunks is known only after the last one. Reading it twice costs
  * less than a temporary copy, and needs no room. */
 static int check_first(struct source *source, struct error *err)
 {
     static const struct sink_methods discard;
-    const struct item_list *list = &source_roster(source)->list;
+    const struct member_rows *list = &source_table(source)->list;
     bool has_checksum = source_pack(source) || !strcmp(source_kind(source), "zip");
     for (size_t i = 0; has_checksum && i < list->count; i++)
-        if (item_is_wanted_file(list->items[i]) && list->items[i]->member.size > MEMBER_PIECE_BYTES)
+        if (member_row_is_file(list->rows[i]) && list->rows[i]->member.size > MEMBER_CHUNK_BYTES)
             return source_transfer(source, &(struct sink){&discard}, &(struct source_result){0},
                                    err);
     return 0;
@@ -86,9 +88,9 @@ static int check_first(struct source *source, struct error *err)
 
 int source_write_member(struct source *source, int fd, struct error *err)
 {
-    static const struct sink_methods methods = {.put = put_piece, .retract = retract};
+    static const struct sink_methods methods = {.put = put_chunk, .retract = retract};
     struct member_sink sink = {
-        {&methods, .one_thread = true}, source_context(source)->options->only, fd, -1};
+        {&methods, .one_thread = true}, source_settings(source)->options->only, fd, -1};
     struct source_result result;
     bool is_stream;
     int rc = source_is_stream(source, &is_stream, err);

@@ -22,16 +22,17 @@ struct pack_sink {
     struct lfs_guard lfs;
 };
 
-static int put_piece(struct sink *sink, void **worker, const struct piece *piece, struct error *err)
+static int put_chunk(struct sink *sink, void **worker, const struct member_chunk *chunk,
+                     struct error *err)
 {
     (void)worker;
-    const struct member *member = &piece->item->member;
-    if (!piece->offset)
-        tar_header_write(member, piece->room - tar_header_bytes(member));
-    if (piece->bytes && piece->data != piece->room)
-        memcpy(piece->room, piece->data, piece->bytes);
-    memset(piece->room + piece->bytes, 0, tar_padded(piece->bytes) - piece->bytes);
-    return lfs_pointer_check(&((struct pack_sink *)sink)->lfs, piece, err);
+    const struct member *member = &chunk->row->member;
+    if (!chunk->offset)
+        tar_header_write(member, chunk->buffer - tar_header_bytes(member));
+    if (chunk->bytes && chunk->data != chunk->buffer)
+        memcpy(chunk->buffer, chunk->data, chunk->bytes);
+    memset(chunk->buffer + chunk->bytes, 0, tar_padded(chunk->bytes) - chunk->bytes);
+    return lfs_pointer_check(&((struct pack_sink *)sink)->lfs, chunk, err);
 }
 
 static int flush(struct sink *sink, void **worker, uint64_t number, const uint8_t *data,
@@ -59,7 +60,7 @@ static int compare_paths(const void *a, const void *b)
                         (*(const struct member *const *)b)->path);
 }
 
-/* In the index, the first name of some content is its file, and the others link to that. The item
+/* In the index, the first name of some content is its file, and the others link to that. The row
  * that came with the content notes that name in its `target`. */
 static void settle_contents(struct member **members, size_t count)
 {
@@ -67,9 +68,9 @@ static void settle_contents(struct member **members, size_t count)
         struct member *member = members[i];
         if (member->type != MEMBER_FILE && member->type != MEMBER_HARDLINK)
             continue;
-        struct item *file = (struct item *)member;
+        struct member_row *file = (struct member_row *)member;
         if (member->type == MEMBER_HARDLINK)
-            file = roster_file_of(file);
+            file = member_table_file_of(file);
         member->type = file->member.target ? MEMBER_HARDLINK : MEMBER_FILE;
         if (!file->member.target)
             file->member.target = member->path;
@@ -82,20 +83,20 @@ static void settle_contents(struct member **members, size_t count)
 static int write_index(struct pack_writer *writer, struct source *source, struct pack_info *info,
                        struct error *err)
 {
-    const struct roster *roster = source_roster(source);
-    struct member **members = malloc((roster->list.count + 1) * sizeof *members);
+    const struct member_table *table = source_table(source);
+    struct member **members = malloc((table->list.count + 1) * sizeof *members);
     if (!members)
         return error_set(err, ERR_NOMEM, "writing the index");
     size_t count = 0;
-    for (size_t i = 0; i < roster->list.count; i++)
-        if (roster->list.items[i]->state == ITEM_WANTED)
-            members[count++] = &roster->list.items[i]->member;
-    if (roster->out_of_order)
+    for (size_t i = 0; i < table->list.count; i++)
+        if (table->list.rows[i]->state == ROW_WANTED)
+            members[count++] = &table->list.rows[i]->member;
+    if (table->out_of_order)
         qsort(members, count, sizeof *members, compare_paths);
     settle_contents(members, count);
 
-    struct pack_index index = {(const struct member *const *)members, count, parallel_for,
-                               source_context(source)->options->jobs};
+    struct pack_index index = {(const struct member *const *)members, count,
+                               source_settings(source)->options->jobs};
     int rc = pack_writer_finish(writer, &index, info, err);
     free(members);
     return rc;
@@ -111,17 +112,17 @@ static int fill_file(struct source *source, struct tree_file *file, int level,
                      struct source_result *result, struct pack_info *info, struct error *err)
 {
     static const struct sink_methods methods = {
-        .put = put_piece, .flush = flush, .abort = abort_frames, .worker_free = free_encoder};
+        .put = put_chunk, .flush = flush, .abort = abort_frames, .worker_free = free_encoder};
     struct pack_sink sink = {.base = {&methods, .tar_layout = true},
-                             .lfs = {source_context(source), source_pack(source) != NULL}};
-    size_t window = (size_t)source_context(source)->options->jobs + SPARE_FRAMES;
+                             .lfs = {source_settings(source), source_pack(source) != NULL}};
+    size_t window = (size_t)source_settings(source)->options->jobs + SPARE_FRAMES;
     int rc = pack_writer_new(write_output, file, level, window, &sink.writer, err);
     if (!rc)
         rc = source_transfer(source, &sink.base, result, err);
     if (!rc)
         rc = write_index(sink.writer, source, info, err);
     pack_writer_free(sink.writer);
-    return rc ? rc : context_check(source_context(source), err);
+    return rc ? rc : read_settings_check_cancel(source_settings(source), err);
 }
 
 int source_write_pack(struct source *source, const struct pack_target *target, int level,

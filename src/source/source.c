@@ -38,20 +38,20 @@ static int choose_names(struct source *source, struct error *err)
 static int open_file(struct source *source, struct error *err)
 {
     source->is_stdin = !strcmp(source->path, "-");
-    source->context.name = source->is_stdin ? "standard input" : source->path;
+    source->settings.name = source->is_stdin ? "standard input" : source->path;
     if (source->is_stdin && isatty(STDIN_FILENO))
         return error_set(err, ERR_USAGE, "standard input is a terminal: pipe an archive into it");
     source->fd = source->is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                                   : open(source->path, O_RDONLY | O_CLOEXEC);
     if (source->fd < 0 || fstat(source->fd, &source->st))
-        return error_sys(err, errno, "cannot open %s", source->context.name);
+        return error_sys(err, errno, "cannot open %s", source->settings.name);
 
     for (size_t len = strlen(source->path); len > 1 && source->path[len - 1] == '/';)
         source->path[--len] = '\0';
     if (!S_ISREG(source->st.st_mode) || lseek(source->fd, 0, SEEK_CUR))
         return 0;
-    source->input = (struct input){source->context.name, (uint64_t)source->st.st_size, source->fd};
-    int rc = source->is_stdin ? 0 : parts_find(source->path, &source->parts, err);
+    source->input = (struct input){source->settings.name, (uint64_t)source->st.st_size, source->fd};
+    int rc = source->is_stdin ? 0 : split_parts_find(source->path, &source->parts, err);
     if (!rc && source->parts.count) {
         source->input.parts = source->parts.parts;
         source->input.part_count = source->parts.count;
@@ -63,29 +63,29 @@ static int open_file(struct source *source, struct error *err)
 static int salvage_without_index(struct source *source, struct error *err)
 {
     err->hint[0] = '\0';
-    progress_error(source->context.progress, err);
+    progress_error(source->settings.progress, err);
     container_close(&source->container);
     source->ruin = true;
-    return container_open_ruin(&source->context, &source->input, &source->container, err);
+    return container_open_ruin(&source->settings, &source->input, &source->container, err);
 }
 
 static bool can_salvage(const struct source *source, int rc)
 {
-    return rc == ERR_DAMAGED && source->context.options->salvage && source->input.name &&
+    return rc == ERR_DAMAGED && source->settings.options->salvage && source->input.name &&
            source->container.format == FORMAT_PACK;
 }
 
 static int open_container(struct source *source, struct error *err)
 {
-    const struct context *context = &source->context;
+    const struct read_settings *settings = &source->settings;
     struct container *container = &source->container;
     if (S_ISDIR(source->st.st_mode))
-        return catalog_open_folder(context, source->path, source->base, &container->catalog, err);
+        return catalog_open_folder(settings, source->path, source->base, &container->catalog, err);
 
     bool expected = source->is_stdin || source->parts.count || sniff_archive_suffix(source->path);
     int rc = sniff_is_data_name(source->path)
                  ? 0
-                 : container_open(context, &source->input, expected, container, err);
+                 : container_open(settings, &source->input, expected, container, err);
     if (can_salvage(source, rc))
         return salvage_without_index(source, err);
     if (rc || container->format)
@@ -97,7 +97,7 @@ static int open_container(struct source *source, struct error *err)
         .mtime_s = source->st.st_mtime,
         .mode = source->st.st_mode & 07777,
     };
-    return catalog_open_file(context, &source->input, &file, &container->catalog, err);
+    return catalog_open_file(settings, &source->input, &file, &container->catalog, err);
 }
 
 /* The likeliest damage to a split archive is the loss of its last part. */
@@ -118,16 +118,16 @@ int source_open(const char *path, const struct source_options *options, struct p
     if (!source)
         return error_set(err, ERR_NOMEM, "opening %s", path);
     source->fd = -1;
-    source->context = (struct context){.options = options, .progress = progress};
-    source->roster = (struct roster){&source->context};
-    source->outer = (struct roster){&source->context, .unfiltered = true};
+    source->settings = (struct read_settings){.options = options, .progress = progress};
+    source->table = (struct member_table){&source->settings};
+    source->outer = (struct member_table){&source->settings, .unfiltered = true};
 
     source->path = strdup(path);
     int rc = source->path ? open_file(source, err) : error_set(err, ERR_NOMEM, "opening %s", path);
     if (!rc)
         rc = choose_names(source, err);
     if (!rc)
-        rc = filter_init(&source->context.filter, options, progress, err);
+        rc = member_filter_init(&source->settings.filter, options, progress, err);
     /* A pipe is left untouched until its contents are wanted. */
     if (!rc && !source_is_pipe(source))
         rc = source_explain(source, open_container(source, err), err);
@@ -143,10 +143,10 @@ void source_close(struct source *source)
     if (!source)
         return;
     container_close(&source->container);
-    roster_free(&source->roster);
-    roster_free(&source->outer);
-    filter_free(&source->context.filter);
-    parts_free(&source->parts);
+    member_table_free(&source->table);
+    member_table_free(&source->outer);
+    member_filter_free(&source->settings.filter);
+    split_parts_free(&source->parts);
     io_close(&source->fd);
     free(source->path);
     free(source);
@@ -167,84 +167,84 @@ const struct pack *source_pack(const struct source *source)
     return catalog_pack(source->container.catalog);
 }
 
-const struct context *source_context(const struct source *source)
+const struct read_settings *source_settings(const struct source *source)
 {
-    return &source->context;
+    return &source->settings;
 }
 
-struct roster *source_roster(struct source *source)
+struct member_table *source_table(struct source *source)
 {
-    return &source->roster;
+    return &source->table;
 }
 
 /* Opens the input as a stream, whatever it could be read as. */
 static int open_as_stream(struct source *source, struct error *err)
 {
-    struct flow *flow;
+    struct byte_stream *in;
     container_close(&source->container);
     int rc = source_is_pipe(source)
-                 ? flow_open_pipe(&source->context, source->fd, &flow, err)
-                 : flow_open_input(&source->context, &source->input, 0, &flow, err);
-    return rc ? rc : container_open_flow(flow, &source->container, err);
+                 ? byte_stream_open_pipe(&source->settings, source->fd, &in, err)
+                 : byte_stream_open_input(&source->settings, &source->input, 0, &in, err);
+    return rc ? rc : container_open_bytes(in, &source->container, err);
 }
 
-/* Lists a catalog into `roster`, or finds that it must be read as a stream after all. */
-static int list_catalog(struct source *source, struct roster *roster, struct error *err)
+/* Lists a catalog into `table`, or finds that it must be read as a stream after all. */
+static int list_catalog(struct source *source, struct member_table *table, struct error *err)
 {
     struct catalog *catalog = source->container.catalog;
-    int rc = catalog->methods->list(catalog, roster, err);
+    int rc = catalog->methods->list(catalog, table, err);
     if (!rc) {
-        roster_finish(roster);
+        member_table_finish(table);
         return 0;
     }
-    roster_free(roster);
+    member_table_free(table);
     if (rc == ERR_UNSUPPORTED && source->container.format == FORMAT_TAR)
         return open_as_stream(source, err);
     return can_salvage(source, rc) ? salvage_without_index(source, err) : rc;
 }
 
-static bool holds_archives(const struct roster *roster)
+static bool holds_archives(const struct member_table *table)
 {
-    for (size_t i = 0; i < roster->list.count; i++)
-        if (item_is_wanted_file(roster->list.items[i]) &&
-            sniff_archive_suffix(roster->list.items[i]->member.path))
+    for (size_t i = 0; i < table->list.count; i++)
+        if (member_row_is_file(table->list.rows[i]) &&
+            sniff_archive_suffix(table->list.rows[i]->member.path))
             return true;
     return false;
 }
 
-static int copy_outer_roster(struct source *source, struct error *err)
+static int copy_outer_table(struct source *source, struct error *err)
 {
     int rc = 0;
     for (size_t i = 0; i < source->outer.list.count && !rc; i++)
-        if (source->outer.list.items[i]->state == ITEM_WANTED)
-            rc = roster_add(&source->roster, &source->outer.list.items[i]->member, NULL, err);
-    roster_free(&source->outer);
+        if (source->outer.list.rows[i]->state == ROW_WANTED)
+            rc = member_table_add(&source->table, &source->outer.list.rows[i]->member, NULL, err);
+    member_table_free(&source->outer);
     if (!rc)
-        roster_finish(&source->roster);
+        member_table_finish(&source->table);
     return rc;
 }
 
 static int open_nested(struct source *source, struct error *err)
 {
     struct container *container = &source->container;
-    int rc = container->catalog
-                 ? stream_open_catalog(container->catalog, &source->outer, &container->stream, err)
-                 : 0;
+    int rc = container->catalog ? member_stream_catalog(container->catalog, &source->outer,
+                                                        &container->stream, err)
+                                : 0;
     return rc ? rc
-              : stream_open_nested(&source->context, container->stream, &container->stream, err);
+              : member_stream_nested(&source->settings, container->stream, &container->stream, err);
 }
 
 int source_prepare(struct source *source, struct error *err)
 {
     struct container *container = &source->container;
-    bool nested = source->context.options->nested;
+    bool nested = source->settings.options->nested;
     if (source->prepared)
         return 0;
     int rc = source_is_pipe(source) ? open_as_stream(source, err) : 0;
     if (!rc && container->catalog)
-        rc = list_catalog(source, nested ? &source->outer : &source->roster, err);
+        rc = list_catalog(source, nested ? &source->outer : &source->table, err);
     if (!rc && nested)
-        rc = container->catalog && !holds_archives(&source->outer) ? copy_outer_roster(source, err)
+        rc = container->catalog && !holds_archives(&source->outer) ? copy_outer_table(source, err)
                                                                    : open_nested(source, err);
     source->prepared = !rc;
     return source_explain(source, rc, err);
@@ -255,16 +255,16 @@ int source_reopen_stream(struct source *source, struct error *err)
     struct container *container = &source->container;
     int rc = 0;
     if (container->catalog) {
-        stream_close(container->stream);
+        member_stream_close(container->stream);
         container->stream = NULL;
     } else if (source->ruin || container->format == FORMAT_7Z) {
         container_close(container);
-        rc = source->ruin ? container_open_ruin(&source->context, &source->input, container, err)
-                          : container_open(&source->context, &source->input, true, container, err);
+        rc = source->ruin ? container_open_ruin(&source->settings, &source->input, container, err)
+                          : container_open(&source->settings, &source->input, true, container, err);
     } else {
         rc = open_as_stream(source, err);
     }
-    return !rc && source->context.options->nested ? open_nested(source, err) : rc;
+    return !rc && source->settings.options->nested ? open_nested(source, err) : rc;
 }
 
 int source_is_stream(struct source *source, bool *out, struct error *err)

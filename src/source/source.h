@@ -3,26 +3,11 @@
 #ifndef HPC_SOURCE_H
 #define HPC_SOURCE_H
 
+#include "archive/read_settings.h"
 #include "base/hash.h"
 #include "base/path.h"
-#include "base/progress.h"
-
-#include <sys/stat.h>
 
 struct source;
-
-struct source_options {
-    const char *const *includes, *const *excludes; /* NULL-terminated, or NULL */
-    const char *only;                              /* NULL, or the one member to take */
-    unsigned strip_components;
-    bool nested, keep_mac_files, keep_lfs_pointers, salvage;
-    /* A folder's links: all are followed, or all kept. With neither, those that lead out of it are
-     * followed, or else refused. */
-    bool follow_links, keep_links, refuse_links_out;
-    const struct stat *output; /* may be NULL; the file that a pack replaces, and must leave out */
-    int jobs;
-    const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */
-};
 
 /* Tells the kind by content and reads as little as it can, because a staged copy may be reused.
  * `options` and `progress` must outlive the source. */

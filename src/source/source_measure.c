@@ -52,7 +52,7 @@ static int put_state(struct source *source, struct buf *out, struct error *err)
 
 int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err)
 {
-    const struct source_options *options = source->context.options;
+    const struct source_options *options = source->settings.options;
     *out = (struct hash128){0};
     if (!(*known = !source->is_stdin && !source_is_pipe(source)))
         return 0;
@@ -66,7 +66,7 @@ int source_fingerprint(struct source *source, struct hash128 *out, bool *known, 
                            options->keep_lfs_pointers << 5);
     int rc = put_state(source, &state, err);
     if (!rc && state.failed)
-        rc = error_set(err, ERR_NOMEM, "opening %s", source->context.name);
+        rc = error_set(err, ERR_NOMEM, "opening %s", source->settings.name);
     if (!rc)
         *out = hash128(state.data, state.len);
     buf_free(&state);
@@ -75,13 +75,13 @@ int source_fingerprint(struct source *source, struct hash128 *out, bool *known, 
 
 bool source_tells_size(const struct source *source)
 {
-    return source->container.catalog && !source->context.options->nested;
+    return source->container.catalog && !source->settings.options->nested;
 }
 
 int source_measure(struct source *source, uint64_t block_bytes, struct source_size *out,
                    struct error *err)
 {
-    const struct source_options *options = source->context.options;
+    const struct source_options *options = source->settings.options;
     *out = (struct source_size){0};
     int rc = source_is_pipe(source) ? 0 : source_prepare(source, err);
     if (rc || source_is_pipe(source))
@@ -96,11 +96,11 @@ int source_measure(struct source *source, uint64_t block_bytes, struct source_si
 
     out->exact = true;
     block_bytes = MAX_OF(block_bytes, 1);
-    for (size_t i = 0; i < source->roster.list.count; i++) {
-        const struct item *item = source->roster.list.items[i];
-        out->inodes += item->state == ITEM_WANTED && item->member.type != MEMBER_HARDLINK;
-        if (item_is_wanted_file(item))
-            out->bytes += (item->member.size + block_bytes - 1) / block_bytes * block_bytes;
+    for (size_t i = 0; i < source->table.list.count; i++) {
+        const struct member_row *row = source->table.list.rows[i];
+        out->inodes += row->state == ROW_WANTED && row->member.type != MEMBER_HARDLINK;
+        if (member_row_is_file(row))
+            out->bytes += (row->member.size + block_bytes - 1) / block_bytes * block_bytes;
     }
     return 0;
 }

@@ -2,12 +2,12 @@
 #ifndef HPC_SOURCE_PRIVATE_H
 #define HPC_SOURCE_PRIVATE_H
 
-#include "source/container.h"
 #include "source/contents.h"
-#include "source/split_parts.h"
+#include "source/kinds/container.h"
+#include "source/kinds/split_parts.h"
 
 struct source {
-    struct context context;
+    struct read_settings settings;
     char *path;
     char base[PATH_NAME_MAX_BYTES + 1]; /* of a folder or a single file: its name in the result */
     char name[PATH_NAME_MAX_BYTES + 1];
@@ -15,14 +15,14 @@ struct source {
     int fd;
     struct stat st;
     bool is_stdin;
-    struct parts parts;
+    struct split_parts parts;
     struct input input; /* of a regular file */
 
     struct container container;
-    bool prepared; /* the roster is complete, or else `container.stream` is ready */
+    bool prepared; /* the table is complete, or else `container.stream` is ready */
     bool ruin;     /* a pack that is being salvaged without its index */
-    struct roster roster;
-    struct roster outer; /* under --nested: the catalog's own members */
+    struct member_table table;
+    struct member_table outer; /* under --nested: the catalog's own members */
 };
 
 /* Whether it can be read only once. */

@@ -2,7 +2,7 @@
 #include "source/source_private.h"
 
 #include "os/platform.h"
-#include "source/members/file_version.h"
+#include "source/indexed/file_version.h"
 #include "source/transfer/transfer.h"
 
 #include <errno.h>
@@ -16,11 +16,11 @@ static bool is_single_file(const struct source *source)
 
 static int list_stream(struct source *source, struct error *err)
 {
-    struct stream *stream = source->container.stream;
+    struct member_stream *stream = source->container.stream;
     struct member member;
     int rc;
     while (!(rc = stream->methods->next(stream, &member, err)) && member.path)
-        if ((rc = roster_add(&source->roster, &member, NULL, err)))
+        if ((rc = member_table_add(&source->table, &member, NULL, err)))
             break;
     return rc;
 }
@@ -28,20 +28,20 @@ static int list_stream(struct source *source, struct error *err)
 /* A stream has gone past the content by the time that a link shows it to be needed. */
 static int fetch_stand_ins(struct source *source, struct sink *sink, struct error *err)
 {
-    const struct item *first = NULL;
-    for (size_t i = 0; i < source->roster.list.count && !first; i++)
-        if (source->roster.list.items[i]->stands_in)
-            first = source->roster.list.items[i];
+    const struct member_row *first = NULL;
+    for (size_t i = 0; i < source->table.list.count && !first; i++)
+        if (source->table.list.rows[i]->stands_in)
+            first = source->table.list.rows[i];
     if (!first)
         return 0;
     if (source_is_pipe(source)) {
-        error_record(err, ERR_UNSUPPORTED, 0,
-                     "%s: %s is a hard link to %s, which was left out or replaced",
-                     source->context.name, first->member.path, item_source_path(first->origin));
+        error_record(
+            err, ERR_UNSUPPORTED, 0, "%s: %s is a hard link to %s, which was left out or replaced",
+            source->settings.name, first->member.path, member_row_source_path(first->origin));
         return error_hint(err, "select that member too, or give the archive as a file");
     }
     int rc = source_reopen_stream(source, err);
-    return rc ? rc : transfer_stand_ins(source->container.stream, &source->roster, sink, err);
+    return rc ? rc : transfer_stand_ins(source->container.stream, &source->table, sink, err);
 }
 
 static int read_stream(struct source *source, struct sink *sink, uint64_t *faults,
@@ -53,16 +53,16 @@ static int read_stream(struct source *source, struct sink *sink, uint64_t *fault
     int rc;
     if (sink) {
         sink->keep_going &= trusted;
-        rc = transfer_stream(source->container.stream, &source->roster, sink, &cut, err);
+        rc = transfer_stream(source->container.stream, &source->table, sink, &cut, err);
     } else if ((rc = list_stream(source, err)) == ERR_DAMAGED && source->ruin) {
         rc = 0;
     }
     if (rc)
         return rc;
     *faults += cut || source->ruin;
-    roster_finish(&source->roster);
+    member_table_finish(&source->table);
     if (sink && !(rc = fetch_stand_ins(source, sink, err)) && sink->tar_layout)
-        rc = transfer_links(&source->roster, sink, err);
+        rc = transfer_links(&source->table, sink, err);
     return rc;
 }
 
@@ -71,7 +71,7 @@ static int read_catalog(struct source *source, struct sink *sink, uint64_t *faul
 {
     struct catalog *catalog = source->container.catalog;
     catalog->thorough = sink->keep_going;
-    int rc = transfer_catalog(catalog, &source->roster, sink, err);
+    int rc = transfer_catalog(catalog, &source->table, sink, err);
     if (!rc && catalog->thorough && catalog->methods->audit)
         rc = catalog->methods->audit(catalog, faults, err);
     return rc;
@@ -85,12 +85,12 @@ static int check_unchanged(const struct source *source, struct error *err)
     if (!source->input.name || source_pack(source))
         return 0;
     if (source->parts.count)
-        return parts_check_unchanged(&source->parts, source->context.name, err);
+        return split_parts_check_unchanged(&source->parts, source->settings.name, err);
     if (fstat(source->fd, &now))
-        return error_sys(err, errno, "cannot read %s", source->context.name);
+        return error_sys(err, errno, "cannot read %s", source->settings.name);
     return file_version_of_stat(&now) == file_version_of_stat(&source->st)
                ? 0
-               : file_version_conflict(NULL, source->context.name, err);
+               : file_version_conflict(NULL, source->settings.name, err);
 }
 
 static void let_times_settle(const struct source *source)
@@ -108,34 +108,34 @@ static void let_times_settle(const struct source *source)
 
 static void count(struct source *source, struct source_result *out)
 {
-    const struct roster *roster = &source->roster;
-    for (size_t i = 0; i < roster->list.count; i++) {
-        struct item *item = roster->list.items[i];
-        int type = item->member.type;
-        if (item->state == ITEM_WANTED && type == MEMBER_HARDLINK &&
-            roster_file_of(item)->state == ITEM_DAMAGED) {
-            item->state = ITEM_DAMAGED;
-            progress_notice(source->context.progress, NOTICE_ERROR,
-                            "%s is a hard link to the damaged %s", item->member.path,
-                            item->member.target);
+    const struct member_table *table = &source->table;
+    for (size_t i = 0; i < table->list.count; i++) {
+        struct member_row *row = table->list.rows[i];
+        int type = row->member.type;
+        if (row->state == ROW_WANTED && type == MEMBER_HARDLINK &&
+            member_table_file_of(row)->state == ROW_DAMAGED) {
+            row->state = ROW_DAMAGED;
+            progress_notice(source->settings.progress, NOTICE_ERROR,
+                            "%s is a hard link to the damaged %s", row->member.path,
+                            row->member.target);
         }
-        out->damaged += item->state == ITEM_DAMAGED;
-        if (item->state != ITEM_WANTED)
+        out->damaged += row->state == ROW_DAMAGED;
+        if (row->state != ROW_WANTED)
             continue;
         out->files += type == MEMBER_FILE;
         out->folders += type == MEMBER_DIR;
         out->links += type == MEMBER_SYMLINK || type == MEMBER_HARDLINK;
-        out->bytes += type == MEMBER_FILE ? item->member.size : 0;
+        out->bytes += type == MEMBER_FILE ? row->member.size : 0;
     }
-    out->mac_files = roster->mac_files;
-    memcpy(out->top, is_single_file(source) && out->files ? source->base : roster->top,
+    out->mac_files = table->mac_files;
+    memcpy(out->top, is_single_file(source) && out->files ? source->base : table->top,
            sizeof out->top);
 }
 
 int source_transfer(struct source *source, struct sink *sink, struct source_result *out,
                     struct error *err)
 {
-    const struct source_options *options = source->context.options;
+    const struct source_options *options = source->settings.options;
     uint64_t faults = 0;
     *out = (struct source_result){0};
     int rc = source_prepare(source, err);
@@ -154,6 +154,6 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
     bool filtered = options->includes || options->excludes || options->strip_components;
     if (out->files || out->links || out->damaged || !filtered)
         return 0;
-    error_record(err, ERR_REFUSED, 0, "the options select no file of %s", source->context.name);
+    error_record(err, ERR_REFUSED, 0, "the options select no file of %s", source->settings.name);
     return error_hint(err, "hpcstage list names its members");
 }

@@ -46,6 +46,9 @@ chain() {
     edges() {
         includes
         chain tree tree/ignore
+        chain archive/{pack,tar} archive
+        chain archive/zip archive
+        chain source source/{kinds,transfer,indexed,serial}
         chain stage/{cmd,job,scratch,publish}
         chain sync/{cmd,project,engine,plan,endpoint}
         chain sync/{cmd,jobs,engine}

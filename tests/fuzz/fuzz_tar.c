@@ -1,9 +1,9 @@
-/* Plain tars: the scanner, and the roster that decides what becomes of each name. */
+/* Plain tars: the scanner, and the table that decides what becomes of each name. */
 #include "fuzz.h"
 
+#include "archive/member_table.h"
 #include "archive/tar/tar_header.h"
 #include "os/io.h"
-#include "source/members/member_table.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -58,34 +58,34 @@ static void seal(struct buf *tar)
 }
 
 struct listing {
-    struct roster roster;
+    struct member_table table;
     uint64_t tar_bytes;
 };
 
-static int add(void *context, const struct member *member, struct error *err)
+static int add(void *settings, const struct member *member, struct error *err)
 {
-    struct listing *listing = context;
+    struct listing *listing = settings;
     fuzz_assert(member->size <= listing->tar_bytes &&
                 member->position <= listing->tar_bytes - member->size);
-    return roster_add(&listing->roster, member, NULL, err);
+    return member_table_add(&listing->table, member, NULL, err);
 }
 
 /* What extraction relies on: no name twice, none below a file or a link, and links to files. */
-static void check(const struct item_list *list)
+static void check(const struct member_rows *list)
 {
     for (size_t i = 0; i < list->count; i++) {
-        const struct item *item = list->items[i];
-        if (item->state != ITEM_WANTED)
+        const struct member_row *row = list->rows[i];
+        if (row->state != ROW_WANTED)
             continue;
-        fuzz_assert(!path_fault(item->member.path));
-        if (item->member.type == MEMBER_HARDLINK)
-            fuzz_assert(item_is_wanted_file(roster_file_of(item)));
+        fuzz_assert(!path_fault(row->member.path));
+        if (row->member.type == MEMBER_HARDLINK)
+            fuzz_assert(member_row_is_file(member_table_file_of(row)));
         for (size_t k = 0; k < list->count; k++) {
-            const struct item *other = list->items[k];
-            if (k != i && other->state == ITEM_WANTED &&
-                path_within(other->member.path, item->member.path))
-                fuzz_assert(item->member.type == MEMBER_DIR &&
-                            strcmp(other->member.path, item->member.path));
+            const struct member_row *other = list->rows[k];
+            if (k != i && other->state == ROW_WANTED &&
+                path_within(other->member.path, row->member.path))
+                fuzz_assert(row->member.type == MEMBER_DIR &&
+                            strcmp(other->member.path, row->member.path));
         }
     }
 }
@@ -100,14 +100,15 @@ void fuzz_one(const uint8_t *data, size_t bytes)
 
     struct input input = {"tar", bytes, open("tar", O_RDONLY | O_CLOEXEC)};
     for (unsigned strip = 0; strip < 2; strip++) {
-        struct context context = {"tar", &(struct source_options){.strip_components = strip}};
-        struct listing listing = {{&context}, bytes};
+        struct read_settings settings = {"tar",
+                                         &(struct source_options){.strip_components = strip}};
+        struct listing listing = {{&settings}, bytes};
         struct error err;
         if (!tar_scan(&input, add, &listing, &err)) {
-            roster_finish(&listing.roster);
-            check(&listing.roster.list);
+            member_table_finish(&listing.table);
+            check(&listing.table.list);
         }
-        roster_free(&listing.roster);
+        member_table_free(&listing.table);
     }
     io_close(&input.fd);
 }

@@ -1,38 +1,13 @@
 /* What staging asks of a source before it extracts it, and the threads that do so. */
 #include "../support/support.h"
 
-#include "archive/pack/pack_writer.h"
-#include "os/thread.h"
 #include "source/contents.h"
-#include "source/members/file_version.h"
+#include "source/indexed/file_version.h"
 
 #include <stdio.h>
 #include <string.h>
 
 static const struct source_options plain = {.jobs = 4};
-
-/* ThreadSanitizer cannot see libgomp's barriers, so here the loops run on plain threads. The
- * end-to-end suites cover OpenMP. */
-struct loop {
-    void (*job)(void *, size_t);
-    void *state;
-};
-
-static int run_job(void *context, size_t number, struct error *err)
-{
-    (void)err;
-    const struct loop *loop = context;
-    loop->job(loop->state, number);
-    return 0;
-}
-
-pack_parallel_for __wrap_parallel_for;
-
-void __wrap_parallel_for(size_t count, void (*job)(void *, size_t), void *state, int threads)
-{
-    struct error err;
-    assert_ok(thread_team_each(threads, count, run_job, &(struct loop){job, state}, &err));
-}
 
 static struct source *open_source(const char *path, const struct source_options *options)
 {
@@ -127,8 +102,9 @@ static void the_number_of_members_is_limited(void **state)
 {
     (void)state;
     struct error err;
-    struct roster roster = {&(struct context){"many", &plain}, .list.count = ROSTER_MEMBER_LIMIT};
-    assert_int_equal(roster_add(&roster, &(struct member){"a"}, NULL, &err), ERR_REFUSED);
+    struct member_table table = {&(struct read_settings){"many", &plain},
+                                 .list.count = TABLE_MEMBER_LIMIT};
+    assert_int_equal(member_table_add(&table, &(struct member){"a"}, NULL, &err), ERR_REFUSED);
     assert_contains(err.message, "two billion members");
 }
 
@@ -137,11 +113,11 @@ enum {
     MEMBERS_A_PART = 2,
 };
 
-static int add_two(void *members, size_t number, struct roster *roster, struct error *err)
+static int add_two(void *members, size_t number, struct member_table *table, struct error *err)
 {
     int rc = 0;
     for (size_t i = number * MEMBERS_A_PART; i < (number + 1) * MEMBERS_A_PART && !rc; i++)
-        rc = roster_add(roster, (struct member *)members + i, NULL, err);
+        rc = member_table_add(table, (struct member *)members + i, NULL, err);
     return rc;
 }
 
@@ -164,18 +140,19 @@ static void invent_members(uint64_t *seed, struct member members[PARTS * MEMBERS
     }
 }
 
-static void describe_roster(struct roster *roster, int rc, const struct error *err, struct buf *out)
+static void describe_roster(struct member_table *table, int rc, const struct error *err,
+                            struct buf *out)
 {
     if (!rc)
-        roster_finish(roster);
-    buf_printf(out, "%s; top %s; %d litter", rc ? err->message : "fine", roster->top,
-               (int)roster->mac_files);
-    for (size_t i = 0; i < roster->list.count; i++) {
-        const struct item *item = roster->list.items[i];
-        buf_printf(out, "; %u %s %d %d %s", item->number, item->member.path, item->member.type,
-                   item->state, item->member.target ? item->member.target : "");
+        member_table_finish(table);
+    buf_printf(out, "%s; top %s; %d litter", rc ? err->message : "fine", table->top,
+               (int)table->mac_files);
+    for (size_t i = 0; i < table->list.count; i++) {
+        const struct member_row *row = table->list.rows[i];
+        buf_printf(out, "; %u %s %d %d %s", row->number, row->member.path, row->member.type,
+                   row->state, row->member.target ? row->member.target : "");
     }
-    roster_free(roster);
+    member_table_free(table);
 }
 
 static void a_roster_filled_in_parts_equals_one_filled_in_turn(void **state)
@@ -184,16 +161,17 @@ static void a_roster_filled_in_parts_equals_one_filled_in_turn(void **state)
     for (uint64_t round = 0, seed = 1; round < 3000; round++) {
         struct member members[PARTS * MEMBERS_A_PART];
         invent_members(&seed, members);
-        struct context context = {"source",
-                                  &(struct source_options){.strip_components = round % 4 == 0}};
-        struct roster in_turn = {&context}, in_parts = {&context};
+        struct read_settings settings = {
+            "source", &(struct source_options){.strip_components = round % 4 == 0}};
+        struct member_table in_turn = {&settings}, in_parts = {&settings};
         struct buf expected = {0}, actual = {0};
         struct error err;
         int rc = 0;
         for (size_t i = 0; i < PARTS && !rc; i++)
             rc = add_two(members, i, &in_turn, &err);
         describe_roster(&in_turn, rc, &err, &expected);
-        rc = roster_add_parts(&in_parts, PARTS, add_two, members, round % 16 ? 1 : PARTS, &err);
+        rc = member_table_add_parts(&in_parts, PARTS, add_two, members, round % 16 ? 1 : PARTS,
+                                    &err);
         describe_roster(&in_parts, rc, &err, &actual);
         assert_string_equal(buf_text(&actual), buf_text(&expected));
         buf_free(&expected);

@@ -4,6 +4,7 @@
 #include "archive/pack/pack_format.h"
 #include "archive/tar/tar_header.h"
 #include "base/path.h"
+#include "os/thread.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -244,7 +245,6 @@ struct page_draft {
 struct index_draft {
     struct page_draft *pages;
     size_t page_count, page_cap;
-    struct error_latch failure;
     struct pack_root root;
     char top[PATH_NAME_MAX_BYTES + 1];
 };
@@ -270,27 +270,18 @@ static int divide_into_pages(const struct pack_index *index, struct index_draft 
     return 0;
 }
 
-static void encode_page(void *context, size_t number)
+static int encode_page(void *pages, size_t number, struct error *err)
 {
-    struct index_draft *draft = context;
-    struct page_draft *page = &draft->pages[number];
-    struct error err;
-    if (pack_page_encode(page->members, page->count, &page->frame, &err))
-        error_latch_trip(&draft->failure, &err);
+    struct page_draft *page = (struct page_draft *)pages + number;
+    return pack_page_encode(page->members, page->count, &page->frame, err);
 }
 
 static int write_pages(struct pack_writer *writer, const struct pack_index *index,
                        struct index_draft *draft, struct error *err)
 {
     int rc = divide_into_pages(index, draft, err);
-    if (rc)
-        return rc;
-    if (index->parallel_for)
-        index->parallel_for(draft->page_count, encode_page, draft, index->threads);
-    else
-        for (size_t i = 0; i < draft->page_count; i++)
-            encode_page(draft, i);
-    if ((rc = error_latch_take(&draft->failure, err)))
+    if (rc ||
+        (rc = thread_team_each(index->threads, draft->page_count, encode_page, draft->pages, err)))
         return rc;
 
     draft->root.page_count = draft->page_count;

@@ -28,15 +28,10 @@ int pack_writer_put_frame(struct pack_writer *writer, struct pack_encoder *encod
 /* Makes the calls that wait for a frame that will never come fail with ERR_CANCELLED. */
 void pack_writer_abort(struct pack_writer *writer);
 
-/* Runs `job` for each number below `count`, in any order and on any threads. */
-typedef void pack_parallel_for(size_t count, void (*job)(void *context, size_t number),
-                               void *context, int threads);
-
 struct pack_index {
     /* In path_compare order, with each hard link after its target. */
     const struct member *const *members;
     size_t count;
-    pack_parallel_for *parallel_for; /* may be NULL */
     int threads;
 };
 

@@ -1,9 +1,8 @@
-#include "source/members/zip_directory.h"
+#include "archive/zip/zip_directory.h"
 
 #include "archive/input_window.h"
+#include "archive/read_settings.h"
 #include "base/cursor.h"
-#include "source/members/inflater.h"
-#include "source/members/read_settings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +28,7 @@ enum {
 
 struct parser {
     const struct input *input;
-    struct window window;
+    struct input_window window;
     uint64_t at, end; /* of the directory's records */
     uint64_t start;
     uint64_t shift; /* of every offset, where something was put before the zip */
@@ -46,7 +45,7 @@ static int view(struct parser *parser, uint64_t offset, size_t bytes, struct cur
                 struct error *err)
 {
     const uint8_t *data = NULL;
-    int rc = window_view(&parser->window, parser->input, offset, bytes, &data, err);
+    int rc = input_window_view(&parser->window, parser->input, offset, bytes, &data, err);
     *out = cursor_over(data, rc ? 0 : bytes);
     return rc;
 }
@@ -176,6 +175,19 @@ static void apply_zip64(struct cursor *field, struct zip_entry *entry)
             *values[i] = cursor_u64(field);
 }
 
+/* CRC-32, bit by bit: names are short, and the programs that use this layer share no library
+ * that has it. */
+static uint32_t name_crc(struct cursor name)
+{
+    uint32_t crc = UINT32_MAX;
+    while (name.left) {
+        crc ^= cursor_u8(&name);
+        for (int bit = 0; bit < 8; bit++)
+            crc = crc >> 1 ^ (crc & 1 ? 0xEDB88320 : 0);
+    }
+    return ~crc;
+}
+
 /* Returns whether a field gave the name in UTF-8. */
 static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct cursor *name)
 {
@@ -194,7 +206,7 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
             /* In steps of 100 ns since 1601. */
             entry->mtime_s = (int64_t)(cursor_u64(&field) / 10000000) - 11644473600;
         } else if (id == EXTRA_UNICODE_PATH && bytes > 5 && cursor_u8(&field) == 1 &&
-                   cursor_u32(&field) == crc32_add(0, name->at, name->left)) {
+                   cursor_u32(&field) == name_crc(*name)) {
             *name = field;
             renamed = true;
         }
@@ -358,7 +370,7 @@ bool zip_directory_exists(const struct input *input)
     struct parser parser = {.input = input};
     struct error ignored;
     bool found = !find_end_record(&parser, &parser.end, &ignored);
-    window_free(&parser.window);
+    input_window_free(&parser.window);
     return found;
 }
 
@@ -366,7 +378,7 @@ int zip_directory_load(const struct input *input, struct zip_directory *out, str
 {
     struct parser parser = {.input = input};
     int rc = parse(&parser, out, err);
-    window_free(&parser.window);
+    input_window_free(&parser.window);
     buf_free(&parser.name);
     return rc;
 }

@@ -9,14 +9,15 @@ enum {
     ARCHIVE_READERS = 8
 };
 
-int catalog_new(const struct catalog_methods *methods, size_t bytes, const struct context *context,
-                const struct input *input, struct catalog **out, struct error *err)
+int catalog_new(const struct catalog_methods *methods, size_t bytes,
+                const struct read_settings *settings, const struct input *input,
+                struct catalog **out, struct error *err)
 {
     struct catalog *catalog = *out = calloc(1, bytes);
     if (!catalog)
-        return error_set(err, ERR_NOMEM, "opening %s", context->name);
-    int jobs = context->options->jobs;
-    *catalog = (struct catalog){methods, context, input, jobs};
+        return error_set(err, ERR_NOMEM, "opening %s", settings->name);
+    int jobs = settings->options->jobs;
+    *catalog = (struct catalog){methods, settings, input, jobs};
     if (input)
         catalog->threads =
             MAX_OF(jobs, MIN_OF(platform_io_threads(input->fd, jobs), ARCHIVE_READERS));
@@ -34,8 +35,8 @@ int catalog_read(struct catalog *catalog, void **reader, const struct catalog_re
                  const uint8_t **data, struct error *err)
 {
     if (!*reader && !(*reader = calloc(1, catalog->methods->reader_bytes)))
-        return error_set(err, ERR_NOMEM, "reading %s", catalog->context->name);
-    *data = request->room;
+        return error_set(err, ERR_NOMEM, "reading %s", catalog->settings->name);
+    *data = request->buffer;
     return catalog->methods->read(catalog, *reader, request, data, err);
 }
 
@@ -46,19 +47,20 @@ void catalog_reader_free(const struct catalog *catalog, void *reader)
     free(reader);
 }
 
-int catalog_check_hash(const struct catalog *catalog, const struct item *item, uint64_t hash,
+int catalog_check_hash(const struct catalog *catalog, const struct member_row *row, uint64_t hash,
                        struct error *err)
 {
-    if (hash == item->member.hash)
+    if (hash == row->member.hash)
         return 0;
-    error_record(err, ERR_DAMAGED, 0, "%s fails its checksum", item_source_path(item));
+    error_record(err, ERR_DAMAGED, 0, "%s fails its checksum", member_row_source_path(row));
     return pack_blame(catalog_pack(catalog), err);
 }
 
 /* Members without content go last, where a folder's time is not disturbed by what follows. */
 static int compare_positions(const void *left, const void *right)
 {
-    const struct item *a = *(struct item *const *)left, *b = *(struct item *const *)right;
+    const struct member_row *a = *(struct member_row *const *)left,
+                            *b = *(struct member_row *const *)right;
     uint64_t at_a = a->member.type == MEMBER_FILE ? a->member.position : UINT64_MAX;
     uint64_t at_b = b->member.type == MEMBER_FILE ? b->member.position : UINT64_MAX;
     if (at_a != at_b)
@@ -66,25 +68,25 @@ static int compare_positions(const void *left, const void *right)
     return (a->number > b->number) - (a->number < b->number);
 }
 
-int catalog_reading_order(const struct roster *roster, bool all, struct item ***out, size_t *count,
-                          struct error *err)
+int catalog_reading_order(const struct member_table *table, bool all, struct member_row ***out,
+                          size_t *count, struct error *err)
 {
-    struct item **order = *out = malloc((roster->list.count + 1) * sizeof *order);
+    struct member_row **order = *out = malloc((table->list.count + 1) * sizeof *order);
     if (!order)
-        return error_set(err, ERR_NOMEM, "reading %s", roster->context->name);
+        return error_set(err, ERR_NOMEM, "reading %s", table->settings->name);
 
     bool ascending = true;
     uint64_t position = 0;
     *count = 0;
-    for (size_t i = 0; i < roster->list.count; i++) {
-        struct item *item = roster->list.items[i];
-        if (item_is_wanted_file(item)) {
-            ascending &= position <= item->member.position;
-            position = item->member.position;
-        } else if (!all || item->state != ITEM_WANTED) {
+    for (size_t i = 0; i < table->list.count; i++) {
+        struct member_row *row = table->list.rows[i];
+        if (member_row_is_file(row)) {
+            ascending &= position <= row->member.position;
+            position = row->member.position;
+        } else if (!all || row->state != ROW_WANTED) {
             continue;
         }
-        order[(*count)++] = item;
+        order[(*count)++] = row;
     }
     if (!ascending)
         qsort(order, *count, sizeof *order, compare_positions);

@@ -3,22 +3,22 @@
 #ifndef HPC_CATALOG_H
 #define HPC_CATALOG_H
 
+#include "archive/member_table.h"
 #include "archive/pack/pack_reader.h"
-#include "source/members/member_table.h"
 
 struct catalog;
 
-/* One piece of a file's content: it starts at a multiple of MEMBER_PIECE_BYTES. */
+/* One chunk of a file's content: it starts at a multiple of MEMBER_CHUNK_BYTES. */
 struct catalog_request {
-    const struct item *item;
+    const struct member_row *row;
     uint64_t offset;
     size_t bytes;
-    uint8_t *room; /* for `bytes` */
+    uint8_t *buffer; /* for `bytes` */
 };
 
 struct catalog_methods {
     /* Adds every member. `position` means what the catalog likes, but orders the reads. */
-    int (*list)(struct catalog *catalog, struct roster *roster, struct error *err);
+    int (*list)(struct catalog *catalog, struct member_table *table, struct error *err);
 
     /* A reader is one thread's state: `reader_bytes` of zeros at first. `*data` is the request's
      * room, or memory of the reader's that lasts until its next call. */
@@ -35,17 +35,17 @@ struct catalog_methods {
     void (*release)(struct catalog *catalog);
 
     bool hashed;     /* members come with a hash, which the caller must check */
-    bool sequential; /* one reader must read a file's pieces, in order */
+    bool sequential; /* one reader must read a file's chunks, in order */
 };
 
 /* Each kind starts with this. */
 struct catalog {
     const struct catalog_methods *methods;
-    const struct context *context;
+    const struct read_settings *settings;
     const struct input *input; /* NULL for a folder */
     int threads;               /* how many readers suit it */
     struct hash128 stamp;      /* of a listed folder: changes when anything in it does */
-    long unsettled_ms;         /* of a listed folder: see source/members/file_version.h */
+    long unsettled_ms;         /* of a listed folder: see source/indexed/file_version.h */
     /* Of a folder that has been read for a pack: something that not everyone may read belongs to
      * another group than the folder does. */
     atomic_bool mixed_groups;
@@ -53,18 +53,18 @@ struct catalog {
 };
 
 /* These borrow their arguments. Close the catalog after a failure too. */
-int catalog_open_pack(const struct context *context, const struct input *input,
+int catalog_open_pack(const struct read_settings *settings, const struct input *input,
                       struct catalog **out, struct error *err);
-int catalog_open_zip(const struct context *context, const struct input *input, struct catalog **out,
-                     struct error *err);
+int catalog_open_zip(const struct read_settings *settings, const struct input *input,
+                     struct catalog **out, struct error *err);
 /* Its `list` fails with ERR_UNSUPPORTED where only a stream can read the tar. */
-int catalog_open_tar(const struct context *context, const struct input *input, struct catalog **out,
-                     struct error *err);
+int catalog_open_tar(const struct read_settings *settings, const struct input *input,
+                     struct catalog **out, struct error *err);
 /* The whole input as the one member `file`. */
-int catalog_open_file(const struct context *context, const struct input *input,
+int catalog_open_file(const struct read_settings *settings, const struct input *input,
                       const struct member *file, struct catalog **out, struct error *err);
 /* Names start with `top`. */
-int catalog_open_folder(const struct context *context, const char *path, const char *top,
+int catalog_open_folder(const struct read_settings *settings, const char *path, const char *top,
                         struct catalog **out, struct error *err);
 void catalog_close(struct catalog *catalog);
 
@@ -72,21 +72,22 @@ void catalog_close(struct catalog *catalog);
 const struct pack *catalog_pack(const struct catalog *catalog);
 
 /* For the kinds: a zeroed struct of `bytes` that starts with a catalog. */
-int catalog_new(const struct catalog_methods *methods, size_t bytes, const struct context *context,
-                const struct input *input, struct catalog **out, struct error *err);
+int catalog_new(const struct catalog_methods *methods, size_t bytes,
+                const struct read_settings *settings, const struct input *input,
+                struct catalog **out, struct error *err);
 
 /* `*reader` starts as NULL, and is made by the first read. */
 int catalog_read(struct catalog *catalog, void **reader, const struct catalog_request *request,
                  const uint8_t **data, struct error *err);
 void catalog_reader_free(const struct catalog *catalog, void *reader);
 
-/* For a hashed catalog: whether `hash` is the one that the item came with. */
-int catalog_check_hash(const struct catalog *catalog, const struct item *item, uint64_t hash,
+/* For a hashed catalog: whether `hash` is the one that the row came with. */
+int catalog_check_hash(const struct catalog *catalog, const struct member_row *row, uint64_t hash,
                        struct error *err);
 
 /* The wanted files, or with `all` every wanted member, in the order that reads best. Hard links
  * stay behind their files. The caller frees the array. */
-int catalog_reading_order(const struct roster *roster, bool all, struct item ***out, size_t *count,
-                          struct error *err);
+int catalog_reading_order(const struct member_table *table, bool all, struct member_row ***out,
+                          size_t *count, struct error *err);
 
 #endif

@@ -1,10 +1,10 @@
 /* A folder as a catalog. */
 #include "source/indexed/catalog.h"
 
+#include "archive/folder_links.h"
 #include "os/io.h"
 #include "os/platform.h"
-#include "source/indexed/folder_links.h"
-#include "source/members/file_version.h"
+#include "source/indexed/file_version.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +37,7 @@ struct listing {
     struct folder_catalog *folder;
     struct tree_list tree;
     struct hash128 *stamps; /* one for each part */
-    struct strmap inodes;   /* the first item of each file that has several names */
+    struct strmap inodes;   /* the first row of each file that has several names */
     size_t dangling;
 };
 
@@ -52,7 +52,8 @@ static int report_link(struct listing *listing, const struct tree_entry *link, e
                                "packs the links themselves");
     }
     bool named = listing->dangling++ < DANGLING_NAMED_AT_MOST;
-    progress_notice(listing->folder->base.context->progress, named ? NOTICE_WARNING : NOTICE_DETAIL,
+    progress_notice(listing->folder->base.settings->progress,
+                    named ? NOTICE_WARNING : NOTICE_DETAIL,
                     "%s/%s links outside the folder, to %s, which does not exist", root, link->path,
                     link->target);
     return 0;
@@ -97,7 +98,7 @@ static void stamp(struct hash128 *so_far, const struct tree_entry *entry)
 }
 
 static int add_entry(struct listing *listing, const struct tree_entry *entry, struct buf *name,
-                     struct roster *roster, struct error *err)
+                     struct member_table *table, struct error *err)
 {
     static const uint8_t types[] = {[ENTRY_FILE] = MEMBER_FILE,
                                     [ENTRY_DIR] = MEMBER_DIR,
@@ -106,7 +107,7 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
     enum link_fate fate =
         entry->target ? folder_links_fate(&listing->folder->links, entry->path) : LINK_KEPT;
     bool escapes = fate == LINK_LEAVES || fate == LINK_DANGLES;
-    if (roster->is_draft && (escapes || entry->hard_linked))
+    if (table->is_draft && (escapes || entry->hard_linked))
         return error_set(err, ERR_UNSUPPORTED, "%s has to be listed in its turn", entry->path);
 
     buf_clear(name);
@@ -132,27 +133,27 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
         return error_set(err, ERR_NOMEM, "listing %s", listing->folder->path);
     if (inode && inode->value) {
         member.type = MEMBER_HARDLINK;
-        member.target = item_source_path(inode->value);
+        member.target = member_row_source_path(inode->value);
     }
 
     struct admission admission;
-    int rc = roster_add(roster, &member, &admission, err);
+    int rc = member_table_add(table, &member, &admission, err);
     if (rc)
         return rc;
     if (inode && !inode->value)
-        inode->value = admission.item;
-    if (entry->type == ENTRY_DIR && roster->context->options->output)
+        inode->value = admission.row;
+    if (entry->type == ENTRY_DIR && table->settings->options->output)
         note_folder_group(listing->folder, entry);
-    return escapes && admission.item->state == ITEM_WANTED ? report_link(listing, entry, fate, err)
-                                                           : 0;
+    return escapes && admission.row->state == ROW_WANTED ? report_link(listing, entry, fate, err)
+                                                         : 0;
 }
 
 /* The folder itself comes before its entries. */
-static int add_part(void *state, size_t number, struct roster *roster, struct error *err)
+static int add_part(void *state, size_t number, struct member_table *table, struct error *err)
 {
     struct listing *listing = state;
     const struct tree_list *tree = &listing->tree;
-    const struct stat *output = roster->context->options->output;
+    const struct stat *output = table->settings->options->output;
     struct hash128 so_far = {0};
     struct buf name = {0};
     int rc = 0;
@@ -162,7 +163,7 @@ static int add_part(void *state, size_t number, struct roster *roster, struct er
         if (output && entry->inode == output->st_ino && entry->device == (uint64_t)output->st_dev)
             continue;
         stamp(&so_far, entry);
-        rc = add_entry(listing, entry, &name, roster, err);
+        rc = add_entry(listing, entry, &name, table, err);
     }
     listing->stamps[number] = so_far;
     buf_free(&name);
@@ -171,14 +172,14 @@ static int add_part(void *state, size_t number, struct roster *roster, struct er
 
 static int walk(struct folder_catalog *self, struct tree_list *tree, struct error *err)
 {
-    const struct source_options *options = self->base.context->options;
+    const struct source_options *options = self->base.settings->options;
     struct walk_options walking = {
         .threads = self->base.threads,
         .cancel = options->cancel,
     };
-    int rc = selection_new(self->path, SELECTION_DATASET, self->base.context->progress,
+    int rc = selection_new(self->path, SELECTION_DATASET, self->base.settings->progress,
                            &walking.selection, err);
-    /* The roster would drop these anyway, but an excluded folder may be huge or unreadable. */
+    /* The table would drop these anyway, but an excluded folder may be huge or unreadable. */
     for (const char *const *pattern = options->excludes; !rc && pattern && *pattern; pattern++)
         rc = selection_exclude(walking.selection, *pattern, err);
     if (!rc)
@@ -198,7 +199,7 @@ static long longest_unsettled_ms(const struct tree_list *tree)
     return longest_ms;
 }
 
-static int list(struct catalog *catalog, struct roster *roster, struct error *err)
+static int list(struct catalog *catalog, struct member_table *table, struct error *err)
 {
     struct listing listing = {.folder = (struct folder_catalog *)catalog};
     int rc = walk(listing.folder, &listing.tree, err);
@@ -208,12 +209,12 @@ static int list(struct catalog *catalog, struct roster *roster, struct error *er
     if (!rc && !(listing.stamps = calloc(parts, sizeof *listing.stamps)))
         rc = error_set(err, ERR_NOMEM, "listing %s", listing.folder->path);
     if (!rc)
-        rc = roster_add_parts(roster, parts, add_part, &listing, catalog->context->options->jobs,
-                              err);
+        rc = member_table_add_parts(table, parts, add_part, &listing,
+                                    catalog->settings->options->jobs, err);
     if (!rc)
         catalog->stamp = hash128(listing.stamps, parts * sizeof *listing.stamps);
     if (listing.dangling > DANGLING_NAMED_AT_MOST)
-        progress_notice(catalog->context->progress, NOTICE_WARNING,
+        progress_notice(catalog->settings->progress, NOTICE_WARNING,
                         "%zu links in all lead to nothing outside %s", listing.dangling,
                         listing.folder->path);
     tree_list_free(&listing.tree);
@@ -245,7 +246,7 @@ static int open_file(const struct folder_catalog *self, struct folder_reader *re
             return -1;
         reader->has_dir = true;
     }
-    bool follow = self->base.context->options->follow_links ||
+    bool follow = self->base.settings->options->follow_links ||
                   folder_links_fate(&self->links, path) == LINK_FOLLOWED;
     return openat(len ? reader->dir_fd : self->fd, path_base(path),
                   O_RDONLY | O_CLOEXEC | O_NONBLOCK | (follow ? 0 : O_NOFOLLOW));
@@ -266,18 +267,17 @@ static bool is_hole(int fd, const struct stat *st, const struct catalog_request 
 static ssize_t read_content(int fd, const struct catalog_request *request)
 {
     struct stat st;
-    if (request->bytes == request->item->member.size || fstat(fd, &st) ||
-        !is_hole(fd, &st, request))
-        return io_pread(fd, request->room, request->bytes, request->offset);
-    memset(request->room, 0, request->bytes);
+    if (request->bytes == request->row->member.size || fstat(fd, &st) || !is_hole(fd, &st, request))
+        return io_pread(fd, request->buffer, request->bytes, request->offset);
+    memset(request->buffer, 0, request->bytes);
     return (ssize_t)request->bytes;
 }
 
-static int read_piece(struct catalog *catalog, void *reader, const struct catalog_request *request,
+static int read_chunk(struct catalog *catalog, void *reader, const struct catalog_request *request,
                       const uint8_t **data, struct error *err)
 {
     struct folder_catalog *self = (struct folder_catalog *)catalog;
-    const char *path = item_source_path(request->item) + strlen(self->top) + 1;
+    const char *path = member_row_source_path(request->row) + strlen(self->top) + 1;
     int fd = open_file(self, reader, path);
     if (fd < 0)
         return error_sys(err, errno, "cannot open %s/%s", self->path, path);
@@ -288,10 +288,10 @@ static int read_piece(struct catalog *catalog, void *reader, const struct catalo
     io_close(&fd);
     if (failed)
         return error_sys(err, cause, "cannot read %s/%s", self->path, path);
-    if ((size_t)got != request->bytes || file_version_of_stat(&st) != request->item->member.hash)
+    if ((size_t)got != request->bytes || file_version_of_stat(&st) != request->row->member.hash)
         return file_version_conflict(self->path, path, err);
     note_group(self, &st, S_IROTH);
-    *data = request->room;
+    *data = request->buffer;
     return 0;
 }
 
@@ -309,12 +309,12 @@ static void release(struct catalog *catalog)
     folder_links_free(&self->links);
 }
 
-int catalog_open_folder(const struct context *context, const char *path, const char *top,
+int catalog_open_folder(const struct read_settings *settings, const char *path, const char *top,
                         struct catalog **out, struct error *err)
 {
-    static const struct catalog_methods methods = {list, sizeof(struct folder_reader), read_piece,
+    static const struct catalog_methods methods = {list, sizeof(struct folder_reader), read_chunk,
                                                    release_reader, .release = release};
-    int rc = catalog_new(&methods, sizeof(struct folder_catalog), context, NULL, out, err);
+    int rc = catalog_new(&methods, sizeof(struct folder_catalog), settings, NULL, out, err);
     if (rc)
         return rc;
     struct folder_catalog *self = (struct folder_catalog *)*out;
@@ -325,6 +325,6 @@ int catalog_open_folder(const struct context *context, const char *path, const c
     if (self->fd < 0 || fstat(self->fd, &st))
         return error_sys(err, errno, "cannot open %s", path);
     self->group = st.st_gid;
-    self->base.threads = platform_io_threads(self->fd, context->options->jobs);
+    self->base.threads = platform_io_threads(self->fd, settings->options->jobs);
     return 0;
 }

@@ -23,17 +23,17 @@ struct frame_reader {
     struct pack_frame frame;
 };
 
-static int list_page(void *pack, size_t number, struct roster *roster, struct error *err)
+static int list_page(void *pack, size_t number, struct member_table *table, struct error *err)
 {
     struct pack_page page = {0};
     int rc = pack_page_load(pack, number, &page, err);
     for (size_t i = 0; i < page.count && !rc; i++)
-        rc = roster_add(roster, &page.members[i], NULL, err);
+        rc = member_table_add(table, &page.members[i], NULL, err);
     pack_page_free(&page);
     return rc;
 }
 
-static int list_one(const struct pack_catalog *self, const char *path, struct roster *roster,
+static int list_one(const struct pack_catalog *self, const char *path, struct member_table *table,
                     struct error *err)
 {
     struct pack_page page = {0};
@@ -43,20 +43,20 @@ static int list_one(const struct pack_catalog *self, const char *path, struct ro
         struct member member = *found;
         if (member.type == MEMBER_HARDLINK)
             member.type = MEMBER_FILE;
-        rc = roster_add(roster, &member, NULL, err);
+        rc = member_table_add(table, &member, NULL, err);
     }
     pack_page_free(&page);
     return rc;
 }
 
-static int list(struct catalog *catalog, struct roster *roster, struct error *err)
+static int list(struct catalog *catalog, struct member_table *table, struct error *err)
 {
     const struct pack_catalog *self = (const struct pack_catalog *)catalog;
-    const struct source_options *options = catalog->context->options;
-    if (options->only && !options->strip_components && !roster->unfiltered)
-        return list_one(self, options->only, roster, err);
-    return roster_add_parts(roster, pack_info(self->pack)->page_count, list_page, self->pack,
-                            catalog->threads, err);
+    const struct source_options *options = catalog->settings->options;
+    if (options->only && !options->strip_components && !table->unfiltered)
+        return list_one(self, options->only, table, err);
+    return member_table_add_parts(table, pack_info(self->pack)->page_count, list_page, self->pack,
+                                  catalog->threads, err);
 }
 
 /* After damage, whatever could be decoded is kept: each member's hash says if it is intact. */
@@ -95,20 +95,20 @@ static int hold_frame(struct pack_catalog *self, struct frame_reader *reader, ui
     return rc;
 }
 
-static int read_piece(struct catalog *catalog, void *state, const struct catalog_request *request,
+static int read_chunk(struct catalog *catalog, void *state, const struct catalog_request *request,
                       const uint8_t **data, struct error *err)
 {
     struct frame_reader *reader = state;
-    uint64_t position = request->item->member.position + request->offset;
+    uint64_t position = request->row->member.position + request->offset;
     for (size_t done = 0; done < request->bytes;) {
         if (hold_frame((struct pack_catalog *)catalog, reader, position + done, err))
-            return error_prefix(err, "cannot read %s", item_source_path(request->item));
+            return error_prefix(err, "cannot read %s", member_row_source_path(request->row));
         size_t from = position + done - reader->frame.position;
         size_t share = MIN_OF(request->bytes - done, reader->frame.bytes - from);
         if (share == request->bytes)
             *data = reader->content + from;
         else
-            memcpy(request->room + done, reader->content + from, share);
+            memcpy(request->buffer + done, reader->content + from, share);
         done += share;
     }
     return 0;
@@ -136,11 +136,11 @@ static int audit(struct catalog *catalog, uint64_t *faults, struct error *err)
     int rc = 0;
     for (size_t number = 0; number < pack_info(self->pack)->frame_count && !rc; number++) {
         if (self->frame_states[number] == FRAME_UNCHECKED &&
-            !(rc = context_check(catalog->context, err)))
+            !(rc = read_settings_check_cancel(catalog->settings, err)))
             rc = hold_frame(self, &reader, pack_frame(self->pack, number).position, err);
         if (!rc && self->frame_states[number] == FRAME_DAMAGED) {
             ++*faults;
-            progress_notice(catalog->context->progress, NOTICE_ERROR,
+            progress_notice(catalog->settings->progress, NOTICE_ERROR,
                             "%s is damaged: frame %zu fails its checksum", catalog->input->name,
                             number);
         }
@@ -159,7 +159,7 @@ static void release(struct catalog *catalog)
 static const struct catalog_methods methods = {
     .list = list,
     .reader_bytes = sizeof(struct frame_reader),
-    .read = read_piece,
+    .read = read_chunk,
     .reader_release = release_reader,
     .extent_end = extent_end,
     .audit = audit,
@@ -167,10 +167,10 @@ static const struct catalog_methods methods = {
     .hashed = true,
 };
 
-int catalog_open_pack(const struct context *context, const struct input *input,
+int catalog_open_pack(const struct read_settings *settings, const struct input *input,
                       struct catalog **out, struct error *err)
 {
-    int rc = catalog_new(&methods, sizeof(struct pack_catalog), context, input, out, err);
+    int rc = catalog_new(&methods, sizeof(struct pack_catalog), settings, input, out, err);
     if (rc)
         return rc;
     struct pack_catalog *self = (struct pack_catalog *)*out;

@@ -2,9 +2,9 @@
 #include "source/indexed/catalog.h"
 
 #include "archive/input_window.h"
+#include "archive/zip/zip_directory.h"
 #include "base/cursor.h"
-#include "source/members/inflater.h"
-#include "source/members/zip_directory.h"
+#include "source/serial/inflater.h"
 #include "source/serial/member_stream.h"
 
 #include <string.h>
@@ -31,10 +31,10 @@ struct zip_catalog {
 };
 
 struct zip_reader {
-    struct window window;
+    struct input_window window;
     struct inflater *inflater;
-    struct stream *other; /* for the methods that libarchive decodes */
-    uint64_t at, end;     /* of the current member's packed bytes */
+    struct member_stream *other; /* for the methods that libarchive decodes */
+    uint64_t at, end;            /* of the current member's packed bytes */
     uint32_t crc;
 };
 
@@ -75,8 +75,8 @@ static int read_local_header(const struct catalog *catalog, struct zip_reader *r
                              const struct zip_entry *entry, struct error *err)
 {
     const uint8_t *data;
-    int rc =
-        window_view(&reader->window, catalog->input, entry->offset, LOCAL_HEADER_BYTES, &data, err);
+    int rc = input_window_view(&reader->window, catalog->input, entry->offset, LOCAL_HEADER_BYTES,
+                               &data, err);
     if (rc)
         return rc;
     struct cursor in = cursor_over(data, LOCAL_HEADER_BYTES);
@@ -86,8 +86,8 @@ static int read_local_header(const struct catalog *catalog, struct zip_reader *r
     reader->at = entry->offset + LOCAL_HEADER_BYTES + name_len + cursor_u16(&in);
     reader->end = reader->at + entry->packed_bytes;
 
-    rc = window_view(&reader->window, catalog->input, entry->offset + LOCAL_HEADER_BYTES, name_len,
-                     &data, err);
+    rc = input_window_view(&reader->window, catalog->input, entry->offset + LOCAL_HEADER_BYTES,
+                           name_len, &data, err);
     if (!rc && (zip_name_hash(data, name_len) != entry->name_hash ||
                 (entry->method == METHOD_STORED && entry->packed_bytes != entry->size)))
         rc = corrupt(catalog, entry, "has a header that disagrees with the directory", err);
@@ -97,7 +97,7 @@ static int read_local_header(const struct catalog *catalog, struct zip_reader *r
 static int begin_member(const struct catalog *catalog, struct zip_reader *reader,
                         const struct zip_entry *entry, struct error *err)
 {
-    stream_close(reader->other);
+    member_stream_close(reader->other);
     reader->other = NULL;
     reader->crc = 0;
     int rc = check_readable(catalog, entry, err);
@@ -110,23 +110,24 @@ static int begin_member(const struct catalog *catalog, struct zip_reader *reader
         else if (!(reader->inflater = inflater_new(false)))
             return error_set(err, ERR_NOMEM, "reading %s", catalog->input->name);
     } else if (entry->method != METHOD_STORED && entry->size) {
-        struct flow *flow;
-        rc = flow_open_input(catalog->context, catalog->input, entry->offset, &flow, err);
-        if (rc || stream_open_zip_member(flow, &reader->other, err))
+        struct byte_stream *in;
+        rc = byte_stream_open_input(catalog->settings, catalog->input, entry->offset, &in, err);
+        if (rc || member_stream_zip_member(in, &reader->other, err))
             return error_prefix(err, "cannot read %s", entry->path);
     }
     return 0;
 }
 
-static int inflate_piece(const struct catalog *catalog, struct zip_reader *reader,
+static int inflate_chunk(const struct catalog *catalog, struct zip_reader *reader,
                          const struct zip_entry *entry, const struct catalog_request *request,
                          struct error *err)
 {
-    struct inflation io = {.out = request->room, .out_bytes = request->bytes};
+    struct inflation io = {.out = request->buffer, .out_bytes = request->bytes};
     while (io.out_bytes) {
         size_t offered = io.in_bytes = MIN_OF(reader->end - reader->at, INPUT_STEP_BYTES);
         size_t wanted = io.out_bytes;
-        int rc = window_view(&reader->window, catalog->input, reader->at, offered, &io.in, err);
+        int rc =
+            input_window_view(&reader->window, catalog->input, reader->at, offered, &io.in, err);
         if (rc)
             return rc;
         enum inflate_result result = inflater_run(reader->inflater, &io);
@@ -145,36 +146,35 @@ static int read_entry(const struct catalog *catalog, struct zip_reader *reader,
     if (rc)
         return rc;
     if (entry->method == METHOD_STORED)
-        rc = window_view(&reader->window, catalog->input, reader->at + request->offset,
-                         request->bytes, data, err);
+        rc = input_window_view(&reader->window, catalog->input, reader->at + request->offset,
+                               request->bytes, data, err);
     else if (entry->method == METHOD_DEFLATE)
-        rc = inflate_piece(catalog, reader, entry, request, err);
+        rc = inflate_chunk(catalog, reader, entry, request, err);
     else if (reader->other &&
-             reader->other->methods->read(reader->other, request->room, request->bytes, err))
+             reader->other->methods->read(reader->other, request->buffer, request->bytes, err))
         rc = error_prefix(err, "cannot read %s", entry->path);
     if (rc)
         return rc;
 
-    reader->crc = crc32_add(reader->crc, *data, request->bytes);
+    reader->crc = inflater_crc32(reader->crc, *data, request->bytes);
     if (request->offset + request->bytes == entry->size && reader->crc != entry->crc)
         return corrupt(catalog, entry, "fails its CRC check", err);
     return 0;
 }
 
-static int read_piece(struct catalog *catalog, void *reader, const struct catalog_request *request,
+static int read_chunk(struct catalog *catalog, void *reader, const struct catalog_request *request,
                       const uint8_t **data, struct error *err)
 {
     const struct zip_entry *entries = ((struct zip_catalog *)catalog)->directory.entries;
-    return read_entry(catalog, reader, &entries[request->item->member.position], request, data,
-                      err);
+    return read_entry(catalog, reader, &entries[request->row->member.position], request, data, err);
 }
 
 static void release_reader(void *state)
 {
     struct zip_reader *reader = state;
-    window_free(&reader->window);
+    input_window_free(&reader->window);
     inflater_free(reader->inflater);
-    stream_close(reader->other);
+    member_stream_close(reader->other);
 }
 
 /* A symlink's target is its content. */
@@ -184,8 +184,8 @@ static int read_target(const struct catalog *catalog, struct zip_reader *reader,
 {
     if (entry->size >= PATH_MAX_BYTES)
         return corrupt(catalog, entry, "is a link to an overlong path", err);
-    struct catalog_request request = {.bytes = entry->size, .room = (uint8_t *)target};
-    const uint8_t *data = request.room;
+    struct catalog_request request = {.bytes = entry->size, .buffer = (uint8_t *)target};
+    const uint8_t *data = request.buffer;
     int rc = read_entry(catalog, reader, entry, &request, &data, err);
     if (!rc) {
         memmove(target, data, request.bytes);
@@ -194,7 +194,7 @@ static int read_target(const struct catalog *catalog, struct zip_reader *reader,
     return rc;
 }
 
-static int list(struct catalog *catalog, struct roster *roster, struct error *err)
+static int list(struct catalog *catalog, struct member_table *table, struct error *err)
 {
     struct zip_directory *directory = &((struct zip_catalog *)catalog)->directory;
     struct zip_reader reader = {0};
@@ -214,7 +214,7 @@ static int list(struct catalog *catalog, struct roster *roster, struct error *er
         if (member.target)
             rc = read_target(catalog, &reader, entry, target, err);
         if (!rc)
-            rc = roster_add(roster, &member, NULL, err);
+            rc = member_table_add(table, &member, NULL, err);
     }
     release_reader(&reader);
     return rc;
@@ -225,11 +225,11 @@ static void release(struct catalog *catalog)
     zip_directory_free(&((struct zip_catalog *)catalog)->directory);
 }
 
-int catalog_open_zip(const struct context *context, const struct input *input, struct catalog **out,
-                     struct error *err)
+int catalog_open_zip(const struct read_settings *settings, const struct input *input,
+                     struct catalog **out, struct error *err)
 {
     static const struct catalog_methods methods = {
-        list,           sizeof(struct zip_reader), read_piece,
+        list,           sizeof(struct zip_reader), read_chunk,
         release_reader, .release = release,        .sequential = true};
-    return catalog_new(&methods, sizeof(struct zip_catalog), context, input, out, err);
+    return catalog_new(&methods, sizeof(struct zip_catalog), settings, input, out, err);
 }

@@ -1,4 +1,4 @@
-#include "source/members/file_version.h"
+#include "source/indexed/file_version.h"
 
 #include "base/hash.h"
 

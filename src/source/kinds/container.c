@@ -1,9 +1,9 @@
-#include "source/container.h"
+#include "source/kinds/container.h"
 
 #include "archive/pack/pack_format.h"
+#include "archive/zip/zip_directory.h"
 #include "base/text.h"
 #include "os/io.h"
-#include "source/members/zip_directory.h"
 #include "source/transfer/lfs_pointer.h"
 
 #include <errno.h>
@@ -49,17 +49,17 @@ int spool_write(int fd, const char *purpose, const void *data, size_t bytes, str
     return io_write(fd, data, bytes) ? spool_failed(purpose, errno, err) : 0;
 }
 
-static int spool_flow(struct flow *flow, struct input *spool, struct error *err)
+static int spool_bytes(struct byte_stream *in, struct input *spool, struct error *err)
 {
-    int rc = spool_create(flow->name, &spool->fd, err);
+    int rc = spool_create(in->name, &spool->fd, err);
     if (rc)
         return rc;
-    spool->name = flow->name;
+    spool->name = in->name;
     const uint8_t *data;
     size_t bytes;
-    while (!rc && !(rc = flow_peek(flow, 1, &data, &bytes, err)) && bytes) {
-        rc = spool_write(spool->fd, flow->name, data, bytes, err);
-        flow_consume(flow, bytes);
+    while (!rc && !(rc = byte_stream_peek(in, 1, &data, &bytes, err)) && bytes) {
+        rc = spool_write(spool->fd, in->name, data, bytes, err);
+        byte_stream_consume(in, bytes);
         spool->bytes += bytes;
     }
     return rc;
@@ -92,28 +92,28 @@ static enum format identify(const uint8_t *data, size_t bytes, bool expected)
     return sniff(data, bytes);
 }
 
-static int decode(enum format format, struct flow **flow, struct error *err)
+static int decode(enum format format, struct byte_stream **in, struct error *err)
 {
     switch (format) {
     case FORMAT_PACK:
-        return flow_decode_pack(flow, err);
+        return decode_pack(in, err);
     case FORMAT_GZIP:
-        return flow_decode_gzip(flow, err);
+        return decode_gzip(in, err);
     case FORMAT_ZSTD:
-        return flow_decode_zstd(flow, err);
+        return decode_zstd(in, err);
     default:
-        return flow_decode_other(flow, err);
+        return decode_other(in, err);
     }
 }
 
 /* Takes off the compression, which `out->format` names, and says what lies inside. */
-static int unwrap(struct flow **flow, bool expected, struct container *out, enum format *inside,
-                  struct error *err)
+static int unwrap(struct byte_stream **in, bool expected, struct container *out,
+                  enum format *inside, struct error *err)
 {
     for (int layer = 0;; layer++) {
         const uint8_t *data;
         size_t bytes;
-        int rc = flow_peek(*flow, SNIFF_BYTES, &data, &bytes, err);
+        int rc = byte_stream_peek(*in, SNIFF_BYTES, &data, &bytes, err);
         if (rc)
             return rc;
         *inside = identify(data, bytes, expected);
@@ -122,45 +122,46 @@ static int unwrap(struct flow **flow, bool expected, struct container *out, enum
         if (!out->format || *inside != FORMAT_TAR)
             out->format = *inside;
         if (!*inside && expected)
-            return not_an_archive((*flow)->name, data, bytes, err);
-        if (*inside < FORMAT_PACK || (rc = decode(*inside, flow, err)))
+            return not_an_archive((*in)->name, data, bytes, err);
+        if (*inside < FORMAT_PACK || (rc = decode(*inside, in, err)))
             return rc;
     }
 }
 
-static int open_seekable(const struct context *context, const struct input *input,
+static int open_seekable(const struct read_settings *settings, const struct input *input,
                          struct container *out, struct error *err)
 {
     switch (out->format) {
     case FORMAT_PACK:
-        return catalog_open_pack(context, input, &out->catalog, err);
+        return catalog_open_pack(settings, input, &out->catalog, err);
     case FORMAT_ZIP:
-        return catalog_open_zip(context, input, &out->catalog, err);
+        return catalog_open_zip(settings, input, &out->catalog, err);
     case FORMAT_7Z:
-        return stream_open_7z(context, input, &out->stream, err);
+        return member_stream_7z(settings, input, &out->stream, err);
     default:
-        return catalog_open_tar(context, input, &out->catalog, err);
+        return catalog_open_tar(settings, input, &out->catalog, err);
     }
 }
 
-static int open_flow(struct flow *flow, bool expected, struct container *out, struct error *err)
+static int open_bytes(struct byte_stream *in, bool expected, struct container *out,
+                      struct error *err)
 {
     enum format inside = FORMAT_NONE;
-    int rc = unwrap(&flow, expected, out, &inside, err);
+    int rc = unwrap(&in, expected, out, &inside, err);
     if (!rc && inside == FORMAT_TAR)
-        return stream_open_tar(flow, &out->stream, err);
-    if (!rc && inside && !(rc = spool_flow(flow, &out->spool, err)))
-        rc = open_seekable(flow->context, &out->spool, out, err);
-    flow_close(flow);
+        return member_stream_tar(in, &out->stream, err);
+    if (!rc && inside && !(rc = spool_bytes(in, &out->spool, err)))
+        rc = open_seekable(in->settings, &out->spool, out, err);
+    byte_stream_close(in);
     return rc;
 }
 
-int container_open_flow(struct flow *flow, struct container *out, struct error *err)
+int container_open_bytes(struct byte_stream *in, struct container *out, struct error *err)
 {
-    return open_flow(flow, true, out, err);
+    return open_bytes(in, true, out, err);
 }
 
-int container_open(const struct context *context, const struct input *input, bool expected,
+int container_open(const struct read_settings *settings, const struct input *input, bool expected,
                    struct container *out, struct error *err)
 {
     uint8_t start[SNIFF_BYTES];
@@ -180,29 +181,29 @@ int container_open(const struct context *context, const struct input *input, boo
         return rc;
     if (is_pack || (format && format < FORMAT_PACK)) {
         out->format = is_pack ? FORMAT_PACK : format;
-        return open_seekable(context, input, out, err);
+        return open_seekable(settings, input, out, err);
     }
 
-    struct flow *flow;
-    rc = flow_open_input(context, input, 0, &flow, err);
-    return rc ? rc : open_flow(flow, expected, out, err);
+    struct byte_stream *in;
+    rc = byte_stream_open_input(settings, input, 0, &in, err);
+    return rc ? rc : open_bytes(in, expected, out, err);
 }
 
-int container_open_ruin(const struct context *context, const struct input *input,
+int container_open_ruin(const struct read_settings *settings, const struct input *input,
                         struct container *out, struct error *err)
 {
-    struct flow *flow = NULL;
+    struct byte_stream *in = NULL;
     out->format = FORMAT_PACK;
-    int rc = flow_open_input(context, input, PACK_LEAD_BYTES, &flow, err);
-    if (!rc && !(rc = flow_decode_pack(&flow, err)))
-        return stream_open_tar(flow, &out->stream, err);
-    flow_close(flow);
+    int rc = byte_stream_open_input(settings, input, PACK_LEAD_BYTES, &in, err);
+    if (!rc && !(rc = decode_pack(&in, err)))
+        return member_stream_tar(in, &out->stream, err);
+    byte_stream_close(in);
     return rc;
 }
 
 void container_close(struct container *container)
 {
-    stream_close(container->stream);
+    member_stream_close(container->stream);
     catalog_close(container->catalog);
     if (container->spool.name)
         io_close(&container->spool.fd);

@@ -2,26 +2,34 @@
 #ifndef HPC_CONTAINER_H
 #define HPC_CONTAINER_H
 
-#include "source/members/sniff.h"
+#include "source/indexed/catalog.h"
+#include "source/kinds/sniff.h"
 #include "source/serial/member_stream.h"
 
 /* Zero-initialise it, and close it after a failure too. It must not move while it is open. */
 struct container {
     enum format format;
     struct catalog *catalog;
-    struct stream *stream;
-    struct input spool; /* a temporary copy, where a format that seeks came as a flow */
+    struct member_stream *stream;
+    struct input spool; /* a temporary copy, where a format that seeks came as a byte stream */
 };
 
 /* Leaves `format` at FORMAT_NONE if the input is no archive, unless `expected`. */
-int container_open(const struct context *context, const struct input *input, bool expected,
+int container_open(const struct read_settings *settings, const struct input *input, bool expected,
                    struct container *out, struct error *err);
-/* Owns the flow from the call on. It must hold an archive. */
-int container_open_flow(struct flow *flow, struct container *out, struct error *err);
+/* Owns the byte stream from the call on. It must hold an archive. */
+int container_open_bytes(struct byte_stream *in, struct container *out, struct error *err);
 /* Reads a pack without its index, as far as its frames are sound. */
-int container_open_ruin(const struct context *context, const struct input *input,
+int container_open_ruin(const struct read_settings *settings, const struct input *input,
                         struct container *out, struct error *err);
 void container_close(struct container *container);
+
+/* The wanted members of a finished table. */
+int member_stream_catalog(struct catalog *catalog, const struct member_table *table,
+                          struct member_stream **out, struct error *err);
+/* `outer`, with each member named like an archive replaced by a folder of its contents. */
+int member_stream_nested(const struct read_settings *settings, struct member_stream *outer,
+                         struct member_stream **out, struct error *err);
 
 /* A file without a name, in $TMPDIR. */
 int spool_create(const char *purpose, int *fd, struct error *err);

@@ -2,8 +2,8 @@
 #include "source/serial/member_stream.h"
 
 #include "base/text.h"
-#include "source/container.h"
-#include "source/members/sniff.h"
+#include "source/kinds/container.h"
+#include "source/kinds/sniff.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,35 +17,35 @@ struct level {
     char *name;   /* for messages */
     char *folder; /* where its members go */
     struct container container;
-    struct roster roster; /* where the container is a catalog */
+    struct member_table table; /* where the container is a catalog */
 };
 
 struct nested_stream {
-    struct stream base;
-    const struct context *context;
-    struct stream *outer;
+    struct member_stream base;
+    const struct read_settings *settings;
+    struct member_stream *outer;
     struct level levels[DEPTH_LIMIT];
     size_t depth;
     struct buf path, target;
 };
 
 /* The content of a stream's current member. */
-struct member_flow {
-    struct flow base;
-    struct stream *stream;
+struct member_bytes {
+    struct byte_stream base;
+    struct member_stream *stream;
     uint64_t left;
 };
 
-static int pull_member(struct flow *flow, uint8_t *data, size_t bytes, size_t *got,
+static int pull_member(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
                        struct error *err)
 {
-    struct member_flow *self = (struct member_flow *)flow;
+    struct member_bytes *self = (struct member_bytes *)in;
     *got = MIN_OF(bytes, self->left);
     self->left -= *got;
     return self->stream->methods->read(self->stream, data, *got, err);
 }
 
-static struct stream *innermost(struct nested_stream *self)
+static struct member_stream *innermost(struct nested_stream *self)
 {
     return self->depth ? self->levels[self->depth - 1].container.stream : self->outer;
 }
@@ -54,29 +54,30 @@ static void leave(struct nested_stream *self)
 {
     struct level *level = &self->levels[--self->depth];
     container_close(&level->container);
-    roster_free(&level->roster);
+    member_table_free(&level->table);
     free(level->name);
     free(level->folder);
 }
 
-static int open_level(struct level *level, const struct context *context, struct stream *parent,
-                      uint64_t bytes, struct error *err)
+static int open_level(struct level *level, const struct read_settings *settings,
+                      struct member_stream *parent, uint64_t bytes, struct error *err)
 {
-    static const struct flow_methods methods = {pull_member};
-    struct flow *flow;
-    int rc = flow_new(&methods, sizeof(struct member_flow), context, level->name, &flow, err);
+    static const struct byte_stream_methods methods = {pull_member};
+    struct byte_stream *in;
+    int rc =
+        byte_stream_new(&methods, sizeof(struct member_bytes), settings, level->name, &in, err);
     if (rc)
         return rc;
-    ((struct member_flow *)flow)->stream = parent;
-    ((struct member_flow *)flow)->left = bytes;
+    ((struct member_bytes *)in)->stream = parent;
+    ((struct member_bytes *)in)->left = bytes;
 
     struct container *container = &level->container;
-    if ((rc = container_open_flow(flow, container, err)) || !container->catalog)
+    if ((rc = container_open_bytes(in, container, err)) || !container->catalog)
         return rc;
-    if ((rc = container->catalog->methods->list(container->catalog, &level->roster, err)))
+    if ((rc = container->catalog->methods->list(container->catalog, &level->table, err)))
         return rc;
-    roster_finish(&level->roster);
-    return stream_open_catalog(container->catalog, &level->roster, &container->stream, err);
+    member_table_finish(&level->table);
+    return member_stream_catalog(container->catalog, &level->table, &container->stream, err);
 }
 
 /* Opens the archive `member`, which becomes the folder for its contents. */
@@ -85,20 +86,20 @@ static int enter(struct nested_stream *self, struct member *member, size_t stem_
 {
     if (self->depth == DEPTH_LIMIT) {
         error_record(err, ERR_REFUSED, 0, "%s: %s lies inside more than %d archives",
-                     self->context->name, member->path, DEPTH_LIMIT);
+                     self->settings->name, member->path, DEPTH_LIMIT);
         return error_hint(err, "leave it out with --exclude, or do without --nested");
     }
-    struct stream *parent = innermost(self);
+    struct member_stream *parent = innermost(self);
     struct level *level = &self->levels[self->depth++];
     *level = (struct level){
-        .name = text_format("%s in %s", member->path, self->context->name),
+        .name = text_format("%s in %s", member->path, self->settings->name),
         .folder = strndup(member->path, stem_len),
-        .roster = {self->context, .unfiltered = true},
+        .table = {self->settings, .unfiltered = true},
     };
     if (!level->name || !level->folder)
-        return error_set(err, ERR_NOMEM, "reading %s", self->context->name);
+        return error_set(err, ERR_NOMEM, "reading %s", self->settings->name);
 
-    int rc = open_level(level, self->context, parent, member->size, err);
+    int rc = open_level(level, self->settings, parent, member->size, err);
     *member = (struct member){
         .path = level->folder, .mtime_s = member->mtime_s, .mode = 0755, .type = MEMBER_DIR};
     return rc;
@@ -117,7 +118,7 @@ static const char *place(const struct nested_stream *self, struct buf *out, cons
     return text;
 }
 
-static int next(struct stream *stream, struct member *member, struct error *err)
+static int next(struct member_stream *stream, struct member *member, struct error *err)
 {
     struct nested_stream *self = (struct nested_stream *)stream;
     int rc;
@@ -130,46 +131,47 @@ static int next(struct stream *stream, struct member *member, struct error *err)
     bool is_link = member->type == MEMBER_HARDLINK;
     if (!(member->path = place(self, &self->path, member->path)) ||
         (is_link && !(member->target = place(self, &self->target, member->target))))
-        return error_set(err, ERR_NOMEM, "reading %s", self->context->name);
+        return error_set(err, ERR_NOMEM, "reading %s", self->settings->name);
 
     size_t suffix_len = member->type == MEMBER_FILE ? sniff_archive_suffix(member->path) : 0;
     if (!suffix_len || path_fault(member->path))
         return 0;
-    enum filter_verdict verdict;
-    rc = filter_test(&self->context->filter, member->path, false, &verdict, err);
-    if (rc || verdict == FILTER_EXCLUDED || verdict == FILTER_LITTER)
+    enum member_filter_verdict verdict;
+    rc = member_filter_test(&self->settings->filter, member->path, false, &verdict, err);
+    if (rc || verdict == FILTER_EXCLUDED || verdict == FILTER_MAC_FILE)
         return rc;
     return enter(self, member, strlen(member->path) - suffix_len, err);
 }
 
-static int read_content(struct stream *stream, uint8_t *data, size_t bytes, struct error *err)
+static int read_content(struct member_stream *stream, uint8_t *data, size_t bytes,
+                        struct error *err)
 {
-    struct stream *inner = innermost((struct nested_stream *)stream);
+    struct member_stream *inner = innermost((struct nested_stream *)stream);
     return inner->methods->read(inner, data, bytes, err);
 }
 
-static void release(struct stream *stream)
+static void release(struct member_stream *stream)
 {
     struct nested_stream *self = (struct nested_stream *)stream;
     while (self->depth)
         leave(self);
-    stream_close(self->outer);
+    member_stream_close(self->outer);
     buf_free(&self->path);
     buf_free(&self->target);
 }
 
-int stream_open_nested(const struct context *context, struct stream *outer, struct stream **out,
-                       struct error *err)
+int member_stream_nested(const struct read_settings *settings, struct member_stream *outer,
+                         struct member_stream **out, struct error *err)
 {
-    static const struct stream_methods methods = {next, read_content, release};
+    static const struct member_stream_methods methods = {next, read_content, release};
     struct nested_stream *self = calloc(1, sizeof *self);
-    *out = (struct stream *)self;
+    *out = (struct member_stream *)self;
     if (!self) {
-        stream_close(outer);
-        return error_set(err, ERR_NOMEM, "reading %s", context->name);
+        member_stream_close(outer);
+        return error_set(err, ERR_NOMEM, "reading %s", settings->name);
     }
     self->base.methods = &methods;
-    self->context = context;
+    self->settings = settings;
     self->outer = outer;
     return 0;
 }

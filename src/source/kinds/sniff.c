@@ -1,4 +1,4 @@
-#include "source/members/sniff.h"
+#include "source/kinds/sniff.h"
 
 #include "archive/pack/pack_format.h"
 #include "archive/tar/tar_scan.h"

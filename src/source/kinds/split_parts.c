@@ -1,11 +1,11 @@
-#include "source/split_parts.h"
+#include "source/kinds/split_parts.h"
 
 #include "archive/tar/tar_scan.h"
 #include "base/buf.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "source/members/file_version.h"
-#include "source/members/sniff.h"
+#include "source/indexed/file_version.h"
+#include "source/kinds/sniff.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -99,7 +99,7 @@ static bool rewind_to_first(struct part_name *path)
     return false;
 }
 
-static int add(struct parts *parts, const char *path, struct error *err)
+static int add(struct split_parts *parts, const char *path, struct error *err)
 {
     struct stat st;
     if (stat(path, &st))
@@ -135,9 +135,9 @@ static enum format format_of(const char *path)
     return input_read(&input, 0, start, bytes, &ignored) ? FORMAT_NONE : sniff(start, bytes);
 }
 
-static int pass(void *context, const struct member *member, struct error *err)
+static int pass(void *settings, const struct member *member, struct error *err)
 {
-    (void)context, (void)member, (void)err;
+    (void)settings, (void)member, (void)err;
     return 0;
 }
 
@@ -160,7 +160,8 @@ static int missing(const char *path, const char *part, struct error *err)
     return error_hint(err, "put that part beside the others");
 }
 
-static int collect(const char *given, struct part_name *path, struct parts *out, struct error *err)
+static int collect(const char *given, struct part_name *path, struct split_parts *out,
+                   struct error *err)
 {
     bool met = false;
     for (; exists(path->text) && !sniff_archive_suffix(path->text); increment(path)) {
@@ -196,7 +197,7 @@ static char *without_counter(const struct part_name *path, struct arena *strings
     }
 }
 
-int parts_find(const char *given, struct parts *out, struct error *err)
+int split_parts_find(const char *given, struct split_parts *out, struct error *err)
 {
     struct part_name path;
     if (sniff_archive_suffix(given) || sniff_is_data_name(given) || !parse(given, &path))
@@ -231,7 +232,8 @@ int parts_find(const char *given, struct parts *out, struct error *err)
     return rc;
 }
 
-int parts_check_unchanged(const struct parts *parts, const char *name, struct error *err)
+int split_parts_check_unchanged(const struct split_parts *parts, const char *name,
+                                struct error *err)
 {
     uint64_t versions = 0;
     for (size_t i = 0; i < parts->count; i++) {
@@ -243,7 +245,7 @@ int parts_check_unchanged(const struct parts *parts, const char *name, struct er
     return versions == parts->versions ? 0 : file_version_conflict(NULL, name, err);
 }
 
-void parts_free(struct parts *parts)
+void split_parts_free(struct split_parts *parts)
 {
     free(parts->parts);
     arena_free(&parts->strings);

@@ -6,7 +6,7 @@
 #include "base/arena.h"
 
 /* Zero-initialise it, and free it after a failure too. */
-struct parts {
+struct split_parts {
     struct input_part *parts;
     size_t count, cap;
     uint64_t bytes;
@@ -18,9 +18,10 @@ struct parts {
 
 /* Finds all the parts from any one of them. `count` stays 0 if `path` is no part.
  * A gap is ERR_DAMAGED. */
-int parts_find(const char *path, struct parts *out, struct error *err);
+int split_parts_find(const char *path, struct split_parts *out, struct error *err);
 /* ERR_CONFLICT if one has been written to since. `name` is for messages. */
-int parts_check_unchanged(const struct parts *parts, const char *name, struct error *err);
-void parts_free(struct parts *parts);
+int split_parts_check_unchanged(const struct split_parts *parts, const char *name,
+                                struct error *err);
+void split_parts_free(struct split_parts *parts);
 
 #endif

@@ -1,6 +1,4 @@
-#include "source/serial/libarchive.h"
-
-#include "base/buf.h"
+#include "source/serial/bridge.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -47,15 +45,15 @@ int bridge_error(const struct bridge *bridge, struct error *err)
     return archive_damaged(err, bridge->name, "it is cut short or corrupt (%s)", cause);
 }
 
-static la_ssize_t feed_from_flow(struct archive *archive, void *state, const void **out)
+static la_ssize_t feed_from_bytes(struct archive *archive, void *state, const void **out)
 {
     (void)archive;
     struct bridge *bridge = state;
     const uint8_t *data;
     size_t bytes;
-    if (bridge->failure.code || flow_peek(bridge->flow, 1, &data, &bytes, &bridge->failure))
+    if (bridge->failure.code || byte_stream_peek(bridge->in, 1, &data, &bytes, &bridge->failure))
         return ARCHIVE_FATAL;
-    flow_consume(bridge->flow, bytes);
+    byte_stream_consume(bridge->in, bytes);
 
     size_t end = bytes && (data[0] || memcmp(data, data + 1, bytes - 1)) ? bytes : 0;
     while (end && !data[end - 1])
@@ -67,10 +65,10 @@ static la_ssize_t feed_from_flow(struct archive *archive, void *state, const voi
     return (la_ssize_t)bytes;
 }
 
-int bridge_open_flow(struct bridge *bridge, struct flow *flow, struct error *err)
+int bridge_open_bytes(struct bridge *bridge, struct byte_stream *in, struct error *err)
 {
-    bridge->flow = flow;
-    if (archive_read_open(bridge->archive, bridge, NULL, feed_from_flow, NULL) < ARCHIVE_WARN)
+    bridge->in = in;
+    if (archive_read_open(bridge->archive, bridge, NULL, feed_from_bytes, NULL) < ARCHIVE_WARN)
         return bridge_error(bridge, err);
     return 0;
 }
@@ -79,8 +77,8 @@ static la_ssize_t feed_from_input(struct archive *archive, void *state, const vo
 {
     (void)archive;
     struct bridge *bridge = state;
-    size_t bytes = MIN_OF(FLOW_BUFFER_BYTES, bridge->input->bytes - bridge->offset);
-    if (context_check(bridge->context, &bridge->failure) ||
+    size_t bytes = MIN_OF(BYTE_STREAM_BUFFER_BYTES, bridge->input->bytes - bridge->offset);
+    if (read_settings_check_cancel(bridge->settings, &bridge->failure) ||
         input_read(bridge->input, bridge->offset, bridge->buffer, bytes, &bridge->failure))
         return ARCHIVE_FATAL;
     bridge->offset += bytes;
@@ -101,12 +99,12 @@ static la_int64_t seek_input(struct archive *archive, void *state, la_int64_t di
     return (la_int64_t)bridge->offset;
 }
 
-int bridge_open_input(struct bridge *bridge, const struct context *context,
+int bridge_open_input(struct bridge *bridge, const struct read_settings *settings,
                       const struct input *input, struct error *err)
 {
     bridge->input = input;
-    bridge->context = context;
-    if (!(bridge->buffer = malloc(FLOW_BUFFER_BYTES)))
+    bridge->settings = settings;
+    if (!(bridge->buffer = malloc(BYTE_STREAM_BUFFER_BYTES)))
         return error_set(err, ERR_NOMEM, "reading %s", bridge->name);
     archive_read_set_seek_callback(bridge->archive, seek_input);
     if (archive_read_open(bridge->archive, bridge, NULL, feed_from_input, NULL) < ARCHIVE_WARN)
@@ -114,32 +112,32 @@ int bridge_open_input(struct bridge *bridge, const struct context *context,
     return 0;
 }
 
-struct filter_flow {
-    struct flow base;
+struct filter_bytes {
+    struct byte_stream base;
     struct bridge bridge;
 };
 
 /* libarchive stops without a word at bytes that it does not know, such as a damaged stream after
  * a whole one. */
-static int check_nothing_follows(struct filter_flow *self, struct error *err)
+static int check_nothing_follows(struct filter_bytes *self, struct error *err)
 {
     struct bridge *bridge = &self->bridge;
     const void *data;
     la_ssize_t got;
-    while ((got = feed_from_flow(bridge->archive, bridge, &data)) > 0)
+    while ((got = feed_from_bytes(bridge->archive, bridge, &data)) > 0)
         continue;
     if (got < 0)
         return bridge_error(bridge, err);
     uint64_t used = (uint64_t)archive_filter_bytes(bridge->archive, -1);
     return bridge->nonzero_end > used
-               ? flow_judge_junk(&self->base, bridge->nonzero_end - used, err)
+               ? byte_stream_judge_junk(&self->base, bridge->nonzero_end - used, err)
                : 0;
 }
 
-static int pull_filtered(struct flow *flow, uint8_t *data, size_t bytes, size_t *got,
+static int pull_filtered(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
                          struct error *err)
 {
-    struct filter_flow *self = (struct filter_flow *)flow;
+    struct filter_bytes *self = (struct filter_bytes *)in;
     la_ssize_t count = archive_read_data(self->bridge.archive, data, bytes);
     if (count < 0)
         return bridge_error(&self->bridge, err);
@@ -147,19 +145,19 @@ static int pull_filtered(struct flow *flow, uint8_t *data, size_t bytes, size_t 
     return count ? 0 : check_nothing_follows(self, err);
 }
 
-static void release_filter(struct flow *flow)
+static void release_filter(struct byte_stream *in)
 {
-    bridge_free(&((struct filter_flow *)flow)->bridge);
+    bridge_free(&((struct filter_bytes *)in)->bridge);
 }
 
-int flow_decode_other(struct flow **flow, struct error *err)
+int decode_other(struct byte_stream **in, struct error *err)
 {
-    static const struct flow_methods methods = {pull_filtered, release_filter};
-    int rc = flow_stack(&methods, sizeof(struct filter_flow), flow, err);
+    static const struct byte_stream_methods methods = {pull_filtered, release_filter};
+    int rc = byte_stream_stack(&methods, sizeof(struct filter_bytes), in, err);
     if (rc)
         return rc;
-    struct bridge *bridge = &((struct filter_flow *)*flow)->bridge;
-    if ((rc = bridge_init(bridge, (*flow)->name, err)))
+    struct bridge *bridge = &((struct filter_bytes *)*in)->bridge;
+    if ((rc = bridge_init(bridge, (*in)->name, err)))
         return rc;
 
     archive_read_support_filter_xz(bridge->archive);
@@ -169,10 +167,10 @@ int flow_decode_other(struct flow **flow, struct error *err)
     archive_read_support_filter_compress(bridge->archive);
     archive_read_support_format_raw(bridge->archive);
     archive_read_support_format_empty(bridge->archive);
-    if ((rc = bridge_open_flow(bridge, (*flow)->below, err)))
+    if ((rc = bridge_open_bytes(bridge, (*in)->below, err)))
         return rc;
     struct archive_entry *entry;
     int result = archive_read_next_header(bridge->archive, &entry);
-    (*flow)->ended = result == ARCHIVE_EOF;
+    (*in)->ended = result == ARCHIVE_EOF;
     return result < ARCHIVE_WARN ? bridge_error(bridge, err) : 0;
 }

@@ -1,6 +1,6 @@
-/* Connects libarchive's readers to our flows, inputs and errors. */
-#ifndef HPC_LIBARCHIVE_H
-#define HPC_LIBARCHIVE_H
+/* Connects libarchive's readers to our byte streams, inputs and errors. */
+#ifndef HPC_BRIDGE_H
+#define HPC_BRIDGE_H
 
 #include "source/serial/byte_stream.h"
 
@@ -12,12 +12,12 @@ struct bridge {
     const char *name;
     struct error failure; /* of our own reading, which libarchive would word less well */
 
-    struct flow *flow;
-    uint64_t fed_bytes;   /* from the flow */
+    struct byte_stream *in;
+    uint64_t fed_bytes;   /* from the byte stream */
     uint64_t nonzero_end; /* all that was fed from here on is zeros */
 
-    const struct input *input; /* in place of a flow, for formats that seek */
-    const struct context *context;
+    const struct input *input; /* in place of a byte stream, for formats that seek */
+    const struct read_settings *settings;
     uint64_t offset;
     uint8_t *buffer;
 };
@@ -25,8 +25,8 @@ struct bridge {
 /* Makes `archive`, on which the caller then enables a format. */
 int bridge_init(struct bridge *bridge, const char *name, struct error *err);
 /* These borrow their arguments. */
-int bridge_open_flow(struct bridge *bridge, struct flow *flow, struct error *err);
-int bridge_open_input(struct bridge *bridge, const struct context *context,
+int bridge_open_bytes(struct bridge *bridge, struct byte_stream *in, struct error *err);
+int bridge_open_input(struct bridge *bridge, const struct read_settings *settings,
                       const struct input *input, struct error *err);
 void bridge_free(struct bridge *bridge);
 

@@ -1,7 +1,5 @@
 #include "source/serial/byte_stream.h"
 
-#include "base/buf.h"
-
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -12,119 +10,121 @@ enum {
     CANCEL_POLL_MS = 100
 };
 
-int flow_new(const struct flow_methods *methods, size_t bytes, const struct context *context,
-             const char *name, struct flow **out, struct error *err)
+int byte_stream_new(const struct byte_stream_methods *methods, size_t bytes,
+                    const struct read_settings *settings, const char *name,
+                    struct byte_stream **out, struct error *err)
 {
-    struct flow *flow = calloc(1, bytes);
-    uint8_t *buffer = malloc(FLOW_BUFFER_BYTES);
-    if (!flow || !buffer) {
-        free(flow);
+    struct byte_stream *in = calloc(1, bytes);
+    uint8_t *buffer = malloc(BYTE_STREAM_BUFFER_BYTES);
+    if (!in || !buffer) {
+        free(in);
         free(buffer);
         return error_set(err, ERR_NOMEM, "reading %s", name);
     }
-    *flow = (struct flow){methods, context, name, .buffer = buffer};
-    *out = flow;
+    *in = (struct byte_stream){methods, settings, name, .buffer = buffer};
+    *out = in;
     return 0;
 }
 
-int flow_stack(const struct flow_methods *methods, size_t bytes, struct flow **flow,
-               struct error *err)
+int byte_stream_stack(const struct byte_stream_methods *methods, size_t bytes,
+                      struct byte_stream **in, struct error *err)
 {
-    struct flow *below = *flow;
-    int rc = flow_new(methods, bytes, below->context, below->name, flow, err);
+    struct byte_stream *below = *in;
+    int rc = byte_stream_new(methods, bytes, below->settings, below->name, in, err);
     if (!rc)
-        (*flow)->below = below;
+        (*in)->below = below;
     return rc;
 }
 
-void flow_close(struct flow *flow)
+void byte_stream_close(struct byte_stream *in)
 {
-    while (flow) {
-        struct flow *below = flow->below;
-        if (flow->methods->release)
-            flow->methods->release(flow);
-        free(flow->buffer);
-        free(flow);
-        flow = below;
+    while (in) {
+        struct byte_stream *below = in->below;
+        if (in->methods->release)
+            in->methods->release(in);
+        free(in->buffer);
+        free(in);
+        in = below;
     }
 }
 
-int flow_peek(struct flow *flow, size_t least, const uint8_t **data, size_t *bytes,
-              struct error *err)
+int byte_stream_peek(struct byte_stream *in, size_t least, const uint8_t **data, size_t *bytes,
+                     struct error *err)
 {
-    while (flow->end - flow->start < least && !flow->ended) {
-        memmove(flow->buffer, flow->buffer + flow->start, flow->end - flow->start);
-        flow->end -= flow->start;
-        flow->start = 0;
+    while (in->end - in->start < least && !in->ended) {
+        memmove(in->buffer, in->buffer + in->start, in->end - in->start);
+        in->end -= in->start;
+        in->start = 0;
 
         size_t got = 0;
-        int rc = context_check(flow->context, err);
+        int rc = read_settings_check_cancel(in->settings, err);
         if (!rc)
-            rc = flow->methods->pull(flow, flow->buffer + flow->end, FLOW_BUFFER_BYTES - flow->end,
-                                     &got, err);
+            rc = in->methods->pull(in, in->buffer + in->end, BYTE_STREAM_BUFFER_BYTES - in->end,
+                                   &got, err);
         if (rc)
             return rc;
-        flow->end += got;
-        flow->ended = !got;
+        in->end += got;
+        in->ended = !got;
     }
-    *data = flow->buffer + flow->start;
-    *bytes = flow->end - flow->start;
+    *data = in->buffer + in->start;
+    *bytes = in->end - in->start;
     return 0;
 }
 
-void flow_consume(struct flow *flow, size_t bytes)
+void byte_stream_consume(struct byte_stream *in, size_t bytes)
 {
-    flow->start += bytes;
+    in->start += bytes;
 }
 
-int flow_judge_junk(const struct flow *flow, uint64_t bytes, struct error *err)
+int byte_stream_judge_junk(const struct byte_stream *in, uint64_t bytes, struct error *err)
 {
-    if (bytes >= FLOW_JUNK_LIMIT_BYTES)
-        return archive_damaged(err, flow->name, "other bytes follow its compressed data");
-    progress_notice(flow->context->progress, NOTICE_WARNING,
-                    "ignored %d stray bytes at the end of %s", (int)bytes, flow->name);
+    if (bytes >= BYTE_STREAM_JUNK_LIMIT_BYTES)
+        return archive_damaged(err, in->name, "other bytes follow its compressed data");
+    progress_notice(in->settings->progress, NOTICE_WARNING,
+                    "ignored %d stray bytes at the end of %s", (int)bytes, in->name);
     return 0;
 }
 
-struct input_flow {
-    struct flow base;
+struct input_bytes {
+    struct byte_stream base;
     const struct input *input;
     uint64_t offset;
 };
 
-static int pull_input(struct flow *flow, uint8_t *data, size_t bytes, size_t *got,
+static int pull_input(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
                       struct error *err)
 {
-    struct input_flow *self = (struct input_flow *)flow;
+    struct input_bytes *self = (struct input_bytes *)in;
     *got = MIN_OF(bytes, self->input->bytes - self->offset);
     self->offset += *got;
     return input_read(self->input, self->offset - *got, data, *got, err);
 }
 
-int flow_open_input(const struct context *context, const struct input *input, uint64_t offset,
-                    struct flow **out, struct error *err)
+int byte_stream_open_input(const struct read_settings *settings, const struct input *input,
+                           uint64_t offset, struct byte_stream **out, struct error *err)
 {
-    static const struct flow_methods methods = {pull_input};
-    int rc = flow_new(&methods, sizeof(struct input_flow), context, input->name, out, err);
+    static const struct byte_stream_methods methods = {pull_input};
+    int rc = byte_stream_new(&methods, sizeof(struct input_bytes), settings, input->name, out, err);
     if (rc)
         return rc;
-    struct input_flow *self = (struct input_flow *)*out;
+    struct input_bytes *self = (struct input_bytes *)*out;
     self->input = input;
     self->offset = MIN_OF(offset, input->bytes);
     return 0;
 }
 
-struct pipe_flow {
-    struct flow base;
+struct pipe_bytes {
+    struct byte_stream base;
     int fd;
 };
 
 /* It polls, so that a silent writer cannot keep us from stopping. */
-static int pull_pipe(struct flow *flow, uint8_t *data, size_t bytes, size_t *got, struct error *err)
+static int pull_pipe(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
+                     struct error *err)
 {
-    struct pollfd readable = {.fd = ((struct pipe_flow *)flow)->fd, .events = POLLIN};
+    struct pollfd readable = {.fd = ((struct pipe_bytes *)in)->fd, .events = POLLIN};
     int rc;
-    while (!(rc = context_check(flow->context, err))) {
+    while (!(rc = read_settings_check_cancel(in->settings, err))) {
         int ready = poll(&readable, 1, CANCEL_POLL_MS);
         if (!ready)
             continue;
@@ -134,16 +134,18 @@ static int pull_pipe(struct flow *flow, uint8_t *data, size_t bytes, size_t *got
             return 0;
         }
         if (errno != EINTR && errno != EAGAIN)
-            return error_sys(err, errno, "cannot read %s", flow->name);
+            return error_sys(err, errno, "cannot read %s", in->name);
     }
     return rc;
 }
 
-int flow_open_pipe(const struct context *context, int fd, struct flow **out, struct error *err)
+int byte_stream_open_pipe(const struct read_settings *settings, int fd, struct byte_stream **out,
+                          struct error *err)
 {
-    static const struct flow_methods methods = {pull_pipe};
-    int rc = flow_new(&methods, sizeof(struct pipe_flow), context, context->name, out, err);
+    static const struct byte_stream_methods methods = {pull_pipe};
+    int rc =
+        byte_stream_new(&methods, sizeof(struct pipe_bytes), settings, settings->name, out, err);
     if (!rc)
-        ((struct pipe_flow *)*out)->fd = fd;
+        ((struct pipe_bytes *)*out)->fd = fd;
     return rc;
 }

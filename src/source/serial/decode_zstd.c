@@ -1,4 +1,4 @@
-/* zstd as a flow, and a pack that cannot be read through its index. */
+/* zstd as a byte stream, and a pack that cannot be read through its index. */
 #include "source/serial/byte_stream.h"
 
 #include "archive/pack/pack_format.h"
@@ -9,8 +9,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-struct zstd_flow {
-    struct flow base;
+struct zstd_bytes {
+    struct byte_stream base;
     ZSTD_DCtx *zstd;
     bool in_frame;
     uint32_t magic; /* of the last frame begun */
@@ -21,12 +21,13 @@ struct zstd_flow {
 };
 
 /* Decodes a little. `*ended` is set where the input ends between two frames. */
-static int step(struct zstd_flow *self, ZSTD_outBuffer *out, bool *ended, struct error *err)
+static int step(struct zstd_bytes *self, ZSTD_outBuffer *out, bool *ended, struct error *err)
 {
-    struct flow *flow = &self->base;
+    struct byte_stream *in = &self->base;
     const uint8_t *data;
     size_t bytes, before = out->pos;
-    int rc = flow_peek(flow->below, self->in_frame ? 1 : sizeof self->magic, &data, &bytes, err);
+    int rc =
+        byte_stream_peek(in->below, self->in_frame ? 1 : sizeof self->magic, &data, &bytes, err);
     if (rc || (*ended = !bytes && !self->in_frame))
         return rc;
     if (!self->in_frame) {
@@ -34,34 +35,36 @@ static int step(struct zstd_flow *self, ZSTD_outBuffer *out, bool *ended, struct
         self->magic = cursor_u32(&start);
     }
 
-    ZSTD_inBuffer in = {data, bytes, 0};
-    size_t result = ZSTD_decompressStream(self->zstd, out, &in);
-    flow_consume(flow->below, in.pos);
+    ZSTD_inBuffer packed = {data, bytes, 0};
+    size_t result = ZSTD_decompressStream(self->zstd, out, &packed);
+    byte_stream_consume(in->below, packed.pos);
     if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
-        return error_set(err, ERR_NOMEM, "reading %s", flow->name);
+        return error_set(err, ERR_NOMEM, "reading %s", in->name);
     if (ZSTD_isError(result))
-        return archive_damaged(err, flow->name, "its zstd data is corrupt (%s)",
+        return archive_damaged(err, in->name, "its zstd data is corrupt (%s)",
                                ZSTD_getErrorName(result));
     self->in_frame = result != 0;
-    if (self->in_frame && !in.pos && out->pos == before)
-        return archive_damaged(err, flow->name, "its zstd data is cut short");
+    if (self->in_frame && !packed.pos && out->pos == before)
+        return archive_damaged(err, in->name, "its zstd data is cut short");
     return 0;
 }
 
-static int pull_zstd(struct flow *flow, uint8_t *data, size_t bytes, size_t *got, struct error *err)
+static int pull_zstd(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
+                     struct error *err)
 {
     ZSTD_outBuffer out = {data, bytes, 0};
     bool ended = false;
     int rc = 0;
     while (!rc && !ended && !out.pos)
-        rc = step((struct zstd_flow *)flow, &out, &ended, err);
+        rc = step((struct zstd_bytes *)in, &out, &ended, err);
     *got = out.pos;
     return rc;
 }
 
-static int pull_pack(struct flow *flow, uint8_t *data, size_t bytes, size_t *got, struct error *err)
+static int pull_pack(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
+                     struct error *err)
 {
-    struct zstd_flow *self = (struct zstd_flow *)flow;
+    struct zstd_bytes *self = (struct zstd_bytes *)in;
     if (self->handed_bytes == self->frame.pos) {
         bool ended = false;
         self->handed_bytes = self->frame.pos = 0;
@@ -71,7 +74,7 @@ static int pull_pack(struct flow *flow, uint8_t *data, size_t bytes, size_t *got
                 return rc;
         }
         if (ended && self->magic != PACK_MAGIC_SEEK_TABLE)
-            return archive_damaged(err, flow->name, "it is cut short");
+            return archive_damaged(err, in->name, "it is cut short");
     }
     *got = MIN_OF(bytes, self->frame.pos - self->handed_bytes);
     memcpy(data, (uint8_t *)self->frame.dst + self->handed_bytes, *got);
@@ -79,40 +82,41 @@ static int pull_pack(struct flow *flow, uint8_t *data, size_t bytes, size_t *got
     return 0;
 }
 
-static void release(struct flow *flow)
+static void release(struct byte_stream *in)
 {
-    struct zstd_flow *self = (struct zstd_flow *)flow;
+    struct zstd_bytes *self = (struct zstd_bytes *)in;
     ZSTD_freeDCtx(self->zstd);
     free(self->frame.dst);
 }
 
-static int stack(const struct flow_methods *methods, struct flow **flow, struct error *err)
+static int stack(const struct byte_stream_methods *methods, struct byte_stream **in,
+                 struct error *err)
 {
-    int rc = flow_stack(methods, sizeof(struct zstd_flow), flow, err);
+    int rc = byte_stream_stack(methods, sizeof(struct zstd_bytes), in, err);
     if (rc)
         return rc;
-    ZSTD_DCtx *zstd = ((struct zstd_flow *)*flow)->zstd = ZSTD_createDCtx();
+    ZSTD_DCtx *zstd = ((struct zstd_bytes *)*in)->zstd = ZSTD_createDCtx();
     if (!zstd)
-        return error_set(err, ERR_NOMEM, "reading %s", (*flow)->name);
+        return error_set(err, ERR_NOMEM, "reading %s", (*in)->name);
     /* Accept what `zstd --long=31` writes. */
     ZSTD_DCtx_setParameter(zstd, ZSTD_d_windowLogMax,
                            ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
     return 0;
 }
 
-int flow_decode_zstd(struct flow **flow, struct error *err)
+int decode_zstd(struct byte_stream **in, struct error *err)
 {
-    static const struct flow_methods methods = {pull_zstd, release};
-    return stack(&methods, flow, err);
+    static const struct byte_stream_methods methods = {pull_zstd, release};
+    return stack(&methods, in, err);
 }
 
-int flow_decode_pack(struct flow **flow, struct error *err)
+int decode_pack(struct byte_stream **in, struct error *err)
 {
-    static const struct flow_methods methods = {pull_pack, release};
-    int rc = stack(&methods, flow, err);
+    static const struct byte_stream_methods methods = {pull_pack, release};
+    int rc = stack(&methods, in, err);
     if (rc)
         return rc;
-    ZSTD_outBuffer *frame = &((struct zstd_flow *)*flow)->frame;
+    ZSTD_outBuffer *frame = &((struct zstd_bytes *)*in)->frame;
     *frame = (ZSTD_outBuffer){malloc(PACK_FRAME_LIMIT_BYTES), PACK_FRAME_LIMIT_BYTES, 0};
-    return frame->dst ? 0 : error_set(err, ERR_NOMEM, "reading %s", (*flow)->name);
+    return frame->dst ? 0 : error_set(err, ERR_NOMEM, "reading %s", (*in)->name);
 }

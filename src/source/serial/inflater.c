@@ -1,4 +1,4 @@
-#include "source/members/inflater.h"
+#include "source/serial/inflater.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -58,7 +58,7 @@ enum inflate_result inflater_run(struct inflater *inflater, struct inflation *io
     return state->block_state == ISAL_BLOCK_FINISH ? INFLATE_END : INFLATE_MORE;
 }
 
-uint32_t crc32_add(uint32_t crc, const uint8_t *data, size_t bytes)
+uint32_t inflater_crc32(uint32_t crc, const uint8_t *data, size_t bytes)
 {
     return crc32_gzip_refl(crc, data, bytes);
 }
@@ -111,7 +111,7 @@ enum inflate_result inflater_run(struct inflater *inflater, struct inflation *io
     return state->msg && strstr(state->msg, " check") ? INFLATE_BAD_CRC : INFLATE_CORRUPT;
 }
 
-uint32_t crc32_add(uint32_t crc, const uint8_t *data, size_t bytes)
+uint32_t inflater_crc32(uint32_t crc, const uint8_t *data, size_t bytes)
 {
     return bytes ? (uint32_t)crc32(crc, data, (uInt)bytes) : crc;
 }

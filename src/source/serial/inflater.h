@@ -30,6 +30,6 @@ enum inflate_result {
 
 enum inflate_result inflater_run(struct inflater *inflater, struct inflation *io);
 
-uint32_t crc32_add(uint32_t crc, const uint8_t *data, size_t bytes);
+uint32_t inflater_crc32(uint32_t crc, const uint8_t *data, size_t bytes);
 
 #endif

@@ -2,7 +2,7 @@
 #include "source/serial/member_stream.h"
 
 #include "archive/tar/tar_header.h"
-#include "source/serial/libarchive.h"
+#include "source/serial/bridge.h"
 
 #include <archive_entry.h>
 #include <locale.h>
@@ -13,9 +13,9 @@
 #endif
 
 struct archive_stream {
-    struct stream base;
+    struct member_stream base;
     struct bridge bridge;
-    struct flow *flow;
+    struct byte_stream *in;
     bool is_tar;
     /* Tar names keep their bytes in the C locale, which is ours; 7z's UTF-16 needs a UTF-8 one. */
     locale_t locale;
@@ -28,7 +28,7 @@ struct archive_stream {
     uint64_t block_offset;
 };
 
-void stream_close(struct stream *stream)
+void member_stream_close(struct member_stream *stream)
 {
     if (stream)
         stream->methods->release(stream);
@@ -120,7 +120,7 @@ static int advance(struct archive_stream *self, struct member *member, struct er
     return describe(self, member, err);
 }
 
-static int next(struct stream *stream, struct member *member, struct error *err)
+static int next(struct member_stream *stream, struct member *member, struct error *err)
 {
     struct archive_stream *self = (struct archive_stream *)stream;
     locale_t saved = self->locale ? uselocale(self->locale) : (locale_t)0;
@@ -147,7 +147,8 @@ static int next_block(struct archive_stream *self, struct error *err)
     return 0;
 }
 
-static int read_content(struct stream *stream, uint8_t *data, size_t bytes, struct error *err)
+static int read_content(struct member_stream *stream, uint8_t *data, size_t bytes,
+                        struct error *err)
 {
     struct archive_stream *self = (struct archive_stream *)stream;
     while (bytes) {
@@ -169,33 +170,34 @@ static int read_content(struct stream *stream, uint8_t *data, size_t bytes, stru
     return 0;
 }
 
-static void release(struct stream *stream)
+static void release(struct member_stream *stream)
 {
     struct archive_stream *self = (struct archive_stream *)stream;
     bridge_free(&self->bridge);
-    flow_close(self->flow);
+    byte_stream_close(self->in);
     if (self->locale)
         freelocale(self->locale);
 }
 
-static int start(struct flow *flow, const char *name, struct stream **out, struct error *err)
+static int start(struct byte_stream *in, const char *name, struct member_stream **out,
+                 struct error *err)
 {
-    static const struct stream_methods methods = {next, read_content, release};
+    static const struct member_stream_methods methods = {next, read_content, release};
     struct archive_stream *self = calloc(1, sizeof *self);
     if (!self) {
         int rc = error_set(err, ERR_NOMEM, "reading %s", name);
-        flow_close(flow);
+        byte_stream_close(in);
         return rc;
     }
     self->base.methods = &methods;
-    self->flow = flow;
+    self->in = in;
     *out = &self->base;
     return bridge_init(&self->bridge, name, err);
 }
 
-int stream_open_tar(struct flow *flow, struct stream **out, struct error *err)
+int member_stream_tar(struct byte_stream *in, struct member_stream **out, struct error *err)
 {
-    int rc = start(flow, flow->name, out, err);
+    int rc = start(in, in->name, out, err);
     if (rc)
         return rc;
     struct archive_stream *self = (struct archive_stream *)*out;
@@ -204,11 +206,11 @@ int stream_open_tar(struct flow *flow, struct stream **out, struct error *err)
         archive_read_set_options(self->bridge.archive,
                                  "tar:read_concatenated_archives,tar:!mac-ext"))
         return bridge_error(&self->bridge, err);
-    return bridge_open_flow(&self->bridge, flow, err);
+    return bridge_open_bytes(&self->bridge, in, err);
 }
 
-int stream_open_7z(const struct context *context, const struct input *input, struct stream **out,
-                   struct error *err)
+int member_stream_7z(const struct read_settings *settings, const struct input *input,
+                     struct member_stream **out, struct error *err)
 {
     static const char *const locales[] = {"C.UTF-8", "en_US.UTF-8", "UTF-8"};
     int rc = start(NULL, input->name, out, err);
@@ -219,18 +221,18 @@ int stream_open_7z(const struct context *context, const struct input *input, str
         self->locale = newlocale(LC_CTYPE_MASK, locales[i], (locale_t)0);
     if (archive_read_support_format_7zip(self->bridge.archive))
         return bridge_error(&self->bridge, err);
-    return bridge_open_input(&self->bridge, context, input, err);
+    return bridge_open_input(&self->bridge, settings, input, err);
 }
 
-int stream_open_zip_member(struct flow *flow, struct stream **out, struct error *err)
+int member_stream_zip_member(struct byte_stream *in, struct member_stream **out, struct error *err)
 {
-    int rc = start(flow, flow->name, out, err);
+    int rc = start(in, in->name, out, err);
     if (rc)
         return rc;
     struct bridge *bridge = &((struct archive_stream *)*out)->bridge;
     if (archive_read_support_format_zip_streamable(bridge->archive))
         return bridge_error(bridge, err);
-    if ((rc = bridge_open_flow(bridge, flow, err)))
+    if ((rc = bridge_open_bytes(bridge, in, err)))
         return rc;
     /* Its warnings are about the name, which the caller has from the central directory. */
     struct archive_entry *entry;

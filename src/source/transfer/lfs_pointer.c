@@ -12,18 +12,18 @@ bool lfs_pointer_is(const uint8_t *data, size_t bytes)
            !memcmp(data, FIRST_LINE, strlen(FIRST_LINE));
 }
 
-int lfs_pointer_check(struct lfs_guard *guard, const struct piece *piece, struct error *err)
+int lfs_pointer_check(struct lfs_guard *guard, const struct member_chunk *chunk, struct error *err)
 {
-    const struct context *context = guard->context;
-    if (piece->offset || !lfs_pointer_is(piece->data, piece->bytes) ||
-        context->options->keep_lfs_pointers)
+    const struct read_settings *settings = guard->settings;
+    if (chunk->offset || !lfs_pointer_is(chunk->data, chunk->bytes) ||
+        settings->options->keep_lfs_pointers)
         return 0;
-    const char *path = item_source_path(piece->item);
+    const char *path = member_row_source_path(chunk->row);
     if (guard->from_pack) {
         if (!atomic_exchange(&guard->warned, true))
-            progress_notice(context->progress, NOTICE_WARNING,
-                            "%s holds Git LFS pointers in place of data, such as %s", context->name,
-                            path);
+            progress_notice(settings->progress, NOTICE_WARNING,
+                            "%s holds Git LFS pointers in place of data, such as %s",
+                            settings->name, path);
         return 0;
     }
     error_record(err, ERR_REFUSED, 0, "%s is a Git LFS pointer, not the data that it stands for",

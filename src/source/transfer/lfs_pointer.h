@@ -2,7 +2,7 @@
 #ifndef HPC_LFS_POINTER_H
 #define HPC_LFS_POINTER_H
 
-#include "source/members/read_settings.h"
+#include "archive/read_settings.h"
 #include "source/transfer/sink.h"
 
 #define LFS_POINTER_REMEDY "fetch the data with `git lfs pull` in its clone"
@@ -11,12 +11,12 @@
 bool lfs_pointer_is(const uint8_t *data, size_t bytes);
 
 struct lfs_guard {
-    const struct context *context;
+    const struct read_settings *settings;
     bool from_pack; /* whose maker has settled what it holds, so that a warning will do */
     atomic_bool warned;
 };
 
-/* ERR_REFUSED if the piece is a pointer. Any thread may call it. */
-int lfs_pointer_check(struct lfs_guard *guard, const struct piece *piece, struct error *err);
+/* ERR_REFUSED if the chunk is a pointer. Any thread may call it. */
+int lfs_pointer_check(struct lfs_guard *guard, const struct member_chunk *chunk, struct error *err);
 
 #endif

@@ -2,17 +2,17 @@
 #ifndef HPC_SINK_H
 #define HPC_SINK_H
 
+#include "archive/member_rows.h"
 #include "base/error.h"
-#include "source/members/member_rows.h"
 
-/* A member, or up to MEMBER_PIECE_BYTES of a larger file. */
-struct piece {
-    struct item *item;
+/* A member, or up to MEMBER_CHUNK_BYTES of a larger file. */
+struct member_chunk {
+    struct member_row *row;
     uint64_t offset;
     size_t bytes;
     const uint8_t *data;
-    uint8_t *room; /* under `tar_layout`: where the content belongs in its batch */
-    void *file;    /* what `begin` made, for a file of several pieces; else NULL */
+    uint8_t *buffer; /* under `tar_layout`: where the content belongs in its batch */
+    void *file;      /* what `begin` made, for a file of several chunks; else NULL */
 };
 
 struct sink;
@@ -20,18 +20,20 @@ struct sink;
 /* Any may be NULL. Threads call them at once, each with a `worker` of its own that starts as NULL.
  */
 struct sink_methods {
-    /* A file of several pieces. `end` follows, once they have all been put or one never will be. */
-    int (*begin)(struct sink *sink, void **worker, const struct item *item, void **file,
+    /* A file of several chunks. `end` follows, once they have all been put or one never will be. */
+    int (*begin)(struct sink *sink, void **worker, const struct member_row *row, void **file,
                  struct error *err);
-    int (*end)(struct sink *sink, void **worker, const struct item *item, void *file, bool whole,
+    int (*end)(struct sink *sink, void **worker, const struct member_row *row, void *file,
+               bool whole, struct error *err);
+    /* A file of one chunk has been checked by now. */
+    int (*put)(struct sink *sink, void **worker, const struct member_chunk *chunk,
                struct error *err);
-    /* A file of one piece has been checked by now. */
-    int (*put)(struct sink *sink, void **worker, const struct piece *piece, struct error *err);
-    /* Under `tar_layout`: all the pieces of this stretch of the tar stream have been put. */
+    /* Under `tar_layout`: all the chunks of this stretch of the tar stream have been put. */
     int (*flush)(struct sink *sink, void **worker, uint64_t number, const uint8_t *data,
                  size_t bytes, struct error *err);
     /* A stream has a later member of this file's name. No other call is in progress. */
-    int (*retract)(struct sink *sink, void **worker, const struct item *item, struct error *err);
+    int (*retract)(struct sink *sink, void **worker, const struct member_row *row,
+                   struct error *err);
     /* Something has failed: stop any thread from waiting. */
     void (*abort)(struct sink *sink);
     void (*worker_free)(void *worker);
@@ -41,7 +43,7 @@ struct sink_methods {
 struct sink {
     const struct sink_methods *methods;
     int threads;     /* how many suit the destination; 0 to leave it to the source */
-    bool one_thread; /* and so, pieces come in order */
+    bool one_thread; /* and so, chunks come in order */
     /* It gets every member, not only files, in batches that have room for tar headers and padding.
      * Files get their `hash` and `packed_position`. */
     bool tar_layout;

@@ -1,5 +1,6 @@
 #include "source/transfer/transfer.h"
 
+#include "os/thread.h"
 #include "source/transfer/batch.h"
 
 #include <stdlib.h>
@@ -11,23 +12,24 @@ enum {
     SPARE_DESCRIPTORS = 24,
 };
 
-static void worker_release(struct worker *worker)
+static void worker_release(struct batch_worker *worker)
 {
     const struct sink_methods *methods = worker->transfer->sink->methods;
     catalog_reader_free(worker->transfer->catalog, worker->reader);
     if (methods->worker_free)
         methods->worker_free(worker->sink_state);
     free(worker->loads);
-    free(worker->room);
+    free(worker->buffer);
 }
 
 /* Each thread empties its own lane, then helps with the others. */
-static void work(void *state, size_t number)
+static void work(void *state)
 {
     struct transfer *transfer = state;
-    struct worker worker = {transfer, .room = malloc(ROOM_BYTES)};
+    size_t number = transfer->workers_started++;
+    struct batch_worker worker = {transfer, .buffer = malloc(BUFFER_BYTES)};
     struct error err;
-    int rc = worker.room ? 0 : batch_out_of_memory(transfer, &err);
+    int rc = worker.buffer ? 0 : batch_out_of_memory(transfer, &err);
     for (size_t emptied = 0;
          !rc && emptied < transfer->lane_count && !error_latch_tripped(&transfer->failure);) {
         rc = batch_take(&worker, &transfer->lanes[(number + emptied) % transfer->lane_count], &err);
@@ -45,21 +47,22 @@ static void work(void *state, size_t number)
 }
 
 /* Tells the progress display what is coming, and returns its cost. */
-static uint64_t survey(const struct transfer *transfer, struct item **items, size_t count)
+static uint64_t announce_work(const struct transfer *transfer, struct member_row **rows,
+                              size_t count)
 {
     uint64_t files = 0, bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        files += items[i]->member.type == MEMBER_FILE;
-        bytes += items[i]->member.type == MEMBER_FILE ? items[i]->member.size : 0;
+        files += rows[i]->member.type == MEMBER_FILE;
+        bytes += rows[i]->member.type == MEMBER_FILE ? rows[i]->member.size : 0;
     }
-    progress_expect(transfer->context->progress, files, bytes);
+    progress_expect(transfer->settings->progress, files, bytes);
     return count * FILE_COST_BYTES + bytes;
 }
 
 static size_t team_size(const struct transfer *transfer, uint64_t cost)
 {
     int source_threads =
-        transfer->catalog ? transfer->catalog->threads : transfer->context->options->jobs;
+        transfer->catalog ? transfer->catalog->threads : transfer->settings->options->jobs;
     uint64_t threads =
         transfer->sink->one_thread ? 1 : MAX_OF(source_threads, transfer->sink->threads);
     if (!transfer->stream)
@@ -72,24 +75,24 @@ static size_t team_size(const struct transfer *transfer, uint64_t cost)
 }
 
 /* Gives the lanes about the same work each. */
-static void divide(struct transfer *transfer, struct item **items, size_t count, uint64_t cost)
+static void divide(struct transfer *transfer, struct member_row **rows, size_t count, uint64_t cost)
 {
     size_t at = 0;
     uint64_t given = 0;
     for (size_t i = 0; i < transfer->lane_count; i++) {
-        struct lane *lane = &transfer->lanes[i];
-        *lane = (struct lane){PTHREAD_MUTEX_INITIALIZER, .next = items + at};
+        struct batch_lane *lane = &transfer->lanes[i];
+        *lane = (struct batch_lane){PTHREAD_MUTEX_INITIALIZER, .next = rows + at};
         if (i + 1 == transfer->lane_count)
             at = count;
         while (at < count && given < cost / transfer->lane_count * (i + 1))
-            given += FILE_COST_BYTES + items[at++]->member.size;
-        lane->end = items + at;
+            given += FILE_COST_BYTES + rows[at++]->member.size;
+        lane->end = rows + at;
     }
 }
 
-static int run(struct transfer *transfer, struct item **items, size_t count, struct error *err)
+static int run(struct transfer *transfer, struct member_row **rows, size_t count, struct error *err)
 {
-    uint64_t cost = survey(transfer, items, count);
+    uint64_t cost = announce_work(transfer, rows, count);
     size_t threads = team_size(transfer, cost);
     transfer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     transfer->idle = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
@@ -98,13 +101,18 @@ static int run(struct transfer *transfer, struct item **items, size_t count, str
     transfer->lane_count = transfer->stream || transfer->sink->tar_layout ? 1 : threads;
     if (!(transfer->lanes = malloc(transfer->lane_count * sizeof *transfer->lanes)))
         return batch_out_of_memory(transfer, err);
-    divide(transfer, items, count, cost);
+    divide(transfer, rows, count, cost);
 
-    parallel_for(threads, work, transfer, (int)threads);
+#ifdef __SANITIZE_THREAD__ /* it cannot see libgomp's barriers */
+    thread_team_run((int)threads, work, transfer);
+#else
+#pragma omp parallel num_threads(thread_probe((int)threads))
+    work(transfer);
+#endif
 
-    struct worker sweeper = {transfer};
+    struct batch_worker sweeper = {transfer};
     int rc = 0;
-    for (struct large_file *large = transfer->large_files, *next; large; large = next) {
+    for (struct large_member *large = transfer->large_files, *next; large; large = next) {
         next = large->next;
         rc |= batch_end_large(&sweeper, large, false, err);
     }
@@ -115,47 +123,47 @@ static int run(struct transfer *transfer, struct item **items, size_t count, str
     return error_latch_take(&transfer->failure, err) || rc ? err->code : 0;
 }
 
-int transfer_catalog(struct catalog *catalog, const struct roster *roster, struct sink *sink,
+int transfer_catalog(struct catalog *catalog, const struct member_table *table, struct sink *sink,
                      struct error *err)
 {
-    struct item **order;
+    struct member_row **order;
     size_t count;
-    int rc = catalog_reading_order(roster, sink->tar_layout, &order, &count, err);
+    int rc = catalog_reading_order(table, sink->tar_layout, &order, &count, err);
     if (rc)
         return rc;
-    rc = run(&(struct transfer){catalog->context, sink, catalog}, order, count, err);
+    rc = run(&(struct transfer){catalog->settings, sink, catalog}, order, count, err);
     free(order);
     return rc;
 }
 
-int transfer_stream(struct stream *stream, struct roster *roster, struct sink *sink, bool *cut,
-                    struct error *err)
+int transfer_stream(struct member_stream *stream, struct member_table *table, struct sink *sink,
+                    bool *cut, struct error *err)
 {
-    struct transfer transfer = {roster->context, sink, .stream = stream, .roster = roster};
-    int rc = run(&transfer, (struct item *[]){NULL}, 0, err);
+    struct transfer transfer = {table->settings, sink, .stream = stream, .table = table};
+    int rc = run(&transfer, (struct member_row *[]){NULL}, 0, err);
     *cut = transfer.cut;
     return rc;
 }
 
-int transfer_stand_ins(struct stream *stream, struct roster *roster, struct sink *sink,
+int transfer_stand_ins(struct member_stream *stream, struct member_table *table, struct sink *sink,
                        struct error *err)
 {
-    struct transfer transfer = {roster->context, sink, .stream = stream, .roster = roster,
+    struct transfer transfer = {table->settings, sink, .stream = stream, .table = table,
                                 .second_pass = true};
-    return run(&transfer, (struct item *[]){NULL}, 0, err);
+    return run(&transfer, (struct member_row *[]){NULL}, 0, err);
 }
 
-int transfer_links(const struct roster *roster, struct sink *sink, struct error *err)
+int transfer_links(const struct member_table *table, struct sink *sink, struct error *err)
 {
-    struct item **links;
+    struct member_row **links;
     size_t count, kept = 0;
-    int rc = catalog_reading_order(roster, true, &links, &count, err);
+    int rc = catalog_reading_order(table, true, &links, &count, err);
     if (rc)
         return rc;
     for (size_t i = 0; i < count; i++)
         if (links[i]->member.type == MEMBER_HARDLINK)
             links[kept++] = links[i];
-    rc = run(&(struct transfer){roster->context, sink}, links, kept, err);
+    rc = run(&(struct transfer){table->settings, sink}, links, kept, err);
     free(links);
     return rc;
 }

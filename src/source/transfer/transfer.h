@@ -7,23 +7,24 @@
 #ifndef HPC_TRANSFER_H
 #define HPC_TRANSFER_H
 
+#include "source/indexed/catalog.h"
 #include "source/serial/member_stream.h"
 #include "source/transfer/sink.h"
 
-/* The wanted members of a finished roster. */
-int transfer_catalog(struct catalog *catalog, const struct roster *roster, struct sink *sink,
+/* The wanted members of a finished table. */
+int transfer_catalog(struct catalog *catalog, const struct member_table *table, struct sink *sink,
                      struct error *err);
 
-/* Adds each member to the roster, and moves the wanted ones, hard links apart. Under the sink's
+/* Adds each member to the table, and moves the wanted ones, hard links apart. Under the sink's
  * `keep_going`, damage ends the stream without an error, and sets `*cut`. */
-int transfer_stream(struct stream *stream, struct roster *roster, struct sink *sink, bool *cut,
-                    struct error *err);
+int transfer_stream(struct member_stream *stream, struct member_table *table, struct sink *sink,
+                    bool *cut, struct error *err);
 
 /* Reads the same stream again, for the files that stand in for members that were not wanted. */
-int transfer_stand_ins(struct stream *stream, struct roster *roster, struct sink *sink,
+int transfer_stand_ins(struct member_stream *stream, struct member_table *table, struct sink *sink,
                        struct error *err);
 
-/* The hard links of a finished roster, for a sink with `tar_layout`. */
-int transfer_links(const struct roster *roster, struct sink *sink, struct error *err);
+/* The hard links of a finished table, for a sink with `tar_layout`. */
+int transfer_links(const struct member_table *table, struct sink *sink, struct error *err);
 
 #endif

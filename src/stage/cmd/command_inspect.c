@@ -98,14 +98,14 @@ static void put_member_line(struct buf *out, const struct member *member, bool v
                    member->target);
 }
 
-static bool print_lines(const struct stage_args *args, const struct item_list *list)
+static bool print_lines(const struct stage_args *args, const struct member_rows *list)
 {
     struct buf line = {0};
     for (size_t i = 0; i < list->count && !line.failed; i++) {
-        if (list->items[i]->state != ITEM_WANTED)
+        if (list->rows[i]->state != ROW_WANTED)
             continue;
         buf_clear(&line);
-        put_member_line(&line, &list->items[i]->member, args->cli.verbose);
+        put_member_line(&line, &list->rows[i]->member, args->cli.verbose);
         if (buf_text(&line))
             report_result(args->cli.report, (char *)line.data, args->nul ? '\0' : '\n');
     }
@@ -114,17 +114,17 @@ static bool print_lines(const struct stage_args *args, const struct item_list *l
     return printed;
 }
 
-static void print_json(struct report *report, const struct item_list *list, bool hashed)
+static void print_json(struct report *report, const struct member_rows *list, bool hashed)
 {
     struct buf out = {0};
     const char *separator = "\n";
     buf_puts(&out, "[");
     for (size_t i = 0; i < list->count && !out.failed; i++) {
-        if (list->items[i]->state != ITEM_WANTED)
+        if (list->rows[i]->state != ROW_WANTED)
             continue;
         buf_puts(&out, separator);
         separator = ",\n";
-        put_member_json(&out, &list->items[i]->member, hashed);
+        put_member_json(&out, &list->rows[i]->member, hashed);
         if (out.len > OUTPUT_STEP_BYTES && !out.failed) {
             report_output(report, &out);
             buf_clear(&out);
@@ -142,11 +142,11 @@ static int list(const struct stage_args *args, struct source *source, struct err
     int rc = read_source(args, source, NULL, &result, err);
     if (rc || (rc = source_is_stream(source, &is_stream, err)))
         return rc;
-    const struct item_list *items = &source_roster(source)->list;
+    const struct member_rows *rows = &source_table(source)->list;
     if (args->cli.json)
-        print_json(args->cli.report, items, source_pack(source) && !is_stream);
-    else if (!print_lines(args, items))
-        return error_set(err, ERR_NOMEM, "listing %s", source_context(source)->name);
+        print_json(args->cli.report, rows, source_pack(source) && !is_stream);
+    else if (!print_lines(args, rows))
+        return error_set(err, ERR_NOMEM, "listing %s", source_settings(source)->name);
     summary_mac_files(args->cli.report, result.mac_files);
     if (result.damaged)
         return error_set(err, ERR_DAMAGED, "the list stops where the damage starts");
@@ -160,12 +160,12 @@ int hpcstage_list(struct cli_args *cli)
     return inspect(args, &options, list, NULL);
 }
 
-static struct pack_totals totals_of(const struct item_list *list)
+static struct pack_totals totals_of(const struct member_rows *list)
 {
     struct pack_totals totals = {0};
     for (size_t i = 0; i < list->count; i++)
-        if (list->items[i]->state == ITEM_WANTED)
-            pack_totals_add(&totals, &list->items[i]->member);
+        if (list->rows[i]->state == ROW_WANTED)
+            pack_totals_add(&totals, &list->rows[i]->member);
     return totals;
 }
 
@@ -202,8 +202,8 @@ static int info(const struct stage_args *args, struct source *source, struct err
     int rc = pack ? 0 : read_source(args, source, NULL, &result, err);
     if (rc)
         return rc;
-    struct pack_totals totals = pack ? pack->totals : totals_of(&source_roster(source)->list);
-    const char *top = pack ? pack->top : source_roster(source)->top;
+    struct pack_totals totals = pack ? pack->totals : totals_of(&source_table(source)->list);
+    const char *top = pack ? pack->top : source_table(source)->top;
 
     struct buf out = {0};
     if (args->cli.json) {
@@ -227,20 +227,20 @@ int hpcstage_info(struct cli_args *cli)
 }
 
 /* The damaged members, as lines or within a JSON verdict. */
-static void print_verdict(const struct stage_args *args, const struct item_list *items, bool sound)
+static void print_verdict(const struct stage_args *args, const struct member_rows *rows, bool sound)
 {
     struct buf json = {0};
     const char *separator = "";
     buf_puts(&json, "{\"path\": ");
     text_put_json(&json, args->cli.operands.items[0]);
     buf_printf(&json, ", \"ok\": %s, \"damaged\": [", sound ? "true" : "false");
-    for (size_t i = 0; i < items->count; i++) {
-        if (items->items[i]->state != ITEM_DAMAGED)
+    for (size_t i = 0; i < rows->count; i++) {
+        if (rows->rows[i]->state != ROW_DAMAGED)
             continue;
         if (!args->cli.json)
-            report_result(args->cli.report, items->items[i]->member.path, '\n');
+            report_result(args->cli.report, rows->rows[i]->member.path, '\n');
         buf_puts(&json, separator);
-        text_put_json(&json, items->items[i]->member.path);
+        text_put_json(&json, rows->rows[i]->member.path);
         separator = ", ";
     }
     buf_puts(&json, "]}\n");
@@ -251,7 +251,7 @@ static void print_verdict(const struct stage_args *args, const struct item_list 
 
 static void print_unreadable(const struct stage_args *args)
 {
-    print_verdict(args, &(struct item_list){0}, false);
+    print_verdict(args, &(struct member_rows){0}, false);
 }
 
 static bool has_checksums(const struct source *source)
@@ -266,11 +266,11 @@ static int verify(const struct stage_args *args, struct source *source, struct e
     static const struct sink_methods discard;
     struct sink sink = {&discard, .keep_going = true};
     struct source_result result;
-    const char *name = source_context(source)->name;
+    const char *name = source_settings(source)->name;
     uint64_t start_ms = platform_now_ms();
     int rc = read_source(args, source, &sink, &result, err);
     if (!rc || rc == ERR_DAMAGED)
-        print_verdict(args, &source_roster(source)->list, !rc && !result.damaged);
+        print_verdict(args, &source_table(source)->list, !rc && !result.damaged);
     if (rc)
         return rc;
 

@@ -6,7 +6,7 @@
 #include "os/io.h"
 #include "os/platform.h"
 #include "source/contents.h"
-#include "source/members/sniff.h"
+#include "source/kinds/sniff.h"
 #include "stage/job/interrupt.h"
 #include "stage/job/stage_args.h"
 #include "stage/publish/publish.h"
@@ -87,7 +87,7 @@ static int write_in_turn(const struct stage_args *args, struct source *source, c
 
     struct report *report = args->cli.report;
     struct pack_target target = {dir, name, publish_tag(name)};
-    struct lock_wait wait = {source_context(source)->options->cancel, report_progress(report),
+    struct lock_wait wait = {source_settings(source)->options->cancel, report_progress(report),
                              path};
     struct lock *lock;
     int rc =
