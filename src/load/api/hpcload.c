@@ -597,7 +597,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
         .elapsed_ns = platform_now_ns() - loader->opened_ns,
         .on_gpu = loader->gpu != NULL,
         .ring_is_short = loader->ring_is_short,
-        .cache_overflowed = cache_overflowed(dataset->store.cache),
+        .cache_overflowed = frame_cache_overflowed(dataset->store.cache),
     };
     for (size_t i = 0; i < dataset->field_count; i++)
         run.has_arrays |= dataset->fields[i].arrays != NULL;

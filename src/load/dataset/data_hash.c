@@ -34,27 +34,28 @@ static bool will_recur(const struct error *err)
 
 /* A bad sample adds nothing. A failure that may pass is an error: it would give a hash that no
  * later run has, and so states that none accepts. */
-static int hash_file(struct hasher *hasher, struct reader *reader, const struct item *item,
-                     struct error *err)
+static int hash_file(struct hasher *hasher, struct file_reader *reader,
+                     const struct file_entry *item, struct error *err)
 {
     if (item->extent == EXTENT_GAP)
         return 0;
-    if (!store_load(reader, item, err))
+    if (!file_store_load(reader, item, err))
         hasher_add(hasher, reader->file.data, reader->file.len);
     else if (!will_recur(err))
-        return error_prefix(err, "%s", store_name(reader->store, item).text);
+        return error_prefix(err, "%s", file_store_name(reader->store, item).text);
     return 0;
 }
 
-static int hash_range(struct hasher *hasher, struct reader *reader, const struct item *item,
-                      uint64_t offset, size_t bytes, struct error *err)
+static int hash_range(struct hasher *hasher, struct file_reader *reader,
+                      const struct file_entry *item, uint64_t offset, size_t bytes,
+                      struct error *err)
 {
     buf_clear(&reader->file);
     void *data = buf_reserve(&reader->file, bytes + 1);
     if (!data)
         return error_set(err, ERR_NOMEM, "opening the data");
-    if (store_read_range(reader, item, offset, data, bytes, err))
-        return error_prefix(err, "%s", store_name(reader->store, item).text);
+    if (file_store_read_range(reader, item, offset, data, bytes, err))
+        return error_prefix(err, "%s", file_store_name(reader->store, item).text);
     hasher_add(hasher, data, bytes);
     return 0;
 }
@@ -75,7 +76,7 @@ static void hash_subset(struct hasher *hasher, const struct dataset *dataset)
 }
 
 /* Format 1 knows the first field alone, and of an array its start. */
-static int hash_format_1(struct hasher *hasher, struct reader *reader,
+static int hash_format_1(struct hasher *hasher, struct file_reader *reader,
                          const struct dataset *dataset, struct error *err)
 {
     const struct field *field = dataset->fields;
@@ -86,9 +87,9 @@ static int hash_format_1(struct hasher *hasher, struct reader *reader,
 
     size_t picks = MIN_OF(field->files.count, FILES_HASHED);
     for (size_t i = 0; i < picks; i++) {
-        const struct item *item = &field->files.items[i * field->files.count / picks];
+        const struct file_entry *item = &field->files.items[i * field->files.count / picks];
         uint64_t size;
-        if (field->arrays ? store_size(reader->store, item, &size, err) ||
+        if (field->arrays ? file_store_size(reader->store, item, &size, err) ||
                                 hash_range(hasher, reader, item, 0, MIN_OF(size, PROBE_BYTES), err)
                           : hash_file(hasher, reader, item, err))
             return err->code;
@@ -97,10 +98,10 @@ static int hash_format_1(struct hasher *hasher, struct reader *reader,
 }
 
 /* The first, the last, and others evenly between. */
-static int hash_some_files(struct hasher *hasher, struct reader *reader, const struct field *field,
-                           struct error *err)
+static int hash_some_files(struct hasher *hasher, struct file_reader *reader,
+                           const struct field *field, struct error *err)
 {
-    const struct item_list *files = &field->files;
+    const struct file_list *files = &field->files;
     size_t picks =
         MIN_OF(files->count, field->kind == HPCLOAD_INTEGER ? LABEL_FILES_HASHED : FILES_HASHED);
     for (size_t i = 0; i < picks; i++)
@@ -112,8 +113,8 @@ static int hash_some_files(struct hasher *hasher, struct reader *reader, const s
 
 /* Small arrays, such as labels, count whole. A probe's place within its stretch of a large one is
  * scattered, or all might fall on the same blank border of their rows. */
-static int hash_array(struct hasher *hasher, struct reader *reader, const struct array_file *array,
-                      size_t array_count, struct error *err)
+static int hash_array(struct hasher *hasher, struct file_reader *reader,
+                      const struct array_file *array, size_t array_count, struct error *err)
 {
     const struct tensor_view *view = &array->view;
     uint64_t bytes = tensor_bytes(view);
@@ -132,7 +133,7 @@ static int hash_array(struct hasher *hasher, struct reader *reader, const struct
     return 0;
 }
 
-static int hash_format_2(struct hasher *hasher, struct reader *reader,
+static int hash_format_2(struct hasher *hasher, struct file_reader *reader,
                          const struct dataset *dataset, struct error *err)
 {
     for (size_t i = 0; i < dataset->samples.folder_count; i++) {
@@ -161,11 +162,11 @@ int data_hash_compute(const struct dataset *dataset, unsigned format, uint64_t *
     if (!hasher)
         return error_set(err, ERR_NOMEM, "opening the data");
 
-    struct reader reader = {.store = &dataset->store};
+    struct file_reader reader = {.store = &dataset->store};
     hash_number(hasher, dataset->total);
     int rc = (format == 1 ? hash_format_1 : hash_format_2)(hasher, &reader, dataset, err);
     *out = hasher_64(hasher);
-    reader_free(&reader);
+    file_reader_free(&reader);
     hasher_free(hasher);
     return rc;
 }

@@ -16,10 +16,10 @@ static bool is_array_kind(enum hpcload_kind kind)
     return kind == HPCLOAD_ROWS || kind == HPCLOAD_TOKENS;
 }
 
-static bool path_is_array(const struct store *store)
+static bool path_is_array(const struct file_store *store)
 {
-    return store->path_count && store_path(store, 0)->kind == SOURCE_FILE &&
-           suffix_ends(store_path(store, 0)->path, "npy");
+    return store->path_count && file_store_path(store, 0)->kind == SOURCE_FILE &&
+           suffix_ends(file_store_path(store, 0)->path, "npy");
 }
 
 static const char *first_suffix(const char *list, size_t *len)
@@ -31,7 +31,7 @@ static const char *first_suffix(const char *list, size_t *len)
 
 /* AUTO is left for samples.h to decide. */
 static enum hpcload_kind choose_kind(const struct hpcload_field_options *options,
-                                     const struct store *store)
+                                     const struct file_store *store)
 {
     bool lists_none = !options->file_count && !options->suffix;
     if (options->kind == HPCLOAD_MASK && lists_none && (options->file || path_is_array(store)))
@@ -69,29 +69,29 @@ static int name_field(struct dataset *dataset, struct field *field, const char *
     return field->name ? 0 : error_set(err, ERR_NOMEM, "naming a field");
 }
 
-static int add_named_files(struct store *store, const char *const *names, size_t count,
-                           struct item_list *out, struct error *err)
+static int add_named_files(struct file_store *store, const char *const *names, size_t count,
+                           struct file_list *out, struct error *err)
 {
     if (!count)
         return error_set(err, ERR_DAMAGED, "a field's list of files is empty");
     for (size_t i = 0; i < count; i++) {
-        struct item item;
-        if (store_find(store, names[i], &item, err) || item_list_add(out, item, err))
+        struct file_entry item;
+        if (file_store_find(store, names[i], &item, err) || file_list_add(out, item, err))
             return err->code;
     }
     return 0;
 }
 
-static int add_path_files(const struct store *store, struct item_list *out, struct error *err)
+static int add_path_files(const struct file_store *store, struct file_list *out, struct error *err)
 {
     if (!store->path_count)
         return error_set(err, ERR_USAGE, "rows and tokens need a `path` or a `file`");
     for (size_t i = 0; i < store->path_count; i++) {
-        const struct source *source = store_path(store, i);
+        const struct file_source *source = file_store_path(store, i);
         if (source->kind != SOURCE_FILE)
             return error_set(err, ERR_USAGE, "%s is not one array: name a `file` in it",
                              source->path);
-        if (item_list_add(out, (struct item){source->path, source->number, 0}, err))
+        if (file_list_add(out, (struct file_entry){source->path, source->number, 0}, err))
             return err->code;
     }
     return 0;
@@ -101,7 +101,7 @@ static int add_path_files(const struct store *store, struct item_list *out, stru
 static int find_files(struct dataset *dataset, struct field *field,
                       const struct hpcload_field_options *options, struct error *err)
 {
-    struct store *store = &dataset->store;
+    struct file_store *store = &dataset->store;
     field->kind = choose_kind(options, store);
     if (is_array_kind(field->kind) ? options->suffix != NULL : options->file != NULL)
         return error_set(err, ERR_USAGE,
@@ -191,7 +191,7 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
             field->kind = pick->kind;
             field->files = pick->files;
             name = name ? name : pick->name;
-            pick++->files = (struct item_list){0};
+            pick++->files = (struct file_list){0};
         }
         if (name_field(dataset, field, name, given->suffix, err))
             return err->code;
@@ -301,8 +301,8 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
     if (!dataset->fields)
         return error_set(err, ERR_NOMEM, "opening the data");
 
-    if (store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
-                   err) ||
+    if (file_store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
+                        err) ||
         find_fields(dataset, options, &plain, err) ||
         refuse_idle_image_options(dataset, options, &plain, err) ||
         settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
@@ -318,7 +318,7 @@ void dataset_close(struct dataset *dataset)
     free(dataset->subset);
     free(dataset->repeats);
     samples_free(&dataset->samples);
-    store_close(&dataset->store);
+    file_store_close(&dataset->store);
 }
 
 int dataset_fill(const struct dataset *dataset, struct workspace *space,

@@ -6,7 +6,7 @@
 #include "load/fields/field.h"
 
 struct dataset {
-    struct store store;
+    struct file_store store;
     struct samples samples;
     struct field *fields;
     size_t field_count;

@@ -65,7 +65,7 @@ static uint64_t differing_folders(const char *a, const char *b)
 }
 
 /* Neither end cuts into a number. */
-static struct pattern find_pattern(const struct item_list *files)
+static struct pattern find_pattern(const struct file_list *files)
 {
     const char *first = path_base(files->items[0].name);
     size_t first_len = stem_len(first), shortest = first_len;
@@ -103,7 +103,7 @@ static void put_name(char *out, size_t *out_len, const char *text, size_t len)
         }
 }
 
-static uint64_t name_of(const struct item *file, struct pattern pattern, enum naming naming)
+static uint64_t name_of(const struct file_entry *file, struct pattern pattern, enum naming naming)
 {
     const char *path = file->name, *base = path_base(path);
     if (naming == WHOLE_PATH)
@@ -130,7 +130,7 @@ static int compare_entries(const void *a, const void *b)
     return (x->position > y->position) - (x->position < y->position);
 }
 
-static const struct item *file_at(const struct side *side, size_t position)
+static const struct file_entry *file_at(const struct side *side, size_t position)
 {
     return &side->field->files.items[position];
 }
@@ -141,14 +141,14 @@ struct match {
     size_t misplaced; /* the first position in the model whose name is elsewhere, or SIZE_MAX */
     size_t partner;   /* where it is */
     size_t single;    /* a position in the model whose name the other list lacks */
-    const struct item *twin; /* NULL, or a file whose name another file in its list has */
+    const struct file_entry *twin; /* NULL, or a file whose name another file in its list has */
 };
 
 static void find_twin(const struct side *side, size_t count, struct match *match)
 {
     for (size_t i = 1; i < count && !match->twin; i++) {
         const struct entry *entry = &side->entries[i];
-        const struct item *file = file_at(side, entry->position);
+        const struct file_entry *file = file_at(side, entry->position);
         if (entry->name == entry[-1].name &&
             strcmp(file->name, file_at(side, entry[-1].position)->name))
             match->twin = file;
@@ -200,7 +200,7 @@ static struct match best_match(const struct side sides[2], size_t count)
     return match.shared * 2 > count && (by_base.shared < count || by_base.twin) ? match : by_base;
 }
 
-static int check_positions(const struct side sides[2], size_t count, const struct store *store,
+static int check_positions(const struct side sides[2], size_t count, const struct file_store *store,
                            struct error *err)
 {
     /* Either the names are the same, or a few are missing and the rest has slipped. Lists that are
@@ -216,37 +216,37 @@ static int check_positions(const struct side sides[2], size_t count, const struc
                  "with %s, not with %s",
                  sides[0].field->name, sides[1].field->name,
                  match.shared == count ? "the same" : "mostly the same",
-                 store_name(store, file_at(&sides[0], match.misplaced)).text,
-                 store_name(store, file_at(&sides[1], match.misplaced)).text,
-                 store_name(store, file_at(&sides[1], match.partner)).text);
+                 file_store_name(store, file_at(&sides[0], match.misplaced)).text,
+                 file_store_name(store, file_at(&sides[1], match.misplaced)).text,
+                 file_store_name(store, file_at(&sides[1], match.partner)).text);
     return error_hint(err, "set `pair_by` to name, or to position if this is meant");
 }
 
-static int order_by_name(const struct side sides[2], struct item_list *files,
-                         const struct store *store, struct error *err)
+static int order_by_name(const struct side sides[2], struct file_list *files,
+                         const struct file_store *store, struct error *err)
 {
     size_t count = files->count;
     struct match match = best_match(sides, count);
     if (match.shared < count)
         return error_set(err, ERR_DAMAGED, "the field '%s' has no file to pair by name with %s",
                          sides[1].field->name,
-                         store_name(store, file_at(&sides[0], match.single)).text);
+                         file_store_name(store, file_at(&sides[0], match.single)).text);
     if (match.twin)
         return error_set(err, ERR_DAMAGED, "%s cannot be paired by name: another file has the same",
-                         store_name(store, match.twin).text);
+                         file_store_name(store, match.twin).text);
 
-    struct item *items = calloc(count, sizeof *items);
+    struct file_entry *items = calloc(count, sizeof *items);
     if (!items)
         return error_set(err, ERR_NOMEM, "pairing the files");
     for (size_t i = 0; i < count; i++)
         items[sides[0].entries[i].position] = files->items[sides[1].entries[i].position];
     free(files->items);
-    *files = (struct item_list){items, count, count};
+    *files = (struct file_list){items, count, count};
     return 0;
 }
 
 int pairing_align(const struct field *model, struct field *field, enum hpcload_pairing how,
-                  const struct store *store, struct error *err)
+                  const struct file_store *store, struct error *err)
 {
     size_t count = field->files.count;
     if (how == HPCLOAD_PAIR_BY_POSITION || count < 2)

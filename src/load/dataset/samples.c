@@ -19,7 +19,7 @@ int samples_compare_names(const char *a, size_t a_len, const char *b, size_t b_l
     return order ? order : (a_len > b_len) - (a_len < b_len);
 }
 
-void samples_sort_files(struct item_list *list, int (*compare)(const void *, const void *))
+void samples_sort_files(struct file_list *list, int (*compare)(const void *, const void *))
 {
     for (size_t i = 1; i < list->count; i++)
         if (compare(&list->items[i - 1], &list->items[i]) > 0) {
@@ -30,12 +30,12 @@ void samples_sort_files(struct item_list *list, int (*compare)(const void *, con
 
 static int compare_paths(const void *a, const void *b)
 {
-    const struct item *x = a, *y = b;
+    const struct file_entry *x = a, *y = b;
     int order = path_compare(x->name, y->name);
     return order ? order : (x->source > y->source) - (x->source < y->source);
 }
 
-static bool pick_takes(const struct file_pick *pick, const struct item *item)
+static bool pick_takes(const struct file_pick *pick, const struct file_entry *item)
 {
     if (item->extent == EXTENT_DIR)
         return false;
@@ -44,11 +44,11 @@ static bool pick_takes(const struct file_pick *pick, const struct item *item)
     if (pick->kind == HPCLOAD_KIND_AUTO)
         return suffix_ends(item->name, suffix_list_of(HPCLOAD_IMAGE)) ||
                suffix_ends(item->name, suffix_list_of(HPCLOAD_TENSOR));
-    return *path_base(item->name) != '.' && !store_is_shard_name(item->name);
+    return *path_base(item->name) != '.' && !file_store_is_shard_name(item->name);
 }
 
 /* Before any pick is known, the zeroed first one stands for whatever can be decoded. */
-bool samples_wants(const struct samples *samples, const struct item *item)
+bool samples_wants(const struct samples *samples, const struct file_entry *item)
 {
     for (size_t i = 0; i < MAX_OF(samples->pick_count, 1); i++)
         if (pick_takes(&samples->picks[i], item))
@@ -56,7 +56,7 @@ bool samples_wants(const struct samples *samples, const struct item *item)
     return false;
 }
 
-static uint64_t count_files(const struct item_list *list)
+static uint64_t count_files(const struct file_list *list)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < list->count; i++)
@@ -66,12 +66,12 @@ static uint64_t count_files(const struct item_list *list)
 
 /* The shards of a folder must be one data set, each once: not train-0.tar with val-0.tar, nor
  * 0.tar with the 0.tar.zst that was made of it. */
-static int refuse_mixed_shards(const struct source *folder, struct error *err)
+static int refuse_mixed_shards(const struct file_source *folder, struct error *err)
 {
     const char *by_split[SPLIT_BOTH + 1] = {0}, *previous = NULL;
     for (size_t i = 0; i < folder->list.count; i++) {
         const char *name = folder->list.items[i].name;
-        if (!store_is_shard(&folder->list.items[i]))
+        if (!file_store_is_shard(&folder->list.items[i]))
             continue;
         by_split[samples_split_of(name)] = name;
         bool copy = previous && text_starts_with(name, previous) &&
@@ -89,15 +89,15 @@ static int refuse_mixed_shards(const struct source *folder, struct error *err)
 }
 
 /* The mean size of the first few shards of a folder, or of its first few loose samples. */
-static double typical_bytes(const struct samples *samples, const struct store *store,
-                            const struct source *folder, bool of_shards)
+static double typical_bytes(const struct samples *samples, const struct file_store *store,
+                            const struct file_source *folder, bool of_shards)
 {
     uint64_t sum = 0, count = 0, size;
     struct error ignored;
     for (size_t i = 0; count < FILES_MEASURED && i < folder->list.count; i++) {
-        const struct item *item = &folder->list.items[i];
-        if ((of_shards ? store_is_shard(item) : samples_wants(samples, item)) &&
-            !store_size(store, item, &size, &ignored)) {
+        const struct file_entry *item = &folder->list.items[i];
+        if ((of_shards ? file_store_is_shard(item) : samples_wants(samples, item)) &&
+            !file_store_size(store, item, &size, &ignored)) {
             sum += size;
             count++;
         }
@@ -107,8 +107,8 @@ static double typical_bytes(const struct samples *samples, const struct store *s
 
 /* Archives among many more samples are what those were extracted from, unless they are far larger.
  * Stray pictures beside shards must not become the data set. */
-static bool are_extracted(const struct samples *samples, const struct store *store,
-                          const struct source *folder, size_t loose, size_t shards)
+static bool are_extracted(const struct samples *samples, const struct file_store *store,
+                          const struct file_source *folder, size_t loose, size_t shards)
 {
     if (loose <= shards)
         return false;
@@ -119,10 +119,10 @@ static bool are_extracted(const struct samples *samples, const struct store *sto
     return in_shards < 20 * (double)loose * (typical_bytes(samples, store, folder, false) + 1024);
 }
 
-static int look_for_shards(struct samples *samples, struct store *store,
-                           const struct source *source, struct error *err)
+static int look_for_shards(struct samples *samples, struct file_store *store,
+                           const struct file_source *source, struct error *err)
 {
-    size_t shards = store_count_shards(source), loose = 0;
+    size_t shards = file_store_count_shards(source), loose = 0;
     const char *example = "";
     for (size_t i = 0; shards && i < source->list.count; i++)
         if (samples_wants(samples, &source->list.items[i]) && !loose++)
@@ -132,7 +132,7 @@ static int look_for_shards(struct samples *samples, struct store *store,
 
     if (!loose && store->path_count == 1) {
         samples->ignored_files += count_files(&source->list) - shards;
-        return refuse_mixed_shards(source, err) ? err->code : store_enter_shards(store, err);
+        return refuse_mixed_shards(source, err) ? err->code : file_store_enter_shards(store, err);
     }
     if (loose)
         error_record(err, ERR_USAGE, 0, "%s holds both shards and samples such as %s", source->path,
@@ -144,11 +144,11 @@ static int look_for_shards(struct samples *samples, struct store *store,
 }
 
 /* A folder that the caller has named as a class is one, whatever it is called. */
-static void drop_clutter(struct samples *samples, struct item_list *list)
+static void drop_clutter(struct samples *samples, struct file_list *list)
 {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
-        const struct item *item = &list->items[i];
+        const struct file_entry *item = &list->items[i];
         const char *name = item->name;
         size_t len = samples->labels.count ? strcspn(name, "/") : 0;
         if (len && strmap_find(&samples->labels, name, len))
@@ -162,10 +162,10 @@ static void drop_clutter(struct samples *samples, struct item_list *list)
 }
 
 /* A link without a suffix may well stand for a folder of samples, which must not go unnoticed. */
-static int refuse_lost_folders(const struct source *source, struct error *err)
+static int refuse_lost_folders(const struct file_source *source, struct error *err)
 {
     for (size_t i = 0; i < source->list.count; i++) {
-        const struct item *item = &source->list.items[i];
+        const struct file_entry *item = &source->list.items[i];
         if (item->extent == EXTENT_LOST && !strchr(path_base(item->name), '.')) {
             error_record(err, ERR_UNSUPPORTED, 0, "%s in %s is a link that leads to no file there",
                          item->name, source->path);
@@ -178,10 +178,10 @@ static int refuse_lost_folders(const struct source *source, struct error *err)
     return 0;
 }
 
-static int tidy_sources(struct samples *samples, const struct store *store, struct error *err)
+static int tidy_sources(struct samples *samples, const struct file_store *store, struct error *err)
 {
     for (size_t i = 0; i < store->path_count; i++) {
-        struct source *source = store_path(store, i);
+        struct file_source *source = file_store_path(store, i);
         drop_clutter(samples, &source->list);
         drop_clutter(samples, &source->replaced);
         if (refuse_lost_folders(source, err))
@@ -190,28 +190,28 @@ static int tidy_sources(struct samples *samples, const struct store *store, stru
     return 0;
 }
 
-static int append_items(struct item_list *to, const struct item_list *from, struct error *err)
+static int append_items(struct file_list *to, const struct file_list *from, struct error *err)
 {
     for (size_t i = 0; i < from->count; i++)
-        if (item_list_add(to, from->items[i], err))
+        if (file_list_add(to, from->items[i], err))
             return err->code;
     return 0;
 }
 
-static int gather(struct samples *samples, struct store *store, struct item_list *all,
+static int gather(struct samples *samples, struct file_store *store, struct file_list *all,
                   struct error *err)
 {
     size_t first_path = store->first_path;
-    if (store_list(store, err) || tidy_sources(samples, store, err))
+    if (file_store_list(store, err) || tidy_sources(samples, store, err))
         return err->code;
     for (size_t i = 0; i < store->path_count; i++)
-        if (look_for_shards(samples, store, store_path(store, i), err))
+        if (look_for_shards(samples, store, file_store_path(store, i), err))
             return err->code;
     if (store->first_path != first_path && tidy_sources(samples, store, err))
         return err->code;
 
     for (size_t i = 0; i < store->path_count; i++) {
-        struct source *source = store_path(store, i);
+        struct file_source *source = file_store_path(store, i);
         if (append_items(&samples->replaced, &source->replaced, err) ||
             (i && append_items(all, &source->list, err)))
             return err->code;
@@ -219,14 +219,14 @@ static int gather(struct samples *samples, struct store *store, struct item_list
             free(source->list.items);
         else
             *all = source->list;
-        source->list = (struct item_list){0};
+        source->list = (struct file_list){0};
     }
     return 0;
 }
 
 /* A caller who names suffixes has chosen what to leave out. Anyone else must be told. */
-static int refuse_foreign_images(const struct samples *samples, const struct store *store,
-                                 const struct item_list *all, struct error *err)
+static int refuse_foreign_images(const struct samples *samples, const struct file_store *store,
+                                 const struct file_list *all, struct error *err)
 {
     bool wants_images = false;
     for (size_t i = 0; i < MAX_OF(samples->pick_count, 1); i++) {
@@ -234,7 +234,7 @@ static int refuse_foreign_images(const struct samples *samples, const struct sto
         wants_images |= !pick->suffix && pick->kind <= HPCLOAD_IMAGE;
     }
 
-    const struct item *example = NULL;
+    const struct file_entry *example = NULL;
     uint64_t count = 0;
     for (size_t i = 0; wants_images && i < all->count; i++)
         if (all->items[i].extent != EXTENT_DIR && suffix_is_foreign_image(all->items[i].name) &&
@@ -245,12 +245,12 @@ static int refuse_foreign_images(const struct samples *samples, const struct sto
 
     error_record(err, ERR_UNSUPPORTED, 0, "%s image%s neither JPEG nor PNG, such as %s",
                  text_count(count).text, count == 1 ? " is" : "s are",
-                 store_name(store, example).text);
+                 file_store_name(store, example).text);
     return error_hint(err, "convert them, or leave them out by giving the field a suffix");
 }
 
 /* Images or tensors, whichever there are more of: a mean.npy beside photos is no sample. */
-static enum hpcload_kind guess_kind(const struct item_list *all)
+static enum hpcload_kind guess_kind(const struct file_list *all)
 {
     size_t images = 0, tensors = 0;
     for (size_t i = 0; i < all->count; i++) {
@@ -260,8 +260,8 @@ static enum hpcload_kind guess_kind(const struct item_list *all)
     return tensors > images ? HPCLOAD_TENSOR : HPCLOAD_IMAGE;
 }
 
-static int pick_single_files(struct samples *samples, const struct store *store,
-                             const struct item_list *all, struct error *err)
+static int pick_single_files(struct samples *samples, const struct file_store *store,
+                             const struct file_list *all, struct error *err)
 {
     if (samples->pick_count > 1)
         return error_set(err, ERR_USAGE, "several fields from the files under `path` need GROUPS");
@@ -272,13 +272,13 @@ static int pick_single_files(struct samples *samples, const struct store *store,
 
     bool in_classes = samples->format == HPCLOAD_CLASS_FOLDERS;
     for (size_t i = 0; i < all->count; i++) {
-        const struct item *item = &all->items[i];
+        const struct file_entry *item = &all->items[i];
         if (!pick_takes(pick, item))
             continue;
         if (in_classes && !strchr(item->name, '/')) {
             if (!samples->missed++)
                 samples->first_missed = *item;
-        } else if (item_list_add(&pick->files, *item, err)) {
+        } else if (file_list_add(&pick->files, *item, err)) {
             return err->code;
         }
     }
@@ -288,10 +288,10 @@ static int pick_single_files(struct samples *samples, const struct store *store,
     return 0;
 }
 
-static int refuse_empty(const struct samples *samples, const struct store *store, uint64_t files,
-                        struct error *err)
+static int refuse_empty(const struct samples *samples, const struct file_store *store,
+                        uint64_t files, struct error *err)
 {
-    const struct source *first = store_path(store, 0);
+    const struct file_source *first = file_store_path(store, 0);
     error_record(err, ERR_DAMAGED, 0, "%s%s%s holds no samples", first->path,
                  *first->inner ? "/" : "", first->inner);
     if (!files)
@@ -304,7 +304,7 @@ static int refuse_empty(const struct samples *samples, const struct store *store
                                                                : "");
 }
 
-static int sort_out(struct samples *samples, const struct store *store, struct item_list *all,
+static int sort_out(struct samples *samples, const struct file_store *store, struct file_list *all,
                     struct error *err)
 {
     bool guessed = samples->format == HPCLOAD_FORMAT_AUTO;
@@ -330,11 +330,11 @@ static int sort_out(struct samples *samples, const struct store *store, struct i
     return 0;
 }
 
-int samples_build(struct samples *samples, struct store *store, struct error *err)
+int samples_build(struct samples *samples, struct file_store *store, struct error *err)
 {
     if (!store->path_count)
         return error_set(err, ERR_USAGE, "give a `path`, or `files` for every field");
-    struct item_list all = {0};
+    struct file_list all = {0};
     int rc = gather(samples, store, &all, err);
     if (!rc)
         rc = sort_out(samples, store, &all, err);

@@ -13,7 +13,7 @@ struct file_pick {
     enum hpcload_kind kind;
     const char *suffix;
     const char *name;
-    struct item_list files;
+    struct file_list files;
 };
 
 /* How many files have each suffix with a dot in it, such as "depth.png". */
@@ -41,11 +41,11 @@ struct samples {
     struct class_folder *folders; /* in the order of the samples */
     size_t folder_count;
 
-    struct item_list replaced; /* members of tars that a later one of the same name follows */
+    struct file_list replaced; /* members of tars that a later one of the same name follows */
     struct suffix_counts suffix_counts;
     uint64_t ignored_files;
     size_t missed; /* what looks like a sample, but is none in this format */
-    struct item first_missed;
+    struct file_entry first_missed;
     struct arena strings;
 };
 
@@ -54,7 +54,7 @@ int samples_set_classes(struct samples *samples, const char *const *names, size_
                         struct error *err);
 
 /* Start from a zeroed struct with its first members set. It takes the sources' lists over. */
-int samples_build(struct samples *samples, struct store *store, struct error *err);
+int samples_build(struct samples *samples, struct file_store *store, struct error *err);
 void samples_free(struct samples *samples);
 
 /* -1 without classes. */
@@ -63,14 +63,14 @@ int64_t samples_label(const struct samples *samples, uint64_t sample);
 /* ---- Between samples.c and samples_*.c. ---- */
 
 /* Whether a pick takes the item; before any is known, whether it is an image or a tensor. */
-bool samples_wants(const struct samples *samples, const struct item *item);
+bool samples_wants(const struct samples *samples, const struct file_entry *item);
 
 /* These two take the sources' lists end to end, and counting comes first. */
-int samples_count_suffixes(struct samples *samples, const struct item_list *all, struct error *err);
-int samples_guess_format(struct samples *samples, const struct store *store,
-                         const struct item_list *all, struct error *err);
+int samples_count_suffixes(struct samples *samples, const struct file_list *all, struct error *err);
+int samples_guess_format(struct samples *samples, const struct file_store *store,
+                         const struct file_list *all, struct error *err);
 /* Refuses a guessed format whose samples show that another is as likely. */
-int samples_check_guess(const struct samples *samples, const struct store *store,
+int samples_check_guess(const struct samples *samples, const struct file_store *store,
                         struct error *err);
 /* Whether all that follows the key names a part of a sample: it has no dot, or most keys have it.
  */
@@ -86,15 +86,15 @@ enum split {
 enum split samples_split_of(const char *name);
 /* Refuses a held-out split in which a class has another label than in the training set beside it.
  */
-int samples_refuse_shifted_labels(const struct samples *samples, const struct source *source,
+int samples_refuse_shifted_labels(const struct samples *samples, const struct file_source *source,
                                   struct error *err);
 
 /* The work for each format, on all files and folders in any order. */
-int samples_from_classes(struct samples *samples, const struct store *store,
-                         const struct item_list *all, struct error *err);
-int samples_from_groups(struct samples *samples, const struct store *store, struct item_list *all,
-                        struct error *err);
-void samples_sort_files(struct item_list *list, int (*compare)(const void *, const void *));
+int samples_from_classes(struct samples *samples, const struct file_store *store,
+                         const struct file_list *all, struct error *err);
+int samples_from_groups(struct samples *samples, const struct file_store *store,
+                        struct file_list *all, struct error *err);
+void samples_sort_files(struct file_list *list, int (*compare)(const void *, const void *));
 
 /* Byte order, as Python sorts strings. */
 int samples_compare_names(const char *a, size_t a_len, const char *b, size_t b_len);

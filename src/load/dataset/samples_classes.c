@@ -14,7 +14,7 @@ static size_t class_len(const char *name)
 /* By class, then by folder as one string, then by name. */
 static int compare_samples(const void *a, const void *b)
 {
-    const struct item *x = a, *y = b;
+    const struct file_entry *x = a, *y = b;
     int order = samples_compare_names(x->name, class_len(x->name), y->name, class_len(y->name));
     if (!order)
         order =
@@ -24,7 +24,7 @@ static int compare_samples(const void *a, const void *b)
     return order ? order : (x->source > y->source) - (x->source < y->source);
 }
 
-static bool ends_class(const struct item_list *files, size_t i)
+static bool ends_class(const struct file_list *files, size_t i)
 {
     const char *name = files->items[i].name;
     return i + 1 == files->count || strncmp(name, files->items[i + 1].name, class_len(name) + 1);
@@ -52,8 +52,8 @@ int samples_set_classes(struct samples *samples, const char *const *names, size_
 }
 
 /* The label of the next class folder, which holds `file`. */
-static int find_label(struct samples *samples, const struct store *store, const struct item *file,
-                      int64_t *out, struct error *err)
+static int find_label(struct samples *samples, const struct file_store *store,
+                      const struct file_entry *file, int64_t *out, struct error *err)
 {
     size_t len = class_len(file->name);
     if (!samples->labels.count) {
@@ -66,15 +66,15 @@ static int find_label(struct samples *samples, const struct store *store, const 
     const struct strmap_item *entry = strmap_find(&samples->labels, file->name, len);
     if (!entry) {
         error_record(err, ERR_USAGE, 0, "%s has no label, since `classes` lacks %.*s",
-                     store_name(store, file).text, (int)len, file->name);
+                     file_store_name(store, file).text, (int)len, file->name);
         return error_hint(err, "add it at the end");
     }
     *out = (int64_t)entry->number;
     return 0;
 }
 
-static int label_folders(struct samples *samples, const struct store *store,
-                         const struct item_list *files, struct error *err)
+static int label_folders(struct samples *samples, const struct file_store *store,
+                         const struct file_list *files, struct error *err)
 {
     size_t count = 1;
     for (size_t i = 0; i + 1 < files->count; i++)
@@ -103,11 +103,11 @@ static int compare_class(const void *path, const void *class)
 }
 
 /* To pass over such a folder, or to count it, would shift the labels against another split's. */
-static int refuse_empty_classes(const struct samples *samples, const struct store *store,
-                                const struct item_list *all, struct error *err)
+static int refuse_empty_classes(const struct samples *samples, const struct file_store *store,
+                                const struct file_list *all, struct error *err)
 {
     for (size_t i = 0; i < all->count; i++) {
-        struct item item = all->items[i];
+        struct file_entry item = all->items[i];
         size_t len = class_len(item.name);
         if (!item.name[len] && item.extent != EXTENT_DIR)
             continue;
@@ -124,10 +124,10 @@ static int refuse_empty_classes(const struct samples *samples, const struct stor
     return 0;
 }
 
-int samples_from_classes(struct samples *samples, const struct store *store,
-                         const struct item_list *all, struct error *err)
+int samples_from_classes(struct samples *samples, const struct file_store *store,
+                         const struct file_list *all, struct error *err)
 {
-    struct item_list *files = &samples->picks[0].files;
+    struct file_list *files = &samples->picks[0].files;
     samples_sort_files(files, compare_samples);
     int rc = label_folders(samples, store, files, err);
     if (rc || samples->labels.count)
@@ -136,7 +136,7 @@ int samples_from_classes(struct samples *samples, const struct store *store,
         return err->code;
     return store->path_count > 1
                ? 0
-               : samples_refuse_shifted_labels(samples, store_path(store, 0), err);
+               : samples_refuse_shifted_labels(samples, file_store_path(store, 0), err);
 }
 
 int64_t samples_label(const struct samples *samples, uint64_t sample)

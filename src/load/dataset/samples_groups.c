@@ -12,7 +12,7 @@
 #include <string.h>
 
 struct part {
-    const struct item *file;
+    const struct file_entry *file;
     size_t stem_len;
 };
 
@@ -25,14 +25,14 @@ struct group {
 /* Goes through the groups of a sorted list. */
 struct grouper {
     const struct samples *samples;
-    const struct item_list *all;
+    const struct file_list *all;
     size_t next_file;
     struct part *parts; /* of the key at hand */
     size_t count, cap, next_part;
     size_t key_len;
 };
 
-static int compare_keys(const struct item *x, const struct item *y)
+static int compare_keys(const struct file_entry *x, const struct file_entry *y)
 {
     int order =
         samples_compare_names(x->name, suffix_key_len(x->name), y->name, suffix_key_len(y->name));
@@ -41,13 +41,14 @@ static int compare_keys(const struct item *x, const struct item *y)
 
 static int compare_places(const void *a, const void *b)
 {
-    const struct item *x = ((const struct part *)a)->file, *y = ((const struct part *)b)->file;
+    const struct file_entry *x = ((const struct part *)a)->file,
+                            *y = ((const struct part *)b)->file;
     return (x->extent > y->extent) - (x->extent < y->extent);
 }
 
 static int compare_files(const void *a, const void *b)
 {
-    const struct item *x = a, *y = b;
+    const struct file_entry *x = a, *y = b;
     int order = compare_keys(x, y);
     if (!order)
         order = strcmp(x->name, y->name);
@@ -96,8 +97,8 @@ static size_t stem_len_of(const struct samples *samples, const char *name, size_
 
 static int read_key(struct grouper *grouper, struct error *err)
 {
-    const struct item *first = &grouper->all->items[grouper->next_file], *file = first;
-    const struct item *end = grouper->all->items + grouper->all->count;
+    const struct file_entry *first = &grouper->all->items[grouper->next_file], *file = first;
+    const struct file_entry *end = grouper->all->items + grouper->all->count;
     bool split = false;
     grouper->key_len = suffix_key_len(first->name);
     grouper->count = grouper->next_part = 0;
@@ -177,7 +178,7 @@ static size_t make_picks(struct group group, struct file_pick *picks)
 }
 
 /* The fullest group shows what a sample is, even if the first one lacks a file. */
-static int choose_picks(struct samples *samples, const struct item_list *all, size_t *groups,
+static int choose_picks(struct samples *samples, const struct file_list *all, size_t *groups,
                         struct error *err)
 {
     struct grouper grouper = {.samples = samples, .all = all};
@@ -197,7 +198,8 @@ static int choose_picks(struct samples *samples, const struct item_list *all, si
 /* ---- Making the samples ---- */
 
 /* The file of a pick that comes after `skip` others. */
-static const struct item *find_file(struct group group, const struct file_pick *pick, size_t skip)
+static const struct file_entry *find_file(struct group group, const struct file_pick *pick,
+                                          size_t skip)
 {
     for (size_t i = 0; i < group.count; i++)
         if (suffix_in(suffix_of(&group.parts[i]), suffixes_of(pick)) && !skip--)
@@ -224,10 +226,10 @@ static bool is_sample(const struct grouper *grouper, struct group group)
     return !key_is_sample || (complete && !part);
 }
 
-static int add_sample(struct samples *samples, const struct store *store, struct group group,
+static int add_sample(struct samples *samples, const struct file_store *store, struct group group,
                       struct error *err)
 {
-    const struct item *files[HPCLOAD_MAX_FIELDS], *some = group.parts->file;
+    const struct file_entry *files[HPCLOAD_MAX_FIELDS], *some = group.parts->file;
     size_t count = samples->pick_count;
     for (size_t i = 0; i < count; i++)
         if ((files[i] = find_file(group, &samples->picks[i], 0)))
@@ -239,7 +241,7 @@ static int add_sample(struct samples *samples, const struct store *store, struct
             taker++;
         if (taker == count) {
             error_record(err, ERR_USAGE, 0, "%s: its sample has another file for the same field",
-                         store_name(store, group.parts[i].file).text);
+                         file_store_name(store, group.parts[i].file).text);
             return error_hint(err, "give each field one `suffix`, or set `format` to files");
         }
     }
@@ -247,9 +249,9 @@ static int add_sample(struct samples *samples, const struct store *store, struct
         struct file_pick *pick = &samples->picks[i];
         if (!files[i] && !samples->allow_gaps)
             return error_set(err, ERR_DAMAGED, "%s: its sample has no .%s file",
-                             store_name(store, some).text, suffixes_of(pick));
-        struct item gap = {some->name, some->source, EXTENT_GAP};
-        if (item_list_add(&pick->files, files[i] ? *files[i] : gap, err))
+                             file_store_name(store, some).text, suffixes_of(pick));
+        struct file_entry gap = {some->name, some->source, EXTENT_GAP};
+        if (file_list_add(&pick->files, files[i] ? *files[i] : gap, err))
             return err->code;
     }
     return 0;
@@ -257,34 +259,34 @@ static int add_sample(struct samples *samples, const struct store *store, struct
 
 /* A shard may use a key again, as when a counter restarts or shards are joined. Each field then has
  * as many files, and they pair up in the shard's order. */
-static int add_repeated_samples(struct samples *samples, const struct store *store,
+static int add_repeated_samples(struct samples *samples, const struct file_store *store,
                                 struct group group, struct error *err)
 {
     size_t repeat = 1;
     while (!is_repeat(group, repeat))
         repeat++;
-    const struct item *example = group.parts[repeat].file;
+    const struct file_entry *example = group.parts[repeat].file;
     qsort(group.parts, group.count, sizeof *group.parts, compare_places);
 
     for (size_t i = 0; i < samples->pick_count; i++) {
         struct file_pick *pick = &samples->picks[i];
         for (size_t j = 0; j < group.count; j++)
             if (suffix_in(suffix_of(&group.parts[j]), suffixes_of(pick)) &&
-                item_list_add(&pick->files, *group.parts[j].file, err))
+                file_list_add(&pick->files, *group.parts[j].file, err))
                 return err->code;
         if (pick->files.count != samples->picks[0].files.count) {
             error_record(err, ERR_DAMAGED, 0,
                          "%s is repeated, but not all of its sample: it either replaces the "
                          "earlier file, or is of a sample that lacks one",
-                         store_name(store, example).text);
+                         file_store_name(store, example).text);
             return error_hint(err, "to keep the last file of each name, unpack the shard");
         }
     }
     return 0;
 }
 
-static int add_samples(struct samples *samples, const struct store *store,
-                       const struct item_list *all, struct error *err)
+static int add_samples(struct samples *samples, const struct file_store *store,
+                       const struct file_list *all, struct error *err)
 {
     struct grouper grouper = {.samples = samples, .all = all};
     struct group group;
@@ -302,7 +304,7 @@ static int add_samples(struct samples *samples, const struct store *store,
 }
 
 /* Counts the groups that the chosen fields leave out, and finds a file of one. */
-static void note_missed(struct samples *samples, const struct item_list *all, size_t groups)
+static void note_missed(struct samples *samples, const struct file_list *all, size_t groups)
 {
     for (size_t i = 0; groups > samples->picks[0].files.count && i < all->count; i++) {
         const char *name = all->items[i].name;
@@ -315,8 +317,8 @@ static void note_missed(struct samples *samples, const struct item_list *all, si
     }
 }
 
-int samples_from_groups(struct samples *samples, const struct store *store, struct item_list *all,
-                        struct error *err)
+int samples_from_groups(struct samples *samples, const struct file_store *store,
+                        struct file_list *all, struct error *err)
 {
     size_t kept = 0, groups = 0;
     for (size_t i = 0; i < all->count; i++)

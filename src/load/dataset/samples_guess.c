@@ -9,24 +9,24 @@
 #define MAX_GUESSED_FIELDS 8
 #define MAX_COUNTED_SUFFIXES 4096 /* one that most keys have is among the first to be met */
 
-static bool same_key(const struct item *a, const struct item *b)
+static bool same_key(const struct file_entry *a, const struct file_entry *b)
 {
     return a->source == b->source && !samples_compare_names(a->name, suffix_key_len(a->name),
                                                             b->name, suffix_key_len(b->name));
 }
 
-static bool is_label(const struct item *item)
+static bool is_label(const struct file_entry *item)
 {
     return item->extent != EXTENT_DIR && suffix_ends(item->name, "cls");
 }
 
 /* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
-int samples_count_suffixes(struct samples *samples, const struct item_list *all, struct error *err)
+int samples_count_suffixes(struct samples *samples, const struct file_list *all, struct error *err)
 {
     struct suffix_counts *suffix_counts = &samples->suffix_counts;
-    const struct item *previous = NULL;
+    const struct file_entry *previous = NULL;
     for (size_t i = 0; i < all->count; i++) {
-        const struct item *item = &all->items[i];
+        const struct file_entry *item = &all->items[i];
         if (!samples_wants(samples, item) && !is_label(item))
             continue;
         suffix_counts->keys += !previous || !same_key(previous, item);
@@ -58,25 +58,26 @@ bool samples_is_part_suffix(const struct samples *samples, const char *name)
            !(suffix_counts->counters_are_keys && suffix_is_counter(name));
 }
 
-static bool are_parts(const struct samples *samples, const struct item *a, const struct item *b)
+static bool are_parts(const struct samples *samples, const struct file_entry *a,
+                      const struct file_entry *b)
 {
     return same_key(a, b) && !suffix_is_counter(b->name) &&
            samples_is_part_suffix(samples, a->name) && samples_is_part_suffix(samples, b->name);
 }
 
-static enum hpcload_kind kind_of(const struct item *item)
+static enum hpcload_kind kind_of(const struct file_entry *item)
 {
     return suffix_kind(item->name, strlen(item->name));
 }
 
-int samples_guess_format(struct samples *samples, const struct store *store,
-                         const struct item_list *all, struct error *err)
+int samples_guess_format(struct samples *samples, const struct file_store *store,
+                         const struct file_list *all, struct error *err)
 {
     size_t wanted = 0, nested = 0, paired = 0, alike = 0, labels = 0;
-    const struct item *previous = NULL, *twin = NULL;
+    const struct file_entry *previous = NULL, *twin = NULL;
 
     for (size_t i = 0; i < all->count; i++) {
-        const struct item *item = &all->items[i];
+        const struct file_entry *item = &all->items[i];
         labels += is_label(item);
         if (!samples_wants(samples, item))
             continue;
@@ -108,7 +109,7 @@ int samples_guess_format(struct samples *samples, const struct store *store,
         return 0;
     error_record(err, ERR_USAGE, 0,
                  "most keys have several files, as %s does: each is a sample, or a part of one",
-                 store_name(store, twin).text);
+                 file_store_name(store, twin).text);
     return error_hint(err, "choose the `format`: %s, or groups",
                       nested ? "class folders" : "files");
 }
@@ -140,23 +141,24 @@ static bool class_wraps_classes(const struct samples *samples)
 {
     if (samples->class_count != 1)
         return false;
-    const struct item_list *files = &samples->picks[0].files;
+    const struct file_list *files = &samples->picks[0].files;
     size_t skip = strlen(samples->classes[0]) + 1;
     const char *first = files->items[0].name + skip,
                *last = files->items[files->count - 1].name + skip;
     return strchr(first, '/') && strncmp(first, last, strcspn(first, "/") + 1);
 }
 
-int samples_check_guess(const struct samples *samples, const struct store *store, struct error *err)
+int samples_check_guess(const struct samples *samples, const struct file_store *store,
+                        struct error *err)
 {
-    const char *path = store_path(store, 0)->path;
+    const char *path = file_store_path(store, 0)->path;
     size_t taken = samples->picks[0].files.count;
     if (misses_too_many(samples)) {
         error_record(err, ERR_USAGE, 0,
                      "taking %s as %s would use %s of %s samples, and leave out %s", path,
                      samples->format == HPCLOAD_GROUPS ? "WebDataset groups" : "class folders",
                      text_count(taken).text, text_count(taken + samples->missed).text,
-                     store_name(store, &samples->first_missed).text);
+                     file_store_name(store, &samples->first_missed).text);
         return error_hint(err, "choose the `format`");
     }
     if (classes_are_splits(samples)) {
@@ -175,7 +177,7 @@ int samples_check_guess(const struct samples *samples, const struct store *store
     for (size_t i = 0; samples->format == HPCLOAD_FILES && i < samples->replaced.count; i++)
         if (samples_wants(samples, &samples->replaced.items[i])) {
             error_record(err, ERR_USAGE, 0, "%s is there more than once",
-                         store_name(store, &samples->replaced.items[i]).text);
+                         file_store_name(store, &samples->replaced.items[i]).text);
             return error_hint(err, "choose the `format`: groups makes each a sample, and files "
                                    "keeps the last, as tar does");
         }

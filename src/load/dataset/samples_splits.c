@@ -64,7 +64,7 @@ enum split samples_split_of(const char *name)
 /* ---- The classes of the training set ---- */
 
 /* Takes the first component of `path`, unless the last item has it. */
-static int add_class(struct item_list *classes, struct arena *names, const char *path,
+static int add_class(struct file_list *classes, struct arena *names, const char *path,
                      struct error *err)
 {
     size_t len = strcspn(path, "/");
@@ -74,10 +74,10 @@ static int add_class(struct item_list *classes, struct arena *names, const char 
     const char *name = arena_strndup(names, path, len);
     if (!name)
         return error_set(err, ERR_NOMEM, "listing the classes");
-    return clutter_matches(name, true) ? 0 : item_list_add(classes, (struct item){name}, err);
+    return clutter_matches(name, true) ? 0 : file_list_add(classes, (struct file_entry){name}, err);
 }
 
-static int list_subfolders(const char *path, struct item_list *classes, struct arena *names,
+static int list_subfolders(const char *path, struct file_list *classes, struct arena *names,
                            struct error *err)
 {
     DIR *dir = opendir(path);
@@ -98,22 +98,22 @@ static int list_subfolders(const char *path, struct item_list *classes, struct a
     return rc;
 }
 
-static int list_members(const struct source *own, struct source *other, struct item_list *classes,
-                        struct arena *names, struct error *err)
+static int list_members(const struct file_source *own, struct file_source *other,
+                        struct file_list *classes, struct arena *names, struct error *err)
 {
     if (!strcmp(own->path, other->path)) {
         for (size_t i = 0; i < own->whole.count; i++)
-            if (item_list_add(&other->list, own->whole.items[i], err))
+            if (file_list_add(&other->list, own->whole.items[i], err))
                 return err->code;
     } else if (!other->pack && other->input.bytes > MAX_NEIGHBOUR_TAR_BYTES) {
         return 0;
-    } else if (listing_read(other, err)) {
+    } else if (file_listing_read(other, err)) {
         return err->code;
     }
 
-    int rc = listing_enter(other, true, err);
+    int rc = file_listing_enter(other, true, err);
     for (size_t i = 0; !rc && i < other->list.count; i++) {
-        const struct item *item = &other->list.items[i];
+        const struct file_entry *item = &other->list.items[i];
         if (item->extent == EXTENT_DIR || strchr(item->name, '/'))
             rc = add_class(classes, names, item->name, err);
     }
@@ -121,15 +121,15 @@ static int list_members(const struct source *own, struct source *other, struct i
 }
 
 /* What is missing or unreadable has no classes: it is not the data that was asked for. */
-static int list_classes(const struct source *own, const char *path, struct item_list *classes,
+static int list_classes(const struct file_source *own, const char *path, struct file_list *classes,
                         struct arena *names, struct error *err)
 {
-    struct source *other = NULL;
-    int rc = source_open(path, 0, true, &other, err);
+    struct file_source *other = NULL;
+    int rc = file_source_open(path, 0, true, &other, err);
     if (!rc)
         rc = other->kind == SOURCE_FOLDER ? list_subfolders(path, classes, names, err)
                                           : list_members(own, other, classes, names, err);
-    source_close(other);
+    file_source_close(other);
     if (rc)
         classes->count = 0;
     return rc == ERR_NOMEM ? rc : 0;
@@ -137,11 +137,11 @@ static int list_classes(const struct source *own, const char *path, struct item_
 
 static int compare_class_names(const void *a, const void *b)
 {
-    return strcmp(((const struct item *)a)->name, ((const struct item *)b)->name);
+    return strcmp(((const struct file_entry *)a)->name, ((const struct file_entry *)b)->name);
 }
 
 static int compare_labels(const struct samples *samples, const char *path,
-                          const struct item_list *theirs, const char *their_path, struct error *err)
+                          const struct file_list *theirs, const char *their_path, struct error *err)
 {
     const char *odd = NULL;
     bool lacking = false;
@@ -202,7 +202,7 @@ static const char *guess_training_path(struct buf *out, const char *path, int n)
 }
 
 /* To free. It ends in the source's own name. */
-static char *full_path(const struct source *source)
+static char *full_path(const struct file_source *source)
 {
     char *path = path_join(source->path, source->inner);
     for (size_t len = path ? strlen(path) : 0; len > 1 && path[len - 1] == '/';)
@@ -213,10 +213,10 @@ static char *full_path(const struct source *source)
     return resolved ? resolved : path;
 }
 
-int samples_refuse_shifted_labels(const struct samples *samples, const struct source *source,
+int samples_refuse_shifted_labels(const struct samples *samples, const struct file_source *source,
                                   struct error *err)
 {
-    struct item_list theirs = {0};
+    struct file_list theirs = {0};
     struct arena names = {0};
     struct buf guess = {0};
     char *path = full_path(source);

@@ -9,7 +9,7 @@ static bool same_files(const struct field *a, const struct field *b)
 {
     bool same = a->files.count == b->files.count;
     for (size_t i = 0; same && i < a->files.count; i++) {
-        const struct item *x = &a->files.items[i], *y = &b->files.items[i];
+        const struct file_entry *x = &a->files.items[i], *y = &b->files.items[i];
         same = x->source == y->source && !strcmp(x->name, y->name);
     }
     return same;
@@ -168,14 +168,14 @@ static bool is_picture(const uint8_t *numbers, const struct tensor_view *view)
     return levels > FEW_LEVELS && 2 * flat < lit;
 }
 
-static bool starts_with_picture(const struct field *field, const struct store *store)
+static bool starts_with_picture(const struct field *field, const struct file_store *store)
 {
     struct workspace space = {.reader = {.store = store}};
     const struct buf *file = &space.reader.file;
     const uint8_t *numbers;
     struct tensor_view view;
     struct error ignored;
-    bool picture = !store_load(&space.reader, field->first_item, &ignored) &&
+    bool picture = !file_store_load(&space.reader, field->first_item, &ignored) &&
                    !workspace_need_decoder(&space, &ignored) &&
                    !image_decode_stored(space.images, file->data, file->len, field->spec.max_pixels,
                                         &numbers, &view, &ignored) &&
@@ -209,7 +209,7 @@ static int check_image(const struct views *views, size_t i, struct error *err)
     error_record(err, ERR_USAGE, 0,
                  "the field '%s' is paired with '%s', and its %s PNGs may be masks or pictures: %s",
                  field->name, other->name, field->first.palette ? "palette" : "one-channel",
-                 store_name(views->store, field->first_item).text);
+                 file_store_name(views->store, field->first_item).text);
     return error_hint(err,
                       "give the field kind=\"mask\" to keep the stored numbers, or kind=\"image\"");
 }

@@ -11,7 +11,7 @@ struct views {
     const struct hpcload_field_options *options[HPCLOAD_MAX_FIELDS];
     size_t count;
     const struct hpcload_image_options *loaders; /* the image options of a field without its own */
-    struct store *store;
+    struct file_store *store;
 };
 
 /* Before the fields are settled: gives each its view and geometry, and each mask its image. */

@@ -14,13 +14,14 @@
 
 void workspace_free(struct workspace *space)
 {
-    reader_free(&space->reader);
+    file_reader_free(&space->reader);
     image_decoder_free(space->images);
     buf_free(&space->scratch);
     buf_free(&space->offsets);
 }
 
-static int check_present(const struct field *field, const struct item *item, struct error *err)
+static int check_present(const struct field *field, const struct file_entry *item,
+                         struct error *err)
 {
     if (item->extent != EXTENT_GAP)
         return 0;
@@ -30,10 +31,10 @@ static int check_present(const struct field *field, const struct item *item, str
 static int learn_from(struct field_setup *job, size_t sample, field_learn_fn *learn,
                       struct error *err)
 {
-    const struct item *item = &job->field->files.items[sample];
-    if (check_present(job->field, item, err) || store_load(&job->space.reader, item, err) ||
+    const struct file_entry *item = &job->field->files.items[sample];
+    if (check_present(job->field, item, err) || file_store_load(&job->space.reader, item, err) ||
         learn(job, err))
-        return error_prefix(err, "%s", store_name(job->store, item).text);
+        return error_prefix(err, "%s", file_store_name(job->store, item).text);
     job->field->model = item;
     return 0;
 }
@@ -81,13 +82,13 @@ struct size_scan {
 static void measure_files(void *context)
 {
     struct size_scan *all = context;
-    const struct item_list *files = &all->job->field->files;
+    const struct file_list *files = &all->job->field->files;
     struct error ignored;
 
     for (size_t i; (i = all->next++) < files->count;) {
         uint64_t size, longest = all->longest;
         if (files->items[i].extent == EXTENT_GAP ||
-            store_size(all->job->store, &files->items[i], &size, &ignored) ||
+            file_store_size(all->job->store, &files->items[i], &size, &ignored) ||
             size > STORE_MAX_FILE_BYTES)
             continue;
         while (size > longest && !atomic_compare_exchange_weak(&all->longest, &longest, size))
@@ -101,7 +102,8 @@ static void settle_bytes(struct field_setup *job)
     if (job->options->ndim)
         all.longest = job->options->shape[0];
     else
-        thread_team_run(store_threads(job->store, job->field->files.items, 1), measure_files, &all);
+        thread_team_run(file_store_threads(job->store, job->field->files.items, 1), measure_files,
+                        &all);
     job->column.type = HPCLOAD_UINT8;
     job->column.dims = 1;
     job->column.shape[0] = (int64_t)all.longest;
@@ -168,9 +170,9 @@ static int settle_custom(struct field_setup *job, struct error *err)
 static int fill_custom(const struct field *field, const struct workspace *space,
                        const struct sample_target *target, struct error *err)
 {
-    const struct reader *reader = &space->reader;
+    const struct file_reader *reader = &space->reader;
     const struct column *column = &target->layout->columns[field->column];
-    struct item_name name = field_sample_name(field, reader->store, target->sample);
+    struct file_name name = field_sample_name(field, reader->store, target->sample);
     char why[256] = "";
     const struct hpcload_sample sample = {
         .name = name.text,
@@ -247,7 +249,7 @@ static int refuse_unused_options(const struct field_setup *job, struct error *er
 }
 
 int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
-                 struct store *store, struct layout *layout, struct error *err)
+                 struct file_store *store, struct layout *layout, struct error *err)
 {
     struct field_setup job = {
         .field = field,
@@ -265,7 +267,7 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
     if (!rc)
         rc = refuse_unused_options(&job, err);
     if (!rc && (rc = layout_add(layout, &job.column, err)) == ERR_REFUSED && field->model)
-        error_prefix(err, "%s", store_name(store, field->model).text);
+        error_prefix(err, "%s", file_store_name(store, field->model).text);
     if (!rc && field->kind == HPCLOAD_BYTES)
         rc = add_size_column(&job, layout, err);
     return rc;
@@ -283,12 +285,12 @@ static int fill_kind(const struct field *field, struct workspace *space,
     if (field->arrays)
         return (field->is_mask ? field_mask_fill : field_array_fill)(field, space, target, err);
 
-    const struct item *item = &field->files.items[target->sample];
+    const struct file_entry *item = &field->files.items[target->sample];
     if (check_present(field, item, err))
         return err->code;
     if (field->kind == HPCLOAD_TENSOR)
         return field_tensor_fill(field, space, target, err);
-    if (store_load(&space->reader, item, err))
+    if (file_store_load(&space->reader, item, err))
         return err->code;
 
     const struct column *column = &target->layout->columns[field->column];
@@ -316,14 +318,14 @@ int field_fill(const struct field *field, struct workspace *space,
                         field_sample_name(field, space->reader.store, target->sample).text);
 }
 
-struct item_name field_sample_name(const struct field *field, const struct store *store,
+struct file_name field_sample_name(const struct field *field, const struct file_store *store,
                                    uint64_t sample)
 {
     if (!field->arrays)
-        return store_name(store, &field->files.items[sample]);
+        return file_store_name(store, &field->files.items[sample]);
 
     uint64_t number;
-    struct item_name name = store_name(store, &field_array_of(field, sample, &number)->item);
+    struct file_name name = file_store_name(store, &field_array_of(field, sample, &number)->item);
     size_t len = strlen(name.text);
     snprintf(name.text + len, sizeof name.text - len, "[%" PRIu64 "]", number);
     return name;

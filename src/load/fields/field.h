@@ -10,7 +10,7 @@
 
 /* One of the files that ROWS or TOKENS are cut from. */
 struct array_file {
-    struct item item;
+    struct file_entry item;
     struct tensor_view view;
     uint64_t end; /* samples in this file and those before it */
 };
@@ -19,7 +19,7 @@ struct field {
     enum hpcload_kind kind;
     const char *name;
     uint64_t count;         /* of samples */
-    struct item_list files; /* one for each sample; for ROWS and TOKENS, one for each array */
+    struct file_list files; /* one for each sample; for ROWS and TOKENS, one for each array */
     size_t column;          /* in the layout; BYTES has the next one too */
 
     unsigned view; /* which of the sample's draws it takes */
@@ -27,7 +27,7 @@ struct field {
     /* IMAGE, and of `spec` the geometry for masks */
     struct image_spec spec;
     struct normalizer normalizer;
-    const struct item *first_item; /* the first that is an image, or NULL */
+    const struct file_entry *first_item; /* the first that is an image, or NULL */
     struct image_info first;
     bool has_grey16; /* as far as a few files show */
 
@@ -48,7 +48,7 @@ struct field {
     hpcload_decode_fn *decode;
     void *context;
 
-    const struct item *model; /* the sample that the shape was taken from, or NULL */
+    const struct file_entry *model; /* the sample that the shape was taken from, or NULL */
 };
 
 /* Whether a field may use random numbers. */
@@ -59,7 +59,7 @@ static inline bool field_draws(const struct field *field)
 
 /* What one thread needs to fill fields. Zero-initialise it and set reader.store. */
 struct workspace {
-    struct reader reader;
+    struct file_reader reader;
     struct image_decoder *images;
     struct buf scratch, offsets;
 
@@ -83,14 +83,14 @@ struct sample_target {
 /* Takes a field that views_plan has seen, finds its type and shape, and adds its columns.
  * If `tolerant`, it looks past bad samples for one to take them from. */
 int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,
-                 struct store *store, struct layout *layout, struct error *err);
+                 struct file_store *store, struct layout *layout, struct error *err);
 void field_free(struct field *field);
 
 /* An error starts with the sample's name. */
 int field_fill(const struct field *field, struct workspace *space,
                const struct sample_target *target, struct error *err);
 
-struct item_name field_sample_name(const struct field *field, const struct store *store,
+struct file_name field_sample_name(const struct field *field, const struct file_store *store,
                                    uint64_t sample);
 
 /* Whether these options ask for anything but the defaults. */
@@ -103,7 +103,7 @@ enum hpcload_dtype field_image_type(const struct hpcload_field_options *options)
 
 /* Looks at a few files of an image field, for `first` and `has_grey16`. A bad one is no error. */
 int field_image_peek(struct field *field, const struct hpcload_field_options *options,
-                     const struct store *store, struct error *err);
+                     const struct file_store *store, struct error *err);
 
 /* ---- For the files that implement the kinds. Their errors leave the name to field.c. ---- */
 
@@ -111,7 +111,7 @@ struct field_setup {
     struct field *field;
     const struct hpcload_field_options *options;
     bool tolerant;
-    struct store *store;
+    struct file_store *store;
     struct workspace space;
     struct column column;
 };

@@ -27,10 +27,10 @@ static int view_array(struct field_setup *job, struct array_file *array, struct 
 {
     uint8_t head[NPY_MAX_HEADER_BYTES];
     uint64_t size;
-    if (store_size(job->store, &array->item, &size, err))
+    if (file_store_size(job->store, &array->item, &size, err))
         return err->code;
     size_t head_bytes = MIN_OF(size, sizeof head);
-    if (store_read_range(&job->space.reader, &array->item, 0, head, head_bytes, err))
+    if (file_store_read_range(&job->space.reader, &array->item, 0, head, head_bytes, err))
         return err->code;
 
     if (job->field->kind == HPCLOAD_TOKENS && !npy_detect(head, head_bytes))
@@ -100,12 +100,12 @@ int field_array_settle(struct field_setup *job, struct error *err)
     for (size_t i = 0; i < field->files.count; i++) {
         struct array_file *array = &field->arrays[i];
         uint64_t count;
-        if (store_pin(job->store, &field->files.items[i], err))
+        if (file_store_pin(job->store, &field->files.items[i], err))
             return err->code;
         array->item = field->files.items[i];
         if (view_array(job, array, err) ||
             (tokens ? count_windows : count_rows)(job, array, &count, err))
-            return error_prefix(err, "%s", store_name(job->store, &array->item).text);
+            return error_prefix(err, "%s", file_store_name(job->store, &array->item).text);
         if (__builtin_add_overflow(field->count, count, &field->count) || field->count > INT64_MAX)
             return error_set(err, ERR_REFUSED, "the field '%s' has too many rows", field->name);
         array->end = field->count;
@@ -113,7 +113,7 @@ int field_array_settle(struct field_setup *job, struct error *err)
     if (field->count)
         return 0;
     return error_set(err, ERR_DAMAGED, "%s holds no samples: %s",
-                     store_name(job->store, field->files.items).text,
+                     file_store_name(job->store, field->files.items).text,
                      tokens ? "it is shorter than one window" : "it has no rows");
 }
 
@@ -141,7 +141,7 @@ static int read_view(struct workspace *space, const struct array_file *array,
     void *raw = view.swapped ? buf_reserve(&space->scratch, bytes + 1) : out;
     if (!raw)
         return error_set(err, ERR_NOMEM, "reading a row");
-    if (store_read_range(&space->reader, &array->item, view.offset_bytes, raw, bytes, err))
+    if (file_store_read_range(&space->reader, &array->item, view.offset_bytes, raw, bytes, err))
         return err->code;
 
     view.offset_bytes = 0;

@@ -16,24 +16,24 @@ int workspace_need_decoder(struct workspace *space, struct error *err)
 }
 
 /* Whether an item is an image. What is wrong with one that is not is told when its turn comes. */
-static bool peek_at(const struct field *field, struct workspace *space, const struct item *item,
-                    struct image_info *info)
+static bool peek_at(const struct field *field, struct workspace *space,
+                    const struct file_entry *item, struct image_info *info)
 {
     const struct buf *file = &space->reader.file;
     struct error ignored;
-    return item->extent != EXTENT_GAP && !store_load(&space->reader, item, &ignored) &&
+    return item->extent != EXTENT_GAP && !file_store_load(&space->reader, item, &ignored) &&
            !image_probe(space->images, file->data, file->len, field->spec.max_pixels, info,
                         &ignored);
 }
 
 int field_image_peek(struct field *field, const struct hpcload_field_options *options,
-                     const struct store *store, struct error *err)
+                     const struct file_store *store, struct error *err)
 {
     struct workspace space = {.reader = {.store = store}};
     if (workspace_need_decoder(&space, err))
         return err->code;
 
-    const struct item_list *files = &field->files;
+    const struct file_list *files = &field->files;
     struct image_info info;
     for (size_t i = 0; !field->first_item && i < MIN_OF(files->count, PEEK_ATTEMPTS); i++) {
         if (peek_at(field, &space, &files->items[i], &info)) {
@@ -46,7 +46,7 @@ int field_image_peek(struct field *field, const struct hpcload_field_options *op
     size_t spread =
         field_image_type(options) == HPCLOAD_UINT8 ? 0 : MIN_OF(files->count, PEEK_SPREAD);
     for (size_t i = 1; !field->has_grey16 && i < spread; i++) {
-        const struct item *item = &files->items[i * (files->count - 1) / (spread - 1)];
+        const struct file_entry *item = &files->items[i * (files->count - 1) / (spread - 1)];
         field->has_grey16 = suffix_ends(item->name, "png") && peek_at(field, &space, item, &info) &&
                             image_is_grey16(&info);
     }

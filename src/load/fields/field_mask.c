@@ -35,7 +35,7 @@ static int read_row(const struct field *field, struct workspace *space, uint64_t
     if (!row)
         return error_set(err, ERR_NOMEM, "reading a row");
     mask->file = row;
-    return store_read_range(&space->reader, &array->item, offset, row, bytes, err);
+    return file_store_read_range(&space->reader, &array->item, offset, row, bytes, err);
 }
 
 static int check_dims(const struct tensor_view *view, struct error *err)
@@ -120,7 +120,7 @@ static int learn_rows(struct field_setup *job, struct error *err)
     const struct array_file *array = field_array_of(job->field, 0, &number);
     struct tensor_view row = tensor_row(&array->view, number);
     if (adopt_mask(job, &row, err))
-        return error_prefix(err, "%s", store_name(job->store, &array->item).text);
+        return error_prefix(err, "%s", file_store_name(job->store, &array->item).text);
     return 0;
 }
 

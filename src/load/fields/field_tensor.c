@@ -83,22 +83,23 @@ int field_tensor_fill(const struct field *field, struct workspace *space,
                       const struct sample_target *target, struct error *err)
 {
     const struct column *column = &target->layout->columns[field->column];
-    const struct item *item = &field->files.items[target->sample];
+    const struct file_entry *item = &field->files.items[target->sample];
     void *out = column_place(column, target->block, target->place);
 
     uint8_t header[FIELD_HEADER_BYTES];
     const struct iovec slices[2] = {{header, field->header_bytes}, {out, column->sample_bytes}};
-    if (field->header_bytes && store_load_split(&space->reader, item, slices) &&
+    if (field->header_bytes && file_store_load_split(&space->reader, item, slices) &&
         !memcmp(header, field->header, field->header_bytes))
         return 0;
 
     const struct buf *file = &space->reader.file;
     struct tensor_view view;
-    if (store_load(&space->reader, item, err) || tensor_parse(file->data, file->len, &view, err))
+    if (file_store_load(&space->reader, item, err) ||
+        tensor_parse(file->data, file->len, &view, err))
         return err->code;
     if (field_check_shape(&view, column, err))
         return error_hint(err, "every sample must be like %.280s",
-                          store_name(space->reader.store, field->model).text);
+                          file_store_name(space->reader.store, field->model).text);
     tensor_copy(&view, file->data, out);
     return 0;
 }

@@ -15,17 +15,17 @@
 #define LINK_SIZE UINT64_MAX
 
 struct lister {
-    struct source *source;
+    struct file_source *source;
     const char **targets; /* from the archive's root; "" where one leads outside */
     size_t target_count, target_cap;
 };
 
-static int no_memory(const struct source *source, struct error *err)
+static int no_memory(const struct file_source *source, struct error *err)
 {
     return error_set(err, ERR_NOMEM, "listing %s", source->path);
 }
 
-static int list_folder(struct source *source, struct error *err)
+static int list_folder(struct file_source *source, struct error *err)
 {
     const struct walk_options options = {.follow_links = true, .names_only = true};
     struct tree_list tree;
@@ -41,11 +41,12 @@ static int list_folder(struct source *source, struct error *err)
     }
     for (size_t i = 0; !rc && i < tree.count; i++) {
         const struct tree_entry *entry = &tree.entries[i];
-        struct item item = {entry->path, source->number, entry->type == ENTRY_DIR ? EXTENT_DIR : 0};
+        struct file_entry item = {entry->path, source->number,
+                                  entry->type == ENTRY_DIR ? EXTENT_DIR : 0};
         if (entry->type == ENTRY_SYMLINK)
             item.extent = EXTENT_LOST;
         if (!path_is_mac_litter(entry->path, entry->type == ENTRY_DIR))
-            rc = item_list_add(&source->list, item, err);
+            rc = file_list_add(&source->list, item, err);
     }
     arena_adopt(&source->names, &tree.strings);
     tree_list_free(&tree);
@@ -99,11 +100,12 @@ static int add_target(struct lister *lister, const char *name, const struct memb
     return 0;
 }
 
-static int add_extent(struct source *source, struct extent extent, uint32_t *out, struct error *err)
+static int add_extent(struct file_source *source, struct file_extent extent, uint32_t *out,
+                      struct error *err)
 {
     if (source->extent_count == EXTENT_LOST)
         return error_set(err, ERR_REFUSED, "%s has over four billion members", source->path);
-    struct extent *extents =
+    struct file_extent *extents =
         array_grow(source->extents, &source->extent_cap, source->extent_count + 1, sizeof extent);
     if (!extents)
         return no_memory(source, err);
@@ -116,7 +118,7 @@ static int add_extent(struct source *source, struct extent extent, uint32_t *out
 static int add_member(void *context, const struct member *member, struct error *err)
 {
     struct lister *lister = context;
-    struct source *source = lister->source;
+    struct file_source *source = lister->source;
     char *name = arena_strdup(&source->names, member->path);
     if (!name)
         return no_memory(source, err);
@@ -125,10 +127,10 @@ static int add_member(void *context, const struct member *member, struct error *
         path_is_mac_litter(name, member->type == MEMBER_DIR))
         return 0;
 
-    struct item item = {name, source->number, EXTENT_DIR};
-    struct extent extent = {member->position, member->size, member->hash};
+    struct file_entry item = {name, source->number, EXTENT_DIR};
+    struct file_extent extent = {member->position, member->size, member->hash};
     if (member->type == MEMBER_SYMLINK || (member->type == MEMBER_HARDLINK && !source->pack)) {
-        extent = (struct extent){.position = lister->target_count, .size = LINK_SIZE};
+        extent = (struct file_extent){.position = lister->target_count, .size = LINK_SIZE};
         if (add_target(lister, name, member, err))
             return err->code;
         /* tar writes a file that it is given twice as a link to itself. */
@@ -137,7 +139,7 @@ static int add_member(void *context, const struct member *member, struct error *
     }
     if (member->type != MEMBER_DIR && add_extent(source, extent, &item.extent, err))
         return err->code;
-    return item_list_add(&source->list, item, err);
+    return file_list_add(&source->list, item, err);
 }
 
 static int scan_pack(struct lister *lister, struct error *err)
@@ -156,20 +158,20 @@ static int scan_pack(struct lister *lister, struct error *err)
 
 static int compare_names(const void *a, const void *b)
 {
-    return path_compare(((const struct item *)a)->name, ((const struct item *)b)->name);
+    return path_compare(((const struct file_entry *)a)->name, ((const struct file_entry *)b)->name);
 }
 
 static int compare_members(const void *a, const void *b)
 {
-    const struct item *x = a, *y = b;
+    const struct file_entry *x = a, *y = b;
     int order = compare_names(a, b);
     return order ? order : (x->extent > y->extent) - (x->extent < y->extent);
 }
 
 /* Of members with one name the last is listed, as it is the one that tar extracts. */
-static int sort_tar(struct source *source, struct error *err)
+static int sort_tar(struct file_source *source, struct error *err)
 {
-    struct item_list *list = &source->list;
+    struct file_list *list = &source->list;
     if (list->count)
         qsort(list->items, list->count, sizeof *list->items, compare_members);
 
@@ -178,7 +180,7 @@ static int sort_tar(struct source *source, struct error *err)
         if (i + 1 == list->count || compare_names(&list->items[i], &list->items[i + 1]))
             list->items[kept++] = list->items[i];
         else if (list->items[i].extent != EXTENT_DIR &&
-                 item_list_add(&source->replaced, list->items[i], err))
+                 file_list_add(&source->replaced, list->items[i], err))
             return err->code;
     }
     list->count = kept;
@@ -187,23 +189,23 @@ static int sort_tar(struct source *source, struct error *err)
 
 static uint32_t follow_link(const struct lister *lister, uint32_t extent)
 {
-    const struct source *source = lister->source;
+    const struct file_source *source = lister->source;
     for (int hop = 0; hop < MAX_LINK_HOPS && extent < EXTENT_LOST; hop++) {
         if (source->extents[extent].size != LINK_SIZE)
             return extent;
-        const struct item *target =
-            listing_find(source, lister->targets[source->extents[extent].position]);
+        const struct file_entry *target =
+            file_listing_find(source, lister->targets[source->extents[extent].position]);
         extent = target ? target->extent : EXTENT_LOST;
     }
     return EXTENT_LOST;
 }
 
 /* A link keeps its own extent, and so its place in the archive's order. */
-static void resolve_links(const struct lister *lister, struct item_list *list)
+static void resolve_links(const struct lister *lister, struct file_list *list)
 {
-    struct extent *extents = lister->source->extents;
+    struct file_extent *extents = lister->source->extents;
     for (size_t i = 0; lister->target_count && i < list->count; i++) {
-        struct item *item = &list->items[i];
+        struct file_entry *item = &list->items[i];
         if (item->extent == EXTENT_DIR)
             continue;
         uint32_t target = follow_link(lister, item->extent);
@@ -214,7 +216,7 @@ static void resolve_links(const struct lister *lister, struct item_list *list)
     }
 }
 
-static int list_archive(struct source *source, struct error *err)
+static int list_archive(struct file_source *source, struct error *err)
 {
     struct lister lister = {.source = source};
     int rc =
@@ -229,7 +231,7 @@ static int list_archive(struct source *source, struct error *err)
     return rc;
 }
 
-int listing_read(struct source *source, struct error *err)
+int file_listing_read(struct file_source *source, struct error *err)
 {
     source->listed = true;
     if (source->kind == SOURCE_FOLDER)
@@ -243,14 +245,14 @@ int listing_read(struct source *source, struct error *err)
                            "unpack it with hpcstage extract");
 }
 
-size_t listing_top_len(const struct source *source)
+size_t file_listing_top_len(const struct file_source *source)
 {
-    const struct item_list *list = &source->list;
+    const struct file_list *list = &source->list;
     if (source->kind == SOURCE_FOLDER || !list->count)
         return 0;
 
     /* The list is sorted, so its two ends tell. */
-    const struct item *first = &list->items[0], *last = &list->items[list->count - 1];
+    const struct file_entry *first = &list->items[0], *last = &list->items[list->count - 1];
     size_t len = strcspn(first->name, "/");
     bool is_dir = first->name[len] || first->extent == EXTENT_DIR;
     return is_dir && !strncmp(first->name, last->name, len) && last->name[len] == '/' ? len : 0;
@@ -263,7 +265,7 @@ static const char *name_below(const char *name, const char *root)
 }
 
 /* Returns false, and changes nothing, if nothing lies below `root`. */
-static bool keep_below(struct item_list *list, const char *root)
+static bool keep_below(struct file_list *list, const char *root)
 {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
@@ -278,7 +280,7 @@ static bool keep_below(struct item_list *list, const char *root)
     return kept;
 }
 
-static bool enter_root(struct source *source, const char *root)
+static bool enter_root(struct file_source *source, const char *root)
 {
     if (!keep_below(&source->list, root))
         return false;
@@ -287,13 +289,13 @@ static bool enter_root(struct source *source, const char *root)
     return true;
 }
 
-int listing_enter(struct source *source, bool below_top, struct error *err)
+int file_listing_enter(struct file_source *source, bool below_top, struct error *err)
 {
     for (size_t i = 0; *source->inner && i < source->list.count; i++)
-        if (item_list_add(&source->whole, source->list.items[i], err))
+        if (file_list_add(&source->whole, source->list.items[i], err))
             return err->code;
 
-    size_t top_len = below_top ? listing_top_len(source) : 0;
+    size_t top_len = below_top ? file_listing_top_len(source) : 0;
     char *root = text_format("%.*s/%s", (int)top_len, top_len ? source->list.items[0].name : "",
                              source->inner);
     if (!root)
@@ -308,9 +310,9 @@ int listing_enter(struct source *source, bool below_top, struct error *err)
     return 0;
 }
 
-struct item *listing_find(const struct source *source, const char *name)
+struct file_entry *file_listing_find(const struct file_source *source, const char *name)
 {
-    const struct item key = {.name = name};
+    const struct file_entry key = {.name = name};
     if (!source->list.count)
         return NULL;
     return bsearch(&key, source->list.items, source->list.count, sizeof key, compare_names);

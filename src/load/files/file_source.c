@@ -16,7 +16,7 @@
 #define PROBES 4
 
 /* Opens the longest start of the path that exists as a file, and leaves the rest in `inner`. */
-static int open_outer(struct source *source, struct error *err)
+static int open_outer(struct file_source *source, struct error *err)
 {
     char *end = source->path + strlen(source->path);
     source->inner = end;
@@ -34,7 +34,7 @@ static int open_outer(struct source *source, struct error *err)
     return 0;
 }
 
-static int detect_kind(struct source *source, struct error *err)
+static int detect_kind(struct file_source *source, struct error *err)
 {
     bool is_pack;
     if (pack_detect(&source->input, &is_pack, err))
@@ -53,7 +53,7 @@ static int detect_kind(struct source *source, struct error *err)
 }
 
 /* The path is made absolute, because the host may change its folder later. */
-static int drop_descriptor(struct source *source, struct error *err)
+static int drop_descriptor(struct file_source *source, struct error *err)
 {
     char *absolute = realpath(source->path, NULL);
     if (!absolute)
@@ -74,7 +74,7 @@ static uint64_t stamp_of(const struct stat *st)
 }
 
 /* A few stretches of a file; of a pack its end, where its index is summed up. */
-static int hash_probes(const struct source *source, uint64_t *out, struct error *err)
+static int hash_probes(const struct file_source *source, uint64_t *out, struct error *err)
 {
     uint8_t probes[PROBES * PROBE_BYTES];
     uint64_t size = source->input.bytes;
@@ -91,7 +91,7 @@ static int hash_probes(const struct source *source, uint64_t *out, struct error 
     return 0;
 }
 
-int source_check(struct source *source, struct error *err)
+int file_source_check(struct file_source *source, struct error *err)
 {
     struct stat st;
     if (source->fd < 0 ? stat(source->part.path, &st) : fstat(source->fd, &st))
@@ -117,7 +117,7 @@ int source_check(struct source *source, struct error *err)
     return error_hint(err, "give new data a new name, or open the loader again");
 }
 
-static int examine(struct source *source, bool hold, struct error *err)
+static int examine(struct file_source *source, bool hold, struct error *err)
 {
     struct stat st;
     if (open_outer(source, err))
@@ -145,25 +145,25 @@ static int examine(struct source *source, bool hold, struct error *err)
     return source->kind == SOURCE_PACK ? pack_open_input(&source->input, &source->pack, err) : 0;
 }
 
-int source_open(const char *path, uint32_t number, bool hold, struct source **out,
-                struct error *err)
+int file_source_open(const char *path, uint32_t number, bool hold, struct file_source **out,
+                     struct error *err)
 {
-    struct source *source = malloc(sizeof *source);
+    struct file_source *source = malloc(sizeof *source);
     if (!source)
         return error_set(err, ERR_NOMEM, "opening %s", path);
-    *source = (struct source){.number = number, .fd = -1, .path = strdup(path)};
+    *source = (struct file_source){.number = number, .fd = -1, .path = strdup(path)};
 
     int rc =
         source->path ? examine(source, hold, err) : error_set(err, ERR_NOMEM, "opening %s", path);
     if (rc) {
-        source_close(source);
+        file_source_close(source);
         return rc;
     }
     *out = source;
     return 0;
 }
 
-void source_close(struct source *source)
+void file_source_close(struct file_source *source)
 {
     if (!source)
         return;
@@ -179,9 +179,9 @@ void source_close(struct source *source)
     free(source);
 }
 
-int item_list_add(struct item_list *list, struct item item, struct error *err)
+int file_list_add(struct file_list *list, struct file_entry item, struct error *err)
 {
-    struct item *items = array_grow(list->items, &list->cap, list->count + 1, sizeof item);
+    struct file_entry *items = array_grow(list->items, &list->cap, list->count + 1, sizeof item);
     if (!items)
         return error_set(err, ERR_NOMEM, "listing the samples");
     list->items = items;

@@ -7,7 +7,7 @@
 
 #include <time.h>
 
-enum source_kind {
+enum file_source_kind {
     SOURCE_FOLDER,
     SOURCE_PACK,
     SOURCE_TAR,
@@ -15,7 +15,7 @@ enum source_kind {
 };
 
 /* A file in a source. There may be millions, so it is kept small. */
-struct item {
+struct file_entry {
     const char *name; /* below the source's root */
     uint32_t source;
     uint32_t extent; /* indexes an archive's `extents`, in its order; 0 in a folder; or: */
@@ -25,17 +25,17 @@ struct item {
 #define EXTENT_GAP (UINT32_MAX - 1)  /* a file that a sample lacks; `name` is one that it has */
 #define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the source */
 
-struct extent {
+struct file_extent {
     uint64_t position, size, hash;
 };
 
-struct item_list {
-    struct item *items;
+struct file_list {
+    struct file_entry *items;
     size_t count, cap;
 };
 
-struct source {
-    enum source_kind kind;
+struct file_source {
+    enum file_source_kind kind;
     uint32_t number;
     char *path;        /* of the folder or file, as the caller gave it */
     const char *inner; /* the folder inside an archive that the caller's path went on to, or "" */
@@ -44,29 +44,29 @@ struct source {
     struct input_part part;
     struct pack *pack;
 
-    /* How a file was at open, for source_check. */
+    /* How a file was at open, for file_source_check. */
     uint64_t inode, probes_hash;
     struct timespec mtime;
     atomic_uint_least64_t good_stamp; /* of the last stat under which it proved to be the same */
 
     bool listed;
-    struct item_list list; /* files and folders, in path_compare order */
-    struct extent *extents;
+    struct file_list list; /* files and folders, in path_compare order */
+    struct file_extent *extents;
     size_t extent_count, extent_cap;
-    struct item_list replaced; /* members of a tar that a later one of the same name follows */
-    struct item_list whole;    /* all members by their whole paths, if there is an `inner` */
+    struct file_list replaced; /* members of a tar that a later one of the same name follows */
+    struct file_list whole;    /* all members by their whole paths, if there is an `inner` */
     struct arena names;
 };
 
 /* Tells the kind by content. With `hold`, a file's descriptor is kept open. */
-int source_open(const char *path, uint32_t number, bool hold, struct source **out,
-                struct error *err);
-void source_close(struct source *source); /* takes NULL */
+int file_source_open(const char *path, uint32_t number, bool hold, struct file_source **out,
+                     struct error *err);
+void file_source_close(struct file_source *source); /* takes NULL */
 
 /* Fails with ERR_CONFLICT if what has been read from a file so far may not be what it held at open.
  * A file that was only touched or appended to passes. Any thread may call this. */
-int source_check(struct source *source, struct error *err);
+int file_source_check(struct file_source *source, struct error *err);
 
-int item_list_add(struct item_list *list, struct item item, struct error *err);
+int file_list_add(struct file_list *list, struct file_entry item, struct error *err);
 
 #endif

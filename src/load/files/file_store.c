@@ -18,31 +18,32 @@
 #define MAX_RANGE_DIGITS 9
 #define MAX_LISTING_THREADS 16
 
-static int add_source(struct store *store, struct source *source, struct error *err)
+static int add_source(struct file_store *store, struct file_source *source, struct error *err)
 {
-    struct source **sources =
+    struct file_source **sources =
         source ? array_grow(store->sources, &store->cap, store->count + 1, sizeof *sources) : NULL;
     if (!sources) {
-        source_close(source);
+        file_source_close(source);
         return error_set(err, ERR_NOMEM, "opening the data");
     }
     store->sources = sources;
     sources[store->count++] = source;
-    return source->pack ? cache_add_pack(store->cache, source->number, source->pack, false, err)
-                        : 0;
+    return source->pack
+               ? frame_cache_add_pack(store->cache, source->number, source->pack, false, err)
+               : 0;
 }
 
-static int open_source(struct store *store, const char *path, struct error *err)
+static int open_source(struct file_store *store, const char *path, struct error *err)
 {
-    struct source *source;
-    if (source_open(path, store->count, store->count <= HELD_DESCRIPTORS, &source, err))
+    struct file_source *source;
+    if (file_source_open(path, store->count, store->count <= HELD_DESCRIPTORS, &source, err))
         return err->code;
     return add_source(store, source, err);
 }
 
-static int open_current_folder(struct store *store, struct error *err)
+static int open_current_folder(struct file_store *store, struct error *err)
 {
-    struct source *source = calloc(1, sizeof *source);
+    struct file_source *source = calloc(1, sizeof *source);
     if (source) {
         /* If it cannot be opened, its files still might. */
         int fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -83,14 +84,14 @@ static bool parse_range(const char *path, struct range *out)
 }
 
 /* Takes `path` over, which is NULL if memory ran out. */
-static int open_made_path(struct store *store, char *path, struct error *err)
+static int open_made_path(struct file_store *store, char *path, struct error *err)
 {
     int rc = path ? open_source(store, path, err) : error_set(err, ERR_NOMEM, "opening the data");
     free(path);
     return rc;
 }
 
-static int open_path(struct store *store, const char *path, struct error *err)
+static int open_path(struct file_store *store, const char *path, struct error *err)
 {
     struct range range;
     if (!parse_range(path, &range) || !access(path, F_OK))
@@ -104,10 +105,10 @@ static int open_path(struct store *store, const char *path, struct error *err)
     return rc;
 }
 
-int store_open(struct store *store, const char *const *paths, size_t path_count,
-               uint64_t cache_bytes, struct error *err)
+int file_store_open(struct file_store *store, const char *const *paths, size_t path_count,
+                    uint64_t cache_bytes, struct error *err)
 {
-    *store = (struct store){.cache = cache_new(cache_bytes), .first_path = 1};
+    *store = (struct file_store){.cache = frame_cache_new(cache_bytes), .first_path = 1};
     int rc = store->cache ? open_current_folder(store, err)
                           : error_set(err, ERR_NOMEM, "opening the data");
     for (size_t i = 0; !rc && i < path_count; i++)
@@ -117,16 +118,16 @@ int store_open(struct store *store, const char *const *paths, size_t path_count,
     return rc;
 }
 
-void store_close(struct store *store)
+void file_store_close(struct file_store *store)
 {
-    cache_free(store->cache);
+    frame_cache_free(store->cache);
     for (size_t i = 0; i < store->count; i++)
-        source_close(store->sources[i]);
+        file_source_close(store->sources[i]);
     free(store->sources);
 }
 
 struct listing_job {
-    const struct store *store;
+    const struct file_store *store;
     atomic_size_t next;
     struct error_latch failure;
 };
@@ -137,31 +138,31 @@ static void list_sources(void *context)
     struct error err;
     for (size_t i;
          !error_latch_tripped(&job->failure) && (i = job->next++) < job->store->path_count;)
-        if (listing_read(store_path(job->store, i), &err))
+        if (file_listing_read(file_store_path(job->store, i), &err))
             error_latch_trip(&job->failure, &err);
 }
 
 /* An archive's single top folder is its root, as it is for hpcstage extract. Among several tars
  * that holds only if they agree on it, since a shard may happen to hold a single class. */
-static bool tops_are_roots(const struct store *store)
+static bool tops_are_roots(const struct file_store *store)
 {
-    const struct source *first = store_path(store, 0);
-    size_t len = listing_top_len(first);
+    const struct file_source *first = file_store_path(store, 0);
+    size_t len = file_listing_top_len(first);
     bool same = len > 0, all_packed = true;
 
     for (size_t i = 0; i < store->path_count; i++) {
-        const struct source *source = store_path(store, i);
-        bool has_top = listing_top_len(source) > 0;
-        same = same && listing_top_len(source) == len &&
+        const struct file_source *source = file_store_path(store, i);
+        bool has_top = file_listing_top_len(source) > 0;
+        same = same && file_listing_top_len(source) == len &&
                !memcmp(source->list.items[0].name, first->list.items[0].name, len);
         all_packed = all_packed && (source->kind == SOURCE_FOLDER || (source->pack && has_top));
     }
     return same || all_packed;
 }
 
-int store_list(struct store *store, struct error *err)
+int file_store_list(struct file_store *store, struct error *err)
 {
-    if (!store->path_count || store_path(store, 0)->listed)
+    if (!store->path_count || file_store_path(store, 0)->listed)
         return 0;
 
     struct listing_job job = {.store = store};
@@ -170,84 +171,88 @@ int store_list(struct store *store, struct error *err)
 
     bool below_top = !rc && tops_are_roots(store);
     for (size_t i = 0; !rc && i < store->path_count; i++)
-        rc = listing_enter(store_path(store, i), below_top, err);
+        rc = file_listing_enter(file_store_path(store, i), below_top, err);
     return rc;
 }
 
-bool store_is_shard_name(const char *name)
+bool file_store_is_shard_name(const char *name)
 {
     /* The compressed ones are here so that they are refused by name rather than overlooked. */
     return suffix_ends(name, "tar;tar.zst;tar.gz;tgz");
 }
 
-bool store_is_shard(const struct item *item)
+bool file_store_is_shard(const struct file_entry *item)
 {
     return item->extent != EXTENT_DIR && *item->name != '.' && !strchr(item->name, '/') &&
-           store_is_shard_name(item->name);
+           file_store_is_shard_name(item->name);
 }
 
-size_t store_count_shards(const struct source *source)
+size_t file_store_count_shards(const struct file_source *source)
 {
     size_t count = 0;
     for (size_t i = 0; source->kind == SOURCE_FOLDER && i < source->list.count; i++)
-        count += store_is_shard(&source->list.items[i]);
+        count += file_store_is_shard(&source->list.items[i]);
     return count;
 }
 
-int store_enter_shards(struct store *store, struct error *err)
+int file_store_enter_shards(struct file_store *store, struct error *err)
 {
-    const struct source *folder = store_path(store, 0);
+    const struct file_source *folder = file_store_path(store, 0);
     size_t first = store->count;
     for (size_t i = 0; i < folder->list.count; i++) {
-        const struct item *item = &folder->list.items[i];
-        if (store_is_shard(item) && open_made_path(store, path_join(folder->path, item->name), err))
+        const struct file_entry *item = &folder->list.items[i];
+        if (file_store_is_shard(item) &&
+            open_made_path(store, path_join(folder->path, item->name), err))
             return err->code;
     }
     store->first_path = first;
     store->path_count = store->count - first;
-    return store_list(store, err);
+    return file_store_list(store, err);
 }
 
-static int find_listed(struct store *store, const char *name, struct item *out, struct error *err)
+static int find_listed(struct file_store *store, const char *name, struct file_entry *out,
+                       struct error *err)
 {
-    if (store_list(store, err))
+    if (file_store_list(store, err))
         return err->code;
     char *tidy = strdup(name);
     if (!tidy)
         return error_set(err, ERR_NOMEM, "looking for %s", name);
     path_tidy(tidy);
 
-    const struct item *item = NULL;
+    const struct file_entry *item = NULL;
     for (size_t i = 0; !item && i < store->path_count; i++)
-        item = listing_find(store_path(store, i), tidy);
+        item = file_listing_find(file_store_path(store, i), tidy);
     free(tidy);
     if (!item || item->extent == EXTENT_DIR)
         return error_set(err, ERR_IO, "there is no file %s in %s%s", name,
-                         store_path(store, 0)->path,
+                         file_store_path(store, 0)->path,
                          store->path_count > 1 ? " or the other paths" : "");
     *out = *item;
     return 0;
 }
 
-int store_find(struct store *store, const char *name, struct item *out, struct error *err)
+int file_store_find(struct file_store *store, const char *name, struct file_entry *out,
+                    struct error *err)
 {
-    struct source *folder = store->sources[0];
-    if (*name != '/' && store->path_count && store_path(store, 0)->kind != SOURCE_FILE) {
-        folder = store_path(store, 0);
+    struct file_source *folder = store->sources[0];
+    if (*name != '/' && store->path_count && file_store_path(store, 0)->kind != SOURCE_FILE) {
+        folder = file_store_path(store, 0);
         if (folder->kind != SOURCE_FOLDER || store->path_count > 1)
             return find_listed(store, name, out, err);
     }
-    *out = (struct item){.name = arena_strdup(&folder->names, name), .source = folder->number};
+    *out =
+        (struct file_entry){.name = arena_strdup(&folder->names, name), .source = folder->number};
     return out->name ? 0 : error_set(err, ERR_NOMEM, "listing the samples");
 }
 
-int store_pin(struct store *store, struct item *item, struct error *err)
+int file_store_pin(struct file_store *store, struct file_entry *item, struct error *err)
 {
-    const struct source *source = store->sources[item->source];
+    const struct file_source *source = store->sources[item->source];
 
     /* A part of a member has no hash of its own, so it is checked with its whole frame. */
     if (source->pack)
-        return cache_add_pack(store->cache, source->number, source->pack, true, err);
+        return frame_cache_add_pack(store->cache, source->number, source->pack, true, err);
     if (source->kind != SOURCE_FOLDER)
         return 0;
 
@@ -261,9 +266,9 @@ int store_pin(struct store *store, struct item *item, struct error *err)
     return 0;
 }
 
-int store_threads(const struct store *store, const struct item *item, int cpus)
+int file_store_threads(const struct file_store *store, const struct file_entry *item, int cpus)
 {
-    const struct source *source = store->sources[item->source];
+    const struct file_source *source = store->sources[item->source];
     if (source->number)
         return source->fd < 0 ? cpus : platform_io_threads(source->fd, cpus);
 
@@ -275,10 +280,10 @@ int store_threads(const struct store *store, const struct item *item, int cpus)
     return threads;
 }
 
-struct item_name store_name(const struct store *store, const struct item *item)
+struct file_name file_store_name(const struct file_store *store, const struct file_entry *item)
 {
-    const struct source *source = store->sources[item->source];
-    struct item_name name;
+    const struct file_source *source = store->sources[item->source];
+    struct file_name name;
     if (!source->path || source->kind == SOURCE_FILE)
         snprintf(name.text, sizeof name.text, "%s", source->path ? source->path : item->name);
     else

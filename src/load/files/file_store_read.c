@@ -9,31 +9,33 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-void reader_free(struct reader *reader)
+void file_reader_free(struct file_reader *reader)
 {
     buf_free(&reader->file);
     pack_decoder_free(reader->cache.decoder);
 }
 
-int reader_check(struct reader *reader, struct error *err)
+int file_reader_check(struct file_reader *reader, struct error *err)
 {
     uint64_t start_ns = platform_now_ns();
     int rc = 0;
     for (size_t i = 0; !rc && i < reader->unchecked_count; i++)
-        rc = source_check(reader->store->sources[reader->unchecked[i]], err);
+        rc = file_source_check(reader->store->sources[reader->unchecked[i]], err);
     reader->unchecked_count = 0;
     reader->read_ns += platform_now_ns() - start_ns;
     return rc;
 }
 
-/* A source that fails stays on the list, so that reader_check reports it too. */
-static int note_read(struct reader *reader, const struct source *source, struct error *err)
+/* A source that fails stays on the list, so that file_reader_check reports it too. */
+static int note_read(struct file_reader *reader, const struct file_source *source,
+                     struct error *err)
 {
     for (size_t i = reader->unchecked_count; i--;)
         if (reader->unchecked[i] == source->number)
             return 0;
     if (reader->unchecked_count == READER_MAX_UNCHECKED) {
-        if (source_check(reader->store->sources[reader->unchecked[READER_MAX_UNCHECKED - 1]], err))
+        if (file_source_check(reader->store->sources[reader->unchecked[READER_MAX_UNCHECKED - 1]],
+                              err))
             return err->code;
         reader->unchecked_count--;
     }
@@ -42,16 +44,16 @@ static int note_read(struct reader *reader, const struct source *source, struct 
 }
 
 /* O_NONBLOCK, so that a FIFO with a sample's name cannot hang a worker. */
-static int open_loose(const struct source *folder, const struct item *item)
+static int open_loose(const struct file_source *folder, const struct file_entry *item)
 {
     return io_open_at(folder->fd, item->name, O_RDONLY | O_NONBLOCK);
 }
 
-static int find_extent(const struct source *source, const struct item *item, struct extent *out,
-                       struct error *err)
+static int find_extent(const struct file_source *source, const struct file_entry *item,
+                       struct file_extent *out, struct error *err)
 {
     if (source->kind == SOURCE_FILE) {
-        *out = (struct extent){.size = source->input.bytes};
+        *out = (struct file_extent){.size = source->input.bytes};
         return 0;
     }
     if (item->extent == EXTENT_LOST)
@@ -60,9 +62,10 @@ static int find_extent(const struct source *source, const struct item *item, str
     return 0;
 }
 
-int store_size(const struct store *store, const struct item *item, uint64_t *out, struct error *err)
+int file_store_size(const struct file_store *store, const struct file_entry *item, uint64_t *out,
+                    struct error *err)
 {
-    const struct source *source = store->sources[item->source];
+    const struct file_source *source = store->sources[item->source];
     if (source->kind == SOURCE_FOLDER) {
         struct stat st;
         if (fstatat(source->fd, item->name, &st, 0))
@@ -70,7 +73,7 @@ int store_size(const struct store *store, const struct item *item, uint64_t *out
         *out = st.st_size;
         return 0;
     }
-    struct extent extent;
+    struct file_extent extent;
     int rc = find_extent(source, item, &extent, err);
     if (!rc)
         *out = extent.size;
@@ -106,8 +109,8 @@ static int read_open_file(int fd, struct buf *file, struct error *err)
     return 0;
 }
 
-static int load_loose(struct reader *reader, const struct source *folder, const struct item *item,
-                      struct error *err)
+static int load_loose(struct file_reader *reader, const struct file_source *folder,
+                      const struct file_entry *item, struct error *err)
 {
     int fd = open_loose(folder, item);
     if (fd < 0)
@@ -117,22 +120,22 @@ static int load_loose(struct reader *reader, const struct source *folder, const 
     return rc;
 }
 
-static int read_archive(struct reader *reader, const struct source *source, uint64_t position,
-                        void *out, size_t bytes, struct error *err)
+static int read_archive(struct file_reader *reader, const struct file_source *source,
+                        uint64_t position, void *out, size_t bytes, struct error *err)
 {
     if (note_read(reader, source, err))
         return err->code;
     if (!source->pack)
         return input_read(&source->input, position, out, bytes, err);
-    return cache_read(reader->store->cache, &reader->cache, source->number, position, out, bytes,
-                      err);
+    return frame_cache_read(reader->store->cache, &reader->cache, source->number, position, out,
+                            bytes, err);
 }
 
-static int load_member(struct reader *reader, const struct source *source, const struct item *item,
-                       struct error *err)
+static int load_member(struct file_reader *reader, const struct file_source *source,
+                       const struct file_entry *item, struct error *err)
 {
     struct buf *file = &reader->file;
-    struct extent extent;
+    struct file_extent extent;
     if (find_extent(source, item, &extent, err) || make_room(file, extent.size, err) ||
         read_archive(reader, source, extent.position, file->data, file->len, err))
         return err->code;
@@ -144,15 +147,15 @@ static int load_member(struct reader *reader, const struct source *source, const
     return 0;
 }
 
-static void count_read(struct reader *reader, uint64_t start_ns, uint64_t bytes)
+static void count_read(struct file_reader *reader, uint64_t start_ns, uint64_t bytes)
 {
     reader->read_ns += platform_now_ns() - start_ns;
     reader->bytes_read += bytes;
 }
 
-int store_load(struct reader *reader, const struct item *item, struct error *err)
+int file_store_load(struct file_reader *reader, const struct file_entry *item, struct error *err)
 {
-    const struct source *source = reader->store->sources[item->source];
+    const struct file_source *source = reader->store->sources[item->source];
     uint64_t start_ns = platform_now_ns();
     int rc = source->kind == SOURCE_FOLDER ? load_loose(reader, source, item, err)
                                            : load_member(reader, source, item, err);
@@ -160,7 +163,7 @@ int store_load(struct reader *reader, const struct item *item, struct error *err
     return rc;
 }
 
-static bool split_loose(const struct source *folder, const struct item *item,
+static bool split_loose(const struct file_source *folder, const struct file_entry *item,
                         const struct iovec slices[2], size_t bytes)
 {
     int fd = open_loose(folder, item);
@@ -175,12 +178,13 @@ static bool split_loose(const struct source *folder, const struct item *item,
     return whole;
 }
 
-bool store_load_split(struct reader *reader, const struct item *item, const struct iovec slices[2])
+bool file_store_load_split(struct file_reader *reader, const struct file_entry *item,
+                           const struct iovec slices[2])
 {
-    const struct source *source = reader->store->sources[item->source];
+    const struct file_source *source = reader->store->sources[item->source];
     size_t bytes = slices[0].iov_len + slices[1].iov_len;
     uint64_t start_ns = platform_now_ns();
-    struct extent extent;
+    struct file_extent extent;
     struct error ignored;
 
     bool whole = false;
@@ -194,12 +198,12 @@ bool store_load_split(struct reader *reader, const struct item *item, const stru
     return whole;
 }
 
-int store_read_range(struct reader *reader, const struct item *item, uint64_t offset, void *out,
-                     size_t bytes, struct error *err)
+int file_store_read_range(struct file_reader *reader, const struct file_entry *item,
+                          uint64_t offset, void *out, size_t bytes, struct error *err)
 {
-    const struct source *source = reader->store->sources[item->source];
+    const struct file_source *source = reader->store->sources[item->source];
     uint64_t start_ns = platform_now_ns();
-    struct extent extent;
+    struct file_extent extent;
     int rc = find_extent(source, item, &extent, err);
     if (!rc)
         rc = read_archive(reader, source, extent.position + offset, out, bytes, err);

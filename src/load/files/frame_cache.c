@@ -19,7 +19,7 @@ struct table {
     _Atomic(struct frame *) *frames;
 };
 
-struct cache {
+struct frame_cache {
     struct table *tables;
     size_t table_count, table_cap;
     uint64_t limit_bytes;
@@ -32,11 +32,11 @@ struct cache {
     uint64_t held_bytes;
 };
 
-struct cache *cache_new(uint64_t limit_bytes)
+struct frame_cache *frame_cache_new(uint64_t limit_bytes)
 {
-    struct cache *cache = malloc(sizeof *cache);
+    struct frame_cache *cache = malloc(sizeof *cache);
     if (cache)
-        *cache = (struct cache){
+        *cache = (struct frame_cache){
             .limit_bytes = limit_bytes,
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .changed = PTHREAD_COND_INITIALIZER,
@@ -44,7 +44,7 @@ struct cache *cache_new(uint64_t limit_bytes)
     return cache;
 }
 
-void cache_free(struct cache *cache)
+void frame_cache_free(struct frame_cache *cache)
 {
     if (!cache)
         return;
@@ -60,8 +60,8 @@ void cache_free(struct cache *cache)
     free(cache);
 }
 
-int cache_add_pack(struct cache *cache, uint32_t number, const struct pack *pack, bool all_frames,
-                   struct error *err)
+int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struct pack *pack,
+                         bool all_frames, struct error *err)
 {
     const struct pack_info *info = pack_info(pack);
     struct table *tables = array_grow(cache->tables, &cache->table_cap, number + 1, sizeof *tables);
@@ -86,12 +86,12 @@ int cache_add_pack(struct cache *cache, uint32_t number, const struct pack *pack
     return 0;
 }
 
-bool cache_overflowed(const struct cache *cache)
+bool frame_cache_overflowed(const struct frame_cache *cache)
 {
     return cache->overflowed;
 }
 
-static void start_using(struct cache *cache, struct frame *frame)
+static void start_using(struct frame_cache *cache, struct frame *frame)
 {
     if (frame->users++)
         return;
@@ -99,7 +99,7 @@ static void start_using(struct cache *cache, struct frame *frame)
     *(frame->newer ? &frame->newer->older : &cache->newest) = frame->older;
 }
 
-static void stop_using(struct cache *cache, struct frame *frame)
+static void stop_using(struct frame_cache *cache, struct frame *frame)
 {
     if (--frame->users)
         return;
@@ -109,7 +109,7 @@ static void stop_using(struct cache *cache, struct frame *frame)
     cache->newest = frame;
 }
 
-static void discard(struct cache *cache, struct frame *frame)
+static void discard(struct frame_cache *cache, struct frame *frame)
 {
     *frame->home = NULL;
     cache->held_bytes -= frame->bytes;
@@ -117,7 +117,7 @@ static void discard(struct cache *cache, struct frame *frame)
 }
 
 /* Frames that are in use stay, so the limit can be passed by one frame for each thread. */
-static void make_room(struct cache *cache, size_t bytes)
+static void make_room(struct frame_cache *cache, size_t bytes)
 {
     while (cache->oldest && cache->held_bytes + bytes > cache->limit_bytes) {
         struct frame *victim = cache->oldest;
@@ -129,7 +129,7 @@ static void make_room(struct cache *cache, size_t bytes)
 }
 
 /* Called with the lock, which it lets go of while it decodes. */
-static int load(struct cache *cache, struct cache_user *user, const struct table *table,
+static int load(struct frame_cache *cache, struct frame_cache_user *user, const struct table *table,
                 size_t number, struct frame **out, struct error *err)
 {
     size_t bytes = pack_frame(table->pack, number).bytes;
@@ -161,8 +161,9 @@ static int load(struct cache *cache, struct cache_user *user, const struct table
     return 0;
 }
 
-static int read_frame(struct cache *cache, struct cache_user *user, const struct table *table,
-                      size_t number, size_t offset, void *out, size_t bytes, struct error *err)
+static int read_frame(struct frame_cache *cache, struct frame_cache_user *user,
+                      const struct table *table, size_t number, size_t offset, void *out,
+                      size_t bytes, struct error *err)
 {
     /* Where everything fits, a frame never goes again, and can be read without the lock. */
     struct frame *frame = cache->wanted_bytes <= cache->limit_bytes ? table->frames[number] : NULL;
@@ -194,8 +195,8 @@ static int read_frame(struct cache *cache, struct cache_user *user, const struct
     return 0;
 }
 
-int cache_read(struct cache *cache, struct cache_user *user, uint32_t number, uint64_t position,
-               void *out, size_t bytes, struct error *err)
+int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, uint32_t number,
+                     uint64_t position, void *out, size_t bytes, struct error *err)
 {
     const struct table *table = &cache->tables[number];
     for (uint8_t *to = out; bytes;) {

@@ -4,28 +4,28 @@
 
 #include "archive/pack/pack_reader.h"
 
-struct cache;
+struct frame_cache;
 
 /* What one thread brings. Zero-initialise it, and free `decoder` in the end. */
-struct cache_user {
+struct frame_cache_user {
     struct pack_decoder *decoder;
     uint64_t hits, misses;
 };
 
-struct cache *cache_new(uint64_t limit_bytes); /* NULL when memory runs out */
-void cache_free(struct cache *cache);          /* takes NULL */
+struct frame_cache *frame_cache_new(uint64_t limit_bytes); /* NULL when memory runs out */
+void frame_cache_free(struct frame_cache *cache);          /* takes NULL */
 
 /* Makes `pack` known as `number`, before any thread but this one reads. Numbers must rise. Stored
  * frames count as cached too if `all_frames`, which a second call may turn on. */
-int cache_add_pack(struct cache *cache, uint32_t number, const struct pack *pack, bool all_frames,
-                   struct error *err);
+int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struct pack *pack,
+                         bool all_frames, struct error *err);
 
 /* Copies out a range of the pack's tar stream. Stored frames are read directly and unchecked,
  * unless the pack was added with `all_frames`. */
-int cache_read(struct cache *cache, struct cache_user *user, uint32_t number, uint64_t position,
-               void *out, size_t bytes, struct error *err);
+int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, uint32_t number,
+                     uint64_t position, void *out, size_t bytes, struct error *err);
 
 /* Whether frames have had to make room for others. */
-bool cache_overflowed(const struct cache *cache);
+bool frame_cache_overflowed(const struct frame_cache *cache);
 
 #endif

@@ -125,13 +125,13 @@ static void work_on(const struct ring *ring, struct workspace *space, struct sam
     }
 
     /* A source that has changed is the cause of whatever else went wrong. */
-    if (reader_check(&space->reader, &err)) {
+    if (file_reader_check(&space->reader, &err)) {
         range->failed.count = 0;
         add_bad_samples(&range->failed, 1, range->first, &err);
     }
 }
 
-static void report(struct ring *ring, struct reader *reader, const struct sample_range *range,
+static void report(struct ring *ring, struct file_reader *reader, const struct sample_range *range,
                    uint64_t busy_ns)
 {
     struct stats_counters *counters = &ring->counters;
