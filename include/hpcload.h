@@ -183,6 +183,11 @@ struct hpcload_field_options {
      * passed over, and what looks like another is an error. `has_offset` makes 0 mean none. */
     uint64_t offset;
     bool has_offset;
+
+    /* Fields of one view, numbered from 1, share their random numbers. By default all have the
+     * first, but for the same files given again, and images that would not stay aligned are an
+     * error. */
+    uint64_t view;
 };
 
 /* How the files under `path` make up samples. AUTO takes GROUPS for several fields, or

@@ -40,5 +40,8 @@ def take_epoch(loader: c_void_p) -> tuple[dict[str, Any], str]:
 setattr(lib, "hpcload_open", open_on_gpu)  # noqa: B010
 while sys.stdin.buffer.peek():
     with hpcload.Loader(output="numpy", **pickle.load(sys.stdin.buffer)):
-        pickle.dump(take_epoch(opened.pop()), sys.stdout.buffer)
+        try:
+            pickle.dump(take_epoch(opened.pop()), sys.stdout.buffer)
+        except hpcload.Error as error:
+            pickle.dump(error, sys.stdout.buffer)
     sys.stdout.buffer.flush()

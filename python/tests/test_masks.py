@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,10 @@ def standin():
         def ask(**options):
             pickle.dump(COMMON | options, process.stdin)
             process.stdin.flush()
-            return pickle.load(process.stdout)
+            answer = pickle.load(process.stdout)
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
 
         yield ask
     assert process.returncode == 0
@@ -351,9 +355,17 @@ def test_bytes_of_16_bit_grey_are_its_high_ones(load, write):
     assert_same(got["x"][0, 0], (np.array(SCAN) >> 8).astype(np.uint8))
 
 
-def test_the_note_says_that_16_bits_keep_a_field_from_the_kernel(standin, write):
-    assert standin(fields={"x": write("bytes.png", NUMBERS)}, dtype="float32")[1] == ""
-    assert "'x' has 16-bit" in standin(fields={"x": write("scan.png", SCAN)}, dtype="float32")[1]
+def test_a_rare_16_bit_file_keeps_its_levels_on_a_gpu_or_is_refused(standin, write, photos):
+    scan = write("scan.png", SCAN, 1)
+    options = {"dtype": "float32", "substitute": True, "indices": [0, 1]}
+    greys = write("bytes.png", NUMBERS, 100)
+    got, note = standin(fields={"x": greys[:1] + scan + greys}, **options)
+    assert_same(got["x"][1, 0], np.array(SCAN) / np.float32(65535))
+    assert "'x' may have 16-bit" in note
+
+    assert standin(fields={"x": photos}, **options)[1] == ""
+    with pytest.raises(hpcload.DataError, match=r"scan\.png: it is 16-bit grey.*`device`"):
+        standin(fields={"x": photos[:1] + scan + photos * 4}, **options)
 
 
 # ---- Draws ----
@@ -421,6 +433,35 @@ def test_one_list_at_two_sizes_or_in_grey_is_a_pair(load, where):
     assert_same(got["grey"][:, 0], cropped_like(got["where"], image.convert("L"), Image.BILINEAR))
 
 
+@pytest.mark.parametrize(
+    "other",
+    [RandomResizedCrop(9), RandomResizedCrop(9, (0.5, 1), flip=True), Resize((9, 9), True), None],
+)
+def test_images_that_would_not_stay_aligned_must_name_a_view(where, photos, other):
+    with pytest.raises(ValueError, match=r"'where' and 'y' would not stay aligned.*`view`"):
+        on_host(fields={"where": where, "y": Field(photos, kind="image", transform=other)})
+    got = on_host(fields={"where": where, "y": Field(photos, transform=other, view=1)})
+    assert_same(got["y"], on_host(fields={"y": photos}, transform=other)["y"])
+
+
+def test_a_named_view_draws_apart_or_together_and_takes_its_mask(write, where, photos):
+    image, _ = MASKS["palette"]
+    mask = Field(write("mask.png", image), kind="mask", view=2)
+    second, first = replace(where, view=2), replace(where, view=1)
+    got = on_host(fields={"b": second, "a": where, "mask": mask, "again": first})
+    assert_same(got["again"], got["a"])
+    assert not set(boxes(got["a"])) & set(boxes(got["b"]))
+    assert_same(got["mask"], cropped_like(got["b"], image, Image.NEAREST, (WIDTH, WIDTH)))
+    for field in mask, Field(write("a.npy", noise(0, 3)), view=1), Field(photos, view=33):
+        with pytest.raises(ValueError, match=r"`view` (would have no effect|is from 1)"):
+            on_host(fields={"a": where, "y": field})
+
+
+def test_a_plain_copy_beside_an_augmented_one_needs_no_view(where):
+    got = on_host(fields={"where": where, "plain": where.files}, layout="NHWC")
+    assert_same(got["plain"][3], np.array(Image.open(where.files[0])))
+
+
 def test_a_pair_matches_to_the_pixel_with_the_larger_first_too(load, write, where):
     large = Image.fromarray(noise(8, 3 * HEIGHT, 3 * WIDTH, 3))
     got = load(fields={"large": write("large.png", large), "where": where}, transform=CROP)
@@ -444,6 +485,11 @@ def test_a_flip_has_the_chance_that_it_is_given(load, write, flip, share):
 def test_a_flip_that_is_no_plain_chance_is_refused(photos, flip):
     with pytest.raises((ValueError, TypeError), match="flip"):
         on_host(fields={"x": photos}, transform=Resize((2, 2), flip))
+
+
+def test_a_flip_of_1_after_a_random_crop_is_true(photos):
+    got = on_host(fields={"x": photos}, transform=replace(CROP, flip=1))
+    assert_same(got["x"], on_host(fields={"x": photos}, transform=CROP)["x"])
 
 
 def test_the_shape_of_an_image_field_is_checked(photos):

@@ -98,7 +98,7 @@ refused() {
 }
 
 @test "batches that do not fit in memory are an error that gives their size" {
-    refused "allocating 4 batches of 2147483648 bytes: out of memory" batch
+    refused "allocating 2 batches of 2147483648 bytes: out of memory" batch
 }
 
 @test "a tensor's description is bounded" {

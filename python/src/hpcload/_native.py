@@ -97,6 +97,7 @@ class FieldOptions(Sized):
         ("context", c_void_p),
         ("offset", c_uint64),
         ("has_offset", c_bool),
+        ("view", c_uint64),
     )
 
 

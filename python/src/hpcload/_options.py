@@ -74,6 +74,9 @@ class Field:
     With `kind="mask"`, the numbers in PNGs, tensor files or rows are cropped and flipped with the
     sample's image, by nearest neighbour, and never normalised. They keep their type unless `dtype`
     names another, such as int64. A `transform` of the mask's own may set another size.
+
+    Images of one `view`, numbered from 1, share their random crop and flip. By default all have
+    the first, but for the same files given again.
     """
 
     files: Iterable[Path] | None = None
@@ -88,6 +91,7 @@ class Field:
     window: int | None = None
     stride: int | None = None
     offset: int | None = None
+    view: int | None = None
 
 
 def enum_value(what: str, name: object, members: Sequence[str]) -> int:
@@ -143,13 +147,17 @@ def c_indices(indices: Iterable[int]) -> ctypes.Array[ctypes.c_uint64]:
     return (ctypes.c_uint64 * len(values)).from_buffer(array("Q", values))
 
 
-def _flip_chance(flip: Any) -> float:
+def _flip_chance(transform: Transform) -> float:
+    flip: Any = transform.flip
     flip = flip.item() if hasattr(flip, "item") else flip
     if flip is True:
         return 0.5
     if not isinstance(flip, (int, float, type(None))):
         raise TypeError(f"flip is True, False or a chance from 0.0 to 1.0, not {flip!r}")
     if isinstance(flip, int) and flip == 1:
+        # To mirror every image is of use at test time, but not after a random crop.
+        if isinstance(transform, RandomResizedCrop):
+            return 0.5
         raise ValueError("flip=1 could mean half of the images (flip=True) or all (flip=1.0)")
     return float(flip or 0)
 
@@ -177,7 +185,7 @@ def _transform_members(transform: Transform | None) -> dict[str, Any]:
         "transform": _native.TRANSFORMS.index(name),
         "height": positive("size", height),
         "width": positive("size", width),
-        "flip_chance": _flip_chance(transform.flip),
+        "flip_chance": _flip_chance(transform),
     }
 
 
@@ -270,6 +278,7 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
         shape=tuple(field.shape),
         window=positive("window", field.window),
         stride=positive("stride", field.stride),
+        view=positive("view", field.view),
         offset=field.offset or 0,
         has_offset=field.offset is not None,
         **members,

@@ -155,6 +155,23 @@ def test_a_masks_centre_crop_is_torchvisions(tmp_path, side, shorter):
     torch.testing.assert_close(batch["mask"], expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.bfloat16], ids=str)
+def test_a_saved_tensor_of_any_strides_moves_as_a_mask(tmp_path, dtype):
+    save_image(tmp_path / "image.jpg", noise(0, 75, 53, 3))
+    stored = torch.from_numpy(noise(1, 53, 80, 2) % 3).to(dtype)
+    mask = stored.permute(2, 1, 0)[:, 5:]
+    torch.save(mask, tmp_path / "mask.pt")
+    fields = {"image": [tmp_path / "image.jpg"], "mask": [tmp_path / "mask.pt"]}
+    transform = hpcload.Resize((31, 20), flip=1.0)
+    with pytest.raises(ValueError, match='kind="mask"'):
+        load_all(None, fields=fields, transform=transform)
+    fields["mask"] = hpcload.Field(fields["mask"], kind="mask")
+    resize = T.Resize((31, 20), T.InterpolationMode.NEAREST)
+    planes = [T.PILToTensor()(resize(T.ToPILImage()(plane.byte()))) for plane in mask]
+    got = load_all(None, fields=fields, transform=transform)["mask"][0]
+    torch.testing.assert_close(got, torch.cat(planes).flip(-1).to(dtype), rtol=0, atol=0)
+
+
 def encoded(image, format, **options):
     image.save(file := io.BytesIO(), format, **options)
     return file.getvalue()

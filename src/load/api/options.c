@@ -61,6 +61,8 @@ static int check_field(const struct hpcload_field_options *field, struct error *
         return error_set(err, ERR_USAGE, "its name or suffix is empty");
     if ((field->offset || field->has_offset) && !field->window)
         return error_set(err, ERR_USAGE, "`offset` is for tokens, which need a `window`");
+    if (field->view > HPCLOAD_MAX_FIELDS)
+        return error_set(err, ERR_USAGE, "`view` is from 1 to %d", HPCLOAD_MAX_FIELDS);
     if (field->ndim < 0 || field->ndim >= HPCLOAD_MAX_DIMS)
         return error_set(err, ERR_USAGE, "a sample has at most %d dimensions, not %d",
                          HPCLOAD_MAX_DIMS - 1, field->ndim);

@@ -23,6 +23,14 @@ static bool crops_differ(const struct image_spec *a, const struct image_spec *b)
             a->ratio_min != b->ratio_min || a->ratio_max != b->ratio_max);
 }
 
+/* Whether one key gives two images the same part of a scene, as far as chance decides that. */
+static bool draw_alike(const struct image_spec *a, const struct image_spec *b)
+{
+    return (a->transform == HPCLOAD_RANDOM_RESIZED_CROP) ==
+               (b->transform == HPCLOAD_RANDOM_RESIZED_CROP) &&
+           !crops_differ(a, b) && a->flip_chance == b->flip_chance;
+}
+
 static bool same_settings(const struct views *views, size_t i, size_t j)
 {
     const struct hpcload_field_options *a = views->options[i], *b = views->options[j];
@@ -57,6 +65,8 @@ static bool are_two_views(const struct views *views, size_t i, size_t j)
 /* The lowest that is free, so that the second copies of two lists are a pair as the first are. */
 static unsigned choose_view(const struct views *views, size_t i)
 {
+    if (views->options[i]->view)
+        return views->options[i]->view - 1;
     uint64_t taken = 0;
     for (size_t j = 0; j < i; j++)
         if (are_two_views(views, j, i))
@@ -87,8 +97,7 @@ static int follow_image(const struct views *views, size_t i, struct error *err)
     mask->view = image->view;
     if (views->options[i]->image == views->loaders)
         mask->spec = image->spec;
-    if (mask->spec.transform == image->spec.transform && !crops_differ(&mask->spec, &image->spec) &&
-        mask->spec.flip_chance == image->spec.flip_chance)
+    if (mask->spec.transform == image->spec.transform && draw_alike(&mask->spec, &image->spec))
         return 0;
     error_record(err, ERR_USAGE, 0, "the transform of the mask '%s' would part it from '%s'",
                  mask->name, image->name);
@@ -146,7 +155,27 @@ void views_order(const struct views *views, uint8_t order[HPCLOAD_MAX_FIELDS])
     }
 }
 
-/* ---- Masks that nobody named ---- */
+/* ---- Pairs and masks that nobody named ---- */
+
+/* One list under two kinds of transform, such as an augmented and a plain copy, is no pair. */
+static int check_pair(const struct views *views, size_t i, struct error *err)
+{
+    const struct field *a = &views->fields[i];
+    for (size_t j = 0; j < i; j++) {
+        const struct field *b = &views->fields[j];
+        if (b->kind != HPCLOAD_IMAGE || a->view != b->view || draw_alike(&a->spec, &b->spec) ||
+            views->options[i]->view || views->options[j]->view ||
+            (a->spec.transform != b->spec.transform && same_files(a, b)))
+            continue;
+        error_record(err, ERR_USAGE, 0,
+                     "the images of '%s' and '%s' would not stay aligned, since their random crops "
+                     "or flips differ",
+                     b->name, a->name);
+        return error_hint(err, "let their transforms differ only in size, or if they are no pair, "
+                               "give one field a `view` of its own, such as 2");
+    }
+    return 0;
+}
 
 /* Whether an image has many levels, and few of the flat patches that make up a mask. */
 static bool is_picture(const uint8_t *numbers, const struct tensor_view *view)
@@ -261,11 +290,11 @@ int views_refuse_ambiguous(const struct views *views, const struct layout *layou
 {
     for (size_t i = views->count; i-- > 0;) {
         const struct field *field = &views->fields[i];
-        if (views->options[i]->kind != HPCLOAD_KIND_AUTO)
-            continue;
-        if (field->kind == HPCLOAD_IMAGE && check_image(views, i, err))
+        bool unnamed = views->options[i]->kind == HPCLOAD_KIND_AUTO;
+        if (field->kind == HPCLOAD_IMAGE &&
+            ((unnamed && check_image(views, i, err)) || check_pair(views, i, err)))
             return err->code;
-        if ((field->kind == HPCLOAD_TENSOR || field->kind == HPCLOAD_ROWS) &&
+        if (unnamed && (field->kind == HPCLOAD_TENSOR || field->kind == HPCLOAD_ROWS) &&
             check_array(views, field, &layout->columns[field->column], err))
             return err->code;
     }

@@ -20,7 +20,8 @@ int views_plan(const struct views *views, struct error *err);
 /* Writes the fields' numbers in the order in which they must be filled. */
 void views_order(const struct views *views, uint8_t order[HPCLOAD_MAX_FIELDS]);
 
-/* Afterwards: refuses a field that may be a mask, and does not say whether it is. */
+/* Afterwards: refuses a field that may be a mask or one of a pair, and does not say whether it is.
+ */
 int views_refuse_ambiguous(const struct views *views, const struct layout *layout,
                            struct error *err);
 

@@ -228,6 +228,8 @@ static const char *find_unused_option(const struct field_setup *job)
         return options->window ? "window" : "stride";
     if (options->decode && field->kind != HPCLOAD_CUSTOM)
         return "decode";
+    if (options->view && (!field_draws(field) || options->view != field->view + 1))
+        return "view";
     bool names_stored_type = tokens && options->dtype == field->arrays->view.type;
     if (options->dtype && options->dtype != column->type && !names_stored_type)
         return "dtype";
@@ -244,8 +246,8 @@ static int refuse_unused_options(const struct field_setup *job, struct error *er
     error_record(err, ERR_USAGE, 0, "`%s` would have no effect on the field '%s'", option,
                  job->field->name);
     return error_hint(err,
-                      "`window` and `stride` cut tokens, a transform sets an image's size, and "
-                      "`dtype` converts only images and masks");
+                      "`window` and `stride` cut tokens, a transform sets an image's size, a "
+                      "mask has an image's `view`, and `dtype` converts only images and masks");
 }
 
 int field_settle(struct field *field, const struct hpcload_field_options *options, bool tolerant,

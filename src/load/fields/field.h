@@ -29,7 +29,7 @@ struct field {
     struct normalizer normalizer;
     const struct file_entry *first_item; /* the first that is an image, or NULL */
     struct image_info first;
-    bool has_grey16; /* as far as a few files show */
+    bool has_grey_png; /* as far as a few files show */
 
     /* MASK, and ROWS that were given as masks */
     bool is_mask;
@@ -101,7 +101,7 @@ int field_image_spec(const struct hpcload_image_options *options, struct image_s
                      struct error *err);
 enum hpcload_dtype field_image_type(const struct hpcload_field_options *options);
 
-/* Looks at a few files of an image field, for `first` and `has_grey16`. A bad one is no error. */
+/* Looks at a few files of an image field, for `first` and `has_grey_png`. A bad one is no error. */
 int field_image_peek(struct field *field, const struct hpcload_field_options *options,
                      const struct file_store *store, struct error *err);
 

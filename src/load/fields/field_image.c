@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define PEEK_ATTEMPTS 100 /* to find one image that can be read */
-#define PEEK_SPREAD 32    /* files that are asked whether they have 16 bits */
+#define PEEK_SPREAD 32    /* files that are asked whether they are grey PNGs */
 
 int workspace_need_decoder(struct workspace *space, struct error *err)
 {
@@ -26,6 +26,12 @@ static bool peek_at(const struct field *field, struct workspace *space,
                         &ignored);
 }
 
+/* Collections of scans mix 8 and 16 bits, so either speaks for both. */
+static bool is_grey_png(const struct image_info *info)
+{
+    return info->format == IMAGE_PNG && info->channels == 1 && !info->palette;
+}
+
 int field_image_peek(struct field *field, const struct hpcload_field_options *options,
                      const struct file_store *store, struct error *err)
 {
@@ -42,13 +48,13 @@ int field_image_peek(struct field *field, const struct hpcload_field_options *op
         }
     }
 
-    field->has_grey16 = image_is_grey16(&field->first);
+    field->has_grey_png = is_grey_png(&field->first);
     size_t spread =
         field_image_type(options) == HPCLOAD_UINT8 ? 0 : MIN_OF(files->count, PEEK_SPREAD);
-    for (size_t i = 1; !field->has_grey16 && i < spread; i++) {
+    for (size_t i = 1; !field->has_grey_png && i < spread; i++) {
         const struct file_entry *item = &files->items[i * (files->count - 1) / (spread - 1)];
-        field->has_grey16 = suffix_ends(item->name, "png") && peek_at(field, &space, item, &info) &&
-                            image_is_grey16(&info);
+        field->has_grey_png = suffix_ends(item->name, "png") &&
+                              peek_at(field, &space, item, &info) && is_grey_png(&info);
     }
     workspace_free(&space);
     return 0;
@@ -129,7 +135,7 @@ static int settle_type(struct field_setup *job, struct error *err)
 
     struct field *field = job->field;
     job->column.normalizer = &field->normalizer;
-    job->column.needs_host = field->has_grey16;
+    job->column.needs_host = field->has_grey_png;
     return normalizer_init(&field->normalizer, job->column.type, field->spec.channels,
                            options->mean, any_set(options->std) ? options->std : ones, err);
 }
@@ -182,6 +188,12 @@ int field_image_fill(const struct field *field, struct workspace *space,
                      decoded, info, err))
         return err->code;
 
+    /* Not the sample's fault: a substitute would make the batches depend on the device. */
+    if (column->on_device && image_is_grey16(info)) {
+        error_record(err, ERR_CONFLICT, 0,
+                     "it is 16-bit grey, among images that the GPU normalises from 8 bits");
+        return error_hint(err, "save it with 8 bits, or set `device` to cpu");
+    }
     if (normalise && image_is_grey16(info))
         normalize_grey16(column->normalizer, column->image_layout, decoded, out, pixels);
     else if (normalise)

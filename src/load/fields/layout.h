@@ -16,7 +16,7 @@ struct column {
     /* For an image that is delivered as floats; else NULL. */
     const struct normalizer *normalizer;
     enum hpcload_layout image_layout;
-    bool needs_host; /* it has 16-bit grey, and the kernel takes only bytes */
+    bool needs_host; /* it may have 16-bit grey, and the kernel takes only bytes */
     bool on_device;  /* workers leave it as uint8, for the kernel */
 
     size_t staged_bytes;  /* of one sample, as workers write it */

@@ -149,7 +149,7 @@ static void try_kernel(struct gpu *gpu, struct layout *layout, struct gpu_facts 
         wanted |= c->normalizer && !c->needs_host;
         if (c->needs_host)
             snprintf(facts->note, sizeof facts->note,
-                     "the field '%s' has 16-bit grey, which the CPU normalises", c->name);
+                     "the field '%s' may have 16-bit grey, which the CPU normalises", c->name);
     }
     if (!wanted)
         return;
