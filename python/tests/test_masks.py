@@ -494,7 +494,9 @@ def test_a_flip_of_1_after_a_random_crop_is_true(photos):
 
 def test_the_shape_of_an_image_field_is_checked(photos):
     assert on_host(fields={"x": Field(photos, shape=(3, 30, 44))}, transform=CROP)["x"].size
-    with pytest.raises(ValueError, match=r"'x' do not have its `shape`.*transform"):
+    with pytest.raises(
+        ValueError, match=r"`shape` would have no effect on the field 'x'.*transform"
+    ):
         on_host(fields={"x": Field(photos, shape=(3, 30, 44))})
 
 

@@ -3,8 +3,6 @@
 
 #include "load/files/suffix.h"
 
-#include <string.h>
-
 #define PEEK_ATTEMPTS 100 /* to find one image that can be read */
 #define PEEK_SPREAD 32    /* files that are asked whether they are grey PNGs */
 
@@ -156,14 +154,7 @@ int field_image_settle(struct field_setup *job, struct error *err)
     column->shape[planar ? 0 : 2] = spec->channels;
     column->shape[planar ? 1 : 0] = spec->height;
     column->shape[planar ? 2 : 1] = spec->width;
-
-    const struct hpcload_field_options *options = job->options;
-    if (!options->ndim ||
-        (options->ndim == 3 && !memcmp(options->shape, column->shape, 3 * sizeof *column->shape)))
-        return 0;
-    error_record(err, ERR_USAGE, 0, "the images of the field '%s' do not have its `shape`",
-                 column->name);
-    return error_hint(err, "their size is set by a transform");
+    return 0;
 }
 
 int field_image_fill(const struct field *field, struct workspace *space,
