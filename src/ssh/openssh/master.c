@@ -275,7 +275,8 @@ int master_start_session(const struct master *master, const struct master_sessio
     add(&line, "-oControlMaster=no");
     /* Refused a session, ssh would quietly log in again, second factor and all. */
     add(&line, "-oProxyCommand=false");
-    add(&line, "-oLogLevel=ERROR");
+    /* master_check_session() needs INFO, at which ssh would say goodbye on a terminal. */
+    add(&line, session->terminal ? "-oLogLevel=ERROR" : "-oLogLevel=INFO");
     add(&line, session->terminal ? "-tt" : "-T");
     if (session->log) {
         add(&line, "-E");
@@ -302,8 +303,10 @@ int master_check_session(const struct master *master, const char *errors, struct
         error_record(err, ERR_REFUSED, 0, "%s allows no further session on this login", host);
         return error_hint(err, "close another session that shares it, such as a shell or a watch");
     }
-    /* An ssh that finds no master turns to our ProxyCommand, and may say nothing when that ends. */
-    if (strstr(errors, "read from master failed") || !master_is_alive(master))
+    /* Only these prove that the command never left, so that it may be started again. The last two
+     * are the end of our ProxyCommand, which ssh turns to when it finds no master. */
+    if (strstr(errors, "read from master failed") || strstr(errors, "UNKNOWN port 65535") ||
+        strstr(errors, "exchange_identification"))
         return error_set(err, ERR_REMOTE, "lost the connection to %s", host);
     return 0;
 }

@@ -139,14 +139,26 @@ passes_arguments_exactly() {
     contains "$(cat ../said)" 'may still be running'
 }
 
-@test "a link that breaks before the command says anything is not taken for a refusal" {
+@test "a link that breaks before the command says anything is no refusal, and no reason to run it again" {
     there -- true
-    echo 'touch ready; sleep 30' >"$SSHD_HOME/.profile"
-    there --no-push -- true >../said 2>&1 3>&- &
+    echo 'mkdir ready && sleep 30' >"$SSHD_HOME/.profile"
+    # The session outlasts its master, as it may on a busy machine.
+    mkdir ../bin
+    cat >../bin/ssh <<END
+#!/bin/sh
+$(command -v ssh) "\$@"
+status=\$?
+case "\$*" in *ProxyCommand=false*) while [ \$status = 255 ] && [ -S "\$2" ]; do sleep 0.01; done ;; esac
+exit \$status
+END
+    chmod +x ../bin/ssh
+    PATH=$PWD/../bin:$PATH there --no-push -- true >../said 2>&1 3>&- &
     local pid=$!
     wait_until 10 test -e "$SSHD_HOME/ready"
     sshd_signal_sessions KILL
     ends_with 255 "$pid"
+    contains "$(cat ../said)" 'may still be running there'
+    [ "$(sshd_logins)" = 1 ]
 }
 
 @test "arguments that are too long for SSH are refused, and the login survives" {
