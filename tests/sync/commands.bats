@@ -41,12 +41,21 @@ remote mirror = $FAR"
     contains "$output" "does not fit on a line"
 }
 
+@test "nor are quotes around a name, a value or a folder" {
+    use_route agent
+    put file
+    printf '%s\n' "remote \"a\" = \"$FAR/a b\" # note" "remote b = sunbird:'$FAR/c d'" "persist = '0'" >.hpcsync
+    hpcsync push a file
+    hpcsync push -F "$SSHD_CONFIG" b file
+    [ "$(files_in "$FAR")" = "a b/file c d/file" ]
+}
+
 @test "a mistake in .hpcsync is named with its line" {
     local line
     # shellcheck disable=SC2016 # not for the shell to expand
     for line in 'persist = soon' 'remote = h:d' 'remote b = nowhere' 'remote b = h:' 'colour = red' \
-        '[sunbird]' 'remote A = h:again' 'remote b = "h:d"' "remote b = h:'a b'" 'remote b = h: d' \
-        'remote "b" = h:d' 'remote b = h:/scratch/$USER/vit'; do
+        '[sunbird]' 'remote A = h:again' 'remote b = "h:d' "remote b = h:a/'b c'" 'remote b = h: d' \
+        'remote "b = h:d' 'remote b = h:/scratch/$USER/vit'; do
         printf 'remote a = h:d\n\n%s\n' "$line" >.hpcsync
         run -1 hpcsync ls
         contains "$output" ".hpcsync:3: "

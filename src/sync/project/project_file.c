@@ -72,8 +72,7 @@ static bool has_variable(const char *dir)
 static int check_place(const char *place, struct error *err)
 {
     if (*place && (strchr("\"'", *place) || strchr("\"'", place[strlen(place) - 1])))
-        return error_set(err, ERR_REFUSED, "%s must stand without quotes, even if it has spaces",
-                         place);
+        return error_set(err, ERR_REFUSED, "%s has a stray quote", place);
     if (!remote_has_host(place) && !remote_is_folder(place))
         return error_set(err, ERR_REFUSED, "'%s' is neither HOST:DIR nor a local folder", place);
     struct remote remote = {0};
@@ -102,6 +101,17 @@ static int add_remote(struct project_file *file, const char *name, const char *p
     return 0;
 }
 
+/* Takes away a pair of quotes around the whole text, or around all that follows HOST:. */
+static char *unquote(char *text)
+{
+    char *open = strpbrk(text, "\"'"), *close = open ? strchr(open + 1, *open) : NULL;
+    if (close && !close[1] && (open == text || open[-1] == ':')) {
+        *close = '\0';
+        memmove(open, open + 1, close - open);
+    }
+    return text;
+}
+
 static int parse_line(struct project_file *file, char *line, unsigned number, struct error *err)
 {
     line[setting_bytes(line)] = '\0';
@@ -111,11 +121,11 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
     char *equals = strchr(line, '=');
     if (equals) {
         *equals = '\0';
-        const char *value = trim(equals + 1);
+        const char *value = unquote(trim(equals + 1));
         char *key = trim(line);
         size_t word = word_bytes(key);
         if (word == strlen("remote") && !strncasecmp(key, "remote", word))
-            return add_remote(file, trim(key + word), value, number, err);
+            return add_remote(file, unquote(trim(key + word)), value, number, err);
         uint64_t seconds;
         if (!strcasecmp(key, "persist")) {
             if (!text_parse_number(value, &seconds) || seconds > PERSIST_MAX_S)
