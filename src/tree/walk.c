@@ -146,7 +146,8 @@ static int follow(const struct walk_options *options, bool wanted, int dir_fd,
         return 0;
     struct tree_entry target = *entry;
     int sys = look(dir_fd, &target, 0);
-    if (!sys && (wanted || target.type == ENTRY_DIR))
+    if (!sys && (wanted || target.type == ENTRY_DIR ||
+                 (options->follow_named_files && target.type == ENTRY_FILE)))
         *entry = target;
     return sys == ENOENT || sys == ENOTDIR || !wanted ? 0 : sys;
 }

@@ -22,6 +22,7 @@ struct walk_options {
     bool follow_links;           /* a dangling link is then listed as a link, a loop as a fault */
     bool names_only;             /* fill in only path, type and target, which saves a stat a file */
     bool note_ignored;           /* list in `skipped` where the selection cut the walk off */
+    bool follow_named_files;     /* named links to files are followed too */
     const atomic_bool *cancel;   /* may be NULL */
     /* May be NULL. Any thread asks it about a link that would be listed. It returns 0 or an errno.
      */

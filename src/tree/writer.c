@@ -67,6 +67,11 @@ int tree_trust_path(struct tree *tree, const char *path, struct error *err)
     return 0;
 }
 
+void tree_trust_files(struct tree *tree)
+{
+    tree->trusts_files = true;
+}
+
 static bool is_trusted(const struct tree *tree, const char *path, size_t len)
 {
     return strmap_find(&tree->trusted, path, len);
@@ -196,7 +201,8 @@ int place_stat(const struct place *place, struct tree_entry *out, struct error *
         return errno == ENOENT ? 0 : place_error(place, "examine", err);
     struct stat target;
     if (S_ISLNK(st.st_mode) && is_trusted(place->tree, place->path, strlen(place->path)) &&
-        !fstatat(place->dir_fd, place->name, &target, 0) && S_ISDIR(target.st_mode))
+        !fstatat(place->dir_fd, place->name, &target, 0) &&
+        (S_ISDIR(target.st_mode) || (place->tree->trusts_files && S_ISREG(target.st_mode))))
         st = target;
     tree_entry_from_stat(out, &st);
     return 0;
@@ -221,8 +227,10 @@ int tree_open_file(struct tree_writer *writer, const char *path, int *fd, struct
     int rc = writer_locate(writer, path, PARENTS_MUST_EXIST, &place, err);
     if (rc)
         return rc;
+    bool follow = place.tree->trusts_files && is_trusted(place.tree, path, strlen(path));
     /* O_NONBLOCK, or a FIFO put in the file's place would hold us for ever. */
-    *fd = openat(place.dir_fd, place.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    *fd = openat(place.dir_fd, place.name,
+                 O_RDONLY | O_NONBLOCK | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
     struct stat st;
     if (*fd < 0 || fstat(*fd, &st))
         rc = place_error(&place, "open", err);

@@ -25,6 +25,8 @@ int tree_open(const char *root, bool create, struct tree **out, struct error *er
 /* Lets `path` and its parents be links to folders, because the user named it. Call it before
  * the first writer is made. */
 int tree_trust_path(struct tree *tree, const char *path, struct error *err);
+/* Lets those paths be links to files too, in a tree that is only read. */
+void tree_trust_files(struct tree *tree);
 /* Gives folders their modes and mtimes. Call it last, when no writer is at work. */
 int tree_finish(struct tree *tree, int threads, struct error *err);
 void tree_close(struct tree *tree);
@@ -50,6 +52,9 @@ int tree_read_link(struct tree_writer *writer, const char *path, struct buf *tar
  * a new one needs only if it has an mtime or its owner lacks some permission. */
 int tree_make_dir(struct tree_writer *writer, const char *path, mode_t mode, struct timespec mtime,
                   struct error *err);
+
+/* Takes from an existing folder the permissions that `mode` lacks. */
+int tree_narrow_dir(struct tree_writer *writer, const char *path, mode_t mode, struct error *err);
 
 /* Makes an existing folder writable for its owner, until tree_finish gives back its very mode. */
 int tree_unlock_dir(struct tree_writer *writer, const char *path, struct error *err);

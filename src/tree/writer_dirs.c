@@ -70,6 +70,22 @@ int tree_make_dir(struct tree_writer *writer, const char *path, mode_t mode, str
     return remember(writer->tree, stamp, err);
 }
 
+int tree_narrow_dir(struct tree_writer *writer, const char *path, mode_t mode, struct error *err)
+{
+    struct place place;
+    int rc = writer_locate(writer, path, PARENTS_MUST_EXIST, &place, err);
+    if (rc)
+        return rc;
+    bool trusted = strmap_find(&place.tree->trusted, path, strlen(path));
+    int fd = openat(place.dir_fd, place.name,
+                    O_RDONLY | O_DIRECTORY | O_CLOEXEC | (trusted ? 0 : O_NOFOLLOW));
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) || fchmod(fd, st.st_mode & (07000 | mode)))
+        rc = place_error(&place, "set the mode of", err);
+    io_close(&fd);
+    return rc;
+}
+
 int tree_unlock_dir(struct tree_writer *writer, const char *path, struct error *err)
 {
     struct place place;

@@ -14,6 +14,7 @@ struct tree {
     mode_t umask;
     bool on_disk; /* a local one */
     struct strmap trusted;
+    bool trusts_files;
     _Atomic uint64_t next_temp;
     _Atomic uint64_t copied_bytes; /* of backups that came from another file system */
     atomic_uint moves; /* counts folders moved or removed, which outdates every cached one */

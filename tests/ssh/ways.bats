@@ -176,6 +176,8 @@ spreads() {
     logins=$(sshd_logins)
     mkdir ../copy && cd ../copy
     hs pull sunbird:project --transport openssh
+    [ ! -e .hpcsync ] # the far side does not choose our remotes
+    : >.hpcsync
     arrived
     [ "$(sshd_logins)" = $((logins + 1)) ]
     run -125 hs run sunbird:project --transport openssh -- true

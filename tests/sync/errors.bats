@@ -231,13 +231,12 @@ missing_sources() {
     contains "$output" "but has backup"
 }
 
-@test "an exclusion that an ignored PATH outranks gets a warning, whose remedy works" {
+@test "an exclusion holds inside an ignored PATH, with or without --no-ignore" {
     put "$FAR"/results/{log,last.ckpt}
     echo results/ >.gitignore
-    run -0 pull -n --exclude '*.ckpt' results/
-    contains "$output" "travels whole"
-    run -0 pull --no-ignore --exclude '*.ckpt' results/
-    lacks "$output" "travels whole"
+    pull --exclude '*.ckpt' results/
+    [ "$(files_in results)" = log ]
+    pull --no-ignore --exclude '*.ckpt' results/
     [ "$(files_in results)" = log ]
 }
 

@@ -52,10 +52,14 @@ runs_in_subfolder() {
 subfolder_as_remote() {
     put train.py "$FAR/results/loss.csv"
     local whole=("${REMOTE[@]}") part=("${REMOTE[@]/%$FAR/$FAR/results}")
-    : >.hpcsync
     run -2 hpcsync pull "${part[@]}" .
     contains "$output" "name results as a PATH"
+    contains "$output" "with -C"
+    : >.hpcsync
+    mkdir plots
+    (cd plots && run -2 hpcsync pull "${part[@]}" ./)
     push
+    run -2 hpcsync pull "${part[@]}" .
     run -2 hpcsync pull "${part[@]}"
     [ "$(files_in .)" = ".hpcsync train.py" ]
     hpcsync pull "${whole[@]}" .
@@ -90,4 +94,149 @@ named_pull() {
     [ "$(files_in "$FAR")" = "lib/b.py lib/deep/c.py" ]
     push . data --exclude tmp
     [ "$(files_in "$FAR")" = ".gitignore a.py data/set lib/b.py lib/deep/c.py" ]
+}
+
+named_push() {
+    printf '%s\n' '*.pt' build/ /data/ >.gitignore
+    put lib/{a.py,w.pt,skip.txt,build/x,__pycache__/a.pyc} data/set.pt other.pt
+    run -0 push lib data --exclude skip.txt
+    [ "$(files_in "$FAR")" = "data/set.pt lib/a.py" ]
+    contains "$output" "not pushed: lib/w.pt (.gitignore:1: *.pt)"
+    contains "$output" "not pushed: lib/build/ ("
+    contains "$output" "left out 2 in what you named"
+    contains "$output" "data is ignored, and goes whole"
+    put "$FAR/lib/job.pt"
+    run -0 hpcsync status "${REMOTE[@]}" lib
+    contains "$output" "ignored there: lib/job.pt"
+
+    push
+    rm lib/a.py lib/skip.txt .gitignore
+    pull . lib/a.py
+    [ -f lib/a.py ]
+    [ ! -e lib/skip.txt ]
+}
+
+@test "a push of a named folder keeps the rules, and says what they left out" {
+    on_every_route named_push
+}
+
+link_to_scratch() {
+    put train.py "$FAR.scratch"/{a.pt,sub/b}
+    push
+    ln -s "$FAR.scratch" "$FAR/outputs"
+    run -0 pull
+    contains "$output" "outputs is a link to $FAR.scratch, which did not come"
+    run -0 pull -n outputs/
+    contains "$output" "outputs/sub/b"
+    [ -L outputs ]
+    pull outputs/sub/b
+    pull outputs/
+    [ ! -L outputs ]
+    [ "$(files_in .)" = "outputs/a.pt outputs/sub/b train.py" ]
+
+    # Once named, the link is no conflict, and leaves nothing stale.
+    put "$FAR.scratch/c" outputs/config
+    pull
+    push
+    [ "$(files_in outputs)" = "a.pt c config sub/b" ]
+    diff -r outputs "$FAR.scratch"
+    [ -L "$FAR/outputs" ]
+    [ -z "$(hpcsync status "${REMOTE[@]}")" ]
+
+    echo outputs/ >.gitignore
+    push
+    run -0 pull
+    contains "$output" "not pulled: outputs/"
+    [ -z "$(hpcsync status "${REMOTE[@]}")" ]
+}
+
+@test "a named link brings the files that it leads to, after a bare pull too" {
+    on_every_route link_to_scratch
+}
+
+link_made_here() {
+    put train.py "$FAR.disk/set"
+    ln -s "$FAR.later" outputs
+    ln -s "$FAR.disk" data
+    push data
+    push
+    put "$FAR.disk/more" "$FAR.scratch/a"
+    push
+    [ "$(files_in "$FAR/data")" = "more set" ]
+    ln -sfn "$FAR.scratch" "$FAR/outputs"
+    pull outputs
+    holds outputs/a "$FAR.scratch/a"
+    [ ! -e "$FAR.later" ]
+}
+
+@test "so does one that was pushed, and a link here that was named stays followed" {
+    on_every_route link_made_here
+}
+
+@test "a link and an ignored folder of its name do not meet" {
+    printf '%s\n' data/ runs/ >.gitignore
+    put data/mine "$FAR/runs/theirs"
+    ln -s /nowhere "$FAR/data"
+    ln -s /nowhere runs
+    push
+    pull
+    [ "$(files_in .)" = ".gitignore data/mine runs" ]
+    [ "$(files_in "$FAR")" = ".gitignore data runs/theirs" ]
+}
+
+stray_links() {
+    echo '*.pt' >.gitignore
+    put w.pt lib/a.py "$FAR"/runs/{9.pt,8.pt}
+    ln -s ../w.pt lib/weights
+    ln -s ./a.py lib/fine
+    ln -s ../../shared lib/up
+    run -0 push -q
+    [ "${#lines[@]}" = 2 ]
+    contains "$output" "lib/weights is a link that leads nowhere there: name w.pt too"
+    contains "$output" "lib/up is a link to ../../shared"
+
+    ln -s 9.pt "$FAR/runs/last"
+    ln -s 8.pt "$FAR/runs/best"
+    run -0 pull -q runs/last
+    contains "$output" "runs/last is a link that leads nowhere here: name runs/9.pt too"
+    pull runs/8.pt
+    run -0 pull -q runs/best runs/last runs/9.pt
+    [ -z "$output" ]
+    holds runs/last "$FAR/runs/9.pt"
+}
+
+@test "a link that arrives without what it leads to is pointed out" {
+    on_every_route stray_links
+}
+
+copied_link() {
+    local host=${REMOTE[2]:+sunbird:} flags=("${REMOTE[@]/#*$FAR/-v}")
+    put blobs/small "$FAR/runs/9.ckpt"
+    head -c 3000000 /dev/urandom >blobs/large
+    mkdir snapshot
+    ln -s ../blobs/{small,large} snapshot
+    ln -s 9.ckpt "$FAR/runs/last.ckpt"
+    hpcsync copy "${flags[@]}" snapshot/* "$host$FAR/model"
+    diff -r --no-dereference blobs "$FAR/model"
+    hpcsync copy "${flags[@]}" "$host$FAR/runs/last.ckpt" .
+    [ ! -L last.ckpt ]
+    cmp last.ckpt "$FAR/runs/9.ckpt"
+
+    # What a link from the far side leads to here is not for the far side to choose.
+    [ -n "$host" ] || return 0
+    hpcsync copy "${flags[@]}" "$host$FAR/runs" .
+    run -1 hpcsync copy "${flags[@]}" runs/last.ckpt "$host$FAR/model"
+    contains "$output" "a link that a pull made"
+}
+
+@test "copy takes the file that a named link leads to" {
+    on_every_route copied_link
+}
+
+@test "a pull whose REMOTE was forgotten does not empty an ignored folder into the root" {
+    echo results/ >.gitignore
+    put results/log
+    run -2 hpcsync pull ./results
+    contains "$output" "REMOTE comes first"
+    [ ! -e log ]
 }

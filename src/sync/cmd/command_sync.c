@@ -36,7 +36,7 @@ static int check_rsync_habit(const struct sync_args *args, enum sync_mode mode, 
 }
 
 /* `pull ./results` lacks its REMOTE, and would empty that folder into the project's root. */
-static int check_remote_given(const struct sync_args *args, struct error *err)
+static int check_remote_given(const struct sync_args *args, enum sync_mode mode, struct error *err)
 {
     const char *word = args->cli.operands.items[0], *path;
     struct project project = {0};
@@ -44,7 +44,8 @@ static int check_remote_given(const struct sync_args *args, struct error *err)
     struct error ignored;
     struct stat st;
     bool is_path = word[0] != '/' && !remote_has_host(word) && !lstat(word, &st) &&
-                   !project_open(args, &project, &ignored) && project.file.remotes &&
+                   !project_open(args, &project, &ignored) &&
+                   (project.file.remotes || (mode == SYNC_PULL && remote_is_folder(word))) &&
                    !project_file_find(&project.file, word);
     project.path_base = project.cwd;
     int rc = 0;
@@ -53,7 +54,7 @@ static int check_remote_given(const struct sync_args *args, struct error *err)
         rc = error_hint(err,
                         "put a remote such as %s before it; to mean a host add :DIR, and to "
                         "mean the folder give its absolute path",
-                        project.file.remotes->name);
+                        project.file.remotes ? project.file.remotes->name : "HOST:DIR");
     }
     arena_free(&memory);
     project_close(&project);
@@ -69,7 +70,7 @@ static int sync_once(struct cli_args *cli, enum sync_mode mode)
     struct error err;
     int rc = check_rsync_habit(args, mode, &err);
     if (!rc)
-        rc = check_remote_given(args, &err);
+        rc = check_remote_given(args, mode, &err);
     if (!rc)
         rc = session_open(args, cli->operands.items[0], &session, &err);
     if (!rc)

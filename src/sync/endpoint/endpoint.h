@@ -19,6 +19,7 @@ struct endpoint_root {
      * endpoint may take that for granted to save a round trip. If it was wrong, the next scan or
      * batch fails with ERR_CANCELLED, and nothing has been written. */
     const char *assumed;
+    bool follows_files; /* a named path may be a link to a file too; for a root that is only read */
 };
 
 struct endpoint;
@@ -56,7 +57,8 @@ struct endpoint {
     char *root; /* absolute, with links resolved as far as it exists */
     bool root_exists;
     bool root_is_home;
-    uint64_t machine; /* tells machines apart; 0 if the root is on storage that they share */
+    uint16_t root_mode; /* 0 if it does not exist. Of an assumed root, it is known after a call. */
+    uint64_t machine;   /* tells machines apart; 0 if the root is on storage that they share */
 };
 
 /* None of these touches the network. `transport` and `meter` must outlive the endpoint; a local

@@ -45,6 +45,13 @@ int listing_note(struct listing *listing, enum note_kind kind, const char *path,
     return 0;
 }
 
+int listing_note_left_out(struct listing *listing, const char *path, bool is_dir, struct error *err)
+{
+    if (listing->note_count >= LISTING_MAX_LEFT_OUT)
+        return 0;
+    return listing_note(listing, is_dir ? NOTE_FOLDER_LEFT_OUT : NOTE_FILE_LEFT_OUT, path, "", err);
+}
+
 static int compare_listed(const void *a, const void *b)
 {
     return path_compare(((const struct listed *)a)->path, ((const struct listed *)b)->path);
@@ -73,7 +80,8 @@ void listing_digest_add(struct listing_digest *digest, const char *path,
                         const struct file_state *state)
 {
     uint64_t name = hash64(path, strlen(path));
-    digest->sums[name % LISTING_BUCKETS] += hash_pair(name + state->type, state->stamp);
+    digest->sums[name % LISTING_BUCKETS] +=
+        hash_pair(name + state->type, state->type == ENTRY_DIR ? state->mode : state->stamp);
 }
 
 void listing_omit_known(struct listing *listing, const struct listing_digest *known)

@@ -8,6 +8,7 @@
 #define LISTING_BUCKETS 256
 #define LISTING_MAX_ENTRIES ((size_t)16 << 20)
 #define LISTING_MAX_NOTES ((size_t)1 << 20)
+#define LISTING_MAX_LEFT_OUT 10000
 
 #define TRASH_DAYS 14
 #define PARTIAL_DAYS 7
@@ -26,6 +27,8 @@ enum note_kind {
     NOTE_ENVIRONMENT,   /* a virtual or conda environment, whose contents are left out */
     NOTE_ONLY_CACHES,   /* a listed folder that has a cache folder and no file */
     NOTE_HIDDEN_SOURCE, /* see selection_hides_source */
+    NOTE_FILE_LEFT_OUT, /* of a named folder; only the first LISTING_MAX_LEFT_OUT are noted */
+    NOTE_FOLDER_LEFT_OUT,
     NOTE_KINDS,
 };
 
@@ -50,11 +53,13 @@ struct listing {
     struct arena strings;
 };
 
-/* Both copy their texts. Neither is for several threads at once. */
+/* These copy their texts. None is for several threads at once. */
 int listing_add(struct listing *listing, const char *path, const struct file_state *state,
                 struct error *err);
 int listing_note(struct listing *listing, enum note_kind kind, const char *path,
                  const char *message, struct error *err);
+int listing_note_left_out(struct listing *listing, const char *path, bool is_dir,
+                          struct error *err);
 void listing_sort(struct listing *listing);
 void listing_free(struct listing *listing);
 

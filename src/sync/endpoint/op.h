@@ -30,9 +30,11 @@ enum op_kind {
      * type, mode and mtime of `wanted`. Sets `seen`.
      * Computing: with `basis`, the contents are that file's, and must have `hash`. */
     OP_PUT,
-    /* Makes a folder with the mode of `wanted`, or accepts the one that is there. */
+    /* Makes a folder with the mode of `wanted`, or accepts the one that is there. Sets `seen`.
+     * Alone in its batch, its path may be "": then the root's new parents get that mode too. */
     OP_MKDIR,
-    /* Guarded. Gives a file the mode and mtime of `wanted`. Sets `seen`. */
+    /* Guarded. Gives a file the mode and mtime of `wanted`. A folder only loses the
+     * permissions that `wanted` lacks. Sets `seen`. */
     OP_RESTAMP,
     /* Guarded. Removes a file, a link or an empty folder. Nothing there is no error. */
     OP_REMOVE,

@@ -87,14 +87,56 @@ void advice_on_ignored(const struct listing *far_notes, struct progress *progres
     buf_free(&list);
 }
 
-void advice_on_copied_links(const struct table *table, const struct sync_job *job)
+/* The user knows what a flag leaves out, and nobody misses a cache. */
+static bool is_left_out_by_file(struct selection *selection, const struct note *note,
+                                struct selection_reason *reason)
 {
-    for (size_t i = 0; i < job->named.count; i++) {
-        const struct row *row = table_find(table, job->named.items[i]);
-        if (row && row->action == ACTION_SEND &&
-            row->state[side_other(job->to)].type == ENTRY_SYMLINK)
-            progress_notice(job->progress, NOTICE_WARNING,
-                            "%s is a link, and is copied as one: name its target for the contents",
-                            row->path);
+    enum verdict verdict;
+    struct error ignored;
+    return (note->kind == NOTE_FILE_LEFT_OUT || note->kind == NOTE_FOLDER_LEFT_OUT) &&
+           !selection_test(selection, note->path, note->kind == NOTE_FOLDER_LEFT_OUT, &verdict,
+                           reason, &ignored) &&
+           reason->line && !text_starts_with(reason->origin, "--");
+}
+
+static void say_left_out(const struct sync_job *job, const struct listing *notes, const char *label)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < notes->note_count; i++) {
+        const struct note *note = &notes->notes[i];
+        struct selection_reason reason;
+        if (is_left_out_by_file(job->selection, note, &reason))
+            progress_notice(job->progress, count++ < IGNORED_SHOWN ? NOTICE_INFO : NOTICE_DETAIL,
+                            "%s: %s%s (%s:%u: %s)", label, note->path,
+                            note->kind == NOTE_FOLDER_LEFT_OUT ? "/" : "", reason.origin,
+                            reason.line, reason.rule);
+    }
+    if (count)
+        progress_notice(job->progress, NOTICE_INFO,
+                        "ignore rules left out %s%s in what you named%s: name those too, or give "
+                        "--no-ignore",
+                        notes->note_count < LISTING_MAX_LEFT_OUT ? "" : "at least ",
+                        text_count(count).text, count > IGNORED_SHOWN ? " (-v lists them)" : "");
+}
+
+void advice_on_named(const struct sync_job *job, const struct sync_outcome *outcome)
+{
+    say_left_out(job, &outcome->notes[SIDE_NEAR],
+                 job->compare_only ? "ignored here" : "not pushed");
+    if (job->compare_only) {
+        say_left_out(job, &outcome->notes[SIDE_FAR], "ignored there");
+        return;
+    }
+    for (size_t i = 0, count = 0; i < job->named.count; i++) {
+        const struct row *row = table_find(&outcome->table, job->named.items[i]);
+        enum verdict verdict;
+        struct selection_reason reason;
+        struct error ignored;
+        if (row && row->state[SIDE_NEAR].type &&
+            !selection_test(job->selection, row->path, row->state[SIDE_NEAR].type == ENTRY_DIR,
+                            &verdict, &reason, &ignored) &&
+            reason.origin == selection_named_origin)
+            progress_notice(job->progress, count++ < IGNORED_SHOWN ? NOTICE_INFO : NOTICE_DETAIL,
+                            "%s is ignored, and goes whole because it is named", row->path);
     }
 }

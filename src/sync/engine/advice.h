@@ -13,7 +13,8 @@ void advice_on_hidden_source(struct selection *selection, const char *path,
                              struct progress *progress);
 /* After a bare pull: the ignored folders at the top that it left behind. */
 void advice_on_ignored(const struct listing *far_notes, struct progress *progress);
-/* A link that `copy` was given arrives as a link, which may lead nowhere there. */
-void advice_on_copied_links(const struct table *table, const struct sync_job *job);
+/* After a push or a status: what the ignore files left out of the named folders, and which named
+ * paths overruled them. */
+void advice_on_named(const struct sync_job *job, const struct sync_outcome *outcome);
 
 #endif

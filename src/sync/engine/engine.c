@@ -87,7 +87,7 @@ static void adopt_matches(struct run *run)
         const struct base before = row->base;
         row_agree(row, run->from);
         /* A chmod at the destination is still to be carried the other way. */
-        if (before.type == ENTRY_FILE && row->base.type == ENTRY_FILE &&
+        if (before.type == row->base.type && before.type != ENTRY_SYMLINK &&
             row->state[SIDE_NEAR].mode != row->state[SIDE_FAR].mode)
             row->base.mode[run->to] = before.mode[run->to];
         /* A fresh clone did not send it, but must still clear it away after a branch switch. */
@@ -155,8 +155,12 @@ static void mark_named(struct run *run)
 {
     for (size_t i = 0; i < run->job->named.count; i++) {
         struct row *row = table_find(run->table, run->job->named.items[i]);
-        if (row)
-            row->named = true;
+        if (!row)
+            continue;
+        row->named = true;
+        size_t start = row - run->table->rows;
+        for (size_t at = start, end = table_subtree_end(run->table, start); at < end; at++)
+            run->table->rows[at].in_named = true;
     }
 }
 
@@ -190,8 +194,7 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
         .rules = {.to = job->to,
                   .compare_only = job->compare_only,
                   .force = job->force,
-                  .delete_all = job->delete_all,
-                  .named = job->named.count > 0},
+                  .delete_all = job->delete_all},
         .from = side_other(job->to),
         .to = job->to,
         .started_s = time(NULL),
@@ -204,6 +207,10 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
             rc = litter_sweep(&run, err);
         if (!rc)
             rc = run_rounds(&run, err);
+        if (!rc && !job->dry_run && !job->compare_only) {
+            privacy_report(&run);
+            rc = links_report_strays(&run, err);
+        }
         /* What was done before a failure is worth recording too. */
         struct error later;
         int save_rc = record_save(run.record, run.table, rc ? &later : err);
@@ -211,6 +218,7 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
     }
     record_close(run.record);
     free(run.departed);
+    strmap_free(&run.followed);
     pthread_mutex_destroy(&run.lock);
     return rc;
 }

@@ -127,6 +127,7 @@ struct op *run_add_arrival(struct run *run, struct batch *batch, enum op_kind ki
 {
     struct op *op = batch_add(batch, kind, row->path, row - run->table->rows);
     op->wanted = row->state[run->from];
+    op->wanted.mode = privacy_mode(run, row);
     run_guard(run, batch, op, row, plan_keeps_replaced(row));
     row->pending = true;
     row->pending_side = run->to;
@@ -146,7 +147,7 @@ void run_take_arrival(struct run *run, struct row *row, const struct op *op)
     row_set_hash(row, run->to, row->pending_hash, op->racy || op->seen.size != wanted->size);
     row->base = (struct base){row->pending_hash, wanted->size, .type = wanted->type,
                               .tracked = row->base.tracked};
-    row->base.mode[run->from] = wanted->mode;
+    row->base.mode[run->from] = row->state[run->from].mode;
     row->base.mode[run->to] = op->seen.mode;
     row->base.sent_to[run->to] = true;
     row->pending = false;

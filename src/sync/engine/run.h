@@ -2,6 +2,7 @@
 #ifndef HPC_RUN_H
 #define HPC_RUN_H
 
+#include "base/strmap.h"
 #include "sync/engine/engine.h"
 #include "sync/plan/record.h"
 
@@ -17,8 +18,10 @@ struct run {
     enum side from, to;
     int64_t started_s;
     bool first_sync;
-    bool near_faults;    /* the near scan could not read everything */
-    bool partial_survey; /* only the changed paths were looked at */
+    bool near_faults;       /* the near scan could not read everything */
+    bool partial_survey;    /* only the changed paths were looked at */
+    struct strmap followed; /* links that an earlier sync named, so that this one follows them */
+    size_t stray_links;
 
     /* Files that are gone from the source but still at the destination, by size and hash. */
     struct row **departed;
@@ -80,8 +83,21 @@ int survey(struct run *run, struct error *err);
 /* Looks again at the rows marked `retry`. */
 int survey_again(struct run *run, struct error *err);
 
-/* history.c: finds which of the files that a push would leave behind were tracked after all. */
-int history_mark_tracked(struct run *run, struct error *err);
+/* links.c: settles the paths that are a link on one side and a folder on the other. With
+ * *again, the survey has to be repeated. */
+int links_settle(struct run *run, bool *again, struct error *err);
+/* Warns of links that have arrived without what they lead to. */
+int links_report_strays(struct run *run, struct error *err);
+
+/* privacy.c. Whether a folder is shut to someone. */
+bool privacy_is_private(uint16_t folder_mode);
+/* Makes a missing destination as private as the source's root. */
+int privacy_make_root(struct run *run, struct error *err);
+/* Finds the rows that only their own mode can keep private at the destination. */
+void privacy_mark(struct run *run);
+/* The mode to give the row there, once it is marked. */
+uint16_t privacy_mode(const struct run *run, const struct row *row);
+void privacy_report(const struct run *run);
 
 /* hashing.c: gets the hashes that the plan asks for. */
 int hashing_run(struct run *run, struct error *err);

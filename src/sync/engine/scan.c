@@ -42,11 +42,12 @@ static void *scan_near(void *context)
 }
 
 /* With a `scan`, the near side is listed while we log in. */
-static int connect_ends(struct run *run, struct near_scan *scan, struct error *err)
+static int open_ends(struct run *run, struct path_list trusted, struct near_scan *scan,
+                     struct error *err)
 {
     const struct sync_job *job = run->job;
-    struct endpoint_root root = {job->near_dir, job->named.items, job->named.count,
-                                 resume_key(job)};
+    struct endpoint_root root = {job->near_dir, trusted.items, trusted.count, resume_key(job)};
+    root.follows_files = !job->is_project && run->from == SIDE_NEAR;
     if (job->near->methods->open(job->near, &root, err))
         return run_blame(run, SIDE_NEAR, err);
     run->ends[SIDE_NEAR] = job->near;
@@ -54,11 +55,28 @@ static int connect_ends(struct run *run, struct near_scan *scan, struct error *e
     pthread_t thread;
     bool threaded = scan && !thread_start(&thread, scan_near, scan, err);
     root.dir = job->far_dir;
+    root.follows_files = !job->is_project && run->from == SIDE_FAR;
     int rc = job->connect(job->context, &root, &run->ends[SIDE_FAR], err);
     if (threaded)
         pthread_join(thread, NULL);
     else if (scan && !rc)
         scan_near(scan);
+    return rc;
+}
+
+static int connect_ends(struct run *run, struct near_scan *scan, struct error *err)
+{
+    struct path_list named = run->job->named;
+    const char **trusted = malloc((named.count + run->followed.count + 1) * sizeof *trusted);
+    if (!trusted)
+        return error_set(err, ERR_NOMEM, "cannot start the sync");
+    size_t count = 0, position = 0;
+    for (; count < named.count; count++)
+        trusted[count] = named.items[count];
+    for (const struct strmap_item *item; (item = strmap_next(&run->followed, &position));)
+        trusted[count++] = item->key;
+    int rc = open_ends(run, (struct path_list){trusted, count}, scan, err);
+    free(trusted);
     return rc;
 }
 
@@ -107,6 +125,9 @@ static int is_row_selected(const struct run *run, const struct row *row, bool *s
                            struct error *err)
 {
     uint8_t type = row->state[row->state[SIDE_FAR].type ? SIDE_FAR : SIDE_NEAR].type;
+    /* What was recorded as a link counts as a folder once a PATH leads through it. */
+    if (type == ENTRY_SYMLINK && selection_leads_to_named(run->job->selection, row->path))
+        type = ENTRY_DIR;
     int rc = is_selected(run, row->path, type, selected, err);
     if (rc || *selected || !row->base.tracked || run->to != SIDE_FAR)
         return rc;
@@ -331,7 +352,7 @@ static int survey_changed(struct run *run, struct error *err)
     return rc;
 }
 
-int survey(struct run *run, struct error *err)
+static int survey_once(struct run *run, bool *again, struct error *err)
 {
     const struct sync_job *job = run->job;
     bool few = job->changed.count && job->changed.count <= BATCH_MAX_OPS;
@@ -349,6 +370,19 @@ int survey(struct run *run, struct error *err)
     if (!rc && !run->partial_survey)
         rc = survey_all(run, &scan, err);
     listing_free(&near);
+    return rc ? rc : links_settle(run, again, err);
+}
+
+int survey(struct run *run, struct error *err)
+{
+    bool again;
+    int rc;
+    while (!(rc = survey_once(run, &again, err)) && again) {
+        record_close(run->record);
+        run->record = NULL;
+        run->near_faults = run->partial_survey = false;
+        sync_outcome_free(run->outcome);
+    }
     if (!rc)
         rc = scope_finish(run, err);
     return rc ? rc : withheld_settle(run, err);

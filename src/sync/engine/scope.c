@@ -1,10 +1,12 @@
 /* The limits on what one run may touch. */
 #include "base/path.h"
+#include "os/process.h"
 #include "sync/engine/run.h"
 #include "sync/plan/name_folding.h"
-#include "sync/plan/pulled_links.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* The part of the absolute `path` below `dir`, or NULL if it lies elsewhere. */
@@ -53,7 +55,7 @@ int scope_check_roots(const struct run *run, struct error *err)
 int scope_check_first_pull(const struct run *run, char *far, struct error *err)
 {
     const struct sync_job *job = run->job;
-    if (run->to != SIDE_NEAR || !job->typed_remote || job->named.count)
+    if (run->to != SIDE_NEAR || !job->typed_remote || (job->named.count && !job->typed_like_scp))
         return 0;
     bool doubtful = job->typed_like_scp;
     for (size_t len; !doubtful && (len = path_dir_len(far));) {
@@ -63,9 +65,8 @@ int scope_check_first_pull(const struct run *run, char *far, struct error *err)
     if (!doubtful)
         return 0;
     const char *root = run->ends[SIDE_FAR]->root;
-    error_record(err, ERR_USAGE, 0,
-                 "REMOTE stands for the whole project, so this would spread what is in %s over %s",
-                 root, job->near->root);
+    error_record(err, ERR_USAGE, 0, "%s may be a folder to fetch, or stand for all of %s", root,
+                 job->near->root);
     return error_hint(err,
                       "to fetch that folder, name %s as a PATH after the project's REMOTE, or use "
                       "hpcsync copy; to fill the project from it, name the project with -C",
@@ -134,7 +135,59 @@ static int prepare_row(const struct run *run, struct row *row, struct error *err
     if (run->to == SIDE_NEAR && !is_off_limits(job, row, &off_limits))
         return error_set(err, ERR_NOMEM, "cannot look at %s", row->path);
     row->done = off_limits;
+    if (off_limits && !row->state[SIDE_NEAR].type && !strcmp(path_base(row->path), ".git") &&
+        selection_lies_in_named(job->selection, row->path))
+        progress_notice(job->progress, NOTICE_INFO, "not pulled: %s (name it to fetch it)",
+                        row->path);
     return 0;
+}
+
+/* A file is often pushed before it is committed. If the next push comes after a branch switch, none
+ * has seen git track it, and only git's history tells that it did. */
+
+static bool is_left_over(const struct row *row)
+{
+    return row->in_scope && !row->state[SIDE_NEAR].type &&
+           state_has_contents(&row->state[SIDE_FAR]) && row->base.sent_to[SIDE_FAR] &&
+           !row->base.tracked;
+}
+
+/* Outside a repository, or without git, the list stays empty. */
+static int list_added(const char *root, int64_t since_s, struct buf *paths, struct error *err)
+{
+    char since[40];
+    snprintf(since, sizeof since, "--max-age=%" PRId64, MAX_OF(since_s, 0));
+    const char *argv[] = {"git",          "-C",         root,          "log",
+                          "--all",        since,        "-1000",       "--diff-filter=A",
+                          "--no-renames", "--relative", "--name-only", "--no-show-signature",
+                          "--format=",    "-z",         NULL};
+    int status = 0;
+    int rc = process_capture(argv, paths, NULL, &status, err);
+    if (rc == ERR_NOMEM || !buf_text(paths))
+        return error_set(err, ERR_NOMEM, "cannot read git's history of %s", root);
+    if (rc || status)
+        buf_clear(paths);
+    return 0;
+}
+
+static int mark_once_tracked(struct run *run, struct error *err)
+{
+    int64_t oldest_s = INT64_MAX;
+    for (size_t i = 0; i < run->table->count; i++)
+        if (is_left_over(&run->table->rows[i]))
+            oldest_s = MIN_OF(oldest_s, run->table->rows[i].state[SIDE_FAR].mtime_s);
+    if (oldest_s == INT64_MAX)
+        return 0;
+
+    struct buf paths = {0};
+    int rc = list_added(run->job->near->root, oldest_s, &paths, err);
+    for (size_t at = 0; !rc && at < paths.len; at += strlen((char *)paths.data + at) + 1) {
+        struct row *row = table_find(run->table, (char *)paths.data + at);
+        if (row && is_left_over(row))
+            row->base.tracked = true;
+    }
+    buf_free(&paths);
+    return rc;
 }
 
 int scope_finish(struct run *run, struct error *err)
@@ -142,15 +195,12 @@ int scope_finish(struct run *run, struct error *err)
     const struct sync_job *job = run->job;
     exclude_faults(run, SIDE_NEAR);
     exclude_faults(run, SIDE_FAR);
-    for (size_t i = 0; i < job->named.count; i++) {
-        if (pulled_links_check(job->near->root, job->named.items[i], err))
-            return err->code;
+    for (size_t i = 0; i < job->named.count; i++)
         if (!run->rules.no_removals) /* else the scan has said what is wrong */
             check_selects_something(run, job->named.items[i]);
-    }
     for (size_t i = 0; i < run->table->count; i++)
         if (run->table->rows[i].in_scope && prepare_row(run, &run->table->rows[i], err))
             return err->code;
     bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
-    return job->is_project && may_leave_files ? history_mark_tracked(run, err) : 0;
+    return job->is_project && may_leave_files ? mark_once_tracked(run, err) : 0;
 }

@@ -54,8 +54,7 @@ static bool is_large(const struct run *run, const struct row *row)
 static void add_mkdir(struct run *run, struct batch *batch, const struct row *row)
 {
     struct op *op = batch_add(batch, OP_MKDIR, row->path, row - run->table->rows);
-    /* Later syncs must be able to write there. */
-    op->wanted = (struct file_state){.type = ENTRY_DIR, .mode = row->state[run->from].mode | 0700};
+    op->wanted = (struct file_state){.type = ENTRY_DIR, .mode = privacy_mode(run, row)};
 }
 
 static void take_mkdir(struct run *run, struct row *row, const struct op *op)
@@ -64,7 +63,7 @@ static void take_mkdir(struct run *run, struct row *row, const struct op *op)
         run_write_failed(run, row, op->error);
         return;
     }
-    row_set_state(row, run->to, &op->wanted);
+    row_set_state(row, run->to, &(struct file_state){.type = ENTRY_DIR, .mode = op->seen.mode});
     row_agree(row, run->to);
     row->base.sent_to[run->to] = true;
     row->done = true;
@@ -74,6 +73,7 @@ static void add_restamp(struct run *run, struct batch *batch, const struct row *
 {
     struct op *op = batch_add(batch, OP_RESTAMP, row->path, row - run->table->rows);
     op->wanted = row->state[run->from];
+    op->wanted.mode = privacy_mode(run, row);
     run_guard(run, batch, op, row, false);
 }
 
@@ -255,19 +255,24 @@ static void work(void *context)
 /* A folder that a file's write made on the way would be open to others. */
 static bool is_private_folder(const struct run *run, const struct row *row)
 {
-    return is_work(row) && row->action == ACTION_MKDIR && (row->state[run->from].mode & 055) != 055;
+    return is_work(row) && !row->retry && row->state[run->from].type == ENTRY_DIR &&
+           privacy_is_private(privacy_mode(run, row));
 }
 
 static int make_private_folders(struct transfer *transfer, struct error *err)
 {
     struct run *run = transfer->run;
-    size_t count = 0;
-    for (size_t i = 0; i < run->table->count; i++)
-        if (is_private_folder(run, &run->table->rows[i]))
-            transfer->rows[count++] = &run->table->rows[i];
-    int rc = 0;
-    for (size_t at = 0; !rc && at < count; at += BATCH_MAX_OPS)
-        rc = send_batch(run, transfer->rows + at, MIN_OF(count - at, BATCH_MAX_OPS), err);
+    int rc = privacy_make_root(run, err);
+    /* One that is only on the way to a named path may turn out to be there already, and open. */
+    for (size_t count = 1; !rc && count;) {
+        privacy_mark(run);
+        count = 0;
+        for (size_t i = 0; i < run->table->count; i++)
+            if (is_private_folder(run, &run->table->rows[i]))
+                transfer->rows[count++] = &run->table->rows[i];
+        for (size_t at = 0; !rc && at < count; at += BATCH_MAX_OPS)
+            rc = send_batch(run, transfer->rows + at, MIN_OF(count - at, BATCH_MAX_OPS), err);
+    }
     return rc;
 }
 

@@ -124,7 +124,7 @@ static struct decision plan_new(const struct row *row, const struct plan_rules *
 {
     enum side from = side_other(rules->to);
     /* To delete one's own file is a change on the laptop too, which a bare pull leaves be. */
-    if (rules->to == SIDE_NEAR && row->base.sent_to[SIDE_FAR] && !rules->force && !rules->named) {
+    if (rules->to == SIDE_NEAR && row->base.sent_to[SIDE_FAR] && !rules->force && !row->in_named) {
         enum answer intact = unchanged(row, from);
         if (intact == UNKNOWN)
             return ask_hash(from);
@@ -158,9 +158,19 @@ static struct decision describe_modes(const struct row *row)
                                        : (struct decision){ACTION_SAME};
 }
 
+/* Of a folder's changes of mode, only one that makes it more private travels. */
+static bool folder_was_shut(const struct row *row, enum side to)
+{
+    enum side from = side_other(to);
+    return row->base.type == ENTRY_DIR && row->state[to].type == ENTRY_DIR &&
+           (row->base.mode[from] & ~row->state[from].mode & row->state[to].mode & 055);
+}
+
 static struct decision plan_match(const struct row *row, const struct plan_rules *rules)
 {
     const struct file_state *near = &row->state[SIDE_NEAR];
+    if (!rules->compare_only && folder_was_shut(row, rules->to))
+        return (struct decision){ACTION_RESTAMP};
     if (near->type != ENTRY_FILE || near->mode == row->state[SIDE_FAR].mode)
         return (struct decision){ACTION_SAME};
     if (rules->compare_only)
@@ -225,7 +235,7 @@ static bool belongs_to_far(const struct row *row, const struct plan_rules *rules
     if (rules->to != SIDE_FAR || !row->base.sent_to[SIDE_NEAR] || row->tracked ||
         row->state[SIDE_NEAR].type != row->base.type)
         return false;
-    return row->state[SIDE_FAR].type ? !(row->named && rules->force) : !rules->named;
+    return row->state[SIDE_FAR].type ? !(row->named && rules->force) : !row->in_named;
 }
 
 static struct decision leave_to_far(const struct row *row)

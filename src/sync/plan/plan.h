@@ -55,7 +55,6 @@ struct plan_rules {
     bool compare_only; /* for `status`: every difference is ACTION_KEEP, with its reason */
     bool force, delete_all;
     bool no_removals; /* a scan was incomplete */
-    bool named;       /* the user named the paths */
 };
 
 /* Sets the action and reason of every row in scope that is not done. Returns how many rows ask

@@ -75,23 +75,29 @@ static int is_listed(const char *full_path, struct bytes target, bool *listed, s
     return rc;
 }
 
-static int check_one(const char *full_path, struct error *err)
+int pulled_links_has(const char *full_path, bool *listed, struct error *err)
 {
     char target[LINK_MAX_BYTES];
-    struct stat st;
     ssize_t len = readlink(full_path, target, sizeof target);
-    bool listed = false;
-    if (len <= 0 || stat(full_path, &st) || !S_ISDIR(st.st_mode))
+    *listed = false;
+    return len <= 0 ? 0 : is_listed(full_path, (struct bytes){(uint8_t *)target, len}, listed, err);
+}
+
+static int check_one(const char *full_path, bool files_too, struct error *err)
+{
+    struct stat st;
+    bool listed;
+    if (stat(full_path, &st) || !(files_too || S_ISDIR(st.st_mode)))
         return 0;
-    int rc = is_listed(full_path, (struct bytes){(uint8_t *)target, len}, &listed, err);
+    int rc = pulled_links_has(full_path, &listed, err);
     if (rc || !listed)
         return rc;
     error_record(err, ERR_REFUSED, 0, "%s is a link that a pull made, so it is not followed",
                  full_path);
-    return error_hint(err, "remove the link, and a pull will make a folder there");
+    return error_hint(err, "name the path that it leads to instead");
 }
 
-int pulled_links_check(const char *root, const char *named, struct error *err)
+int pulled_links_check(const char *root, const char *named, bool files_too, struct error *err)
 {
     char *full = path_join(root, named);
     if (!full)
@@ -99,7 +105,7 @@ int pulled_links_check(const char *root, const char *named, struct error *err)
     int rc = 0;
     for (size_t len = strlen(full); !rc && len > strlen(root); len = path_dir_len(full)) {
         full[len] = '\0';
-        rc = check_one(full, err);
+        rc = check_one(full, files_too, err);
     }
     free(full);
     return rc;

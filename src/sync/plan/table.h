@@ -42,6 +42,7 @@ struct row {
     bool in_scope : 1;
     bool tracked : 1;    /* by git, now; set in a push only */
     bool named : 1;      /* the user gave this very path */
+    bool in_named : 1;   /* that, or a folder above it other than the root */
     bool done : 1;       /* `action` is final */
     bool retry : 1;      /* look at both sides again, and plan anew */
     bool appeared : 1;   /* something came to the destination after the scan */
@@ -54,6 +55,8 @@ struct row {
     bool plain : 1;      /* send every byte, since what was there proved unreliable */
     bool moved : 1;      /* its contents at the destination are the source of a copy */
     bool removed : 1;    /* a file or link was taken from the destination */
+    /* A folder above shuts them out at the source, and none does at the destination. */
+    bool hide_from_group : 1, hide_from_others : 1;
 };
 
 /* Zero-initialise it. */

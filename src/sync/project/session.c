@@ -306,7 +306,8 @@ int session_sync(struct session *session, const struct sync_request *request,
     struct arena memory = {0};
     int rc = project_paths(&session->project, request->paths, &memory, &job.named, err);
     job.typed_remote = session->typed_remote && !session->args->root;
-    job.typed_like_scp = job.named.root && project_is_known(&session->project);
+    job.typed_like_scp = request->paths.count == 1 && (!strcmp(request->paths.items[0], ".") ||
+                                                       !strcmp(request->paths.items[0], "./"));
     if (!rc)
         rc = run_job(session, &job, &summary, err);
     if (!rc && !(request->watching && summary_is_idle(&summary)))

@@ -32,7 +32,8 @@ static const struct {
     [REASON_DATABASE] = {"database", "the journal of a database that differs"},
     [REASON_VANISHED] = {"vanished", "removed there during the sync"},
     [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
-    [REASON_LINK] = {"link", "a link on one side and a folder on the other"},
+    [REASON_LINK] =
+        {"link", "a link on one side and a folder on the other: name it to go through the link"},
     [REASON_FOLDER] = {"folder", "a folder with other files is in the way"},
     [REASON_COLLISION] = {"collision",
                           "its name collides with another by letter case or Unicode form"},
@@ -177,9 +178,9 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
         if (outcome->table.rows[i].in_scope)
             add_row(summary, job, outcome, &outcome->table.rows[i]);
 
-    if (!job->is_project)
-        advice_on_copied_links(&outcome->table, job);
-    else if (job->to == SIDE_NEAR && !job->named.count)
+    if (job->to == SIDE_FAR)
+        advice_on_named(job, outcome);
+    else if (job->is_project && (!job->named.count || job->named.root))
         advice_on_ignored(&outcome->notes[SIDE_FAR], job->progress);
 
     summary->totals.failures += outcome->failure_count;

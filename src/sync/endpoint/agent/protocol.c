@@ -32,6 +32,7 @@ void protocol_put_open(struct buf *out, const struct open_request *request)
     buf_put_u8(out, request->most_threads);
     buf_put_string(out, request->root.dir);
     buf_put_u64(out, request->root.resume_key);
+    buf_put_u8(out, request->root.follows_files);
     buf_put_varint(out, request->root.named_count);
     for (size_t i = 0; i < request->root.named_count; i++)
         buf_put_string(out, request->root.named[i]);
@@ -43,6 +44,7 @@ int protocol_get_open(struct cursor *in, struct arena *memory, struct open_reque
     request->most_threads = cursor_u8(in);
     request->root.dir = cursor_string(in);
     request->root.resume_key = cursor_u64(in);
+    request->root.follows_files = cursor_u8(in);
     size_t count = cursor_count(in, 2);
     const char **named = arena_alloc(memory, (count + 1) * sizeof *named);
     if (!named)
@@ -59,6 +61,7 @@ void protocol_put_facts(struct buf *out, const struct endpoint *endpoint)
     buf_put_string(out, endpoint->root);
     buf_put_u8(out, endpoint->root_exists);
     buf_put_u8(out, endpoint->root_is_home);
+    buf_put_u16(out, endpoint->root_mode);
     buf_put_u64(out, endpoint->machine);
 }
 
@@ -67,6 +70,7 @@ int protocol_get_facts(struct cursor *in, struct endpoint *endpoint, struct erro
     const char *root = cursor_string(in);
     endpoint->root_exists = cursor_u8(in);
     endpoint->root_is_home = cursor_u8(in);
+    endpoint->root_mode = cursor_u16(in) & 0777;
     endpoint->machine = cursor_u64(in);
     in->failed |= root[0] != '/';
     if (check_whole(in, "the agent's first reply", err))

@@ -25,6 +25,7 @@ struct local_endpoint {
     struct meter *meter;
     struct queue *cpu_tokens; /* one is held during each heavy op */
     struct strmap trusted;
+    bool follows_files;
     uint64_t resume_key;
 
     pthread_mutex_t lock; /* guards `tree`, which is opened by the first batch that can */
@@ -85,6 +86,7 @@ static int locate_root(struct endpoint *self, const char *dir, struct error *err
         return error_sys(err, errno, "cannot open %s", self->root);
     if (!S_ISDIR(root_stat.st_mode))
         return error_sys(err, ENOTDIR, "cannot open %s", self->root);
+    self->root_mode = root_stat.st_mode & 0777;
     self->root_is_home = home && !stat(home, &home_stat) && home_stat.st_dev == root_stat.st_dev &&
                          home_stat.st_ino == root_stat.st_ino;
     return 0;
@@ -122,6 +124,7 @@ static void forget_root(struct local_endpoint *self)
     free(self->base.root);
     self->base.root = NULL;
     self->base.root_exists = self->base.root_is_home = false;
+    self->base.root_mode = 0;
 }
 
 static int trust(struct local_endpoint *self, const char *path, struct error *err)
@@ -144,6 +147,7 @@ static int local_open(struct endpoint *endpoint, const struct endpoint_root *roo
         return rc;
     }
     self->resume_key = root->resume_key;
+    self->follows_files = root->follows_files;
     size_up_storage(self);
     return 0;
 }
@@ -176,6 +180,8 @@ static int note_skip(const char *root, struct selection *selection, const struct
         selection_hides_source(selection, skip->path, skip->is_dir, &reason) &&
         listing_note(out, NOTE_HIDDEN_SOURCE, skip->path, "", err))
         return err->code;
+    if (skip->cause == SKIP_IGNORED && selection_lies_in_named(selection, skip->path))
+        return listing_note_left_out(out, skip->path, skip->is_dir, err);
     if (skip->cause == SKIP_IGNORED && skip->is_dir && !strchr(skip->path, '/'))
         return listing_note(out, NOTE_IGNORED, skip->path, "", err);
     if (skip->cause == SKIP_TEMPORARY && !skip->is_dir && is_litter(root, skip->path))
@@ -228,6 +234,7 @@ static int local_scan(struct endpoint *endpoint, struct selection *selection,
     if (!endpoint->root_exists)
         return 0;
     struct walk_options options = {selection, endpoint->parallel, .note_ignored = true};
+    options.follow_named_files = ((struct local_endpoint *)endpoint)->follows_files;
     struct tree_list list;
     if (tree_walk(endpoint->root, &options, &list, err))
         return err->code;
@@ -252,6 +259,8 @@ static int open_tree(struct local_endpoint *self, bool create, struct error *err
             return err->code;
         }
     }
+    if (self->follows_files)
+        tree_trust_files(tree);
     self->tree = tree;
     return 0;
 }
@@ -282,9 +291,22 @@ static void run_op(struct local_endpoint *self, struct local_context *context, s
     meter_received(self->meter, op->result.len);
 }
 
+static int make_root(const char *root, struct op *op, struct error *err)
+{
+    struct stat st;
+    if (io_make_dirs(root, op->wanted.mode | S_IRWXU, err))
+        return err->code;
+    if (stat(root, &st))
+        return error_sys(err, errno, "cannot open %s", root);
+    op->seen = (struct file_state){.type = ENTRY_DIR, .mode = st.st_mode & 0777};
+    return 0;
+}
+
 static int local_execute(struct endpoint *endpoint, struct batch *batch, struct error *err)
 {
     struct local_endpoint *self = (struct local_endpoint *)endpoint;
+    if (batch->count == 1 && batch->ops[0].kind == OP_MKDIR && !*batch->ops[0].path)
+        return make_root(endpoint->root, batch->ops, err);
     bool writes = false;
     for (size_t i = 0; i < batch->count; i++)
         writes |= op_writes(batch->ops[i].kind);

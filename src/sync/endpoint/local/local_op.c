@@ -355,6 +355,14 @@ static int run_on_partial(struct local_context *context, struct op *op, struct e
     return rc ? rc : close_rc;
 }
 
+static int run_on_folder(struct local_context *context, struct op *op, struct error *err)
+{
+    int rc = op->kind == OP_MKDIR
+                 ? tree_make_dir(context->writer, op->path, op->wanted.mode, TREE_NO_MTIME, err)
+                 : tree_narrow_dir(context->writer, op->path, op->wanted.mode, err);
+    return rc ? rc : run_stat(context, op, err);
+}
+
 int local_op_run(struct local_context *context, struct op *op, struct error *err)
 {
     switch (op->kind) {
@@ -365,13 +373,15 @@ int local_op_run(struct local_context *context, struct op *op, struct error *err
     case OP_SIGN:
     case OP_DELTA:
         return run_reading(context, op, err);
-    case OP_PUT:
     case OP_RESTAMP:
+        return op->expected.type == ENTRY_DIR ? run_on_folder(context, op, err)
+                                              : run_guarded(context, op, err);
+    case OP_PUT:
     case OP_REMOVE:
     case OP_COMMIT:
         return run_guarded(context, op, err);
     case OP_MKDIR:
-        return tree_make_dir(context->writer, op->path, op->wanted.mode, TREE_NO_MTIME, err);
+        return run_on_folder(context, op, err);
     case OP_PURGE:
         return tree_remove_all(context->writer, op->path, err);
     default:

@@ -29,6 +29,12 @@ const char *sftp_hidden_path(const struct sftp_endpoint *self, struct arena *mem
     return hidden;
 }
 
+bool sftp_follows(const struct sftp_endpoint *self, const struct sftp_reply *target)
+{
+    uint8_t type = target->status ? ENTRY_NONE : target->state.type;
+    return type == ENTRY_DIR || (type == ENTRY_FILE && self->follows_files);
+}
+
 /* ---- Finding the root ---- */
 
 /* The reply to a SFTP_REALPATH, with the tree path `below` added. */
@@ -98,6 +104,7 @@ static int resolve_root(struct sftp_endpoint *self, const char *path, struct sft
                          path);
     rc = take_real_path(reply + 1, path, below, &self->base.root, err);
     self->base.root_exists = !rc && !*below;
+    self->base.root_mode = self->base.root_exists ? reply->state.mode : 0;
     self->base.root_is_home = !rc && !strcmp(self->base.root, self->home);
     return rc;
 }
@@ -132,6 +139,7 @@ static int open_root(struct endpoint *endpoint, const struct endpoint_root *root
     struct sftp_endpoint *self = (struct sftp_endpoint *)endpoint;
     forget_root(self);
     self->resume_key = root->resume_key;
+    self->follows_files = root->follows_files;
     for (size_t i = 0; i < root->named_count; i++) {
         const char *path = root->named[i];
         for (size_t len = strlen(path); len; len--) {

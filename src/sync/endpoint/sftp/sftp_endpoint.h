@@ -15,7 +15,8 @@ struct sftp_endpoint {
     char *home; /* the folder that the server starts in */
     uint64_t resume_key;
     struct strmap trusted; /* the named paths and their parents */
-    atomic_int umask;      /* the server's; negative until it is known */
+    bool follows_files;
+    atomic_int umask; /* the server's; negative until it is known */
 };
 
 /* sftp_scan.c. Lists all below the folder `top`, whose own path is not among the entries. Only
@@ -32,6 +33,9 @@ int sftp_prepare_folders(struct sftp_endpoint *self, struct batch *batch, bool *
  * in `first` already travel with theirs. */
 int sftp_run_ops(struct sftp_endpoint *self, struct batch *batch, const bool *settled,
                  struct sftp_round *first, struct error *err);
+
+/* Whether a named link counts as what it leads to, given the reply to a SFTP_STAT of it. */
+bool sftp_follows(const struct sftp_endpoint *self, const struct sftp_reply *target);
 
 /* The tree path of a hidden file beside `path`: its partial file, or a new temporary one.
  * NULL without memory. */

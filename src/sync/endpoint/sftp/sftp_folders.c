@@ -14,6 +14,7 @@ struct folder {
     struct folder *parent, *next;
     int mode;     /* to make it with; negative if no op needs it made */
     size_t reply; /* in the current round, of the look at it */
+    struct file_state seen;
     bool missing;
     struct error *obstacle; /* unless NULL: why nothing can be done in it */
 };
@@ -85,6 +86,7 @@ static int take_look(struct survey *survey, struct folder *folder, const struct 
     const struct sftp_reply *look = &survey->round.replies[folder->reply];
     const char *name = *folder->path ? folder->path : survey->endpoint->base.root;
     const struct folder *parent = folder->parent;
+    folder->seen = look->state;
     folder->obstacle = parent ? parent->obstacle : NULL;
     folder->missing = (parent && parent->missing) || (look->status == SFTP_MISSING && !made);
     if (folder->obstacle || folder->missing || (!look->status && look->state.type == ENTRY_DIR))
@@ -167,6 +169,8 @@ static bool settle(const struct survey *survey, struct batch *batch, struct op *
         obstacle = find(survey, op->backup, path_dir_len(op->backup))->obstacle;
     if (obstacle)
         op_fail(batch, op, obstacle);
+    else if (op->kind == OP_MKDIR)
+        op->seen = folder->seen;
     return obstacle || op->kind == OP_MKDIR;
 }
 
@@ -174,7 +178,7 @@ static bool refuse_bad_paths(struct batch *batch, struct op *op)
 {
     const char *path = op->backup && path_fault(op->backup) ? op->backup : op->path;
     struct error why;
-    if (!path_fault(path))
+    if (!path_fault(path) || (op->kind == OP_MKDIR && !*path))
         return false;
     error_record(&why, ERR_REFUSED, 0, "the name '%s' %s", path, path_fault(path));
     op_fail(batch, op, &why);

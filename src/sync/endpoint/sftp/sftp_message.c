@@ -154,7 +154,7 @@ static uint8_t type_of(uint32_t mode)
     }
 }
 
-static struct file_state read_state(struct cursor *in)
+static struct file_state read_state(struct cursor *in, uint16_t *special_bits)
 {
     uint32_t has = packet_u32(in);
     uint64_t size = has & HAS_SIZE ? packet_u64(in) : 0;
@@ -167,6 +167,7 @@ static struct file_state read_state(struct cursor *in)
         packet_string(in);
     }
 
+    *special_bits = mode & 07000;
     struct file_state state = {.type = type_of(mode), .mode = mode & 0777};
     if (state.type == ENTRY_DIR)
         return state;
@@ -184,7 +185,8 @@ bool sftp_next_name(struct cursor *names, struct sftp_name *name)
         return false;
     name->text = packet_string(names);
     packet_string(names); /* a line as ls prints it */
-    name->state = read_state(names);
+    uint16_t unused;
+    name->state = read_state(names, &unused);
     return !names->failed;
 }
 
@@ -235,7 +237,7 @@ static bool decode(struct sftp_reply *reply, uint8_t type, struct cursor in)
     if (type != success)
         return false;
     if (type == REPLY_ATTRIBUTES) {
-        reply->state = read_state(&in);
+        reply->state = read_state(&in, &reply->special_bits);
         return !in.failed && reply->state.type != ENTRY_NONE;
     }
     reply->body = type == REPLY_NAMES ? read_names(&in) : packet_string(&in);

@@ -55,6 +55,7 @@ struct sftp_reply {
     uint32_t status;         /* SFTP_OK unless the server sent another */
     struct cursor body;      /* a handle, data, names, or the words that came with a status */
     struct file_state state; /* of a stat */
+    uint16_t special_bits;   /* of its mode: setuid, setgid and sticky */
 };
 
 /* Requests that travel together. Zero-initialise it. As with a buf, one check at the end finds out

@@ -147,10 +147,15 @@ static bool name_hidden(struct task *task, const char **name, bool partial)
 
 /* ---- Looking and reading ---- */
 
+static bool is_trusted(const struct task *task)
+{
+    return strmap_find(&task->endpoint->trusted, task->op->path, strlen(task->op->path));
+}
+
 static void stat_followed(struct task *task, const struct sftp_reply *replies)
 {
-    if (!replies->status && replies->state.type == ENTRY_DIR)
-        task->op->seen = replies->state;
+    if (sftp_follows(task->endpoint, replies))
+        report(task->op, &replies->state);
 }
 
 static void stat_looked(struct task *task, const struct sftp_reply *replies)
@@ -159,8 +164,7 @@ static void stat_looked(struct task *task, const struct sftp_reply *replies)
     if (replies->status == SFTP_MISSING || failed(task, replies, 1, "look at"))
         return;
     report(op, &replies->state);
-    if (op->seen.type == ENTRY_SYMLINK &&
-        strmap_find(&task->endpoint->trusted, op->path, strlen(op->path))) {
+    if (op->seen.type == ENTRY_SYMLINK && is_trusted(task)) {
         ask(task, SFTP_STAT, op->path);
         task->next = stat_followed;
     }
@@ -248,7 +252,8 @@ static void start_read(struct task *task)
     }
     if (is_link)
         ask(task, SFTP_READLINK, op->path);
-    ask(task, SFTP_LSTAT, op->path);
+    bool follow = !is_link && task->endpoint->follows_files && is_trusted(task);
+    ask(task, follow ? SFTP_STAT : SFTP_LSTAT, op->path);
     task->next = is_link ? link_read : file_looked;
 }
 
@@ -491,6 +496,17 @@ static void restamp_looked(struct task *task, const struct sftp_reply *replies)
     task->next = restamped;
 }
 
+static void open_folder_looked(struct task *task, const struct sftp_reply *replies)
+{
+    if (conflicts(task, replies))
+        return;
+    int mode = (replies->state.mode & task->op->wanted.mode) | replies->special_bits;
+    ask(task, SFTP_SETSTAT, task->op->path);
+    sftp_put_attributes(task->round, (struct sftp_attributes){-1, mode, -1});
+    ask(task, SFTP_STAT, task->op->path);
+    task->next = restamped;
+}
+
 static void put_back(struct task *task, const struct sftp_reply *replies)
 {
     if (!failed(task, replies, 1, "take back from the trash"))
@@ -538,6 +554,9 @@ static void start(struct task *task, const struct sftp_reply *replies)
         start_read(task);
     } else if (kind == OP_PUT) {
         start_put(task);
+    } else if (kind == OP_RESTAMP && task->op->expected.type == ENTRY_DIR) {
+        ask(task, is_trusted(task) ? SFTP_STAT : SFTP_LSTAT, task->op->path);
+        task->next = open_folder_looked;
     } else if (kind >= OP_BEGIN) {
         start_on_partial(task);
     } else {

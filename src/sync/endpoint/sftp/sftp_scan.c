@@ -75,6 +75,8 @@ static int judge(struct scan *scan, struct selection_scope scope, const char *pa
 {
     bool is_dir = state->type == ENTRY_DIR, at_top = !strchr(path, '/');
     enum verdict verdict = selection_step(scan->selection, &scope, path, is_dir, NULL);
+    if (verdict == VERDICT_IGNORED && selection_lies_in_named(scan->selection, path))
+        return listing_note_left_out(scan->out, path, is_dir, err);
     if (verdict == VERDICT_IGNORED)
         return is_dir && at_top ? listing_note(scan->out, NOTE_IGNORED, path, "", err) : 0;
     if (state->type == ENTRY_NONE) {
@@ -215,9 +217,8 @@ static int advance(struct scan *scan, struct visit *visit, const struct sftp_rep
     }
     *done = visit->stage == VISIT_FOLLOW || reply->status;
     if (visit->stage == VISIT_FOLLOW) {
-        bool leads_to_dir = !reply->status && reply->state.type == ENTRY_DIR;
-        return judge(scan, visit->scope, visit->path, leads_to_dir ? &reply->state : &visit->link,
-                     err);
+        bool follows = sftp_follows(scan->endpoint, reply);
+        return judge(scan, visit->scope, visit->path, follows ? &reply->state : &visit->link, err);
     }
     if (!reply->status)
         return take_handle(scan, visit, reply, err);
