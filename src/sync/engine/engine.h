@@ -30,7 +30,7 @@ struct sync_job {
     enum side to;
     bool is_project; /* then a pull does not write .git or .hpcsync */
     /* For a first pull: REMOTE was typed as a place, so it may be the folder to fetch instead; and
-     * the only PATH was the ".", in a known project, with which scp would fetch it. */
+     * the only PATH was the "." with which scp would fetch it. */
     bool typed_remote, typed_like_scp;
     bool compare_only, dry_run, checksum, force, delete_all, no_trash;
     bool watching;      /* a file that goes on changing will be sent again */

@@ -97,21 +97,24 @@ static void a_link_from_the_far_end_is_never_followed_here(void **state)
 
     rig = (struct rig){.named = "results"};
     write_text("far/results/planted", "x");
-    assert_int_equal(rig_sync(&rig, SIDE_NEAR), ERR_REFUSED);
+    backdate("far/results/planted");
+    assert_int_equal(rig_sync(&rig, SIDE_FAR), ERR_REFUSED);
     assert_contains(rig.err.message, "results is a link that a pull made");
+    rig_pull(&rig);
+    shell(NULL, "[ ! -L near/results ] && rm -r near/results/planted && rmdir near/results");
 
     /* Another root means another record. */
     rig.claimed_root = "/elsewhere";
-    assert_int_equal(rig_sync(&rig, SIDE_NEAR), ERR_REFUSED);
+    shell(NULL, "ln -s ../outside near/results");
     assert_int_equal(rig_sync(&rig, SIDE_FAR), ERR_REFUSED);
     /* This is how a Mac would answer to the name in capitals. */
     shell(NULL, "mv near/results near/RESULTS; mv far/results far/RESULTS");
     rig.named = "RESULTS/planted";
-    assert_int_equal(rig_sync(&rig, SIDE_NEAR), ERR_REFUSED);
+    rig_pull(&rig);
+    shell(NULL, "[ ! -L near/RESULTS ] && [ -f near/RESULTS/planted ]");
     assert_false(path_exists("outside/planted"));
 
-    shell(NULL, "mkdir chosen; ln -sfn ../chosen near/RESULTS");
-    backdate("far/RESULTS/planted");
+    shell(NULL, "mkdir chosen; rm -r near/RESULTS; ln -s ../chosen near/RESULTS");
     rig_pull(&rig);
     assert_true(path_exists("chosen/planted"));
 }
