@@ -255,6 +255,9 @@ def test_the_loaders_channels_speak_for_pictures_but_not_for_masks(write):
     for mask in NUMBERS % 5, cells:
         with pytest.raises(ValueError, match="'y' is paired with 'x'"):
             on_host(fields={"x": scans, "y": write("mask.png", mask)}, channels=1)
+    palette = write("palette.png", with_palette(NUMBERS % 5))
+    with pytest.raises(ValueError, match="'y' is paired with 'x'"):
+        on_host(fields={"x": scans, "y": palette}, channels=3)
 
 
 # ---- Arrays beside images ----
@@ -308,6 +311,23 @@ def test_an_array_with_its_images_sides_must_say_whether_it_moves(write, photos,
         (files, Resize(whole)),
     ]:
         assert_same(on_host(fields={"x": photos, "y": field}, transform=transform)["y"][1], array)
+
+
+def test_an_array_may_be_the_image_of_a_mask(write):
+    image, _ = MASKS["palette"]
+    bands, labels = write("bands.npy", DEPTHS), write("labels.png", image)
+    mask, mirror = Field(labels, kind="mask"), Resize((HEIGHT, WIDTH), flip=1.0)
+    for fields, options, why in [
+        ({"x": bands, "y": labels}, {}, "palette PNGs may be masks"),
+        ({"x": bands, "y": mask}, {"transform": mirror}, "arrays of the field 'x'"),
+        ({"x": bands, "y": mask}, {"normalize": (0.5, 0.25)}, "apply only to images"),
+        ({"x": Field(bands, kind="mask", transform=mirror), "y": mask}, {}, "not stay aligned"),
+    ]:
+        with pytest.raises(ValueError, match=why):
+            on_host(fields=fields, **options)
+    got = on_host(fields={"x": Field(bands, kind="mask"), "y": mask}, transform=mirror)
+    assert_same(got["x"][0], DEPTHS[..., ::-1])
+    assert_same(got["y"][0], np.array(image.transpose(Image.FLIP_LEFT_RIGHT)))
 
 
 def test_an_array_of_the_results_size_is_in_place_only_while_nothing_is_random(write, photos):

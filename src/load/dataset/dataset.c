@@ -205,17 +205,25 @@ static int refuse_idle_image_options(const struct dataset *dataset,
                                      const struct hpcload_field_options *plain, struct error *err)
 {
     static const char rule[] = "a transform, normalising and dtype apply only to images";
+    struct hpcload_image_options idle = *options->image;
     bool has_images = false;
     for (size_t i = 0; i < dataset->field_count; i++) {
         const struct field *field = &dataset->fields[i];
         const struct hpcload_image_options *own = options_of(options, i, plain)->image;
-        if (field->kind == HPCLOAD_IMAGE || options_of(options, i, plain)->kind == HPCLOAD_MASK)
+        if (field->kind == HPCLOAD_IMAGE) {
             has_images = true;
-        else if (own != options->image && field_image_options_used(own))
+        } else if (options_of(options, i, plain)->kind == HPCLOAD_MASK) {
+            /* A mask uses the geometry alone. */
+            idle =
+                (struct hpcload_image_options){.dtype = idle.dtype,
+                                               .mean = {idle.mean[0], idle.mean[1], idle.mean[2]},
+                                               .std = {idle.std[0], idle.std[1], idle.std[2]}};
+        } else if (own != options->image && field_image_options_used(own)) {
             return error_set(err, ERR_USAGE, "%s, and the field '%s' holds none", rule,
                              field->name);
+        }
     }
-    if (!has_images && field_image_options_used(options->image))
+    if (!has_images && field_image_options_used(&idle))
         return error_set(err, ERR_USAGE, "%s, and this data has none", rule);
     return 0;
 }

@@ -157,13 +157,19 @@ void views_order(const struct views *views, uint8_t order[HPCLOAD_MAX_FIELDS])
 
 /* ---- Pairs and masks that nobody named ---- */
 
+/* A mask that has no image to follow stands for one. */
+static bool moves_by_itself(const struct field *field)
+{
+    return field->kind == HPCLOAD_IMAGE || (field->is_mask && !field->image);
+}
+
 /* One list under two kinds of transform, such as an augmented and a plain copy, is no pair. */
 static int check_pair(const struct views *views, size_t i, struct error *err)
 {
     const struct field *a = &views->fields[i];
     for (size_t j = 0; j < i; j++) {
         const struct field *b = &views->fields[j];
-        if (b->kind != HPCLOAD_IMAGE || a->view != b->view || draw_alike(&a->spec, &b->spec) ||
+        if (!moves_by_itself(b) || a->view != b->view || draw_alike(&a->spec, &b->spec) ||
             views->options[i]->view || views->options[j]->view ||
             (a->spec.transform != b->spec.transform && same_files(a, b)))
             continue;
@@ -221,26 +227,9 @@ static bool may_be_mask(const struct views *views, size_t i)
     int channels = views->options[i]->image->channels;
     if (field->first.format != IMAGE_PNG || field->first.channels != 1)
         return false;
-    if (!channels || field->first.palette)
-        return channels != 3;
+    if (!channels || (field->first.palette && channels == 1))
+        return true;
     return channels == views->loaders->channels && !starts_with_picture(field, views->store);
-}
-
-static int check_image(const struct views *views, size_t i, struct error *err)
-{
-    const struct field *field = &views->fields[i], *other = NULL;
-    for (size_t j = 0; !other && j < views->count; j++)
-        if (j != i && views->fields[j].kind == HPCLOAD_IMAGE &&
-            !same_files(field, &views->fields[j]))
-            other = &views->fields[j];
-    if (!other || !may_be_mask(views, i))
-        return 0;
-    error_record(err, ERR_USAGE, 0,
-                 "the field '%s' is paired with '%s', and its %s PNGs may be masks or pictures: %s",
-                 field->name, other->name, field->first.palette ? "palette" : "one-channel",
-                 file_store_name(views->store, field->first_item).text);
-    return error_hint(err,
-                      "give the field kind=\"mask\" to keep the stored numbers, or kind=\"image\"");
 }
 
 static bool has_sides(const struct column *column, uint32_t height, uint32_t width)
@@ -249,6 +238,29 @@ static bool has_sides(const struct column *column, uint32_t height, uint32_t wid
         if (column->shape[d] == height && column->shape[d + 1] == width)
             return true;
     return false;
+}
+
+/* An array of the same sides may be the image, but only a palette suggests that: beside grey it is
+ * as often the mask. */
+static int check_image(const struct views *views, const struct layout *layout, size_t i,
+                       struct error *err)
+{
+    const struct field *field = &views->fields[i], *other = NULL;
+    const struct image_info *first = &field->first;
+    for (const struct field *f = views->fields; !other && f < views->fields + views->count; f++)
+        if (f->kind == HPCLOAD_IMAGE
+                ? !same_files(field, f)
+                : first->palette && !f->is_mask &&
+                      has_sides(&layout->columns[f->column], first->height, first->width))
+            other = f;
+    if (!other || !may_be_mask(views, i))
+        return 0;
+    error_record(err, ERR_USAGE, 0,
+                 "the field '%s' is paired with '%s', and its %s PNGs may be masks or pictures: %s",
+                 field->name, other->name, field->first.palette ? "palette" : "one-channel",
+                 file_store_name(views->store, field->first_item).text);
+    return error_hint(err,
+                      "give the field kind=\"mask\" to keep the stored numbers, or kind=\"image\"");
 }
 
 /* Whether an array looks like a map of an image, which the transform would take away from under it.
@@ -260,7 +272,7 @@ static bool is_left_behind(const struct column *column, const struct field *imag
         return spec->flip_chance > 0 || spec->transform == HPCLOAD_RANDOM_RESIZED_CROP ||
                (spec->resize && spec->resize != MIN_OF(spec->width, spec->height) &&
                 has_sides(column, image->first.height, image->first.width));
-    return image->first_item && spec->transform != HPCLOAD_TRANSFORM_NONE &&
+    return image->first.width && spec->transform != HPCLOAD_TRANSFORM_NONE &&
            has_sides(column, image->first.height, image->first.width);
 }
 
@@ -268,7 +280,7 @@ static int check_array(const struct views *views, const struct field *field,
                        const struct column *column, struct error *err)
 {
     for (const struct field *image = views->fields; image < views->fields + views->count; image++) {
-        if (image->kind != HPCLOAD_IMAGE || !is_left_behind(column, image))
+        if (!moves_by_itself(image) || !is_left_behind(column, image))
             continue;
         error_record(
             err, ERR_USAGE, 0,
@@ -291,8 +303,9 @@ int views_refuse_ambiguous(const struct views *views, const struct layout *layou
     for (size_t i = views->count; i-- > 0;) {
         const struct field *field = &views->fields[i];
         bool unnamed = views->options[i]->kind == HPCLOAD_KIND_AUTO;
-        if (field->kind == HPCLOAD_IMAGE &&
-            ((unnamed && check_image(views, i, err)) || check_pair(views, i, err)))
+        if (unnamed && field->kind == HPCLOAD_IMAGE && check_image(views, layout, i, err))
+            return err->code;
+        if (moves_by_itself(field) && check_pair(views, i, err))
             return err->code;
         if (unnamed && (field->kind == HPCLOAD_TENSOR || field->kind == HPCLOAD_ROWS) &&
             check_array(views, field, &layout->columns[field->column], err))

@@ -24,7 +24,7 @@ struct field {
 
     unsigned view; /* which of the sample's draws it takes */
 
-    /* IMAGE, and of `spec` the geometry for masks */
+    /* IMAGE, and of `spec` and `first` the geometry for masks */
     struct image_spec spec;
     struct normalizer normalizer;
     const struct file_entry *first_item; /* the first that is an image, or NULL */

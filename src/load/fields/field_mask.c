@@ -83,9 +83,11 @@ static int adopt_mask(struct field_setup *job, const struct tensor_view *view, s
     if (check_dims(view, err))
         return err->code;
     field->y_dim = find_y_dim(view, field->image);
+    field->first.height = view->shape[field->y_dim];
+    field->first.width = view->shape[field->y_dim + 1];
     if (field->spec.transform == HPCLOAD_TRANSFORM_NONE) {
-        field->spec.height = view->shape[field->y_dim];
-        field->spec.width = view->shape[field->y_dim + 1];
+        field->spec.height = field->first.height;
+        field->spec.width = field->first.width;
     }
 
     struct tensor_view result;
