@@ -3,7 +3,6 @@
 #include "base/path.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -110,7 +109,7 @@ int error_latch_take(const struct error_latch *latch, struct error *err)
     if (!error_latch_tripped(latch))
         return 0;
     while (atomic_load(&latch->state) == LATCH_WRITING)
-        sched_yield();
+        continue; /* for as long as one copy takes */
     *err = latch->first;
     return err->code;
 }

@@ -188,6 +188,15 @@ bool text_ends_with(const char *text, const char *suffix)
     return len >= suffix_len && !strcmp(text + len - suffix_len, suffix);
 }
 
+bool text_lists(const char *list, char separator, const char *item)
+{
+    size_t len = strlen(item);
+    for (const char *at = list; len && (at = strstr(at, item)); at++)
+        if ((at == list || at[-1] == separator) && (!at[len] || at[len] == separator))
+            return true;
+    return false;
+}
+
 char *text_format(const char *format, ...)
 {
     struct buf out = {0};

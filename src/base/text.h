@@ -34,6 +34,8 @@ char *text_next_line(char **rest);
 
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether `item` is one of the parts of a list such as "a,b,c". */
+bool text_lists(const char *list, char separator, const char *item);
 /* Like asprintf: text to free, or NULL without memory. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
 

@@ -48,15 +48,7 @@ struct parser {
 
 bool cli_option_applies(const struct cli_option *option, const struct cli_command *command)
 {
-    if (!option->commands)
-        return true;
-    for (const char *at = option->commands; command && *at; at += strspn(at, " ")) {
-        size_t len = strcspn(at, " ");
-        if (len == strlen(command->name) && !strncmp(at, command->name, len))
-            return true;
-        at += len;
-    }
-    return false;
+    return !option->commands || (command && text_lists(option->commands, ' ', command->name));
 }
 
 static int append(const struct parser *parser, struct cli_list *list, const char *word)

@@ -4,7 +4,7 @@
 #include "cli/private.h"
 #include "os/io.h"
 #include "os/platform.h"
-#include "os/thread.h"
+#include "os/ticker.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -23,13 +23,12 @@ struct report {
     bool draws, colours; /* on stderr */
     bool escapes_results;
     struct progress progress;
-    pthread_t ticker;
+    struct ticker ticker;
+    struct buf label; /* this and the start change only while the ticker is stopped */
+    uint64_t started_ms;
 
     pthread_mutex_t lock; /* guards stderr and all below */
-    pthread_cond_t stopping;
-    bool ticking, bar_showing;
-    struct buf label;
-    uint64_t started_ms;
+    bool bar_showing;
     int lost_output; /* the errno of the first failure on stdout */
     bool told_of_loss;
 };
@@ -94,7 +93,6 @@ struct report *report_new(const char *program, bool quiet, bool verbose)
     report->progress.notify = notify;
     report->progress.context = report;
     pthread_mutex_init(&report->lock, NULL);
-    pthread_cond_init(&report->stopping, NULL);
     return report;
 }
 
@@ -103,7 +101,6 @@ void report_free(struct report *report)
     if (!report)
         return;
     report_stop(report);
-    pthread_cond_destroy(&report->stopping);
     pthread_mutex_destroy(&report->lock);
     buf_free(&report->label);
     free(report);
@@ -116,8 +113,10 @@ struct progress *report_progress(struct report *report)
 
 /* ---- Progress ---- */
 
-static void show_progress(struct report *report)
+static void show_progress(void *context)
 {
+    struct report *report = context;
+    pthread_mutex_lock(&report->lock);
     struct winsize window = {0};
     if (report->draws && (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) || window.ws_col < 2))
         window.ws_col = 80;
@@ -132,20 +131,7 @@ static void show_progress(struct report *report)
         snprintf(line, sizeof line, "%.32s: %s\n", report->program, meter);
     put_stderr(line);
     report->bar_showing = report->draws;
-}
-
-static void *tick(void *context)
-{
-    struct report *report = context;
-    long interval_ms = report->draws ? BAR_INTERVAL_MS : LOG_INTERVAL_MS;
-    pthread_mutex_lock(&report->lock);
-    while (report->ticking) {
-        if (!thread_wait_ms(&report->stopping, &report->lock, interval_ms))
-            show_progress(report);
-    }
-    erase_bar(report);
     pthread_mutex_unlock(&report->lock);
-    return NULL;
 }
 
 void report_start(struct report *report, const char *label)
@@ -156,24 +142,20 @@ void report_start(struct report *report, const char *label)
     progress->bytes_done = progress->bytes_total = 0;
     if (report->quiet)
         return;
-    struct error ignored; /* the work can do without its display */
-    pthread_mutex_lock(&report->lock);
     buf_clear(&report->label);
     text_put_escaped(&report->label, label);
     report->started_ms = platform_now_ms();
-    report->ticking = !thread_start(&report->ticker, tick, report, &ignored);
-    pthread_mutex_unlock(&report->lock);
+    struct error ignored; /* the work can do without its display */
+    (void)ticker_start(&report->ticker, report->draws ? BAR_INTERVAL_MS : LOG_INTERVAL_MS,
+                       show_progress, report, &ignored);
 }
 
 void report_stop(struct report *report)
 {
+    ticker_stop(&report->ticker);
     pthread_mutex_lock(&report->lock);
-    bool was_ticking = report->ticking;
-    report->ticking = false;
-    pthread_cond_signal(&report->stopping);
+    erase_bar(report);
     pthread_mutex_unlock(&report->lock);
-    if (was_ticking)
-        pthread_join(report->ticker, NULL);
 }
 
 /* ---- Messages and results ---- */

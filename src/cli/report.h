@@ -15,7 +15,8 @@ void report_free(struct report *report);
 struct progress *report_progress(struct report *report);
 
 /* Zeroes the counters and shows them under `label`: as a bar on a terminal, else as a line every
- * 30 s. Stop before anything else uses the terminal, such as a login prompt or a child. */
+ * 30 s. Stop before anything else uses the terminal, such as a login prompt or a child.
+ * These two are for one thread at a time. */
 void report_start(struct report *report, const char *label);
 void report_stop(struct report *report);
 

@@ -1,10 +1,9 @@
 #include "os/cpu.h"
 
-#include "base/text.h"
+#include "os/cgroup.h"
 #include "os/io.h"
 #include "os/platform.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -34,67 +33,6 @@ static long cpuset_count(void)
     return count;
 }
 
-/* Reads the first two numbers of a cgroup file. A missing one, or "max", reads as 0. */
-static void read_numbers(const char *dir, const char *name, long numbers[2])
-{
-    struct buf file = {0};
-    struct error ignored;
-    char *path = text_format("%s/%s", dir, name);
-    char *text = NULL;
-    if (path && !io_read_file(AT_FDCWD, path, 256, &file, &ignored))
-        text = buf_text(&file);
-    for (int i = 0; i < 2; i++)
-        numbers[i] = text ? strtol(text, &text, 10) : 0;
-    free(path);
-    buf_free(&file);
-}
-
-static long quota_of(const char *dir, bool unified)
-{
-    long quota[2], period[2];
-    read_numbers(dir, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
-    if (!unified && quota[0] > 0) {
-        read_numbers(dir, "cpu.cfs_period_us", period);
-        quota[1] = period[0];
-    }
-    return quota[0] > 0 && quota[1] > 0 ? (quota[0] - 1) / quota[1] + 1 : LONG_MAX;
-}
-
-/* A quota on any ancestor binds too. */
-static long quota_up_from(const char *group, bool unified)
-{
-    const char *mount = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
-    char *dir = text_format("%s%s", mount, strcmp(group, "/") ? group : "");
-    long least = LONG_MAX;
-    while (dir && strlen(dir) >= strlen(mount)) {
-        long quota = quota_of(dir, unified);
-        least = MIN_OF(least, quota);
-        *strrchr(dir, '/') = '\0';
-    }
-    free(dir);
-    return least;
-}
-
-static long cgroup_count(void)
-{
-    struct buf file = {0};
-    struct error ignored;
-    long least = LONG_MAX;
-    char *rest = NULL;
-    if (!io_read_file(AT_FDCWD, "/proc/self/cgroup", 65536, &file, &ignored))
-        rest = buf_text(&file);
-    /* Lines are "0::/group" in version 2, and "4:cpu,cpuacct:/group" in version 1. */
-    for (char *line; rest && (line = text_next_line(&rest));) {
-        const char *group = strstr(line, ":/");
-        bool unified = text_starts_with(line, "0::");
-        if (!group || !(unified || strstr(line, "cpu,") || strstr(line, "cpu:")))
-            continue;
-        long quota = quota_up_from(group + 1, unified);
-        least = MIN_OF(least, quota);
-    }
-    buf_free(&file);
-    return least;
-}
 #else
 static long affinity_count(void)
 {
@@ -106,11 +44,19 @@ static long cpuset_count(void)
     return affinity_count();
 }
 
-static long cgroup_count(void)
-{
-    return LONG_MAX;
-}
 #endif
+
+/* Version 2 has the quota and its period in one file. No quota is "max" there, and else -1. */
+static uint64_t quota_of_group(const char *dir, bool unified)
+{
+    char text[64], *rest;
+    io_read_text(text, sizeof text, "%s/%s", dir, unified ? "cpu.max" : "cpu.cfs_quota_us");
+    long quota = strtol(text, &rest, 10);
+    if (!unified && quota > 0)
+        io_read_text(rest = text, sizeof text, "%s/cpu.cfs_period_us", dir);
+    long period = strtol(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (uint64_t)((quota - 1) / period + 1) : UINT64_MAX;
+}
 
 /* For sites that grant CPUs without confining the job to them: Slurm, PBS, LSF and SGE.
  * SLURM_CPUS_PER_TASK would not do: it is absent with --cpus-per-gpu, and a batch script may use
@@ -120,9 +66,8 @@ static long granted_count(void)
     static const char *const names[] = {"SLURM_CPUS_ON_NODE", "PBS_NCPUS", "PBS_NUM_PPN",
                                         "LSB_DJOB_NUMPROC", "NSLOTS"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *text = getenv(names[i]);
-        uint64_t count;
-        if (text && text_parse_number(text, &count) && count > 0 && count < INT_MAX)
+        uint64_t count = platform_env_number(names[i], 0);
+        if (count > 0 && count < INT_MAX)
             return (long)count;
     }
     return LONG_MAX;
@@ -130,7 +75,8 @@ static long granted_count(void)
 
 int cpu_share(int processes)
 {
-    long own = affinity_count(), quota = cgroup_count(), granted = granted_count();
+    uint64_t limit = cgroup_least("/proc", "/sys/fs/cgroup", "cpu", quota_of_group);
+    long own = affinity_count(), quota = (long)MIN_OF(limit, LONG_MAX), granted = granted_count();
     long reachable = processes > 1 ? cpuset_count() : own;
     long common = MIN_OF(reachable, MIN_OF(quota, granted));
     long share = MIN_OF(own, common / processes);

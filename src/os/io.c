@@ -133,6 +133,20 @@ int io_read_file(int dir_fd, const char *path, size_t limit_bytes, struct buf *o
     return rc;
 }
 
+bool io_read_text(char *out, size_t bytes, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list args;
+    va_start(args, path_format);
+    vsnprintf(path, sizeof path, path_format, args);
+    va_end(args);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : io_read(fd, out, bytes - 1);
+    io_close(&fd);
+    out[MAX_OF(got, 0)] = '\0';
+    return got > 0;
+}
+
 static int write_new_file(const char *path, int (*fill)(int fd, const void *context),
                           const void *context, mode_t mode)
 {

@@ -26,6 +26,10 @@ int io_read_all(int fd, const char *name, size_t limit_bytes, struct buf *out, s
 /* The same for a path, relative to `dir_fd` or AT_FDCWD. If it is missing, err->sys is ENOENT. */
 int io_read_file(int dir_fd, const char *path, size_t limit_bytes, struct buf *out,
                  struct error *err);
+/* Fills `out` with the start of a file such as those of /proc, and a NUL. Returns false, with ""
+ * there, if it is empty or cannot be read. */
+bool io_read_text(char *out, size_t bytes, const char *path_format, ...) PRINTF_LIKE(3);
+
 /* Replaces `path` in one step, through a synced temporary file beside it. */
 int io_replace_file(const char *path, const void *data, size_t bytes, mode_t mode,
                     struct error *err);

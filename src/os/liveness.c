@@ -8,7 +8,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -22,21 +21,6 @@ struct process_facts {
     bool ended; /* and not yet waited for */
 };
 
-static bool read_proc(const char *path, char *out, size_t bytes)
-{
-#ifdef PLATFORM_LINUX
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? -1 : io_read(fd, out, bytes - 1);
-    io_close(&fd);
-#else
-    (void)path;
-    (void)bytes;
-    ssize_t got = -1;
-#endif
-    out[got < 0 ? 0 : got] = '\0';
-    return got > 0;
-}
-
 #ifdef PLATFORM_LINUX
 
 static bool read_facts(uint64_t pid, struct process_facts *out)
@@ -47,11 +31,10 @@ static bool read_facts(uint64_t pid, struct process_facts *out)
         SESSION = 6,
         STARTED = 22
     }; /* as proc(5) numbers them */
-    char path[64], text[1024];
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/stat", pid);
+    char text[1024];
+    io_read_text(text, sizeof text, "/proc/%" PRIu64 "/stat", pid);
     /* The second field is the program's name in brackets, which may hold anything. */
-    const char *at = read_proc(path, text, sizeof text) ? strrchr(text, ')') : NULL;
-
+    const char *at = strrchr(text, ')');
     *out = (struct process_facts){0};
     for (int field = STATE; at && (at = strchr(at, ' ')); field++) {
         uint64_t number = strtoull(++at, NULL, 10);
@@ -136,9 +119,9 @@ struct pid_space lineage_space(void)
     char text[256] = "";
     if (!gethostname(text, sizeof text - 1))
         space.host = hash64(text, strlen(text));
-    if (read_proc("/proc/sys/kernel/random/boot_id", text, sizeof text))
-        space.boot = hash64(text, strlen(text));
 #ifdef PLATFORM_LINUX
+    if (io_read_text(text, sizeof text, "/proc/sys/kernel/random/boot_id"))
+        space.boot = hash64(text, strlen(text));
     struct stat st;
     if (!stat("/proc/self/ns/pid", &st))
         space.pid_namespace = st.st_ino;
@@ -187,9 +170,7 @@ uint64_t lineage_age_ms(uint64_t pid)
 
 bool lineage_title(uint64_t pid, char *out, size_t bytes)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%" PRIu64 "/cmdline", pid);
-    return read_proc(path, out, bytes);
+    return io_read_text(out, bytes, "/proc/%" PRIu64 "/cmdline", pid);
 }
 
 static bool number_reused(struct process_id process, const struct process_facts *now)

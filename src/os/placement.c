@@ -5,7 +5,6 @@
 
 #include <ctype.h>
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,10 +31,12 @@ void *placement_alloc(size_t bytes)
 #ifdef PLATFORM_LINUX
 
 /* Reads a list such as "0-15,32-47". */
-static void parse_cpu_list(const char *text, cpu_set_t *out)
+static bool read_cpu_list(const char *path, cpu_set_t *out)
 {
+    char list[8192];
+    bool found = io_read_text(list, sizeof list, "%s", path);
     CPU_ZERO(out);
-    while (isdigit((unsigned char)*text)) {
+    for (const char *text = list; isdigit((unsigned char)*text);) {
         char *end;
         unsigned long first = strtoul(text, &end, 10);
         unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
@@ -43,18 +44,7 @@ static void parse_cpu_list(const char *text, cpu_set_t *out)
             CPU_SET(cpu, out);
         text = end + (*end == ',');
     }
-}
-
-static bool read_cpu_list(const char *path, cpu_set_t *out)
-{
-    struct buf list = {0};
-    struct error ignored;
-    const char *text =
-        io_read_file(AT_FDCWD, path, 1 << 16, &list, &ignored) ? NULL : buf_text(&list);
-    if (text)
-        parse_cpu_list(text, out);
-    buf_free(&list);
-    return text != NULL;
+    return found;
 }
 
 static bool read_near_cpus(const char *bus_id, cpu_set_t *out)

@@ -1,6 +1,7 @@
 #include "os/platform.h"
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "os/io.h"
 
 #include <errno.h>
@@ -52,25 +53,26 @@ void platform_sleep_ms(long duration_ms)
         continue;
 }
 
+uint64_t platform_env_number(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    uint64_t number;
+    return text && text_parse_number(text, &number) ? number : otherwise;
+}
+
 uint64_t platform_random(void)
 {
     /* The clock and the process keep values apart even where /dev/urandom cannot be read. */
-    uint64_t seed[4] = {platform_now_ns(), (uint64_t)getpid(), (uint64_t)(uintptr_t)&seed};
-    int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0)
-        io_read(fd, &seed[3], sizeof seed[3]);
-    io_close(&fd);
+    uint64_t seed[5] = {platform_now_ns(), (uint64_t)getpid(), (uint64_t)(uintptr_t)&seed};
+    io_read_text((char *)&seed[3], 2 * sizeof *seed, "/dev/urandom");
     return hash64(seed, sizeof seed);
 }
 
 mode_t platform_umask(void)
 {
 #ifdef PLATFORM_LINUX
-    char status[512] = {0};
-    int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0)
-        io_read(fd, status, sizeof status - 1);
-    io_close(&fd);
+    char status[512];
+    io_read_text(status, sizeof status, "/proc/self/status");
     const char *line = strstr(status, "\nUmask:"); /* since Linux 4.7 */
     if (line)
         return (mode_t)strtoul(line + strlen("\nUmask:"), NULL, 8);

@@ -26,6 +26,8 @@ uint64_t platform_now_ms(void); /* monotonic */
 uint64_t platform_now_ns(void); /* monotonic */
 void platform_sleep_ms(long duration_ms);
 
+/* The whole number in an environment variable, else `otherwise`. */
+uint64_t platform_env_number(const char *name, uint64_t otherwise);
 /* For names that must not collide or be guessed. */
 uint64_t platform_random(void);
 

@@ -25,23 +25,16 @@ struct claimed_step {
     uint64_t job, step, task_pid;
 };
 
-static uint64_t variable_number(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    uint64_t number;
-    return text && text_parse_number(text, &number) ? number : otherwise;
-}
-
 static uint64_t claimed_job(void)
 {
-    return variable_number("SLURM_JOB_ID", variable_number("SLURM_JOBID", 0));
+    return platform_env_number("SLURM_JOB_ID", platform_env_number("SLURM_JOBID", 0));
 }
 
 bool slurm_job_is_heterogeneous(void)
 {
     /* The second name is that of Slurm before 20.02. */
-    uint64_t first = variable_number("SLURM_JOB_ID_HET_GROUP_0",
-                                     variable_number("SLURM_JOB_ID_PACK_GROUP_0", 0));
+    uint64_t first = platform_env_number("SLURM_JOB_ID_HET_GROUP_0",
+                                         platform_env_number("SLURM_JOB_ID_PACK_GROUP_0", 0));
     return first && first == claimed_job();
 }
 
@@ -60,7 +53,7 @@ static bool task_predates(const char *socket_path, const struct claimed_step *cl
 {
     struct stat st;
     struct timespec now;
-    if (variable_number("SLURM_PROCID", 0) || stat(socket_path, &st) ||
+    if (platform_env_number("SLURM_PROCID", 0) || stat(socket_path, &st) ||
         clock_gettime(CLOCK_REALTIME, &now))
         return false;
     struct timespec made = platform_mtime(&st);
@@ -97,8 +90,9 @@ bool slurm_step_is_ours(void)
 {
     struct claimed_step claimed = {
         .job = claimed_job(),
-        .step = variable_number("SLURM_STEP_ID", variable_number("SLURM_STEPID", UINT64_MAX)),
-        .task_pid = variable_number("SLURM_TASK_PID", 0),
+        .step =
+            platform_env_number("SLURM_STEP_ID", platform_env_number("SLURM_STEPID", UINT64_MAX)),
+        .task_pid = platform_env_number("SLURM_TASK_PID", 0),
     };
     if (claimed.step > STEP_ID_MAX)
         return false;
