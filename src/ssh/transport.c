@@ -10,7 +10,6 @@
 #include "ssh/libssh/session_thread.h"
 #include "ssh/openssh/login.h"
 #include "ssh/openssh/watchdog.h"
-#include "ssh/transport_launch.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -36,7 +35,7 @@ struct transport {
     struct keyring keyring;
     struct socket_address address; /* of the first connection: a name may stand for many nodes */
     struct master master;
-    struct watchdog *watchdog;
+    struct watchdog watchdog;
 };
 
 int transport_new(const struct transport_options *options, struct transport **out,
@@ -51,6 +50,7 @@ int transport_new(const struct transport_options *options, struct transport **ou
         .progress = options->progress,
         .login_lock = PTHREAD_MUTEX_INITIALIZER,
         .master = {settings, options->progress, options->persist_s},
+        .watchdog = {&transport->master, &transport->streams},
     };
     int rc = settings_load(options->host, options->ssh_config, settings, err);
     stream_set_init(&transport->streams, settings->host);
@@ -72,7 +72,7 @@ void transport_free(struct transport *transport)
 {
     if (!transport)
         return;
-    watchdog_stop(transport->watchdog);
+    ticker_stop(&transport->watchdog.ticker);
     master_release(&transport->master);
     stream_set_destroy(&transport->streams);
     keyring_free(&transport->keyring);
@@ -107,7 +107,7 @@ void transport_expect_command(struct transport *transport)
     transport->expects_command = true;
 }
 
-static uint64_t memo_key(const struct transport *transport)
+static uint64_t login_key(const struct transport *transport)
 {
     return transport->settings.digest + transport->keyring.digest;
 }
@@ -129,7 +129,7 @@ static const char *find_obstacle(struct transport *transport)
     keyring_load(&transport->settings, &transport->keyring);
     if (transport->keyring.obstacle)
         return transport->keyring.obstacle;
-    return !insisting && memo_needs_openssh(memo_key(transport)) ? "it needed that before" : NULL;
+    return !insisting && failed_logins_has(login_key(transport)) ? "it needed that before" : NULL;
 }
 
 static int leave_libssh(struct transport *transport, const char *reason, struct error *err)
@@ -156,13 +156,12 @@ static int choose_way(struct transport *transport, struct error *err)
 
 static int ensure_master(struct transport *transport, struct error *err)
 {
-    watchdog_stop(transport->watchdog);
-    transport->watchdog = NULL;
+    ticker_stop(&transport->watchdog.ticker);
     if (atomic_exchange(&transport->streams.silent, false))
         transport->master.shun_foreign = true;
     int rc = master_ensure(&transport->master, err);
     if (!rc && transport->master.foreign)
-        rc = watchdog_start(&transport->master, &transport->streams, &transport->watchdog, err);
+        rc = watchdog_start(&transport->watchdog, err);
     return rc;
 }
 
@@ -182,7 +181,7 @@ static int fall_back(struct transport *transport, struct error *err)
     if (!rc)
         rc = ensure_master(transport, err);
     if (!rc && failure.code == ERR_UNSUPPORTED)
-        memo_set_needs_openssh(memo_key(transport), true);
+        failed_logins_set(login_key(transport), true);
     return rc;
 }
 
@@ -203,7 +202,7 @@ static int log_in(struct transport *transport, const struct launch *launch, stru
     progress_notice(transport->progress, NOTICE_DETAIL, "reaching %s through libssh",
                     transport_host(transport));
     if (transport->asked == TRANSPORT_LIBSSH)
-        memo_set_needs_openssh(memo_key(transport), false);
+        failed_logins_set(login_key(transport), false);
     return 0;
 }
 
@@ -271,8 +270,8 @@ static int start(const struct transport *transport, const struct launch *launch,
 {
     if (!direct->session)
         return start_over_master(transport, launch, stream, stdio, err);
-    int rc = pump_start(direct, stdio, settings_keepalive(&transport->settings),
-                        &stream->state->pump, err);
+    int rc = session_thread_start(direct, stream->state, stdio,
+                                  settings_keepalive(&transport->settings), err);
     return rc ? rc : await_output(transport, launch, stream, err);
 }
 
@@ -360,8 +359,8 @@ int transport_launch(struct transport *transport, const struct launch *launch, s
 
 bool transport_lost_link(struct transport *transport, const struct stream *stream)
 {
-    if (stream->state->pump)
-        return pump_lost_link(stream->state->pump);
+    if (stream->state->has_thread)
+        return stream->state->lost_link;
     return transport->streams.silent || !master_is_alive(&transport->master);
 }
 

@@ -3,8 +3,7 @@
 #define HPC_TRANSPORT_H
 
 #include "base/progress.h"
-
-#include <stddef.h>
+#include "ssh/link/stream.h"
 
 /* How long a shell's start-up files may stay silent. */
 #define TRANSPORT_START_TIMEOUT_MS 120000
@@ -33,13 +32,9 @@ void transport_free(struct transport *transport);
 
 /* "user@hostname:port" as resolved, which is the same for every alias of one account. */
 const char *transport_identity(const struct transport *transport);
-
-/* A stream is a pair of blocking descriptors, so one thread may read while another writes. When
- * the link dies, reads end and writes fail within a minute. */
-struct stream {
-    int read_fd, write_fd;
-    struct stream_state *state;
-};
+const char *transport_host(const struct transport *transport);
+const char *transport_user(const struct transport *transport);
+struct progress *transport_progress(const struct transport *transport);
 
 /* The first stream logs in, and may prompt. Later ones never prompt and may be opened from
  * several threads at once: each is a connection of its own under libssh and a channel of the one
@@ -56,10 +51,23 @@ int transport_open_agent(struct transport *transport, const void *greeting, size
 int transport_open_sftp(struct transport *transport, const void *greeting, size_t greeting_bytes,
                         struct stream *out, struct error *err);
 
-/* Wakes every thread that is blocked on the stream, and makes further transfers fail. */
-void stream_abort(struct stream *stream);
-/* Words why the stream ended early, with what the far end wrote to stderr. Returns ERR_REMOTE. */
-int stream_failure(struct stream *stream, struct error *err);
-void stream_close(struct stream *stream);
+struct launch {
+    const char *command; /* for the user's shell; NULL for the SFTP server */
+    const void *input;   /* sent at once; a few bytes at most */
+    size_t input_bytes;
+    /* The command is the user's own. It runs through the system ssh, on our stdin and stderr, and
+     * only its output comes down the stream. */
+    bool attached, terminal;
+};
+
+/* Says, before the first stream, that an attached command will follow, so that all share its login.
+ * A second one could reach another login node, which need not see the latest files yet. */
+void transport_expect_command(struct transport *transport);
+
+/* Returns once the program has written something or ended. */
+int transport_launch(struct transport *transport, const struct launch *launch, struct stream *out,
+                     struct error *err);
+/* For a stream that has ended: whether the link is to blame, rather than the program. */
+bool transport_lost_link(struct transport *transport, const struct stream *stream);
 
 #endif

@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "os/io.h"
 #include "os/platform.h"
-#include "ssh/link/stream.h"
-#include "ssh/transport_launch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -95,14 +93,11 @@ static int cannot_run(const struct dialogue *dialogue, const char *reason, struc
 
 static int explain_end(struct dialogue *dialogue, struct error *err)
 {
-    struct buf *said = &dialogue->report.noise, reason = {0};
+    struct buf *said = &dialogue->report.noise;
     buf_printf(said, "\n%s", stream_errors(&dialogue->stream, true));
     if (transport_lost_link(dialogue->transport, &dialogue->stream))
         return stream_failure(&dialogue->stream, err);
-    stream_put_last_lines(&reason, buf_text(said) ? buf_text(said) : "", "it runs no commands");
-    int rc = cannot_run(dialogue, buf_text(&reason) ? buf_text(&reason) : "", err);
-    buf_free(&reason);
-    return rc;
+    return cannot_run(dialogue, stream_last_lines(buf_text(said), "it runs no commands").text, err);
 }
 
 /* Returns what follows `word` in the next report through `rest`, or NULL if it says otherwise. */

@@ -49,6 +49,8 @@ chain() {
         chain archive/{pack,tar} archive
         chain archive/zip archive
         chain source source/{kinds,transfer,indexed,serial}
+        chain ssh ssh/{openssh,link}
+        chain ssh ssh/{libssh,link}
         chain stage/{cmd,job,scratch,publish}
         chain sync/{cmd,project,engine,plan,endpoint}
         chain sync/{cmd,jobs,engine}

@@ -8,10 +8,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-struct stream_state {
-    pid_t pid;
-};
-
 static int open_stream(struct transport *transport, const char *command, const void *greeting,
                        size_t greeting_bytes, struct stream *out, struct error *err)
 {

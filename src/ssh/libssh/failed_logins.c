@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 /* The server may have been given the user's key since. */
-#define MEMO_LIFE_S (7 * 24 * 3600)
+#define REMEMBERED_S (7 * 24 * 3600)
 
-static char *memo_path(uint64_t key)
+static char *marker_path(uint64_t key)
 {
     char *state = state_dir();
     char *path = state ? text_format("%s/hosts/%016" PRIx64, state, key) : NULL;
@@ -22,21 +22,21 @@ static char *memo_path(uint64_t key)
     return path;
 }
 
-bool memo_needs_openssh(uint64_t key)
+bool failed_logins_has(uint64_t key)
 {
-    char *path = memo_path(key);
+    char *path = marker_path(key);
     struct stat st;
-    bool needs = path && !stat(path, &st) && st.st_mtime > time(NULL) - MEMO_LIFE_S;
+    bool failed = path && !stat(path, &st) && st.st_mtime > time(NULL) - REMEMBERED_S;
     free(path);
-    return needs;
+    return failed;
 }
 
-void memo_set_needs_openssh(uint64_t key, bool needs)
+void failed_logins_set(uint64_t key, bool failed)
 {
-    char *path = memo_path(key);
+    char *path = marker_path(key);
     char *dir = path ? text_format("%.*s", (int)path_dir_len(path), path) : NULL;
     struct error ignored;
-    if (dir && !needs)
+    if (dir && !failed)
         unlink(path);
     else if (dir && !io_make_dirs(dir, 0700, &ignored))
         io_replace_file(path, "", 0, 0600, &ignored);

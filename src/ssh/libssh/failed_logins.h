@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A memo only saves time, so neither reports a failure. */
-bool memo_needs_openssh(uint64_t key);
-void memo_set_needs_openssh(uint64_t key, bool needs);
+/* This only saves time, so neither reports a failure. */
+bool failed_logins_has(uint64_t key);
+void failed_logins_set(uint64_t key, bool failed);
 
 #endif

@@ -22,13 +22,12 @@ enum {
     LINGER_MS = 1000, /* for the last input, once nobody is listening */
 };
 
-struct pump {
+struct session_thread {
     struct direct direct;
     ssh_event event;
-    pthread_t thread;
+    struct stream_state *stream;
     int in_fd, out_fd, error_fd;
     bool input_ended, output_ended;
-    atomic_bool lost_link;
     uint64_t quit_at_ms; /* 0 while somebody is listening */
 
     struct keepalive keepalive;
@@ -42,233 +41,220 @@ struct pump {
 };
 
 /* Error output is for messages only, so what does not fit in the pipe is dropped. */
-static void pass_error(struct pump *pump, const void *text, size_t bytes)
+static void pass_error(struct session_thread *self, const void *text, size_t bytes)
 {
-    (void)io_write(pump->error_fd, text, bytes);
+    (void)io_write(self->error_fd, text, bytes);
 }
 
-static bool give_up(struct pump *pump, const char *cause)
+static bool give_up(struct session_thread *self, const char *cause)
 {
-    pump->lost_link = true;
-    pass_error(pump, "\n", 1);
-    pass_error(pump, cause, strlen(cause));
+    self->stream->lost_link = true;
+    pass_error(self, "\n", 1);
+    pass_error(self, cause, strlen(cause));
     return false;
 }
 
-static bool link_is_busy(const struct pump *pump)
+static bool link_is_busy(const struct session_thread *self)
 {
-    return direct_is_sending(pump->direct.session);
+    return direct_is_sending(self->direct.session);
 }
 
-static size_t room_to_send(const struct pump *pump)
+static size_t room_to_send(const struct session_thread *self)
 {
-    if (pump->input_ended || !ssh_channel_is_open(pump->direct.channel) || link_is_busy(pump))
+    if (self->input_ended || !ssh_channel_is_open(self->direct.channel) || link_is_busy(self))
         return 0;
-    return MIN_OF(ssh_channel_window_size(pump->direct.channel), SEND_BYTES);
+    return MIN_OF(ssh_channel_window_size(self->direct.channel), SEND_BYTES);
 }
 
-static bool send_input(struct pump *pump)
+static bool send_input(struct session_thread *self)
 {
-    size_t room = room_to_send(pump);
-    ssize_t got = room ? recv(pump->in_fd, pump->sending, room, MSG_PEEK) : 0;
+    size_t room = room_to_send(self);
+    ssize_t got = room ? recv(self->in_fd, self->sending, room, MSG_PEEK) : 0;
     if (!room || (got < 0 && (errno == EAGAIN || errno == EINTR)))
         return true;
     if (got <= 0) {
-        pump->input_ended = true;
-        return ssh_channel_send_eof(pump->direct.channel) != SSH_ERROR;
+        self->input_ended = true;
+        return ssh_channel_send_eof(self->direct.channel) != SSH_ERROR;
     }
     /* During a key exchange libssh takes less than it is given, so only that much is consumed. */
-    int sent = ssh_channel_write(pump->direct.channel, pump->sending, got);
-    return sent == 0 || (sent > 0 && read(pump->in_fd, pump->sending, sent) == sent);
+    int sent = ssh_channel_write(self->direct.channel, self->sending, got);
+    return sent == 0 || (sent > 0 && read(self->in_fd, self->sending, sent) == sent);
 }
 
-static int waiting_bytes(const struct pump *pump, bool is_error)
+static int waiting_bytes(const struct session_thread *self, bool is_error)
 {
-    return ssh_channel_poll(pump->direct.channel, is_error);
+    return ssh_channel_poll(self->direct.channel, is_error);
 }
 
-static void pass_errors(struct pump *pump)
+static void pass_errors(struct session_thread *self)
 {
     char text[4096];
     int got;
-    while (waiting_bytes(pump, true) > 0 &&
-           (got = ssh_channel_read_timeout(pump->direct.channel, text, sizeof text, 1, 0)) > 0)
-        pass_error(pump, text, got);
+    while (waiting_bytes(self, true) > 0 &&
+           (got = ssh_channel_read_timeout(self->direct.channel, text, sizeof text, 1, 0)) > 0)
+        pass_error(self, text, got);
 }
 
 /* libssh reads its socket 4 kB at a time, so several rounds go into each batch. */
-static void gather(struct pump *pump)
+static void gather(struct session_thread *self)
 {
-    for (uint64_t before = UINT64_MAX; before != pump->traffic.in_bytes;) {
-        before = pump->traffic.in_bytes;
-        if (ssh_event_dopoll(pump->event, 0) != SSH_OK ||
-            pump->traffic.in_bytes - pump->heard_bytes >= RECEIVE_BATCH_BYTES)
+    for (uint64_t before = UINT64_MAX; before != self->traffic.in_bytes;) {
+        before = self->traffic.in_bytes;
+        if (ssh_event_dopoll(self->event, 0) != SSH_OK ||
+            self->traffic.in_bytes - self->heard_bytes >= RECEIVE_BATCH_BYTES)
             return;
     }
 }
 
-static void pass_output(struct pump *pump)
+static void pass_output(struct session_thread *self)
 {
-    while (!pump->output_ended) {
-        if (pump->received_at == pump->received_end) {
-            int got = waiting_bytes(pump, false);
+    while (!self->output_ended) {
+        if (self->received_at == self->received_end) {
+            int got = waiting_bytes(self, false);
             if (got > 0)
-                got = ssh_channel_read_timeout(pump->direct.channel, pump->received, WINDOW_BYTES,
+                got = ssh_channel_read_timeout(self->direct.channel, self->received, WINDOW_BYTES,
                                                0, 0);
             if (got < 0) {
-                shutdown(pump->out_fd, SHUT_WR);
-                pump->output_ended = true;
+                shutdown(self->out_fd, SHUT_WR);
+                self->output_ended = true;
             }
             if (got <= 0)
                 return;
-            pump->received_at = 0;
-            pump->received_end = got;
+            self->received_at = 0;
+            self->received_end = got;
         }
-        ssize_t put = write(pump->out_fd, pump->received + pump->received_at,
-                            pump->received_end - pump->received_at);
+        ssize_t put = write(self->out_fd, self->received + self->received_at,
+                            self->received_end - self->received_at);
         if (put < 0 && (errno == EAGAIN || errno == EINTR))
             return;
         if (put < 0)
-            pump->output_ended = true;
-        pump->received_at = put < 0 ? pump->received_end : pump->received_at + put;
+            self->output_ended = true;
+        self->received_at = put < 0 ? self->received_end : self->received_at + put;
     }
 }
 
 /* Requests are counted rather than seconds, so that a process that was suspended is not misled. */
-static bool check_pulse(struct pump *pump)
+static bool check_pulse(struct session_thread *self)
 {
     uint64_t now_ms = platform_now_ms();
-    if (pump->traffic.in_bytes != pump->heard_bytes) {
-        pump->heard_bytes = pump->traffic.in_bytes;
-        pump->silent_since_ms = now_ms;
-        pump->unanswered = 0;
+    if (self->traffic.in_bytes != self->heard_bytes) {
+        self->heard_bytes = self->traffic.in_bytes;
+        self->silent_since_ms = now_ms;
+        self->unanswered = 0;
     }
-    if (now_ms - pump->silent_since_ms < pump->keepalive.interval_s * 1000ull)
+    if (now_ms - self->silent_since_ms < self->keepalive.interval_s * 1000ull)
         return true;
-    if (pump->unanswered++ == pump->keepalive.count)
-        return give_up(pump, "the server has stopped answering");
-    pump->silent_since_ms = now_ms;
+    if (self->unanswered++ == self->keepalive.count)
+        return give_up(self, "the server has stopped answering");
+    self->silent_since_ms = now_ms;
     /* Without blocking, a call may only collect the answer to the one before. */
-    ssh_send_keepalive(pump->direct.session);
-    ssh_send_keepalive(pump->direct.session);
+    ssh_send_keepalive(self->direct.session);
+    ssh_send_keepalive(self->direct.session);
     return true;
 }
 
-static bool wait_for_work(struct pump *pump)
+static bool wait_for_work(struct session_thread *self)
 {
-    bool connected = ssh_is_connected(pump->direct.session);
-    bool holding = pump->received_at < pump->received_end;
+    bool connected = ssh_is_connected(self->direct.session);
+    bool holding = self->received_at < self->received_end;
     struct pollfd fds[] = {
-        {connected ? ssh_get_fd(pump->direct.session) : -1,
-         POLLIN | (link_is_busy(pump) ? POLLOUT : 0), 0},
-        {room_to_send(pump) ? pump->in_fd : -1, POLLIN, 0},
-        {pump->quit_at_ms ? -1 : pump->out_fd, POLLIN | (holding ? POLLOUT : 0), 0},
+        {connected ? ssh_get_fd(self->direct.session) : -1,
+         POLLIN | (link_is_busy(self) ? POLLOUT : 0), 0},
+        {room_to_send(self) ? self->in_fd : -1, POLLIN, 0},
+        {self->quit_at_ms ? -1 : self->out_fd, POLLIN | (holding ? POLLOUT : 0), 0},
     };
-    if (poll(fds, COUNT_OF(fds), pump->quit_at_ms ? 20 : 250) < 0 && errno != EINTR)
-        return give_up(pump, strerror(errno));
+    if (poll(fds, COUNT_OF(fds), self->quit_at_ms ? 20 : 250) < 0 && errno != EINTR)
+        return give_up(self, strerror(errno));
     if (fds[2].revents & ~POLLOUT) /* nothing is ever sent this way, so the reader has gone */
-        pump->quit_at_ms = platform_now_ms() + LINGER_MS;
+        self->quit_at_ms = platform_now_ms() + LINGER_MS;
     return true;
 }
 
 /* Returns false once there is nothing more to do. */
-static bool step(struct pump *pump)
+static bool step(struct session_thread *self)
 {
-    gather(pump);
-    bool sent = send_input(pump);
-    pass_errors(pump);
-    pass_output(pump);
+    gather(self);
+    bool sent = send_input(self);
+    pass_errors(self);
+    pass_output(self);
 
-    if (pump->quit_at_ms &&
-        ((pump->input_ended && !link_is_busy(pump)) || platform_now_ms() >= pump->quit_at_ms))
+    if (self->quit_at_ms &&
+        ((self->input_ended && !link_is_busy(self)) || platform_now_ms() >= self->quit_at_ms))
         return false;
-    if (waiting_bytes(pump, false) > 4 * WINDOW_BYTES)
-        return give_up(pump, "the server sends more than it was allowed to");
-    if (pump->received_at == pump->received_end) {
+    if (waiting_bytes(self, false) > 4 * WINDOW_BYTES)
+        return give_up(self, "the server sends more than it was allowed to");
+    if (self->received_at == self->received_end) {
         /* Any call into libssh may have taken in more. */
-        if (!pump->output_ended && waiting_bytes(pump, false) != 0)
+        if (!self->output_ended && waiting_bytes(self, false) != 0)
             return true;
-        if (!ssh_is_connected(pump->direct.session))
-            return give_up(pump, "the connection was closed");
-        if (ssh_channel_is_closed(pump->direct.channel)) {
-            pass_errors(pump);
+        if (!ssh_is_connected(self->direct.session))
+            return give_up(self, "the connection was closed");
+        if (ssh_channel_is_closed(self->direct.channel)) {
+            pass_errors(self);
             return false;
         }
         if (!sent)
-            return give_up(pump, ssh_get_error(pump->direct.session));
+            return give_up(self, ssh_get_error(self->direct.session));
     }
-    return check_pulse(pump) && wait_for_work(pump);
+    return check_pulse(self) && wait_for_work(self);
 }
 
-static void release(struct pump *pump)
+static void release(struct session_thread *self)
 {
-    if (pump->event) {
-        ssh_event_remove_session(pump->event, pump->direct.session);
-        ssh_event_free(pump->event);
+    if (self->event) {
+        ssh_event_remove_session(self->event, self->direct.session);
+        ssh_event_free(self->event);
     }
-    direct_close(&pump->direct);
-    io_close(&pump->error_fd);
-    io_close(&pump->in_fd);
-    io_close(&pump->out_fd);
+    direct_close(&self->direct);
+    io_close(&self->error_fd);
+    io_close(&self->in_fd);
+    io_close(&self->out_fd);
+    free(self);
 }
 
 static void *run(void *context)
 {
-    struct pump *pump = context;
-    while (step(pump))
+    struct session_thread *self = context;
+    while (step(self))
         continue;
-    release(pump);
+    release(self);
     return NULL;
 }
 
-static int prepare(struct pump *pump, struct error *err)
+static int prepare(struct session_thread *self, struct error *err)
 {
-    if (socket_set_nonblocking(pump->in_fd) || socket_set_nonblocking(pump->out_fd) ||
-        socket_set_nonblocking(pump->error_fd))
+    if (socket_set_nonblocking(self->in_fd) || socket_set_nonblocking(self->out_fd) ||
+        socket_set_nonblocking(self->error_fd))
         return error_sys(err, errno, "cannot set up a connection");
-    ssh_set_counters(pump->direct.session, &pump->traffic, NULL);
-    pump->silent_since_ms = platform_now_ms();
-    pump->event = ssh_event_new();
-    if (!pump->event || ssh_event_add_session(pump->event, pump->direct.session) != SSH_OK)
+    ssh_set_counters(self->direct.session, &self->traffic, NULL);
+    self->silent_since_ms = platform_now_ms();
+    self->event = ssh_event_new();
+    if (!self->event || ssh_event_add_session(self->event, self->direct.session) != SSH_OK)
         return error_set(err, ERR_NOMEM, "cannot set up a connection");
     return 0;
 }
 
-int pump_start(struct direct *direct, const int stdio[3], struct keepalive keepalive,
-               struct pump **out, struct error *err)
+int session_thread_start(struct direct *direct, struct stream_state *stream, const int stdio[3],
+                         struct keepalive keepalive, struct error *err)
 {
-    struct pump *pump = calloc(1, sizeof *pump);
-    if (!pump) {
+    struct session_thread *self = calloc(1, sizeof *self);
+    if (!self) {
         direct_close(direct);
         for (int i = 0; i < 3; i++)
             close(stdio[i]);
         return error_set(err, ERR_NOMEM, "cannot set up a connection");
     }
-    pump->direct = *direct;
-    pump->in_fd = stdio[0];
-    pump->out_fd = stdio[1];
-    pump->error_fd = stdio[2];
-    pump->keepalive = keepalive;
-    int rc = prepare(pump, err);
+    self->direct = *direct;
+    self->stream = stream;
+    self->in_fd = stdio[0];
+    self->out_fd = stdio[1];
+    self->error_fd = stdio[2];
+    self->keepalive = keepalive;
+    int rc = prepare(self, err);
     if (!rc)
-        rc = thread_start(&pump->thread, run, pump, err);
-    if (rc) {
-        release(pump);
-        free(pump);
-        return rc;
-    }
-    *out = pump;
-    return 0;
-}
-
-bool pump_lost_link(const struct pump *pump)
-{
-    return pump->lost_link;
-}
-
-void pump_free(struct pump *pump)
-{
-    if (pump)
-        pthread_join(pump->thread, NULL);
-    free(pump);
+        rc = thread_start(&stream->thread, run, self, err);
+    stream->has_thread = !rc;
+    if (rc)
+        release(self);
+    return rc;
 }

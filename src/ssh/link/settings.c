@@ -114,13 +114,7 @@ unsigned settings_number(const struct settings *settings, const char *key)
 
 bool settings_lists(const struct settings *settings, const char *key, const char *item)
 {
-    for (const char *at = settings_get(settings, key); *at; at += *at == ',') {
-        size_t len = strcspn(at, ",");
-        if (len == strlen(item) && !memcmp(at, item, len))
-            return true;
-        at += len;
-    }
-    return false;
+    return text_lists(settings_get(settings, key), ',', item);
 }
 
 static bool differs(const struct settings *settings, const char *key, const char *usual)

@@ -4,10 +4,10 @@
 #include "os/platform.h"
 #include "os/process.h"
 #include "os/socket.h"
-#include "ssh/libssh/session_thread.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -138,7 +138,8 @@ void stream_close(struct stream *stream)
 
     io_close(&state->write_fd);
     io_close(&state->read_fd);
-    pump_free(state->pump);
+    if (state->has_thread)
+        pthread_join(state->thread, NULL);
     io_close(&state->error_fd);
     buf_free(&state->errors);
 
@@ -177,18 +178,22 @@ void stream_forget_errors(struct stream *stream)
     buf_clear(&stream->state->errors);
 }
 
-void stream_put_last_lines(struct buf *out, const char *text, const char *otherwise)
+struct last_lines stream_last_lines(const char *text, const char *otherwise)
 {
-    const char *lines[LINES_SHOWN];
+    const char *lines[LINES_SHOWN] = {otherwise};
     size_t count = 0;
-    for (; *(text += strspn(text, " \r\n")); text += strcspn(text, "\r\n"))
+    for (; text && *(text += strspn(text, " \r\n")); text += strcspn(text, "\r\n"))
         lines[count++ % LINES_SHOWN] = text;
-    for (size_t i = count - MIN_OF(count, LINES_SHOWN); i < count; i++) {
-        buf_put(out, lines[i % LINES_SHOWN], strcspn(lines[i % LINES_SHOWN], "\r\n"));
-        buf_puts(out, i + 1 < count ? "; " : "");
+    count = MAX_OF(count, 1);
+    struct last_lines out;
+    for (size_t i = count - MIN_OF(count, LINES_SHOWN), len = 0; i < count; i++) {
+        const char *line = lines[i % LINES_SHOWN];
+        size_t bytes = strcspn(line, "\r\n"),
+               shown = MIN_OF(bytes, sizeof out.text / LINES_SHOWN - 3);
+        len += (size_t)snprintf(out.text + len, sizeof out.text - len, "%s%.*s", len ? "; " : "",
+                                (int)shown, line + bytes - shown);
     }
-    if (!count)
-        buf_puts(out, otherwise);
+    return out;
 }
 
 int stream_failure(struct stream *stream, struct error *err)
@@ -201,12 +206,9 @@ int stream_failure(struct stream *stream, struct error *err)
         error_hint(err, "end that master with `ssh -O exit %s`, and try again", set->host);
         return ERR_REMOTE;
     }
-    struct buf cause = {0};
-    stream_put_last_lines(&cause, stream_errors(stream, true),
-                          "the link broke, or the program there was stopped");
+    const char *guess = "the link broke, or the program there was stopped";
     error_record(err, ERR_REMOTE, 0, "lost the connection to %s: %s", set->host,
-                 buf_text(&cause) ? buf_text(&cause) : "it ended");
+                 stream_last_lines(stream_errors(stream, true), guess).text);
     error_hint(err, "try again: a transfer goes on where it stopped");
-    buf_free(&cause);
     return ERR_REMOTE;
 }

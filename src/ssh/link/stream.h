@@ -1,12 +1,26 @@
-/* What stands behind a stream: a pump or an ssh process, and what it wrote to stderr. */
+/* Byte streams to a program on the host. Behind each stands an ssh process or a session thread. */
 #ifndef HPC_STREAM_H
 #define HPC_STREAM_H
 
 #include "base/buf.h"
-#include "ssh/transport.h"
 
 #include <pthread.h>
 #include <sys/types.h>
+
+/* A stream is a pair of blocking descriptors, so one thread may read while another writes. When
+ * the link dies, reads end and writes fail within a minute. */
+struct stream {
+    int read_fd, write_fd;
+    struct stream_state *state;
+};
+
+/* Wakes every thread that is blocked on the stream, and makes further transfers fail. */
+void stream_abort(struct stream *stream);
+/* Words why the stream ended early, with what the far end wrote to stderr. Returns ERR_REMOTE. */
+int stream_failure(struct stream *stream, struct error *err);
+void stream_close(struct stream *stream);
+
+/* ---- For those who open streams ---- */
 
 /* The streams of one transport. */
 struct stream_set {
@@ -21,9 +35,11 @@ struct stream_state {
     struct stream_set *set;
     struct stream_state *next;
     int read_fd, write_fd, error_fd;
-    struct pump *pump; /* or NULL */
-    pid_t pid;         /* or 0 */
-    struct buf errors; /* the end of what error_fd gave */
+    bool has_thread;
+    pthread_t thread;      /* it ends soon after the descriptors are closed */
+    atomic_bool lost_link; /* and the thread has stopped for that */
+    pid_t pid;             /* or 0 */
+    struct buf errors;     /* the end of what error_fd gave */
 };
 
 void stream_set_init(struct stream_set *set, const char *host);
@@ -43,7 +59,10 @@ int stream_wait(struct stream *stream);
 const char *stream_errors(struct stream *stream, bool to_the_end);
 void stream_forget_errors(struct stream *stream);
 
-/* Appends the last few lines of `text` as one, or `otherwise` if it has none. */
-void stream_put_last_lines(struct buf *out, const char *text, const char *otherwise);
+/* The last few lines of `text` as one; or `otherwise` if it has none, or is NULL. */
+struct last_lines {
+    char text[3072];
+};
+struct last_lines stream_last_lines(const char *text, const char *otherwise);
 
 #endif

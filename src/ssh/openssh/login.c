@@ -73,28 +73,6 @@ static void listen_to(pid_t pid, int fd, struct buf *messages, struct progress *
     }
 }
 
-/* A jump host that refuses us looks like a broken link to the host behind it. */
-static bool blames_network(const char *said)
-{
-    static const struct {
-        const char *words;
-        bool network;
-    } signs[] = {
-        {"Permission denied", false},
-        {"authentication failures", false},
-        {"Host key verification failed", false},
-        {"Could not resolve hostname", true},
-        {"connect to host", true},
-        {"timed out", true},
-        {"_exchange_identification", true},
-    };
-    for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        if (strstr(said, signs[i].words))
-            return signs[i].network;
-    }
-    return false;
-}
-
 int login_hint(const char *host, struct error *err)
 {
     return error_hint(err, "%s; hpcsync can log in once `ssh %s` can",
@@ -112,28 +90,43 @@ int login_key_changed(const char *host, struct error *err)
                       host);
 }
 
-static int explain(const char *said, const char *host, struct error *err)
+/* ssh ends with 255 whatever the cause, so only its wording tells. The first row to fit decides: a
+ * jump host that refuses us also looks like a broken link to the host behind it. */
+static int explain(struct buf *messages, const char *host, struct error *err)
 {
-    if (strstr(said, "HOST IDENTIFICATION HAS CHANGED"))
-        return login_key_changed(host, err);
-    struct buf cause = {0};
-    stream_put_last_lines(&cause, said, "ssh gave no reason");
-    error_record(err, blames_network(said) ? ERR_REMOTE : ERR_REFUSED, 0, "cannot log in to %s: %s",
-                 host, buf_text(&cause) ? buf_text(&cause) : "ssh failed");
-    buf_free(&cause);
-    if (strstr(said, "Host key verification failed"))
-        return error_hint(err, "run `ssh %s` once, and compare its host key with the site's", host);
-    return login_hint(host, err);
-}
-
-static int explain_messages(struct buf *messages, const char *host, struct error *err)
-{
-    struct buf said = {0};
+    static const struct sign {
+        const char *words;
+        enum {
+            CHANGED_KEY,
+            UNKNOWN_KEY,
+            REFUSAL,
+            NETWORK
+        } cause;
+    } signs[] = {
+        {"HOST IDENTIFICATION HAS CHANGED", CHANGED_KEY},
+        {"Host key verification failed", UNKNOWN_KEY},
+        {"Permission denied", REFUSAL},
+        {"authentication failures", REFUSAL},
+        {"Could not resolve hostname", NETWORK},
+        {"connect to host", NETWORK},
+        {"timed out", NETWORK},
+        {"_exchange_identification", NETWORK},
+        {"", REFUSAL},
+    };
+    struct buf lines = {0};
     for (char *rest = buf_text(messages), *line; (line = next_message(&rest));)
-        buf_printf(&said, "%s\n", line);
-    int rc = explain(buf_text(&said) ? buf_text(&said) : "", host, err);
-    buf_free(&said);
-    return rc;
+        buf_printf(&lines, "%s\n", line);
+    const char *said = buf_text(&lines) ? buf_text(&lines) : "";
+    const struct sign *sign = signs;
+    while (!strstr(said, sign->words))
+        sign++;
+    error_record(err, sign->cause == NETWORK ? ERR_REMOTE : ERR_REFUSED, 0,
+                 "cannot log in to %s: %s", host,
+                 stream_last_lines(said, "ssh gave no reason").text);
+    buf_free(&lines);
+    if (sign->cause == UNKNOWN_KEY)
+        return error_hint(err, "run `ssh %s` once, and compare its host key with the site's", host);
+    return sign->cause == CHANGED_KEY ? login_key_changed(host, err) : login_hint(host, err);
 }
 
 int login_run(const char *const *argv, const char *host, struct progress *progress,
@@ -151,7 +144,7 @@ int login_run(const char *const *argv, const char *host, struct progress *progre
     if (!rc) {
         listen_to(pid, fds[0], &messages, progress);
         if (process_wait(pid))
-            rc = explain_messages(&messages, host, err);
+            rc = explain(&messages, host, err);
         else
             announce(&messages, progress);
     }

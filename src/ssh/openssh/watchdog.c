@@ -1,33 +1,11 @@
 #include "ssh/openssh/watchdog.h"
 
 #include "os/process.h"
-#include "os/thread.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 
 #define TICKS_PER_S 4
-
-struct watchdog {
-    const struct master *master;
-    struct stream_set *streams;
-    pthread_t thread;
-    pthread_mutex_t lock; /* guards `stopping` */
-    pthread_cond_t wake;
-    bool stopping;
-};
-
-/* Returns false once the watchdog is to stop. */
-static bool doze(struct watchdog *watchdog, long duration_ms)
-{
-    pthread_mutex_lock(&watchdog->lock);
-    while (!watchdog->stopping && thread_wait_ms(&watchdog->wake, &watchdog->lock, duration_ms))
-        continue;
-    bool stopping = watchdog->stopping;
-    pthread_mutex_unlock(&watchdog->lock);
-    return !stopping;
-}
 
 /* A master passes on no keepalive for its clients, so we ask for a subsystem that does not exist:
  * the refusal is an answer, and starts nothing there. Ticks are counted rather than seconds, so
@@ -41,7 +19,8 @@ static bool server_answers(struct watchdog *watchdog, unsigned patience_s)
     if (master_start_session(watchdog->master, &probe, &pid, &ignored))
         return true;
     unsigned ticks = 0;
-    for (; ticks < patience_s * TICKS_PER_S && doze(watchdog, 1000 / TICKS_PER_S); ticks++) {
+    for (; ticks < patience_s * TICKS_PER_S && ticker_sleep(&watchdog->ticker, 1000 / TICKS_PER_S);
+         ticks++) {
         if (waitpid(pid, NULL, WNOHANG))
             return true;
     }
@@ -50,44 +29,17 @@ static bool server_answers(struct watchdog *watchdog, unsigned patience_s)
     return ticks < patience_s * TICKS_PER_S;
 }
 
-static void *run(void *context)
+static void check_link(void *context)
 {
     struct watchdog *watchdog = context;
     struct keepalive keepalive = settings_keepalive(watchdog->master->settings);
-    while (doze(watchdog, keepalive.interval_s * 1500L)) {
-        if (!stream_set_is_idle(watchdog->streams) &&
-            !server_answers(watchdog, keepalive.interval_s * keepalive.count))
-            stream_set_abort(watchdog->streams);
-    }
-    return NULL;
+    if (!stream_set_is_idle(watchdog->streams) &&
+        !server_answers(watchdog, keepalive.interval_s * keepalive.count))
+        stream_set_abort(watchdog->streams);
 }
 
-int watchdog_start(const struct master *master, struct stream_set *streams, struct watchdog **out,
-                   struct error *err)
+int watchdog_start(struct watchdog *watchdog, struct error *err)
 {
-    struct watchdog *watchdog = malloc(sizeof *watchdog);
-    if (!watchdog)
-        return error_set(err, ERR_NOMEM, "cannot watch the link to %s", streams->host);
-    *watchdog = (struct watchdog){master, streams, .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .wake = PTHREAD_COND_INITIALIZER};
-    int rc = thread_start(&watchdog->thread, run, watchdog, err);
-    if (rc)
-        free(watchdog);
-    else
-        *out = watchdog;
-    return rc;
-}
-
-void watchdog_stop(struct watchdog *watchdog)
-{
-    if (!watchdog)
-        return;
-    pthread_mutex_lock(&watchdog->lock);
-    watchdog->stopping = true;
-    pthread_cond_signal(&watchdog->wake);
-    pthread_mutex_unlock(&watchdog->lock);
-    pthread_join(watchdog->thread, NULL);
-    pthread_cond_destroy(&watchdog->wake);
-    pthread_mutex_destroy(&watchdog->lock);
-    free(watchdog);
+    long pause_ms = settings_keepalive(watchdog->master->settings).interval_s * 1500L;
+    return ticker_start(&watchdog->ticker, pause_ms, check_link, watchdog, err);
 }

@@ -2,14 +2,19 @@
 #ifndef HPC_WATCHDOG_H
 #define HPC_WATCHDOG_H
 
+#include "os/ticker.h"
 #include "ssh/link/stream.h"
 #include "ssh/openssh/master.h"
 
-struct watchdog;
+/* Fill in the first two and zero the rest. */
+struct watchdog {
+    const struct master *master;
+    struct stream_set *streams;
+    struct ticker ticker;
+};
 
-/* Aborts the streams when the server stops answering. `master` must not change meanwhile. */
-int watchdog_start(const struct master *master, struct stream_set *streams, struct watchdog **out,
-                   struct error *err);
-void watchdog_stop(struct watchdog *watchdog);
+/* Aborts the streams when the server stops answering. The master must not change until the ticker
+ * is stopped. */
+int watchdog_start(struct watchdog *watchdog, struct error *err);
 
 #endif

@@ -1,12 +1,10 @@
 /* hpcsync install: a static hpcstage for a cluster, with nothing built there. */
 #include "base/text.h"
-#include "cli/report.h"
-#include "ssh/transport_launch.h"
+#include "cli/json.h"
 #include "ssh/upload.h"
-#include "sync/project/project_file.h"
+#include "sync/project/project.h"
 #include "sync/project/session.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,12 +13,11 @@
 static int open_remote(const struct sync_args *args, const char *remote, struct session **out,
                        struct error *err)
 {
-    int rc = session_open(args, remote, out, err);
-    if (rc != ERR_REFUSED || strstr(err->message, PROJECT_FILE_NAME))
-        return rc;
+    if (!project_is_absent(args))
+        return session_open(args, remote, out, err);
     char *place = text_format(strchr(remote, ':') ? "%s" : "%s:~", remote);
-    rc = place ? session_open_place(args, place, out, err)
-               : error_set(err, ERR_NOMEM, "cannot connect to %s", remote);
+    int rc = place ? session_open_place(args, place, out, err)
+                   : error_set(err, ERR_NOMEM, "cannot connect to %s", remote);
     free(place);
     return rc;
 }
@@ -28,13 +25,12 @@ static int open_remote(const struct sync_args *args, const char *remote, struct 
 static void announce(const struct cli_args *cli, const char *host, const struct installed *done)
 {
     if (cli->json) {
-        struct buf json = {0};
-        buf_puts(&json, "{\"path\":");
-        text_put_json(&json, done->path);
-        buf_printf(&json, ",\"bytes\":%" PRIu64 ",\"on_path\":%s}\n", done->bytes,
-                   done->on_path ? "true" : "false");
-        report_output(cli->report, &json);
-        buf_free(&json);
+        struct json json = {0};
+        json_open(&json, NULL, JSON_OBJECT);
+        json_text(&json, "path", done->path);
+        json_number(&json, "bytes", done->bytes);
+        json_bool(&json, "on_path", done->on_path);
+        json_print(&json, cli->report);
     }
     report_say(cli->report, NOTICE_INFO, "installed %s:%s (%s)", host, done->path,
                text_size(done->bytes).text);

@@ -1,7 +1,7 @@
 /* hpcsync run: a push, and then a command in the remote folder that matches the current one. */
 #include "base/path.h"
 #include "cli/report.h"
-#include "ssh/transport_launch.h"
+#include "ssh/transport.h"
 #include "sync/jobs/execute.h"
 #include "sync/project/project.h"
 #include "sync/project/session.h"

@@ -2,9 +2,7 @@
 
 #include "base/text.h"
 #include "os/process.h"
-#include "ssh/link/stream.h"
 #include "ssh/script.h"
-#include "ssh/transport_launch.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -6,8 +6,10 @@
 #include "sync/plan/record.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int current_dir(char **out, struct error *err)
 {
@@ -72,6 +74,12 @@ static int take_root(struct project *project, const char *dir, struct error *err
     if (!project->root || stat(project->root, &st))
         return error_sys(err, errno, "cannot open %s", dir);
     return S_ISDIR(st.st_mode) ? 0 : error_sys(err, ENOTDIR, "cannot open %s", dir);
+}
+
+bool project_is_absent(const struct sync_args *args)
+{
+    char cwd[PATH_MAX];
+    return !args->root && getcwd(cwd, sizeof cwd) && is_home_or_top(cwd);
 }
 
 int project_open(const struct sync_args *args, struct project *out, struct error *err)

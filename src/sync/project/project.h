@@ -21,6 +21,8 @@ int current_dir(char **out, struct error *err);
 
 int project_open(const struct sync_args *args, struct project *out, struct error *err);
 void project_close(struct project *project);
+/* Whether project_open would refuse: we are in the home folder or /, and -C names no project. */
+bool project_is_absent(const struct sync_args *args);
 
 /* Whether the root is declared, or has been synced as a whole: else it is just where we stand. */
 bool project_is_known(const struct project *project);

@@ -190,10 +190,10 @@ static int connect_far(void *context, const struct endpoint_root *wanted, struct
         session->use_sftp = true;
         rc = open_far(session, &root, err);
     }
+    /* A login or a link that fails has named the host. */
+    bool names_host = session->transport && (rc == ERR_REMOTE || rc == ERR_REFUSED);
     if (rc)
-        return strstr(err->message, far_name(session)) && rc != ERR_IO
-                   ? rc
-                   : error_prefix(err, "%s", far_name(session));
+        return names_host ? rc : error_prefix(err, "%s", far_name(session));
 
     free(session->far_root);
     session->far_root = strdup(session->far->root);

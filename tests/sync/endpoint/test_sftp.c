@@ -61,7 +61,7 @@ struct transport {
     atomic_size_t replies, victim;
 };
 
-struct stream_state {
+struct tamperer {
     struct transport *transport;
     pid_t server;
     int from_server, to_client;
@@ -70,7 +70,7 @@ struct stream_state {
 
 static void *pass_replies(void *context)
 {
-    struct stream_state *state = context;
+    struct tamperer *state = context;
     struct buf reply = {0}, framed = {0};
     is_servers_thread = true;
     while (packet_read(state->from_server, 1 << 20, &reply) == PACKET_OK) {
@@ -105,10 +105,10 @@ int transport_open_sftp(struct transport *transport, const void *greeting, size_
                         struct stream *out, struct error *err)
 {
     int requests[2], replies[2], altered[2];
-    struct stream_state *state = malloc(sizeof *state);
+    struct tamperer *state = malloc(sizeof *state);
     assert_non_null(state);
     assert_false(socket_pair(requests) || socket_pair(replies) || socket_pair(altered));
-    *state = (struct stream_state){transport, 0, replies[0], altered[1]};
+    *state = (struct tamperer){transport, 0, replies[0], altered[1]};
     const char *argv[] = {
         "setpriv", "--inh-caps=-all", "--bounding-set=-all", find_server(), "-u", "027", NULL};
     struct process_spec spec = {transport->unprivileged && !geteuid() ? argv : argv + 3,
@@ -117,7 +117,7 @@ int transport_open_sftp(struct transport *transport, const void *greeting, size_
     close(requests[1]);
     close(replies[1]);
     assert_int_equal(pthread_create(&state->thread, NULL, pass_replies, state), 0);
-    *out = (struct stream){altered[0], requests[0], state};
+    *out = (struct stream){altered[0], requests[0], (struct stream_state *)state};
     return io_write(out->write_fd, greeting, greeting_bytes);
 }
 
@@ -137,9 +137,10 @@ void stream_close(struct stream *stream)
 {
     close(stream->read_fd);
     close(stream->write_fd);
-    pthread_join(stream->state->thread, NULL);
-    process_wait(stream->state->server);
-    free(stream->state);
+    struct tamperer *state = (struct tamperer *)stream->state;
+    pthread_join(state->thread, NULL);
+    process_wait(state->server);
+    free(state);
 }
 
 /* ---- Helpers ---- */
