@@ -1,7 +1,7 @@
 /* The commands that touch no remote: init, ls and check-ignore. */
 #include "base/path.h"
 #include "base/text.h"
-#include "cli/report.h"
+#include "cli/json.h"
 #include "sync/engine/advice.h"
 #include "sync/engine/withheld.h"
 #include "sync/project/project.h"
@@ -10,18 +10,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Ends a JSON document, and prints it if --json was given. */
-static int print_json(const struct cli_args *cli, struct buf *json, const char *end,
-                      struct error *err)
-{
-    buf_puts(json, end);
-    int rc = json->failed ? error_set(err, ERR_NOMEM, "cannot print the result") : 0;
-    if (!rc && cli->json)
-        report_output(cli->report, json);
-    buf_free(json);
-    return rc;
-}
 
 /* Runs `action` in the project. It may set *status where it has reported a failure itself. */
 static int in_project(struct cli_args *cli,
@@ -48,14 +36,15 @@ static int record_remote(const struct sync_args *args, const struct project *pro
         report_say(args->cli.report, NOTICE_INFO, "%s was %s", name, old->place);
     report_say(args->cli.report, NOTICE_INFO, "%s is %s in %s/%s; next: hpcsync push %s", name,
                place, project->root, PROJECT_FILE_NAME, name);
-    struct buf json = {0};
-    buf_puts(&json, "{\"name\":");
-    text_put_json(&json, name);
-    buf_puts(&json, ",\"remote\":");
-    text_put_json(&json, place);
-    buf_puts(&json, ",\"local\":");
-    text_put_json(&json, project->root);
-    return print_json(&args->cli, &json, "}\n", err);
+    if (!args->cli.json)
+        return 0;
+    struct json json = {0};
+    json_open(&json, NULL, JSON_OBJECT);
+    json_text(&json, "name", name);
+    json_text(&json, "remote", place);
+    json_text(&json, "local", project->root);
+    json_print(&json, args->cli.report);
+    return 0;
 }
 
 static int init(const struct sync_args *args, const struct project *project, int *status,
@@ -85,23 +74,22 @@ int command_init(struct cli_args *cli)
     return in_project(cli, init);
 }
 
-static int print_files(const struct sync_args *args, const struct tree_list *list,
-                       struct error *err)
+static void print_files(const struct sync_args *args, const struct tree_list *list)
 {
-    struct buf json = {0};
-    buf_puts(&json, "[");
+    struct json json = {0};
+    if (args->cli.json)
+        json_open(&json, NULL, JSON_ARRAY);
     for (size_t i = 0; i < list->count; i++) {
         const struct tree_entry *entry = &list->entries[i];
         if (entry->type != ENTRY_FILE && entry->type != ENTRY_SYMLINK)
             continue;
-        if (!args->cli.json) {
+        if (args->cli.json)
+            json_text(&json, NULL, entry->path);
+        else
             report_result(args->cli.report, entry->path, args->nul ? '\0' : '\n');
-            continue;
-        }
-        buf_puts(&json, json.len > 1 ? "," : "");
-        text_put_json(&json, entry->path);
     }
-    return print_json(&args->cli, &json, "]\n", err);
+    if (args->cli.json)
+        json_print(&json, args->cli.report);
 }
 
 static int report_gaps(const struct sync_args *args, const char *root, const struct tree_list *list,
@@ -168,9 +156,8 @@ static int list_files(const struct sync_args *args, const struct project *projec
     if (!rc)
         rc = tree_walk(project->root, &options, &list, err);
     if (!rc) {
-        rc = print_files(args, &list, err);
-        if (!rc)
-            rc = report_doubts(args, options.selection, &list, err);
+        print_files(args, &list);
+        rc = report_doubts(args, options.selection, &list, err);
         *status = report_gaps(args, project->root, &list, named);
         tree_list_free(&list);
     }
@@ -184,23 +171,19 @@ int command_ls(struct cli_args *cli)
     return in_project(cli, list_files);
 }
 
-static void put_verdict_json(struct buf *out, const char *path, bool ignored,
+static void put_verdict_json(struct json *json, const char *path, bool ignored,
                              const struct selection_reason *reason)
 {
-    buf_puts(out, out->len > 1 ? ",{\"path\":" : "{\"path\":");
-    text_put_json(out, path);
-    buf_printf(out, ",\"ignored\":%s", ignored ? "true" : "false");
-    if (reason->origin) {
-        buf_puts(out, ",\"origin\":");
-        text_put_json(out, reason->origin);
-    }
+    json_open(json, NULL, JSON_OBJECT);
+    json_text(json, "path", path);
+    json_bool(json, "ignored", ignored);
+    if (reason->origin)
+        json_text(json, "origin", reason->origin);
     if (reason->line)
-        buf_printf(out, ",\"line\":%u", reason->line);
-    if (reason->rule) {
-        buf_puts(out, ",\"rule\":");
-        text_put_json(out, reason->rule);
-    }
-    buf_puts(out, "}");
+        json_number(json, "line", reason->line);
+    if (reason->rule)
+        json_text(json, "rule", reason->rule);
+    json_close(json);
 }
 
 static int print_verdict(struct report *report, const char *path, bool ignored,
@@ -223,7 +206,7 @@ static int print_verdict(struct report *report, const char *path, bool ignored,
 
 /* A path that does not exist is a folder if it was typed with a slash at the end. */
 static int check_one(const struct sync_args *args, const struct project *project,
-                     struct selection *selection, const char *typed, struct buf *json,
+                     struct selection *selection, const char *typed, struct json *json,
                      struct error *err)
 {
     struct arena memory = {0};
@@ -258,13 +241,16 @@ static int check_ignore(const struct sync_args *args, const struct project *proj
     struct selection *selection;
     if (project_selection(args, project->root, (struct path_list){0}, &selection, err))
         return err->code;
-    struct buf json = {0};
-    buf_puts(&json, "[");
+    struct json json = {0};
+    if (args->cli.json)
+        json_open(&json, NULL, JSON_ARRAY);
     for (size_t i = 0; i < args->cli.operands.count; i++)
         if (check_one(args, project, selection, args->cli.operands.items[i], &json, err))
             *status = report_error(args->cli.report, err);
     selection_free(selection);
-    return print_json(&args->cli, &json, "]\n", err);
+    if (args->cli.json)
+        json_print(&json, args->cli.report);
+    return 0;
 }
 
 int command_check_ignore(struct cli_args *cli)

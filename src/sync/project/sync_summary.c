@@ -1,10 +1,8 @@
 #include "sync/project/sync_summary.h"
 
 #include "base/text.h"
-#include "cli/report.h"
 #include "sync/engine/advice.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #define CONFLICTS_SHOWN 100
@@ -59,27 +57,25 @@ static const char *action_key(const struct summary *summary, const struct row *r
 static void add_json_change(struct summary *summary, const struct row *row, const char *action,
                             uint64_t bytes)
 {
-    struct buf *out = &summary->json_changes;
-    buf_puts(out, out->len ? ",{\"path\":" : "{\"path\":");
-    text_put_json(out, row->path);
-    buf_printf(out, ",\"action\":\"%s\"", action);
+    struct json *json = &summary->json_changes;
+    json_open(json, NULL, JSON_OBJECT);
+    json_text(json, "path", row->path);
+    json_text(json, "action", action);
     if (row->action == ACTION_SEND)
-        buf_printf(out, ",\"bytes\":%" PRIu64, bytes);
+        json_number(json, "bytes", bytes);
     if (row->action == ACTION_SEND && row->first_part)
-        buf_puts(out, ",\"growing\":true");
+        json_bool(json, "growing", true);
     if (REASONS[row->reason].key)
-        buf_printf(out, ",\"reason\":\"%s\"", REASONS[row->reason].key);
-    buf_puts(out, "}");
+        json_text(json, "reason", REASONS[row->reason].key);
+    json_close(json);
 }
 
 static void add_json_failure(struct summary *summary, const char *path, const char *message)
 {
-    struct buf *out = &summary->json_failures;
-    buf_puts(out, out->len ? ",{\"path\":" : "{\"path\":");
-    text_put_json(out, path);
-    buf_puts(out, ",\"message\":");
-    text_put_json(out, message);
-    buf_puts(out, "}");
+    json_open(&summary->json_failures, NULL, JSON_OBJECT);
+    json_text(&summary->json_failures, "path", path);
+    json_text(&summary->json_failures, "message", message);
+    json_close(&summary->json_failures);
 }
 
 static void print_line(const struct summary *summary, int width, const char *label,
@@ -263,43 +259,29 @@ static void put_last_line(const struct summary *summary, const char *far, const 
                    text_size(summary->sent_bytes + summary->received_bytes).text);
 }
 
-static void put_json(const struct summary *summary, const char *far, const char *near,
-                     const char *trash, struct buf *out)
+static void print_json(const struct summary *summary, const char *far, const char *near,
+                       const char *trash)
 {
     static const char *const modes[] = {"push", "pull", "status"};
-    const struct sync_totals *totals = &summary->totals;
-    buf_printf(out, "{\"mode\":\"%s\",\"dry_run\":%s,\"local\":", modes[summary->mode],
-               summary->args->dry_run ? "true" : "false");
-    text_put_json(out, near);
-    buf_puts(out, ",\"remote\":");
-    text_put_json(out, far);
-    buf_puts(out, ",\"trash\":");
-    if (*trash)
-        text_put_json(out, trash);
-    else
-        buf_puts(out, "null");
-    const struct {
-        const char *key;
-        uint64_t value;
-    } numbers[] = {
-        {"files", totals->files},
-        {"bytes", totals->bytes},
-        {"unchanged", summary->unchanged},
-        {"removed", totals->removed},
-        {"conflicts", totals->conflicts},
-        {"failed", totals->failures},
-        {"sent_bytes", summary->sent_bytes},
-        {"received_bytes", summary->received_bytes},
-        {"elapsed_ms", summary->elapsed_ms},
-    };
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        buf_printf(out, ",\"%s\":%" PRIu64, numbers[i].key, numbers[i].value);
-    buf_puts(out, ",\"changes\":[");
-    buf_put(out, summary->json_changes.data, summary->json_changes.len);
-    buf_puts(out, "],\"failures\":[");
-    buf_put(out, summary->json_failures.data, summary->json_failures.len);
-    buf_puts(out, "]}\n");
-    out->failed |= summary->json_changes.failed || summary->json_failures.failed;
+    struct json json = {0};
+    json_open(&json, NULL, JSON_OBJECT);
+    json_text(&json, "mode", modes[summary->mode]);
+    json_bool(&json, "dry_run", summary->args->dry_run);
+    json_text(&json, "local", near);
+    json_text(&json, "remote", far);
+    json_text(&json, "trash", *trash ? trash : NULL);
+    json_number(&json, "files", summary->totals.files);
+    json_number(&json, "bytes", summary->totals.bytes);
+    json_number(&json, "unchanged", summary->unchanged);
+    json_number(&json, "removed", summary->totals.removed);
+    json_number(&json, "conflicts", summary->totals.conflicts);
+    json_number(&json, "failed", summary->totals.failures);
+    json_number(&json, "sent_bytes", summary->sent_bytes);
+    json_number(&json, "received_bytes", summary->received_bytes);
+    json_number(&json, "elapsed_ms", summary->elapsed_ms);
+    json_array_of(&json, "changes", &summary->json_changes);
+    json_array_of(&json, "failures", &summary->json_failures);
+    json_print(&json, summary->args->cli.report);
 }
 
 static void print_advice(const struct summary *summary, const char *trash)
@@ -340,23 +322,18 @@ int summary_print(struct summary *summary, struct error *err)
     const struct cli_args *cli = &summary->args->cli;
     const char *far = buf_text(&summary->far), *near = buf_text(&summary->near);
     const char *trash = buf_text(&summary->trash);
-    struct buf line = {0}, json = {0};
-    bool ok = far && near && trash;
-    if (ok) {
+    struct buf line = {.failed = !far || !near || !trash};
+    if (!line.failed)
         put_last_line(summary, far, near, &line);
-        if (cli->json && !summary->no_output)
-            put_json(summary, far, near, trash, &json);
-        ok = buf_text(&line) && !json.failed;
-    }
+    bool ok = buf_text(&line);
     if (ok) {
-        if (json.len)
-            report_output(cli->report, &json);
+        if (cli->json && !summary->no_output)
+            print_json(summary, far, near, trash);
         report_flush(cli->report);
         print_advice(summary, trash);
         report_say(cli->report, NOTICE_INFO, "%s", (const char *)line.data);
     }
     buf_free(&line);
-    buf_free(&json);
     return ok ? 0 : error_set(err, ERR_NOMEM, "cannot print the summary");
 }
 
@@ -365,6 +342,6 @@ void summary_free(struct summary *summary)
     buf_free(&summary->near);
     buf_free(&summary->far);
     buf_free(&summary->trash);
-    buf_free(&summary->json_changes);
-    buf_free(&summary->json_failures);
+    buf_free(&summary->json_changes.text);
+    buf_free(&summary->json_failures.text);
 }

@@ -2,6 +2,7 @@
 #ifndef HPC_SYNC_SUMMARY_H
 #define HPC_SYNC_SUMMARY_H
 
+#include "cli/json.h"
 #include "sync/engine/engine.h"
 #include "sync/project/sync_args.h"
 
@@ -30,7 +31,7 @@ struct summary {
     bool saw_cut, force_would_help;
     uint64_t sent_bytes, received_bytes, elapsed_ms;
     struct buf near, far, trash; /* as the user would name them */
-    struct buf json_changes, json_failures;
+    struct json json_changes, json_failures;
 };
 
 /* Prints what happened to each path of one run. `far` is the remote as host:dir. */
