@@ -26,6 +26,7 @@ AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
 HPC_LINKER_FLAG([GC_LDFLAGS], [-Wl,--gc-sections])
+AC_SEARCH_LIBS([iconv_open], [iconv])
 HPC_NEED_MODULE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev], [libzstd-devel], [zstd])
 HPC_NEED_MODULE([XXHASH], [libxxhash >= 0.8.0], [libxxhash-dev], [xxhash-devel], [xxhash])
 

@@ -31,6 +31,14 @@ static bool is_control(uint32_t point)
     return point < 0x20 || (point >= 0x7f && point < 0xa0);
 }
 
+bool text_is_utf8(const char *text)
+{
+    uint32_t point;
+    for (size_t len; *text && (len = decode_utf8((const uint8_t *)text, &point));)
+        text += len;
+    return !*text;
+}
+
 void text_put_escaped(struct buf *out, const char *text)
 {
     for (const uint8_t *at = (const uint8_t *)text; *at;) {

@@ -26,12 +26,14 @@ bool text_parse_number(const char *text, uint64_t *out);
 /* "4096", "20M", "1.5G", "20MiB": powers of 1024, as in Slurm and rsync. "20MB" is 20,000,000. */
 bool text_parse_size(const char *text, uint64_t *out);
 
-/* Turns a saved file into UTF-8 with \n line ends, in place, with a NUL after it. It takes a BOM,
- * UTF-16, CRLF and CR. A NUL inside is an error. `name` is for messages. */
+/* Turns a saved file into text with \n line ends and a NUL after it, in place. It takes LF, CRLF
+ * and a byte order mark, UTF-16's too. Other bytes stay as they are, since file names need not be
+ * UTF-8; a NUL is an error. `name` is for messages. */
 int text_decode(struct buf *file, const char *name, struct error *err);
 /* Cuts the next line off `*rest`, without its \n. Returns NULL at the end. */
 char *text_next_line(char **rest);
 
+bool text_is_utf8(const char *text);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* Whether `item` is one of the parts of a list such as "a,b,c". */

@@ -3,93 +3,61 @@
 
 #include <string.h>
 
-enum encoding {
-    UTF8,
-    UTF16_LITTLE,
-    UTF16_BIG
-};
+/* The C library's own. Where GNU libiconv is installed, as under conda, <iconv.h> would rename them
+ * to a library that the static programs cannot link. */
+void *iconv_open(const char *to, const char *from);
+size_t iconv(void *converter, char **in, size_t *in_left, char **out, size_t *out_left);
+int iconv_close(void *converter);
 
-/* Without a BOM, UTF-16 shows by the zero half of its first character, which is nearly always
- * ASCII in the files that we read. */
-static enum encoding guess_encoding(const struct buf *file)
+/* glibc has UCS-2 built in, but loads UTF-16 from a module, which a static program on a cluster
+ * lacks. So that all programs agree, none reads characters above U+FFFF in this encoding. */
+static bool convert_utf16(struct buf *file)
 {
-    if (file->len < 2)
-        return UTF8;
-    uint8_t first = file->data[0], second = file->data[1];
-    if ((first == 0xff && second == 0xfe) || (first && !second))
-        return UTF16_LITTLE;
-    if ((first == 0xfe && second == 0xff) || (!first && second))
-        return UTF16_BIG;
-    return UTF8;
+    struct buf utf8 = {0};
+    size_t in_left = file->len, out_left = 2 * file->len;
+    char *in = (char *)file->data, *out = (char *)buf_reserve(&utf8, out_left);
+    void *converter = iconv_open("UTF-8", file->data[0] == 0xff ? "UCS-2LE" : "UCS-2BE");
+    bool opened = (intptr_t)converter != -1;
+    bool converted = opened && (!out || !iconv(converter, &in, &in_left, &out, &out_left));
+    if (opened)
+        iconv_close(converter);
+    utf8.len = 2 * file->len - out_left;
+    buf_free(file);
+    *file = utf8;
+    return converted;
 }
 
-static void put_utf8(struct buf *out, uint32_t point)
+static int refuse(const char *name, const char *text, const char *fault, struct error *err)
 {
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    buf_put_u8(out, (uint8_t)(leads[more] | point >> (6 * more)));
-    while (more--)
-        buf_put_u8(out, (uint8_t)(0x80 | (point >> (6 * more) & 0x3f)));
-}
-
-static bool convert_utf16(const struct buf *file, bool big_endian, struct buf *out)
-{
-    uint32_t high = 0;
-    for (size_t i = 0; i + 1 < file->len; i += 2) {
-        uint32_t unit = (uint32_t)file->data[i + !big_endian] << 8 | file->data[i + big_endian];
-        bool is_high = (unit & 0xfc00) == 0xd800, is_low = (unit & 0xfc00) == 0xdc00;
-        if (is_low != (high != 0))
-            return false;
-        if (!is_high)
-            put_utf8(out, is_low ? 0x10000 + ((high & 0x3ff) << 10) + (unit & 0x3ff) : unit);
-        high = is_high ? unit : 0;
-    }
-    return !high && file->len % 2 == 0;
-}
-
-/* A lone CR ends a line only in a file without any LF. Elsewhere it is part of a name, as in
- * the "Icon\r" that macOS leaves and that stock .gitignore files list. */
-static void unify_line_ends(struct buf *file, size_t start)
-{
-    bool has_lf = memchr(file->data, '\n', file->len);
-    size_t len = 0;
-    for (size_t i = start; i < file->len; i++) {
-        uint8_t c = file->data[i];
-        if (c == '\r' && (i + 1 == file->len || file->data[i + 1] == '\n'))
-            continue;
-        file->data[len++] = c == '\r' && !has_lf ? '\n' : c;
-    }
-    file->len = len;
-    file->data[len] = '\0';
+    size_t line = 1;
+    for (; *text; text++)
+        line += *text == '\n';
+    error_record(err, ERR_DAMAGED, 0, "cannot read %s: line %zu %s", name, line, fault);
+    return error_hint(err, "save it as UTF-8, with LF or CRLF line ends");
 }
 
 int text_decode(struct buf *file, const char *name, struct error *err)
 {
-    enum encoding encoding = guess_encoding(file);
-    if (encoding != UTF8) {
-        struct buf converted = {0};
-        if (!convert_utf16(file, encoding == UTF16_BIG, &converted)) {
-            buf_free(&converted);
-            error_record(err, ERR_DAMAGED, 0, "cannot read %s: it is neither UTF-8 nor UTF-16",
-                         name);
-            error_hint(err, "save it as UTF-8 text");
-            return ERR_DAMAGED;
-        }
-        buf_free(file);
-        *file = converted;
-    }
-    const char *text = buf_text(file);
+    bool is_utf16 = file->len >= 2 &&
+                    (!memcmp(file->data, "\xff\xfe", 2) || !memcmp(file->data, "\xfe\xff", 2));
+    bool converted = !is_utf16 || convert_utf16(file);
+    char *text = buf_text(file);
     if (!text)
         return error_set(err, ERR_NOMEM, "cannot read %s", name);
-    if (strlen(text) != file->len) {
-        size_t line = 1;
-        for (const char *at = text; *at; at++)
-            line += *at == '\n';
-        error_record(err, ERR_DAMAGED, 0, "cannot read %s: line %zu has a NUL byte", name, line);
-        error_hint(err, "save it as UTF-8 text; PowerShell's >> appends UTF-16");
-        return ERR_DAMAGED;
-    }
-    unify_line_ends(file, text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0);
+    if (strlen(text) != file->len)
+        return refuse(name, text, "has a NUL byte, as UTF-16 without a byte order mark has", err);
+    if (!converted)
+        return refuse(name, text, "has broken UTF-16, or a character above U+FFFF", err);
+    /* Beside LF, a CR is part of a name: stock .gitignore files list macOS's "Icon\r". */
+    const char *first_cr = text + strcspn(text, "\r");
+    if (!strchr(text, '\n') && first_cr[strspn(first_cr, "\r")])
+        return refuse(name, "", "ends with CR alone", err);
+
+    file->len = 0;
+    for (const char *at = text + (text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0); *at; at++)
+        if (*at != '\r' || (at[1] && at[1] != '\n'))
+            text[file->len++] = *at;
+    text[file->len] = '\0';
     return 0;
 }
 

@@ -32,9 +32,9 @@ remote mirror = $FAR"
     done
 }
 
-@test "a comment after a setting, and no-break spaces, are no part of it" {
+@test "a comment, in whatever encoding, is no part of a setting" {
     put file
-    printf 'remote\xc2\xa0mirror = %s\xc2\xa0 # the copy\npersist = 0\t#never\n' "$FAR#1" >.hpcsync
+    printf '# caf\xe9\nremote mirror = %s  # the\xc2\xa0copy\npersist = 0\t#never\n' "$FAR#1" >.hpcsync
     hpcsync push mirror
     [ -f "$FAR#1/file" ]
     run -1 hpcsync init 'sunbird:run #1'
@@ -48,6 +48,17 @@ remote mirror = $FAR"
     hpcsync push a file
     hpcsync push -F "$SSHD_CONFIG" b file
     [ "$(files_in "$FAR")" = "a b/file c d/file" ]
+}
+
+@test ".hpcsync in another encoding, or with what cannot be seen, is refused with the cause" {
+    local pair
+    for pair in 'remote a = h:caf\xe9\n|is not UTF-8' 'remote a = h:d\xc2\xa0\n|no-break space' \
+        'remote a = h:d\rpersist = 0\r|CR alone' 'remote a = h:d\rpersist = 0\n|CR that ends no' \
+        '#\0\n\0|byte order mark' '\xff\xfe#\0\x3d\xd8|broken UTF-16'; do
+        printf '%b' "${pair%|*}" >.hpcsync
+        run -1 hpcsync ls
+        contains "$output" "${pair#*|}"
+    done
 }
 
 @test "a mistake in .hpcsync is named with its line" {

@@ -203,18 +203,16 @@ static void files_work_however_they_were_saved(void **state)
     static const char *const savers[] = {
         "cat",
         "sed 's/$/\\r/'",
-        "tr '\\n' '\\r'",
         "(printf '\\357\\273\\277'; cat)",
         "sed 's/$/\\r/' | iconv -f UTF-8 -t UTF-16",
-        "iconv -f UTF-8 -t UTF-16LE",
-        "iconv -f UTF-8 -t UTF-16BE",
+        "(printf '\\376\\377'; iconv -f UTF-8 -t UTF-16BE)",
+        "(printf '# caf\\351\\nIcon\\r\\r\\nIcon[\\r]\\n'; cat)",
     };
     static const char *const files[] = {".gitignore", ".hpcignore", ".rsyncignore"};
-    shell(NULL, "touch a b \xc3\xa9 \xf0\x9f\x98\x80");
+    shell(NULL, "touch a b \xc3\xa9 \xe2\x82\xac");
     for (size_t f = 0; f < COUNT_OF(files); f++) {
         for (size_t s = 0; s < COUNT_OF(savers); s++) {
-            shell(NULL, "printf 'a\\n\xc3\xa9\\n\xf0\x9f\x98\x80\\n' | %s >%s", savers[s],
-                  files[f]);
+            shell(NULL, "printf 'a\\n\xc3\xa9\\n\xe2\x82\xac\\n' | %s >%s", savers[s], files[f]);
             assert_selects(".", open_selection(".", SELECTION_PROJECT), "b");
             assert_int_equal(warnings.len, 0);
         }
@@ -225,6 +223,9 @@ static void files_work_however_they_were_saved(void **state)
     write_bytes(".rsyncignore", "one\ntwo\nt\0h\0r\0", 14);
     assert_int_equal(selection_new(".", SELECTION_PROJECT, NULL, &selection, &err), ERR_DAMAGED);
     assert_contains(err.message, ".rsyncignore: line 3");
+    write_bytes(".rsyncignore", "one\rtwo\r", 8);
+    assert_int_equal(selection_new(".", SELECTION_PROJECT, NULL, &selection, &err), ERR_DAMAGED);
+    assert_contains(err.message, "CR alone");
 }
 
 static void rules_that_mislead_get_a_warning_with_their_line(void **state)
@@ -240,6 +241,8 @@ static void rules_that_mislead_get_a_warning_with_their_line(void **state)
         {".hpcignore", "+ data", "literal name"},
         {".hpcignore", "run #1", "comment"},
         {".hpcignore", "../data", "matches nothing"},
+        {".gitignore", "caf\xe9", "not UTF-8"},
+        {".hpcignore", "one\rtwo", "has a CR"},
         {".gitignore", "  data", "starts with a space"},
         {".gitignore", "data\\raw", "backslash"},
     };

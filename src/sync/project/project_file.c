@@ -14,46 +14,39 @@
 #include <strings.h>
 
 #define PERSIST_MAX_S (7 * 86400)
-
-/* A line that was pasted from a web page may have no-break spaces. */
-static size_t blank_bytes(const char *at)
-{
-    return *at == ' ' || *at == '\t' ? 1 : text_starts_with(at, "\xc2\xa0") ? 2 : 0;
-}
+#define BLANKS " \t"
 
 static char *trim(char *text)
 {
-    while (blank_bytes(text))
-        text += blank_bytes(text);
-    char *end = text;
-    for (char *at = text; *at; at += MAX_OF(blank_bytes(at), 1))
-        if (!blank_bytes(at))
-            end = at + 1;
-    *end = '\0';
-    return text;
+    for (char *end = strchr(text, '\0'); end > text && isblank((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text + strspn(text, BLANKS);
 }
 
-static size_t word_bytes(const char *text)
-{
-    size_t len = 0;
-    while (text[len] && !blank_bytes(text + len))
-        len++;
-    return len;
-}
-
-/* What stands before a comment, which starts with a # after a blank. */
+/* What stands before a comment, which starts the line, or is a # after a blank. */
 static size_t setting_bytes(const char *line)
 {
-    size_t len = 0;
-    while (line[len] && !(blank_bytes(line + len) && line[len + blank_bytes(line + len)] == '#'))
+    size_t len = strspn(line, BLANKS);
+    if (line[len] == '#' || line[len] == ';')
+        return 0;
+    while (line[len] && !(isblank((unsigned char)line[len]) && line[len + 1] == '#'))
         len++;
     return len;
+}
+
+/* What cannot be seen would otherwise become part of a folder's name. */
+static int check_characters(const char *text, struct error *err)
+{
+    const char *fault = !text_is_utf8(text)        ? "is not UTF-8"
+                        : strchr(text, '\r')       ? "has a CR that ends no line"
+                        : strstr(text, "\xc2\xa0") ? "has a no-break space"
+                                                   : NULL;
+    return fault ? error_set(err, ERR_REFUSED, "'%s' %s", text, fault) : 0;
 }
 
 static int check_name(const char *name, struct error *err)
 {
-    bool valid = *name && *name != '-' && !remote_is_folder(name) && !strpbrk(name, ":/=#\"'") &&
-                 !name[word_bytes(name)];
+    bool valid = *name && *name != '-' && !remote_is_folder(name) && !strpbrk(name, ":/=#\"'");
     for (const char *at = name; *at; at++)
         valid &= (unsigned char)*at > ' ';
     if (valid)
@@ -77,7 +70,7 @@ static int check_place(const char *place, struct error *err)
         return error_set(err, ERR_REFUSED, "'%s' is neither HOST:DIR nor a local folder", place);
     struct remote remote = {0};
     int rc = remote_parse(place, "", &remote, err);
-    if (!rc && blank_bytes(remote.dir))
+    if (!rc && isblank((unsigned char)*remote.dir))
         rc = error_set(err, ERR_REFUSED, "'%s' has a space after the colon", place);
     if (!rc && has_variable(remote.dir))
         rc = error_set(err, ERR_REFUSED, "'%s' has a variable, and only ~/ is expanded", place);
@@ -116,14 +109,16 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
 {
     line[setting_bytes(line)] = '\0';
     line = trim(line);
-    if (!*line || *line == '#' || *line == ';')
+    if (!*line)
         return 0;
+    if (check_characters(line, err))
+        return err->code;
     char *equals = strchr(line, '=');
     if (equals) {
         *equals = '\0';
         const char *value = unquote(trim(equals + 1));
         char *key = trim(line);
-        size_t word = word_bytes(key);
+        size_t word = strcspn(key, BLANKS);
         if (word == strlen("remote") && !strncasecmp(key, "remote", word))
             return add_remote(file, unquote(trim(key + word)), value, number, err);
         uint64_t seconds;
@@ -208,14 +203,15 @@ static void compose(const struct project_file *file, const char *name, const cha
 static bool reads_back(const char *place)
 {
     size_t len = strlen(place);
-    return !strpbrk(place, "\r\n") && setting_bytes(place) == len && !blank_bytes(place) &&
-           !blank_bytes(place + len - 1) && (len < 2 || blank_bytes(place + len - 2) < 2);
+    return !strchr(place, '\n') && setting_bytes(place) == len &&
+           !isblank((unsigned char)place[0]) && !isblank((unsigned char)place[len - 1]);
 }
 
 int project_file_store(const struct project_file *file, const char *root, const char *name,
                        const char *place, struct error *err)
 {
-    if (check_name(name, err) || check_place(place, err))
+    if (check_characters(name, err) || check_characters(place, err) || check_name(name, err) ||
+        check_place(place, err))
         return err->code;
     if (!reads_back(place))
         return error_set(err, ERR_REFUSED, "'%s' does not fit on a line of %s", place,

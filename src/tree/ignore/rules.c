@@ -132,6 +132,12 @@ static void warn_if_doubtful(const struct rules *rules, const struct rule *rule,
                              struct progress *progress)
 {
     const char *doubt = is_mended(rules, rule) ? NULL : doubt_about(rule, rules->dialect);
+    /* As in git, a rule is bytes. A CR at its end or in brackets is for macOS's "Icon\r". */
+    const char *cr = strchr(rule->text, '\r');
+    if (cr && !strchr("\r]", cr[1]))
+        doubt = "has a CR, which ends no line here; save the file with LF or CRLF line ends";
+    else if (!text_is_utf8(rule->text))
+        doubt = "is not UTF-8, so it matches only names in the same encoding";
     if (doubt && rule->line)
         progress_notice(progress, NOTICE_WARNING, "%s:%u: '%s' %s", rules->origin, rule->line,
                         rule->text, doubt);
@@ -233,11 +239,6 @@ int rules_add_line(struct rules *rules, const char *line, unsigned number,
 int rules_add_file(struct rules *rules, struct buf *file, struct progress *progress,
                    struct error *err)
 {
-    /* The usual ignore list for macOS names the file "Icon\r". Read as a line end, that return
-     * would leave a rule against every folder of icons. */
-    char *icon = file->len ? memmem(file->data, file->len, "Icon\r\r", 6) : NULL;
-    if (icon)
-        icon[4] = '\1';
     int rc = text_decode(file, rules->origin, err);
     char *rest = (char *)file->data;
     unsigned number = 0;
