@@ -1,5 +1,5 @@
 /* hpcstage list, info, verify and cat */
-#include "stage/cmd/archive_commands.h"
+#include "stage/cmd/stage_commands.h"
 
 #include "archive/pack/pack_format.h"
 #include "base/text.h"
@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -305,15 +305,9 @@ int hpcstage_cat(struct cli_args *cli)
 {
     const struct stage_args *args = (const struct stage_args *)cli;
     struct source_options options = whole_archive(args);
-    char *path = strdup(cli->operands.items[1]);
-    if (!path) {
-        struct error err;
-        error_record(&err, ERR_NOMEM, 0, "reading %s", cli->operands.items[0]);
-        return report_error(cli->report, &err);
-    }
+    char path[2 * PATH_MAX_BYTES]; /* what is cut to fit is still too long for a member's name */
+    snprintf(path, sizeof path, "%s", cli->operands.items[1]);
     path_tidy(path);
     options.only = path;
-    int status = inspect(args, &options, cat, NULL);
-    free(path);
-    return status;
+    return inspect(args, &options, cat, NULL);
 }

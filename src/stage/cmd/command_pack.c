@@ -1,5 +1,5 @@
 /* hpcstage pack */
-#include "stage/cmd/archive_commands.h"
+#include "stage/cmd/stage_commands.h"
 
 #include "base/text.h"
 #include "cli/report.h"
@@ -9,11 +9,11 @@
 #include "source/kinds/sniff.h"
 #include "stage/job/interrupt.h"
 #include "stage/job/stage_args.h"
+#include "stage/publish/own_path.h"
 #include "stage/publish/publish.h"
 #include "stage/publish/stage_summary.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 
 static bool is_same_file(const char *path, const struct stat *other)
@@ -34,9 +34,9 @@ static bool holds_pack(const char *path)
     return read && is_pack;
 }
 
-/* -o may name the pack, or a folder for it. `*out` is to free. */
-static int choose_output(const struct stage_args *args, const struct source *source, char **out,
-                         struct stat *existing, struct error *err)
+/* -o may name the pack, or a folder for it. */
+static int choose_output(const struct stage_args *args, const struct source *source,
+                         struct own_path *out, struct stat *existing, struct error *err)
 {
     const char *given = args->output;
     if (given && !strcmp(given, "-"))
@@ -48,18 +48,15 @@ static int choose_output(const struct stage_args *args, const struct source *sou
         error_hint(err, "end the name with .tar.zst; --level 0 does without compression");
         return ERR_USAGE;
     }
+    struct own_path name = own_path("%s.tar.zst", source_name(source));
     if (!given)
-        *out = text_format("%s.tar.zst", source_name(source));
-    else if (text_ends_with(given, "/"))
-        *out = text_format("%s%s.tar.zst", given, source_name(source));
-    else if (!stat(given, existing) && S_ISDIR(existing->st_mode))
-        *out = text_format("%s/%s.tar.zst", given, source_name(source));
+        *out = name;
+    else if (text_ends_with(given, "/") || (!stat(given, existing) && S_ISDIR(existing->st_mode)))
+        *out = own_path_in(given, name.text);
     else
-        *out = strdup(given);
-    if (!*out)
-        return error_set(err, ERR_NOMEM, "packing");
+        *out = own_path("%s", given);
 
-    if (stat(*out, existing)) {
+    if (stat(out->text, existing)) {
         *existing = (struct stat){0};
         return 0;
     }
@@ -68,11 +65,11 @@ static int choose_output(const struct stage_args *args, const struct source *sou
         what = "not a regular file";
     else if (is_same_file(args->cli.operands.items[0], existing))
         what = "the source";
-    else if (!given && existing->st_size && !holds_pack(*out))
+    else if (!given && existing->st_size && !holds_pack(out->text))
         what = "no pack"; /* such as the download that the folder came from */
     else
         return 0;
-    error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", *out, what);
+    error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", out->text, what);
     return error_hint(err, "name the pack with -o");
 }
 
@@ -81,24 +78,20 @@ static int write_in_turn(const struct stage_args *args, struct source *source, c
                          struct source_result *result, struct pack_info *info, struct error *err)
 {
     const char *name = path_base(path);
-    char *dir = name > path ? strndup(path, MAX_OF(path_dir_len(path), 1)) : strdup(".");
-    if (!dir)
-        return error_set(err, ERR_NOMEM, "cannot write %s", path);
-
+    struct own_path dir = own_path_parent(path);
     struct report *report = args->cli.report;
-    struct pack_target target = {dir, name, publish_tag(name)};
+    struct pack_target target = {dir.text, name, publish_tag(name)};
     struct lock_wait wait = {source_settings(source)->options->cancel, report_progress(report),
                              path};
     struct lock *lock;
-    int rc =
-        publish_take_over(&(struct destination){dir, .tag = target.temp_tag}, &wait, &lock, err);
+    int rc = publish_take_over(&(struct destination){dir.text, .tag = target.temp_tag}, &wait,
+                               &lock, err);
     if (!rc) {
         report_start(report, "packing");
         rc = source_write_pack(source, &target, (int)args->level, result, info, err);
         report_stop(report);
     }
     lock_release(lock);
-    free(dir);
     return rc;
 }
 
@@ -135,7 +128,7 @@ int hpcstage_pack(struct cli_args *cli)
     struct source_result result;
     struct pack_info info;
     struct error err;
-    char *path = NULL;
+    struct own_path path;
     int rc = stage_refuse_remote("-o", args->output, &err);
     if (!rc)
         rc = source_open(cli->operands.items[0], &options, report_progress(cli->report), &source,
@@ -145,12 +138,11 @@ int hpcstage_pack(struct cli_args *cli)
     if (!rc) {
         /* So that the unfinished pack can be removed first. */
         options.cancel = interrupt_catch();
-        rc = write_in_turn(args, source, path, &result, &info, &err);
+        rc = write_in_turn(args, source, path.text, &result, &info, &err);
     }
     source_close(source);
     if (!rc)
-        announce(args, path, &result, &info, platform_now_ms() - start_ms);
-    free(path);
+        announce(args, path.text, &result, &info, platform_now_ms() - start_ms);
 
     int status = rc ? report_error(cli->report, &err) : EXIT_DONE;
     if (rc && interrupt_pending())

@@ -1,9 +1,9 @@
 /* hpcstage: its commands and options. */
 #include "base/buf.h"
-#include "stage/cmd/archive_commands.h"
-#include "stage/cmd/job_commands.h"
+#include "stage/cmd/stage_commands.h"
 #include "stage/job/stage_args.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const struct cli_command commands[] = {
@@ -105,68 +105,40 @@ static const struct cli_option options[] = {
     {0},
 };
 
-/* What a word would ask of tar: 'x', 'c' or 't'; 'z' for a compression; 'f' for the archive;
- * 'o' for owners and modes; or 0. */
-static char tar_meaning(const char *word)
-{
-    static const struct {
-        const char *word;
-        char meaning;
-    } habits[] = {
-        {"-x", 'x'},
-        {"--extract", 'x'},
-        {"unpack", 'x'},
-        {"untar", 'x'},
-        {"unzip", 'x'},
-        {"create", 'c'},
-        {"--create", 'c'},
-        {"ls", 't'},
-        {"--list", 't'},
-        {"-z", 'z'},
-        {"-zf", 'z'},
-        {"--gzip", 'z'},
-        {"--zstd", 'z'},
-        {"--xz", 'z'},
-        {"-f", 'f'},
-        {"--file", 'f'},
-        {"--no-same-owner", 'o'},
-        {"--no-same-permissions", 'o'},
-    };
-    for (size_t i = 0; i < COUNT_OF(habits); i++)
-        if (!strcmp(word, habits[i].word))
-            return habits[i].meaning;
+#define TAR_X "tar -xf is hpcstage extract ARCHIVE -C DIR; without -C it goes to the node's scratch"
+#define TAR_C "tar -cf is hpcstage pack DIR -o OUT.tar.zst"
+#define TAR_T "tar -tf is hpcstage list ARCHIVE"
 
-    /* Without the f, a -c is more likely part of a command that lacks its "--". */
-    const char *letters = word + (word[0] == '-'), *mode = strpbrk(letters, "xct");
-    if (!mode || !strchr(letters, 'f') || letters[strspn(letters, "xctvfzjJap")])
-        return 0;
-    return *mode;
-}
+/* Words that are typed from habit. Each stands between spaces. */
+static const struct {
+    const char *words, *advice;
+} habits[] = {
+    {" stage ", "hpcstage extract stages data, and hpcstage run also runs a command on it"},
+    {" -x --extract unpack untar unzip ", TAR_X},
+    {" create --create ", TAR_C},
+    {" ls --list ", TAR_T},
+    {" -z -zf --gzip --zstd --xz ",
+     "leave it out: an archive's content tells its compression, and a pack is always zstd"},
+    {" -f --file ", "an archive is named without -f, and pack's output with -o"},
+    {" --no-same-owner --no-same-permissions ",
+     "leave it out: files are always yours, and the umask applies"},
+};
 
 static const char *advise(const char *word)
 {
-    if (!strcmp(word, "stage"))
-        return "hpcstage extract stages data, and hpcstage run also runs a command on it";
-    switch (tar_meaning(word)) {
-    case 'x':
-        return "tar -xf is hpcstage extract ARCHIVE -C DIR; without -C it goes to the node's "
-               "scratch";
-    case 'c':
-        return "tar -cf is hpcstage pack DIR -o OUT.tar.zst";
-    case 't':
-        return "tar -tf is hpcstage list ARCHIVE";
-    case 'z':
-        return "leave it out: an archive's content tells its compression, and a pack is always "
-               "zstd";
-    case 'f':
-        return "an archive is named without -f, and pack's output with -o";
-    case 'o':
-        return "leave it out: files are always yours, and the umask applies";
-    default:
-        return word[0] != '-' && strpbrk(word, "./")
-                   ? "a command comes first, as in hpcstage extract ARCHIVE"
-                   : NULL;
-    }
+    char spaced[32];
+    snprintf(spaced, sizeof spaced, " %s ", word);
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (strstr(habits[i].words, spaced))
+            return habits[i].advice;
+
+    /* Without the f, a -c is more likely part of a command that lacks its "--". */
+    const char *letters = word + (word[0] == '-'), *mode = strpbrk(letters, "xct");
+    if (mode && strchr(letters, 'f') && !letters[strspn(letters, "xctvfzjJap")])
+        return *mode == 'x' ? TAR_X : *mode == 'c' ? TAR_C : TAR_T;
+    return word[0] != '-' && strpbrk(word, "./")
+               ? "a command comes first, as in hpcstage extract ARCHIVE"
+               : NULL;
 }
 
 static const struct cli_program program = {

@@ -1,4 +1,4 @@
-#include "stage/cmd/job_commands.h"
+#include "stage/cmd/stage_commands.h"
 
 #include "base/text.h"
 #include "cli/report.h"
@@ -169,12 +169,11 @@ static int prepare(const struct stage_job *job, struct name_list *argv, struct n
                    struct error *err)
 {
     struct name_list paths = {0};
-    int rc = 0;
-    for (size_t i = 0; !rc && i < job->count; i++) {
-        const struct staged_source *staged = &job->sources[i];
-        rc = name_list_adopt(&paths, strdup(staged->path ? staged->path : staged->operand), err);
-    }
+    for (const struct staged_source *staged = job->sources; staged < job->sources + job->count;
+         staged++)
+        name_list_add(&paths, staged->path ? staged->path : staged->operand);
     name_list_free(argv);
+    int rc = name_list_check(&paths, err);
     if (!rc)
         rc = launch_expand(job->args->cli.command.items, &paths, argv, err);
     if (!rc && envp)

@@ -4,7 +4,6 @@
 #include "stage/job/srun_step.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +15,7 @@ enum role {
     ROLE_CLEAN = 'c',
 };
 
+/* Starts the tasks, and waits for their first replies. */
 static int start(const struct stage_job *job, enum role role, struct srun_step **step,
                  struct error *err)
 {
@@ -27,7 +27,8 @@ static int start(const struct stage_job *job, enum role role, struct srun_step *
         text ? srun_step_start(&job->args->cli, text, job->nodes, role == ROLE_RELEASE, step, err)
              : error_set(err, ERR_NOMEM, "cannot start srun");
     free(text);
-    return rc;
+    return rc ? rc
+              : srun_step_gather(*step, role == ROLE_RELEASE ? NULL : job->staging.cancel, err);
 }
 
 static int garbled(struct error *err)
@@ -160,25 +161,19 @@ static int refuse_streams(const struct stage_job *job, struct error *err)
 
 int fanout_stage(struct stage_job *job, struct error *err)
 {
-    const atomic_bool *cancel = job->staging.cancel;
     struct srun_step *step = NULL;
     int rc = refuse_streams(job, err);
     if (!rc)
         rc = start(job, ROLE_STAGE, &step, err);
-    if (!rc)
-        rc = srun_step_gather(step, cancel, err);
     if (!rc && !job->args->directory && !stage_job_store(job))
         rc = agree_on_stores(job, step, err);
     if (!rc)
-        rc = srun_step_tell(step, stage_job_store(job) ? stage_job_store(job) : "", err);
-    if (!rc)
-        rc = srun_step_gather(step, cancel, err);
+        rc = srun_step_ask(step, stage_job_store(job) ? stage_job_store(job) : "",
+                           job->staging.cancel, err);
     if (!rc)
         rc = take_outcomes(job, step, err);
     if (!rc)
-        rc = srun_step_tell(step, "keep", err);
-    if (!rc)
-        rc = srun_step_gather(step, NULL, err);
+        rc = srun_step_ask(step, "keep", NULL, err);
     return srun_step_finish(step, rc, err);
 }
 
@@ -234,8 +229,6 @@ int fanout_release(const struct stage_job *job, bool *stuck, struct error *err)
 {
     struct srun_step *step;
     int rc = start(job, ROLE_RELEASE, &step, err);
-    if (!rc)
-        rc = srun_step_gather(step, NULL, err);
     for (size_t node = 0; !rc && node < job->nodes; node++) {
         struct cursor reply = srun_step_reply(step, node);
         *stuck |= cursor_u8(&reply);
@@ -256,8 +249,6 @@ int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct
 {
     struct srun_step *step;
     int rc = start(job, ROLE_CLEAN, &step, err);
-    if (!rc)
-        rc = srun_step_gather(step, job->staging.cancel, err);
     for (size_t node = 0; !rc && node < job->nodes; node++) {
         struct cursor reply = srun_step_reply(step, node);
         total->removed += cursor_varint(&reply);

@@ -58,11 +58,10 @@ static int expand_word(const char *word, const struct name_list *paths, struct b
     return 0;
 }
 
-static int adopt_text(struct name_list *names, struct buf *text, struct error *err)
+static void add_text(struct name_list *names, struct buf *text)
 {
-    int rc = name_list_adopt(names, buf_text(text) ? strdup(buf_text(text)) : NULL, err);
+    name_list_add(names, buf_text(text));
     buf_clear(text);
-    return rc;
 }
 
 int launch_expand(const char *const *command, const struct name_list *paths, struct name_list *out,
@@ -73,11 +72,10 @@ int launch_expand(const char *const *command, const struct name_list *paths, str
     *out = (struct name_list){0};
     for (; !rc && *command; command++) {
         rc = expand_word(*command, paths, &word, err);
-        if (!rc)
-            rc = adopt_text(out, &word, err);
+        add_text(out, &word);
     }
     buf_free(&word);
-    return rc;
+    return rc ? rc : name_list_check(out, err);
 }
 
 /* A bind list cannot quote its separators, but binding the folder above does as well. */
@@ -121,37 +119,27 @@ int launch_environment(const struct name_list *paths, struct progress *progress,
     static const char *const binds[] = {"APPTAINER_BIND", "SINGULARITY_BIND"};
     struct buf setting = {0};
     *out = (struct name_list){0};
-    int rc = name_list_adopt(out, text_format(DATA_VARIABLE "=%s", paths->items[0]), err);
-    for (size_t i = 0; !rc && i < paths->count; i++) {
-        rc =
-            name_list_adopt(out, text_format(DATA_VARIABLE "_%zu=%s", i + 1, paths->items[i]), err);
+    name_list_addf(out, DATA_VARIABLE "=%s", paths->items[0]);
+    for (size_t i = 0; i < paths->count; i++) {
+        name_list_addf(out, DATA_VARIABLE "_%zu=%s", i + 1, paths->items[i]);
         if (!bindable_len(paths->items[i]))
             progress_notice(progress, NOTICE_WARNING,
                             "%s has a comma or a colon, so it is left out of APPTAINER_BIND",
                             paths->items[i]);
     }
-    for (size_t i = 0; !rc && i < COUNT_OF(binds); i++) {
+    for (size_t i = 0; i < COUNT_OF(binds); i++) {
         put_binds(&setting, binds[i], binds[!i], paths);
-        rc = adopt_text(out, &setting, err);
+        add_text(out, &setting);
     }
-    if (!rc)
-        slurm_put_export_setting(&setting, out->items, out->count);
+    slurm_put_export_setting(&setting, out->items, out->count);
     bool exports = setting.len || setting.failed;
-    if (!rc && exports)
-        rc = adopt_text(out, &setting, err);
-    for (char **inherited = environ; !rc && *inherited; inherited++)
+    if (exports)
+        add_text(out, &setting);
+    for (char **inherited = environ; *inherited; inherited++)
         if (!is_ours(*inherited) && !(exports && text_starts_with(*inherited, "SLURM_EXPORT_ENV=")))
-            rc = name_list_adopt(out, strdup(*inherited), err);
+            name_list_add(out, *inherited);
     buf_free(&setting);
-    return rc;
-}
-
-static bool lists(const struct buf *pids, pid_t pid)
-{
-    for (size_t at = 0; at < pids->len; at += sizeof pid)
-        if (!memcmp(pids->data + at, &pid, sizeof pid))
-            return true;
-    return false;
+    return name_list_check(out, err);
 }
 
 /* Sends `signal`, which may be 0, to each child that is not among `earlier`, and counts them. Every
@@ -161,11 +149,13 @@ static size_t signal_orphans(const struct buf *earlier, int signal)
     struct buf children = {0};
     size_t count = 0;
     process_list_children(&children);
-    for (size_t at = 0; at < children.len; at += sizeof(pid_t)) {
-        pid_t pid;
-        memcpy(&pid, children.data + at, sizeof pid);
-        if (!lists(earlier, pid)) {
-            (void)kill(pid, signal);
+    for (size_t i = 0; i < children.len / sizeof(pid_t); i++) {
+        const pid_t *pid = (const pid_t *)(void *)children.data + i;
+        size_t at = 0;
+        while (at < earlier->len && memcmp(earlier->data + at, pid, sizeof *pid))
+            at += sizeof *pid;
+        if (at == earlier->len) {
+            (void)kill(*pid, signal);
             count++;
         }
     }

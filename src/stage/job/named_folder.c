@@ -1,43 +1,31 @@
 #include "stage/job/named_folder.h"
 
 #include "os/io.h"
-#include "stage/publish/name_list.h"
+#include "stage/publish/own_path.h"
 #include "stage/publish/publish.h"
 #include "stage/publish/receipt.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* A folder is worked on from inside, or while it is missing from its parent. */
 struct named_folder {
-    char *dir, *parent, *receipts;
+    struct own_path dir, parent, receipts;
     struct destination inside, outside;
 };
 
 static int target_init(struct named_folder *target, const char *dir, struct error *err)
 {
-    *target = (struct named_folder){.dir = names_absolute(dir)};
-    if (!target->dir)
-        return error_sys(err, errno, "cannot find %s", dir);
+    if (own_path_absolute(dir, &target->dir, err))
+        return err->code;
 
-    const char *name = path_base(target->dir);
-    target->parent = strndup(target->dir, MAX_OF(name - target->dir - 1, 1));
-    target->receipts = path_join(name, RECEIPTS_NAME);
-    target->inside = (struct destination){target->dir, "", RECEIPTS_NAME, PUBLISH_OWN_TAG};
+    const char *name = path_base(target->dir.text);
+    target->parent = own_path_parent(target->dir.text);
+    target->receipts = *name ? own_path_in(name, RECEIPTS_NAME) : own_path(RECEIPTS_NAME);
+    target->inside = (struct destination){target->dir.text, "", RECEIPTS_NAME, PUBLISH_OWN_TAG};
     target->outside =
-        (struct destination){target->parent, name, target->receipts, publish_tag(name)};
-    if (!target->parent || !target->receipts)
-        return error_set(err, ERR_NOMEM, "cannot extract into %s", dir);
+        (struct destination){target->parent.text, name, target->receipts.text, publish_tag(name)};
     return 0;
-}
-
-static void target_free(struct named_folder *target)
-{
-    free(target->dir);
-    free(target->parent);
-    free(target->receipts);
 }
 
 static int look_for(const char *dir, bool *exists, struct error *err)
@@ -59,13 +47,8 @@ static int refuse_itself(const struct named_folder *target, const struct staged_
     if (staged->staging->options.strip_components || stat(staged->operand, &source) ||
         !S_ISDIR(source.st_mode))
         return 0;
-    char *path = path_join(target->dir, staged->name);
-    if (!path)
-        return error_set(err, ERR_NOMEM, "cannot extract into %s", target->dir);
-    bool same =
-        !stat(path, &there) && there.st_dev == source.st_dev && there.st_ino == source.st_ino;
-    free(path);
-    if (!same)
+    if (stat(own_path_in(target->dir.text, staged->name).text, &there) ||
+        there.st_dev != source.st_dev || there.st_ino != source.st_ino)
         return 0;
     (void)error_set(err, ERR_REFUSED, "%s would be copied onto itself", staged->operand);
     return error_hint(err, "name another folder with -C");
@@ -74,7 +57,7 @@ static int refuse_itself(const struct named_folder *target, const struct staged_
 static int take_over(const struct destination *destination, const struct named_folder *target,
                      const struct staging *staging, struct lock **lock, struct error *err)
 {
-    struct lock_wait wait = {staging->cancel, staging->progress, target->dir};
+    struct lock_wait wait = {staging->cancel, staging->progress, target->dir.text};
     return publish_take_over(destination, &wait, lock, err);
 }
 
@@ -95,24 +78,24 @@ static void tidy(const struct destination *destination)
 static bool is_being_made(const struct named_folder *target)
 {
     struct stat st;
-    return !lstat(target->dir, &st) && publish_was_taken_over(&target->outside, st.st_uid) &&
-           !access(target->parent, W_OK);
+    return !lstat(target->dir.text, &st) && publish_was_taken_over(&target->outside, st.st_uid) &&
+           !access(target->parent.text, W_OK);
 }
 
 static int work_outside(const struct named_folder *target, struct staged_source *staged,
                         struct error *err)
 {
     bool exists;
-    int rc = look_for(target->dir, &exists, err);
+    int rc = look_for(target->dir.text, &exists, err);
     if (rc || (exists && !is_being_made(target)))
         return rc;
 
     struct lock *lock = NULL;
-    rc = io_make_dirs(target->parent, 0777, err);
+    rc = io_make_dirs(target->parent.text, 0777, err);
     if (!rc)
         rc = take_over(&target->outside, target, staged->staging, &lock, err);
     if (!rc)
-        rc = look_for(target->dir, &exists, err);
+        rc = look_for(target->dir.text, &exists, err);
     if (!rc && !exists)
         rc = publish(&target->outside, lock, staged, err);
     lock_release(lock);
@@ -155,6 +138,5 @@ int named_folder_stage(const char *dir, struct staged_source *staged, struct err
     if (!rc && (rc = work(&target, staged, err)) && lock_was_lost(err) && staged->repeatable)
         rc = work(&target, staged, err);
     staged_source_suspend(staged);
-    target_free(&target);
     return rc ? staged_source_name_in_error(staged, err) : 0;
 }

@@ -41,8 +41,8 @@ struct srun_step {
     int orders_fd, replies_fd;
     bool ordered;    /* until then the tasks have only looked */
     struct buf text; /* what has come and is not yet a whole line */
-    struct reply *replies;
     size_t nodes, answered;
+    struct reply replies[];
 };
 
 /* srun takes its defaults from these, and the job has set them for the user's own steps. */
@@ -91,31 +91,19 @@ static bool is_foreign(const char *setting)
     return text_starts_with(setting, "SLURM_") && group && group < strchr(setting, '=');
 }
 
-static int add_words(struct name_list *names, const char *const *words, size_t count,
-                     struct error *err)
-{
-    int rc = 0;
-    for (size_t i = 0; !rc && i < count; i++)
-        rc = name_list_adopt(names, strdup(words[i]), err);
-    return rc;
-}
-
 static int make_environment(const char *role, struct name_list *envp, struct error *err)
 {
     /* Not to wait behind the job's other steps, and to use all of its CPUs. As flags, these would
      * be errors before Slurm 20.11, which needs neither. */
-    static const char *const ours[] = {"SLURM_OVERLAP=1", "SLURM_WHOLE=1"};
-    int rc = name_list_adopt(envp, text_format(ROLE_VARIABLE "=%s", role), err);
-    if (!rc)
-        rc = add_words(envp, ours, COUNT_OF(ours), err);
+    name_list_add(envp, "SLURM_OVERLAP=1");
+    name_list_add(envp, "SLURM_WHOLE=1");
+    name_list_addf(envp, ROLE_VARIABLE "=%s", role);
     /* The step asks for neither memory nor GPUs, so its own variables do not tell the grant. */
-    if (!rc)
-        rc = name_list_adopt(
-            envp, text_format(SLURM_MEMORY_VARIABLE "=%" PRIu64, slurm_memory_bytes()), err);
-    for (char **setting = environ; !rc && *setting; setting++)
+    name_list_addf(envp, SLURM_MEMORY_VARIABLE "=%" PRIu64, slurm_memory_bytes());
+    for (char **setting = environ; *setting; setting++)
         if (!is_foreign(*setting))
-            rc = name_list_adopt(envp, strdup(*setting), err);
-    return rc;
+            name_list_add(envp, *setting);
+    return name_list_check(envp, err);
 }
 
 static int make_command(const struct cli_args *args, size_t nodes, bool impatient,
@@ -136,27 +124,28 @@ static int make_command(const struct cli_args *args, size_t nodes, bool impatien
             "--kill-on-bad-exit=1", /* a killed task never replies */
             "--quiet",
         };
-    int rc = add_words(argv, srun, COUNT_OF(srun), err);
-    if (!rc)
-        rc = name_list_adopt(argv, text_format("--nodes=%zu", nodes), err);
-    if (!rc)
-        rc = name_list_adopt(argv, text_format("--ntasks=%zu", nodes), err);
-    if (!rc && impatient)
-        rc = name_list_adopt(argv, strdup("--immediate=20"), err);
-    char *self = rc ? NULL : platform_self_path();
-    if (!rc)
-        rc = name_list_adopt(argv, self ? self : strdup(args->argv.items[0]), err);
+    for (size_t i = 0; i < COUNT_OF(srun); i++)
+        name_list_add(argv, srun[i]);
+    name_list_addf(argv, "--nodes=%zu", nodes);
+    name_list_addf(argv, "--ntasks=%zu", nodes);
+    if (impatient)
+        name_list_add(argv, "--immediate=20");
+    char *self = platform_self_path();
+    name_list_add(argv, self ? self : args->argv.items[0]);
+    free(self);
 
     /* The tasks do not run the user's command, so it stays out of srun's sight. */
     size_t own = args->argv.count - args->command.count;
-    for (size_t i = 1; !rc && i < own; i++) {
+    for (size_t i = 1; i < own; i++) {
         if (!strcmp(args->argv.items[i], ":")) {
             (void)error_set(err, ERR_USAGE, "srun would take the argument ':' for a separator");
             return error_hint(err, "write it another way, such as ./:");
         }
-        rc = name_list_adopt(argv, strdup(args->argv.items[i]), err);
+        name_list_add(argv, args->argv.items[i]);
     }
-    return rc || !args->command.count ? rc : name_list_adopt(argv, strdup("true"), err);
+    if (args->command.count)
+        name_list_add(argv, "true");
+    return name_list_check(argv, err);
 }
 
 static int start_srun(struct srun_step *step, const struct name_list *argv,
@@ -191,16 +180,14 @@ int srun_step_start(const struct cli_args *args, const char *role, size_t nodes,
         return error_hint(err, "start hpcstage in the components that need it, as in `srun "
                                "--het-group=0,1 hpcstage run ...`, or add --this-node");
     }
-    struct srun_step *step = malloc(sizeof *step);
+    struct srun_step *step = calloc(1, sizeof *step + nodes * sizeof *step->replies);
     if (!step)
         return error_set(err, ERR_NOMEM, "cannot start srun");
-    *step = (struct srun_step){.orders_fd = -1, .replies_fd = -1};
-    step->replies = calloc(nodes, sizeof *step->replies);
-    step->nodes = step->replies ? nodes : 0;
+    step->orders_fd = step->replies_fd = -1;
+    step->nodes = nodes;
 
     struct name_list argv = {0}, envp = {0};
-    int rc = step->replies ? make_command(args, nodes, impatient, &argv, err)
-                           : error_set(err, ERR_NOMEM, "cannot start srun");
+    int rc = make_command(args, nodes, impatient, &argv, err);
     if (!rc)
         rc = make_environment(role, &envp, err);
     if (!rc)
@@ -301,12 +288,13 @@ struct cursor srun_step_reply(const struct srun_step *step, size_t node)
     return cursor_over(bytes->data + 1, bytes->len - 1);
 }
 
-int srun_step_tell(struct srun_step *step, const char *order, struct error *err)
+int srun_step_ask(struct srun_step *step, const char *order, const atomic_bool *cancel,
+                  struct error *err)
 {
     step->ordered = true;
     if (io_write(step->orders_fd, order, strlen(order) + 1))
         return error_sys(err, errno, "cannot write to srun");
-    return 0;
+    return srun_step_gather(step, cancel, err);
 }
 
 int srun_step_finish(struct srun_step *step, int rc, struct error *err)
@@ -325,7 +313,6 @@ int srun_step_finish(struct srun_step *step, int rc, struct error *err)
     for (size_t i = 0; i < step->nodes; i++)
         buf_free(&step->replies[i].bytes);
     buf_free(&step->text);
-    free(step->replies);
     free(step);
     return rc || !status ? rc : error_set(err, ERR_REMOTE, "srun ended with status %d", status);
 }

@@ -20,7 +20,9 @@ int srun_step_start(const struct cli_args *args, const char *role, size_t nodes,
 int srun_step_gather(struct srun_step *step, const atomic_bool *cancel, struct error *err);
 /* It is valid until the next srun_step_gather. */
 struct cursor srun_step_reply(const struct srun_step *step, size_t node);
-int srun_step_tell(struct srun_step *step, const char *order, struct error *err);
+/* Sends an order to every task, and gathers. */
+int srun_step_ask(struct srun_step *step, const char *order, const atomic_bool *cancel,
+                  struct error *err);
 /* Ends the tasks' input, waits for them, and frees the step, which may be NULL. It passes on `rc`,
  * or else fails if they did. */
 int srun_step_finish(struct srun_step *step, int rc, struct error *err);

@@ -49,7 +49,8 @@ int stage_job_add_store(struct stage_job *job, const char *store, uint64_t devic
             return 0;
     job->sites[count].device = device;
     job->sites[count].cleaned = cleaned;
-    return name_list_adopt(&job->stores, strdup(store), err);
+    name_list_add(&job->stores, store);
+    return name_list_check(&job->stores, err);
 }
 
 const char *stage_job_store(const struct stage_job *job)

@@ -4,6 +4,7 @@
 
 #include "os/platform.h"
 #include "source/source.h"
+#include "stage/publish/ticker.h"
 
 struct free_space {
     struct fs_info fs;
@@ -40,13 +41,18 @@ struct free_space_text free_space_describe(const struct free_space *space,
                                            const struct source_size *need);
 
 /* Where a source does not tell its size, a tmpfs could fill the job's memory and get it killed.
- * The guard watches `dir` and sets `*cancel` first. *out is NULL where there is no such danger. */
-struct memory_guard;
+ * The guard watches `dir` and sets `*cancel` first. Zero-initialise it. */
+struct memory_guard {
+    struct ticker ticker; /* it runs only where there is such a danger */
+    int fd;
+    const struct free_space *start;
+    atomic_bool *cancel;
+    bool stepped_in;
+};
 
-int memory_guard_start(const char *dir, const struct free_space *space,
-                       const struct source_size *need, atomic_bool *cancel,
-                       struct memory_guard **out, struct error *err);
-/* Frees the guard, which may be NULL. Returns whether it stepped in. */
+int memory_guard_start(struct memory_guard *guard, const char *dir, const struct free_space *space,
+                       const struct source_size *need, atomic_bool *cancel, struct error *err);
+/* Returns whether it stepped in. */
 bool memory_guard_stop(struct memory_guard *guard);
 
 #endif

@@ -1,20 +1,14 @@
-/* How a lock's holder shows that it is at work: it keeps touching a file. One that is stopped,
- * frozen or cut off falls silent. */
+/* A lock's holder shows that it is at work by touching a file. One that is stopped, frozen or cut
+ * off falls silent. */
 #ifndef HPC_HEARTBEAT_H
 #define HPC_HEARTBEAT_H
 
-#include "base/error.h"
+#include "base/buf.h"
+#include "os/platform.h"
 
-#include <stdint.h>
-#include <sys/stat.h>
-
-struct heartbeat;
-
-/* Touches `path`, or `fd` if that is NULL, many times in each `silence_ms`. Both must outlive it.
- */
-int heartbeat_start(int fd, const char *path, long silence_ms, struct heartbeat **out,
-                    struct error *err);
-void heartbeat_stop(struct heartbeat *heartbeat);
+#define HEARTBEATS_IN_SILENCE 20
+/* After a longer gap between two looks the waiter was suspended too, perhaps with the holder. */
+#define HEARTBEAT_GAP_COUNTED_MS 2000
 
 /* What a waiter has heard, timed by its own clock because those of two hosts may differ.
  * Zero-initialise it. */
@@ -26,6 +20,15 @@ struct heartbeat_watch {
 };
 
 /* Takes one more look at the holder's file, and returns `silent_ms`. */
-long heartbeat_observe(struct heartbeat_watch *watch, uint64_t holder, time_t mtime);
+static inline long heartbeat_observe(struct heartbeat_watch *watch, uint64_t holder, time_t mtime)
+{
+    uint64_t now_ms = platform_now_ms();
+    if (watch->looked_ms && watch->holder == holder && watch->mtime == mtime)
+        watch->silent_ms += (long)MIN_OF(now_ms - watch->looked_ms, HEARTBEAT_GAP_COUNTED_MS);
+    else
+        *watch = (struct heartbeat_watch){holder, mtime};
+    watch->looked_ms = now_ms;
+    return watch->silent_ms;
+}
 
 #endif

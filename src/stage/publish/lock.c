@@ -1,17 +1,15 @@
 #include "stage/publish/lock.h"
 
-#include "base/path.h"
-#include "base/text.h"
 #include "os/io.h"
 #include "os/platform.h"
 #include "stage/publish/free_space.h"
 #include "stage/publish/heartbeat.h"
 #include "stage/publish/lock_folder.h"
+#include "stage/publish/own_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -21,21 +19,19 @@
 #define WARN_AFTER_SILENCE_MS 8000
 
 struct lock {
-    char *path;
-    struct lock_folder *folder_lock; /* or under flock, the rest */
+    struct own_path path;
+    struct lock_folder *folder; /* or under flock, the rest */
     int fd;
-    struct heartbeat *heartbeat;
+    struct ticker heartbeat;
     struct heartbeat_watch rival;
 };
 
 static bool on_local_file_system(const char *path)
 {
-    char *dir = strndup(path, path_base(path) - path);
-    int fd = dir ? open(*dir ? dir : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    int fd = open(own_path_parent(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct fs_info fs;
     bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && !free_space_is_local(&fs);
     io_close(&fd);
-    free(dir);
     return !shared;
 }
 
@@ -43,8 +39,8 @@ static bool on_local_file_system(const char *path)
 static bool still_named(const struct lock *lock)
 {
     struct stat held, named;
-    return !fstat(lock->fd, &held) && !lstat(lock->path, &named) && held.st_dev == named.st_dev &&
-           held.st_ino == named.st_ino;
+    return !fstat(lock->fd, &held) && !lstat(lock->path.text, &named) &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
 /* Without its name, a silent holder's file locks nothing. */
@@ -53,17 +49,24 @@ static int break_if_silent(struct lock *lock, struct error *err)
     struct stat st;
     if (!fstat(lock->fd, &st) &&
         heartbeat_observe(&lock->rival, st.st_ino, st.st_mtime) > LOCK_SILENCE_MS &&
-        still_named(lock) && unlink(lock->path) && errno != ENOENT)
-        return error_sys(err, errno, "cannot remove the lock %s of a stopped process", lock->path);
+        still_named(lock) && unlink(lock->path.text) && errno != ENOENT)
+        return error_sys(err, errno, "cannot remove the lock %s of a stopped process",
+                         lock->path.text);
     return 0;
+}
+
+static void beat(void *fd)
+{
+    (void)futimens(*(int *)fd, NULL);
 }
 
 /* Where no thread is to be had the work is still done, if perhaps by a waiter. */
 static void start_beating(struct lock *lock)
 {
     struct error ignored;
-    (void)futimens(lock->fd, NULL); /* many short turns must not look like one silence */
-    (void)heartbeat_start(lock->fd, NULL, LOCK_SILENCE_MS, &lock->heartbeat, &ignored);
+    beat(&lock->fd); /* many short turns must not look like one silence */
+    (void)ticker_start(&lock->heartbeat, beat, &lock->fd, LOCK_SILENCE_MS / HEARTBEATS_IN_SILENCE,
+                       &ignored);
 }
 
 static int try_flock(struct lock *lock, bool *won, struct error *err)
@@ -71,11 +74,11 @@ static int try_flock(struct lock *lock, bool *won, struct error *err)
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     for (*won = false; !*won;) {
         /* In a sticky folder, O_CREAT is refused on a file that another user made. */
-        lock->fd = open(lock->path, flags);
+        lock->fd = open(lock->path.text, flags);
         if (lock->fd < 0 && errno == ENOENT)
-            lock->fd = open(lock->path, flags | O_CREAT, 0666);
+            lock->fd = open(lock->path.text, flags | O_CREAT, 0666);
         if (lock->fd < 0)
-            return error_sys(err, errno, "cannot create the lock %s", lock->path);
+            return error_sys(err, errno, "cannot create the lock %s", lock->path.text);
 
         int sys = flock(lock->fd, LOCK_EX | LOCK_NB) ? errno : 0;
         *won = !sys && still_named(lock);
@@ -87,20 +90,19 @@ static int try_flock(struct lock *lock, bool *won, struct error *err)
         if (sys == EWOULDBLOCK || sys == EINTR)
             return rc;
         if (sys == ENOSYS || sys == EOPNOTSUPP || sys == ENOLCK) {
-            (void)unlink(lock->path);
-            rc = lock_folder_new(lock->path, LOCK_SILENCE_MS, &lock->folder_lock, err);
-            return rc ? rc : lock_folder_try(lock->folder_lock, won, err);
+            (void)unlink(lock->path.text);
+            rc = lock_folder_new(lock->path.text, LOCK_SILENCE_MS, &lock->folder, err);
+            return rc ? rc : lock_folder_try(lock->folder, won, err);
         }
         if (sys)
-            return error_sys(err, sys, "cannot lock %s", lock->path);
+            return error_sys(err, sys, "cannot lock %s", lock->path.text);
     }
     return 0;
 }
 
 static int try_once(struct lock *lock, bool *won, struct error *err)
 {
-    return lock->folder_lock ? lock_folder_try(lock->folder_lock, won, err)
-                             : try_flock(lock, won, err);
+    return lock->folder ? lock_folder_try(lock->folder, won, err) : try_flock(lock, won, err);
 }
 
 /* Polls, because a blocked flock cannot be cancelled from another thread. */
@@ -119,15 +121,15 @@ static int keep_trying(struct lock *lock, const struct lock_wait *wait, bool *wo
                             "waiting for another hpcstage that is at work on %s", wait->what);
             told = true;
         }
-        long silent_ms = lock->folder_lock ? lock_folder_rival_silence_ms(lock->folder_lock)
-                                           : lock->rival.silent_ms;
+        long silent_ms =
+            lock->folder ? lock_folder_rival_silence_ms(lock->folder) : lock->rival.silent_ms;
         if (!warned && silent_ms >= WARN_AFTER_SILENCE_MS)
             progress_notice(wait->progress, NOTICE_WARNING,
                             "the hpcstage that holds the lock on %s seems to be stopped; taking "
                             "over unless it goes on within %ld s",
                             wait->what, (LOCK_SILENCE_MS - silent_ms) / 1000);
         warned = silent_ms >= WARN_AFTER_SILENCE_MS;
-        long longest_ms = lock->folder_lock ? SHARED_PAUSE_MS : LOCAL_PAUSE_MS;
+        long longest_ms = lock->folder ? SHARED_PAUSE_MS : LOCAL_PAUSE_MS;
         platform_sleep_ms(MIN_OF(1 + waited_ms / 8, longest_ms));
         rc = try_once(lock, won, err);
     }
@@ -140,12 +142,11 @@ int lock_take(const char *path, const struct lock_wait *wait, struct lock **out,
     struct lock *lock = malloc(sizeof *lock);
     if (!lock)
         return error_set(err, ERR_NOMEM, "cannot lock %s", path);
-    *lock = (struct lock){.path = strdup(path), .fd = -1};
+    *lock = (struct lock){.path = own_path("%s", path), .fd = -1};
 
     bool won = false;
-    int rc = lock->path ? 0 : error_set(err, ERR_NOMEM, "cannot lock %s", path);
-    if (!rc && !on_local_file_system(path))
-        rc = lock_folder_new(path, LOCK_SILENCE_MS, &lock->folder_lock, err);
+    int rc =
+        on_local_file_system(path) ? 0 : lock_folder_new(path, LOCK_SILENCE_MS, &lock->folder, err);
     if (!rc)
         rc = try_once(lock, &won, err);
     if (!rc && wait)
@@ -165,17 +166,14 @@ static bool belongs_to(const char *path, uid_t user)
 
 bool lock_has_trace(const char *path, uid_t user)
 {
-    char *folder_lock = text_format("%s" LOCK_FOLDER_SUFFIX, path);
-    bool found = belongs_to(path, user) || (folder_lock && belongs_to(folder_lock, user));
-    free(folder_lock);
-    return found;
+    return belongs_to(path, user) || belongs_to(own_path("%s" LOCK_FOLDER_SUFFIX, path).text, user);
 }
 
 int lock_confirm(const struct lock *lock, struct error *err)
 {
-    if (lock->folder_lock ? lock_folder_still_ours(lock->folder_lock) : still_named(lock))
+    if (lock->folder ? lock_folder_still_ours(lock->folder) : still_named(lock))
         return 0;
-    (void)error_set(err, ERR_CONFLICT, "another process took over the lock %s", lock->path);
+    (void)error_set(err, ERR_CONFLICT, "another process took over the lock %s", lock->path.text);
     err->sys = ENOLCK;
     return error_hint(err, "run the command again");
 }
@@ -189,16 +187,15 @@ void lock_release_and_keep(struct lock *lock)
 {
     if (!lock)
         return;
-    lock_folder_free(lock->folder_lock);
-    heartbeat_stop(lock->heartbeat);
+    lock_folder_free(lock->folder);
+    ticker_stop(&lock->heartbeat);
     io_close(&lock->fd);
-    free(lock->path);
     free(lock);
 }
 
 void lock_release(struct lock *lock)
 {
     if (lock && lock->fd >= 0 && still_named(lock))
-        (void)unlink(lock->path);
+        (void)unlink(lock->path.text);
     lock_release_and_keep(lock);
 }

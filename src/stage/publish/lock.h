@@ -1,7 +1,7 @@
 /* A lock between processes that no killed or stopped holder leaves stuck, on any file system.
  *
  * On a local one it is flock on a file. Lustre may refuse flock, or (mounted with localflock) grant
- * it to every node at once, so on all others it is a lock folder: a folder that is renamed into
+ * it to every node at once, so on all others it is a folder that is renamed into
  * place and holds one file, whose name says who owns it. The mtime of either file beats. */
 #ifndef HPC_LOCK_H
 #define HPC_LOCK_H

@@ -1,7 +1,7 @@
 #include "stage/publish/merge.h"
 
 #include "base/path.h"
-#include "base/text.h"
+#include "stage/publish/own_path.h"
 #include "tree/writer.h"
 
 #include <errno.h>
@@ -88,14 +88,11 @@ static int check_folder_admits(struct merge *merge, const struct move *move, str
         return 0;
     merge->admitted = path;
 
-    char *dir = text_format("%s/%.*s", merge->root, (int)path_dir_len(move->to), move->to);
-    if (!dir)
-        return error_set(err, ERR_NOMEM, "cannot merge into %s", merge->root);
+    struct own_path dir = own_path("%s/%.*s", merge->root, (int)path_dir_len(move->to), move->to);
     struct stat st;
-    bool shut = access(dir, W_OK) && errno == EACCES && !stat(dir, &st) && st.st_uid != geteuid();
-    int rc = shut ? error_sys(err, EACCES, "cannot write in %s", dir) : 0;
-    free(dir);
-    return rc;
+    bool shut =
+        access(dir.text, W_OK) && errno == EACCES && !stat(dir.text, &st) && st.st_uid != geteuid();
+    return shut ? error_sys(err, EACCES, "cannot write in %s", dir.text) : 0;
 }
 
 static int check_move(struct merge *merge, const struct move *move, struct error *err)

@@ -1,27 +1,38 @@
 #include "stage/publish/name_list.h"
 
 #include "base/buf.h"
-#include "base/path.h"
 #include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-int name_list_adopt(struct name_list *names, char *name, struct error *err)
+void name_list_add(struct name_list *names, const char *name)
 {
-    char **items =
-        name ? array_grow(names->items, &names->cap, names->count + 2, sizeof *items) : NULL;
-    if (!items) {
-        free(name);
-        return error_set(err, ERR_NOMEM, "cannot list names");
-    }
-    names->items = items;
-    items[names->count++] = name;
-    items[names->count] = NULL;
-    return 0;
+    char **items = array_grow(names->items, &names->cap, names->count + 2, sizeof *items);
+    if (items)
+        names->items = items;
+    if (items && name && (items[names->count] = strdup(name)))
+        items[++names->count] = NULL;
+    else
+        names->failed = true;
+}
+
+void name_list_addf(struct name_list *names, const char *format, ...)
+{
+    struct buf name = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&name, format, args);
+    va_end(args);
+    name_list_add(names, buf_text(&name));
+    buf_free(&name);
+}
+
+int name_list_check(const struct name_list *names, struct error *err)
+{
+    return names->failed ? error_set(err, ERR_NOMEM, "cannot list names") : 0;
 }
 
 bool name_list_has(const struct name_list *names, const char *name)
@@ -40,11 +51,6 @@ void name_list_free(struct name_list *names)
     *names = (struct name_list){0};
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 int name_list_read(const char *dir, const char *prefix, struct name_list *out, struct error *err)
 {
     *out = (struct name_list){0};
@@ -52,31 +58,12 @@ int name_list_read(const char *dir, const char *prefix, struct name_list *out, s
     if (!stream)
         return errno == ENOENT ? 0 : error_sys(err, errno, "cannot read %s", dir);
 
-    int rc = 0;
-    while (!rc) {
-        errno = 0;
-        const struct dirent *entry = readdir(stream);
-        if (!entry) {
-            if (errno && errno != ENOENT && errno != ESTALE)
-                rc = error_sys(err, errno, "cannot read %s", dir);
-            break;
-        }
+    for (const struct dirent *entry; errno = 0, (entry = readdir(stream));) {
         const char *name = entry->d_name;
         if (text_starts_with(name, prefix) && strcmp(name, ".") && strcmp(name, ".."))
-            rc = name_list_adopt(out, strdup(name), err);
+            name_list_add(out, name);
     }
+    int sys = errno == ENOENT || errno == ESTALE ? 0 : errno;
     closedir(stream);
-    if (out->count)
-        qsort(out->items, out->count, sizeof *out->items, compare_names);
-    return rc;
-}
-
-char *names_absolute(const char *path)
-{
-    char *here = *path == '/' ? strdup("") : getcwd(NULL, 0);
-    char *joined = here ? text_format("/%s/%s", here, path) : NULL;
-    if (joined)
-        path_tidy(joined + 1);
-    free(here);
-    return joined;
+    return sys ? error_sys(err, sys, "cannot read %s", dir) : name_list_check(out, err);
 }

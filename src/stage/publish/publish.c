@@ -7,36 +7,26 @@
 #include "stage/publish/manifest.h"
 #include "stage/publish/merge.h"
 #include "stage/publish/name_list.h"
+#include "stage/publish/own_path.h"
 #include "stage/publish/receipt.h"
 #include "tree/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-struct hidden_name {
-    char text[sizeof TREE_TEMP_PREFIX + 16];
-};
-
 /* Half of a temporary name, such as the walker passes over, tells whose it is. */
-static struct hidden_name hidden_prefix(const struct destination *destination)
+static struct own_path hidden_prefix(const struct destination *destination)
 {
-    struct hidden_name name;
-    snprintf(name.text, sizeof name.text, TREE_TEMP_PREFIX "%08" PRIx32, destination->tag);
-    return name;
+    return own_path(TREE_TEMP_PREFIX "%08" PRIx32, destination->tag);
 }
 
 /* Never the same twice, so a process whose lock was broken cannot write into the next one's. */
-static struct hidden_name hidden_name(const struct destination *destination)
+static struct own_path hidden_name(const struct destination *destination)
 {
-    struct hidden_name name = hidden_prefix(destination);
-    size_t len = strlen(name.text);
-    snprintf(name.text + len, sizeof name.text - len, "%08" PRIx32, (uint32_t)platform_random());
-    return name;
+    return own_path("%s%08" PRIx32, hidden_prefix(destination).text, (uint32_t)platform_random());
 }
 
 uint32_t publish_tag(const char *name)
@@ -45,14 +35,14 @@ uint32_t publish_tag(const char *name)
 }
 
 /* A temporary name too, so that nobody packs or syncs it, but under a tag that no sweep has. */
-static char *lock_path(const struct destination *destination)
+static struct own_path lock_path(const struct destination *destination)
 {
-    return text_format("%s/" TREE_TEMP_PREFIX "ffffffff%08" PRIx32 ".lock", destination->root,
-                       destination->tag);
+    return own_path("%s/" TREE_TEMP_PREFIX "ffffffff%08" PRIx32 ".lock", destination->root,
+                    destination->tag);
 }
 
 /* The hidden name has gone by the time that an error is read. Says `shown` in its place. */
-static void unhide(struct error *err, const struct hidden_name *hidden, const char *shown)
+static void unhide(struct error *err, const struct own_path *hidden, const char *shown)
 {
     struct buf text = {0};
     const char *rest = err->message;
@@ -116,19 +106,13 @@ int publish_take_over(const struct destination *destination, const struct lock_w
     *lock = NULL;
     if (access(destination->root, W_OK))
         return error_sys(err, errno, "cannot write in %s", destination->root);
-    char *path = lock_path(destination);
-    int rc = path ? lock_take(path, wait, lock, err)
-                  : error_set(err, ERR_NOMEM, "cannot write in %s", destination->root);
-    free(path);
+    int rc = lock_take(lock_path(destination).text, wait, lock, err);
     return rc || !*lock ? rc : publish_sweep(destination, err);
 }
 
 bool publish_was_taken_over(const struct destination *destination, uid_t user)
 {
-    char *path = lock_path(destination);
-    bool found = path && lock_has_trace(path, user);
-    free(path);
-    return found;
+    return lock_has_trace(lock_path(destination).text, user);
 }
 
 bool publish_has_leftovers(const struct destination *destination)
@@ -144,7 +128,7 @@ bool publish_has_leftovers(const struct destination *destination)
 
 int publish_withdraw(const struct destination *destination, struct error *err)
 {
-    struct hidden_name hidden = hidden_name(destination);
+    struct own_path hidden = hidden_name(destination);
     struct view view;
     int rc = view_open(&view, destination->root, err);
     if (!rc) {
@@ -164,7 +148,7 @@ int publish_note(const struct destination *destination, const char *name, const 
         return error_set(err, ERR_NOMEM, "cannot write %s/%s", destination->root, name);
 
     /* Not TREE_ATOMIC, whose temporary name a sweep would not know. */
-    struct hidden_name draft = hidden_name(destination);
+    struct own_path draft = hidden_name(destination);
     struct tree_put put = {
         .path = draft.text, .mode = 0666, .mtime = TREE_NO_MTIME, .route = TREE_DIRECT};
     struct view view;
@@ -185,12 +169,7 @@ int publish_note(const struct destination *destination, const char *name, const 
 static int load_receipts(const struct destination *destination, struct receipts *out,
                          struct error *err)
 {
-    *out = (struct receipts){0};
-    char *path = path_join(destination->root, destination->receipts);
-    int rc = path ? receipts_load(path, out, err)
-                  : error_set(err, ERR_NOMEM, "cannot read %s", destination->root);
-    free(path);
-    return rc;
+    return receipts_load(own_path_in(destination->root, destination->receipts).text, out, err);
 }
 
 static unsigned check_receipt(const struct receipt *receipt, const char *dir,
@@ -208,9 +187,7 @@ int publish_find(const struct destination *destination, struct staged_source *st
     *findings = MANIFEST_UNKNOWN;
     if (!staged->repeatable)
         return 0;
-    char *dir = path_join(destination->root, destination->folder);
-    if (!dir)
-        return error_set(err, ERR_NOMEM, "cannot read %s", destination->root);
+    struct own_path dir = own_path_in(destination->root, destination->folder);
 
     struct receipts receipts;
     int rc = load_receipts(destination, &receipts, err);
@@ -218,15 +195,14 @@ int publish_find(const struct destination *destination, struct staged_source *st
         const struct receipt *receipt = &receipts.items[i];
         if (!hash128_equal(receipt->fingerprint, staged->fingerprint))
             continue;
-        *findings = check_receipt(receipt, dir, staged->staging);
+        *findings = check_receipt(receipt, dir.text, staged->staging);
         if (!(*findings & MANIFEST_HARMED) && !staged->staging->restage) {
             staged->reused = true;
             staged->result = receipt->result;
-            rc = staged_source_locate(staged, dir, err);
+            rc = staged_source_locate(staged, dir.text, err);
         }
     }
     receipts_free(&receipts);
-    free(dir);
     return rc;
 }
 
@@ -234,9 +210,9 @@ int publish_find(const struct destination *destination, struct staged_source *st
 struct publication {
     const struct destination *destination;
     struct staged_source *staged;
-    struct hidden_name build;
-    char *build_dir, *dir; /* paths of `build` and of the destination's folder */
-    bool fresh;            /* that folder is missing */
+    struct own_path build, build_dir; /* the hidden name, and its path */
+    struct own_path dir;              /* the path of the destination's folder */
+    bool fresh;                       /* that folder is missing */
     struct free_space space;
     struct receipts older;
     struct tree_list list;
@@ -252,7 +228,7 @@ static int check_space(struct publication *work, struct error *err)
     if (!shortage)
         return rc;
 
-    rc = error_set(err, ERR_IO, "no room in %s: %s", work->dir,
+    rc = error_set(err, ERR_IO, "no room in %s: %s", work->dir.text,
                    free_space_describe(&work->space, need).text);
     err->sys = ENOSPC;
     (void)error_hint(err, "%s, stage somewhere else, or take less with --include",
@@ -263,18 +239,18 @@ static int check_space(struct publication *work, struct error *err)
 static int extract_guarded(struct publication *work, struct error *err)
 {
     struct staged_source *staged = work->staged;
-    struct memory_guard *guard = NULL;
+    struct memory_guard guard = {0};
     int rc = staged_source_open(staged, err);
     if (!rc)
-        rc = memory_guard_start(work->build_dir, &work->space, &staged->size,
-                                staged->staging->cancel, &guard, err);
+        rc = memory_guard_start(&guard, work->build_dir.text, &work->space, &staged->size,
+                                staged->staging->cancel, err);
     if (!rc)
-        rc = source_extract(staged->source, work->build_dir, &staged->result, err);
-    if (memory_guard_stop(guard)) {
+        rc = source_extract(staged->source, work->build_dir.text, &staged->result, err);
+    if (memory_guard_stop(&guard)) {
         rc = error_set(err, ERR_REFUSED,
                        "no room in %s: it is in memory, and the data needs more than the %s that "
                        "the job can spare",
-                       work->dir, text_size(work->space.memory_bytes).text);
+                       work->dir.text, text_size(work->space.memory_bytes).text);
         err->sys = ENOSPC;
         (void)error_hint(err, "ask for more memory (--mem), or stage somewhere else");
     }
@@ -282,38 +258,26 @@ static int extract_guarded(struct publication *work, struct error *err)
     return rc;
 }
 
-/* Whether the member at `path` is a file of receipts, of whatever release. */
-static int is_receipts_file(const char *path, const struct stat *st, bool *ours, struct error *err)
-{
-    struct receipts receipts = {0};
-    int rc = S_ISREG(st->st_mode) ? receipts_load(path, &receipts, err) : ERR_CONFLICT;
-    *ours = rc == ERR_TOO_NEW || (!rc && receipts.count);
-    receipts_free(&receipts);
-    return rc == ERR_IO || rc == ERR_NOMEM ? rc : 0;
-}
-
 /* An archive of a folder that was itself extracted into has a receipt, which would oust ours. */
 static int drop_archived_receipts(const struct publication *work, struct error *err)
 {
     if (!path_within(work->destination->receipts, work->destination->folder))
         return 0;
-    char *path = path_join(work->build_dir, RECEIPTS_NAME);
-    if (!path)
-        return error_set(err, ERR_NOMEM, "cannot read %s", work->build_dir);
-
+    struct own_path path = own_path_in(work->build_dir.text, RECEIPTS_NAME);
     struct stat st;
-    bool ours;
-    int rc;
-    if (lstat(path, &st)) {
-        rc = errno == ENOENT ? 0 : error_sys(err, errno, "cannot look at %s", path);
-    } else if (!(rc = is_receipts_file(path, &st, &ours, err)) && ours) {
-        rc = publish_remove(work->build_dir, RECEIPTS_NAME, err);
-    } else if (!rc) {
-        (void)error_set(err, ERR_REFUSED, "the member " RECEIPTS_NAME " has the name of our notes");
-        rc = error_hint(err, "leave it out with --exclude /" RECEIPTS_NAME);
-    }
-    free(path);
-    return rc;
+    if (lstat(path.text, &st))
+        return errno == ENOENT ? 0 : error_sys(err, errno, "cannot look at %s", path.text);
+
+    struct receipts receipts = {0};
+    int rc = S_ISREG(st.st_mode) ? receipts_load(path.text, &receipts, err) : 0;
+    bool ours = rc == ERR_TOO_NEW || receipts.count;
+    receipts_free(&receipts);
+    if (rc == ERR_IO || rc == ERR_NOMEM)
+        return rc;
+    if (ours)
+        return publish_remove(work->build_dir.text, RECEIPTS_NAME, err);
+    (void)error_set(err, ERR_REFUSED, "the member " RECEIPTS_NAME " has the name of our notes");
+    return error_hint(err, "leave it out with --exclude /" RECEIPTS_NAME);
 }
 
 static int list_build(struct publication *work, struct error *err)
@@ -322,11 +286,11 @@ static int list_build(struct publication *work, struct error *err)
     struct walk_options options = {
         .threads = free_space_is_local(&work->space.fs) ? staging->options.jobs : 0,
         .cancel = staging->cancel};
-    int rc = tree_walk(work->build_dir, &options, &work->list, err);
+    int rc = tree_walk(work->build_dir.text, &options, &work->list, err);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
         const struct tree_skip *skip = &work->list.skipped[i];
         if (skip->cause == SKIP_FAULT && skip->sys != EACCES) /* the archive's own modes */
-            rc = tree_skip_error(work->build_dir, skip, err);
+            rc = tree_skip_error(work->build_dir.text, skip, err);
     }
     if (!rc && *staging->cancel)
         rc = error_set(err, ERR_CANCELLED, "stopped");
@@ -336,7 +300,7 @@ static int list_build(struct publication *work, struct error *err)
 static int build(struct publication *work, struct error *err)
 {
     /* What will be merged may be bound for folders that others cannot read. */
-    if (mkdir(work->build_dir, work->fresh ? 0777 : 0700))
+    if (mkdir(work->build_dir.text, work->fresh ? 0777 : 0700))
         return error_sys(err, errno, "cannot write in %s", work->destination->root);
     int rc = extract_guarded(work, err);
     if (!rc)
@@ -355,7 +319,7 @@ static int move_into_place(const struct publication *work, struct error *err)
         if (!rc)
             rc = tree_move(view.writer, work->build.text, &put, err);
         view_close(&view);
-        if (!rc || access(work->dir, F_OK)) /* else someone has made it meanwhile */
+        if (!rc || access(work->dir.text, F_OK)) /* else someone has made it meanwhile */
             return rc;
     }
     return merge_tree(destination->root, work->build.text, destination->folder, &work->list, err);
@@ -365,7 +329,7 @@ static bool is_superseded(const struct publication *work, const struct receipt *
 {
     return hash128_equal(older->fingerprint, work->staged->fingerprint) ||
            (!strcmp(older->name, work->staged->name) &&
-            (check_receipt(older, work->dir, work->staged->staging) & MANIFEST_HARMED));
+            (check_receipt(older, work->dir.text, work->staged->staging) & MANIFEST_HARMED));
 }
 
 static int write_receipt(const struct publication *work, const struct lock *lock, struct error *err)
@@ -374,9 +338,9 @@ static int write_receipt(const struct publication *work, const struct lock *lock
     const struct source_result *result = &staged->result;
     struct buf manifest = {0}, file = {0};
     /* On shared storage a receipt outlives this node, so it must not get there before the data. */
-    int rc = work->space.fs.kind == FS_SHARED ? flush_file_system(work->dir, err) : 0;
+    int rc = work->space.fs.kind == FS_SHARED ? flush_file_system(work->dir.text, err) : 0;
     if (!rc)
-        rc = manifest_write(work->dir, &work->list, work->destination->root,
+        rc = manifest_write(work->dir.text, &work->list, work->destination->root,
                             staged->staging->options.jobs, &manifest, err);
     if (!rc)
         rc = lock_confirm(lock, err);
@@ -411,13 +375,13 @@ static void finish(const struct publication *work, const struct lock *lock)
     struct error err;
     if (staged->repeatable && !staged->result.damaged && write_receipt(work, lock, &err))
         progress_notice(progress, NOTICE_WARNING, "%s; %s is complete, but will not be reused",
-                        err.message, work->dir);
+                        err.message, work->dir.text);
 
     struct source_size size = {.bytes = staged->result.bytes, .inodes = work->list.count};
     if (free_space_memory_cost(&size) > work->space.memory_bytes / 2)
         progress_notice(progress, NOTICE_WARNING,
                         "%s is in memory, and takes %s of the %s that the job could spare",
-                        work->dir, text_size(free_space_memory_cost(&size)).text,
+                        work->dir.text, text_size(free_space_memory_cost(&size)).text,
                         text_size(work->space.memory_bytes).text);
 }
 
@@ -445,7 +409,7 @@ static int run(struct publication *work, const struct lock *lock, struct error *
     if (rc)
         return rc;
     finish(work, lock);
-    return staged_source_locate(work->staged, work->dir, err);
+    return staged_source_locate(work->staged, work->dir.text, err);
 }
 
 int publish(const struct destination *destination, const struct lock *lock,
@@ -455,19 +419,15 @@ int publish(const struct destination *destination, const struct lock *lock,
         .destination = destination,
         .staged = staged,
         .build = hidden_name(destination),
-        .dir = path_join(destination->root, destination->folder),
+        .dir = own_path_in(destination->root, destination->folder),
     };
-    work.build_dir = path_join(destination->root, work.build.text);
-    work.fresh = work.dir && access(work.dir, F_OK);
+    work.build_dir = own_path_in(destination->root, work.build.text);
+    work.fresh = access(work.dir.text, F_OK);
 
-    int rc = work.dir && work.build_dir
-                 ? run(&work, lock, err)
-                 : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
+    int rc = run(&work, lock, err);
     if (rc)
         unhide(err, &work.build, destination->folder);
     tree_list_free(&work.list);
     receipts_free(&work.older);
-    free(work.build_dir);
-    free(work.dir);
     return rc;
 }

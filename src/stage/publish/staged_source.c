@@ -82,20 +82,10 @@ int staged_source_locate(struct staged_source *staged, const char *dir, struct e
     return staged->path ? 0 : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
 }
 
-/* As a word of its own, for "data" is in many a path. */
-static bool mentions(const char *message, const char *name)
-{
-    size_t len = strlen(name);
-    for (const char *at = message; len && (at = strstr(at, name)); at++)
-        if ((at == message || at[-1] == ' ') && strchr(" :", at[len]))
-            return true;
-    return false;
-}
-
 int staged_source_name_in_error(const struct staged_source *staged, struct error *err)
 {
     const char *name = strcmp(staged->operand, "-") ? staged->operand : "standard input";
-    return mentions(err->message, name) ? err->code : error_prefix(err, "cannot stage %s", name);
+    return error_prefix(err, "cannot stage %s", name);
 }
 
 void staged_source_close(struct staged_source *staged)

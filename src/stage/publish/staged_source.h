@@ -50,7 +50,7 @@ int staged_source_measure(struct staged_source *staged, struct error *err);
 void staged_source_suspend(struct staged_source *staged);
 /* Sets `path` from `result`, given the folder that holds the members. */
 int staged_source_locate(struct staged_source *staged, const char *dir, struct error *err);
-/* Makes sure that the error names the source, and returns its code. */
+/* Puts the source before the error's message, and returns its code. */
 int staged_source_name_in_error(const struct staged_source *staged, struct error *err);
 void staged_source_close(struct staged_source *staged);
 

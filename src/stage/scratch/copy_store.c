@@ -8,8 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define STORE_NAMES 10
@@ -35,24 +33,25 @@ int copy_store_find(const char *scratch, bool existing_only, struct name_list *o
                     struct error *err)
 {
     unsigned long uid = geteuid();
-    const char *slash = text_ends_with(scratch, "/") ? "" : "/";
     struct name_list vacant = {0};
     int rc = 0;
     for (int i = 0; !rc && i < STORE_NAMES; i++) {
-        char *store = i ? text_format("%s%shpcstage-%lu-%d", scratch, slash, uid, i)
-                        : text_format("%s%shpcstage-%lu", scratch, slash, uid);
-        enum standing standing = store ? standing_of(store) : STANDING_OURS;
+        struct own_path name =
+            i ? own_path("hpcstage-%lu-%d", uid, i) : own_path("hpcstage-%lu", uid);
+        struct own_path store = own_path_in(scratch, name.text);
+        enum standing standing = standing_of(store.text);
         if (standing == STANDING_UNKNOWN && !existing_only)
-            rc = error_sys(err, errno, "cannot look at %s", store);
-        if (standing == STANDING_TAKEN || standing == STANDING_UNKNOWN)
-            free(store);
-        else
-            rc = name_list_adopt(standing == STANDING_OURS ? out : &vacant, store, err);
+            rc = error_sys(err, errno, "cannot look at %s", store.text);
+        if (standing == STANDING_OURS && !name_list_has(out, store.text))
+            name_list_add(out, store.text);
+        if (standing == STANDING_FREE && !existing_only)
+            name_list_add(&vacant, store.text);
     }
-    for (size_t i = 0; !rc && !existing_only && i < vacant.count; i++)
-        rc = name_list_adopt(out, strdup(vacant.items[i]), err);
+    for (size_t i = 0; i < vacant.count; i++)
+        name_list_add(out, vacant.items[i]);
+    out->failed |= vacant.failed;
     name_list_free(&vacant);
-    return rc;
+    return rc ? rc : name_list_check(out, err);
 }
 
 /* The store stays when it is empty: removing it would let another user slip in under its name
@@ -68,17 +67,11 @@ static int make_store(const char *store, struct error *err)
 
 bool copy_store_has(const char *store, const struct staged_source *staged)
 {
-    char *id = staged_copy_id(staged);
-    char *dir = id ? path_join(store, id) : NULL;
-    bool found = dir && !access(dir, F_OK);
-    free(dir);
-    free(id);
-    return found;
+    return !access(own_path_in(store, staged_copy_id(staged).text).text, F_OK);
 }
 
 /* One pass over the copies of a store, least recently used first. */
 struct store_pass {
-    const char *store;
     const struct staged_source *spared; /* these are left out */
     size_t spared_count;
     int (*visit)(struct store_pass *pass, struct staged_copy *copy, struct error *err);
@@ -86,19 +79,20 @@ struct store_pass {
     bool over;
 };
 
-static int visit_copies(struct store_pass *pass, struct error *err)
+static int visit_copies(const char *store, struct store_pass *pass, struct error *err)
 {
     struct name_list ids, spared = {0};
-    int rc = staged_copy_list(pass->store, &ids, err);
-    for (size_t i = 0; !rc && i < pass->spared_count; i++)
-        rc = name_list_adopt(&spared, staged_copy_id(&pass->spared[i]), err);
+    int rc = staged_copy_list(store, &ids, err);
+    for (size_t i = 0; i < pass->spared_count; i++)
+        name_list_add(&spared, staged_copy_id(&pass->spared[i]).text);
+    if (!rc)
+        rc = name_list_check(&spared, err);
     for (size_t i = 0; !rc && !pass->over && i < ids.count; i++) {
         struct staged_copy copy;
         if (name_list_has(&spared, ids.items[i]))
             continue;
-        rc = staged_copy_open(&copy, pass->store, ids.items[i], err);
-        if (!rc)
-            rc = pass->visit(pass, &copy, err);
+        staged_copy_open(&copy, store, ids.items[i]);
+        rc = pass->visit(pass, &copy, err);
         staged_copy_close(&copy);
     }
     name_list_free(&spared);
@@ -110,7 +104,7 @@ static int is_unheld(const struct staged_copy *copy, bool *unheld, struct error 
 {
     struct lease_holder holder;
     *unheld = false;
-    int rc = copy->lock ? lease_find_live(copy->dir, 0, &holder, err) : 0;
+    int rc = copy->lock ? lease_find_live(copy->dir.text, 0, &holder, err) : 0;
     *unheld = !rc && copy->lock && !holder.text[0];
     return rc;
 }
@@ -139,8 +133,8 @@ static int remove_if_free(struct staged_copy *copy, const struct staging *stagin
 static int lock_unless_unfinished(struct staged_copy *copy, const struct staging *staging,
                                   struct error *err)
 {
-    struct lock_wait wait = {staging->cancel, staging->progress, copy->dir};
-    return staged_copy_lock(copy, access(copy->receipt_path, F_OK) ? NULL : &wait, err);
+    struct lock_wait wait = {staging->cancel, staging->progress, copy->dir.text};
+    return staged_copy_lock(copy, access(copy->receipt_path.text, F_OK) ? NULL : &wait, err);
 }
 
 static int add_if_unheld(struct store_pass *pass, struct staged_copy *copy, struct error *err)
@@ -162,7 +156,7 @@ int copy_store_reclaimable(const char *store, const struct staged_source *source
                            struct source_size *out, struct error *err)
 {
     *out = (struct source_size){0};
-    return visit_copies(&(struct store_pass){store, sources, count, add_if_unheld, out}, err);
+    return visit_copies(store, &(struct store_pass){sources, count, add_if_unheld, out}, err);
 }
 
 static int clear_one(struct store_pass *pass, struct staged_copy *copy, struct error *err)
@@ -171,12 +165,12 @@ static int clear_one(struct store_pass *pass, struct staged_copy *copy, struct e
     int rc = staged_copy_lock(copy, NULL, err);
     if (!rc && copy->lock)
         rc = publish_sweep(&copy->destination, err);
-    return rc || !access(copy->receipt_path, F_OK) ? rc : remove_if_free(copy, NULL, err);
+    return rc || !access(copy->receipt_path.text, F_OK) ? rc : remove_if_free(copy, NULL, err);
 }
 
 int copy_store_clear_leftovers(const char *store, struct error *err)
 {
-    return visit_copies(&(struct store_pass){.store = store, .visit = clear_one}, err);
+    return visit_copies(store, &(struct store_pass){.visit = clear_one}, err);
 }
 
 /* All that one command stages. */
@@ -199,7 +193,7 @@ static int evict_one(struct store_pass *pass, struct staged_copy *copy, struct e
 {
     struct eviction *eviction = pass->context;
     struct free_space space;
-    int rc = free_space_measure(pass->store, &space, err);
+    int rc = free_space_measure(copy->store, &space, err);
     if (rc)
         return rc;
     /* Memory is short for good: what other jobs left on a tmpfs was never charged to this one. */
@@ -217,7 +211,7 @@ static int evict_one(struct store_pass *pass, struct staged_copy *copy, struct e
     if (rc || settlement.shared || settlement.stuck)
         return rc;
     progress_notice(staging->progress, NOTICE_INFO,
-                    "making room: removing %s (%s), which no job holds", copy->dir,
+                    "making room: removing %s (%s), which no job holds", copy->dir.text,
                     text_size(staged_copy_size(copy).bytes).text);
     eviction->count++;
     return staged_copy_remove(copy, err);
@@ -225,15 +219,15 @@ static int evict_one(struct store_pass *pass, struct staged_copy *copy, struct e
 
 static int evict(const struct request *request, struct eviction *eviction, struct error *err)
 {
-    return visit_copies(
-        &(struct store_pass){request->store, request->sources, request->count, evict_one, eviction},
-        err);
+    return visit_copies(request->store,
+                        &(struct store_pass){request->sources, request->count, evict_one, eviction},
+                        err);
 }
 
 static int make_folder(const struct staged_copy *copy, struct error *err)
 {
-    if (mkdir(copy->dir, 0700) && errno != EEXIST)
-        return error_sys(err, errno, "cannot create %s", copy->dir);
+    if (mkdir(copy->dir.text, 0700) && errno != EEXIST)
+        return error_sys(err, errno, "cannot create %s", copy->dir.text);
     return publish_sweep(&copy->destination, err);
 }
 
@@ -269,7 +263,7 @@ static int make_copy(const struct request *request, struct staged_copy *copy,
 
 static int refuse_altered(const struct staged_copy *copy, struct error *err)
 {
-    (void)error_set(err, ERR_CONFLICT, "%s was written in, and has to stay", copy->dir);
+    (void)error_set(err, ERR_CONFLICT, "%s was written in, and has to stay", copy->dir.text);
     err->sys = ETXTBSY;
     return ERR_CONFLICT;
 }
@@ -295,7 +289,7 @@ static int prepare_copy(const struct request *request, struct staged_copy *copy,
     if (settlement.stuck ||
         (settlement.shared && (findings & (MANIFEST_TOUCHED | MANIFEST_UNKNOWN))))
         return refuse_altered(copy, err);
-    staged->reused &= !access(copy->receipt_path, F_OK);
+    staged->reused &= !access(copy->receipt_path.text, F_OK);
     return staged->reused ? 0 : make_copy(request, copy, staged, !settlement.shared, err);
 }
 
@@ -320,22 +314,9 @@ static int lease_copy(const struct request *request, struct staged_copy *copy,
         rc = lock_confirm(copy->lock, err);
 
     if (!rc)
-        (void)utimensat(AT_FDCWD, copy->receipt_path, NULL, 0); /* it only orders evictions */
+        (void)utimensat(AT_FDCWD, copy->receipt_path.text, NULL, 0); /* it only orders evictions */
     else if (!staged->reused && !copy_store_met_altered_copy(err) && !lock_was_lost(err))
         (void)remove_if_free(copy, staging, &ignored);
-    return rc;
-}
-
-static int try_copy(const struct request *request, struct staged_source *staged, struct error *err)
-{
-    struct staged_copy copy = {0};
-    char *id = staged_copy_id(staged);
-    int rc = id ? staged_copy_open(&copy, request->store, id, err)
-                : error_set(err, ERR_NOMEM, "cannot stage %s", staged->operand);
-    if (!rc)
-        rc = lease_copy(request, &copy, staged, err);
-    staged_copy_close(&copy);
-    free(id);
     return rc;
 }
 
@@ -343,7 +324,11 @@ static int attempt(const struct request *request, struct staged_source *staged, 
 {
     const struct staging *staging = staged->staging;
     for (int turns = 1;;) {
-        int rc = try_copy(request, staged, err);
+        struct own_path id = staged_copy_id(staged);
+        struct staged_copy copy;
+        staged_copy_open(&copy, request->store, id.text);
+        int rc = lease_copy(request, &copy, staged, err);
+        staged_copy_close(&copy);
         if (rc && copy_store_met_altered_copy(err) && !staging->in_step && !*staging->cancel) {
             progress_notice(staging->progress, NOTICE_INFO, "%s; taking another copy",
                             err->message);
@@ -405,29 +390,27 @@ static int release_one(struct store_pass *pass, struct staged_copy *copy, struct
 {
     struct release *release = pass->context;
     struct settlement settlement = {release->staging, &release->name};
-    char *path = path_join(copy->dir, release->name.text);
-    int rc = path ? 0 : error_set(err, ERR_NOMEM, "cannot release %s", copy->dir);
-    if (!rc && !access(path, F_OK)) {
-        rc = staged_copy_lock(
-            copy, &(struct lock_wait){NULL, release->staging->progress, copy->dir}, err);
-        if (!rc && unlink(path) && errno != ENOENT)
-            rc = error_sys(err, errno, "cannot remove %s", path);
-        if (!rc)
-            rc = settle(copy, &settlement, err);
-        release->stuck |= settlement.own_stuck;
-        if (!rc && !release->keep && !settlement.shared && !settlement.stuck)
-            rc = staged_copy_remove(copy, err);
-    }
-    free(path);
-    return rc;
+    struct own_path path = own_path_in(copy->dir.text, release->name.text);
+    struct lock_wait wait = {NULL, release->staging->progress, copy->dir.text};
+    if (access(path.text, F_OK))
+        return 0;
+    int rc = staged_copy_lock(copy, &wait, err);
+    if (!rc && unlink(path.text) && errno != ENOENT)
+        rc = error_sys(err, errno, "cannot remove %s", path.text);
+    if (!rc)
+        rc = settle(copy, &settlement, err);
+    release->stuck |= settlement.own_stuck;
+    return rc || release->keep || settlement.shared || settlement.stuck
+               ? rc
+               : staged_copy_remove(copy, err);
 }
 
 int copy_store_release(const char *store, const struct staging *staging, uint64_t token, bool keep,
                        bool *stuck, struct error *err)
 {
     struct release release = {staging, lease_name(token), keep};
-    int rc = visit_copies(
-        &(struct store_pass){.store = store, .visit = release_one, .context = &release}, err);
+    int rc =
+        visit_copies(store, &(struct store_pass){.visit = release_one, .context = &release}, err);
     *stuck |= release.stuck;
     return rc;
 }
@@ -440,7 +423,7 @@ struct cleaner {
 
 static int narrow_reach(struct store_pass *pass, struct staged_copy *copy, struct error *err)
 {
-    return lease_narrow_reach(copy->dir, &((struct cleaner *)pass->context)->reach, err);
+    return lease_narrow_reach(copy->dir.text, &((struct cleaner *)pass->context)->reach, err);
 }
 
 static int clean_one(struct store_pass *pass, struct staged_copy *copy, struct error *err)
@@ -452,8 +435,8 @@ static int clean_one(struct store_pass *pass, struct staged_copy *copy, struct e
         return error_set(err, ERR_CANCELLED, "stopped");
     int rc = lock_unless_unfinished(copy, cleaner->staging, err);
     if (!rc && copy->lock)
-        rc = lease_find_live(copy->dir, cleaner->reach, &holder, err);
-    if (rc || access(copy->dir, F_OK))
+        rc = lease_find_live(copy->dir.text, cleaner->reach, &holder, err);
+    if (rc || access(copy->dir.text, F_OK))
         return rc;
 
     struct settlement settlement = {cleaner->staging, .cleaning = true, .shared = holder.text[0]};
@@ -461,12 +444,12 @@ static int clean_one(struct store_pass *pass, struct staged_copy *copy, struct e
         return rc;
     if (settlement.shared || settlement.stuck) {
         if (settlement.shared && !cleaner->total->first_pass)
-            progress_notice(progress, NOTICE_INFO, "kept %s: %s is using it", copy->dir,
+            progress_notice(progress, NOTICE_INFO, "kept %s: %s is using it", copy->dir.text,
                             holder.text);
         cleaner->total->kept += !cleaner->total->first_pass;
         return copy->lock ? publish_sweep(&copy->destination, err) : 0;
     }
-    progress_notice(progress, NOTICE_DETAIL, "removing %s", copy->dir);
+    progress_notice(progress, NOTICE_DETAIL, "removing %s", copy->dir.text);
     cleaner->total->removed++;
     cleaner->total->bytes += staged_copy_size(copy).bytes;
     return staged_copy_remove(copy, err);
@@ -476,12 +459,12 @@ int copy_store_clean(const struct name_list *stores, const struct staging *stagi
                      struct clean_totals *total, struct error *err)
 {
     struct cleaner cleaner = {staging, total, LEASE_ANCESTORS_MAX};
+    struct store_pass pass = {.visit = narrow_reach, .context = &cleaner};
     int rc = 0;
     for (size_t i = 0; !rc && i < stores->count; i++)
-        rc = visit_copies(&(struct store_pass){stores->items[i], .visit = narrow_reach, &cleaner},
-                          err);
+        rc = visit_copies(stores->items[i], &pass, err);
+    pass.visit = clean_one;
     for (size_t i = 0; !rc && i < stores->count; i++)
-        rc =
-            visit_copies(&(struct store_pass){stores->items[i], .visit = clean_one, &cleaner}, err);
+        rc = visit_copies(stores->items[i], &pass, err);
     return rc;
 }

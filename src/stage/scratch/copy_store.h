@@ -26,7 +26,7 @@ int copy_store_clear_leftovers(const char *store, struct error *err);
  * turn if room runs out: it counts as having done so for a source of unknown size that is there. */
 int copy_store_stage(char *const *stores, struct staged_source *sources, size_t count,
                      enum lease_kind kind, uint64_t token, struct error *err);
-/* Whether copy_store_stage failed, being `in_step`, on a altered copy that has to stay. */
+/* Whether copy_store_stage failed, being `in_step`, on an altered copy that has to stay. */
 bool copy_store_met_altered_copy(const struct error *err);
 
 /* Ends the leases under `token`, and delivers their output; `*stuck` is set if some had to stay.

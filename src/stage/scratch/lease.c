@@ -1,19 +1,25 @@
-/* The encoding, with the integers of base/buf.h: "hpcstage lease\n" and the version as a u32; then
+/* Method. Whoever uses a copy writes a lease beside it, under the copy's lock, and nobody renews
+ * one: a job may be suspended for days. Instead, whoever wants the room judges each lease, and
+ * removes those whose holder has provably ended. A restart of the host ends all; a Slurm job is
+ * over when the controller says so; a session when none of its processes is left. Doubt counts as
+ * life. `extract` ends before its data is used, so its lease lists its ancestors too: the nearest
+ * that still runs is the user, and only a `clean` below that one may end the lease early.
+ *
+ * The encoding, with the integers of base/buf.h: "hpcstage lease\n" and the version as a u32; then
  * as varints the kind, the host, boot and namespace, the cluster, the job, the session's leader
  * (number and start time), and a count of processes, each like that leader. */
 #include "stage/scratch/lease.h"
 
 #include "base/cursor.h"
-#include "base/path.h"
 #include "os/io.h"
 #include "stage/publish/name_list.h"
+#include "stage/publish/own_path.h"
 #include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -182,29 +188,21 @@ static bool is_live(const struct lease *lease, struct review *review)
 typedef int visit_fn(const char *path, const struct lease *lease, int fault, struct review *review,
                      struct error *err);
 
-static int visit_one(const char *path, visit_fn *visit, struct review *review, struct error *err)
-{
-    struct buf file = {0};
-    struct lease lease;
-    int rc = io_read_file(AT_FDCWD, path, FILE_LIMIT_BYTES, &file, err);
-    if (!rc)
-        rc = visit(path, &lease, lease_decode(file.data, file.len, &lease), review, err);
-    else if (err->sys == ENOENT)
-        rc = 0;
-    buf_free(&file);
-    return rc;
-}
-
 static int visit_all(const char *dir, visit_fn *visit, struct review *review, struct error *err)
 {
     struct name_list files;
     lease_describe(LEASE_EXTRACT, &review->self);
     int rc = name_list_read(dir, LEASE_PREFIX, &files, err);
     for (size_t i = 0; !rc && i < files.count && (review->reach || !review->holder->text[0]); i++) {
-        char *path = path_join(dir, files.items[i]);
-        rc = path ? visit_one(path, visit, review, err)
-                  : error_set(err, ERR_NOMEM, "cannot read %s", dir);
-        free(path);
+        struct own_path path = own_path_in(dir, files.items[i]);
+        struct buf file = {0};
+        struct lease lease;
+        rc = io_read_file(AT_FDCWD, path.text, FILE_LIMIT_BYTES, &file, err);
+        if (!rc)
+            rc = visit(path.text, &lease, lease_decode(file.data, file.len, &lease), review, err);
+        else if (err->sys == ENOENT)
+            rc = 0;
+        buf_free(&file);
     }
     name_list_free(&files);
     return rc;

@@ -21,7 +21,7 @@
 struct output_files {
     const struct staged_copy *copy;
     int cpus;
-    char *data; /* the folder with the members */
+    struct own_path data; /* the folder with the members */
     struct tree *tree;
     struct tree_list list;
     uint8_t *matches; /* enum manifest_match, for each entry */
@@ -33,17 +33,17 @@ struct output_files {
 
 static int list_copy(struct output_files *files, struct cursor manifest, struct error *err)
 {
-    int rc = tree_open(files->data, false, &files->tree, err);
+    int rc = tree_open(files->data.text, false, &files->tree, err);
     if (!rc)
-        rc = tree_walk(files->data, &(struct walk_options){0}, &files->list, err);
+        rc = tree_walk(files->data.text, &(struct walk_options){0}, &files->list, err);
     if (rc)
         return rc;
     if (!(files->matches = calloc(files->list.count + 1, 1)))
-        return error_set(err, ERR_NOMEM, "cannot list %s", files->data);
+        return error_set(err, ERR_NOMEM, "cannot list %s", files->data.text);
     files->has_manifest =
         manifest_compare(manifest, &files->list, files->cpus, files->matches, &files->taken_ns);
     if (!files->has_manifest && manifest.left)
-        return error_set(err, ERR_NOMEM, "cannot read %s", files->copy->receipt_path);
+        return error_set(err, ERR_NOMEM, "cannot read %s", files->copy->receipt_path.text);
     return 0;
 }
 
@@ -52,21 +52,20 @@ int output_files_find(const struct staged_copy *copy, int cpus, struct output_fi
 {
     *out = NULL;
     struct output_files *files = calloc(1, sizeof *files);
-    if (!files || !(files->data = path_join(copy->dir, copy->destination.folder))) {
-        free(files);
-        return error_set(err, ERR_NOMEM, "cannot list %s", copy->dir);
-    }
+    if (!files)
+        return error_set(err, ERR_NOMEM, "cannot list %s", copy->dir.text);
+    files->data = own_path_in(copy->dir.text, copy->destination.folder);
     files->copy = copy;
     files->cpus = cpus;
 
     struct receipts receipts;
     struct cursor manifest = {0};
-    int rc = receipts_load(copy->receipt_path, &receipts, err);
+    int rc = receipts_load(copy->receipt_path.text, &receipts, err);
     if (!rc && receipts.count) {
         manifest = receipts.items[0].manifest;
         memcpy(files->top, receipts.items[0].result.top, sizeof files->top);
     }
-    bool written = !rc && (manifest_check(files->data, manifest, cpus) & ~MANIFEST_MISSING);
+    bool written = !rc && (manifest_check(files->data.text, manifest, cpus) & ~MANIFEST_MISSING);
     if (written)
         rc = list_copy(files, manifest, err);
     receipts_free(&receipts);
@@ -84,7 +83,6 @@ void output_files_free(struct output_files *files)
     tree_close(files->tree);
     tree_list_free(&files->list);
     free(files->matches);
-    free(files->data);
     free(files);
 }
 
@@ -115,10 +113,9 @@ static const struct tree_skip *unlisted_folder(const struct output_files *files,
         if (skip->cause != SKIP_FAULT)
             continue;
         const struct tree_entry *folder = tree_list_find(list, skip->path);
-        char *above = folder ? NULL : strndup(skip->path, path_dir_len(skip->path));
-        if (above)
-            folder = tree_list_find(list, above);
-        free(above);
+        if (!folder)
+            folder = tree_list_find(
+                list, own_path("%.*s", (int)path_dir_len(skip->path), skip->path).text);
         if (skip->sys != EACCES || !folder || folder->ctime_ns >= staged_ns)
             return skip;
     }
@@ -151,7 +148,7 @@ struct delivery_run {
     uint8_t *states; /* enum file_state, for each entry */
     size_t cut;      /* of each path: the data set's top folder, if all the output lies in it */
     mode_t mode;
-    char *dir;
+    struct own_path dir; /* "" until it is made */
     struct tree *tree;
     _Atomic uint64_t count, bytes;
     struct error_latch failure;
@@ -180,11 +177,8 @@ static void choose(struct delivery_run *run)
 
 static bool lies_in_copy(const char *folder, const struct staged_copy *copy)
 {
-    char *real = realpath(folder, NULL), *dir = realpath(copy->dir, NULL);
-    bool within = real && dir && path_within(real, dir);
-    free(real);
-    free(dir);
-    return within;
+    char real[PATH_MAX], dir[PATH_MAX];
+    return realpath(folder, real) && realpath(copy->dir.text, dir) && path_within(real, dir);
 }
 
 /* NAME-output, in a job NAME-output-JOB-HOST, and where that is taken -2, -3 and so on. */
@@ -196,27 +190,21 @@ static int make_new_folder(struct delivery_run *run, struct error *err)
         return error_set(err, ERR_REFUSED, "its user was started in no folder that will last");
 
     char host[64];
-    struct buf path = {0};
     lineage_host_name(host, sizeof host);
-    buf_printf(&path, "%s%s%.*s-output", delivery->folder, delivery->folder[1] ? "/" : "",
-               (int)(strrchr(copy->id, '-') - copy->id), copy->id);
+    struct own_path name =
+        own_path("%.*s-output", (int)(strrchr(copy->id, '-') - copy->id), copy->id);
+    struct own_path stem = own_path_in(delivery->folder, name.text);
     if (delivery->job)
-        buf_printf(&path, "-%" PRIu64 "-%s", delivery->job, host);
-    int rc = 0;
-    for (size_t number = 2, stem = path.len; !rc; number++) {
-        if (!buf_text(&path))
-            rc = error_set(err, ERR_NOMEM, "cannot write in %s", delivery->folder);
-        else if (!mkdir(buf_text(&path), run->mode))
-            break;
-        else if (errno != EEXIST)
-            rc = error_sys(err, errno, "cannot write in %s", delivery->folder);
-        path.len = stem;
-        buf_printf(&path, "-%zu", number);
+        stem = own_path("%s-%" PRIu64 "-%s", own_path_in(delivery->folder, name.text).text,
+                        delivery->job, host);
+    struct own_path path = stem;
+    for (size_t number = 2; mkdir(path.text, run->mode); number++) {
+        if (errno != EEXIST)
+            return error_sys(err, errno, "cannot write in %s", delivery->folder);
+        path = own_path("%s-%zu", stem.text, number);
     }
-    if (rc)
-        buf_free(&path);
-    run->dir = (char *)path.data;
-    return rc;
+    run->dir = path;
+    return 0;
 }
 
 static int make_subfolders(const struct delivery_run *run, struct error *err)
@@ -279,12 +267,8 @@ static int copy_out(const struct delivery_run *run, const struct tree_entry *ent
 
 static bool rename_out(const struct delivery_run *run, const char *path)
 {
-    char *from = path_join(run->files->data, path);
-    char *to = path_join(run->dir, path + run->cut);
-    bool done = from && to && !platform_rename_new(AT_FDCWD, from, AT_FDCWD, to);
-    free(from);
-    free(to);
-    return done;
+    return !platform_rename_new(AT_FDCWD, own_path_in(run->files->data.text, path).text, AT_FDCWD,
+                                own_path_in(run->dir.text, path + run->cut).text);
 }
 
 static int deliver_one(void *context, size_t index, struct error *err)
@@ -318,18 +302,18 @@ static int deliver_one(void *context, size_t index, struct error *err)
 static int deliver_all(struct delivery_run *run, struct error *err)
 {
     struct fs_info fs;
-    int fd = open(run->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(run->dir.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool remote = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;
     int threads = platform_io_threads(fd, run->files->cpus);
     io_close(&fd);
 
-    int rc = tree_open(run->dir, false, &run->tree, err);
+    int rc = tree_open(run->dir.text, false, &run->tree, err);
     if (!rc)
         rc = make_subfolders(run, err);
     if (!rc)
         rc = thread_team_each(threads, run->files->list.count, deliver_one, run, err);
     /* The servers may refuse late, and the originals are about to go. */
-    return rc || !remote ? rc : flush_file_system(run->dir, err);
+    return rc || !remote ? rc : flush_file_system(run->dir.text, err);
 }
 
 /* Removes what has arrived, and with `unlisted` whatever else was not staged: empty folders,
@@ -350,7 +334,7 @@ static void clear_away(struct output_files *files, const uint8_t *states, bool u
     }
     tree_writer_free(writer);
     if (stays && unlisted)
-        (void)unlink(files->copy->receipt_path);
+        (void)unlink(files->copy->receipt_path.text);
 }
 
 static void announce(const struct delivery_run *run, struct progress *progress)
@@ -358,7 +342,7 @@ static void announce(const struct delivery_run *run, struct progress *progress)
     bool shared = run->delivery->shared;
     progress_notice(progress, NOTICE_WARNING, "%s %s (%s) written in the staged data to %s%s",
                     shared ? "copied" : "moved", summary_count(run->count, "file").text,
-                    text_size(run->bytes).text, run->dir,
+                    text_size(run->bytes).text, run->dir.text,
                     shared ? "; others still use that data, and may have written some of them"
                            : "");
 }
@@ -368,7 +352,7 @@ int output_files_deliver(struct output_files *files, const struct output_deliver
 {
     struct delivery_run run = {files, delivery, calloc(files->list.count + 1, 1)};
     if (!run.states)
-        return error_set(err, ERR_NOMEM, "cannot list %s", files->data);
+        return error_set(err, ERR_NOMEM, "cannot list %s", files->data.text);
     int rc = 0;
     if (has_output(files, delivery)) {
         choose(&run);
@@ -378,17 +362,16 @@ int output_files_deliver(struct output_files *files, const struct output_deliver
     bool safe = !rc;
     const struct tree_skip *skip = unlisted_folder(files, delivery);
     if (!rc && !(rc = error_latch_take(&run.failure, err)) && skip)
-        rc = tree_skip_error(files->data, skip, err);
+        rc = tree_skip_error(files->data.text, skip, err);
     if (safe && !delivery->shared)
         clear_away(files, run.states, !rc && delivery->last && files->has_manifest);
 
     struct error ignored;
     if (run.count)
         announce(&run, progress);
-    else if (run.dir)
-        (void)publish_remove(delivery->folder, path_base(run.dir), &ignored);
+    else if (*run.dir.text)
+        (void)publish_remove(delivery->folder, path_base(run.dir.text), &ignored);
     tree_close(run.tree);
-    free(run.dir);
     free(run.states);
     return rc;
 }

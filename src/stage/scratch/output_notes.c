@@ -2,7 +2,6 @@
  * It holds the folder as a string of base/buf.h, and then what the lease holds. */
 #include "stage/scratch/output_notes.h"
 
-#include "base/text.h"
 #include "os/io.h"
 #include "os/platform.h"
 #include "stage/publish/slurm.h"
@@ -18,7 +17,7 @@
 #define FILE_LIMIT_BYTES (1 << 20)
 
 struct output_note {
-    char *path, *lease_path;
+    const char *name;
     struct buf file;
     const char *folder; /* "" if the note is damaged */
     uint64_t job;
@@ -30,6 +29,7 @@ struct output_note {
 };
 
 struct output_notes {
+    struct name_list names;
     struct output_note *items; /* the caller's own first, then the newest */
     size_t count;
 };
@@ -45,12 +45,12 @@ int output_notes_add(const struct staged_copy *copy, const struct lease *lease,
 
     /* Where no manifest has outwaited the last member's time, that could pass for output. */
     int64_t now_ns;
-    int rc = access(copy->receipt_path, F_OK) ? manifest_await_tick(copy->dir, &now_ns, err) : 0;
-    char *file = text_format(NOTE_PREFIX "%s", name->text + strlen(LEASE_PREFIX));
+    int rc = access(copy->receipt_path.text, F_OK)
+                 ? manifest_await_tick(copy->dir.text, &now_ns, err)
+                 : 0;
+    struct own_path file = own_path(NOTE_PREFIX "%s", name->text + strlen(LEASE_PREFIX));
     if (!rc)
-        rc = file ? publish_note(&copy->destination, file, &note, err)
-                  : error_set(err, ERR_NOMEM, "cannot write in %s", copy->dir);
-    free(file);
+        rc = publish_note(&copy->destination, file.text, &note, err);
     buf_free(&holder);
     buf_free(&note);
     return rc;
@@ -68,14 +68,12 @@ static int read_note(const struct staged_copy *copy, const char *name,
 {
     const char *suffix = name + strlen(NOTE_PREFIX);
     note->folder = "";
-    note->path = path_join(copy->dir, name);
-    note->lease_path = text_format("%s/" LEASE_PREFIX "%s", copy->dir, suffix);
-    if (!note->path || !note->lease_path)
-        return error_set(err, ERR_NOMEM, "cannot read %s", copy->dir);
+    note->name = name;
+    struct own_path path = own_path_in(copy->dir.text, name);
     struct stat st;
-    if (lstat(note->path, &st))
-        return error_sys(err, errno, "cannot look at %s", note->path);
-    int rc = io_read_file(AT_FDCWD, note->path, FILE_LIMIT_BYTES, &note->file, err);
+    if (lstat(path.text, &st))
+        return error_sys(err, errno, "cannot look at %s", path.text);
+    int rc = io_read_file(AT_FDCWD, path.text, FILE_LIMIT_BYTES, &note->file, err);
     if (rc)
         return rc;
 
@@ -88,7 +86,7 @@ static int read_note(const struct staged_copy *copy, const char *name,
     note->job = lease.job;
     note->by_extract = lease.kind == LEASE_EXTRACT;
     note->since_ns = (int64_t)((uint64_t)since.tv_sec * 1000000000 + (uint64_t)since.tv_nsec);
-    note->leased = !access(note->lease_path, F_OK);
+    note->leased = !access(own_path("%s/" LEASE_PREFIX "%s", copy->dir.text, suffix).text, F_OK);
 
     bool sibling = has_token(suffix, settlement->ended);
     bool runs = lease.process_count && lineage_same_space(lease.space, lineage_space()) &&
@@ -110,26 +108,22 @@ static int compare_notes(const void *a, const void *b)
 static int read_notes(const struct staged_copy *copy, const struct settlement *settlement,
                       struct output_notes *notes, struct error *err)
 {
-    struct name_list names;
     *notes = (struct output_notes){0};
-    int rc = name_list_read(copy->dir, NOTE_PREFIX, &names, err);
-    if (!rc && !(notes->items = calloc(names.count + 1, sizeof *notes->items)))
-        rc = error_set(err, ERR_NOMEM, "cannot read %s", copy->dir);
-    for (size_t i = 0; !rc && i < names.count; i++)
-        rc = read_note(copy, names.items[i], settlement, &notes->items[notes->count++], err);
+    int rc = name_list_read(copy->dir.text, NOTE_PREFIX, &notes->names, err);
+    if (!rc && !(notes->items = calloc(notes->names.count + 1, sizeof *notes->items)))
+        rc = error_set(err, ERR_NOMEM, "cannot read %s", copy->dir.text);
+    for (size_t i = 0; !rc && i < notes->names.count; i++)
+        rc = read_note(copy, notes->names.items[i], settlement, &notes->items[notes->count++], err);
     if (!rc)
         qsort(notes->items, notes->count, sizeof *notes->items, compare_notes);
-    name_list_free(&names);
     return rc;
 }
 
 static void free_notes(struct output_notes *notes)
 {
-    for (size_t i = 0; i < notes->count; i++) {
-        free(notes->items[i].path);
-        free(notes->items[i].lease_path);
+    for (size_t i = 0; i < notes->count; i++)
         buf_free(&notes->items[i].file);
-    }
+    name_list_free(&notes->names);
     free(notes->items);
 }
 
@@ -178,13 +172,13 @@ static bool deliver(const struct staged_copy *copy, struct output_files *files,
         return true;
     if (staging->force) {
         progress_notice(staging->progress, NOTICE_WARNING, "giving up the files written in %s: %s",
-                        copy->dir, err.message);
+                        copy->dir.text, err.message);
         return true;
     }
     progress_notice(staging->progress, NOTICE_WARNING,
                     "cannot move the files written in %s/%s: %s; they stay there. `hpcstage clean` "
                     "on this node tries again, and with --force gives them up",
-                    copy->dir, copy->destination.folder, err.message);
+                    copy->dir.text, copy->destination.folder, err.message);
     return false;
 }
 
@@ -206,8 +200,9 @@ static int settle_all(const struct staged_copy *copy, struct output_notes *notes
             if (!other->due || !are_alike(note, other))
                 continue;
             other->due = false;
-            if (done && unlink(other->path) && errno != ENOENT)
-                return error_sys(err, errno, "cannot remove %s", other->path);
+            struct own_path path = own_path_in(copy->dir.text, other->name);
+            if (done && unlink(path.text) && errno != ENOENT)
+                return error_sys(err, errno, "cannot remove %s", path.text);
         }
     }
     return 0;

@@ -1,6 +1,6 @@
 #include "stage/scratch/scratch.h"
 
-#include "base/text.h"
+#include "stage/publish/own_path.h"
 #include "stage/scratch/copy_store.h"
 
 #include <errno.h>
@@ -33,18 +33,14 @@ static bool cut_to_exposed(char *path)
 
 static int find_exposed(const char *dir, char **out, struct error *err)
 {
-    char *written = strdup(dir), *resolved = realpath(dir, NULL);
-    int rc = written && resolved ? 0 : error_sys(err, errno, "cannot look at %s", dir);
-    char **found = NULL;
-    if (!rc)
-        found = cut_to_exposed(written) ? &written : cut_to_exposed(resolved) ? &resolved : NULL;
-    if (found) {
-        *out = *found;
-        *found = NULL;
-    }
-    free(written);
-    free(resolved);
-    return rc;
+    struct own_path written = own_path("%s", dir), resolved;
+    if (!realpath(dir, resolved.text))
+        return error_sys(err, errno, "cannot look at %s", dir);
+    const char *found = cut_to_exposed(written.text)    ? written.text
+                        : cut_to_exposed(resolved.text) ? resolved.text
+                                                        : NULL;
+    return !found || (*out = strdup(found)) ? 0
+                                            : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
 }
 
 /* Cuts `dir` back to the folder that exists, as far as we may make the rest. Returns 0 or errno. */
@@ -65,34 +61,18 @@ static int cut_to_existing(struct site_candidate *candidate, char *dir)
     return access(dir, R_OK | W_OK | X_OK) ? errno : 0;
 }
 
-static int locate(const struct site *site, char **dir, struct error *err)
+static int inspect(struct site_candidate *candidate, struct own_path *existing, struct error *err)
 {
-    int rc = site_expand(site, dir, err);
-    if (rc || !*dir || !(site->traits & SITE_NAMED))
-        return rc;
-    char *absolute = names_absolute(*dir);
-    if (!absolute)
-        return error_sys(err, errno, "cannot find %s", *dir);
-    free(*dir);
-    *dir = absolute;
-    return 0;
-}
-
-static int inspect(struct site_candidate *candidate, char **existing, struct error *err)
-{
-    int rc = locate(candidate->site, &candidate->dir, err);
+    int rc = site_expand(candidate->site, &candidate->dir, err);
     if (rc || !candidate->dir || candidate->dir[0] != '/')
         return rc;
-    *existing = strdup(candidate->dir);
-    if (!*existing)
-        return error_set(err, ERR_NOMEM, "cannot look at %s", candidate->dir);
-
-    candidate->sys = cut_to_existing(candidate, *existing);
+    *existing = own_path("%s", candidate->dir);
+    candidate->sys = cut_to_existing(candidate, existing->text);
     if (candidate->sys)
         return 0;
-    rc = free_space_measure(*existing, &candidate->space, err);
+    rc = free_space_measure(existing->text, &candidate->space, err);
     if (!rc)
-        rc = find_exposed(*existing, &candidate->exposed, err);
+        rc = find_exposed(existing->text, &candidate->exposed, err);
     if (!rc)
         rc = copy_store_find(candidate->dir, false, &candidate->stores, err);
     if (rc == ERR_IO)
@@ -150,11 +130,10 @@ static int weigh(struct site_candidate *candidate, const char *existing,
 static int examine(struct site_candidate *candidate, struct staged_source *sources, size_t count,
                    struct error *err)
 {
-    char *existing = NULL;
+    struct own_path existing;
     int rc = inspect(candidate, &existing, err);
     if (!rc && site_judge(candidate) == FLAW_NONE)
-        rc = weigh(candidate, existing, sources, count, err);
-    free(existing);
+        rc = weigh(candidate, existing.text, sources, count, err);
     return rc;
 }
 
@@ -221,40 +200,29 @@ static int find_in_siblings(const struct site *site, char *dir, struct name_list
                             struct error *err)
 {
     const char *pattern = path_base(site->pattern);
-    char *prefix = strndup(pattern, strcspn(pattern, "$"));
-    struct name_list siblings = {0};
+    struct own_path prefix = own_path("%.*s", (int)strcspn(pattern, "$"), pattern);
+    struct name_list siblings;
     struct error ignored; /* most clusters have no such place */
-    int rc = prefix ? 0 : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
+    int rc = 0;
     dir[path_dir_len(dir)] = '\0';
-    if (!rc)
-        (void)name_list_read(dir, prefix, &siblings, &ignored);
-    for (size_t i = 0; !rc && i < siblings.count; i++) {
-        char *sibling = path_join(dir, siblings.items[i]);
-        rc = sibling ? copy_store_find(sibling, true, out, err)
-                     : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
-        free(sibling);
-    }
+    (void)name_list_read(dir, prefix.text, &siblings, &ignored);
+    for (size_t i = 0; !rc && i < siblings.count; i++)
+        rc = copy_store_find(own_path_in(dir, siblings.items[i]).text, true, out, err);
     name_list_free(&siblings);
-    free(prefix);
     return rc;
 }
 
 int scratch_stores(struct name_list *out, struct error *err)
 {
-    struct name_list found = {0};
+    *out = (struct name_list){0};
     int rc = 0;
     for (const struct site *site = site_list(); !rc && site->pattern; site++) {
         char *dir;
-        rc = locate(site, &dir, err);
+        rc = site_expand(site, &dir, err);
         if (!rc && dir && *dir == '/')
-            rc = site->traits == SITE_OURS ? find_in_siblings(site, dir, &found, err)
-                                           : copy_store_find(dir, true, &found, err);
+            rc = site->traits == SITE_OURS ? find_in_siblings(site, dir, out, err)
+                                           : copy_store_find(dir, true, out, err);
         free(dir);
     }
-    *out = (struct name_list){0};
-    for (size_t i = 0; !rc && i < found.count; i++)
-        if (!name_list_has(out, found.items[i]))
-            rc = name_list_adopt(out, strdup(found.items[i]), err);
-    name_list_free(&found);
     return rc;
 }

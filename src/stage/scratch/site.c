@@ -1,6 +1,6 @@
 #include "stage/scratch/site.h"
 
-#include "base/path.h"
+#include "stage/publish/own_path.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,32 +57,24 @@ const struct site *site_list(void)
 
 int site_expand(const struct site *site, char **out, struct error *err)
 {
-    struct buf path = {0};
+    struct own_path path = {""}, absolute;
     *out = NULL;
     for (const char *at = site->pattern; *at;) {
-        if (*at != '$') {
-            buf_put_u8(&path, *at++);
-            continue;
-        }
-        char name[32] = "";
-        size_t len = strspn(++at, NAME_LETTERS);
-        memcpy(name, at, MIN_OF(len, sizeof name - 1));
-        at += len;
-        const char *value = value_of(name);
-        if (!value) {
-            buf_free(&path);
+        bool is_variable = *at == '$';
+        at += is_variable;
+        size_t len = is_variable ? strspn(at, NAME_LETTERS) : strcspn(at, "$");
+        struct own_path part = own_path("%.*s", (int)len, at), before = path;
+        const char *value = is_variable ? value_of(part.text) : part.text;
+        if (!value)
             return 0;
-        }
-        buf_puts(&path, value);
+        path = own_path("%s%s", before.text, value);
+        at += len;
     }
-    *out = buf_text(&path);
-    if (!*out) {
-        buf_free(&path);
-        return error_set(err, ERR_NOMEM, "cannot look at %s", site->pattern);
-    }
-    if (**out == '/')
-        path_tidy(*out + 1);
-    return 0;
+    bool resolves = *path.text == '/' || site->traits & SITE_NAMED;
+    if (resolves && own_path_absolute(path.text, &absolute, err))
+        return err->code;
+    *out = strdup(resolves ? absolute.text : path.text);
+    return *out ? 0 : error_set(err, ERR_NOMEM, "cannot look at %s", site->pattern);
 }
 
 enum site_flaw site_judge(const struct site_candidate *candidate)

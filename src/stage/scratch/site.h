@@ -22,7 +22,7 @@ struct site {
 
 /* The places to try, in order; the row after the last is zeroed. */
 const struct site *site_list(void);
-/* *out is NULL if a variable is unset or empty. */
+/* *out is NULL if a variable is unset or empty. The user's own choice is made absolute. */
 int site_expand(const struct site *site, char **out, struct error *err);
 
 enum site_flaw {

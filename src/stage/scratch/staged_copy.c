@@ -1,6 +1,5 @@
 #include "stage/scratch/staged_copy.h"
 
-#include "base/text.h"
 #include "os/platform.h"
 #include "stage/publish/receipt.h"
 
@@ -14,11 +13,11 @@
 #define ID_NAME_BYTES 40
 #define ID_HASH_DIGITS 16
 
-char *staged_copy_id(const struct staged_source *staged)
+struct own_path staged_copy_id(const struct staged_source *staged)
 {
     uint64_t number = staged->fingerprint.low + staged->staging->first_copy + staged->copies_passed;
-    char *id = text_format("%.*s-%016" PRIx64, ID_NAME_BYTES, staged->name, number);
-    for (char *at = id; at && *at; at++)
+    struct own_path id = own_path("%.*s-%016" PRIx64, ID_NAME_BYTES, staged->name, number);
+    for (char *at = id.text; *at; at++)
         if ((unsigned char)*at > 127 || !(isalnum((unsigned char)*at) || *at == '-'))
             *at = '_';
     return id;
@@ -34,15 +33,13 @@ static bool is_id(const char *name)
 
 struct use {
     char *id;
-    struct timespec when;
+    int64_t when_ns;
 };
 
 static int compare_uses(const void *a, const void *b)
 {
-    const struct timespec *x = &((const struct use *)a)->when, *y = &((const struct use *)b)->when;
-    if (x->tv_sec != y->tv_sec)
-        return x->tv_sec < y->tv_sec ? -1 : 1;
-    return (x->tv_nsec > y->tv_nsec) - (x->tv_nsec < y->tv_nsec);
+    const struct use *x = a, *y = b;
+    return x->when_ns == y->when_ns ? strcmp(x->id, y->id) : x->when_ns < y->when_ns ? -1 : 1;
 }
 
 static int sort_by_use(const char *store, struct name_list *ids, struct error *err)
@@ -51,12 +48,11 @@ static int sort_by_use(const char *store, struct name_list *ids, struct error *e
     if (!uses)
         return error_set(err, ERR_NOMEM, "cannot read %s", store);
     for (size_t i = 0; i < ids->count; i++) {
-        char *receipt = text_format("%s/%s/" RECEIPTS_NAME, store, ids->items[i]);
         struct stat st;
         uses[i].id = ids->items[i];
-        if (receipt && !stat(receipt, &st))
-            uses[i].when = platform_mtime(&st);
-        free(receipt);
+        if (!stat(own_path("%s/%s/" RECEIPTS_NAME, store, uses[i].id).text, &st))
+            uses[i].when_ns =
+                (int64_t)((uint64_t)st.st_mtime * 1000000000 + platform_mtime(&st).tv_nsec);
     }
     qsort(uses, ids->count, sizeof *uses, compare_uses);
     for (size_t i = 0; i < ids->count; i++)
@@ -74,43 +70,31 @@ int staged_copy_list(const char *store, struct name_list *ids, struct error *err
         char *id = entries.items[i];
         id[strcspn(id, ".")] = '\0';
         if (is_id(id) && !name_list_has(ids, id))
-            rc = name_list_adopt(ids, strdup(id), err);
+            name_list_add(ids, id);
     }
     name_list_free(&entries);
-    return rc ? rc : sort_by_use(store, ids, err);
+    return rc || (rc = name_list_check(ids, err)) ? rc : sort_by_use(store, ids, err);
 }
 
-int staged_copy_open(struct staged_copy *copy, const char *store, const char *id, struct error *err)
+void staged_copy_open(struct staged_copy *copy, const char *store, const char *id)
 {
-    *copy = (struct staged_copy){
-        .store = store,
-        .id = strdup(id),
-        .dir = path_join(store, id),
-        .receipt_path = text_format("%s/%s/" RECEIPTS_NAME, store, id),
-        .lock_path = text_format("%s/%s.lock", store, id),
-    };
-    copy->destination = (struct destination){copy->dir, DATA_NAME, RECEIPTS_NAME, PUBLISH_OWN_TAG};
-    if (!copy->id || !copy->dir || !copy->receipt_path || !copy->lock_path)
-        return error_set(err, ERR_NOMEM, "cannot open %s/%s", store, id);
-    return 0;
+    *copy = (struct staged_copy){store, id, own_path_in(store, id),
+                                 own_path("%s/%s/" RECEIPTS_NAME, store, id)};
+    copy->destination =
+        (struct destination){copy->dir.text, DATA_NAME, RECEIPTS_NAME, PUBLISH_OWN_TAG};
 }
 
 int staged_copy_lock(struct staged_copy *copy, const struct lock_wait *wait, struct error *err)
 {
-    return lock_take(copy->lock_path, wait, &copy->lock, err);
+    return lock_take(own_path("%s.lock", copy->dir.text).text, wait, &copy->lock, err);
 }
 
 void staged_copy_close(struct staged_copy *copy)
 {
-    if (copy->lock && access(copy->dir, F_OK))
+    if (copy->lock && access(copy->dir.text, F_OK))
         lock_release(copy->lock);
     else
         lock_release_and_keep(copy->lock);
-    free(copy->id);
-    free(copy->dir);
-    free(copy->receipt_path);
-    free(copy->lock_path);
-    *copy = (struct staged_copy){0};
 }
 
 struct source_size staged_copy_size(const struct staged_copy *copy)
@@ -118,7 +102,7 @@ struct source_size staged_copy_size(const struct staged_copy *copy)
     struct receipts receipts;
     struct error ignored;
     struct source_size size = {0};
-    if (!receipts_load(copy->receipt_path, &receipts, &ignored) && receipts.count)
+    if (!receipts_load(copy->receipt_path.text, &receipts, &ignored) && receipts.count)
         size = receipts.items[0].size;
     receipts_free(&receipts);
     return size;
@@ -129,13 +113,13 @@ int staged_copy_empty(struct staged_copy *copy, struct error *err)
     /* The receipt goes first, so that half a copy is never reused. */
     int rc = lock_confirm(copy->lock, err);
     if (!rc)
-        rc = publish_remove(copy->dir, RECEIPTS_NAME, err);
+        rc = publish_remove(copy->dir.text, RECEIPTS_NAME, err);
     return rc ? rc : publish_withdraw(&copy->destination, err);
 }
 
 int staged_copy_remove(struct staged_copy *copy, struct error *err)
 {
-    if (access(copy->dir, F_OK))
+    if (access(copy->dir.text, F_OK))
         return 0;
     int rc = staged_copy_empty(copy, err);
     if (!rc)

@@ -12,24 +12,24 @@
 #define HPC_STAGED_COPY_H
 
 #include "stage/publish/name_list.h"
+#include "stage/publish/own_path.h"
 #include "stage/publish/publish.h"
 #include "stage/scratch/lease.h"
 
 struct staged_copy {
-    const char *store;
-    char *id, *dir, *receipt_path, *lock_path;
+    const char *store, *id;
+    struct own_path dir, receipt_path;
     struct destination destination;
     struct lock *lock; /* NULL while another process has it */
 };
 
-/* To free; NULL without memory. It has only letters, digits, '-' and '_'. */
-char *staged_copy_id(const struct staged_source *staged);
+/* It has only letters, digits, '-' and '_'. */
+struct own_path staged_copy_id(const struct staged_source *staged);
 /* The copies that `store` holds any trace of, least recently used first. */
 int staged_copy_list(const char *store, struct name_list *ids, struct error *err);
 
-/* `copy` is to be closed after a failure too. */
-int staged_copy_open(struct staged_copy *copy, const char *store, const char *id,
-                     struct error *err);
+/* `store` and `id` must outlive it. */
+void staged_copy_open(struct staged_copy *copy, const char *store, const char *id);
 int staged_copy_lock(struct staged_copy *copy, const struct lock_wait *wait, struct error *err);
 void staged_copy_close(struct staged_copy *copy);
 

@@ -1,0 +1,20 @@
+/* hpcstage's commands. Each takes a struct stage_args, and returns its exit status. */
+#ifndef HPC_STAGE_COMMANDS_H
+#define HPC_STAGE_COMMANDS_H
+
+#include "cli/cli.h"
+
+#define PACK_LEVEL_DEFAULT 3
+#define PACK_LEVEL_MAX 19
+
+int hpcstage_pack(struct cli_args *cli);
+int hpcstage_list(struct cli_args *cli);
+int hpcstage_info(struct cli_args *cli);
+int hpcstage_verify(struct cli_args *cli);
+int hpcstage_cat(struct cli_args *cli);
+int hpcstage_extract(struct cli_args *args);
+int hpcstage_run(struct cli_args *args);
+int hpcstage_scratch(struct cli_args *args);
+int hpcstage_clean(struct cli_args *args);
+
+#endif
