@@ -97,6 +97,15 @@ private_destination() {
     on_every_route private_destination
 }
 
+@test "so does one that is renamed" {
+    put secret other
+    push
+    chmod 600 "$FAR/secret"
+    mv secret renamed
+    push --delete
+    modes_are 600 "$FAR/renamed"
+}
+
 @test "init keeps a private .hpcsync private" {
     hpcsync init sunbird:one
     chmod 600 .hpcsync

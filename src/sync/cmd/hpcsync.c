@@ -29,7 +29,7 @@ static const struct cli_command commands[] = {
      REMOTE_HELP "\nExample:\n  hpcsync status sunbird\n", 1, CLI_MANY, .run = command_status},
     {"watch", "REMOTE", "push on every save, over one connection",
      REMOTE_HELP "\nExample:\n  hpcsync watch sunbird\n", 1, 1, .run = command_watch},
-    {"run", "REMOTE -- CMD...", "push, then run CMD in the remote folder",
+    {"run", "REMOTE -- CMD...", "push, then run CMD in the matching folder there",
      REMOTE_HELP "CMD starts only when your files there match, job output aside. The exit status\n"
                  "is CMD's, or 125 if it was not started.\n\n"
                  "Examples:\n"

@@ -81,7 +81,8 @@ static unsigned hidden_bits(const struct row *row)
 
 uint16_t privacy_mode(const struct run *run, const struct row *row)
 {
-    const struct file_state *source = &row->state[run->from], *old = &row->state[run->to];
+    const struct row *origin = moves_origin(run, row), *before = origin ? origin : row;
+    const struct file_state *source = &row->state[run->from], *old = &before->state[run->to];
     if (source->type == ENTRY_SYMLINK)
         return source->mode;
     unsigned mode = source->mode & ~hidden_bits(row);
@@ -90,8 +91,8 @@ uint16_t privacy_mode(const struct run *run, const struct row *row)
     if (old->type != ENTRY_FILE)
         return mode;
     /* Only a chmod at the source opens a file to more readers than it has. */
-    bool recorded = row->base.type == ENTRY_FILE;
-    unsigned granted = recorded ? source->mode & ~row->base.mode[run->from] : 0;
+    bool recorded = before->base.type == ENTRY_FILE;
+    unsigned granted = recorded ? source->mode & ~before->base.mode[run->from] : 0;
     unsigned allowed = old->mode | granted;
     return mode & (S_IRWXU | old->mode | ((allowed | 011) & ~classes_without(allowed, S_IROTH)));
 }

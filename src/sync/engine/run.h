@@ -131,8 +131,7 @@ int transfer_run(struct run *run, struct error *err);
 /* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR. */
 int removal_prepare(struct run *run, struct error *err);
 int removal_run(struct run *run, struct error *err);
-
-/* litter.c: sweeps the destination. Call it before the plan, which settles pending writes. */
+/* Sweeps litter from the destination. Call it before the plan, which settles pending writes. */
 int litter_sweep(struct run *run, struct error *err);
 
 #endif

@@ -82,6 +82,8 @@ static void check_selects_something(struct run *run, const char *named)
         return;
     struct error why;
     error_record(&why, ERR_IO, ENOENT, "cannot find %s in %s", named, run->ends[run->from]->root);
+    if (strpbrk(named, "*?"))
+        error_hint(&why, "wildcards are not expanded: name the folder, and narrow it by --exclude");
     run_fail_on(run, NULL, run->from, &why);
 }
 
