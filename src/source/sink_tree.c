@@ -171,8 +171,8 @@ static int complete(struct tree_sink *self, const struct source_result *result, 
     return rc ? rc : tree_finish(self->tree, self->base.threads, err);
 }
 
-int source_extract(struct source *source, const char *dir, struct source_result *out,
-                   struct error *err)
+int source_extract(struct source *source, const char *dir, const char *shown,
+                   struct source_result *out, struct error *err)
 {
     static const struct sink_methods methods = {begin, end, put_chunk, .retract = retract,
                                                 .worker_free = free_writer};
@@ -189,7 +189,7 @@ int source_extract(struct source *source, const char *dir, struct source_result 
     sink.base.threads = platform_io_threads(fd, settings->options->jobs);
     io_close(&fd);
 
-    int rc = tree_open(dir, false, &sink.tree, err);
+    int rc = tree_open_as(dir, shown, false, &sink.tree, err);
     if (!rc)
         rc = source_transfer(source, &sink.base, out, err);
     if (!rc)

@@ -43,8 +43,9 @@ struct source_result {
 };
 
 /* Writes the members into `dir`, an empty folder that nobody else sees, where tar would put them,
- * and checks them in the same pass. After a failure the caller removes `dir`. Call it once. */
-int source_extract(struct source *source, const char *dir, struct source_result *out,
-                   struct error *err);
+ * and checks them in the same pass. After a failure the caller removes `dir`. Messages call it
+ * `shown`. Call it once. */
+int source_extract(struct source *source, const char *dir, const char *shown,
+                   struct source_result *out, struct error *err);
 
 #endif

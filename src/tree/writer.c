@@ -14,6 +14,12 @@
 
 int tree_open(const char *root, bool create, struct tree **out, struct error *err)
 {
+    return tree_open_as(root, root, create, out, err);
+}
+
+int tree_open_as(const char *root, const char *shown, bool create, struct tree **out,
+                 struct error *err)
+{
     int fd = open(root, PLATFORM_O_SEARCH | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT && create) {
         int rc = io_make_dirs(root, 0777, err);
@@ -25,7 +31,7 @@ int tree_open(const char *root, bool create, struct tree **out, struct error *er
         return error_sys(err, errno, "cannot open the folder %s", root);
 
     struct tree *tree = calloc(1, sizeof *tree);
-    char *name = text_format("%s%s", root, text_ends_with(root, "/") ? "" : "/");
+    char *name = text_format("%s%s", shown, text_ends_with(shown, "/") ? "" : "/");
     if (!tree || !name) {
         free(tree);
         free(name);

@@ -22,6 +22,9 @@ struct tree_writer;
 
 /* `root` itself may be a link. With `create` it is made if missing, parents included. */
 int tree_open(const char *root, bool create, struct tree **out, struct error *err);
+/* The same, but messages call the root `shown`, as for a folder that is about to be renamed. */
+int tree_open_as(const char *root, const char *shown, bool create, struct tree **out,
+                 struct error *err);
 /* Lets `path` and its parents be links to folders, because the user named it. Call it before
  * the first writer is made. */
 int tree_trust_path(struct tree *tree, const char *path, struct error *err);

@@ -95,7 +95,7 @@ static bool accepts(const char *name, const struct buf *bytes, size_t len,
         return false;
     }
     assert_int_equal(mkdir("out", 0777), 0);
-    int rc = source_extract(source, "out", &result, &err);
+    int rc = source_extract(source, "out", "out", &result, &err);
     source_close(source);
     if (rc) {
         assert_contains(err.message, name);

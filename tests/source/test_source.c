@@ -91,7 +91,7 @@ static void a_file_that_changes_after_it_was_listed_is_an_error(void **state)
         struct source *source = open_source("data", &plain);
         assert_ok(source_measure(source, 1, &(struct source_size){0}, &err));
         shell(NULL, "truncate -s %s data/file", sizes[i][1]);
-        assert_int_equal(source_extract(source, "out", &(struct source_result){0}, &err),
+        assert_int_equal(source_extract(source, "out", "out", &(struct source_result){0}, &err),
                          ERR_CONFLICT);
         assert_contains(err.message, "data/file changed");
         source_close(source);
@@ -207,7 +207,7 @@ static void many_threads_give_the_tree_that_tar_gives(void **state)
         struct source_result result;
         struct source *source = open_source(paths[i], &plain);
         shell(NULL, "rm -rf out && mkdir out");
-        assert_ok(source_extract(source, "out", &result, &err));
+        assert_ok(source_extract(source, "out", "out", &result, &err));
         assert_string_equal(result.top, "data");
         shell(NULL, "diff -r data out/data");
         source_close(source);

@@ -41,25 +41,6 @@ static struct own_path lock_path(const struct destination *destination)
                     destination->tag);
 }
 
-/* The hidden name has gone by the time that an error is read. Says `shown` in its place. */
-static void unhide(struct error *err, const struct own_path *hidden, const char *shown)
-{
-    struct buf text = {0};
-    const char *rest = err->message;
-    for (const char *at; (at = strstr(rest, hidden->text));) {
-        buf_put(&text, rest, (size_t)(at - rest));
-        rest = at + strlen(hidden->text);
-        if (!*shown && *rest == '/')
-            rest++;
-        else
-            buf_puts(&text, *shown ? shown : ".");
-    }
-    buf_puts(&text, rest);
-    if (buf_text(&text) && text.len < sizeof err->message) /* else the cause would be cut off */
-        memcpy(err->message, text.data, text.len + 1);
-    buf_free(&text);
-}
-
 struct view {
     struct tree *tree;
     struct tree_writer *writer;
@@ -160,8 +141,8 @@ int publish_note(const struct destination *destination, const char *name, const 
         rc = tree_move(view.writer, draft.text, &(struct tree_put){.path = name}, err);
     if (rc && view.writer)
         (void)tree_remove(view.writer, &put, &ignored);
-    if (rc)
-        unhide(err, &draft, name);
+    if (rc == ERR_IO) /* the draft has gone by the time that this is read */
+        (void)error_sys(err, err->sys, "cannot write %s/%s", destination->root, name);
     view_close(&view);
     return rc;
 }
@@ -245,7 +226,8 @@ static int extract_guarded(struct publication *work, struct error *err)
         rc = memory_guard_start(&guard, work->build_dir.text, &work->space, &staged->size,
                                 staged->staging->cancel, err);
     if (!rc)
-        rc = source_extract(staged->source, work->build_dir.text, &staged->result, err);
+        rc = source_extract(staged->source, work->build_dir.text, work->dir.text, &staged->result,
+                            err);
     if (memory_guard_stop(&guard)) {
         rc = error_set(err, ERR_REFUSED,
                        "no room in %s: it is in memory, and the data needs more than the %s that "
@@ -425,8 +407,6 @@ int publish(const struct destination *destination, const struct lock *lock,
     work.fresh = access(work.dir.text, F_OK);
 
     int rc = run(&work, lock, err);
-    if (rc)
-        unhide(err, &work.build, destination->folder);
     tree_list_free(&work.list);
     receipts_free(&work.older);
     return rc;
