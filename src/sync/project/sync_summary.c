@@ -31,7 +31,8 @@ static const struct {
     [REASON_VANISHED] = {"vanished", "removed there during the sync"},
     [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
     [REASON_LINK] =
-        {"link", "a link on one side and a folder on the other: name it to go through the link"},
+        {"link",
+         "a link on one side and a folder on the other: name it, unless the link is broken"},
     [REASON_FOLDER] = {"folder", "a folder with other files is in the way"},
     [REASON_COLLISION] = {"collision",
                           "its name collides with another by letter case or Unicode form"},
