@@ -1,4 +1,4 @@
-#include "base/queue.h"
+#include "os/queue.h"
 
 #include <pthread.h>
 #include <stdlib.h>

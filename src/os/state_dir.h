@@ -11,9 +11,4 @@ int state_dir_path(const char *name, char **out, struct error *err);
 /* Reads a file there. A missing one is empty. */
 int state_dir_read(const char *path, size_t limit_bytes, struct buf *out, struct error *err);
 
-/* What `dir` of this account last resolved to, to free; or NULL. It only saves a round trip, so
- * neither call reports a failure. A NULL `root` forgets it. */
-char *state_dir_last_root(const char *account, const char *dir);
-void state_dir_set_last_root(const char *account, const char *dir, const char *root);
-
 #endif

@@ -3,10 +3,10 @@
 
 #include "base/cursor.h"
 #include "base/hash.h"
-#include "base/queue.h"
 #include "base/strmap.h"
 #include "os/cpu.h"
 #include "os/process.h"
+#include "os/queue.h"
 #include "os/thread.h"
 
 #include <stdio.h>

@@ -53,6 +53,9 @@ chain() {
         chain ssh ssh/{libssh,link}
         chain stage/{cmd,job,scratch,publish}
         chain sync/{cmd,project,engine,plan,endpoint}
+        chain sync/engine/send sync/engine
+        chain sync/endpoint/{agent,local} sync/endpoint
+        chain sync/endpoint/sftp sync/endpoint
         chain sync/{cmd,jobs,engine}
         chain sync/{cmd,watch,engine}
         chain load/{api,ring,dataset,fields,files}

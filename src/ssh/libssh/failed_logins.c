@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "os/io.h"
-#include "sync/plan/state_dir.h"
+#include "os/state_dir.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,11 +3,13 @@
 #ifndef HPC_ENDPOINT_H
 #define HPC_ENDPOINT_H
 
-#include "ssh/transport.h"
 #include "sync/endpoint/listing.h"
 #include "sync/endpoint/meter.h"
 #include "sync/endpoint/op.h"
 #include "tree/ignore/selection.h"
+
+/* The most requests that one process keeps in flight on a file system. */
+#define ENDPOINT_MAX_THREADS 16
 
 struct endpoint_root {
     const char *dir; /* absolute, or from the home folder: "", "~", "~/x" or "x" */
@@ -23,6 +25,7 @@ struct endpoint_root {
 };
 
 struct endpoint;
+struct transport;
 
 /* An error from any of these means that the endpoint is of no further use. */
 struct endpoint_methods {

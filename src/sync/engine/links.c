@@ -4,9 +4,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/state_dir.h"
 #include "sync/engine/run.h"
 #include "sync/plan/pulled_links.h"
-#include "sync/plan/state_dir.h"
 #include "tree/writer.h"
 
 #include <stdlib.h>

@@ -122,9 +122,6 @@ bool database_allows(struct run *run, struct row *row);
 /* After a round's work: a database that has changed under its journal is planned anew. */
 void database_reopen(struct run *run);
 
-/* collisions.c: holds back new names that the destination might take for other names. */
-int collisions_hold(struct table *table, enum side to, struct error *err);
-
 /* transfer.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
 int transfer_run(struct run *run, struct error *err);
 

@@ -2,8 +2,8 @@
  *
  * We do not guess what the destination does. Of such names only one is made at first; the next
  * round then asks for the others, and one that seems to be there already is a collision. */
-#include "sync/engine/run.h"
 #include "sync/plan/name_folding.h"
+#include "sync/plan/plan.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -67,6 +67,9 @@ bool plan_keeps_replaced(const struct row *row);
 /* If a pending write is known to have happened, makes it the base. Returns whether it did. */
 bool plan_settle_pending(struct row *row);
 
+/* collisions.c: holds back new names that the destination might take for other names. */
+int collisions_hold(struct table *table, enum side to, struct error *err);
+
 /* How many files the plan removes, other than moved ones; and how many stand at the destination. */
 struct removal_count {
     uint64_t removed, present;

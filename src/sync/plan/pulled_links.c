@@ -3,8 +3,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/state_dir.h"
 #include "sync/plan/name_folding.h"
-#include "sync/plan/state_dir.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,13 +1,20 @@
 #include "sync/project/session.h"
 
+#include "base/hash.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
+#include "os/io.h"
 #include "os/platform.h"
-#include "sync/plan/state_dir.h"
+#include "os/state_dir.h"
+#include "ssh/transport.h"
 #include "sync/project/project.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct session {
     const struct sync_args *args;
@@ -237,6 +244,36 @@ static struct sync_job new_job(struct session *session, enum sync_mode mode)
     };
 }
 
+static char *root_file(const char *account, const char *dir)
+{
+    char name[32], *path;
+    struct error ignored;
+    snprintf(name, sizeof name, "%016" PRIx64 ".root",
+             hash_pair(hash64(account, strlen(account)), hash64(dir, strlen(dir))));
+    return state_dir_path(name, &path, &ignored) ? NULL : path;
+}
+
+/* What `dir` of this account last resolved to, to free; or NULL. It only saves a round trip, so a
+ * failure here or in saving it is no error. */
+static char *load_last_root(const char *account, const char *dir)
+{
+    char *path = root_file(account, dir), text[PATH_MAX_BYTES];
+    bool found = path && io_read_text(text, sizeof text, "%s", path) && text[0] == '/';
+    free(path);
+    return found ? strdup(text) : NULL;
+}
+
+static void save_last_root(const char *account, const char *dir, const char *root)
+{
+    char *path = root_file(account, dir);
+    struct error ignored;
+    if (path && root)
+        (void)io_replace_file(path, root, strlen(root), 0600, &ignored);
+    else if (path)
+        unlink(path);
+    free(path);
+}
+
 /* A remote folder nearly always resolves as it did last time. If not, the run is over before it has
  * done anything, and starts afresh. */
 static int run_engine(struct session *session, const struct sync_job *job,
@@ -244,7 +281,7 @@ static int run_engine(struct session *session, const struct sync_job *job,
 {
     if (!session->transport)
         return engine_run(job, outcome, err);
-    session->assumed_root = state_dir_last_root(job->far_account, job->far_dir);
+    session->assumed_root = load_last_root(job->far_account, job->far_dir);
     int rc = engine_run(job, outcome, err);
     bool held = session->assumed_root && rc != ERR_CANCELLED;
     free(session->assumed_root);
@@ -254,8 +291,8 @@ static int run_engine(struct session *session, const struct sync_job *job,
         rc = engine_run(job, outcome, err);
     }
     if (!rc && !held && !job->dry_run)
-        state_dir_set_last_root(job->far_account, job->far_dir,
-                                session->far->root_is_home ? NULL : session->far_root);
+        save_last_root(job->far_account, job->far_dir,
+                       session->far->root_is_home ? NULL : session->far_root);
     return rc;
 }
 

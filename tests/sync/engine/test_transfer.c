@@ -4,7 +4,7 @@
 #include "os/platform.h"
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"
-#include "sync/engine/file_chunk.h"
+#include "sync/engine/send/file_chunk.h"
 
 #include <errno.h>
 #include <stdio.h>

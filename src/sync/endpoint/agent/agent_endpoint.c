@@ -1,6 +1,7 @@
 /* The laptop's side of the agent: calls from many threads, spread over one or more streams. */
 #include "os/platform.h"
 #include "os/thread.h"
+#include "ssh/transport.h"
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"
 
@@ -325,11 +326,11 @@ static int request_opening(struct agent_endpoint *self, const struct endpoint_ro
     struct buf message = {0};
     self->opening = (struct call){.limit_bytes = SHORT_REPLY_MAX_BYTES};
     if (lane->connected) {
-        protocol_put_open(&message, &(struct open_request){*root, AGENT_MAX_THREADS});
+        protocol_put_open(&message, &(struct open_request){*root, ENDPOINT_MAX_THREADS});
         start_call(self, &self->opening, FRAME_OPEN, &message);
         return 0;
     }
-    put_greeting(&message, root, AGENT_MAX_THREADS);
+    put_greeting(&message, root, ENDPOINT_MAX_THREADS);
     int rc = connect_lane(lane, &message, err);
     buf_free(&message);
     lane->ready = !rc;

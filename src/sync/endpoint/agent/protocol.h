@@ -6,7 +6,6 @@
 #include "sync/endpoint/endpoint.h"
 
 #define AGENT_MAX_CPUS 4
-#define AGENT_MAX_THREADS 16
 
 #define REQUEST_MAX_BYTES ((size_t)256 << 20)
 #define LISTING_MAX_BYTES ((size_t)1 << 30)

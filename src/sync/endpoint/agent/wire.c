@@ -2,8 +2,8 @@
 
 #include "base/cursor.h"
 #include "base/hash.h"
-#include "base/queue.h"
 #include "os/io.h"
+#include "os/queue.h"
 
 #include <stdlib.h>
 #include <zstd.h>

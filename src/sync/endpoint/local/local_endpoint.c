@@ -1,12 +1,12 @@
 /* The endpoint for a folder of this machine. The agent serves one of these too. */
 #include "base/hash.h"
 #include "base/path.h"
-#include "base/queue.h"
 #include "base/strmap.h"
 #include "base/text.h"
 #include "os/io.h"
 #include "os/platform.h"
-#include "sync/endpoint/agent/protocol.h"
+#include "os/queue.h"
+#include "sync/endpoint/endpoint.h"
 #include "sync/endpoint/local/local_op.h"
 #include "tree/walk.h"
 
@@ -100,7 +100,7 @@ static void size_up_storage(struct local_endpoint *self)
     while (dir && *dir && (fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         dir[path_dir_len(dir)] = '\0';
     int threads = fd < 0 ? self->cpus : platform_io_threads(fd, self->cpus);
-    self->base.parallel = MIN_OF(threads, MAX_OF(self->cpus, AGENT_MAX_THREADS));
+    self->base.parallel = MIN_OF(threads, MAX_OF(self->cpus, ENDPOINT_MAX_THREADS));
 
     struct fs_info fs;
     bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;

@@ -1,7 +1,7 @@
-#include "sync/engine/file_chunk.h"
+#include "sync/engine/send/file_chunk.h"
 
 #include "os/io.h"
-#include "sync/engine/growth.h"
+#include "sync/engine/send/growth.h"
 
 /* After so many deltas that saved nothing, as in a rewritten checkpoint, only one piece in so many
  * still tries. librsync is several times slower on such data than the link is. */

@@ -1,4 +1,4 @@
-#include "sync/engine/growth.h"
+#include "sync/engine/send/growth.h"
 
 #include "base/path.h"
 #include "base/text.h"

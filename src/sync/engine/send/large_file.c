@@ -1,8 +1,8 @@
-#include "sync/engine/large_file.h"
+#include "sync/engine/send/large_file.h"
 
 #include "os/io.h"
-#include "sync/engine/file_chunk.h"
-#include "sync/engine/growth.h"
+#include "sync/engine/send/file_chunk.h"
+#include "sync/engine/send/growth.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

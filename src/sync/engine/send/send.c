@@ -2,8 +2,8 @@
  * reads from one endpoint and writes to the other, so as many requests are in flight as there
  * are threads. */
 #include "os/thread.h"
-#include "sync/engine/growth.h"
-#include "sync/engine/large_file.h"
+#include "sync/engine/send/growth.h"
+#include "sync/engine/send/large_file.h"
 #include "sync/plan/pulled_links.h"
 
 #include <stdlib.h>
