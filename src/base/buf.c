@@ -56,19 +56,19 @@ char *buf_text(struct buf *buf)
 
 void buf_put(struct buf *buf, const void *data, size_t bytes)
 {
-    uint8_t *room = bytes ? buf_reserve(buf, bytes) : NULL;
-    if (!room)
+    uint8_t *space = bytes ? buf_reserve(buf, bytes) : NULL;
+    if (!space)
         return;
-    memcpy(room, data, bytes);
+    memcpy(space, data, bytes);
     buf->len += bytes;
 }
 
 void buf_put_zeros(struct buf *buf, size_t bytes)
 {
-    uint8_t *room = buf_reserve(buf, bytes);
-    if (!room)
+    uint8_t *space = buf_reserve(buf, bytes);
+    if (!space)
         return;
-    memset(room, 0, bytes);
+    memset(space, 0, bytes);
     buf->len += bytes;
 }
 
@@ -136,9 +136,9 @@ void buf_vprintf(struct buf *buf, const char *format, va_list args)
     va_end(measured);
     if (len < 0)
         buf->failed = true;
-    char *room = (char *)buf_reserve(buf, (size_t)len + 1);
-    if (room)
-        buf->len += (size_t)vsnprintf(room, (size_t)len + 1, format, args);
+    char *space = (char *)buf_reserve(buf, (size_t)len + 1);
+    if (space)
+        buf->len += (size_t)vsnprintf(space, (size_t)len + 1, format, args);
 }
 
 void buf_printf(struct buf *buf, const char *format, ...)

@@ -29,43 +29,43 @@ static void word_parts(struct parts *parts, const struct progress *progress, uin
 {
     uint64_t files = progress->files_done, all_files = progress->files_total;
     uint64_t bytes = progress->bytes_done, all_bytes = progress->bytes_total;
-    size_t room = sizeof parts->text[0];
+    size_t space = sizeof parts->text[0];
     parts->done = all_bytes   ? (double)bytes / (double)all_bytes
                   : all_files ? (double)files / (double)all_files
                               : -1;
     parts->done = MIN_OF(parts->done, 1);
     if (parts->done >= 0)
-        snprintf(parts->text[PERCENT], room, "%d%%", (int)(100 * parts->done));
+        snprintf(parts->text[PERCENT], space, "%d%%", (int)(100 * parts->done));
     if (files || all_files)
-        snprintf(parts->text[FILES], room, "%s%s%s files", text_count(files).text,
+        snprintf(parts->text[FILES], space, "%s%s%s files", text_count(files).text,
                  all_files ? "/" : "", all_files ? text_count(all_files).text : "");
     if (bytes || all_bytes)
-        snprintf(parts->text[BYTES], room, "%s%s%s", text_size(bytes).text, all_bytes ? "/" : "",
+        snprintf(parts->text[BYTES], space, "%s%s%s", text_size(bytes).text, all_bytes ? "/" : "",
                  all_bytes ? text_size(all_bytes).text : "");
     if (bytes && elapsed_ms)
-        snprintf(parts->text[RATE], room, "%s/s",
+        snprintf(parts->text[RATE], space, "%s/s",
                  text_size((uint64_t)((double)bytes * 1000 / (double)elapsed_ms)).text);
     if (parts->done > 0.001 && parts->done < 1) {
         uint64_t left_s = (uint64_t)((double)elapsed_ms * (1 / parts->done - 1) / 1000) + 1;
         if (left_s < 10)
-            snprintf(parts->text[LEFT], room, "%d s left", (int)left_s);
+            snprintf(parts->text[LEFT], space, "%d s left", (int)left_s);
         else
-            snprintf(parts->text[LEFT], room, "%s left", text_duration(left_s * 1000).text);
+            snprintf(parts->text[LEFT], space, "%s left", text_duration(left_s * 1000).text);
     }
 }
 
 /* Drops the parts that do not fit, and returns the columns to spare. */
-static size_t fit(struct parts *parts, size_t room)
+static size_t fit(struct parts *parts, size_t space)
 {
     for (int i = 0; i < PARTS; i++) {
         char *text = parts->text[by_worth[i]];
         size_t need = *text ? strlen(text) + 2 : 0;
-        if (need > room)
+        if (need > space)
             *text = '\0';
         else
-            room -= need;
+            space -= need;
     }
-    return room;
+    return space;
 }
 
 void progress_line(char *out, size_t out_bytes, const char *label, const struct progress *progress,

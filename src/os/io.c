@@ -107,10 +107,10 @@ int io_read_all(int fd, const char *name, size_t limit_bytes, struct buf *out, s
 {
     size_t start = out->len;
     for (size_t step = 4096;; step = MIN_OF(2 * step, (size_t)1 << 20)) {
-        uint8_t *room = buf_reserve(out, step);
-        if (!room)
+        uint8_t *space = buf_reserve(out, step);
+        if (!space)
             return error_set(err, ERR_NOMEM, "cannot read %s", name);
-        ssize_t got = io_read(fd, room, step);
+        ssize_t got = io_read(fd, space, step);
         if (got < 0)
             return error_sys(err, errno, "cannot read %s", name);
         out->len += (size_t)got;

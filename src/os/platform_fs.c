@@ -82,7 +82,7 @@ static bool writes_to_tmpfs(int dir_fd)
 {
     enum {
         EMPTY_FOLDER_BYTES = 40,
-        TRIES = 3 /* another process may clear the folder away as litter */
+        TRIES = 3 /* another process may clear the folder away as stale */
     };
     for (int i = 0; i < TRIES; i++) {
         char name[32];

@@ -119,10 +119,10 @@ static int drain(struct pollfd pipes[2], struct buf *sinks[2])
         for (int i = 0; i < 2; i++) {
             if (!pipes[i].revents || !sinks[i])
                 continue;
-            uint8_t *room = buf_reserve(sinks[i], STEP_BYTES);
-            if (!room)
+            uint8_t *space = buf_reserve(sinks[i], STEP_BYTES);
+            if (!space)
                 return ENOMEM;
-            ssize_t got = read(pipes[i].fd, room, STEP_BYTES);
+            ssize_t got = read(pipes[i].fd, space, STEP_BYTES);
             if (got > 0)
                 sinks[i]->len += (size_t)got;
             else if (got == 0)

@@ -17,12 +17,12 @@ bool tree_is_temp_name(const char *name)
     return strspn(name, "0123456789abcdef") >= 16;
 }
 
-struct tree_claim tree_claim_for(const char *name)
+struct tree_lock_name tree_lock_name_for(const char *name)
 {
-    struct tree_claim claim;
-    snprintf(claim.name, sizeof claim.name, TREE_TEMP_PREFIX "%016" PRIx64,
+    struct tree_lock_name lock;
+    snprintf(lock.name, sizeof lock.name, TREE_TEMP_PREFIX "%016" PRIx64,
              hash64(name, strlen(name)));
-    return claim;
+    return lock;
 }
 
 void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st)

@@ -14,13 +14,13 @@
 bool tree_is_temp_name(const char *name);
 
 /* No file system replaces a name on condition that it is unchanged. So a finished file first takes
- * this temporary name, its claim, which follows from the name that it is to have and which only one
- * can hold. Its holder checks the old file, and gives the claim up by renaming it onto that. */
-struct tree_claim {
+ * this temporary name, its lock, which follows from the name that it is to have and which only one
+ * can hold. Its holder checks the old file, and gives the lock up by renaming it onto that. */
+struct tree_lock_name {
     char name[sizeof TREE_TEMP_PREFIX + 16];
 };
 
-struct tree_claim tree_claim_for(const char *name);
+struct tree_lock_name tree_lock_name_for(const char *name);
 
 #define TREE_TARGET_MAX_BYTES 4096 /* of a symlink, with its NUL */
 

@@ -262,15 +262,15 @@ int tree_read_link(struct tree_writer *writer, const char *path, struct buf *tar
     if (rc)
         return rc;
     buf_clear(target);
-    char *room = (char *)buf_reserve(target, TREE_TARGET_MAX_BYTES);
-    if (!room)
+    char *space = (char *)buf_reserve(target, TREE_TARGET_MAX_BYTES);
+    if (!space)
         return error_set(err, ERR_NOMEM, "cannot read the link %s%s", place.tree->name, path);
-    ssize_t len = readlinkat(place.dir_fd, place.name, room, TREE_TARGET_MAX_BYTES);
+    ssize_t len = readlinkat(place.dir_fd, place.name, space, TREE_TARGET_MAX_BYTES);
     if (len == TREE_TARGET_MAX_BYTES)
         errno = ENAMETOOLONG;
     if (len < 0 || len == TREE_TARGET_MAX_BYTES)
         return place_error(&place, "read the link", err);
-    room[len] = '\0';
+    space[len] = '\0';
     target->len = (size_t)len;
     return 0;
 }

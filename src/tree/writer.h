@@ -81,7 +81,7 @@ struct tree_put {
     uint64_t resume_key;
     /* Unless NULL: what must stand at `path` (ENTRY_NONE for nothing) just before the rename,
      * else ERR_CONFLICT. A folder is never replaced. Of several who make a file there at once, one
-     * succeeds; those who found its tree_claim taken get EBUSY with that. */
+     * succeeds; those who found its tree_lock_name taken get EBUSY with that. */
     const struct tree_entry *expected;
     /* Unless NULL: the tree path that whatever is being replaced is kept under. From another
      * file system it is copied there, up to 1 GiB for the tree; beyond that: EXDEV. */
@@ -90,7 +90,7 @@ struct tree_put {
     struct tree_entry *result;
     bool sync; /* reach the disk before the rename */
     /* Unless 0: the first eight digits of a TREE_ATOMIC temporary name, so that a later run can
-     * tell which litter is its own. */
+     * tell which stale files are its own. */
     uint32_t temp_tag;
 };
 

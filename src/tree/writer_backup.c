@@ -18,15 +18,15 @@ static int cannot_keep(const struct place *place, int sys, const char *backup, s
     return error_sys(err, sys, "cannot keep %s%s as %s", place->tree->name, place->path, backup);
 }
 
-static int copy_contents(const struct place *place, int fd, struct tree_file *file, uint8_t *room,
+static int copy_contents(const struct place *place, int fd, struct tree_file *file, uint8_t *space,
                          struct error *err)
 {
     uint64_t offset = 0;
-    for (ssize_t got; (got = io_pread(fd, room, COPY_STEP_BYTES, offset));
+    for (ssize_t got; (got = io_pread(fd, space, COPY_STEP_BYTES, offset));
          offset += (uint64_t)got) {
         if (got < 0)
             return place_error(place, "read", err);
-        if (tree_file_write(file, offset, room, (size_t)got, err))
+        if (tree_file_write(file, offset, space, (size_t)got, err))
             return err->code;
     }
     return 0;
@@ -35,8 +35,8 @@ static int copy_contents(const struct place *place, int fd, struct tree_file *fi
 static int copy_file(struct tree_writer *writer, const struct place *place,
                      const struct tree_put *put, struct buf *scratch, struct error *err)
 {
-    uint8_t *room = buf_reserve(scratch, COPY_STEP_BYTES);
-    if (!room)
+    uint8_t *space = buf_reserve(scratch, COPY_STEP_BYTES);
+    if (!space)
         return error_set(err, ERR_NOMEM, "cannot keep %s%s", place->tree->name, place->path);
     int fd;
     struct tree_file *file = NULL;
@@ -44,7 +44,7 @@ static int copy_file(struct tree_writer *writer, const struct place *place,
     if (!rc)
         rc = tree_file_begin(writer, put, &file, err);
     if (!rc)
-        rc = copy_contents(place, fd, file, room, err);
+        rc = copy_contents(place, fd, file, space, err);
     io_close(&fd);
     if (!rc)
         return tree_file_commit(writer, file, put, err);

@@ -66,24 +66,24 @@ int place_take(const struct place *place, int dir_fd, const char *name, const st
     return rc || !put->result ? rc : place_stat(place, put->result, err);
 }
 
-/* A claim that looked abandoned may have been taken from us, and have become someone else's. So it
+/* A lock that looked abandoned may have been taken from us, and have become someone else's. So it
  * is what ends up under the name that tells who has won. */
-static int take_by_claim(const struct place *place, const char *temp, const struct tree_put *put,
-                         struct error *err)
+static int take_under_lock(const struct place *place, const char *temp, const struct tree_put *put,
+                           struct error *err)
 {
     struct tree_entry made, after;
     if (place_stat(&(struct place){place->tree, place->path, temp, place->dir_fd}, &made, err))
         return err->code;
-    struct tree_claim claim = tree_claim_for(place->name);
-    if (platform_rename_new(place->dir_fd, temp, place->dir_fd, claim.name)) {
+    struct tree_lock_name lock = tree_lock_name_for(place->name);
+    if (platform_rename_new(place->dir_fd, temp, place->dir_fd, lock.name)) {
         if (errno != EEXIST)
             return place_error(place, "replace", err);
         error_record(err, ERR_CONFLICT, EBUSY, "cannot replace %s%s", place->tree->name,
                      place->path);
         return ERR_CONFLICT;
     }
-    if (take_any_name(place, place->dir_fd, claim.name, put, err)) {
-        unlinkat(place->dir_fd, claim.name, 0);
+    if (take_any_name(place, place->dir_fd, lock.name, put, err)) {
+        unlinkat(place->dir_fd, lock.name, 0);
         return err->code;
     }
     if (place_stat(place, &after, err))
@@ -97,7 +97,7 @@ static int take_guarded(const struct place *place, const char *temp, const struc
                         struct error *err)
 {
     return put->expected->type == ENTRY_NONE ? place_take(place, place->dir_fd, temp, put, err)
-                                             : take_by_claim(place, temp, put, err);
+                                             : take_under_lock(place, temp, put, err);
 }
 
 int place_take_temp(const struct place *place, const char *temp, const struct tree_put *put,

@@ -70,8 +70,8 @@ uint64_t box_digest(bool (*may_change)(const char *path))
     uint64_t sum = 0;
     for (const struct tree_entry *entry = list.entries; entry < list.entries + list.count; entry++)
         if (!may_change(entry->path))
-            sum +=
-                hash_pair(hash64(entry->path, strlen(entry->path)), state_from_entry(entry).stamp);
+            sum += hash_pair(hash64(entry->path, strlen(entry->path)),
+                             path_state_from_entry(entry).stamp);
     for (size_t i = 0; i < list.skipped_count; i++) /* temporary files */
         sum += !may_change(list.skipped[i].path);
     tree_list_free(&list);

@@ -43,7 +43,7 @@ static void read_as_script(const uint8_t *data, size_t bytes)
                                  &dirs, &err));
     for (size_t i = 0; i < dirs.count; i++)
         fuzz_assert(*dirs.items[i]);
-    log_dirs_free(&dirs);
+    sbatch_log_dirs_free(&dirs);
 }
 
 void fuzz_one(const uint8_t *data, size_t bytes)

@@ -16,8 +16,8 @@ static int append(void *out, const void *data, size_t bytes)
 
 void fuzz_start(void)
 {
-    const struct file_state file = {300, 11, 1700000000, 5, 0644, ENTRY_FILE};
-    const struct file_state folder = {.mode = 0755, .type = ENTRY_DIR};
+    const struct path_state file = {300, 11, 1700000000, 5, 0644, ENTRY_FILE};
+    const struct path_state folder = {.mode = 0755, .type = ENTRY_DIR};
     struct row rows[] = {
         {"src", {folder, folder}, .base = {.type = ENTRY_DIR, .sent_to = {false, true}}},
         {"src/a.py",

@@ -6,6 +6,7 @@
 
 #include "base/path.h"
 #include "os/io.h"
+#include "ssh/transport.h"
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"
 #include "sync/engine/engine.h"
@@ -126,7 +127,7 @@ static void write_replies(struct cursor *in)
         if (choices & UNFRAMED)
             buf_put(&frames, reply.data, reply.len);
         else
-            frame_put(&frames, FRAME_REPLY, id, &reply);
+            wire_put_frame(&frames, FRAME_REPLY, id, &reply);
     }
     fuzz_write("replies", frames.data, frames.len);
     buf_free(&frames);

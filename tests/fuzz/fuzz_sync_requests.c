@@ -34,7 +34,7 @@ static void seed_ops(struct buf *seed)
     struct bytes signed_window = {signature, signature_bytes}, shifted = {box_large() + 2000, 4200};
     fuzz_assert(!delta_make(signed_window, shifted, delta, &delta_bytes, &err));
 
-    struct file_state file = {shifted.len, .mode = 0644, .type = ENTRY_FILE};
+    struct path_state file = {shifted.len, .mode = 0644, .type = ENTRY_FILE};
     struct op ops[] = {
         {OP_STAT, "away/file"},
         {OP_READ, "away", .expected.type = ENTRY_SYMLINK},
@@ -63,7 +63,7 @@ void fuzz_start(void)
     struct buf seed = {0}, message = {0}, frames = {0};
     struct error err;
     protocol_put_open(&message, &(struct open_request){{"~/project", named, 1, 7}, 4});
-    frame_put(&frames, FRAME_OPEN, 0, &message);
+    wire_put_frame(&frames, FRAME_OPEN, 0, &message);
     fuzz_seed(frames.data, frames.len);
     put_request(&seed, FRAME_OPEN, &message);
     fuzz_assert(!protocol_put_scan(&message, NULL, NULL, &err));
@@ -84,7 +84,8 @@ static void read_as_frames(const uint8_t *data, size_t bytes)
     struct error err;
     for (bool more = true; more; buf_free(&frame.body))
         more = !wire_read_header(&wire, &frame, &err) &&
-               !wire_read_body(&wire, &frame, OP_MAX_BYTES, &err) && !frame_unpack(&frame, &err);
+               !wire_read_body(&wire, &frame, OP_MAX_BYTES, &err) &&
+               !wire_unpack_frame(&frame, &err);
     io_close(&wire.read_fd);
 }
 

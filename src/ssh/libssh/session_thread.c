@@ -59,7 +59,7 @@ static bool link_is_busy(const struct session_thread *self)
     return direct_is_sending(self->direct.session);
 }
 
-static size_t room_to_send(const struct session_thread *self)
+static size_t sendable_bytes(const struct session_thread *self)
 {
     if (self->input_ended || !ssh_channel_is_open(self->direct.channel) || link_is_busy(self))
         return 0;
@@ -68,9 +68,9 @@ static size_t room_to_send(const struct session_thread *self)
 
 static bool send_input(struct session_thread *self)
 {
-    size_t room = room_to_send(self);
-    ssize_t got = room ? recv(self->in_fd, self->sending, room, MSG_PEEK) : 0;
-    if (!room || (got < 0 && (errno == EAGAIN || errno == EINTR)))
+    size_t space = sendable_bytes(self);
+    ssize_t got = space ? recv(self->in_fd, self->sending, space, MSG_PEEK) : 0;
+    if (!space || (got < 0 && (errno == EAGAIN || errno == EINTR)))
         return true;
     if (got <= 0) {
         self->input_ended = true;
@@ -160,7 +160,7 @@ static bool wait_for_work(struct session_thread *self)
     struct pollfd fds[] = {
         {connected ? ssh_get_fd(self->direct.session) : -1,
          POLLIN | (link_is_busy(self) ? POLLOUT : 0), 0},
-        {room_to_send(self) ? self->in_fd : -1, POLLIN, 0},
+        {sendable_bytes(self) ? self->in_fd : -1, POLLIN, 0},
         {self->quit_at_ms ? -1 : self->out_fd, POLLIN | (holding ? POLLOUT : 0), 0},
     };
     if (poll(fds, COUNT_OF(fds), self->quit_at_ms ? 20 : 250) < 0 && errno != EINTR)

@@ -49,10 +49,10 @@ enum packet_result packet_read(int fd, size_t limit_bytes, struct buf *out)
     if (bytes > limit_bytes)
         return PACKET_TOO_LONG;
     buf_clear(out);
-    uint8_t *room = buf_reserve(out, bytes + 1);
-    if (!room)
+    uint8_t *space = buf_reserve(out, bytes + 1);
+    if (!space)
         return PACKET_NO_MEMORY;
-    if (io_read(fd, room, bytes) != (ssize_t)bytes)
+    if (io_read(fd, space, bytes) != (ssize_t)bytes)
         return PACKET_CUT;
     out->len = bytes;
     return PACKET_OK;

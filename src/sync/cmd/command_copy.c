@@ -115,7 +115,7 @@ static int parse_operands(struct copy *copy, struct error *err)
     copy->names = arena_alloc(&copy->memory, sources * sizeof *copy->names);
     if (!copy->dirs || !copy->names)
         return error_set(err, ERR_NOMEM, "cannot start the copy");
-    if (current_dir(&copy->cwd, err) ||
+    if (project_current_dir(&copy->cwd, err) ||
         remote_parse(operands->items[sources], copy->cwd, &copy->target, err))
         return err->code;
     for (size_t i = 0; i < sources; i++)

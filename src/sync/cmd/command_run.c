@@ -54,7 +54,7 @@ static int execute(struct session *session, const struct sync_args *args,
     if (rc == ERR_IO && !execution->started && *subfolder)
         error_hint(err, "CMD starts in the folder that matches %s: push that, or give -C %s",
                    subfolder, session_root(session));
-    log_dirs_free(&execution->make_dirs);
+    sbatch_log_dirs_free(&execution->make_dirs);
     free(dir);
     return rc;
 }

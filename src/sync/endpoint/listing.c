@@ -10,7 +10,7 @@
 #include <string.h>
 #include <time.h>
 
-int listing_add(struct listing *listing, const char *path, const struct file_state *state,
+int listing_add(struct listing *listing, const char *path, const struct path_state *state,
                 struct error *err)
 {
     if (listing->count == LISTING_MAX_ENTRIES)
@@ -77,7 +77,7 @@ size_t listing_bucket(const char *path)
 }
 
 void listing_digest_add(struct listing_digest *digest, const char *path,
-                        const struct file_state *state)
+                        const struct path_state *state)
 {
     uint64_t name = hash64(path, strlen(path));
     digest->sums[name % LISTING_BUCKETS] +=
@@ -106,7 +106,7 @@ void listing_encode(const struct listing *listing, struct buf *out)
     buf_put_varint(out, listing->count);
     for (size_t i = 0; i < listing->count; i++) {
         buf_put_string(out, listing->entries[i].path);
-        state_encode(out, &listing->entries[i].state);
+        path_state_encode(out, &listing->entries[i].state);
     }
     buf_put_varint(out, listing->note_count);
     for (size_t i = 0; i < listing->note_count; i++) {
@@ -127,8 +127,8 @@ static int decode_entries(struct cursor *in, struct listing *out, struct error *
     const char *previous = "";
     for (size_t left = cursor_count(in, 6); left; left--) {
         const char *path = cursor_string(in);
-        struct file_state state;
-        state_decode(in, &state);
+        struct path_state state;
+        path_state_decode(in, &state);
         if (in->failed)
             break;
         if (check_path(path, err))

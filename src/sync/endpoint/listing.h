@@ -15,7 +15,7 @@
 
 struct listed {
     const char *path;
-    struct file_state state;
+    struct path_state state;
 };
 
 enum note_kind {
@@ -23,7 +23,7 @@ enum note_kind {
     NOTE_IGNORED, /* a folder at the top that the selection leaves out */
     /* A temporary file, a partial one untouched for PARTIAL_DAYS, or a folder of the trash for
      * which trash_expired holds. */
-    NOTE_LITTER,
+    NOTE_STALE,
     NOTE_ENVIRONMENT,   /* a virtual or conda environment, whose contents are left out */
     NOTE_ONLY_CACHES,   /* a listed folder that has a cache folder and no file */
     NOTE_HIDDEN_SOURCE, /* see selection_hides_source */
@@ -54,7 +54,7 @@ struct listing {
 };
 
 /* These copy their texts. None is for several threads at once. */
-int listing_add(struct listing *listing, const char *path, const struct file_state *state,
+int listing_add(struct listing *listing, const char *path, const struct path_state *state,
                 struct error *err);
 int listing_note(struct listing *listing, enum note_kind kind, const char *path,
                  const char *message, struct error *err);
@@ -65,7 +65,7 @@ void listing_free(struct listing *listing);
 
 size_t listing_bucket(const char *path);
 void listing_digest_add(struct listing_digest *digest, const char *path,
-                        const struct file_state *state);
+                        const struct path_state *state);
 /* Drops the entries of every bucket that matches `known`. */
 void listing_omit_known(struct listing *listing, const struct listing_digest *known);
 

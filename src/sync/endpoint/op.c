@@ -51,15 +51,15 @@ size_t op_result_limit(const struct op *op)
     }
 }
 
-const char *op_claim_path(struct batch *batch, const char *path)
+const char *op_lock_path(struct batch *batch, const char *path)
 {
     const char *name = path_base(path);
     size_t folder_bytes = name - path;
-    struct tree_claim claim = tree_claim_for(name);
-    char *joined = arena_alloc(&batch->memory, folder_bytes + sizeof claim.name);
+    struct tree_lock_name lock = tree_lock_name_for(name);
+    char *joined = arena_alloc(&batch->memory, folder_bytes + sizeof lock.name);
     if (joined) {
         memcpy(joined, path, folder_bytes);
-        memcpy(joined + folder_bytes, claim.name, sizeof claim.name);
+        memcpy(joined + folder_bytes, lock.name, sizeof lock.name);
     }
     return joined;
 }

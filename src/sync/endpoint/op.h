@@ -15,9 +15,9 @@
  * make missing parent folders, and apply the far umask where they can.
  *
  * Guarded ops look at `path` at the last moment, and fail with ERR_CONFLICT unless that is
- * state_unchanged from `expected`. They first move what is there to `backup`, if that is set.
- * Of those that race to put a file there, one succeeds. If the file's tree_claim is taken, `sys` is
- * EBUSY; an OP_PURGE of the claim frees it, and at worst costs its holder the race.
+ * path_state_unchanged from `expected`. They first move what is there to `backup`, if that is set.
+ * Of those that race to put a file there, one succeeds. If the file's tree_lock_name is taken,
+ * `sys` is EBUSY; an OP_PURGE of the lock frees it, and at worst costs its holder the race.
  *
  * A partial file is a hidden one beside `path`, whose name follows from it and the resume key. */
 enum op_kind {
@@ -38,7 +38,7 @@ enum op_kind {
     OP_RESTAMP,
     /* Guarded. Removes a file, a link or an empty folder. Nothing there is no error. */
     OP_REMOVE,
-    /* Removes what a scan noted as litter, with all below it. */
+    /* Removes what a scan noted as stale, with all below it. */
     OP_PURGE,
 
     /* Makes the partial file unless it exists, and sets seen.size to its size. */
@@ -74,7 +74,7 @@ struct op {
     const char *path; /* this and the next two are tree paths */
     const char *backup;
     const char *basis;
-    struct file_state expected, wanted;
+    struct path_state expected, wanted;
     uint64_t offset, length;
     uint64_t window_offset, window_length;
     uint64_t hash;
@@ -84,7 +84,7 @@ struct op {
     /* The outcome. What it points to lives in the batch. */
     struct error *error; /* NULL on success. A missing file has `sys` ENOENT. */
     struct bytes result;
-    struct file_state seen;
+    struct path_state seen;
     bool racy;  /* `seen` is so recent that another write could leave its stamp the same */
     bool fresh; /* it was written to within about the last second */
     bool held; /* a writer has it open, and used it in the last minute; told only on this machine */
@@ -110,8 +110,8 @@ bool op_writes(enum op_kind kind);
 /* The most that `result` may hold. */
 size_t op_result_limit(const struct op *op);
 
-/* The tree path of the tree_claim for `path`, in the batch's memory. NULL without that. */
-const char *op_claim_path(struct batch *batch, const char *path);
+/* The tree path of the tree_lock_name for `path`, in the batch's memory. NULL without that. */
+const char *op_lock_path(struct batch *batch, const char *path);
 
 /* Records that one op failed. */
 void op_fail(struct batch *batch, struct op *op, const struct error *why);

@@ -2,11 +2,11 @@
 
 #include "base/hash.h"
 
-struct file_state state_from_entry(const struct tree_entry *entry)
+struct path_state path_state_from_entry(const struct tree_entry *entry)
 {
     if (entry->type == ENTRY_NONE)
-        return (struct file_state){0};
-    struct file_state state = {.type = entry->type, .mode = entry->mode & 0777};
+        return (struct path_state){0};
+    struct path_state state = {.type = entry->type, .mode = entry->mode & 0777};
     if (entry->type == ENTRY_DIR)
         return state;
 
@@ -20,17 +20,17 @@ struct file_state state_from_entry(const struct tree_entry *entry)
     return state;
 }
 
-bool state_unchanged(const struct file_state *a, const struct file_state *b)
+bool path_state_unchanged(const struct path_state *a, const struct path_state *b)
 {
     return a->type == b->type && a->stamp == b->stamp;
 }
 
-bool state_has_contents(const struct file_state *state)
+bool path_state_has_contents(const struct path_state *state)
 {
     return state->type == ENTRY_FILE || state->type == ENTRY_SYMLINK;
 }
 
-void state_encode(struct buf *out, const struct file_state *state)
+void path_state_encode(struct buf *out, const struct path_state *state)
 {
     buf_put_u8(out, state->type);
     if (state->type == ENTRY_NONE)
@@ -44,9 +44,9 @@ void state_encode(struct buf *out, const struct file_state *state)
     buf_put_u64(out, state->stamp);
 }
 
-void state_decode(struct cursor *in, struct file_state *state)
+void path_state_decode(struct cursor *in, struct path_state *state)
 {
-    *state = (struct file_state){.type = cursor_u8(in)};
+    *state = (struct path_state){.type = cursor_u8(in)};
     if (state->type == ENTRY_NONE)
         return;
     state->mode = cursor_u16(in) & 0777;

@@ -11,7 +11,7 @@
 #define LINK_MAX_BYTES 4096
 
 /* All zero where nothing is. A folder has only its type and mode. */
-struct file_state {
+struct path_state {
     uint64_t size; /* of a file; else 0 */
     /* Changes when the file or link does: a hash of all that the endpoint can see of it. */
     uint64_t stamp;
@@ -21,13 +21,13 @@ struct file_state {
     uint8_t type; /* enum entry_type */
 };
 
-struct file_state state_from_entry(const struct tree_entry *entry);
-bool state_unchanged(const struct file_state *a, const struct file_state *b);
+struct path_state path_state_from_entry(const struct tree_entry *entry);
+bool path_state_unchanged(const struct path_state *a, const struct path_state *b);
 /* A file or a link. A link's contents are its target. */
-bool state_has_contents(const struct file_state *state);
+bool path_state_has_contents(const struct path_state *state);
 
-void state_encode(struct buf *out, const struct file_state *state);
-void state_decode(struct cursor *in, struct file_state *state);
+void path_state_encode(struct buf *out, const struct path_state *state);
+void path_state_decode(struct cursor *in, struct path_state *state);
 
 /* The same on every byte order. */
 uint64_t hash_pair(uint64_t first, uint64_t second);

@@ -51,18 +51,18 @@ static struct row *database_of(const struct table *table, const struct row *row)
     return database;
 }
 
-/* Marks for a look a journal that the survey did not cover. Only `sorted` rows can be searched. */
+/* Marks for a look a journal that the scan did not cover. Only `sorted` rows can be searched. */
 static int want_journal(struct run *run, size_t sorted, const char *path, struct error *err)
 {
     struct row *row = table_find(&(struct table){run->table->rows, sorted}, path);
     enum verdict verdict;
     if (selection_test(run->job->selection, path, false, &verdict, NULL, err))
         return err->code;
-    if (row ? row->in_scope : verdict == VERDICT_SELECTED && !run->partial_survey)
+    if (row ? row->in_scope : verdict == VERDICT_SELECTED && !run->partial_scan)
         return 0;
     if (!row && !(row = table_append(run->table, path, strlen(path))))
         return error_set(err, ERR_NOMEM, "cannot look at %s", path);
-    row->state[run->from] = (struct file_state){0};
+    row->state[run->from] = (struct path_state){0};
     row->in_scope = row->retry = true;
     return 0;
 }
@@ -88,7 +88,7 @@ int database_add_journals(struct run *run, struct error *err)
     }
     if (table->count > sorted)
         table_sort(table);
-    if (any && survey_again(run, err))
+    if (any && scan_again(run, err))
         return err->code;
     for (size_t i = 0; any && i < table->count; i++)
         table->rows[i].appeared = false; /* that was their first look */
@@ -163,7 +163,7 @@ bool database_allows(struct run *run, struct row *row)
     const struct op *look = batch_add(&batch, OP_STAT, database->path, 0);
     bool failed = run_execute(run, run->from, &batch, &err);
     bool same =
-        !failed && !look->error && state_unchanged(&look->seen, &database->state[run->from]);
+        !failed && !look->error && path_state_unchanged(&look->seen, &database->state[run->from]);
     batch_free(&batch);
     if (failed)
         error_latch_trip(&run->fatal, &err);

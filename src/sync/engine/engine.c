@@ -42,15 +42,15 @@ static struct removal_count count_removals(const struct run *run)
     struct removal_count count = {0};
     for (size_t i = 0; i < run->table->count; i++) {
         const struct row *row = &run->table->rows[i];
-        if (!state_has_contents(&row->state[run->to]))
+        if (!path_state_has_contents(&row->state[run->to]))
             continue;
-        count.present += row->in_scope || run->partial_survey;
+        count.present += row->in_scope || run->partial_scan;
         count.removed += row_is_open(row) && row->action == ACTION_REMOVE && !row->moved;
     }
     /* A file that the user named is no accident. */
     for (size_t i = 0; job->max_delete < 0 && i < job->named.count; i++) {
         const struct row *row = table_find(run->table, job->named.items[i]);
-        count.present += row && state_has_contents(&row->state[run->to]);
+        count.present += row && path_state_has_contents(&row->state[run->to]);
     }
     return count;
 }
@@ -103,7 +103,7 @@ static void pretend(struct run *run)
         if (!row_is_open(row) || (row->action != ACTION_CLEAR && row->action != ACTION_REMOVE))
             continue;
         row->removed |= row->state[run->to].type != ENTRY_DIR;
-        row_set_state(row, run->to, &(struct file_state){0});
+        row_set_state(row, run->to, &(struct path_state){0});
         row->base = (struct base){0};
     }
 }
@@ -117,7 +117,7 @@ static int act(struct run *run, struct error *err)
     adopt_matches(run);
     /* Removals come last, because a renamed file is copied from its old name. */
     if (collisions_hold(run->table, run->to, err) || removal_prepare(run, err) ||
-        transfer_run(run, err) || removal_run(run, err))
+        send_run(run, err) || removal_run(run, err))
         return err->code;
     return 0;
 }
@@ -180,7 +180,7 @@ static int run_rounds(struct run *run, struct error *err)
             return 0;
         }
         platform_sleep_ms(run->pause_ms);
-        if (survey_again(run, err))
+        if (scan_again(run, err))
             return err->code;
     }
 }
@@ -201,10 +201,10 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .failures_end = &outcome->failures,
     };
-    int rc = survey(&run, err);
+    int rc = scan_run(&run, err);
     if (!rc) {
         if (!job->dry_run && !job->compare_only)
-            rc = litter_sweep(&run, err);
+            rc = removal_clear_stale(&run, err);
         if (!rc)
             rc = run_rounds(&run, err);
         if (!rc && !job->dry_run && !job->compare_only) {

@@ -15,7 +15,7 @@ static bool asked(const struct row *row, enum side side)
  * its size and mtime, as rsync would, unless that mtime is too recent to tell by. */
 static bool taken_on_trust(const struct run *run, const struct row *row)
 {
-    const struct file_state *near = &row->state[SIDE_NEAR], *far = &row->state[SIDE_FAR];
+    const struct path_state *near = &row->state[SIDE_NEAR], *far = &row->state[SIDE_FAR];
     return !run->ends[SIDE_FAR]->computes && !run->job->checksum && !row->base.type &&
            !row->pending && !row->appeared && near->size > CHUNK_BYTES && near->size == far->size &&
            near->mtime_s == far->mtime_s && near->mtime_s < run->started_s - TRUST_AFTER_S;
@@ -68,13 +68,13 @@ static void take_hash(struct run *run, struct row *row, const struct op *op,
         if (side == run->from)
             run_source_failed(run, row, op->error);
         else if (op->error->sys == ENOENT)
-            row->state[side] = (struct file_state){0};
+            row->state[side] = (struct path_state){0};
         else
             run_fail_on(run, row, side, op->error);
         return;
     }
     /* A file that changes under the hash matches nothing. */
-    bool changed = !state_unchanged(&op->seen, &op->expected);
+    bool changed = !path_state_unchanged(&op->seen, &op->expected);
     row->hash[side] += changed ? platform_random() : hashing_result(op);
     if (changed || op->racy)
         row->hash_status[side] = HASH_RACY;

@@ -24,7 +24,7 @@ static bool may_hide_folder(const struct run *run, const struct row *row, const 
     enum verdict verdict;
     struct error ignored;
     return row->in_scope && row->state[side_other(pass->side)].type == ENTRY_SYMLINK &&
-           !state_has_contents(&row->state[pass->side]) &&
+           !path_state_has_contents(&row->state[pass->side]) &&
            !selection_test(run->job->selection, row->path, true, &verdict, NULL, &ignored) &&
            verdict == VERDICT_IGNORED;
 }
@@ -95,7 +95,7 @@ static void pretend_removal(struct run *run, const struct row *link)
 {
     size_t start = link - run->table->rows;
     for (size_t at = start, end = table_subtree_end(run->table, start); at < end; at++)
-        row_set_state(&run->table->rows[at], SIDE_NEAR, &(struct file_state){0});
+        row_set_state(&run->table->rows[at], SIDE_NEAR, &(struct path_state){0});
 }
 
 /* The length of the next folder of `path` after its first `len` bytes, or of all of it; else 0. */

@@ -30,7 +30,7 @@ int privacy_make_root(struct run *run, struct error *err)
         return 0;
     struct batch batch = {0};
     batch_add(&batch, OP_MKDIR, "", 0)->wanted =
-        (struct file_state){.type = ENTRY_DIR, .mode = mode};
+        (struct path_state){.type = ENTRY_DIR, .mode = mode};
     int rc = run_execute(run, run->to, &batch, err);
     if (!rc && batch.ops[0].error) {
         *err = *batch.ops[0].error;
@@ -57,7 +57,7 @@ static size_t mark_below(struct run *run, const char *folder, size_t at, struct 
         row->hide_from_others = exposed & OTHER_BITS;
         if (!row->in_scope || row->state[run->from].type != ENTRY_DIR)
             continue;
-        const struct file_state *there = &row->state[run->to];
+        const struct path_state *there = &row->state[run->to];
         unsigned mode = there->type == ENTRY_DIR ? there->mode : privacy_mode(run, row);
         struct shut_out below = {shut.source | shut_out_by(row->state[run->from].mode),
                                  shut.target | shut_out_by(mode)};
@@ -82,7 +82,7 @@ static unsigned hidden_bits(const struct row *row)
 uint16_t privacy_mode(const struct run *run, const struct row *row)
 {
     const struct row *origin = moves_origin(run, row), *before = origin ? origin : row;
-    const struct file_state *source = &row->state[run->from], *old = &before->state[run->to];
+    const struct path_state *source = &row->state[run->from], *old = &before->state[run->to];
     if (source->type == ENTRY_SYMLINK)
         return source->mode;
     unsigned mode = source->mode & ~hidden_bits(row);

@@ -47,11 +47,11 @@ static int make_trash(struct run *run, struct error *err)
     struct batch batch = {0};
     /* Files from a private folder must not become readable here. */
     batch_add(&batch, OP_MKDIR, folder, 0)->wanted =
-        (struct file_state){.type = ENTRY_DIR, .mode = 0700};
+        (struct path_state){.type = ENTRY_DIR, .mode = 0700};
     static const char hide_all[] = "*\n";
     struct op *op = batch_add(&batch, OP_PUT, SELECTION_TRASH_NAME "/.gitignore", 0);
     op->data = (struct bytes){(const uint8_t *)hide_all, sizeof hide_all - 1};
-    op->wanted = (struct file_state){
+    op->wanted = (struct path_state){
         .type = ENTRY_FILE, .mode = 0644, .size = op->data.len, .mtime_s = time(NULL)};
     int rc = run_execute(run, run->to, &batch, err);
     for (size_t i = 0; !rc && i < batch.count; i++) {
@@ -65,12 +65,12 @@ static int make_trash(struct run *run, struct error *err)
     return rc;
 }
 
-/* The file is still as it was, so whoever held its claim in the last round has died. */
+/* The file is still as it was, so whoever held its lock in the last round has died. */
 static bool wants_release(const struct run *run, const struct row *row, const struct pass *pass)
 {
     (void)run;
     (void)pass;
-    return row_is_open(row) && row->claimed && row->action == ACTION_SEND;
+    return row_is_open(row) && row->locked && row->action == ACTION_SEND;
 }
 
 static uint64_t add_release(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
@@ -79,16 +79,16 @@ static uint64_t add_release(struct run *run, struct batch *batch, struct row *ro
     (void)run;
     (void)offset;
     (void)pass;
-    const char *claim = op_claim_path(batch, row->path);
-    batch->failed |= !claim;
-    batch_add(batch, OP_PURGE, claim, 0);
+    const char *lock = op_lock_path(batch, row->path);
+    batch->failed |= !lock;
+    batch_add(batch, OP_PURGE, lock, 0);
     return 0;
 }
 
 static void take_release(struct run *run, struct row *row, const struct op *op,
                          const struct pass *pass)
 {
-    row->claimed = false;
+    row->locked = false;
     if (op->error)
         run_fail_on(run, row, pass->side, op->error);
 }
@@ -105,7 +105,7 @@ int removal_prepare(struct run *run, struct error *err)
 }
 
 /* 0 for anything but a folder. */
-static size_t depth_of(const char *path, const struct file_state *state)
+static size_t depth_of(const char *path, const struct path_state *state)
 {
     size_t depth = 0;
     for (; state->type == ENTRY_DIR && path; path = strchr(path + 1, '/'))
@@ -142,7 +142,7 @@ static void take_removal(struct run *run, struct row *row, const struct op *op,
 {
     bool is_folder = pass->number > 0, clears = row->action == ACTION_CLEAR;
     if (!op->error) {
-        row_set_state(row, run->to, &(struct file_state){0});
+        row_set_state(row, run->to, &(struct path_state){0});
         row->base = (struct base){0};
         row->removed |= !is_folder;
         row->retry = clears;
@@ -298,7 +298,7 @@ static int sweep_some(struct run *run, const struct note *notes, size_t count,
 {
     struct batch looks = {0}, purges = {0};
     for (const struct note *note = notes; note < notes + count; note++) {
-        if (note->kind != NOTE_LITTER)
+        if (note->kind != NOTE_STALE)
             continue;
         if (may_be_in_use(note->path, interrupted))
             batch_add(&looks, OP_STAT, note->path, 0);
@@ -308,7 +308,7 @@ static int sweep_some(struct run *run, const struct note *notes, size_t count,
     int rc = run_execute(run, run->to, &looks, err);
     for (size_t i = 0; !rc && i < looks.count; i++) {
         const struct op *look = &looks.ops[i];
-        if (!look->error && state_has_contents(&look->seen) &&
+        if (!look->error && path_state_has_contents(&look->seen) &&
             look->seen.mtime_s < run->started_s - ABANDONED_AFTER_S)
             batch_add(&purges, OP_PURGE, look->path, 0);
     }
@@ -322,7 +322,7 @@ static int sweep_some(struct run *run, const struct note *notes, size_t count,
     return rc;
 }
 
-int litter_sweep(struct run *run, struct error *err)
+int removal_clear_stale(struct run *run, struct error *err)
 {
     const struct listing *scan = &run->outcome->notes[run->to];
     struct strmap interrupted = {0};

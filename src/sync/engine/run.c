@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define FAILURES_SHOWN 50
-#define CLAIM_PAUSE_MS 1000 /* for the holder of a claim to finish, if it is alive */
+#define LOCK_PAUSE_MS 1000 /* for the holder of a lock to finish, if it is alive */
 
 int run_blame(const struct run *run, enum side side, struct error *err)
 {
@@ -97,8 +97,8 @@ void run_write_failed(struct run *run, struct row *row, const struct error *why)
     bool undermined = why->code == ERR_DAMAGED || why->sys == ENOENT;
     if (why->code == ERR_CONFLICT || (undermined && !row->plain)) {
         row->plain |= undermined;
-        row->claimed = why->sys == EBUSY;
-        run_retry(run, row, row->claimed ? CLAIM_PAUSE_MS : 0);
+        row->locked = why->sys == EBUSY;
+        run_retry(run, row, row->locked ? LOCK_PAUSE_MS : 0);
         return;
     }
     struct error failure = *why;
@@ -142,7 +142,7 @@ void run_take_arrival(struct run *run, struct row *row, const struct op *op)
         run_write_failed(run, row, op->error);
         return;
     }
-    const struct file_state *wanted = &op->wanted;
+    const struct path_state *wanted = &op->wanted;
     row->state[run->to] = op->seen;
     row_set_hash(row, run->to, row->pending_hash, op->racy || op->seen.size != wanted->size);
     row->base = (struct base){row->pending_hash, wanted->size, .type = wanted->type,

@@ -19,7 +19,7 @@ struct run {
     int64_t started_s;
     bool first_sync;
     bool near_faults;       /* the near scan could not read everything */
-    bool partial_survey;    /* only the changed paths were looked at */
+    bool partial_scan;      /* only the changed paths were looked at */
     struct strmap followed; /* links that an earlier sync named, so that this one follows them */
     size_t stray_links;
 
@@ -71,20 +71,20 @@ size_t run_batch_size(size_t count);
 /* How many of `most` threads can find work, when that is `batches` and `bytes` of file data. */
 int run_threads(int most, size_t batches, uint64_t bytes);
 
-/* scope.c: refuses roots that must not be synced so; and, after the survey, settles which rows this
+/* scope.c: refuses roots that must not be synced so; and, after the scan, settles which rows this
  * run may act on. */
 int scope_check_roots(const struct run *run, struct error *err);
 /* `far` names the far root as the record does, and is cut up. */
 int scope_check_first_pull(const struct run *run, char *far, struct error *err);
 int scope_finish(struct run *run, struct error *err);
 
-/* survey.c: connects, loads the record, and fills the table with what stands on both sides. */
-int survey(struct run *run, struct error *err);
+/* scan.c: connects, loads the record, and fills the table with what stands on both sides. */
+int scan_run(struct run *run, struct error *err);
 /* Looks again at the rows marked `retry`. */
-int survey_again(struct run *run, struct error *err);
+int scan_again(struct run *run, struct error *err);
 
 /* links.c: settles the paths that are a link on one side and a folder on the other. With
- * *again, the survey has to be repeated. */
+ * *again, the scan has to be repeated. */
 int links_settle(struct run *run, bool *again, struct error *err);
 /* Warns of links that have arrived without what they lead to. */
 int links_report_strays(struct run *run, struct error *err);
@@ -122,13 +122,13 @@ bool database_allows(struct run *run, struct row *row);
 /* After a round's work: a database that has changed under its journal is planned anew. */
 void database_reopen(struct run *run);
 
-/* transfer.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
-int transfer_run(struct run *run, struct error *err);
+/* send/send.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
+int send_run(struct run *run, struct error *err);
 
 /* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR. */
 int removal_prepare(struct run *run, struct error *err);
 int removal_run(struct run *run, struct error *err);
-/* Sweeps litter from the destination. Call it before the plan, which settles pending writes. */
-int litter_sweep(struct run *run, struct error *err);
+/* Clears stale files from the destination. Call it before the plan, which settles pending writes. */
+int removal_clear_stale(struct run *run, struct error *err);
 
 #endif

@@ -151,11 +151,12 @@ static int note_near_departures(struct run *run, bool *outdated, struct error *e
             return err->code;
         if (!selected)
             continue;
-        if (state_has_contents(&row->state[SIDE_NEAR]) && is_gone_from_near(run, row, &gone, err))
+        if (path_state_has_contents(&row->state[SIDE_NEAR]) &&
+            is_gone_from_near(run, row, &gone, err))
             return err->code;
         *outdated |= !gone;
         row->in_scope = true;
-        row_set_state(row, SIDE_NEAR, &(struct file_state){0});
+        row_set_state(row, SIDE_NEAR, &(struct path_state){0});
     }
     return 0;
 }
@@ -258,7 +259,7 @@ static int take_near_scan(struct run *run, const struct near_scan *scan, bool *o
     return note_near_departures(run, outdated, err);
 }
 
-static int survey_all(struct run *run, struct near_scan *scan, struct error *err)
+static int scan_all(struct run *run, struct near_scan *scan, struct error *err)
 {
     bool outdated = false;
     int rc = take_near_scan(run, scan, &outdated, err);
@@ -285,7 +286,7 @@ static int list_changed(struct run *run, struct listing *paths, struct error *er
             if ((path[len] && path[len] != '/') || strmap_find(&seen, path, len))
                 continue;
             const struct strmap_item *item = strmap_add(&seen, path, len);
-            rc = item ? listing_add(paths, item->key, &(struct file_state){0}, err)
+            rc = item ? listing_add(paths, item->key, &(struct path_state){0}, err)
                       : error_set(err, ERR_NOMEM, "cannot look at %s", path);
         }
     }
@@ -327,8 +328,8 @@ static int take_looks(struct run *run, const struct batch *looks, enum side side
     return table_merge(run->table, side, paths, err);
 }
 
-/* For `watch`: looks at the changed paths alone, and sets run->partial_survey if that will do. */
-static int survey_changed(struct run *run, struct error *err)
+/* For `watch`: looks at the changed paths alone, and sets run->partial_scan if that will do. */
+static int scan_changed(struct run *run, struct error *err)
 {
     struct listing paths = {0};
     struct batch looks[2] = {0};
@@ -347,12 +348,12 @@ static int survey_changed(struct run *run, struct error *err)
             rc = take_looks(run, &looks[side], side, &paths, err);
         batch_free(&looks[side]);
     }
-    run->partial_survey = suffices;
+    run->partial_scan = suffices;
     listing_free(&paths);
     return rc;
 }
 
-static int survey_once(struct run *run, bool *again, struct error *err)
+static int scan_once(struct run *run, bool *again, struct error *err)
 {
     const struct sync_job *job = run->job;
     bool few = job->changed.count && job->changed.count <= BATCH_MAX_OPS;
@@ -364,23 +365,23 @@ static int survey_once(struct run *run, bool *again, struct error *err)
     if (!rc)
         rc = open_record(run, err);
     if (!rc && few)
-        rc = survey_changed(run, err);
-    if (!rc && few && !run->partial_survey)
+        rc = scan_changed(run, err);
+    if (!rc && few && !run->partial_scan)
         scan_near(&scan);
-    if (!rc && !run->partial_survey)
-        rc = survey_all(run, &scan, err);
+    if (!rc && !run->partial_scan)
+        rc = scan_all(run, &scan, err);
     listing_free(&near);
     return rc ? rc : links_settle(run, again, err);
 }
 
-int survey(struct run *run, struct error *err)
+int scan_run(struct run *run, struct error *err)
 {
     bool again;
     int rc;
-    while (!(rc = survey_once(run, &again, err)) && again) {
+    while (!(rc = scan_once(run, &again, err)) && again) {
         record_close(run->record);
         run->record = NULL;
-        run->near_faults = run->partial_survey = false;
+        run->near_faults = run->partial_scan = false;
         sync_outcome_free(run->outcome);
     }
     if (!rc)
@@ -414,14 +415,14 @@ static void take_look(struct run *run, struct row *row, const struct op *op,
     } else if (side == run->from && row->state[side].type && !op->seen.type) {
         run_source_failed(run, row, &(struct error){.code = ERR_IO, .sys = ENOENT});
     } else {
-        row->appeared |= side == run->to && !state_unchanged(&row->state[side], &op->seen);
+        row->appeared |= side == run->to && !path_state_unchanged(&row->state[side], &op->seen);
         row_set_state(row, side, &op->seen);
         if (row->hash_status[side] == HASH_RACY)
             row->hash_status[side] = HASH_UNKNOWN;
     }
 }
 
-int survey_again(struct run *run, struct error *err)
+int scan_again(struct run *run, struct error *err)
 {
     for (enum side side = SIDE_NEAR; side <= SIDE_FAR; side++)
         if (run_pass(run, &(struct pass){side, wants_look, add_look, take_look}, err))

@@ -112,11 +112,11 @@ static void exclude_faults(struct run *run, enum side side)
 
 static bool is_off_limits(const struct sync_job *job, const struct row *row, bool *off_limits)
 {
-    bool ok = names_guarded(row->path, off_limits);
+    bool ok = name_folding_is_guarded(row->path, off_limits);
     for (size_t i = 0; ok && *off_limits && i < job->named.count; i++) {
         bool asked_for = false;
         if (path_within(row->path, job->named.items[i]))
-            ok = names_guarded(job->named.items[i], &asked_for);
+            ok = name_folding_is_guarded(job->named.items[i], &asked_for);
         *off_limits = !asked_for;
     }
     return ok;
@@ -129,7 +129,7 @@ static int prepare_row(const struct run *run, struct row *row, struct error *err
         row->hash_status[SIDE_NEAR] = row->hash_status[SIDE_FAR] = HASH_UNKNOWN;
     if (!job->is_project)
         return 0;
-    if (state_has_contents(&row->state[SIDE_NEAR])) {
+    if (path_state_has_contents(&row->state[SIDE_NEAR])) {
         row->base.tracked = selection_is_tracked(job->selection, row->path);
         row->tracked = row->base.tracked && run->to == SIDE_FAR;
     }
@@ -150,7 +150,7 @@ static int prepare_row(const struct run *run, struct row *row, struct error *err
 static bool is_left_over(const struct row *row)
 {
     return row->in_scope && !row->state[SIDE_NEAR].type &&
-           state_has_contents(&row->state[SIDE_FAR]) && row->base.sent_to[SIDE_FAR] &&
+           path_state_has_contents(&row->state[SIDE_FAR]) && row->base.sent_to[SIDE_FAR] &&
            !row->base.tracked;
 }
 

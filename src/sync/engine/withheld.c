@@ -72,7 +72,7 @@ void git_hold_free(struct git_hold *hold)
 
 static bool was_never_sent(const struct row *row)
 {
-    return row_is_open(row) && state_has_contents(&row->state[SIDE_NEAR]) &&
+    return row_is_open(row) && path_state_has_contents(&row->state[SIDE_NEAR]) &&
            !row->state[SIDE_FAR].type && !row->base.type;
 }
 
@@ -87,7 +87,7 @@ static void hold_emptied_folders(struct table *table)
         bool any_held = false, any_sent = false;
         for (const struct row *row = &table->rows[top]; row < table->rows + end; row++) {
             any_held |= row->action == ACTION_FAILED;
-            any_sent |= row_is_open(row) && state_has_contents(&row->state[SIDE_NEAR]);
+            any_sent |= row_is_open(row) && path_state_has_contents(&row->state[SIDE_NEAR]);
         }
         for (size_t i = top; any_held && !any_sent && i < end; i++)
             table->rows[i].done = true;
@@ -164,7 +164,7 @@ static int skirt_environments(struct run *run, struct error *err)
                 top->in_scope = false;
         }
     }
-    if (looks && survey_again(run, err))
+    if (looks && scan_again(run, err))
         return err->code;
     for (size_t i = 0; looks && i < run->table->count; i++)
         run->table->rows[i].appeared = false; /* this was the first look at them */
@@ -182,11 +182,11 @@ static void forget_if_only_caches(struct run *run, const char *path)
     size_t start = top - run->table->rows, end = table_subtree_end(run->table, start);
     for (size_t i = start; i < end; i++)
         if (run->table->rows[i].in_scope &&
-            state_has_contents(&run->table->rows[i].state[run->from]))
+            path_state_has_contents(&run->table->rows[i].state[run->from]))
             return;
     for (size_t i = start; i < end; i++)
         if (run->table->rows[i].in_scope)
-            row_set_state(&run->table->rows[i], run->from, &(struct file_state){0});
+            row_set_state(&run->table->rows[i], run->from, &(struct path_state){0});
 }
 
 static void heed_source_notes(struct run *run)

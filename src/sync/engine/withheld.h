@@ -5,7 +5,7 @@
 #include "base/strmap.h"
 #include "sync/engine/run.h"
 
-/* The last step of the survey. */
+/* The last step of the scan. */
 int withheld_settle(struct run *run, struct error *err);
 
 /* Holds back files that .rsyncignore selects and git ignores. Zero-initialise it. */

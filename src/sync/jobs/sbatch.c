@@ -281,7 +281,7 @@ int sbatch_log_dirs(const char *const *argv, const char *root, const char *start
     return search.failed ? error_set(err, ERR_NOMEM, "cannot read sbatch's options") : 0;
 }
 
-void log_dirs_free(struct log_dirs *dirs)
+void sbatch_log_dirs_free(struct log_dirs *dirs)
 {
     arena_free(&dirs->texts);
     dirs->count = 0;

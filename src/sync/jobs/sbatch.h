@@ -19,6 +19,6 @@ struct log_dirs {
  * folder `root`, in whose tree path `start` the command starts. `user` stands in for %u. */
 int sbatch_log_dirs(const char *const *argv, const char *root, const char *start, const char *user,
                     struct progress *progress, struct log_dirs *out, struct error *err);
-void log_dirs_free(struct log_dirs *dirs);
+void sbatch_log_dirs_free(struct log_dirs *dirs);
 
 #endif

@@ -69,7 +69,8 @@ int collisions_hold(struct table *table, enum side to, struct error *err)
         if (!table->rows[i].state[to].type && !is_new(&table->rows[i], to))
             continue;
         names[count].index = i;
-        ok = names_fold(table->rows[i].path, strlen(table->rows[i].path), &names[count++].key);
+        ok =
+            name_folding_key(table->rows[i].path, strlen(table->rows[i].path), &names[count++].key);
     }
     if (ok) {
         qsort(names, count, sizeof *names, compare_folded);

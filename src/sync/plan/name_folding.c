@@ -8,7 +8,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-bool names_fold(const char *text, size_t len, uint64_t *key)
+bool name_folding_key(const char *text, size_t len, uint64_t *key)
 {
     char lower[PATH_MAX_BYTES];
     lower[0] = 0;
@@ -42,14 +42,14 @@ static bool check_name(const char *name, bool *guarded)
     while (len && (name[len - 1] == '.' || name[len - 1] == ' '))
         len--;
     uint64_t key;
-    if (!names_fold(name, len, &key))
+    if (!name_folding_key(name, len, &key))
         return false;
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         *guarded |= key == hash64(spellings[i], strlen(spellings[i]));
     return true;
 }
 
-bool names_guarded(const char *path, bool *guarded)
+bool name_folding_is_guarded(const char *path, bool *guarded)
 {
     *guarded = false;
     for (const char *name = path; *name && !*guarded; name += *name == '/') {

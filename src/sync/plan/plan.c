@@ -13,10 +13,10 @@ struct decision {
 
 static enum answer sides_match(const struct row *row)
 {
-    const struct file_state *near = &row->state[SIDE_NEAR], *far = &row->state[SIDE_FAR];
+    const struct path_state *near = &row->state[SIDE_NEAR], *far = &row->state[SIDE_FAR];
     if (near->type != far->type || near->size != far->size)
         return NO;
-    if (!state_has_contents(near))
+    if (!path_state_has_contents(near))
         return YES;
     if (!row->hash_status[SIDE_NEAR] || !row->hash_status[SIDE_FAR])
         return UNKNOWN;
@@ -26,10 +26,10 @@ static enum answer sides_match(const struct row *row)
 /* Whether the side still holds what the last sync left there. */
 static enum answer unchanged(const struct row *row, enum side side)
 {
-    const struct file_state *state = &row->state[side];
+    const struct path_state *state = &row->state[side];
     if (!row->base.type || state->type != row->base.type || state->size != row->base.size)
         return NO;
-    if (!state_has_contents(state))
+    if (!path_state_has_contents(state))
         return YES;
     if (!row->hash_status[side])
         return UNKNOWN;
@@ -49,7 +49,7 @@ static bool came_by_sync(const struct row *row, enum side side)
  * contents. An edit would have moved the mtime, though perhaps not by a whole second. */
 static bool looks_cut(const struct row *row, enum side side)
 {
-    const struct file_state *copy = &row->state[side], *original = &row->state[side_other(side)];
+    const struct path_state *copy = &row->state[side], *original = &row->state[side_other(side)];
     return came_by_sync(row, side) && copy->type == ENTRY_FILE && original->type == ENTRY_FILE &&
            copy->size < row->base.size && original->size == row->base.size &&
            copy->mtime_s == original->mtime_s &&
@@ -107,7 +107,7 @@ static bool may_remove(const struct row *row, const struct plan_rules *rules)
 
 static struct decision plan_gone(const struct row *row, const struct plan_rules *rules)
 {
-    if (!state_has_contents(&row->state[rules->to]) || !row->base.type || rules->no_removals)
+    if (!path_state_has_contents(&row->state[rules->to]) || !row->base.type || rules->no_removals)
         return (struct decision){ACTION_NONE};
     if (!row->base.sent_to[rules->to])
         return may_remove(row, rules) ? (struct decision){ACTION_KEEP, REASON_NOT_OURS}
@@ -168,7 +168,7 @@ static bool folder_was_shut(const struct row *row, enum side to)
 
 static struct decision plan_match(const struct row *row, const struct plan_rules *rules)
 {
-    const struct file_state *near = &row->state[SIDE_NEAR];
+    const struct path_state *near = &row->state[SIDE_NEAR];
     if (!rules->compare_only && folder_was_shut(row, rules->to))
         return (struct decision){ACTION_RESTAMP};
     if (near->type != ENTRY_FILE || near->mode == row->state[SIDE_FAR].mode)
@@ -246,9 +246,9 @@ static struct decision leave_to_far(const struct row *row)
 
 static struct decision plan_row(const struct row *row, const struct plan_rules *rules)
 {
-    const struct file_state *source = &row->state[side_other(rules->to)];
-    const struct file_state *target = &row->state[rules->to];
-    if (row->pending && state_has_contents(&row->state[row->pending_side]) &&
+    const struct path_state *source = &row->state[side_other(rules->to)];
+    const struct path_state *target = &row->state[rules->to];
+    if (row->pending && path_state_has_contents(&row->state[row->pending_side]) &&
         !row->hash_status[row->pending_side])
         return ask_hash(row->pending_side);
     if (!source->type && !target->type)
@@ -385,10 +385,10 @@ bool plan_settle_pending(struct row *row)
 {
     enum side side = row->pending_side;
     if (!row->pending || !row->in_scope ||
-        (state_has_contents(&row->state[side]) && !row->hash_status[side]))
+        (path_state_has_contents(&row->state[side]) && !row->hash_status[side]))
         return false;
     row->pending = false;
-    if (!state_has_contents(&row->state[side]) || row->hash[side] != row->pending_hash)
+    if (!path_state_has_contents(&row->state[side]) || row->hash[side] != row->pending_hash)
         return false;
     row->base = (struct base){.tracked = row->base.tracked};
     row_agree(row, side);

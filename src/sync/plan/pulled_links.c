@@ -19,7 +19,7 @@
 static void put_line(struct buf *out, const char *full_path, struct bytes target)
 {
     uint64_t place;
-    if (full_path && names_fold(full_path, strlen(full_path), &place))
+    if (full_path && name_folding_key(full_path, strlen(full_path), &place))
         buf_printf(out, "%016" PRIx64 "\n",
                    hash_pair(place, content_hash(0, target.data, target.len)));
     else

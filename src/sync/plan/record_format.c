@@ -66,7 +66,7 @@ static void put_row(struct buf *out, const struct row *row, const char *previous
     if (row->state[SIDE_NEAR].type)
         buf_put_u64(out, row->state[SIDE_NEAR].stamp);
     put_side_hash(out, row, SIDE_NEAR);
-    state_encode(out, &row->state[SIDE_FAR]);
+    path_state_encode(out, &row->state[SIDE_FAR]);
     put_side_hash(out, row, SIDE_FAR);
 }
 
@@ -141,7 +141,7 @@ static void get_row(struct cursor *in, struct row *row)
     if (row->state[SIDE_NEAR].type)
         row->state[SIDE_NEAR].stamp = cursor_u64(in);
     get_side_hash(in, row, SIDE_NEAR);
-    state_decode(in, &row->state[SIDE_FAR]);
+    path_state_decode(in, &row->state[SIDE_FAR]);
     get_side_hash(in, row, SIDE_FAR);
     in->failed |= base->type > ENTRY_OTHER || row->state[SIDE_NEAR].type > ENTRY_OTHER;
 }

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-void row_set_state(struct row *row, enum side side, const struct file_state *state)
+void row_set_state(struct row *row, enum side side, const struct path_state *state)
 {
-    if (!state_unchanged(&row->state[side], state))
+    if (!path_state_unchanged(&row->state[side], state))
         row->hash_status[side] = HASH_UNKNOWN;
     row->state[side] = *state;
 }
@@ -20,9 +20,9 @@ void row_set_hash(struct row *row, enum side side, uint64_t hash, bool racy)
 
 void row_agree(struct row *row, enum side side)
 {
-    const struct file_state *state = &row->state[side];
+    const struct path_state *state = &row->state[side];
     struct base *base = &row->base;
-    uint64_t hash = state_has_contents(state) ? row->hash[side] : 0;
+    uint64_t hash = path_state_has_contents(state) ? row->hash[side] : 0;
     if (base->type != state->type || base->size != state->size || base->hash != hash)
         *base = (struct base){hash, state->size, .type = state->type, .tracked = base->tracked};
     base->mode[SIDE_NEAR] = row->state[SIDE_NEAR].mode;
@@ -92,7 +92,7 @@ void table_sort(struct table *table)
 /* Updates the rows that exist, and returns how many listed paths have none. */
 static size_t update_rows(struct table *table, enum side side, const struct listing *listing)
 {
-    const struct file_state nothing = {0};
+    const struct path_state nothing = {0};
     size_t next = 0, matched = 0;
     for (size_t i = 0; i < table->count; i++) {
         struct row *row = &table->rows[i];

@@ -28,7 +28,7 @@ struct base {
 /* There are millions of these, so the layout has no room to spare. */
 struct row {
     const char *path;
-    struct file_state state[2];
+    struct path_state state[2];
     uint64_t hash[2];
     struct base base;
     /* Contents that a sync was about to put on `pending_side`, without learning if it had. */
@@ -46,12 +46,12 @@ struct row {
     bool done : 1;       /* `action` is final */
     bool retry : 1;      /* look at both sides again, and plan anew */
     bool appeared : 1;   /* something came to the destination after the scan */
-    bool claimed : 1;    /* another sync was replacing it, or had died doing so */
+    bool locked : 1;     /* another sync was replacing it, or had died doing so */
     bool suspect : 1;    /* the destination may take its name for another row's */
     bool moving : 1;     /* the source was seen to change */
     bool first_part : 1; /* it is a log that may grow beyond what was sent */
     bool outdated : 1;   /* it is a journal whose database has changed since it was settled */
-    bool in_pieces : 1;  /* however small it is */
+    bool in_chunks : 1;  /* however small it is */
     bool plain : 1;      /* send every byte, since what was there proved unreliable */
     bool moved : 1;      /* its contents at the destination are the source of a copy */
     bool removed : 1;    /* a file or link was taken from the destination */
@@ -78,7 +78,7 @@ static inline bool row_is_open(const struct row *row)
 }
 
 /* Forgets the side's hash if the state is a different one. */
-void row_set_state(struct row *row, enum side side, const struct file_state *state);
+void row_set_state(struct row *row, enum side side, const struct path_state *state);
 void row_set_hash(struct row *row, enum side side, uint64_t hash, bool racy);
 /* Records that both sides now hold the contents of `side`, which must be hashed. */
 void row_agree(struct row *row, enum side side);

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-int current_dir(char **out, struct error *err)
+int project_current_dir(char **out, struct error *err)
 {
     *out = realpath(".", NULL);
     return *out ? 0 : error_sys(err, errno, "cannot find the current folder");
@@ -84,7 +84,7 @@ bool project_is_absent(const struct sync_args *args)
 
 int project_open(const struct sync_args *args, struct project *out, struct error *err)
 {
-    int rc = current_dir(&out->cwd, err);
+    int rc = project_current_dir(&out->cwd, err);
     if (!rc)
         rc = args->root ? take_root(out, args->root, err) : find_root(out, err);
     if (rc)

@@ -17,7 +17,7 @@ struct project {
 };
 
 /* The current folder, to free. */
-int current_dir(char **out, struct error *err);
+int project_current_dir(char **out, struct error *err);
 
 int project_open(const struct sync_args *args, struct project *out, struct error *err);
 void project_close(struct project *project);

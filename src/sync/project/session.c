@@ -122,7 +122,7 @@ int session_open_place(const struct sync_args *args, const char *place, struct s
     char *cwd = NULL;
     int rc = new_session(args, &session, err);
     if (!rc)
-        rc = current_dir(&cwd, err);
+        rc = project_current_dir(&cwd, err);
     if (!rc)
         rc = remote_parse(place, cwd, &session->remote, err);
     if (!rc)

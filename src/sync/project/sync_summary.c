@@ -42,8 +42,8 @@ static const struct {
 /* NULL for a row that is not worth a word. */
 static const char *action_key(const struct summary *summary, const struct row *row)
 {
-    bool only_folders =
-        !state_has_contents(&row->state[SIDE_NEAR]) && !state_has_contents(&row->state[SIDE_FAR]);
+    bool only_folders = !path_state_has_contents(&row->state[SIDE_NEAR]) &&
+                        !path_state_has_contents(&row->state[SIDE_FAR]);
     static const char *const keys[ACTION_FAILED + 1] = {
         [ACTION_SEND] = "send",     [ACTION_RESTAMP] = "chmod",     [ACTION_MKDIR] = "mkdir",
         [ACTION_REMOVE] = "remove", [ACTION_CONFLICT] = "conflict", [ACTION_LEFTOVER] = "leftover",
@@ -134,9 +134,9 @@ static bool say_problem(struct summary *summary, const struct row *row)
 static void add_row(struct summary *summary, const struct sync_job *job,
                     const struct sync_outcome *outcome, const struct row *row)
 {
-    const struct file_state *source = &row->state[side_other(job->to)];
+    const struct path_state *source = &row->state[side_other(job->to)];
     const struct cli_args *cli = &summary->args->cli;
-    summary->unchanged += row->action == ACTION_SAME && state_has_contents(source);
+    summary->unchanged += row->action == ACTION_SAME && path_state_has_contents(source);
     summary->totals.removed += row->removed;
     const char *action = action_key(summary, row);
     if (!action)

@@ -6,6 +6,7 @@
 #include "os/io.h"
 #include "os/socket.h"
 #include "ssh/link/packet.h"
+#include "ssh/transport.h"
 #include "sync/endpoint/sftp/sftp_message.h"
 
 #include <fcntl.h>

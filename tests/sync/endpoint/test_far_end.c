@@ -12,7 +12,7 @@
 static void list(struct listing *listing, const char *path, uint8_t type)
 {
     struct error err;
-    assert_ok(listing_add(listing, path, &(struct file_state){.type = type, .mode = 0644}, &err));
+    assert_ok(listing_add(listing, path, &(struct path_state){.type = type, .mode = 0644}, &err));
 }
 
 static void list_everything(struct rig *rig, struct listing *far)
@@ -50,7 +50,7 @@ static void list_nothing(struct rig *rig, struct listing *far)
     (void)rig;
     far->count = 0;
     struct error err;
-    assert_ok(listing_note(far, NOTE_LITTER, "mine", "", &err));
+    assert_ok(listing_note(far, NOTE_STALE, "mine", "", &err));
 }
 
 static void a_pull_removes_only_what_it_brought_and_was_asked_about(void **state)
@@ -128,9 +128,9 @@ static void no_spelling_of_git_or_hpcsync_gets_past(void **state)
     static const char *const others[] = {".gitignore", "git", "a.git", ".github/x", ".git\xc3\xa9"};
     bool found;
     for (size_t i = 0; i < COUNT_OF(guarded); i++)
-        assert_true(names_guarded(guarded[i], &found) && found);
+        assert_true(name_folding_is_guarded(guarded[i], &found) && found);
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        assert_true(names_guarded(others[i], &found) && !found);
+        assert_true(name_folding_is_guarded(others[i], &found) && !found);
 }
 
 static int decode_listing(const struct buf *encoded, size_t bytes)
@@ -210,7 +210,7 @@ static int sync_with_impostor(struct rig *rig, const struct buf *second)
 {
     struct buf facts = {0}, script = {0};
     protocol_put_facts(&facts, &(struct endpoint){.root = "/far", .root_exists = true});
-    frame_put(&script, FRAME_REPLY, 0, &facts);
+    wire_put_frame(&script, FRAME_REPLY, 0, &facts);
     buf_put(&script, second->data, second->len);
     write_bytes("script", script.data, script.len);
     buf_free(&facts);
@@ -225,7 +225,7 @@ static void frames_that_are_huge_unasked_or_damaged_end_the_run(void **state)
     struct rig rig = {0};
     struct buf frame = {0}, listing = {0};
     listing_encode(&(struct listing){0}, &listing);
-    frame_put(&frame, FRAME_REPLY, 1, &listing);
+    wire_put_frame(&frame, FRAME_REPLY, 1, &listing);
     assert_int_equal(sync_with_impostor(&rig, &frame), 0);
 
     frame.data[frame.len - 5] ^= 1;
@@ -237,7 +237,7 @@ static void frames_that_are_huge_unasked_or_damaged_end_the_run(void **state)
     assert_contains(rig.err.message, "over its limit");
 
     buf_clear(&frame);
-    frame_put(&frame, FRAME_BATCH, 1, &listing);
+    wire_put_frame(&frame, FRAME_BATCH, 1, &listing);
     assert_int_equal(sync_with_impostor(&rig, &frame), ERR_DAMAGED);
     assert_contains(rig.err.message, "nobody asked for");
     buf_free(&frame);

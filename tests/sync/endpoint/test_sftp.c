@@ -6,6 +6,7 @@
 #include "os/process.h"
 #include "os/socket.h"
 #include "ssh/link/packet.h"
+#include "ssh/transport.h"
 #include "sync/endpoint/endpoint.h"
 
 #include <pthread.h>
@@ -172,14 +173,14 @@ static int perform(struct endpoint *far, struct op *op, struct buf *result)
     return code;
 }
 
-static struct file_state look(struct endpoint *far, const char *path)
+static struct path_state look(struct endpoint *far, const char *path)
 {
     struct op op = {OP_STAT, path};
     assert_int_equal(perform(far, &op, NULL), 0);
     return op.seen;
 }
 
-static struct op put(const char *path, const char *text, struct file_state expected)
+static struct op put(const char *path, const char *text, struct path_state expected)
 {
     return (struct op){OP_PUT, path, .expected = expected,
                        .wanted = {.type = ENTRY_FILE, .mode = 0777, .mtime_s = 1000000000},
@@ -187,7 +188,7 @@ static struct op put(const char *path, const char *text, struct file_state expec
 }
 
 #define PERFORM(far, ...) perform(far, (struct op[]){__VA_ARGS__}, NULL)
-#define NOTHING ((struct file_state){0})
+#define NOTHING ((struct path_state){0})
 
 static void assert_no_hidden_files(void)
 {
@@ -197,7 +198,7 @@ static void assert_no_hidden_files(void)
 static void describe(const struct listing *listing, struct buf *out)
 {
     for (size_t i = 0; i < listing->count; i++) {
-        const struct file_state *state = &listing->entries[i].state;
+        const struct path_state *state = &listing->entries[i].state;
         buf_printf(out, "%s %d %o %llu %lld\n", listing->entries[i].path, state->type, state->mode,
                    (unsigned long long)state->size, (long long)state->mtime_s);
     }
@@ -270,7 +271,7 @@ static void check_guards(struct transport *transport)
     assert_int_equal(PERFORM(far, put("a/b/file", "one", NOTHING)), 0);
     shell(NULL, "[ \"$(stat -c '%%a %%Y' top/root/a/b/file)\" = '750 1000000000' ]");
 
-    struct file_state one = look(far, "a/b/file");
+    struct path_state one = look(far, "a/b/file");
     assert_int_equal(PERFORM(far, put("a/b/file", "other", NOTHING)), ERR_CONFLICT);
     assert_int_equal(PERFORM(far, put("a/b/file", "second", one)), 0);
     assert_int_equal(PERFORM(far, put("a/b/file", "other", one)), ERR_CONFLICT);

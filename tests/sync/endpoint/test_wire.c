@@ -23,12 +23,13 @@ static void *send_until_cut(void *context)
     return NULL;
 }
 
-static void stall(struct stalled *link, struct packer *packer, const struct buf *message)
+static void stall(struct stalled *link, struct compressors *compressors, const struct buf *message)
 {
     int ends[2];
     char first;
     assert_int_equal(pipe(ends), 0);
-    *link = (struct stalled){{ends[0], ends[1], packer, NULL, PTHREAD_MUTEX_INITIALIZER}, message};
+    *link =
+        (struct stalled){{ends[0], ends[1], compressors, NULL, PTHREAD_MUTEX_INITIALIZER}, message};
     assert_int_equal(pthread_create(&link->sender, NULL, send_until_cut, link), 0);
     assert_int_equal(io_read(ends[0], &first, 1), 1);
 }
@@ -41,10 +42,11 @@ static void cut(struct stalled *link)
 }
 
 /* The size on the wire, once the level has had time to settle. */
-static uint64_t settled_bytes(struct packer *packer, const struct buf *message)
+static uint64_t settled_bytes(struct compressors *compressors, const struct buf *message)
 {
     struct meter meter = {0};
-    struct wire wire = {-1, open("/dev/null", O_WRONLY), packer, &meter, PTHREAD_MUTEX_INITIALIZER};
+    struct wire wire = {-1, open("/dev/null", O_WRONLY), compressors, &meter,
+                        PTHREAD_MUTEX_INITIALIZER};
     struct error err;
     for (int i = 0; i < 7; i++) {
         meter.sent_bytes = 0;
@@ -69,20 +71,20 @@ static void a_slow_link_gets_smaller_frames_and_a_fast_one_quicker_frames(void *
     }
     buf_put_zeros(&noise, 2 << 20);
     random_fill(&seed, noise.data, noise.len);
-    struct packer *packer;
+    struct compressors *compressors;
     struct error err;
-    assert_ok(packer_new(1, &packer, &err));
+    assert_ok(wire_compressors_new(1, &compressors, &err));
 
-    uint64_t fast_bytes = settled_bytes(packer, &text);
+    uint64_t fast_bytes = settled_bytes(compressors, &text);
     struct stalled links[2];
     for (size_t i = 0; i < COUNT_OF(links); i++)
-        stall(&links[i], packer, &noise);
-    assert_in_range(settled_bytes(packer, &text), 1, fast_bytes - fast_bytes / 20);
+        stall(&links[i], compressors, &noise);
+    assert_in_range(settled_bytes(compressors, &text), 1, fast_bytes - fast_bytes / 20);
     for (size_t i = 0; i < COUNT_OF(links); i++)
         cut(&links[i]);
-    assert_int_equal(settled_bytes(packer, &text), fast_bytes);
+    assert_int_equal(settled_bytes(compressors, &text), fast_bytes);
 
-    packer_free(packer);
+    wire_compressors_free(compressors);
     buf_free(&text);
     buf_free(&noise);
 }

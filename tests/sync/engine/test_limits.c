@@ -31,7 +31,7 @@ static void assert_pull_ends(struct buf *frames, int code, const char *message)
 {
     struct buf facts = {0}, first = {0};
     protocol_put_facts(&facts, &(struct endpoint){.root = "/far", .root_exists = true});
-    frame_put(&first, FRAME_REPLY, 0, &facts);
+    wire_put_frame(&first, FRAME_REPLY, 0, &facts);
     write_bytes("first", first.data, first.len);
     write_bytes("rest", frames->data, frames->len);
     buf_free(&facts);
@@ -66,7 +66,7 @@ static void put_listing(struct buf *out, struct listing *listing)
     struct buf message = {0};
     listing_sort(listing);
     listing_encode(listing, &message);
-    frame_put(out, FRAME_REPLY, 1, &message);
+    wire_put_frame(out, FRAME_REPLY, 1, &message);
     buf_free(&message);
     listing_free(listing);
 }
@@ -74,7 +74,7 @@ static void put_listing(struct buf *out, struct listing *listing)
 static void list_file(struct listing *listing, const char *path, uint64_t size)
 {
     struct error err;
-    assert_ok(listing_add(listing, path, &(struct file_state){size, .type = ENTRY_FILE}, &err));
+    assert_ok(listing_add(listing, path, &(struct path_state){size, .type = ENTRY_FILE}, &err));
 }
 
 static void a_listing_over_1_gib_is_refused(void **state)
@@ -143,14 +143,14 @@ static void a_listing_with_too_many_entries_or_faults_is_refused(void **state)
     (void)state;
     struct listing full = {.count = LISTING_MAX_ENTRIES, .note_count = LISTING_MAX_NOTES};
     struct error err;
-    assert_int_equal(listing_add(&full, "file", &(struct file_state){0}, &err), ERR_REFUSED);
+    assert_int_equal(listing_add(&full, "file", &(struct path_state){0}, &err), ERR_REFUSED);
     assert_contains(err.message, "more than 16,777,216 files");
     assert_int_equal(listing_note(&full, NOTE_FAULT, "file", "", &err), ERR_REFUSED);
 
     struct buf message = {0}, frames = {0};
     buf_put_zeros(&message, LISTING_BUCKETS);
     buf_put_varint(&message, UINT64_MAX / 2);
-    frame_put(&frames, FRAME_REPLY, 1, &message);
+    wire_put_frame(&frames, FRAME_REPLY, 1, &message);
     buf_free(&message);
     assert_pull_ends(&frames, ERR_DAMAGED, "malformed");
 }

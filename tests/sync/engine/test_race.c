@@ -82,7 +82,7 @@ static void get_ready(struct racer *racer, enum route route)
         struct op *op = batch_add(&racer->puts, OP_PUT, names[i], 0);
         op->expected = looks.ops[i].seen;
         op->data = (struct bytes){(const uint8_t *)racer->text, strlen(racer->text)};
-        op->wanted = (struct file_state){op->data.len, .mode = 0644, .type = ENTRY_FILE};
+        op->wanted = (struct path_state){op->data.len, .mode = 0644, .type = ENTRY_FILE};
     }
     batch_free(&looks);
 }
@@ -148,7 +148,7 @@ static void a_claim_whose_holder_died_blocks_nobody(void **state)
     write_text("near/d/file", "old");
     rig_push(&rig);
     char claim[64];
-    snprintf(claim, sizeof claim, "far/d/%s", tree_claim_for("file").name);
+    snprintf(claim, sizeof claim, "far/d/%s", tree_lock_name_for("file").name);
     write_text(claim, "another laptop's");
     write_text("near/d/file", "newer");
     rig_push(&rig);
@@ -158,7 +158,7 @@ static void a_claim_whose_holder_died_blocks_nobody(void **state)
 
 static void take_the_claim_over(void)
 {
-    shell(NULL, "echo theirs >theirs && mv theirs far/%s", tree_claim_for("file").name);
+    shell(NULL, "echo theirs >theirs && mv theirs far/%s", tree_lock_name_for("file").name);
 }
 
 static void replace_the_file(void)

@@ -97,7 +97,7 @@ static void the_window_follows_the_change_in_size_and_stays_in_bounds(void **sta
         uint64_t source = sizes[i / COUNT_OF(sizes)], basis = sizes[i % COUNT_OF(sizes)];
         for (uint64_t offset = 0; offset < source; offset += OP_MAX_BYTES) {
             struct byte_range range = {offset, MIN_OF(source - offset, OP_MAX_BYTES)};
-            struct byte_range window = piece_window(range, source, basis);
+            struct byte_range window = file_chunk_window(range, source, basis);
             assert_true(window.length <= OP_MAX_WINDOW_BYTES);
             assert_true(!window.length || window.offset + window.length <= basis);
             if (offset + basis >= source) {
@@ -173,7 +173,7 @@ static void a_stream_that_lands_on_another_machine_is_not_used(void **state)
     struct buf facts = {0}, frame = {0};
     struct endpoint other = {.root = realpath("far", NULL), .root_exists = true, .machine = 1};
     protocol_put_facts(&facts, &other);
-    frame_put(&frame, FRAME_REPLY, 0, &facts);
+    wire_put_frame(&frame, FRAME_REPLY, 0, &facts);
     write_bytes("greeting", frame.data, frame.len);
     struct rig rig = {.before = linger,
                       .agent_command = "mkdir first 2>/dev/null && exec hpcsync-agent; "

@@ -28,7 +28,7 @@ static void check(const char *directives, const char *const *argv, const char *e
     while (warnings--)
         buf_puts(&text, "!");
     assert_string_equal(buf_text(&text), expected);
-    log_dirs_free(&dirs);
+    sbatch_log_dirs_free(&dirs);
     buf_free(&text);
 }
 

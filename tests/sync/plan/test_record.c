@@ -80,7 +80,7 @@ static void a_record_of_many_pieces_is_read_back_whole(void **state)
             char path[32];
             struct row *row = table_append(&table, path, snprintf(path, sizeof path, "d/%06zu", i));
             assert_non_null(row);
-            row->state[SIDE_FAR] = (struct file_state){i, i, .type = i < kept ? ENTRY_FILE : 0};
+            row->state[SIDE_FAR] = (struct path_state){i, i, .type = i < kept ? ENTRY_FILE : 0};
         }
         struct buf file = {0};
         struct error err;

@@ -66,7 +66,7 @@ static int answer_batch(struct agent *agent, struct cursor *in, struct buf *repl
 
 static int answer(struct agent *agent, struct frame *request, struct buf *reply, struct error *err)
 {
-    if (frame_unpack(request, err))
+    if (wire_unpack_frame(request, err))
         return err->code;
     struct cursor in = cursor_over(request->body.data, request->body.len);
     if (request->type == FRAME_OPEN)
@@ -137,7 +137,7 @@ static int run_agent(struct error *err)
         .wire = {STDIN_FILENO, STDOUT_FILENO, .write_lock = PTHREAD_MUTEX_INITIALIZER},
         .read_lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    int rc = packer_new(cpus, &agent.wire.packer, err);
+    int rc = wire_compressors_new(cpus, &agent.wire.compressors, err);
     if (!rc)
         rc = local_endpoint_new(cpus, NULL, &agent.endpoint, err);
     /* The first request opens the folder, whose file system decides the number of threads. */
@@ -147,7 +147,7 @@ static int run_agent(struct error *err)
     }
     if (agent.endpoint)
         agent.endpoint->methods->free(agent.endpoint);
-    packer_free(agent.wire.packer);
+    wire_compressors_free(agent.wire.compressors);
     return rc ? rc : error_latch_take(&agent.failure, err);
 }
 

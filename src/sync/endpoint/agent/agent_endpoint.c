@@ -42,7 +42,7 @@ struct agent_endpoint {
     struct endpoint base;
     struct transport *transport;
     struct meter *meter;
-    struct packer *packer;
+    struct compressors *compressors;
     struct buf extra_greeting;
     struct error_latch failure;
     struct call opening;
@@ -125,7 +125,7 @@ static int read_one_reply(struct lane *lane, struct error *err)
 /* Fails with the agent's own error, if that is what it sent. */
 static int unwrap_reply(struct frame *reply, struct error *err)
 {
-    if (frame_unpack(reply, err))
+    if (wire_unpack_frame(reply, err))
         return err->code;
     if (reply->type == FRAME_REPLY)
         return 0;
@@ -315,7 +315,7 @@ static void put_greeting(struct buf *out, const struct endpoint_root *root, unsi
     struct buf message = {0};
     protocol_put_open(&message, &(struct open_request){*root, most_threads});
     buf_clear(out);
-    frame_put(out, FRAME_OPEN, 0, &message);
+    wire_put_frame(out, FRAME_OPEN, 0, &message);
     buf_free(&message);
 }
 
@@ -392,7 +392,7 @@ static void agent_free(struct endpoint *endpoint)
         pthread_mutex_destroy(&self->lanes[i].wire.write_lock);
     pthread_mutex_destroy(&self->lock);
     pthread_cond_destroy(&self->changed);
-    packer_free(self->packer);
+    wire_compressors_free(self->compressors);
     buf_free(&self->extra_greeting);
     buf_free(&self->opening.reply.body);
     free(endpoint->root);
@@ -404,26 +404,28 @@ int agent_endpoint_new(struct transport *transport, int threads, struct meter *m
 {
     static const struct endpoint_methods methods = {agent_open, agent_scan, agent_execute,
                                                     agent_widen, agent_free};
-    struct packer *packer;
-    if (packer_new(MIN_OF(threads, CALLS_IN_FLIGHT / 2), &packer, err))
+    struct compressors *compressors;
+    if (wire_compressors_new(MIN_OF(threads, CALLS_IN_FLIGHT / 2), &compressors, err))
         return err->code;
     struct agent_endpoint *self = malloc(sizeof *self);
     if (!self) {
-        packer_free(packer);
+        wire_compressors_free(compressors);
         return error_set(err, ERR_NOMEM, "cannot start the agent");
     }
     *self = (struct agent_endpoint){
         .base = {&methods, .parallel = CALLS_IN_FLIGHT, .remote = true, .computes = true},
         .transport = transport,
         .meter = meter,
-        .packer = packer,
+        .compressors = compressors,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
     };
     for (size_t i = 0; i < MAX_LANES; i++)
         self->lanes[i] = (struct lane){
             .owner = self,
-            .wire = {.packer = packer, .meter = meter, .write_lock = PTHREAD_MUTEX_INITIALIZER},
+            .wire = {.compressors = compressors,
+                     .meter = meter,
+                     .write_lock = PTHREAD_MUTEX_INITIALIZER},
         };
     *out = &self->base;
     return 0;

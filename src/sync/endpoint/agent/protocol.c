@@ -115,9 +115,9 @@ static void put_op(struct buf *out, const struct op *op)
         buf_put_u64(out, op->expected.stamp);
     }
     if (fields & FIELD_WANTED) {
-        struct file_state wanted = op->wanted;
+        struct path_state wanted = op->wanted;
         wanted.stamp = 0; /* it means nothing there, and would not compress */
-        state_encode(out, &wanted);
+        path_state_encode(out, &wanted);
     }
     if (fields & FIELD_RANGE) {
         buf_put_varint(out, op->offset);
@@ -169,7 +169,7 @@ static void get_op(struct cursor *in, struct batch *batch)
         op->expected.stamp = cursor_u64(in);
     }
     if (fields & FIELD_WANTED)
-        state_decode(in, &op->wanted);
+        path_state_decode(in, &op->wanted);
     if (fields & FIELD_RANGE) {
         op->offset = cursor_varint(in);
         op->length = cursor_varint(in);
@@ -222,11 +222,11 @@ static unsigned outcome_flags(const struct op *op)
 {
     if (op->error)
         return OUTCOME_FAILED;
-    const struct file_state *seen = &op->seen, *wanted = &op->wanted;
+    const struct path_state *seen = &op->seen, *wanted = &op->wanted;
     unsigned flags = (op->racy ? OUTCOME_RACY : 0) | (op->fresh ? OUTCOME_FRESH : 0);
-    if (state_has_contents(seen) && state_unchanged(seen, &op->expected))
+    if (path_state_has_contents(seen) && path_state_unchanged(seen, &op->expected))
         return flags | OUTCOME_AS_EXPECTED;
-    if (state_has_contents(seen) && seen->type == wanted->type && seen->size == wanted->size &&
+    if (path_state_has_contents(seen) && seen->type == wanted->type && seen->size == wanted->size &&
         seen->mtime_s == wanted->mtime_s && seen->mtime_ns == wanted->mtime_ns)
         return flags | OUTCOME_AS_WANTED;
     return flags;
@@ -247,7 +247,7 @@ void protocol_put_outcomes(struct buf *out, const struct batch *batch)
             buf_put_u16(out, op->seen.mode);
             buf_put_u64(out, op->seen.stamp);
         } else if (!(flags & OUTCOME_AS_EXPECTED)) {
-            state_encode(out, &op->seen);
+            path_state_encode(out, &op->seen);
         }
         buf_put_varint(out, op->result.len);
         data_bytes += op->result.len;
@@ -283,7 +283,7 @@ static void get_outcome(struct cursor *in, struct batch *batch, struct op *op)
     } else if (flags & OUTCOME_AS_EXPECTED) {
         op->seen = op->expected;
     } else {
-        state_decode(in, &op->seen);
+        path_state_decode(in, &op->seen);
     }
     op->result.len = cursor_count(in, 1);
     in->failed |= op->result.len > op_result_limit(op);

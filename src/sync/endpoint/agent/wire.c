@@ -16,7 +16,7 @@
 static const int LEVELS[] = {1, 2, 3, 5, 7, 9};
 #define FIRST_RUNG 2
 
-struct packer {
+struct compressors {
     struct queue *idle; /* of ZSTD_CCtx */
     int cpus;
     atomic_int rung;        /* in LEVELS */
@@ -29,45 +29,45 @@ static void free_compressor(void *compressor)
     ZSTD_freeCCtx(compressor);
 }
 
-void packer_free(struct packer *packer)
+void wire_compressors_free(struct compressors *compressors)
 {
-    if (packer && packer->idle)
-        queue_free(packer->idle, free_compressor);
-    free(packer);
+    if (compressors && compressors->idle)
+        queue_free(compressors->idle, free_compressor);
+    free(compressors);
 }
 
-int packer_new(int cpus, struct packer **out, struct error *err)
+int wire_compressors_new(int cpus, struct compressors **out, struct error *err)
 {
-    struct packer *packer = calloc(1, sizeof *packer);
-    if (!packer)
+    struct compressors *compressors = calloc(1, sizeof *compressors);
+    if (!compressors)
         goto fail;
-    packer->cpus = cpus;
-    packer->rung = FIRST_RUNG;
-    packer->idle = queue_new(cpus);
-    if (!packer->idle)
+    compressors->cpus = cpus;
+    compressors->rung = FIRST_RUNG;
+    compressors->idle = queue_new(cpus);
+    if (!compressors->idle)
         goto fail;
     for (int i = 0; i < cpus; i++) {
         ZSTD_CCtx *compressor = ZSTD_createCCtx();
         if (!compressor)
             goto fail;
-        queue_push(packer->idle, compressor);
+        queue_push(compressors->idle, compressor);
     }
-    *out = packer;
+    *out = compressors;
     return 0;
 fail:
-    packer_free(packer);
+    wire_compressors_free(compressors);
     return error_set(err, ERR_NOMEM, "cannot set up compression");
 }
 
 /* Frames that queue for the link leave time to compress harder. A link that waits for busy
  * compressors asks for less. */
-static void adapt_level(struct packer *packer)
+static void adapt_level(struct compressors *compressors)
 {
-    int rung = packer->rung;
-    if (packer->writing >= 2 && rung + 1 < (int)COUNT_OF(LEVELS))
-        packer->rung = rung + 1;
-    else if (packer->writing == 0 && packer->compressing >= packer->cpus && rung > 0)
-        packer->rung = rung - 1;
+    int rung = compressors->rung;
+    if (compressors->writing >= 2 && rung + 1 < (int)COUNT_OF(LEVELS))
+        compressors->rung = rung + 1;
+    else if (compressors->writing == 0 && compressors->compressing >= compressors->cpus && rung > 0)
+        compressors->rung = rung - 1;
 }
 
 static bool looks_compressible(ZSTD_CCtx *compressor, const struct buf *message)
@@ -83,24 +83,25 @@ static bool looks_compressible(ZSTD_CCtx *compressor, const struct buf *message)
 }
 
 /* Appends the compressed message, unless that would save next to nothing. */
-static bool compress_into(struct packer *packer, const struct buf *message, struct buf *out)
+static bool compress_into(struct compressors *compressors, const struct buf *message,
+                          struct buf *out)
 {
-    size_t room = message->len - message->len / 64 - 1;
-    uint8_t *at = buf_reserve(out, room);
+    size_t space = message->len - message->len / 64 - 1;
+    uint8_t *at = buf_reserve(out, space);
     if (!at)
         return false;
     bool bulk = message->len >= BULK_BYTES;
-    packer->compressing += bulk;
-    ZSTD_CCtx *compressor = queue_pop(packer->idle);
+    compressors->compressing += bulk;
+    ZSTD_CCtx *compressor = queue_pop(compressors->idle);
     /* Samples can miss what is there, and the lowest level passes over noise at little cost. */
     bool worth_effort = !bulk || looks_compressible(compressor, message);
-    int rung = worth_effort ? atomic_load(&packer->rung) : 0;
+    int rung = worth_effort ? atomic_load(&compressors->rung) : 0;
     size_t bytes =
-        ZSTD_compressCCtx(compressor, at, room, message->data, message->len, LEVELS[rung]);
+        ZSTD_compressCCtx(compressor, at, space, message->data, message->len, LEVELS[rung]);
     if (bulk && worth_effort)
-        adapt_level(packer);
-    queue_push(packer->idle, compressor);
-    packer->compressing -= bulk;
+        adapt_level(compressors);
+    queue_push(compressors->idle, compressor);
+    compressors->compressing -= bulk;
     if (ZSTD_isError(bytes))
         return false;
     out->len += bytes;
@@ -117,7 +118,7 @@ static void put_header(struct buf *out, enum frame_type type, uint32_t id, size_
     buf_put_u64(out, hash64(message->data, message->len));
 }
 
-void frame_put(struct buf *out, enum frame_type type, uint32_t id, const struct buf *message)
+void wire_put_frame(struct buf *out, enum frame_type type, uint32_t id, const struct buf *message)
 {
     put_header(out, type, id, message->len, message);
     buf_put(out, message->data, message->len);
@@ -143,13 +144,13 @@ static int write_frame(struct wire *wire, struct buf *header, const struct buf *
         buf_put(header, body->data, body->len); /* one write makes one packet */
     if (header->failed)
         return error_set(err, ERR_NOMEM, "cannot send a message");
-    wire->packer->writing += bulk;
+    wire->compressors->writing += bulk;
     pthread_mutex_lock(&wire->write_lock);
     int rc = write_metered(wire, header, err);
     if (!rc && bulk)
         rc = write_metered(wire, body, err);
     pthread_mutex_unlock(&wire->write_lock);
-    wire->packer->writing -= bulk;
+    wire->compressors->writing -= bulk;
     return rc;
 }
 
@@ -162,7 +163,7 @@ int wire_send(struct wire *wire, enum frame_type type, uint32_t id, const struct
         return error_set(err, ERR_REFUSED, "a message is too long to send");
     struct buf header = {0}, packed = {0};
     const struct buf *body = &packed;
-    if (message->len < COMPRESS_FROM_BYTES || !compress_into(wire->packer, message, &packed)) {
+    if (message->len < COMPRESS_FROM_BYTES || !compress_into(wire->compressors, message, &packed)) {
         buf_free(&packed);
         body = message;
     }
@@ -214,7 +215,7 @@ int wire_read_body(struct wire *wire, struct frame *frame, size_t limit_bytes, s
     return read_metered(wire, at, frame->stored_bytes, err);
 }
 
-int frame_unpack(struct frame *frame, struct error *err)
+int wire_unpack_frame(struct frame *frame, struct error *err)
 {
     if (frame->stored_bytes < frame->plain_bytes) {
         struct buf plain = {0};

@@ -26,15 +26,15 @@ struct frame {
 };
 
 /* What the wires of one process share: a compressor for each CPU, and the level. */
-struct packer;
+struct compressors;
 
-int packer_new(int cpus, struct packer **out, struct error *err);
-void packer_free(struct packer *packer);
+int wire_compressors_new(int cpus, struct compressors **out, struct error *err);
+void wire_compressors_free(struct compressors *compressors);
 
 /* Any thread may send. One at a time may receive. Failures of the link itself are ERR_REMOTE. */
 struct wire {
     int read_fd, write_fd;
-    struct packer *packer;
+    struct compressors *compressors;
     struct meter *meter;        /* may be NULL */
     pthread_mutex_t write_lock; /* keeps each frame in one piece */
 };
@@ -42,13 +42,13 @@ struct wire {
 int wire_send(struct wire *wire, enum frame_type type, uint32_t id, const struct buf *message,
               struct error *err);
 /* Appends an uncompressed frame to `out`, for a caller that has no wire yet. */
-void frame_put(struct buf *out, enum frame_type type, uint32_t id, const struct buf *message);
+void wire_put_frame(struct buf *out, enum frame_type type, uint32_t id, const struct buf *message);
 
 /* Receiving takes three steps, so that the limit can depend on the header, and the wire is free
  * for the next reader while this one decompresses. The caller frees frame->body. */
 int wire_read_header(struct wire *wire, struct frame *frame, struct error *err);
 int wire_read_body(struct wire *wire, struct frame *frame, size_t limit_bytes, struct error *err);
 /* Leaves the checked message in frame->body. */
-int frame_unpack(struct frame *frame, struct error *err);
+int wire_unpack_frame(struct frame *frame, struct error *err);
 
 #endif

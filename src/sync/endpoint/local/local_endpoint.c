@@ -152,7 +152,7 @@ static int local_open(struct endpoint *endpoint, const struct endpoint_root *roo
     return 0;
 }
 
-static bool is_litter(const char *root, const char *path)
+static bool is_stale(const char *root, const char *path)
 {
     if (!text_starts_with(path_base(path), TREE_PARTIAL_PREFIX))
         return true;
@@ -184,8 +184,8 @@ static int note_skip(const char *root, struct selection *selection, const struct
         return listing_note_left_out(out, skip->path, skip->is_dir, err);
     if (skip->cause == SKIP_IGNORED && skip->is_dir && !strchr(skip->path, '/'))
         return listing_note(out, NOTE_IGNORED, skip->path, "", err);
-    if (skip->cause == SKIP_TEMPORARY && !skip->is_dir && is_litter(root, skip->path))
-        return listing_note(out, NOTE_LITTER, skip->path, "", err);
+    if (skip->cause == SKIP_TEMPORARY && !skip->is_dir && is_stale(root, skip->path))
+        return listing_note(out, NOTE_STALE, skip->path, "", err);
     return 0;
 }
 
@@ -201,7 +201,7 @@ static int note_old_trash(const char *root, struct listing *out, struct error *e
         if (!trash_expired(item->d_name) && !tree_is_temp_name(item->d_name))
             continue;
         path = path_join(SELECTION_TRASH_NAME, item->d_name);
-        rc = path ? listing_note(out, NOTE_LITTER, path, "", err)
+        rc = path ? listing_note(out, NOTE_STALE, path, "", err)
                   : error_set(err, ERR_NOMEM, "cannot list %s", root);
         free(path);
     }
@@ -216,7 +216,7 @@ static void take_entries(struct tree_list *list, struct listing *out)
     _Static_assert(sizeof(struct listed) <= sizeof(struct tree_entry), "it must fit in place");
     uint8_t *memory = (uint8_t *)list->entries;
     for (size_t i = 0; i < list->count; i++) {
-        struct listed listed = {list->entries[i].path, state_from_entry(&list->entries[i])};
+        struct listed listed = {list->entries[i].path, path_state_from_entry(&list->entries[i])};
         memcpy(memory + i * sizeof listed, &listed, sizeof listed);
     }
     struct listed *smaller = realloc(memory, (list->count + 1) * sizeof *smaller);
@@ -276,16 +276,16 @@ static int new_writer(struct local_endpoint *self, bool create, struct tree_writ
     return rc;
 }
 
-static void run_op(struct local_endpoint *self, struct local_context *context, struct batch *batch,
+static void run_op(struct local_endpoint *self, struct local_worker *worker, struct batch *batch,
                    struct op *op)
 {
     struct error why;
     meter_sent(self->meter, op->data.len);
     void *token = local_op_is_heavy(op) ? queue_pop(self->cpu_tokens) : NULL;
-    if (local_op_run(context, op, &why))
+    if (local_op_run(worker, op, &why))
         op_fail(batch, op, &why);
     if (token) {
-        buf_free(&context->scratch); /* so that only as many are held as there are CPUs */
+        buf_free(&worker->scratch); /* so that only as many are held as there are CPUs */
         queue_push(self->cpu_tokens, token);
     }
     meter_received(self->meter, op->result.len);
@@ -298,7 +298,7 @@ static int make_root(const char *root, struct op *op, struct error *err)
         return err->code;
     if (stat(root, &st))
         return error_sys(err, errno, "cannot open %s", root);
-    op->seen = (struct file_state){.type = ENTRY_DIR, .mode = st.st_mode & 0777};
+    op->seen = (struct path_state){.type = ENTRY_DIR, .mode = st.st_mode & 0777};
     return 0;
 }
 
@@ -311,8 +311,8 @@ static int local_execute(struct endpoint *endpoint, struct batch *batch, struct 
     for (size_t i = 0; i < batch->count; i++)
         writes |= op_writes(batch->ops[i].kind);
 
-    struct local_context context = {.resume_key = self->resume_key, .memory = &batch->memory};
-    if (new_writer(self, writes, &context.writer, err)) {
+    struct local_worker worker = {.resume_key = self->resume_key, .memory = &batch->memory};
+    if (new_writer(self, writes, &worker.writer, err)) {
         if (writes || err->sys != ENOENT)
             return err->code;
         for (size_t i = 0; i < batch->count; i++)
@@ -321,9 +321,9 @@ static int local_execute(struct endpoint *endpoint, struct batch *batch, struct 
         return 0;
     }
     for (size_t i = 0; i < batch->count; i++)
-        run_op(self, &context, batch, &batch->ops[i]);
-    buf_free(&context.scratch);
-    tree_writer_free(context.writer);
+        run_op(self, &worker, batch, &batch->ops[i]);
+    buf_free(&worker.scratch);
+    tree_writer_free(worker.writer);
     return 0;
 }
 

@@ -22,7 +22,7 @@ static bool within_s(double a, double b, double span)
 /* `since` is when we began to look, so that a long hash does not age the file. */
 static void report_state(struct op *op, const struct tree_entry *entry, struct timespec since)
 {
-    op->seen = state_from_entry(entry);
+    op->seen = path_state_from_entry(entry);
     double now_s = (double)since.tv_sec + (double)since.tv_nsec / 1e9;
     double mtime_s = (double)entry->mtime_s + entry->mtime_ns / 1e9;
 
@@ -51,10 +51,10 @@ static int report_open_file(struct op *op, int fd, struct timespec since, struct
     return 0;
 }
 
-static uint8_t *new_result(struct local_context *context, struct op *op, struct error *err)
+static uint8_t *new_result(struct local_worker *worker, struct op *op, struct error *err)
 {
     op->result.len = op_result_limit(op);
-    uint8_t *data = arena_alloc(context->memory, op->result.len + 1);
+    uint8_t *data = arena_alloc(worker->memory, op->result.len + 1);
     if (!data)
         error_record(err, ERR_NOMEM, 0, "cannot read %s", op->path);
     op->result.data = data;
@@ -72,33 +72,33 @@ static int read_range(int fd, const char *path, uint64_t offset, uint8_t *data, 
 }
 
 /* What it yields is valid until the scratch buffer is next used. */
-static int read_scratch(struct local_context *context, int fd, const char *path, uint64_t offset,
+static int read_scratch(struct local_worker *worker, int fd, const char *path, uint64_t offset,
                         size_t bytes, struct bytes *out, struct error *err)
 {
-    uint8_t *data = buf_reserve(&context->scratch, bytes + 1);
+    uint8_t *data = buf_reserve(&worker->scratch, bytes + 1);
     if (!data)
         return error_set(err, ERR_NOMEM, "cannot read %s", path);
     *out = (struct bytes){data, bytes};
     return read_range(fd, path, offset, data, &out->len, err);
 }
 
-static int read_basis(struct local_context *context, const char *path, uint64_t offset,
-                      size_t bytes, struct bytes *out, struct error *err)
+static int read_basis(struct local_worker *worker, const char *path, uint64_t offset, size_t bytes,
+                      struct bytes *out, struct error *err)
 {
     int fd;
-    if (tree_open_file(context->writer, path, &fd, NULL, err))
+    if (tree_open_file(worker->writer, path, &fd, NULL, err))
         return err->code;
-    int rc = read_scratch(context, fd, path, offset, bytes, out, err);
+    int rc = read_scratch(worker, fd, path, offset, bytes, out, err);
     io_close(&fd);
     return rc;
 }
 
-static int run_stat(struct local_context *context, struct op *op, struct error *err)
+static int run_stat(struct local_worker *worker, struct op *op, struct error *err)
 {
     struct tree_entry entry;
-    if (tree_stat(context->writer, op->path, &entry, err))
+    if (tree_stat(worker->writer, op->path, &entry, err))
         return err->code;
-    op->seen = state_from_entry(&entry);
+    op->seen = path_state_from_entry(&entry);
     return 0;
 }
 
@@ -108,13 +108,12 @@ static void put_hash(uint8_t *at, uint64_t hash)
         at[i] = hash >> 8 * i;
 }
 
-static int read_link(struct local_context *context, struct op *op, uint8_t *result,
-                     struct error *err)
+static int read_link(struct local_worker *worker, struct op *op, uint8_t *result, struct error *err)
 {
     struct timespec since = wall_clock();
     struct tree_entry entry;
     struct buf target = {0};
-    int rc = tree_read_link(context->writer, op->path, &target, &entry, err);
+    int rc = tree_read_link(worker->writer, op->path, &target, &entry, err);
     if (!rc && target.len > LINK_MAX_BYTES)
         rc = error_sys(err, ENAMETOOLONG, "cannot read the link %s", op->path);
     if (!rc) {
@@ -130,14 +129,14 @@ static int read_link(struct local_context *context, struct op *op, uint8_t *resu
 }
 
 /* Hashes a range chunk by chunk, into `each` (may be NULL) and `sum`. */
-static int hash_range(struct local_context *context, int fd, const char *path, uint64_t offset,
+static int hash_range(struct local_worker *worker, int fd, const char *path, uint64_t offset,
                       uint64_t length, uint8_t *each, size_t *chunks, uint64_t *sum,
                       struct error *err)
 {
     *chunks = *sum = 0;
     for (uint64_t done = 0; done < length; done += CHUNK_BYTES) {
         struct bytes chunk;
-        if (read_scratch(context, fd, path, offset + done, MIN_OF(length - done, CHUNK_BYTES),
+        if (read_scratch(worker, fd, path, offset + done, MIN_OF(length - done, CHUNK_BYTES),
                          &chunk, err))
             return err->code;
         if (!chunk.len)
@@ -152,7 +151,7 @@ static int hash_range(struct local_context *context, int fd, const char *path, u
 }
 
 /* Fills in the result of an op that reads the open file. */
-static int compute_result(struct local_context *context, struct op *op, int fd, uint8_t *result,
+static int compute_result(struct local_worker *worker, struct op *op, int fd, uint8_t *result,
                           struct error *err)
 {
     struct bytes data;
@@ -162,34 +161,34 @@ static int compute_result(struct local_context *context, struct op *op, int fd, 
     case OP_READ:
         return read_range(fd, op->path, op->offset, result, &op->result.len, err);
     case OP_SIGN:
-        if (read_scratch(context, fd, op->path, op->window_offset, op->window_length, &data, err))
+        if (read_scratch(worker, fd, op->path, op->window_offset, op->window_length, &data, err))
             return err->code;
         return delta_sign(data, result, &op->result.len, err);
     case OP_DELTA:
-        if (read_scratch(context, fd, op->path, op->offset, op->length, &data, err))
+        if (read_scratch(worker, fd, op->path, op->offset, op->length, &data, err))
             return err->code;
         return delta_make(op->data, data, result, &op->result.len, err);
     default:
-        if (hash_range(context, fd, op->path, op->offset, op->length, result, &chunks, &sum, err))
+        if (hash_range(worker, fd, op->path, op->offset, op->length, result, &chunks, &sum, err))
             return err->code;
         op->result.len = chunks * sizeof(uint64_t);
         return 0;
     }
 }
 
-static int run_reading(struct local_context *context, struct op *op, struct error *err)
+static int run_reading(struct local_worker *worker, struct op *op, struct error *err)
 {
-    uint8_t *result = new_result(context, op, err);
+    uint8_t *result = new_result(worker, op, err);
     if (!result)
         return ERR_NOMEM;
     if (op->expected.type == ENTRY_SYMLINK && (op->kind == OP_READ || op->kind == OP_HASH))
-        return read_link(context, op, result, err);
+        return read_link(worker, op, result, err);
 
     struct timespec since = wall_clock();
     int fd;
-    if (tree_open_file(context->writer, op->path, &fd, NULL, err))
+    if (tree_open_file(worker->writer, op->path, &fd, NULL, err))
         return err->code;
-    int rc = compute_result(context, op, fd, result, err);
+    int rc = compute_result(worker, op, fd, result, err);
     if (!rc)
         rc = report_open_file(op, fd, since, err);
     op->held = !rc && op->seen.mtime_s > since.tv_sec - HELD_S && platform_has_writer(fd);
@@ -203,7 +202,7 @@ struct change {
     struct tree_entry before, after;
 };
 
-static int prepare_change(struct local_context *context, const struct op *op, struct change *change,
+static int prepare_change(struct local_worker *worker, const struct op *op, struct change *change,
                           struct error *err)
 {
     *change = (struct change){0};
@@ -217,175 +216,175 @@ static int prepare_change(struct local_context *context, const struct op *op, st
     };
     if (op->expected.type == ENTRY_NONE)
         return 0;
-    if (tree_stat(context->writer, op->path, &change->before, err))
+    if (tree_stat(worker->writer, op->path, &change->before, err))
         return err->code;
-    struct file_state found = state_from_entry(&change->before);
-    if (state_unchanged(&found, &op->expected) || (op->kind == OP_REMOVE && !found.type))
+    struct path_state found = path_state_from_entry(&change->before);
+    if (path_state_unchanged(&found, &op->expected) || (op->kind == OP_REMOVE && !found.type))
         return 0;
     return error_set(err, ERR_CONFLICT, "%s changed during the sync", op->path);
 }
 
-static int put_link(struct local_context *context, const struct op *op, const struct tree_put *put,
+static int put_link(struct local_worker *worker, const struct op *op, const struct tree_put *put,
                     struct error *err)
 {
     if (!op->data.len || op->data.len > LINK_MAX_BYTES || memchr(op->data.data, 0, op->data.len))
         return error_set(err, ERR_REFUSED, "the link %s has no valid target", op->path);
-    const char *target = arena_strndup(context->memory, (const char *)op->data.data, op->data.len);
+    const char *target = arena_strndup(worker->memory, (const char *)op->data.data, op->data.len);
     if (!target)
         return error_set(err, ERR_NOMEM, "cannot make the link %s", op->path);
-    return tree_put_symlink(context->writer, put, target, err);
+    return tree_put_symlink(worker->writer, put, target, err);
 }
 
-static int put_file(struct local_context *context, const struct op *op, const struct tree_put *put,
+static int put_file(struct local_worker *worker, const struct op *op, const struct tree_put *put,
                     struct error *err)
 {
     struct bytes data = op->data;
     if (op->basis) {
-        if (read_basis(context, op->basis, 0, MIN_OF(op->wanted.size, OP_MAX_BYTES), &data, err))
+        if (read_basis(worker, op->basis, 0, MIN_OF(op->wanted.size, OP_MAX_BYTES), &data, err))
             return err->code;
         if (content_hash(0, data.data, data.len) != op->hash)
             return error_set(err, ERR_DAMAGED, "%s is no longer a copy of %s", op->basis, op->path);
     }
-    return tree_put_file(context->writer, put, data.data, data.len, err);
+    return tree_put_file(worker->writer, put, data.data, data.len, err);
 }
 
-static int open_partial(struct local_context *context, const struct op *op, struct tree_file **file,
+static int open_partial(struct local_worker *worker, const struct op *op, struct tree_file **file,
                         struct error *err)
 {
     struct tree_put put = {
         .path = op->path,
         .mode = op->kind == OP_COMMIT ? op->wanted.mode : 0600,
         .route = TREE_RESUMABLE,
-        .resume_key = context->resume_key,
+        .resume_key = worker->resume_key,
     };
-    return tree_file_begin(context->writer, &put, file, err);
+    return tree_file_begin(worker->writer, &put, file, err);
 }
 
-static int commit_partial(struct local_context *context, const struct op *op,
+static int commit_partial(struct local_worker *worker, const struct op *op,
                           const struct tree_put *put, struct error *err)
 {
     struct tree_file *file;
-    if (open_partial(context, op, &file, err))
+    if (open_partial(worker, op, &file, err))
         return err->code;
     size_t chunks;
     uint64_t sum;
     int rc = tree_file_resize(file, op->wanted.size, err);
     if (!rc)
-        rc = hash_range(context, tree_file_fd(file), op->path, 0, op->wanted.size, NULL, &chunks,
+        rc = hash_range(worker, tree_file_fd(file), op->path, 0, op->wanted.size, NULL, &chunks,
                         &sum, err);
     if (!rc && sum != op->hash)
         rc = error_set(err, ERR_DAMAGED, "%s arrived with the wrong checksum", op->path);
     if (!rc)
-        return tree_file_commit(context->writer, file, put, err);
-    tree_file_discard(context->writer, file);
+        return tree_file_commit(worker->writer, file, put, err);
+    tree_file_discard(worker->writer, file);
     return rc;
 }
 
-static int run_guarded(struct local_context *context, struct op *op, struct error *err)
+static int run_guarded(struct local_worker *worker, struct op *op, struct error *err)
 {
     struct change change;
-    if (prepare_change(context, op, &change, err))
+    if (prepare_change(worker, op, &change, err))
         return err->code;
     int rc;
     if (op->kind == OP_REMOVE)
-        return tree_remove(context->writer, &change.put, err);
+        return tree_remove(worker->writer, &change.put, err);
     if (op->kind == OP_RESTAMP)
-        rc = tree_restamp(context->writer, &change.put, err);
+        rc = tree_restamp(worker->writer, &change.put, err);
     else if (op->kind == OP_COMMIT)
-        rc = commit_partial(context, op, &change.put, err);
+        rc = commit_partial(worker, op, &change.put, err);
     else if (op->wanted.type == ENTRY_SYMLINK)
-        rc = put_link(context, op, &change.put, err);
+        rc = put_link(worker, op, &change.put, err);
     else
-        rc = put_file(context, op, &change.put, err);
+        rc = put_file(worker, op, &change.put, err);
     if (!rc)
         report_state(op, &change.after, wall_clock());
     return rc;
 }
 
 /* The bytes that an OP_WRITE stands for. */
-static int piece_contents(struct local_context *context, const struct op *op, struct bytes *out,
-                          struct error *err)
+static int contents_to_write(struct local_worker *worker, const struct op *op, struct bytes *out,
+                             struct error *err)
 {
     *out = op->data;
     if (!op->basis)
         return 0;
     if (!op->data.len)
-        return read_basis(context, op->basis, op->offset, op->length, out, err);
+        return read_basis(worker, op->basis, op->offset, op->length, out, err);
 
     /* The window takes the start of the scratch buffer, and the output what follows. */
-    uint8_t *room = buf_reserve(&context->scratch, op->window_length + op->length + 1);
-    if (!room)
+    uint8_t *space = buf_reserve(&worker->scratch, op->window_length + op->length + 1);
+    if (!space)
         return error_set(err, ERR_NOMEM, "cannot write %s", op->path);
     struct bytes window = {0};
-    if (read_basis(context, op->basis, op->window_offset, op->window_length, &window, err))
+    if (read_basis(worker, op->basis, op->window_offset, op->window_length, &window, err))
         return err->code;
-    *out = (struct bytes){room + op->window_length, op->length};
-    return delta_apply(window, op->data, room + op->window_length, op->length, err);
+    *out = (struct bytes){space + op->window_length, op->length};
+    return delta_apply(window, op->data, space + op->window_length, op->length, err);
 }
 
-static int use_partial(struct local_context *context, struct op *op, struct tree_file *file,
+static int use_partial(struct local_worker *worker, struct op *op, struct tree_file *file,
                        struct error *err)
 {
     int fd = tree_file_fd(file);
     if (op->kind == OP_BEGIN)
         return report_open_file(op, fd, wall_clock(), err);
     if (op->kind == OP_HASH_PARTIAL) {
-        uint8_t *result = new_result(context, op, err);
-        return result ? compute_result(context, op, fd, result, err) : ERR_NOMEM;
+        uint8_t *result = new_result(worker, op, err);
+        return result ? compute_result(worker, op, fd, result, err) : ERR_NOMEM;
     }
     struct bytes data;
-    if (piece_contents(context, op, &data, err))
+    if (contents_to_write(worker, op, &data, err))
         return err->code;
     return op->basis ? tree_file_write_out(file, op->offset, data.data, data.len, err)
                      : tree_file_write(file, op->offset, data.data, data.len, err);
 }
 
-static int run_on_partial(struct local_context *context, struct op *op, struct error *err)
+static int run_on_partial(struct local_worker *worker, struct op *op, struct error *err)
 {
     struct tree_file *file;
-    if (open_partial(context, op, &file, err))
+    if (open_partial(worker, op, &file, err))
         return err->code;
     if (op->kind == OP_DISCARD) {
-        tree_file_discard(context->writer, file);
+        tree_file_discard(worker->writer, file);
         return 0;
     }
     struct error later;
-    int rc = use_partial(context, op, file, err);
+    int rc = use_partial(worker, op, file, err);
     int close_rc = tree_file_suspend(file, rc ? &later : err);
     return rc ? rc : close_rc;
 }
 
-static int run_on_folder(struct local_context *context, struct op *op, struct error *err)
+static int run_on_folder(struct local_worker *worker, struct op *op, struct error *err)
 {
     int rc = op->kind == OP_MKDIR
-                 ? tree_make_dir(context->writer, op->path, op->wanted.mode, TREE_NO_MTIME, err)
-                 : tree_narrow_dir(context->writer, op->path, op->wanted.mode, err);
-    return rc ? rc : run_stat(context, op, err);
+                 ? tree_make_dir(worker->writer, op->path, op->wanted.mode, TREE_NO_MTIME, err)
+                 : tree_narrow_dir(worker->writer, op->path, op->wanted.mode, err);
+    return rc ? rc : run_stat(worker, op, err);
 }
 
-int local_op_run(struct local_context *context, struct op *op, struct error *err)
+int local_op_run(struct local_worker *worker, struct op *op, struct error *err)
 {
     switch (op->kind) {
     case OP_STAT:
-        return run_stat(context, op, err);
+        return run_stat(worker, op, err);
     case OP_READ:
     case OP_HASH:
     case OP_SIGN:
     case OP_DELTA:
-        return run_reading(context, op, err);
+        return run_reading(worker, op, err);
     case OP_RESTAMP:
-        return op->expected.type == ENTRY_DIR ? run_on_folder(context, op, err)
-                                              : run_guarded(context, op, err);
+        return op->expected.type == ENTRY_DIR ? run_on_folder(worker, op, err)
+                                              : run_guarded(worker, op, err);
     case OP_PUT:
     case OP_REMOVE:
     case OP_COMMIT:
-        return run_guarded(context, op, err);
+        return run_guarded(worker, op, err);
     case OP_MKDIR:
-        return run_on_folder(context, op, err);
+        return run_on_folder(worker, op, err);
     case OP_PURGE:
-        return tree_remove_all(context->writer, op->path, err);
+        return tree_remove_all(worker->writer, op->path, err);
     default:
-        return run_on_partial(context, op, err);
+        return run_on_partial(worker, op, err);
     }
 }
 

@@ -6,14 +6,14 @@
 #include "tree/writer.h"
 
 /* One thread's view of the tree, for the length of a batch. */
-struct local_context {
+struct local_worker {
     struct tree_writer *writer;
     uint64_t resume_key;
     struct arena *memory; /* for results */
     struct buf scratch;
 };
 
-int local_op_run(struct local_context *context, struct op *op, struct error *err);
+int local_op_run(struct local_worker *worker, struct op *op, struct error *err);
 /* Whether the op is bound by the CPU rather than by the file system. */
 bool local_op_is_heavy(const struct op *op);
 

@@ -162,7 +162,7 @@ static int scan(struct endpoint *endpoint, struct selection *selection,
 /* ---- Batches ---- */
 
 static void ask_removal(const struct sftp_endpoint *self, struct sftp_round *round,
-                        const char *path, const struct file_state *state)
+                        const char *path, const struct path_state *state)
 {
     sftp_ask_path(round, state->type == ENTRY_DIR ? SFTP_RMDIR : SFTP_REMOVE, self->base.root,
                   path);
@@ -191,7 +191,7 @@ static int purge(struct sftp_endpoint *self, struct batch *batch, struct op *op,
     sftp_ask_path(round, SFTP_LSTAT, self->base.root, op->path);
     int rc = sftp_client_exchange(self->client, round, err);
     if (!rc && !round->replies[0].status) {
-        struct file_state state = round->replies[0].state;
+        struct path_state state = round->replies[0].state;
         rc = state.type == ENTRY_DIR ? empty_folder(self, op->path, round, err) : 0;
         if (rc)
             return rc;

@@ -20,7 +20,7 @@ struct sftp_endpoint {
 };
 
 /* sftp_scan.c. Lists all below the folder `top`, whose own path is not among the entries. Only
- * `for_sync` are temporary files left out, and litter noted. */
+ * `for_sync` are temporary files left out, and stale ones noted. */
 int sftp_scan(struct sftp_endpoint *self, const char *top, struct selection *selection,
               bool for_sync, struct listing *out, struct error *err);
 

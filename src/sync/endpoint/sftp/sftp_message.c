@@ -154,7 +154,7 @@ static uint8_t type_of(uint32_t mode)
     }
 }
 
-static struct file_state read_state(struct cursor *in, uint16_t *special_bits)
+static struct path_state read_state(struct cursor *in, uint16_t *special_bits)
 {
     uint32_t has = packet_u32(in);
     uint64_t size = has & HAS_SIZE ? packet_u64(in) : 0;
@@ -168,11 +168,11 @@ static struct file_state read_state(struct cursor *in, uint16_t *special_bits)
     }
 
     *special_bits = mode & 07000;
-    struct file_state state = {.type = type_of(mode), .mode = mode & 0777};
+    struct path_state state = {.type = type_of(mode), .mode = mode & 0777};
     if (state.type == ENTRY_DIR)
         return state;
     if (~has & (HAS_SIZE | HAS_MODE | HAS_TIMES) || size > FILE_MAX_BYTES)
-        return (struct file_state){0};
+        return (struct path_state){0};
     state.size = state.type == ENTRY_FILE ? size : 0;
     state.mtime_s = mtime_s;
     state.stamp = hash64((uint64_t[]){size, mtime_s, mode}, 3 * sizeof(uint64_t));

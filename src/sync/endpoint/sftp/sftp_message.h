@@ -54,7 +54,7 @@ struct sftp_reply {
     uint32_t asked_bytes;    /* of a read */
     uint32_t status;         /* SFTP_OK unless the server sent another */
     struct cursor body;      /* a handle, data, names, or the words that came with a status */
-    struct file_state state; /* of a stat */
+    struct path_state state; /* of a stat */
     uint16_t special_bits;   /* of its mode: setuid, setgid and sticky */
 };
 
@@ -100,7 +100,7 @@ int sftp_round_accept(struct sftp_round *round, size_t index, uint8_t type, stru
 
 struct sftp_name {
     struct cursor text;
-    struct file_state state; /* of type ENTRY_NONE if the server did not say enough */
+    struct path_state state; /* of type ENTRY_NONE if the server did not say enough */
 };
 
 /* Steps through a reply's names, which have been checked to be well-formed but nothing more. */

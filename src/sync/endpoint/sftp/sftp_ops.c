@@ -31,9 +31,9 @@ struct task {
     step *next; /* NULL once the op has its outcome */
 
     const char *partial, *temporary;
-    const char *claim; /* unless NULL: the name that the temporary file takes on its way */
-    const char *aside; /* where the old file has moved: to its backup, or a temporary name */
-    bool linked;       /* its backup is a second name of it instead */
+    const char *lock_name; /* unless NULL: the name that the temporary file takes on its way */
+    const char *aside;     /* where the old file has moved: to its backup, or a temporary name */
+    bool linked;           /* its backup is a second name of it instead */
     uint8_t *result;
     size_t piece_bytes;
     unsigned short_reads;
@@ -80,7 +80,7 @@ static void ask_writes(struct task *task, struct cursor handle, uint64_t offset)
 /* Gives `path` the wanted mode and mtime, and unless it is negative a size. */
 static void ask_stamp(struct task *task, const char *path, int64_t size)
 {
-    const struct file_state *wanted = &task->op->wanted;
+    const struct path_state *wanted = &task->op->wanted;
     int mask = task->endpoint->umask < 0 ? USUAL_UMASK : task->endpoint->umask;
     ask(task, SFTP_SETSTAT, path);
     sftp_put_attributes(task->round, (struct sftp_attributes){size, wanted->mode & 0777 & ~mask,
@@ -122,14 +122,14 @@ static bool conflicts(struct task *task, const struct sftp_reply *look)
 {
     if (look->status != SFTP_MISSING && failed(task, look, 1, "look at"))
         return true;
-    if (state_unchanged(&look->state, &task->op->expected))
+    if (path_state_unchanged(&look->state, &task->op->expected))
         return false;
     refuse(task, ERR_CONFLICT, "changed during the sync");
     return true;
 }
 
 /* We cannot see the server's clock. If it is ahead of ours, every later mtime may be its "now". */
-static void report(struct op *op, const struct file_state *state)
+static void report(struct op *op, const struct path_state *state)
 {
     int64_t age_s = time(NULL) - state->mtime_s;
     op->seen = *state;
@@ -267,15 +267,16 @@ static void renamed(struct task *task, const struct sftp_reply *replies)
     if (!replies[0].status) {
         if (task->aside && !op->backup)
             ask(task, SFTP_REMOVE, task->aside);
-        /* Our claim may have been taken for abandoned, and have become someone else's. */
+        /* Our lock may have been taken for abandoned, and have become someone else's. */
         task->temporary = NULL;
-        if (task->claim && !replies[1].status && !state_unchanged(&replies[1].state, &op->seen))
+        if (task->lock_name && !replies[1].status &&
+            !path_state_unchanged(&replies[1].state, &op->seen))
             refuse(task, ERR_CONFLICT, "changed during the sync");
     } else if (vacant && !replies[1].status) {
         refuse(task, ERR_CONFLICT, "changed during the sync");
     } else if (failed(task, replies, 1, "put in place") && task->aside) {
         ask_rename(task, task->aside, op->path, NULL);
-    } else if (task->linked && state_unchanged(&replies[1].state, &op->expected)) {
+    } else if (task->linked && path_state_unchanged(&replies[1].state, &op->expected)) {
         ask(task, SFTP_REMOVE, op->backup);
     }
 }
@@ -311,8 +312,8 @@ static void backup_linked(struct task *task, const struct sftp_reply *replies)
         move_aside(task);
 }
 
-/* The replies are to the rename, and to a look at the claim. */
-static bool claim_failed(struct task *task, const struct sftp_reply *replies)
+/* The replies are to the rename, and to a look at the lock. */
+static bool lock_failed(struct task *task, const struct sftp_reply *replies)
 {
     if (!replies[0].status || replies[1].status)
         return failed(task, replies, 1, "put in place");
@@ -327,11 +328,11 @@ static void temporary_finished(struct task *task, const struct sftp_reply *repli
 {
     struct op *op = task->op;
     const struct sftp_reply *look = replies + task->reply_count - 1;
-    const struct sftp_reply *finished = look - (task->claim ? 3 : 1);
-    if (task->claim && !finished[1].status)
-        task->temporary = task->claim;
+    const struct sftp_reply *finished = look - (task->lock_name ? 3 : 1);
+    if (task->lock_name && !finished[1].status)
+        task->temporary = task->lock_name;
     if (failed(task, replies, finished + 1 - replies, "write") || conflicts(task, look) ||
-        (task->claim && claim_failed(task, finished + 1)))
+        (task->lock_name && lock_failed(task, finished + 1)))
         return;
     uint64_t size = op->kind == OP_COMMIT ? op->wanted.size : op->data.len;
     bool is_link = op->kind == OP_PUT && op->wanted.type == ENTRY_SYMLINK;
@@ -355,13 +356,13 @@ static void temporary_finished(struct task *task, const struct sftp_reply *repli
     }
 }
 
-/* The claim costs no round trip of its own, since a server takes requests in their order. */
+/* The lock costs no round trip of its own, since a server takes requests in their order. */
 static void ask_last_looks(struct task *task)
 {
     ask(task, SFTP_LSTAT, task->temporary);
-    if (task->claim) {
-        ask_rename(task, task->temporary, task->claim, NULL);
-        ask(task, SFTP_LSTAT, task->claim);
+    if (task->lock_name) {
+        ask_rename(task, task->temporary, task->lock_name, NULL);
+        ask(task, SFTP_LSTAT, task->lock_name);
     }
     ask(task, SFTP_LSTAT, task->op->path);
     task->next = temporary_finished;
@@ -518,7 +519,8 @@ static void put_back(struct task *task, const struct sftp_reply *replies)
 static void backed_up(struct task *task, const struct sftp_reply *replies)
 {
     const struct op *op = task->op;
-    if (failed(task, replies, 2, "remove") || state_unchanged(&replies[1].state, &op->expected))
+    if (failed(task, replies, 2, "remove") ||
+        path_state_unchanged(&replies[1].state, &op->expected))
         return;
     ask_rename(task, op->backup, op->path, NULL);
     task->next = put_back;
@@ -548,7 +550,7 @@ static void start(struct task *task, const struct sftp_reply *replies)
     bool replaces = (kind == OP_PUT || kind == OP_COMMIT) && task->op->expected.type != ENTRY_NONE;
     if (kind >= OP_HASH || task->op->basis) {
         refuse(task, ERR_UNSUPPORTED, "needs a computation that SFTP cannot do");
-    } else if (replaces && !(task->claim = op_claim_path(task->batch, task->op->path))) {
+    } else if (replaces && !(task->lock_name = op_lock_path(task->batch, task->op->path))) {
         refuse(task, ERR_NOMEM, "cannot be written");
     } else if (kind == OP_READ) {
         start_read(task);

@@ -30,7 +30,7 @@ struct visit {
     const char *path;
     enum visit_stage stage;
     struct selection_scope scope; /* of its entries; for a link still that of its folder */
-    struct file_state link;
+    struct path_state link;
     bool is_trash;
     unsigned clues; /* of the names read so far */
     struct cursor handle;
@@ -71,7 +71,7 @@ static int note_fault(struct scan *scan, const char *path, const struct sftp_rep
 }
 
 static int judge(struct scan *scan, struct selection_scope scope, const char *path,
-                 const struct file_state *state, struct error *err)
+                 const struct path_state *state, struct error *err)
 {
     bool is_dir = state->type == ENTRY_DIR, at_top = !strchr(path, '/');
     enum verdict verdict = selection_step(scan->selection, &scope, path, is_dir, NULL);
@@ -94,20 +94,20 @@ static int judge(struct scan *scan, struct selection_scope scope, const char *pa
                : plan(scan, (struct visit){.path = path, .stage = VISIT_OPEN, .scope = scope}, err);
 }
 
-static bool is_litter(const char *name, const struct file_state *state)
+static bool is_stale(const char *name, const struct path_state *state)
 {
     return state->type != ENTRY_DIR && (!text_starts_with(name, TREE_PARTIAL_PREFIX) ||
                                         state->mtime_s < time(NULL) - PARTIAL_DAYS * 86400L);
 }
 
 static int take_entry(struct scan *scan, const struct visit *folder, const char *path,
-                      const struct file_state *state, struct error *err)
+                      const struct path_state *state, struct error *err)
 {
     const char *name = path_base(path);
     if (scan->for_sync && tree_is_temp_name(name))
-        return is_litter(name, state) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
+        return is_stale(name, state) ? listing_note(scan->out, NOTE_STALE, path, "", err) : 0;
     if (folder->is_trash)
-        return trash_expired(name) ? listing_note(scan->out, NOTE_LITTER, path, "", err) : 0;
+        return trash_expired(name) ? listing_note(scan->out, NOTE_STALE, path, "", err) : 0;
 
     struct visit visit = {.path = path, .scope = folder->scope, .link = *state};
     if (state->type == ENTRY_SYMLINK && selection_leads_to_named(scan->selection, path))

@@ -1,16 +1,17 @@
-/* Gets one piece of a file into the destination's partial file, by the cheapest means. */
+/* Gets a span of up to four chunks of a file into the destination's partial file, by the cheapest
+ * means. */
 #ifndef HPC_FILE_CHUNK_H
 #define HPC_FILE_CHUNK_H
 
 #include "sync/engine/run.h"
 
-#define PIECE_MAX_CHUNKS (OP_MAX_BYTES / CHUNK_BYTES)
+#define SPAN_MAX_CHUNKS (OP_MAX_BYTES / CHUNK_BYTES)
 
-/* What the pieces of one file share. */
-struct piece_file {
+/* What the spans of one file share. */
+struct chunked_file {
     struct run *run;
     const char *path;
-    struct file_state source;
+    struct path_state source;
     bool moving;       /* as the row has it */
     const char *basis; /* an old version at the destination; or NULL */
     uint64_t basis_bytes;
@@ -21,7 +22,7 @@ struct piece_file {
     atomic_uint fruitless_deltas; /* in a row */
 };
 
-struct piece_outcome {
+struct file_chunk_outcome {
     uint64_t hash;
     /* How the source looked to the reads. */
     bool changed; /* it is not as it was scanned */
@@ -35,15 +36,15 @@ struct piece_outcome {
 #define LEDGER_HEADER_BYTES 8
 
 /* An error is one that ends the sync. */
-int piece_send(struct piece_file *file, uint64_t offset, uint64_t length,
-               struct piece_outcome *outcome, struct error *err);
+int file_chunk_send(struct chunked_file *file, uint64_t offset, uint64_t length,
+                    struct file_chunk_outcome *outcome, struct error *err);
 
 struct byte_range {
     uint64_t offset, length;
 };
 
 /* Where in the basis to look for the data of `range`, when data may have shifted. */
-struct byte_range piece_window(struct byte_range range, uint64_t source_bytes,
-                               uint64_t basis_bytes);
+struct byte_range file_chunk_window(struct byte_range range, uint64_t source_bytes,
+                                    uint64_t basis_bytes);
 
 #endif

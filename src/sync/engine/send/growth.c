@@ -33,7 +33,7 @@ bool growth_is_log(const struct sync_job *job, const char *path, struct bytes st
     return start.len && !memchr(start.data, 0, MIN_OF(start.len, GROWTH_SAMPLE_BYTES));
 }
 
-bool growth_only(const struct file_state *before, const struct file_state *after)
+bool growth_only(const struct path_state *before, const struct path_state *after)
 {
     return before->type == ENTRY_FILE && after->type == ENTRY_FILE && after->size >= before->size;
 }
@@ -52,7 +52,7 @@ void growth_wait(const struct sync_job *job, const struct table *table)
     clock_gettime(CLOCK_REALTIME, &now);
     long wait_ms = 0;
     for (const struct row *row = table->rows; row < table->rows + table->count; row++) {
-        const struct file_state *file = &row->state[SIDE_NEAR];
+        const struct path_state *file = &row->state[SIDE_NEAR];
         if (!row_is_open(row) || row->action != ACTION_SEND || file->type != ENTRY_FILE ||
             file->mtime_s < now.tv_sec - 1 || file->mtime_s > now.tv_sec)
             continue;

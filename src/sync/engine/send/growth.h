@@ -13,7 +13,7 @@
 /* `start` is the file's first bytes. */
 bool growth_is_log(const struct sync_job *job, const char *path, struct bytes start);
 /* Whether `after` could be `before` with more at the end. */
-bool growth_only(const struct file_state *before, const struct file_state *after);
+bool growth_only(const struct path_state *before, const struct path_state *after);
 /* Whether a file that did not change under `read` may yet be unfinished. `moving` says that it was
  * seen to change earlier. */
 bool growth_may_go_on(const struct sync_job *job, bool moving, const struct op *read);

@@ -8,44 +8,44 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct large {
-    struct piece_file file;
+struct large_file {
+    struct chunked_file file;
     struct run *run;
     struct row *row;
-    uint64_t piece_bytes, next_offset;
+    uint64_t span_bytes, next_offset;
     char *ledger_path;
-    atomic_size_t holders; /* pieces under way, and one more while some are yet to be dealt */
+    atomic_size_t holders; /* spans under way, and one more while some are yet to be dealt */
     atomic_bool abandoned;
 
     pthread_mutex_t lock; /* guards all below */
     bool begun, sampled, is_log;
-    struct piece_outcome total;
+    struct file_chunk_outcome total;
 };
 
-bool large_can_compare(const struct run *run)
+bool large_file_can_compare(const struct run *run)
 {
     const struct endpoint *far = run->ends[SIDE_FAR];
     return far->remote && far->computes;
 }
 
-static void choose_basis(struct large *large)
+static void choose_basis(struct large_file *large)
 {
     struct run *run = large->run;
     const struct row *origin = moves_origin(run, large->row);
     if (!origin)
         origin = large->row;
-    if (large_can_compare(run) && !large->row->plain && origin->state[run->to].size) {
+    if (large_file_can_compare(run) && !large->row->plain && origin->state[run->to].size) {
         large->file.basis = origin->path;
         large->file.basis_bytes = origin->state[run->to].size;
     }
 }
 
-int large_new(struct run *run, struct row *row, struct large **out, struct error *err)
+int large_file_new(struct run *run, struct row *row, struct large_file **out, struct error *err)
 {
-    struct large *large = malloc(sizeof *large);
+    struct large_file *large = malloc(sizeof *large);
     if (!large)
         return error_set(err, ERR_NOMEM, "cannot send %s", row->path);
-    *large = (struct large){
+    *large = (struct large_file){
         .file = {run, row->path, row->state[run->from], row->moving, .ledger_fd = -1},
         .run = run,
         .row = row,
@@ -53,12 +53,12 @@ int large_new(struct run *run, struct row *row, struct large **out, struct error
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     choose_basis(large);
-    large->piece_bytes = large->file.basis ? OP_MAX_BYTES : CHUNK_BYTES;
+    large->span_bytes = large->file.basis ? OP_MAX_BYTES : CHUNK_BYTES;
     *out = large;
     return 0;
 }
 
-void large_free(struct large *large)
+void large_file_free(struct large_file *large)
 {
     if (!large)
         return;
@@ -68,10 +68,10 @@ void large_free(struct large *large)
     free(large);
 }
 
-bool large_deal(struct large *large, uint64_t *offset)
+bool large_file_deal(struct large_file *large, uint64_t *offset)
 {
     *offset = large->next_offset;
-    large->next_offset += large->piece_bytes;
+    large->next_offset += large->span_bytes;
     bool more = large->next_offset < large->file.source.size && !large->abandoned;
     large->holders += more;
     return more;
@@ -79,7 +79,7 @@ bool large_deal(struct large *large, uint64_t *offset)
 
 /* The ledger counts only for the partial file and the version of the source that it was made for.
  * Without one, nothing is resumed. */
-static int open_ledger(struct large *large, struct error *err)
+static int open_ledger(struct large_file *large, struct error *err)
 {
     large->ledger_path = record_side_path(large->run->record, large->file.path);
     if (!large->ledger_path)
@@ -94,13 +94,13 @@ static int open_ledger(struct large *large, struct error *err)
     return 0;
 }
 
-static void drop_ledger(const struct large *large)
+static void drop_ledger(const struct large_file *large)
 {
     if (large->ledger_path)
         unlink(large->ledger_path);
 }
 
-static int begin(struct large *large, struct error *err)
+static int begin(struct large_file *large, struct error *err)
 {
     struct run *run = large->run;
     struct batch batch = {0};
@@ -120,7 +120,7 @@ static int begin(struct large *large, struct error *err)
 }
 
 /* Reads the start of the source, to learn whether it is a log. */
-static int sample(struct large *large, struct error *err)
+static int sample(struct large_file *large, struct error *err)
 {
     if (large->sampled)
         return 0;
@@ -132,24 +132,25 @@ static int sample(struct large *large, struct error *err)
     int rc = run_execute(large->run, large->run->from, &batch, err);
     if (!rc && !op->error) {
         large->is_log = growth_is_log(large->run->job, large->file.path, op->result);
-        large->total.changed |= !state_unchanged(&op->seen, &op->expected);
+        large->total.changed |= !path_state_unchanged(&op->seen, &op->expected);
         large->total.quiet |= !growth_may_go_on(large->run->job, large->file.moving, op);
     }
     batch_free(&batch);
     return rc;
 }
 
-static int add_outcome(struct large *large, const struct piece_outcome *piece, struct error *err)
+static int add_outcome(struct large_file *large, const struct file_chunk_outcome *span,
+                       struct error *err)
 {
-    struct piece_outcome *total = &large->total;
-    total->hash += piece->hash;
-    total->changed |= piece->changed;
-    total->shrank |= piece->shrank;
-    total->racy |= piece->racy;
-    total->quiet |= piece->quiet;
-    if (piece->why.code && !total->why.code) {
-        total->failed_side = piece->failed_side;
-        total->why = piece->why;
+    struct file_chunk_outcome *total = &large->total;
+    total->hash += span->hash;
+    total->changed |= span->changed;
+    total->shrank |= span->shrank;
+    total->racy |= span->racy;
+    total->quiet |= span->quiet;
+    if (span->why.code && !total->why.code) {
+        total->failed_side = span->failed_side;
+        total->why = span->why;
     }
     if (total->changed && sample(large, err))
         return err->code;
@@ -159,7 +160,7 @@ static int add_outcome(struct large *large, const struct piece_outcome *piece, s
 }
 
 /* Whether the log still starts with the bytes that were sent. */
-static int confirm_prefix(struct large *large, bool *intact, struct error *err)
+static int confirm_prefix(struct large_file *large, bool *intact, struct error *err)
 {
     struct run *run = large->run;
     uint64_t size = large->file.source.size, sum = 0;
@@ -179,7 +180,7 @@ static int confirm_prefix(struct large *large, bool *intact, struct error *err)
     return 0;
 }
 
-static int discard(struct large *large, struct error *err)
+static int discard(struct large_file *large, struct error *err)
 {
     drop_ledger(large);
     struct batch batch = {0};
@@ -189,7 +190,7 @@ static int discard(struct large *large, struct error *err)
     return rc;
 }
 
-static int commit(struct large *large, struct error *err)
+static int commit(struct large_file *large, struct error *err)
 {
     struct run *run = large->run;
     struct batch batch = {0};
@@ -215,7 +216,7 @@ static int commit(struct large *large, struct error *err)
 }
 
 /* The partial file goes too, because on a full disk it is what filled it. */
-static int give_up(struct large *large, struct error *err)
+static int give_up(struct large_file *large, struct error *err)
 {
     struct run *run = large->run;
     if (large->total.failed_side == run->from)
@@ -225,10 +226,10 @@ static int give_up(struct large *large, struct error *err)
     return discard(large, err);
 }
 
-static int finish(struct large *large, struct error *err)
+static int finish(struct large_file *large, struct error *err)
 {
     struct run *run = large->run;
-    const struct piece_outcome *total = &large->total;
+    const struct file_chunk_outcome *total = &large->total;
     if (total->why.code)
         return give_up(large, err);
     if (!total->quiet && sample(large, err))
@@ -248,7 +249,7 @@ static int finish(struct large *large, struct error *err)
     return 0;
 }
 
-static int send_piece(struct large *large, uint64_t offset, struct error *err)
+static int send_span(struct large_file *large, uint64_t offset, struct error *err)
 {
     pthread_mutex_lock(&large->lock);
     int rc = large->begun ? 0 : begin(large, err);
@@ -258,9 +259,9 @@ static int send_piece(struct large *large, uint64_t offset, struct error *err)
     if (rc || large->abandoned)
         return rc;
 
-    uint64_t length = MIN_OF(large->file.source.size - offset, large->piece_bytes);
-    struct piece_outcome outcome;
-    if (piece_send(&large->file, offset, length, &outcome, err))
+    uint64_t length = MIN_OF(large->file.source.size - offset, large->span_bytes);
+    struct file_chunk_outcome outcome;
+    if (file_chunk_send(&large->file, offset, length, &outcome, err))
         return err->code;
     progress_advance(large->run->job->progress, 0, length);
     pthread_mutex_lock(&large->lock);
@@ -269,15 +270,15 @@ static int send_piece(struct large *large, uint64_t offset, struct error *err)
     return rc;
 }
 
-void large_send_piece(struct large *large, uint64_t offset)
+void large_file_send_span(struct large_file *large, uint64_t offset)
 {
     struct error_latch *fatal = &large->run->fatal;
     struct error err;
-    if (send_piece(large, offset, &err))
+    if (send_span(large, offset, &err))
         error_latch_trip(fatal, &err);
     if (--large->holders)
         return;
     if (!error_latch_tripped(fatal) && finish(large, &err))
         error_latch_trip(fatal, &err);
-    large_free(large);
+    large_file_free(large);
 }

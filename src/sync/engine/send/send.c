@@ -1,4 +1,4 @@
-/* Deals the plan's work out to threads: small files in batches, large ones in pieces. Each thread
+/* Deals the plan's work out to threads: small files in batches, large ones in spans. Each thread
  * reads from one endpoint and writes to the other, so as many requests are in flight as there
  * are threads. */
 #include "os/thread.h"
@@ -18,7 +18,7 @@
  * stretches of the list, which mostly lie in different folders. */
 #define STRETCHES 8
 
-struct transfer {
+struct sender {
     struct run *run;
     struct row **rows; /* the small ones first, so that code arrives before data */
     size_t small_count, count, batch_size;
@@ -27,7 +27,7 @@ struct transfer {
     pthread_mutex_t lock; /* guards the position below */
     size_t next;          /* how many rows have been dealt */
     size_t turn, dealt[STRETCHES];
-    struct large *large; /* the file whose pieces are being dealt */
+    struct large_file *large; /* the file whose spans are being dealt */
 };
 
 static bool is_work(const struct row *row)
@@ -46,15 +46,15 @@ static bool is_large(const struct run *run, const struct row *row)
     if (row->action != ACTION_SEND || row->state[run->from].type != ENTRY_FILE)
         return false;
     uint64_t size = row->state[run->from].size;
-    return row->in_pieces || size > WHOLE_MAX_BYTES ||
+    return row->in_chunks || size > WHOLE_MAX_BYTES ||
            (size > DELTA_FROM_BYTES && row->state[run->to].size > DELTA_FROM_BYTES / 2 &&
-            large_can_compare(run));
+            large_file_can_compare(run));
 }
 
 static void add_mkdir(struct run *run, struct batch *batch, const struct row *row)
 {
     struct op *op = batch_add(batch, OP_MKDIR, row->path, row - run->table->rows);
-    op->wanted = (struct file_state){.type = ENTRY_DIR, .mode = privacy_mode(run, row)};
+    op->wanted = (struct path_state){.type = ENTRY_DIR, .mode = privacy_mode(run, row)};
 }
 
 static void take_mkdir(struct run *run, struct row *row, const struct op *op)
@@ -63,7 +63,7 @@ static void take_mkdir(struct run *run, struct row *row, const struct op *op)
         run_write_failed(run, row, op->error);
         return;
     }
-    row_set_state(row, run->to, &(struct file_state){.type = ENTRY_DIR, .mode = op->seen.mode});
+    row_set_state(row, run->to, &(struct path_state){.type = ENTRY_DIR, .mode = op->seen.mode});
     row_agree(row, run->to);
     row->base.sent_to[run->to] = true;
     row->done = true;
@@ -98,12 +98,12 @@ static bool read_is_whole(struct run *run, struct row *row, const struct op *rea
         return false;
     }
     bool is_file = read->expected.type == ENTRY_FILE;
-    if (!state_unchanged(&read->seen, &read->expected) ||
+    if (!path_state_unchanged(&read->seen, &read->expected) ||
         (is_file && read->result.len != read->length)) {
         row->moving = true;
-        row->in_pieces = growth_only(&read->expected, &read->seen) &&
+        row->in_chunks = growth_only(&read->expected, &read->seen) &&
                          growth_is_log(run->job, row->path, read->result);
-        run_retry(run, row, row->in_pieces ? 0 : GROWTH_CHANGED_PAUSE_MS);
+        run_retry(run, row, row->in_chunks ? 0 : GROWTH_CHANGED_PAUSE_MS);
         return false;
     }
     row->first_part = is_file && growth_may_go_on(run->job, row->moving, read);
@@ -189,60 +189,60 @@ static int send_batch(struct run *run, struct row **rows, size_t count, struct e
     return rc;
 }
 
-/* Either some small rows, or a piece of a large file. */
+/* Either some small rows, or a span of a large file. */
 struct share {
     struct row **rows;
     size_t count;
-    struct large *large;
+    struct large_file *large;
     uint64_t offset;
 };
 
 /* The next batch of the stretch whose turn it is, which may have none left. */
-static struct share deal_batch(struct transfer *transfer)
+static struct share deal_batch(struct sender *sender)
 {
-    size_t stretch = transfer->turn++ % STRETCHES;
+    size_t stretch = sender->turn++ % STRETCHES;
     /* At least a batch, so that a few files still make one request. */
-    size_t length = MAX_OF(transfer->small_count / STRETCHES + 1, transfer->batch_size);
-    size_t end = MIN_OF((stretch + 1) * length, transfer->small_count);
-    size_t start = MIN_OF(stretch * length + transfer->dealt[stretch], end);
-    size_t most = MIN_OF(end - start, transfer->batch_size);
+    size_t length = MAX_OF(sender->small_count / STRETCHES + 1, sender->batch_size);
+    size_t end = MIN_OF((stretch + 1) * length, sender->small_count);
+    size_t start = MIN_OF(stretch * length + sender->dealt[stretch], end);
+    size_t most = MIN_OF(end - start, sender->batch_size);
 
-    struct share share = {.rows = transfer->rows + start};
+    struct share share = {.rows = sender->rows + start};
     for (uint64_t bytes = 0; share.count < most && bytes < BATCH_BYTES; share.count++)
-        bytes += bytes_to_send(transfer->run, share.rows[share.count]);
-    transfer->dealt[stretch] += share.count;
-    transfer->next += share.count;
+        bytes += bytes_to_send(sender->run, share.rows[share.count]);
+    sender->dealt[stretch] += share.count;
+    sender->next += share.count;
     return share;
 }
 
-static int deal(struct transfer *transfer, struct share *share, struct error *err)
+static int deal(struct sender *sender, struct share *share, struct error *err)
 {
     *share = (struct share){0};
-    while (!share->count && transfer->next < transfer->small_count)
-        *share = deal_batch(transfer);
-    if (share->count || (!transfer->large && transfer->next == transfer->count))
+    while (!share->count && sender->next < sender->small_count)
+        *share = deal_batch(sender);
+    if (share->count || (!sender->large && sender->next == sender->count))
         return 0;
-    if (!transfer->large &&
-        large_new(transfer->run, transfer->rows[transfer->next++], &transfer->large, err))
+    if (!sender->large &&
+        large_file_new(sender->run, sender->rows[sender->next++], &sender->large, err))
         return err->code;
-    share->large = transfer->large;
-    if (!large_deal(transfer->large, &share->offset))
-        transfer->large = NULL;
+    share->large = sender->large;
+    if (!large_file_deal(sender->large, &share->offset))
+        sender->large = NULL;
     return 0;
 }
 
 static void work(void *context)
 {
-    struct transfer *transfer = context;
-    struct run *run = transfer->run;
+    struct sender *sender = context;
+    struct run *run = sender->run;
     while (!error_latch_tripped(&run->fatal)) {
         struct share share;
         struct error err;
-        pthread_mutex_lock(&transfer->lock);
-        int rc = deal(transfer, &share, &err);
-        pthread_mutex_unlock(&transfer->lock);
+        pthread_mutex_lock(&sender->lock);
+        int rc = deal(sender, &share, &err);
+        pthread_mutex_unlock(&sender->lock);
         if (!rc && share.large)
-            large_send_piece(share.large, share.offset);
+            large_file_send_span(share.large, share.offset);
         else if (!rc && share.count)
             rc = send_batch(run, share.rows, share.count, &err);
         else if (!rc)
@@ -259,9 +259,9 @@ static bool is_private_folder(const struct run *run, const struct row *row)
            privacy_is_private(privacy_mode(run, row));
 }
 
-static int make_private_folders(struct transfer *transfer, struct error *err)
+static int make_private_folders(struct sender *sender, struct error *err)
 {
-    struct run *run = transfer->run;
+    struct run *run = sender->run;
     int rc = privacy_make_root(run, err);
     /* One that is only on the way to a named path may turn out to be there already, and open. */
     for (size_t count = 1; !rc && count;) {
@@ -269,41 +269,41 @@ static int make_private_folders(struct transfer *transfer, struct error *err)
         count = 0;
         for (size_t i = 0; i < run->table->count; i++)
             if (is_private_folder(run, &run->table->rows[i]))
-                transfer->rows[count++] = &run->table->rows[i];
+                sender->rows[count++] = &run->table->rows[i];
         for (size_t at = 0; !rc && at < count; at += BATCH_MAX_OPS)
-            rc = send_batch(run, transfer->rows + at, MIN_OF(count - at, BATCH_MAX_OPS), err);
+            rc = send_batch(run, sender->rows + at, MIN_OF(count - at, BATCH_MAX_OPS), err);
     }
     return rc;
 }
 
 /* Returns how many bytes may have to cross the link. */
-static uint64_t list_work(struct transfer *transfer, bool large)
+static uint64_t list_work(struct sender *sender, bool large)
 {
-    struct run *run = transfer->run;
+    struct run *run = sender->run;
     uint64_t link_bytes = 0;
     for (size_t i = 0; i < run->table->count; i++) {
         struct row *row = &run->table->rows[i];
         if (!is_work(row) || row->retry || is_large(run, row) != large)
             continue;
-        transfer->rows[transfer->count++] = row;
-        transfer->bytes = MIN_OF(transfer->bytes + bytes_to_send(run, row), FILE_MAX_BYTES);
+        sender->rows[sender->count++] = row;
+        sender->bytes = MIN_OF(sender->bytes + bytes_to_send(run, row), FILE_MAX_BYTES);
         progress_expect(run->job->progress, row->action == ACTION_SEND, bytes_to_send(run, row));
         link_bytes += moves_origin(run, row) ? 0 : bytes_to_send(run, row);
     }
     return link_bytes;
 }
 
-static int count_threads(const struct transfer *transfer)
+static int count_threads(const struct sender *sender)
 {
-    const struct endpoint *near = transfer->run->ends[SIDE_NEAR];
-    const struct endpoint *far = transfer->run->ends[SIDE_FAR];
-    size_t shares = transfer->small_count / transfer->batch_size + 1 +
-                    (transfer->count - transfer->small_count);
+    const struct endpoint *near = sender->run->ends[SIDE_NEAR];
+    const struct endpoint *far = sender->run->ends[SIDE_FAR];
+    size_t shares =
+        sender->small_count / sender->batch_size + 1 + (sender->count - sender->small_count);
     return run_threads(far->remote ? far->parallel : MAX_OF(far->parallel, near->parallel), shares,
-                       transfer->bytes);
+                       sender->bytes);
 }
 
-int transfer_run(struct run *run, struct error *err)
+int send_run(struct run *run, struct error *err)
 {
     size_t count = 0;
     for (size_t i = 0; i < run->table->count; i++)
@@ -311,25 +311,25 @@ int transfer_run(struct run *run, struct error *err)
     if (!count)
         return 0;
     growth_wait(run->job, run->table);
-    struct transfer transfer = {run, malloc(count * sizeof *transfer.rows),
-                                .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (!transfer.rows)
+    struct sender sender = {run, malloc(count * sizeof *sender.rows),
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!sender.rows)
         return error_set(err, ERR_NOMEM, "cannot go on with the sync");
-    int rc = make_private_folders(&transfer, err);
+    int rc = make_private_folders(&sender, err);
     if (!rc) {
-        uint64_t link_bytes = list_work(&transfer, false);
-        transfer.small_count = transfer.count;
-        transfer.batch_size = run_batch_size(transfer.count);
-        link_bytes += list_work(&transfer, true);
+        uint64_t link_bytes = list_work(&sender, false);
+        sender.small_count = sender.count;
+        sender.batch_size = run_batch_size(sender.count);
+        link_bytes += list_work(&sender, true);
 
         struct endpoint *far = run->ends[SIDE_FAR];
         if (far->methods->widen && link_bytes >= WIDEN_FROM_BYTES)
             far->methods->widen(far, run->job->streams);
-        thread_team_run(count_threads(&transfer), work, &transfer);
+        thread_team_run(count_threads(&sender), work, &sender);
         rc = error_latch_take(&run->fatal, err);
     }
-    large_free(transfer.large);
-    pthread_mutex_destroy(&transfer.lock);
-    free(transfer.rows);
+    large_file_free(sender.large);
+    pthread_mutex_destroy(&sender.lock);
+    free(sender.rows);
     return rc;
 }
