@@ -64,6 +64,9 @@ static void ranks_come_from_each_kind_of_mpirun(void **state)
     USE_ENVIRONMENT("OMPI_COMM_WORLD_RANK=2", "OMPI_COMM_WORLD_SIZE=3",
                     "OMPI_COMM_WORLD_LOCAL_SIZE=1");
     assert_ranks(2, 3);
+    USE_ENVIRONMENT("OMPI_COMM_WORLD_RANK=1",
+                    "OMPI_COMM_WORLD_SIZE=3"); /* passed into a container */
+    assert_ranks(1, 3);
     USE_ENVIRONMENT("MV2_COMM_WORLD_RANK=1", "MV2_COMM_WORLD_SIZE=2",
                     "MV2_COMM_WORLD_LOCAL_SIZE=2");
     assert_ranks(1, 2);

@@ -9,21 +9,22 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* The variables of each kind of mpirun. It is known by `local_size`, since srun sets PMI_RANK too.
- */
+/* The variables of each kind of mpirun. */
 static const struct mpi_launcher {
     const char *rank, *world_size, *local_size;
+    bool srun_too; /* sets the first two, so only the third shows the launcher */
 } mpi_launchers[] = {
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
     {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"}, /* Hydra: MPICH and Intel MPI */
-    {"PMI_RANK", "PMI_SIZE", "PALS_LOCAL_SIZE"}, /* HPE Cray's PALS */
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", true}, /* Hydra: MPICH and Intel MPI */
+    {"PMI_RANK", "PMI_SIZE", "PALS_LOCAL_SIZE", true}, /* HPE Cray's PALS */
 };
 
 static const struct mpi_launcher *find_mpi_launcher(void)
 {
     for (size_t i = 0; i < COUNT_OF(mpi_launchers); i++)
-        if (getenv(mpi_launchers[i].local_size))
+        if (getenv(mpi_launchers[i].srun_too ? mpi_launchers[i].local_size
+                                             : mpi_launchers[i].world_size))
             return &mpi_launchers[i];
     return NULL;
 }
