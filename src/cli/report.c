@@ -146,8 +146,8 @@ void report_start(struct report *report, const char *label)
     text_put_escaped(&report->label, label);
     report->started_ms = platform_now_ms();
     struct error ignored; /* the work can do without its display */
-    (void)ticker_start(&report->ticker, report->draws ? BAR_INTERVAL_MS : LOG_INTERVAL_MS,
-                       show_progress, report, &ignored);
+    (void)ticker_start(&report->ticker, show_progress, report,
+                       report->draws ? BAR_INTERVAL_MS : LOG_INTERVAL_MS, &ignored);
 }
 
 void report_stop(struct report *report)

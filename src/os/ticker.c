@@ -20,7 +20,7 @@ static void *keep_ticking(void *context)
     return NULL;
 }
 
-int ticker_start(struct ticker *ticker, long pause_ms, void (*tick)(void *context), void *context,
+int ticker_start(struct ticker *ticker, void (*tick)(void *context), void *context, long pause_ms,
                  struct error *err)
 {
     *ticker = (struct ticker){

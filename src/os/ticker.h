@@ -18,7 +18,7 @@ struct ticker {
 };
 
 /* Calls `tick` after each pause. */
-int ticker_start(struct ticker *ticker, long pause_ms, void (*tick)(void *context), void *context,
+int ticker_start(struct ticker *ticker, void (*tick)(void *context), void *context, long pause_ms,
                  struct error *err);
 /* For a tick that has to wait. Returns false, and at once, when the ticker is to stop. */
 bool ticker_sleep(struct ticker *ticker, long duration_ms);

@@ -41,5 +41,5 @@ static void check_link(void *context)
 int watchdog_start(struct watchdog *watchdog, struct error *err)
 {
     long pause_ms = settings_keepalive(watchdog->master->settings).interval_s * 1500L;
-    return ticker_start(&watchdog->ticker, pause_ms, check_link, watchdog, err);
+    return ticker_start(&watchdog->ticker, check_link, watchdog, pause_ms, err);
 }
