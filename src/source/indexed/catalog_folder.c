@@ -1,7 +1,7 @@
 /* A folder as a catalog. */
 #include "source/indexed/catalog.h"
 
-#include "archive/folder_links.h"
+#include "archive/folder_walk.h"
 #include "os/io.h"
 #include "os/platform.h"
 #include "source/indexed/file_version.h"

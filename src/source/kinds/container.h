@@ -3,7 +3,7 @@
 #define HPC_CONTAINER_H
 
 #include "source/indexed/catalog.h"
-#include "source/kinds/sniff.h"
+#include "source/kinds/source_format.h"
 #include "source/serial/member_stream.h"
 
 /* Zero-initialise it, and close it after a failure too. It must not move while it is open. */

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "source/kinds/container.h"
-#include "source/kinds/sniff.h"
+#include "source/kinds/source_format.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "source/indexed/file_version.h"
-#include "source/kinds/sniff.h"
+#include "source/kinds/source_format.h"
 
 #include <errno.h>
 #include <stdlib.h>

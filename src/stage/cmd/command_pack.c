@@ -6,7 +6,7 @@
 #include "os/io.h"
 #include "os/platform.h"
 #include "source/contents.h"
-#include "source/kinds/sniff.h"
+#include "source/kinds/source_format.h"
 #include "stage/job/interrupt.h"
 #include "stage/job/stage_args.h"
 #include "stage/publish/own_path.h"

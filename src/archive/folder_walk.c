@@ -1,4 +1,4 @@
-#include "archive/folder_links.h"
+#include "archive/folder_walk.h"
 
 #include "base/path.h"
 

@@ -1,7 +1,7 @@
 /* What becomes of the symlinks of a source folder. One that stays inside is kept. One that leads
  * out would dangle in the copy, or send the job's reads back to shared storage. */
-#ifndef HPC_FOLDER_LINKS_H
-#define HPC_FOLDER_LINKS_H
+#ifndef HPC_FOLDER_WALK_H
+#define HPC_FOLDER_WALK_H
 
 #include "archive/read_settings.h"
 #include "base/strmap.h"

@@ -1,4 +1,4 @@
-#include "source/kinds/sniff.h"
+#include "source/kinds/source_format.h"
 
 #include "archive/pack/pack_format.h"
 #include "archive/tar/tar_scan.h"
