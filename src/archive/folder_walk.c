@@ -119,10 +119,10 @@ static bool points_at_nothing(const struct folder_links *links, const struct tre
     return false;
 }
 
-int folder_links_walk(struct folder_links *links, const char *root,
-                      const struct source_options *options, struct walk_options walking,
-                      struct tree_list *out, struct error *err)
+int folder_walk(struct folder_links *links, const char *root, const struct read_settings *settings,
+                struct walk_options walking, struct tree_list *out, struct error *err)
 {
+    const struct source_options *options = settings->options;
     *links = (struct folder_links){
         .root = root,
         .real_root = realpath(root, NULL),
@@ -135,16 +135,30 @@ int folder_links_walk(struct folder_links *links, const char *root,
     walking.follow_links = options->follow_links;
     walking.judge_link = options->keep_links ? NULL : judge;
     walking.judge_state = links;
-    int rc = tree_walk(root, &walking, out, err);
+    walking.cancel = options->cancel;
+    int rc = selection_new(root, SELECTION_DATASET, settings->progress, &walking.selection, err);
+    /* The table would drop these anyway, but an excluded folder may be huge or unreadable. */
+    for (const char *const *pattern = options->excludes; !rc && pattern && *pattern; pattern++)
+        rc = selection_exclude(walking.selection, *pattern, err);
+    if (!rc)
+        rc = tree_walk(root, &walking, out, err);
     if (!rc && points_at_nothing(links, out)) {
         tree_list_free(out);
         links->make_relative = false;
         rc = tree_walk(root, &walking, out, err);
     }
-    if (!rc && (rc = tree_list_complete(root, out, err)) && err->sys == ELOOP)
-        error_hint(err, "a link leads to a folder that holds it: leave it out with --exclude, or "
-                        "keep links as they are with --keep-links");
+    selection_free(walking.selection);
     return rc;
+}
+
+struct member folder_walk_member(const struct tree_entry *entry)
+{
+    static const uint8_t types[] = {[ENTRY_FILE] = MEMBER_FILE,
+                                    [ENTRY_DIR] = MEMBER_DIR,
+                                    [ENTRY_SYMLINK] = MEMBER_SYMLINK,
+                                    [ENTRY_OTHER] = MEMBER_OTHER};
+    return (struct member){entry->path, entry->target,     entry->size, .mtime_s = entry->mtime_s,
+                           entry->mode, types[entry->type]};
 }
 
 void folder_links_free(struct folder_links *links)

@@ -1,8 +1,10 @@
-/* What becomes of the symlinks of a source folder. One that stays inside is kept. One that leads
- * out would dangle in the copy, or send the job's reads back to shared storage. */
+/* Lists a source folder: what its .hpcignore and --exclude leave, and what becomes of its symlinks.
+ * One that stays inside is kept. One that leads out would dangle in the copy, or send the job's
+ * reads back to shared storage. */
 #ifndef HPC_FOLDER_WALK_H
 #define HPC_FOLDER_WALK_H
 
+#include "archive/member.h"
 #include "archive/read_settings.h"
 #include "base/strmap.h"
 #include "tree/walk.h"
@@ -25,10 +27,12 @@ struct folder_links {
     struct strmap fates;  /* by path; LINK_KEPT is left out */
 };
 
-/* Lists the folder as tree_walk does. Free `links` after a failure too. */
-int folder_links_walk(struct folder_links *links, const char *root,
-                      const struct source_options *options, struct walk_options walking,
-                      struct tree_list *out, struct error *err);
+/* As tree_walk, so the caller must look for faults. Free `links` after a failure too. */
+int folder_walk(struct folder_links *links, const char *root, const struct read_settings *settings,
+                struct walk_options walking, struct tree_list *out, struct error *err);
+/* The entry as a member, under its path in the folder. */
+struct member folder_walk_member(const struct tree_entry *entry);
+
 enum link_fate folder_links_fate(const struct folder_links *links, const char *path);
 void folder_links_free(struct folder_links *links);
 

@@ -1,4 +1,5 @@
-/* The bytes of an archive, read at any offset by any thread: one file, or parts end to end. */
+/* The bytes of an archive, read at any offset by any thread: a file, parts end to end,
+ * or memory. */
 #ifndef HPC_INPUT_H
 #define HPC_INPUT_H
 
@@ -19,6 +20,7 @@ struct input {
     int fd;                         /* unless there are parts */
     const struct input_part *parts; /* opened for each read, since there may be thousands */
     size_t part_count;
+    const uint8_t *memory; /* in place of both */
 };
 
 /* The input for an open regular file. */

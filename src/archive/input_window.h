@@ -9,6 +9,7 @@
 struct input_window {
     struct buf held;
     uint64_t offset;
+    size_t read_bytes; /* how much to read at a time; 0 for 512 KiB */
 };
 
 /* `*data` lasts until the next call. */

@@ -6,6 +6,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Each is as large as all before it, so that the system gets the large ones back when they go. */
+struct row_slab {
+    struct row_slab *next;
+    size_t count, cap;
+    struct member_row rows[];
+};
+
+static void append_slabs(struct member_rows *list, struct row_slab *first, struct row_slab *last)
+{
+    *(list->last_slab ? &list->last_slab->next : &list->first_slab) = first;
+    list->last_slab = last;
+}
+
 struct member_row *member_rows_add(struct member_rows *list, const struct member *member)
 {
     struct member_row **rows = array_grow(list->rows, &list->cap, list->count + 1, sizeof *rows);
@@ -13,14 +26,20 @@ struct member_row *member_rows_add(struct member_rows *list, const struct member
         return NULL;
     list->rows = rows;
 
-    size_t path_bytes = strlen(member->path) + 1;
-    struct member_row *row = arena_alloc(&list->memory, sizeof *row + path_bytes);
-    if (!row)
-        return NULL;
+    struct row_slab *slab = list->last_slab;
+    if (!slab || slab->count == slab->cap) {
+        size_t cap = MAX_OF(list->count, 64);
+        if (!(slab = malloc(sizeof *slab + cap * sizeof *slab->rows)))
+            return NULL;
+        *slab = (struct row_slab){.cap = cap};
+        append_slabs(list, slab, slab);
+    }
+    struct member_row *row = &slab->rows[slab->count];
     *row = (struct member_row){.member = *member, .number = (uint32_t)list->count};
-    row->member.path = memcpy(row + 1, member->path, path_bytes);
-    if (member->target && !(row->member.target = arena_strdup(&list->memory, member->target)))
+    if (!(row->member.path = arena_strdup(&list->strings, member->path)) ||
+        (member->target && !(row->member.target = arena_strdup(&list->strings, member->target))))
         return NULL;
+    slab->count++;
     return rows[list->count++] = row;
 }
 
@@ -35,15 +54,32 @@ bool member_rows_adopt(struct member_rows *list, struct member_rows *from)
         from->rows[i]->number = (uint32_t)list->count;
         rows[list->count++] = from->rows[i];
     }
-    from->count = 0;
-    arena_adopt(&list->memory, &from->memory);
+    if (from->first_slab)
+        append_slabs(list, from->first_slab, from->last_slab);
+    arena_adopt(&list->strings, &from->strings);
+    *from = (struct member_rows){from->rows};
     return true;
+}
+
+int member_rows_drain(struct member_rows *list, member_rows_visit *visit, void *state,
+                      struct error *err)
+{
+    int rc = 0;
+    free(list->rows);
+    for (struct row_slab *slab = list->first_slab, *next; slab; slab = next) {
+        for (size_t i = 0; visit && !rc && i < slab->count; i++)
+            rc = visit(state, &slab->rows[i], err);
+        next = slab->next;
+        free(slab);
+    }
+    *list = (struct member_rows){.strings = list->strings};
+    return rc;
 }
 
 void member_rows_free(struct member_rows *list)
 {
-    free(list->rows);
-    arena_free(&list->memory);
+    (void)member_rows_drain(list, NULL, NULL, NULL);
+    arena_free(&list->strings);
 }
 
 const char *member_row_source_path(const struct member_row *row)

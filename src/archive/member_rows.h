@@ -4,6 +4,7 @@
 
 #include "archive/member.h"
 #include "base/arena.h"
+#include "base/error.h"
 
 enum row_state {
     ROW_UNWANTED, /* kept only because a hard link may name it */
@@ -24,17 +25,33 @@ struct member_row {
     bool stands_in;           /* a hard link that became a file */
 };
 
+/* A member, or up to MEMBER_CHUNK_BYTES of a larger file, from a multiple of that. */
+struct member_chunk {
+    struct member_row *row;
+    uint64_t offset;
+    size_t bytes;
+    const uint8_t *data;
+    uint8_t *buffer; /* for `bytes`; when packing, their place in the frame */
+    void *file;      /* what a sink has made for a file of several chunks; else NULL */
+};
+
 /* Zero-initialise it. */
 struct member_rows {
     struct member_row **rows;
     size_t count, cap;
-    struct arena memory;
+    struct row_slab *first_slab, *last_slab;
+    struct arena strings;
 };
 
 /* Appends a copy of `member` and its strings. Returns NULL when memory runs out. */
 struct member_row *member_rows_add(struct member_rows *list, const struct member *member);
 /* Moves all of `from` to the end of `list`. Returns false when memory runs out. */
 bool member_rows_adopt(struct member_rows *list, struct member_rows *from);
+/* Hands over each row in turn and frees its memory soon after, so that a million rows can become
+ * something else without both being held. Only `strings` is of use afterwards. */
+typedef int member_rows_visit(void *state, const struct member_row *row, struct error *err);
+int member_rows_drain(struct member_rows *list, member_rows_visit *visit, void *state,
+                      struct error *err);
 void member_rows_free(struct member_rows *list);
 
 const char *member_row_source_path(const struct member_row *row);

@@ -1,5 +1,6 @@
 #include "archive/tar/tar_scan.h"
 
+#include "archive/input_window.h"
 #include "archive/tar/tar_header.h"
 #include "base/text.h"
 
@@ -25,9 +26,7 @@ struct scan {
     const struct input *input;
     uint64_t offset;  /* of the next header */
     uint64_t skipped; /* the size of the last content */
-    uint8_t *window;
-    uint64_t window_offset;
-    size_t window_bytes;
+    struct input_window window;
     struct buf extension;
     struct overrides next;
 };
@@ -78,9 +77,8 @@ static bool is_zeros(const uint8_t *block)
 
 static int damaged(const struct scan *scan, const char *what, struct error *err)
 {
-    error_record(err, ERR_DAMAGED, 0, "%s is damaged: %s at byte %llu", scan->input->name, what,
-                 (unsigned long long)scan->offset);
-    return error_hint(err, "copy or download it again");
+    return archive_damaged(err, scan->input->name, "%s at byte %llu", what,
+                           (unsigned long long)scan->offset);
 }
 
 static int cut_short(const struct scan *scan, const char *where, const char *path,
@@ -99,35 +97,10 @@ static int unsupported(const struct scan *scan, const char *what, struct error *
 
 static int read_block(struct scan *scan, const uint8_t **block, struct error *err)
 {
-    if (scan->offset + TAR_BLOCK_BYTES > scan->window_offset + scan->window_bytes) {
-        size_t wanted =
-            scan->skipped < NEAR_BYTES ? MIN_OF(2 * scan->window_bytes, WINDOW_BYTES) : 0;
-        scan->window_offset = scan->offset;
-        scan->window_bytes =
-            MIN_OF(MAX_OF(wanted, 4 * TAR_BLOCK_BYTES), scan->input->bytes - scan->offset);
-        int rc = input_read(scan->input, scan->offset, scan->window, scan->window_bytes, err);
-        if (rc)
-            return rc;
-    }
-    *block = scan->window + (scan->offset - scan->window_offset);
-    return 0;
-}
-
-/* Loads the content of the current header as text. */
-static int read_extension(struct scan *scan, uint64_t bytes, char **text, struct error *err)
-{
-    uint64_t offset = scan->offset + TAR_BLOCK_BYTES;
-    if (bytes > EXTENSION_LIMIT_BYTES)
-        return damaged(scan, "an oversized extended header", err);
-    buf_clear(&scan->extension);
-    *text = (char *)buf_reserve(&scan->extension, bytes + 1);
-    if (!*text)
-        return error_set(err, ERR_NOMEM, "reading %s", scan->input->name);
-    (*text)[bytes] = '\0';
-    if (offset + bytes > scan->window_offset + scan->window_bytes)
-        return input_read(scan->input, offset, *text, bytes, err);
-    memcpy(*text, scan->window + (offset - scan->window_offset), bytes);
-    return 0;
+    size_t wanted =
+        scan->skipped < NEAR_BYTES ? MIN_OF(2 * scan->window.held.len, WINDOW_BYTES) : 0;
+    scan->window.read_bytes = MAX_OF(wanted, 4 * TAR_BLOCK_BYTES);
+    return input_window_view(&scan->window, scan->input, scan->offset, TAR_BLOCK_BYTES, block, err);
 }
 
 static void set_text(struct buf *buf, const char *text)
@@ -177,12 +150,20 @@ static int apply_pax(struct scan *scan, char *text, size_t bytes, struct error *
     return rc;
 }
 
+/* The header is gone from the window after this. */
 static int take_extension(struct scan *scan, char type, uint64_t bytes, struct error *err)
 {
-    char *text = NULL;
-    int rc = read_extension(scan, bytes, &text, err);
-    if (rc || !text)
-        return rc;
+    const uint8_t *data;
+    if (bytes > EXTENSION_LIMIT_BYTES)
+        return damaged(scan, "an oversized extended header", err);
+    if (input_window_view(&scan->window, scan->input, scan->offset + TAR_BLOCK_BYTES, bytes, &data,
+                          err))
+        return err->code;
+    buf_clear(&scan->extension);
+    buf_put(&scan->extension, data, bytes);
+    char *text = buf_text(&scan->extension);
+    if (!text)
+        return error_set(err, ERR_NOMEM, "reading %s", scan->input->name);
     if (type == 'x' || type == 'X')
         return apply_pax(scan, text, bytes, err);
     set_text(type == 'L' ? &scan->next.path : &scan->next.target, text);
@@ -330,12 +311,23 @@ static int scan_all(struct scan *scan, tar_visit *visit, void *context, struct e
 
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err)
 {
-    struct scan scan = {.input = input, .window = malloc(WINDOW_BYTES)};
-    int rc = scan.window ? scan_all(&scan, visit, context, err)
-                         : error_set(err, ERR_NOMEM, "reading %s", input->name);
-    free(scan.window);
+    struct scan scan = {.input = input};
+    int rc = scan_all(&scan, visit, context, err);
+    input_window_free(&scan.window);
     buf_free(&scan.extension);
     buf_free(&scan.next.path);
     buf_free(&scan.next.target);
     return rc;
+}
+
+static int add_member(void *context, const struct member *member, struct error *err)
+{
+    struct member_table *table = context;
+    int rc = read_settings_check_cancel(table->settings, err);
+    return rc ? rc : member_table_add(table, member, NULL, err);
+}
+
+int tar_list(const struct input *input, struct member_table *table, struct error *err)
+{
+    return tar_scan(input, add_member, table, err);
 }

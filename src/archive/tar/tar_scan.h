@@ -4,7 +4,7 @@
 #define HPC_TAR_SCAN_H
 
 #include "archive/input.h"
-#include "archive/member.h"
+#include "archive/member_table.h"
 
 #define TAR_BLOCK_BYTES 512
 
@@ -19,5 +19,7 @@ typedef int tar_visit(void *context, const struct member *member, struct error *
 /* ERR_DAMAGED for a bad header, or a tar cut short, even between members. ERR_UNSUPPORTED for a
  * sparse member, whose content is not one range. */
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err);
+/* Adds each member to the table, which the caller then finishes. */
+int tar_list(const struct input *input, struct member_table *table, struct error *err);
 
 #endif

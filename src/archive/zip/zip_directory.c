@@ -1,6 +1,5 @@
 #include "archive/zip/zip_directory.h"
 
-#include "archive/input_window.h"
 #include "archive/read_settings.h"
 #include "base/cursor.h"
 
@@ -14,6 +13,7 @@ enum {
     LOCATOR_BYTES = 20,
     END64_BYTES = 56,
     RECORD_BYTES = 46,
+    LOCAL_HEADER_BYTES = 30,
 
     EXTRA_ZIP64 = 0x0001,
     EXTRA_NTFS = 0x000A,
@@ -36,9 +36,6 @@ struct parser {
     uint64_t last_end;
     uint64_t count;
     struct buf name;
-    /* mktime is slow, and most members share their hour. */
-    uint32_t hour;
-    int64_t hour_s;
 };
 
 static int view(struct parser *parser, uint64_t offset, size_t bytes, struct cursor *out,
@@ -142,29 +139,13 @@ static int locate(struct parser *parser, struct error *err)
     return parser->shift ? check_shift(parser, err) : 0;
 }
 
-uint32_t zip_name_hash(const uint8_t *name, size_t len)
+/* It does not tell the two kinds of slash apart, since some tools mix them. */
+static uint32_t hash_name(const uint8_t *name, size_t len)
 {
     uint32_t hash = 2166136261u; /* FNV-1a */
     for (size_t i = 0; i < len; i++)
         hash = (hash ^ (name[i] == '\\' ? '/' : name[i])) * 16777619u;
     return hash;
-}
-
-/* DOS times are local, with the date above the time. */
-static int64_t from_dos_time(struct parser *parser, uint32_t stamp)
-{
-    if (stamp >> 11 != parser->hour || !parser->hour_s) {
-        struct tm time = {
-            .tm_year = 80 + (int)(stamp >> 25),
-            .tm_mon = (int)(stamp >> 21 & 15) - 1,
-            .tm_mday = (int)(stamp >> 16 & 31),
-            .tm_hour = (int)(stamp >> 11 & 31),
-            .tm_isdst = -1,
-        };
-        parser->hour = stamp >> 11;
-        parser->hour_s = mktime(&time);
-    }
-    return parser->hour_s + (stamp >> 5 & 63) * 60 + (stamp & 31) * 2;
 }
 
 static void apply_zip64(struct cursor *field, struct zip_entry *entry)
@@ -201,10 +182,12 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
             apply_zip64(&field, entry);
         } else if ((id == EXTRA_TIMES && bytes >= 5 && cursor_u8(&field) & 1) ||
                    (id == EXTRA_OLD_UNIX && bytes >= 8 && cursor_bytes(&field, 4))) {
-            entry->mtime_s = (int32_t)cursor_u32(&field);
+            entry->stamp = (int32_t)cursor_u32(&field);
+            entry->is_dos_time = false;
         } else if (id == EXTRA_NTFS && bytes >= 32 && cursor_bytes(&field, 8)) {
             /* In steps of 100 ns since 1601. */
-            entry->mtime_s = (int64_t)(cursor_u64(&field) / 10000000) - 11644473600;
+            entry->stamp = (int64_t)(cursor_u64(&field) / 10000000) - 11644473600;
+            entry->is_dos_time = false;
         } else if (id == EXTRA_UNICODE_PATH && bytes > 5 && cursor_u8(&field) == 1 &&
                    cursor_u32(&field) == name_crc(*name)) {
             *name = field;
@@ -283,7 +266,8 @@ static int parse_record(struct parser *parser, struct zip_entry *entry, struct a
     bool windows = is_windows(cursor_u32(&in) >> 8 & 0xFF);
     unsigned flags = cursor_u16(&in);
     *entry = (struct zip_entry){.encrypted = flags & FLAG_ENCRYPTED, .method = cursor_u16(&in)};
-    entry->mtime_s = from_dos_time(parser, cursor_u32(&in));
+    entry->stamp = cursor_u32(&in);
+    entry->is_dos_time = true;
     entry->crc = cursor_u32(&in);
     entry->packed_bytes = cursor_u32(&in);
     entry->size = cursor_u32(&in);
@@ -297,7 +281,7 @@ static int parse_record(struct parser *parser, struct zip_entry *entry, struct a
         return rc;
     parser->at += RECORD_BYTES + name_len + extra_bytes + comment_bytes;
     struct cursor name = cursor_over(cursor_bytes(&in, name_len), name_len);
-    entry->name_hash = zip_name_hash(name.at, name.left);
+    entry->name_hash = hash_name(name.at, name.left);
     bool is_utf8 = apply_extras(in, entry, &name) || flags & FLAG_UTF8;
     if (parser->wraps) {
         entry->offset = parser->last_end + (uint32_t)(entry->offset - parser->last_end);
@@ -388,4 +372,45 @@ void zip_directory_free(struct zip_directory *directory)
     free(directory->entries);
     arena_free(&directory->strings);
     *directory = (struct zip_directory){0};
+}
+
+/* DOS times are local, with the date above the time. */
+int64_t zip_entry_mtime_s(struct zip_directory *directory, const struct zip_entry *entry)
+{
+    if (!entry->is_dos_time)
+        return entry->stamp;
+    uint32_t stamp = (uint32_t)entry->stamp;
+    if (stamp >> 11 != directory->hour || !directory->hour_s) {
+        struct tm time = {
+            .tm_year = 80 + (int)(stamp >> 25),
+            .tm_mon = (int)(stamp >> 21 & 15) - 1,
+            .tm_mday = (int)(stamp >> 16 & 31),
+            .tm_hour = (int)(stamp >> 11 & 31),
+            .tm_isdst = -1,
+        };
+        directory->hour = stamp >> 11;
+        directory->hour_s = mktime(&time);
+    }
+    return directory->hour_s + (stamp >> 5 & 63) * 60 + (stamp & 31) * 2;
+}
+
+int zip_entry_locate(const struct zip_entry *entry, const struct input *input,
+                     struct input_window *window, uint64_t *out, struct error *err)
+{
+    const uint8_t *data;
+    if (input_window_view(window, input, entry->offset, LOCAL_HEADER_BYTES, &data, err))
+        return err->code;
+    struct cursor in = cursor_over(data, LOCAL_HEADER_BYTES);
+    if (memcmp(cursor_bytes(&in, 26), "PK\3\4", 4))
+        return archive_damaged(err, input->name, "%s has a bad header", entry->path);
+    size_t name_len = cursor_u16(&in);
+    *out = entry->offset + LOCAL_HEADER_BYTES + name_len + cursor_u16(&in);
+
+    if (input_window_view(window, input, entry->offset + LOCAL_HEADER_BYTES, name_len, &data, err))
+        return err->code;
+    if (hash_name(data, name_len) != entry->name_hash ||
+        (entry->method == ZIP_METHOD_STORED && entry->packed_bytes != entry->size))
+        return archive_damaged(err, input->name,
+                               "%s has a header that disagrees with the directory", entry->path);
+    return 0;
 }

@@ -3,20 +3,22 @@
 #ifndef HPC_ZIP_DIRECTORY_H
 #define HPC_ZIP_DIRECTORY_H
 
-#include "archive/input.h"
+#include "archive/input_window.h"
 #include "archive/member.h"
 #include "base/arena.h"
+
+#define ZIP_METHOD_STORED 0
 
 struct zip_entry {
     const char *path; /* with forward slashes, and in UTF-8 if it came from Windows */
     uint64_t offset;  /* of its local header */
     uint64_t packed_bytes, size;
-    int64_t mtime_s;
+    int64_t stamp; /* see zip_entry_mtime_s */
     uint32_t crc;
     uint32_t name_hash; /* of the name as stored, which the local header must repeat */
     uint16_t method, mode;
     uint8_t type; /* enum member_type */
-    bool encrypted;
+    bool encrypted, is_dos_time;
 };
 
 /* The entries are in the order of their offsets, and do not overlap. */
@@ -24,6 +26,9 @@ struct zip_directory {
     struct zip_entry *entries;
     size_t count, cap;
     struct arena strings;
+    /* mktime is slow, and most members share their hour. */
+    uint32_t hour;
+    int64_t hour_s;
 };
 
 bool zip_directory_exists(const struct input *input);
@@ -31,7 +36,10 @@ bool zip_directory_exists(const struct input *input);
 int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err);
 void zip_directory_free(struct zip_directory *directory);
 
-/* It does not tell the two kinds of slash apart, since some tools mix them. */
-uint32_t zip_name_hash(const uint8_t *name, size_t len);
+int64_t zip_entry_mtime_s(struct zip_directory *directory, const struct zip_entry *entry);
+
+/* Checks the entry's local header, and gives the offset of its packed bytes. */
+int zip_entry_locate(const struct zip_entry *entry, const struct input *input,
+                     struct input_window *window, uint64_t *out, struct error *err);
 
 #endif

@@ -1,5 +1,5 @@
-/* Lists what a source holds, so that a folder and its archives look alike. Links are followed, and
- * what macOS adds to archives (._NAME, __MACOSX) is left out. */
+/* Lists what a source holds: the files that `hpcstage extract` writes, with links followed. The
+ * rules are those of archive/member_table.h and archive/folder_walk.h. */
 #ifndef HPC_FILE_LISTING_H
 #define HPC_FILE_LISTING_H
 

@@ -179,6 +179,21 @@ void file_source_close(struct file_source *source)
     free(source);
 }
 
+int file_source_add_extent(struct file_source *source, struct file_extent extent, uint32_t *out,
+                           struct error *err)
+{
+    if (source->extent_count == EXTENT_LOST)
+        return error_set(err, ERR_REFUSED, "%s has over four billion members", source->path);
+    struct file_extent *extents =
+        array_grow(source->extents, &source->extent_cap, source->extent_count + 1, sizeof extent);
+    if (!extents)
+        return error_set(err, ERR_NOMEM, "listing %s", source->path);
+    source->extents = extents;
+    *out = source->extent_count++;
+    extents[*out] = extent;
+    return 0;
+}
+
 int file_list_add(struct file_list *list, struct file_entry item, struct error *err)
 {
     struct file_entry *items = array_grow(list->items, &list->cap, list->count + 1, sizeof item);
@@ -187,4 +202,30 @@ int file_list_add(struct file_list *list, struct file_entry item, struct error *
     list->items = items;
     items[list->count++] = item;
     return 0;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const struct file_entry *x = a, *y = b;
+    int order = path_compare(x->name, y->name);
+    return order ? order : (x->extent > y->extent) - (x->extent < y->extent);
+}
+
+void file_list_sort(struct file_list *list)
+{
+    if (list->count)
+        qsort(list->items, list->count, sizeof *list->items, compare_entries);
+}
+
+struct file_entry *file_list_seek(const struct file_list *list, const char *name)
+{
+    size_t low = 0;
+    for (size_t high = list->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (path_compare(list->items[middle].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < list->count ? &list->items[low] : NULL;
 }

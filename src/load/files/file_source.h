@@ -25,8 +25,14 @@ struct file_entry {
 #define EXTENT_GAP (UINT32_MAX - 1)  /* a file that a sample lacks; `name` is one that it has */
 #define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the source */
 
+#define LINK_SIZE UINT64_MAX /* of a symlink that has yet to be followed */
+
 struct file_extent {
-    uint64_t position, size, hash;
+    union {
+        uint64_t position;
+        const char *target;
+    };
+    uint64_t size, hash;
 };
 
 struct file_list {
@@ -67,6 +73,13 @@ void file_source_close(struct file_source *source); /* takes NULL */
  * A file that was only touched or appended to passes. Any thread may call this. */
 int file_source_check(struct file_source *source, struct error *err);
 
+int file_source_add_extent(struct file_source *source, struct file_extent extent, uint32_t *out,
+                           struct error *err);
+
 int file_list_add(struct file_list *list, struct file_entry item, struct error *err);
+/* By name, then by extent. */
+void file_list_sort(struct file_list *list);
+/* In a sorted list, the first entry that does not come before `name`; or NULL. */
+struct file_entry *file_list_seek(const struct file_list *list, const char *name);
 
 #endif

@@ -15,7 +15,6 @@
 
 /* Files beyond these are opened for each read, so that a thousand shards fit any `ulimit -n`. */
 #define HELD_DESCRIPTORS 32
-#define MAX_RANGE_DIGITS 9
 #define MAX_LISTING_THREADS 16
 
 static int add_source(struct file_store *store, struct file_source *source, struct error *err)
@@ -52,37 +51,6 @@ static int open_current_folder(struct file_store *store, struct error *err)
     return add_source(store, source, err);
 }
 
-struct range {
-    int head_len, digits;
-    unsigned long first, last;
-    const char *tail;
-};
-
-static bool parse_range(const char *path, struct range *out)
-{
-    static const char digits[] = "0123456789";
-    const char *brace = strrchr(path, '{');
-    if (!brace)
-        return false;
-    const char *first = brace + 1;
-    size_t first_len = strspn(first, digits);
-    if (!first_len || first_len > MAX_RANGE_DIGITS || !text_starts_with(first + first_len, ".."))
-        return false;
-    const char *last = first + first_len + 2;
-    size_t last_len = strspn(last, digits);
-    if (!last_len || last_len > MAX_RANGE_DIGITS || last[last_len] != '}')
-        return false;
-
-    *out = (struct range){
-        .head_len = (int)(brace - path),
-        .digits = (int)first_len,
-        .first = strtoul(first, NULL, 10),
-        .last = strtoul(last, NULL, 10),
-        .tail = last + last_len + 1,
-    };
-    return out->first <= out->last;
-}
-
 /* Takes `path` over, which is NULL if memory ran out. */
 static int open_made_path(struct file_store *store, char *path, struct error *err)
 {
@@ -93,15 +61,18 @@ static int open_made_path(struct file_store *store, char *path, struct error *er
 
 static int open_path(struct file_store *store, const char *path, struct error *err)
 {
-    struct range range;
-    if (!parse_range(path, &range) || !access(path, F_OK))
+    const char *brace = strrchr(path, '{');
+    char first[10], last[10];
+    int len = 0, rc = 0;
+    if (!brace || sscanf(brace, "{%9[0-9]..%9[0-9]}%n", first, last, &len) != 2 || !len ||
+        strtoul(first, NULL, 10) > strtoul(last, NULL, 10) || !access(path, F_OK))
         return open_source(store, path, err);
 
-    int rc = 0;
-    for (unsigned long n = range.first; !rc && n <= range.last; n++)
-        rc = open_made_path(
-            store, text_format("%.*s%0*lu%s", range.head_len, path, range.digits, n, range.tail),
-            err);
+    for (unsigned long n = strtoul(first, NULL, 10); !rc && n <= strtoul(last, NULL, 10); n++)
+        rc = open_made_path(store,
+                            text_format("%.*s%0*lu%s", (int)(brace - path), path,
+                                        (int)strlen(first), n, brace + len),
+                            err);
     return rc;
 }
 
@@ -126,20 +97,9 @@ void file_store_close(struct file_store *store)
     free(store->sources);
 }
 
-struct listing_job {
-    const struct file_store *store;
-    atomic_size_t next;
-    struct error_latch failure;
-};
-
-static void list_sources(void *context)
+static int list_source(void *store, size_t number, struct error *err)
 {
-    struct listing_job *job = context;
-    struct error err;
-    for (size_t i;
-         !error_latch_tripped(&job->failure) && (i = job->next++) < job->store->path_count;)
-        if (file_listing_read(file_store_path(job->store, i), &err))
-            error_latch_trip(&job->failure, &err);
+    return file_listing_read(file_store_path(store, number), err);
 }
 
 /* An archive's single top folder is its root, as it is for hpcstage extract. Among several tars
@@ -165,10 +125,7 @@ int file_store_list(struct file_store *store, struct error *err)
     if (!store->path_count || file_store_path(store, 0)->listed)
         return 0;
 
-    struct listing_job job = {.store = store};
-    thread_team_run((int)MIN_OF(store->path_count, MAX_LISTING_THREADS), list_sources, &job);
-    int rc = error_latch_take(&job.failure, err);
-
+    int rc = thread_team_each(MAX_LISTING_THREADS, store->path_count, list_source, store, err);
     bool below_top = !rc && tops_are_roots(store);
     for (size_t i = 0; !rc && i < store->path_count; i++)
         rc = file_listing_enter(file_store_path(store, i), below_top, err);

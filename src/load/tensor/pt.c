@@ -5,10 +5,10 @@
  * The layout is in torch/serialization.py and torch/_utils.py. */
 #include "load/tensor/tensor.h"
 
-#include "base/buf.h"
+#include "archive/zip/zip_directory.h"
 #include "load/tensor/pickle.h"
-#include "load/tensor/zip.h"
 
+#include <libdeflate.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -140,10 +140,46 @@ static int describe(const struct pickle_value *root, struct description *out, st
     return read_type(typed ? typed[ARG_TYPE] : id->children[ID_CLASS], &out->view.type, err);
 }
 
-static int read_description(const struct zip *zip, struct description *out, struct error *err)
+struct pt_zip {
+    struct input input;
+    struct zip_directory directory;
+};
+
+/* Finds `name` below the top folder, whatever that is called. `out->at` is NULL if it is absent. */
+static int find_member(const struct pt_zip *zip, const char *name, struct cursor *out,
+                       struct error *err)
+{
+    *out = (struct cursor){0};
+    for (size_t i = 0; !out->at && i < zip->directory.count; i++) {
+        const struct zip_entry *entry = &zip->directory.entries[i];
+        const char *slash = strchr(entry->path, '/');
+        if (!slash || strcmp(slash + 1, name))
+            continue;
+        if (entry->method != ZIP_METHOD_STORED)
+            return error_set(err, ERR_UNSUPPORTED,
+                             "the .pt file is compressed, which torch.save never does");
+
+        struct input_window window = {0};
+        uint64_t at = 0;
+        int rc = zip_entry_locate(entry, &zip->input, &window, &at, err);
+        if (!rc)
+            rc =
+                input_window_view(&window, &zip->input, at, out->left = entry->size, &out->at, err);
+        input_window_free(&window);
+        if (rc)
+            return rc;
+        /* torch can be told to leave the CRCs zero. */
+        if (entry->crc && libdeflate_crc32(0, out->at, out->left) != entry->crc)
+            return error_set(err, ERR_DAMAGED,
+                             "the .pt file is damaged (a checksum does not match)");
+    }
+    return 0;
+}
+
+static int read_description(const struct pt_zip *zip, struct description *out, struct error *err)
 {
     struct cursor input;
-    int rc = zip_find(zip, "data.pkl", &input, err);
+    int rc = find_member(zip, "data.pkl", &input, err);
     if (rc)
         return rc;
     if (!input.at)
@@ -166,11 +202,15 @@ int pt_parse(const void *file, size_t bytes, struct tensor_view *out, struct err
                      "a bare pickle, or a .pt file from before PyTorch 1.6");
         return error_hint(err, "load the tensor and write it again with torch.save");
     }
-    struct zip zip;
+    struct pt_zip zip = {{"the .pt file", bytes, -1, .memory = file}};
     struct description tensor = {0};
     struct cursor storage, order;
-    if (zip_open(&zip, file, bytes, err) || read_description(&zip, &tensor, err) ||
-        zip_find(&zip, tensor.member, &storage, err) || zip_find(&zip, "byteorder", &order, err))
+    bool failed = zip_directory_load(&zip.input, &zip.directory, err) ||
+                  read_description(&zip, &tensor, err) ||
+                  find_member(&zip, tensor.member, &storage, err) ||
+                  find_member(&zip, "byteorder", &order, err);
+    zip_directory_free(&zip.directory);
+    if (failed)
         return err->code;
 
     size_t element_bytes = dtype_bytes(tensor.view.type);

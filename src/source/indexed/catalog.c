@@ -31,13 +31,13 @@ void catalog_close(struct catalog *catalog)
     free(catalog);
 }
 
-int catalog_read(struct catalog *catalog, void **reader, const struct catalog_request *request,
-                 const uint8_t **data, struct error *err)
+int catalog_read(struct catalog *catalog, void **reader, struct member_chunk *chunk,
+                 struct error *err)
 {
     if (!*reader && !(*reader = calloc(1, catalog->methods->reader_bytes)))
         return error_set(err, ERR_NOMEM, "reading %s", catalog->settings->name);
-    *data = request->buffer;
-    return catalog->methods->read(catalog, *reader, request, data, err);
+    chunk->data = chunk->buffer;
+    return catalog->methods->read(catalog, *reader, chunk, err);
 }
 
 void catalog_reader_free(const struct catalog *catalog, void *reader)

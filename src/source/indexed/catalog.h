@@ -8,23 +8,15 @@
 
 struct catalog;
 
-/* One chunk of a file's content: it starts at a multiple of MEMBER_CHUNK_BYTES. */
-struct catalog_request {
-    const struct member_row *row;
-    uint64_t offset;
-    size_t bytes;
-    uint8_t *buffer; /* for `bytes` */
-};
-
 struct catalog_methods {
     /* Adds every member. `position` means what the catalog likes, but orders the reads. */
     int (*list)(struct catalog *catalog, struct member_table *table, struct error *err);
 
-    /* A reader is one thread's state: `reader_bytes` of zeros at first. `*data` is the request's
-     * room, or memory of the reader's that lasts until its next call. */
+    /* A reader is one thread's state: `reader_bytes` of zeros at first. It fills the chunk's
+     * buffer, or points `data` at memory of its own that lasts until its next call. */
     size_t reader_bytes;
-    int (*read)(struct catalog *catalog, void *reader, const struct catalog_request *request,
-                const uint8_t **data, struct error *err);
+    int (*read)(struct catalog *catalog, void *reader, struct member_chunk *chunk,
+                struct error *err);
     void (*reader_release)(void *reader);
 
     /* Optional. Files up to the returned position are best read along with the one at this. */
@@ -77,8 +69,8 @@ int catalog_new(const struct catalog_methods *methods, size_t bytes,
                 struct catalog **out, struct error *err);
 
 /* `*reader` starts as NULL, and is made by the first read. */
-int catalog_read(struct catalog *catalog, void **reader, const struct catalog_request *request,
-                 const uint8_t **data, struct error *err);
+int catalog_read(struct catalog *catalog, void **reader, struct member_chunk *chunk,
+                 struct error *err);
 void catalog_reader_free(const struct catalog *catalog, void *reader);
 
 /* For a hashed catalog: whether `hash` is the one that the row came with. */

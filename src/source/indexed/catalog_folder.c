@@ -100,10 +100,6 @@ static void stamp(struct hash128 *so_far, const struct tree_entry *entry)
 static int add_entry(struct listing *listing, const struct tree_entry *entry, struct buf *name,
                      struct member_table *table, struct error *err)
 {
-    static const uint8_t types[] = {[ENTRY_FILE] = MEMBER_FILE,
-                                    [ENTRY_DIR] = MEMBER_DIR,
-                                    [ENTRY_SYMLINK] = MEMBER_SYMLINK,
-                                    [ENTRY_OTHER] = MEMBER_OTHER};
     enum link_fate fate =
         entry->target ? folder_links_fate(&listing->folder->links, entry->path) : LINK_KEPT;
     bool escapes = fate == LINK_LEAVES || fate == LINK_DANGLES;
@@ -115,16 +111,10 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
     if (*entry->path)
         buf_put_u8(name, '/');
     buf_puts(name, entry->path);
-    struct member member = {
-        .path = buf_text(name),
-        .target = entry->target,
-        .size = entry->size,
-        /* Nobody needs the content's hash until the file has been read. */
-        .hash = entry->type == ENTRY_FILE ? file_version(entry) : 0,
-        .mtime_s = entry->mtime_s,
-        .mode = entry->mode,
-        .type = types[entry->type],
-    };
+    struct member member = folder_walk_member(entry);
+    member.path = buf_text(name);
+    /* Nobody needs the content's hash until the file has been read. */
+    member.hash = entry->type == ENTRY_FILE ? file_version(entry) : 0;
 
     uint64_t key[] = {entry->device, entry->inode};
     struct strmap_item *inode =
@@ -170,24 +160,6 @@ static int add_part(void *state, size_t number, struct member_table *table, stru
     return rc;
 }
 
-static int walk(struct folder_catalog *self, struct tree_list *tree, struct error *err)
-{
-    const struct source_options *options = self->base.settings->options;
-    struct walk_options walking = {
-        .threads = self->base.threads,
-        .cancel = options->cancel,
-    };
-    int rc = selection_new(self->path, SELECTION_DATASET, self->base.settings->progress,
-                           &walking.selection, err);
-    /* The table would drop these anyway, but an excluded folder may be huge or unreadable. */
-    for (const char *const *pattern = options->excludes; !rc && pattern && *pattern; pattern++)
-        rc = selection_exclude(walking.selection, *pattern, err);
-    if (!rc)
-        rc = folder_links_walk(&self->links, self->path, options, walking, tree, err);
-    selection_free(walking.selection);
-    return rc;
-}
-
 static long longest_unsettled_ms(const struct tree_list *tree)
 {
     struct timespec now = {0};
@@ -202,7 +174,13 @@ static long longest_unsettled_ms(const struct tree_list *tree)
 static int list(struct catalog *catalog, struct member_table *table, struct error *err)
 {
     struct listing listing = {.folder = (struct folder_catalog *)catalog};
-    int rc = walk(listing.folder, &listing.tree, err);
+    const char *root = listing.folder->path;
+    struct walk_options walking = {.threads = catalog->threads};
+    int rc =
+        folder_walk(&listing.folder->links, root, catalog->settings, walking, &listing.tree, err);
+    if (!rc && (rc = tree_list_complete(root, &listing.tree, err)) && err->sys == ELOOP)
+        error_hint(err, "a link leads to a folder that holds it: leave it out with --exclude, or "
+                        "keep links as they are with --keep-links");
     listing.tree.root.path = "";
     catalog->unsettled_ms = longest_unsettled_ms(&listing.tree);
     size_t parts = listing.tree.count / ENTRIES_A_PART + 1;
@@ -252,46 +230,45 @@ static int open_file(const struct folder_catalog *self, struct folder_reader *re
                   O_RDONLY | O_CLOEXEC | O_NONBLOCK | (follow ? 0 : O_NOFOLLOW));
 }
 
-static bool is_hole(int fd, const struct stat *st, const struct catalog_request *request)
+static bool is_hole(int fd, const struct stat *st, const struct member_chunk *chunk)
 {
 #ifdef SEEK_DATA
     if (st->st_blocks < st->st_size / 512) {
-        off_t data = lseek(fd, (off_t)request->offset, SEEK_DATA);
-        return data < 0 ? errno == ENXIO : (uint64_t)data >= request->offset + request->bytes;
+        off_t data = lseek(fd, (off_t)chunk->offset, SEEK_DATA);
+        return data < 0 ? errno == ENXIO : (uint64_t)data >= chunk->offset + chunk->bytes;
     }
 #endif
     return false;
 }
 
 /* Returns how many bytes there are, or -1 with errno set. */
-static ssize_t read_content(int fd, const struct catalog_request *request)
+static ssize_t read_content(int fd, const struct member_chunk *chunk)
 {
     struct stat st;
-    if (request->bytes == request->row->member.size || fstat(fd, &st) || !is_hole(fd, &st, request))
-        return io_pread(fd, request->buffer, request->bytes, request->offset);
-    memset(request->buffer, 0, request->bytes);
-    return (ssize_t)request->bytes;
+    if (chunk->bytes == chunk->row->member.size || fstat(fd, &st) || !is_hole(fd, &st, chunk))
+        return io_pread(fd, chunk->buffer, chunk->bytes, chunk->offset);
+    memset(chunk->buffer, 0, chunk->bytes);
+    return (ssize_t)chunk->bytes;
 }
 
-static int read_chunk(struct catalog *catalog, void *reader, const struct catalog_request *request,
-                      const uint8_t **data, struct error *err)
+static int read_chunk(struct catalog *catalog, void *reader, struct member_chunk *chunk,
+                      struct error *err)
 {
     struct folder_catalog *self = (struct folder_catalog *)catalog;
-    const char *path = member_row_source_path(request->row) + strlen(self->top) + 1;
+    const char *path = member_row_source_path(chunk->row) + strlen(self->top) + 1;
     int fd = open_file(self, reader, path);
     if (fd < 0)
         return error_sys(err, errno, "cannot open %s/%s", self->path, path);
     struct stat st;
-    ssize_t got = read_content(fd, request);
+    ssize_t got = read_content(fd, chunk);
     bool failed = got < 0 || fstat(fd, &st);
     int cause = errno;
     io_close(&fd);
     if (failed)
         return error_sys(err, cause, "cannot read %s/%s", self->path, path);
-    if ((size_t)got != request->bytes || file_version_of_stat(&st) != request->row->member.hash)
+    if ((size_t)got != chunk->bytes || file_version_of_stat(&st) != chunk->row->member.hash)
         return file_version_conflict(self->path, path, err);
     note_group(self, &st, S_IROTH);
-    *data = request->buffer;
     return 0;
 }
 

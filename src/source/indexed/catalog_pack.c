@@ -95,20 +95,20 @@ static int hold_frame(struct pack_catalog *self, struct frame_reader *reader, ui
     return rc;
 }
 
-static int read_chunk(struct catalog *catalog, void *state, const struct catalog_request *request,
-                      const uint8_t **data, struct error *err)
+static int read_chunk(struct catalog *catalog, void *state, struct member_chunk *chunk,
+                      struct error *err)
 {
     struct frame_reader *reader = state;
-    uint64_t position = request->row->member.position + request->offset;
-    for (size_t done = 0; done < request->bytes;) {
+    uint64_t position = chunk->row->member.position + chunk->offset;
+    for (size_t done = 0; done < chunk->bytes;) {
         if (hold_frame((struct pack_catalog *)catalog, reader, position + done, err))
-            return error_prefix(err, "cannot read %s", member_row_source_path(request->row));
+            return error_prefix(err, "cannot read %s", member_row_source_path(chunk->row));
         size_t from = position + done - reader->frame.position;
-        size_t share = MIN_OF(request->bytes - done, reader->frame.bytes - from);
-        if (share == request->bytes)
-            *data = reader->content + from;
+        size_t share = MIN_OF(chunk->bytes - done, reader->frame.bytes - from);
+        if (share == chunk->bytes)
+            chunk->data = reader->content + from;
         else
-            memcpy(request->buffer + done, reader->content + from, share);
+            memcpy(chunk->buffer + done, reader->content + from, share);
         done += share;
     }
     return 0;

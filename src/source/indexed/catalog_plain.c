@@ -9,12 +9,11 @@ struct file_catalog {
     struct member file;
 };
 
-static int read_chunk(struct catalog *catalog, void *window, const struct catalog_request *request,
-                      const uint8_t **data, struct error *err)
+static int read_chunk(struct catalog *catalog, void *window, struct member_chunk *chunk,
+                      struct error *err)
 {
-    return input_window_view(window, catalog->input,
-                             request->row->member.position + request->offset, request->bytes, data,
-                             err);
+    return input_window_view(window, catalog->input, chunk->row->member.position + chunk->offset,
+                             chunk->bytes, &chunk->data, err);
 }
 
 static void release_reader(void *window)
@@ -22,16 +21,9 @@ static void release_reader(void *window)
     input_window_free(window);
 }
 
-static int add_member(void *state, const struct member *member, struct error *err)
-{
-    struct member_table *table = state;
-    int rc = read_settings_check_cancel(table->settings, err);
-    return rc ? rc : member_table_add(table, member, NULL, err);
-}
-
 static int list_tar(struct catalog *catalog, struct member_table *table, struct error *err)
 {
-    return tar_scan(catalog->input, add_member, table, err);
+    return tar_list(catalog->input, table, err);
 }
 
 static int list_file(struct catalog *catalog, struct member_table *table, struct error *err)

@@ -11,8 +11,7 @@ struct catalog_stream {
     struct member_row **order;
     size_t count, taken;
 
-    struct catalog_request request; /* the current chunk */
-    const uint8_t *unread;
+    struct member_chunk chunk; /* the current chunk */
     size_t unread_bytes;
     uint64_t hash; /* of the chunks so far */
 };
@@ -23,7 +22,7 @@ static void unlink_archive(struct catalog_stream *self, struct member *member)
     if (member->type != MEMBER_HARDLINK ||
         !(sniff_archive_suffix(member->path) || sniff_archive_suffix(member->target)))
         return;
-    self->request.row = member_table_file_of(self->request.row);
+    self->chunk.row = member_table_file_of(self->chunk.row);
     member->type = MEMBER_FILE;
     member->target = NULL;
 }
@@ -33,9 +32,9 @@ static int next(struct member_stream *stream, struct member *member, struct erro
     struct catalog_stream *self = (struct catalog_stream *)stream;
     member->path = NULL;
     if (self->taken < self->count) {
-        self->request.row = self->order[self->taken++];
-        self->request.offset = self->request.bytes = self->unread_bytes = 0;
-        *member = self->request.row->member;
+        self->chunk.row = self->order[self->taken++];
+        self->chunk.offset = self->chunk.bytes = self->unread_bytes = 0;
+        *member = self->chunk.row->member;
         unlink_archive(self, member);
     }
     return read_settings_check_cancel(self->catalog->settings, err);
@@ -43,19 +42,19 @@ static int next(struct member_stream *stream, struct member *member, struct erro
 
 static int next_chunk(struct catalog_stream *self, struct error *err)
 {
-    struct catalog_request *request = &self->request;
-    uint64_t size = request->row->member.size;
-    request->offset += request->bytes;
-    self->unread_bytes = request->bytes = MIN_OF(size - request->offset, MEMBER_CHUNK_BYTES);
-    int rc = catalog_read(self->catalog, &self->reader, request, &self->unread, err);
+    struct member_chunk *chunk = &self->chunk;
+    uint64_t size = chunk->row->member.size;
+    chunk->offset += chunk->bytes;
+    self->unread_bytes = chunk->bytes = MIN_OF(size - chunk->offset, MEMBER_CHUNK_BYTES);
+    int rc = catalog_read(self->catalog, &self->reader, chunk, err);
     if (rc || !self->catalog->methods->hashed)
         return rc;
 
-    uint64_t hashes[] = {self->hash, hash64(self->unread, request->bytes)};
-    self->hash = request->offset ? member_hash_of_chunks(hashes, COUNT_OF(hashes)) : hashes[1];
-    if (request->offset + request->bytes < size)
+    uint64_t hashes[] = {self->hash, hash64(self->chunk.data, chunk->bytes)};
+    self->hash = chunk->offset ? member_hash_of_chunks(hashes, COUNT_OF(hashes)) : hashes[1];
+    if (chunk->offset + chunk->bytes < size)
         return 0;
-    return catalog_check_hash(self->catalog, request->row, self->hash, err);
+    return catalog_check_hash(self->catalog, chunk->row, self->hash, err);
 }
 
 static int read_content(struct member_stream *stream, uint8_t *data, size_t bytes,
@@ -67,8 +66,8 @@ static int read_content(struct member_stream *stream, uint8_t *data, size_t byte
         if (rc)
             return rc;
         size_t share = MIN_OF(bytes, self->unread_bytes);
-        memcpy(data, self->unread, share);
-        self->unread += share;
+        memcpy(data, self->chunk.data, share);
+        self->chunk.data += share;
         self->unread_bytes -= share;
         data += share;
         bytes -= share;
@@ -81,7 +80,7 @@ static void release(struct member_stream *stream)
     struct catalog_stream *self = (struct catalog_stream *)stream;
     catalog_reader_free(self->catalog, self->reader);
     free(self->order);
-    free(self->request.buffer);
+    free(self->chunk.buffer);
 }
 
 int member_stream_catalog(struct catalog *catalog, const struct member_table *table,
@@ -94,7 +93,7 @@ int member_stream_catalog(struct catalog *catalog, const struct member_table *ta
     self->base.methods = &methods;
     self->catalog = catalog;
     *out = &self->base;
-    if (!(self->request.buffer = malloc(MEMBER_CHUNK_BYTES)))
+    if (!(self->chunk.buffer = malloc(MEMBER_CHUNK_BYTES)))
         return error_set(err, ERR_NOMEM, "reading %s", catalog->settings->name);
     return catalog_reading_order(table, true, &self->order, &self->count, err);
 }

@@ -40,8 +40,7 @@ int batch_read_from_catalog(struct transfer *transfer, void **reader, struct bat
     struct member_chunk *chunk = &load->chunk;
     if (load->large && load->large->damaged)
         return 0;
-    struct catalog_request request = {chunk->row, chunk->offset, chunk->bytes, chunk->buffer};
-    int rc = catalog_read(transfer->catalog, reader, &request, &chunk->data, err);
+    int rc = catalog_read(transfer->catalog, reader, chunk, err);
     if (rc)
         chunk->data = NULL;
     return tolerate(transfer, load, rc, err);

@@ -5,16 +5,6 @@
 #include "archive/member_rows.h"
 #include "base/error.h"
 
-/* A member, or up to MEMBER_CHUNK_BYTES of a larger file. */
-struct member_chunk {
-    struct member_row *row;
-    uint64_t offset;
-    size_t bytes;
-    const uint8_t *data;
-    uint8_t *buffer; /* under `tar_layout`: where the content belongs in its batch */
-    void *file;      /* what `begin` made, for a file of several chunks; else NULL */
-};
-
 struct sink;
 
 /* Any may be NULL. Threads call them at once, each with a `worker` of its own that starts as NULL.

@@ -22,6 +22,7 @@ struct buf make_npy(int version, const char *dict)
 static void put_member(struct zip_writer *zip, const char *name, const void *data, size_t bytes)
 {
     struct buf *entry = &zip->directory;
+    zip->count++;
     buf_puts(entry, "PK\1\2");
     buf_put_zeros(entry, 12);
     buf_put_u32(entry, zip->crcs ? libdeflate_crc32(0, data, bytes) : 0);
@@ -56,7 +57,8 @@ static struct buf finish_zip(struct zip_writer *zip)
     buf_free(&zip->directory);
     if (zip->zip64) {
         buf_puts(file, "PK\6\6");
-        buf_put_zeros(file, 36);
+        buf_put_zeros(file, 28);
+        buf_put_u64(file, zip->count);
         buf_put_u64(file, bytes);
         buf_put_u64(file, start);
         buf_puts(file, "PK\6\7");
@@ -65,7 +67,8 @@ static struct buf finish_zip(struct zip_writer *zip)
         buf_put_u32(file, 1);
     }
     buf_puts(file, "PK\5\6");
-    buf_put_zeros(file, 8);
+    buf_put_zeros(file, 6);
+    buf_put_u16(file, zip->count);
     buf_put_u32(file, zip->zip64 ? UINT32_MAX : bytes);
     buf_put_u32(file, zip->zip64 ? UINT32_MAX : start);
     buf_put_u16(file, 0);

@@ -15,6 +15,7 @@ struct buf make_npy(int version, const char *dict);
 struct zip_writer {
     struct buf file, directory;
     bool zip64, crcs;
+    uint16_t count;
 };
 
 struct buf make_pt(struct zip_writer zip, const void *pickle, size_t bytes);
