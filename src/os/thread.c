@@ -9,7 +9,8 @@
  * set high enough for 64 threads to exhaust an address space limit. */
 #define STACK_BYTES ((size_t)2 << 20)
 
-int thread_start(pthread_t *thread, void *(*run)(void *), void *context, struct error *err)
+/* A `stack_bytes` of 0 leaves the default. Returns an errno. */
+static int create(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *context)
 {
     sigset_t blocked, previous;
     sigfillset(&blocked);
@@ -22,12 +23,19 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *context, struct 
     pthread_attr_t attributes;
     int sys = pthread_attr_init(&attributes);
     if (!sys) {
-        pthread_attr_setstacksize(&attributes, STACK_BYTES);
+        if (stack_bytes)
+            pthread_attr_setstacksize(&attributes, stack_bytes);
         pthread_sigmask(SIG_SETMASK, &blocked, &previous);
         sys = pthread_create(thread, &attributes, run, context);
         pthread_sigmask(SIG_SETMASK, &previous, NULL);
         pthread_attr_destroy(&attributes);
     }
+    return sys;
+}
+
+int thread_start(pthread_t *thread, void *(*run)(void *), void *context, struct error *err)
+{
+    int sys = create(thread, STACK_BYTES, run, context);
     return sys ? error_sys(err, sys, "cannot start a thread") : 0;
 }
 
@@ -44,13 +52,12 @@ static void *team_member(void *context)
 }
 
 /* Starts as many of `wanted` threads as the system allows. */
-static pthread_t *start_some(int wanted, struct team *team, int *started)
+static pthread_t *start_some(int wanted, size_t stack_bytes, struct team *team, int *started)
 {
     pthread_t *threads = wanted > 0 ? calloc((size_t)wanted, sizeof *threads) : NULL;
-    struct error ignored;
     *started = 0;
     while (threads && *started < wanted &&
-           !thread_start(&threads[*started], team_member, team, &ignored))
+           !create(&threads[*started], stack_bytes, team_member, team))
         ++*started;
     return threads;
 }
@@ -66,7 +73,7 @@ void thread_team_run(int threads, void (*run)(void *context), void *context)
 {
     struct team team = {run, context};
     int started;
-    pthread_t *members = start_some(threads - 1, &team, &started);
+    pthread_t *members = start_some(threads - 1, STACK_BYTES, &team, &started);
     run(context);
     join_all(members, started);
 }
@@ -107,7 +114,7 @@ int thread_probe(int wanted)
     struct team team = {pass_gate, &gate};
     int started;
     pthread_mutex_lock(&gate);
-    pthread_t *members = start_some(wanted - 1, &team, &started);
+    pthread_t *members = start_some(wanted - 1, 0, &team, &started);
     pthread_mutex_unlock(&gate);
     join_all(members, started);
     /* At the limit, leave room for the user's other processes, and for threads that have been

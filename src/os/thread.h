@@ -18,7 +18,8 @@ typedef int thread_job(void *context, size_t number, struct error *err);
 int thread_team_each(int threads, size_t count, thread_job *job, void *context, struct error *err);
 
 /* How many of `wanted` threads, the caller among them, can run right now. Ask before an OpenMP
- * region, because libgomp exits when it cannot start one. */
+ * region, because libgomp exits when it cannot start one. It tries the system's default stack, as
+ * libgomp does while OMP_STACKSIZE is hidden from it. */
 int thread_probe(int wanted);
 
 /* Runs `run` on another thread, and leaves it to finish alone if it takes over `timeout_ms`, so it

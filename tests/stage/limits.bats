@@ -82,3 +82,11 @@ sys.stdout.buffer.write(tarfile.TarInfo("/".join(["n" * 255] * 63)).tobuf(tarfil
     zstd --long=31 -c < <(cat data.tar) >wide.tar.zst
     refused "wide.tar.zst: out of memory" wide.tar.zst
 }
+
+@test "threads whose stacks do not fit in the address space are done without" {
+    mkdir many
+    for i in {1..32}; do head -c 600000 /dev/zero >"many/$i"; done
+    (ulimit -s 500000 && hpcstage pack many -o many.tar.zst)
+    hpcstage extract many.tar.zst -C back
+    same_tree many back/many
+}
