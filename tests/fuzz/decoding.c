@@ -34,9 +34,9 @@ static void move_mask(const struct raster *mask, const struct image_spec *spec, 
 
 bool fuzz_image(const uint8_t *data, size_t bytes, struct image_info *info, struct region *region)
 {
-    static struct image_decoder *decoder;
+    static struct image_decoder kept;
+    struct image_decoder *decoder = &kept;
     struct error err;
-    fuzz_assert(decoder || (decoder = image_decoder_new()));
     if (image_probe(decoder, data, bytes, FUZZ_MAX_PIXELS, info, &err))
         return false;
 

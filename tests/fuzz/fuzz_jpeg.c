@@ -3,9 +3,8 @@
 
 #include "../load/image/encode.h"
 #include "load/image/codec/jpeg.h"
-#include "load/image/codec/jpeg_trial.h"
 
-static struct jpeg_reader *ours, *theirs;
+static void *ours, *theirs;
 
 void fuzz_start(void)
 {
@@ -22,13 +21,13 @@ void fuzz_start(void)
     fuzz_assert((ours = jpeg_reader_new(true)) && (theirs = jpeg_reader_new(false)));
 }
 
-static bool decodes(struct jpeg_reader *reader, const uint8_t *data, size_t bytes,
-                    const struct region *region, struct pixels *out)
+static bool decodes(void *reader, const uint8_t *data, size_t bytes, const struct region *region,
+                    struct pixels *out)
 {
     struct image_info info;
     struct error err;
-    return !jpeg_reader_open(reader, data, bytes, &info, &err) &&
-           !jpeg_reader_read(reader, region, out, &err);
+    return !jpeg_codec.open(reader, data, bytes, &info, &err) &&
+           !jpeg_codec.read(reader, region, false, out, &err);
 }
 
 void fuzz_one(const uint8_t *data, size_t bytes)

@@ -4,13 +4,13 @@
 
 #include "../load/image/encode.h"
 #include "base/cursor.h"
-#include "load/image/codec/png.h"
+#include "load/image/codec/codec.h"
 
 #include <libdeflate.h>
 #include <string.h>
 
 static struct libdeflate_compressor *compressor;
-static struct png_reader *readers[2];
+static void *readers[2];
 
 void fuzz_start(void)
 {
@@ -32,7 +32,7 @@ void fuzz_start(void)
         fuzz_seed_buf(file);
     }
     fuzz_assert((compressor = libdeflate_alloc_compressor(1)));
-    fuzz_assert((readers[0] = png_reader_new()) && (readers[1] = png_reader_new()));
+    fuzz_assert((readers[0] = png_codec.new_reader()) && (readers[1] = png_codec.new_reader()));
 }
 
 static void put_rows(struct buf *file, const uint8_t *rows, size_t bytes)
@@ -50,8 +50,8 @@ static struct buf reseal(const uint8_t *data, size_t bytes)
 {
     struct buf file = {0};
     struct cursor in = cursor_over(data, bytes), rest = in;
-    buf_puts(&file, PNG_SIGNATURE);
-    for (cursor_bytes(&in, PNG_SIGNATURE_BYTES); !in.failed;) {
+    buf_puts(&file, png_codec.magic);
+    for (cursor_bytes(&in, strlen(png_codec.magic)); !in.failed;) {
         rest = in;
         uint32_t length = __builtin_bswap32(cursor_u32(&in));
         const uint8_t *type = cursor_bytes(&in, 4), *content = cursor_bytes(&in, length);
@@ -67,13 +67,13 @@ static struct buf reseal(const uint8_t *data, size_t bytes)
     return file;
 }
 
-static bool decodes(struct png_reader *reader, const uint8_t *data, size_t bytes,
-                    const struct region *region, struct pixels *out)
+static bool decodes(void *reader, const uint8_t *data, size_t bytes, const struct region *region,
+                    struct pixels *out)
 {
     struct image_info info;
     struct error err;
-    return !png_reader_open(reader, data, bytes, &info, &err) &&
-           !png_reader_read(reader, region, out, &err);
+    return !png_codec.open(reader, data, bytes, &info, &err) &&
+           !png_codec.read(reader, region, false, out, &err);
 }
 
 void fuzz_one(const uint8_t *data, size_t bytes)

@@ -2,6 +2,7 @@
 
 #include "base/buf.h"
 #include "load/api/ranks.h"
+#include "load/fields/field.h"
 
 #include <string.h>
 
@@ -53,7 +54,7 @@ static int check_list(const char *what, const char *const *list, size_t count, s
 
 static int check_field(const struct hpcload_field_options *field, struct error *err)
 {
-    if ((unsigned)field->kind > HPCLOAD_MASK || (unsigned)field->dtype > HPCLOAD_COMPLEX128)
+    if (!field_kind(field->kind) || (unsigned)field->dtype > HPCLOAD_COMPLEX128)
         return error_set(err, ERR_TOO_NEW, "its kind or dtype is unknown to this release");
     if (!!field->suffix + !!field->files + !!field->file > 1)
         return error_set(err, ERR_USAGE, "give only one of `suffix`, `files` and `file`");

@@ -11,11 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_array_kind(enum hpcload_kind kind)
-{
-    return kind == HPCLOAD_ROWS || kind == HPCLOAD_TOKENS;
-}
-
 static bool path_is_array(const struct file_store *store)
 {
     return store->path_count && file_store_path(store, 0)->kind == SOURCE_FILE &&
@@ -43,11 +38,11 @@ static enum hpcload_kind choose_kind(const struct hpcload_field_options *options
     if (options->window)
         return HPCLOAD_TOKENS;
     if (options->file_count)
-        return suffix_kind(options->files[0], strlen(options->files[0]));
+        return field_kind_of_name(options->files[0], strlen(options->files[0]));
     if (options->suffix) {
         size_t len;
         const char *suffix = first_suffix(options->suffix, &len);
-        return suffix_kind(suffix, len);
+        return field_kind_of_name(suffix, len);
     }
     return options->file || path_is_array(store) ? HPCLOAD_ROWS : HPCLOAD_KIND_AUTO;
 }
@@ -55,16 +50,11 @@ static enum hpcload_kind choose_kind(const struct hpcload_field_options *options
 static int name_field(struct dataset *dataset, struct field *field, const char *name,
                       const char *suffix, struct error *err)
 {
-    static const char by_kind[][8] = {
-        [HPCLOAD_IMAGE] = "image",   [HPCLOAD_TENSOR] = "tensor", [HPCLOAD_INTEGER] = "label",
-        [HPCLOAD_BYTES] = "bytes",   [HPCLOAD_CUSTOM] = "data",   [HPCLOAD_ROWS] = "rows",
-        [HPCLOAD_TOKENS] = "tokens", [HPCLOAD_MASK] = "mask",
-    };
     size_t len;
     if (name)
         len = strlen(name);
     else
-        name = first_suffix(suffix ? suffix : by_kind[field->kind], &len);
+        name = first_suffix(suffix ? suffix : field_kind(field->kind)->name, &len);
     field->name = arena_strndup(&dataset->samples.strings, name, len);
     return field->name ? 0 : error_set(err, ERR_NOMEM, "naming a field");
 }
@@ -103,7 +93,7 @@ static int find_files(struct dataset *dataset, struct field *field,
 {
     struct file_store *store = &dataset->store;
     field->kind = choose_kind(options, store);
-    if (is_array_kind(field->kind) ? options->suffix != NULL : options->file != NULL)
+    if (field_kind(field->kind)->has_arrays ? options->suffix != NULL : options->file != NULL)
         return error_set(err, ERR_USAGE,
                          "`file` is for rows and tokens, and `suffix` for the rest");
 
@@ -111,7 +101,7 @@ static int find_files(struct dataset *dataset, struct field *field,
         return add_named_files(store, options->files, options->file_count, &field->files, err);
     if (options->file)
         return add_named_files(store, &options->file, 1, &field->files, err);
-    if (is_array_kind(field->kind))
+    if (field_kind(field->kind)->has_arrays)
         return add_path_files(store, &field->files, err);
 
     struct samples *samples = &dataset->samples;
@@ -136,10 +126,10 @@ static int pair_fields(struct dataset *dataset, uint64_t picked, enum hpcload_pa
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
         const struct field *model = dataset->fields;
-        if (picked && !is_array_kind(field->kind))
+        if (picked && !field_kind(field->kind)->has_arrays)
             model += __builtin_ctzll(picked);
         else
-            while (is_array_kind(model->kind) != is_array_kind(field->kind))
+            while (field_kind(model->kind)->has_arrays != field_kind(field->kind)->has_arrays)
                 model++;
         if (model != field && !(picked >> i & 1) && model->files.count == field->files.count &&
             pairing_align(model, field, how, &dataset->store, err))
@@ -330,7 +320,7 @@ void dataset_close(struct dataset *dataset)
 }
 
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
-                 const struct sample_target *target, struct error *err)
+                 struct sample_target *target, struct error *err)
 {
     uint64_t key = order_repeat_key(target->key, target->repeat);
     for (unsigned view = 0; view < dataset->view_count; view++)

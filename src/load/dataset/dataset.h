@@ -40,6 +40,6 @@ static inline uint64_t dataset_repeat(const struct dataset *dataset, uint64_t i)
 
 /* Writes every column of one sample. */
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
-                 const struct sample_target *target, struct error *err);
+                 struct sample_target *target, struct error *err);
 
 #endif

@@ -10,6 +10,8 @@
 
 #define FILES_MEASURED 16
 #define TAR_PADDING_BYTES 10240
+/* What is an image to a user, whether or not a codec reads it. */
+#define IMAGE_SUFFIXES "bmp;ppm;pgm;tif;tiff;webp;gif;avif;heic;heif;jxl;jp2"
 #define NAME_THE_SHARDS \
     "name the shards themselves, with a list or a range such as shard-{000..099}.tar"
 
@@ -39,11 +41,11 @@ static bool pick_takes(const struct file_pick *pick, const struct file_entry *it
 {
     if (item->extent == EXTENT_DIR)
         return false;
-    if (pick->suffix || suffix_list_of(pick->kind))
-        return suffix_ends(item->name, pick->suffix ? pick->suffix : suffix_list_of(pick->kind));
+    if (pick->suffix || field_suffixes(pick->kind))
+        return suffix_ends(item->name, pick->suffix ? pick->suffix : field_suffixes(pick->kind));
     if (pick->kind == HPCLOAD_KIND_AUTO)
-        return suffix_ends(item->name, suffix_list_of(HPCLOAD_IMAGE)) ||
-               suffix_ends(item->name, suffix_list_of(HPCLOAD_TENSOR));
+        return suffix_ends(item->name, field_suffixes(HPCLOAD_IMAGE)) ||
+               suffix_ends(item->name, field_suffixes(HPCLOAD_TENSOR));
     return *path_base(item->name) != '.' && !file_store_is_shard_name(item->name);
 }
 
@@ -237,14 +239,14 @@ static int refuse_foreign_images(const struct samples *samples, const struct fil
     const struct file_entry *example = NULL;
     uint64_t count = 0;
     for (size_t i = 0; wants_images && i < all->count; i++)
-        if (all->items[i].extent != EXTENT_DIR && suffix_is_foreign_image(all->items[i].name) &&
-            !count++)
+        if (all->items[i].extent != EXTENT_DIR && suffix_ends(all->items[i].name, IMAGE_SUFFIXES) &&
+            !suffix_ends(all->items[i].name, field_suffixes(HPCLOAD_IMAGE)) && !count++)
             example = &all->items[i];
     if (!example)
         return 0;
 
-    error_record(err, ERR_UNSUPPORTED, 0, "%s image%s neither JPEG nor PNG, such as %s",
-                 text_count(count).text, count == 1 ? " is" : "s are",
+    error_record(err, ERR_UNSUPPORTED, 0, "%s image%s not %s, such as %s", text_count(count).text,
+                 count == 1 ? " is" : "s are", codec_summary()->names,
                  file_store_name(store, example).text);
     return error_hint(err, "convert them, or leave them out by giving the field a suffix");
 }
@@ -254,8 +256,8 @@ static enum hpcload_kind guess_kind(const struct file_list *all)
 {
     size_t images = 0, tensors = 0;
     for (size_t i = 0; i < all->count; i++) {
-        images += suffix_ends(all->items[i].name, suffix_list_of(HPCLOAD_IMAGE));
-        tensors += suffix_ends(all->items[i].name, suffix_list_of(HPCLOAD_TENSOR));
+        images += suffix_ends(all->items[i].name, field_suffixes(HPCLOAD_IMAGE));
+        tensors += suffix_ends(all->items[i].name, field_suffixes(HPCLOAD_TENSOR));
     }
     return tensors > images ? HPCLOAD_TENSOR : HPCLOAD_IMAGE;
 }
@@ -298,8 +300,9 @@ static int refuse_empty(const struct samples *samples, const struct file_store *
         return error_hint(err, "there are no files in it");
 
     const char *suffix = samples->picks[0].suffix;
-    return error_hint(err, "none of its %s files ends in %s%s", text_count(files).text,
-                      suffix ? suffix : "jpg, jpeg, jfif, png, npy, pt or pth",
+    return error_hint(err, "none of its %s files ends in %s%s%s%s", text_count(files).text,
+                      suffix ? suffix : field_suffixes(HPCLOAD_IMAGE), suffix ? "" : ";",
+                      suffix ? "" : field_suffixes(HPCLOAD_TENSOR),
                       samples->format == HPCLOAD_CLASS_FOLDERS ? " and lies in a class folder"
                                                                : "");
 }

@@ -4,7 +4,7 @@
 #define HPC_SAMPLES_H
 
 #include "base/strmap.h"
-#include "load/files/file_store.h"
+#include "load/fields/field.h"
 
 #include <hpcload.h>
 

@@ -69,7 +69,7 @@ static int compare_parts(const void *a, const void *b)
 
 static const char *suffixes_of(const struct file_pick *pick)
 {
-    return pick->suffix ? pick->suffix : suffix_list_of(pick->kind);
+    return pick->suffix ? pick->suffix : field_suffixes(pick->kind);
 }
 
 static const char *suffix_of(const struct part *part)
@@ -85,7 +85,7 @@ static size_t stem_len_of(const struct samples *samples, const char *name, size_
     if (key_len == len)
         return 0;
     if (!samples->pick_count) {
-        if (suffix_kind(name, len) == HPCLOAD_BYTES)
+        if (field_kind_of_name(name, len) == HPCLOAD_BYTES)
             return 0;
         return samples_is_part_suffix(samples, name) ? key_len
                                                      : (size_t)(strrchr(name, '.') - name);
@@ -157,7 +157,7 @@ static size_t count_names(struct group group)
 static bool is_kind(struct group group, size_t i, enum hpcload_kind kind)
 {
     const char *suffix = suffix_of(&group.parts[i]);
-    return !is_repeat(group, i) && suffix_kind(suffix, strlen(suffix)) == kind;
+    return !is_repeat(group, i) && field_kind_of_name(suffix, strlen(suffix)) == kind;
 }
 
 /* The only image of a group may be a .jpg here and a .png there, so its suffix stays open. */
@@ -308,7 +308,7 @@ static void note_missed(struct samples *samples, const struct file_list *all, si
 {
     for (size_t i = 0; groups > samples->picks[0].files.count && i < all->count; i++) {
         const char *name = all->items[i].name;
-        if (suffix_kind(name, strlen(name)) != HPCLOAD_BYTES &&
+        if (field_kind_of_name(name, strlen(name)) != HPCLOAD_BYTES &&
             !stem_len_of(samples, name, suffix_key_len(name))) {
             samples->first_missed = all->items[i];
             samples->missed = groups - samples->picks[0].files.count;

@@ -67,7 +67,7 @@ static bool are_parts(const struct samples *samples, const struct file_entry *a,
 
 static enum hpcload_kind kind_of(const struct file_entry *item)
 {
-    return suffix_kind(item->name, strlen(item->name));
+    return field_kind_of_name(item->name, strlen(item->name));
 }
 
 int samples_guess_format(struct samples *samples, const struct file_store *store,
@@ -95,7 +95,7 @@ int samples_guess_format(struct samples *samples, const struct file_store *store
     size_t keys = wanted - paired;
     bool open_choice = !samples->pick_count;
     bool can_group =
-        open_choice || samples->picks[0].suffix || suffix_list_of(samples->picks[0].kind);
+        open_choice || samples->picks[0].suffix || field_suffixes(samples->picks[0].kind);
     bool few_fields = can_group && keys > 1 && wanted <= keys * MAX_GUESSED_FIELDS;
     if (samples->pick_count > 1 || (can_group && labels * 2 > keys))
         samples->format = HPCLOAD_GROUPS;

@@ -112,9 +112,8 @@ int views_plan(const struct views *views, struct error *err)
         if ((field->kind == HPCLOAD_IMAGE || field->is_mask) &&
             field_image_spec(views->options[i]->image, &field->spec, err))
             return err->code;
-        if (field->kind == HPCLOAD_IMAGE &&
-            field_image_peek(field, views->options[i], views->store, err))
-            return err->code;
+        if (field->kind == HPCLOAD_IMAGE)
+            field_image_peek(field, views->options[i], views->store);
         field->view = choose_view(views, i);
     }
     for (size_t i = 0; i < views->count; i++)
@@ -211,9 +210,8 @@ static bool starts_with_picture(const struct field *field, const struct file_sto
     struct tensor_view view;
     struct error ignored;
     bool picture = !file_store_load(&space.reader, field->first_item, &ignored) &&
-                   !workspace_need_decoder(&space, &ignored) &&
-                   !image_decode_stored(space.images, file->data, file->len, field->spec.max_pixels,
-                                        &numbers, &view, &ignored) &&
+                   !image_decode_stored(&space.images, file->data, file->len,
+                                        field->spec.max_pixels, &numbers, &view, &ignored) &&
                    is_picture(numbers, &view);
     workspace_free(&space);
     return picture;
@@ -225,7 +223,7 @@ static bool may_be_mask(const struct views *views, size_t i)
 {
     const struct field *field = &views->fields[i];
     int channels = views->options[i]->image->channels;
-    if (field->first.format != IMAGE_PNG || field->first.channels != 1)
+    if (!field->first.lossless || field->first.channels != 1)
         return false;
     if (!channels || (field->first.palette && channels == 1))
         return true;

@@ -1,8 +1,7 @@
 #include "load/fields/field.h"
 
 #include "base/hash.h"
-#include "base/text.h"
-#include "os/thread.h"
+#include "load/files/suffix.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,12 +9,47 @@
 #include <string.h>
 
 #define MAX_MODEL_ATTEMPTS 100
-#define MAX_INTEGER_DIGITS 18
+
+static const struct field_kind *const kinds[] = {
+    [HPCLOAD_KIND_AUTO] = &(const struct field_kind){0},
+    [HPCLOAD_IMAGE] = &field_image,
+    [HPCLOAD_TENSOR] = &field_tensor,
+    [HPCLOAD_INTEGER] = &field_integer,
+    [HPCLOAD_BYTES] = &field_bytes,
+    [HPCLOAD_CUSTOM] = &field_custom,
+    [HPCLOAD_ROWS] = &field_rows,
+    [HPCLOAD_TOKENS] = &field_tokens,
+    [HPCLOAD_MASK] = &field_mask,
+};
+
+const struct field_kind *field_kind(enum hpcload_kind kind)
+{
+    return (size_t)kind < COUNT_OF(kinds) ? kinds[kind] : NULL;
+}
+
+const char *field_suffixes(enum hpcload_kind kind)
+{
+    return kind == HPCLOAD_IMAGE ? codec_summary()->suffixes : kinds[kind]->suffixes;
+}
+
+enum hpcload_kind field_kind_of_name(const char *name, size_t len)
+{
+    for (enum hpcload_kind kind = HPCLOAD_IMAGE; kind < COUNT_OF(kinds); kind++)
+        if (field_suffixes(kind) && suffix_last_in(name, len, field_suffixes(kind)))
+            return kind;
+    return HPCLOAD_BYTES;
+}
+
+/* Masks may be rows too. */
+static const struct field_kind *row_of(const struct field *field)
+{
+    return field->is_mask ? &field_mask : kinds[field->kind];
+}
 
 void workspace_free(struct workspace *space)
 {
     file_reader_free(&space->reader);
-    image_decoder_free(space->images);
+    image_decoder_free(&space->images);
     buf_free(&space->scratch);
     buf_free(&space->offsets);
 }
@@ -70,152 +104,6 @@ int field_learn(struct field_setup *job, field_learn_fn *learn, struct error *er
     return learn_from(job, 0, learn, err);
 }
 
-/* ---- BYTES ---- */
-
-struct size_scan {
-    const struct field_setup *job;
-    atomic_size_t next;
-    atomic_uint_least64_t longest;
-};
-
-/* A file that cannot be measured, or is too large, fails when its turn comes. */
-static void measure_files(void *context)
-{
-    struct size_scan *all = context;
-    const struct file_list *files = &all->job->field->files;
-    struct error ignored;
-
-    for (size_t i; (i = all->next++) < files->count;) {
-        uint64_t size, longest = all->longest;
-        if (files->items[i].extent == EXTENT_GAP ||
-            file_store_size(all->job->store, &files->items[i], &size, &ignored) ||
-            size > STORE_MAX_FILE_BYTES)
-            continue;
-        while (size > longest && !atomic_compare_exchange_weak(&all->longest, &longest, size))
-            continue;
-    }
-}
-
-static void settle_bytes(struct field_setup *job)
-{
-    struct size_scan all = {.job = job};
-    if (job->options->ndim)
-        all.longest = job->options->shape[0];
-    else
-        thread_team_run(file_store_threads(job->store, job->field->files.items, 1), measure_files,
-                        &all);
-    job->column.type = HPCLOAD_UINT8;
-    job->column.dims = 1;
-    job->column.shape[0] = (int64_t)all.longest;
-}
-
-static int add_size_column(const struct field_setup *job, struct layout *layout, struct error *err)
-{
-    char *name = text_format("%s_size", job->field->name);
-    const char *kept = name ? arena_strdup(&job->store->sources[0]->names, name) : NULL;
-    free(name);
-    if (!kept)
-        return error_set(err, ERR_NOMEM, "naming a field");
-    return layout_add(layout, &(struct column){.name = kept, .type = HPCLOAD_INT64}, err);
-}
-
-static int fill_bytes(const struct column *column, const struct buf *file,
-                      const struct sample_target *target, struct error *err)
-{
-    if (file->len > column->sample_bytes)
-        return error_set(err, ERR_REFUSED, "it has %zu bytes, but the field has room for %zu",
-                         file->len, column->sample_bytes);
-    uint8_t *out = column_place(column, target->block, target->place);
-    memcpy(out, file->data, file->len);
-    memset(out + file->len, 0, column->sample_bytes - file->len);
-    *(int64_t *)column_place(column + 1, target->block, target->place) = (int64_t)file->len;
-    return 0;
-}
-
-/* ---- INTEGER ---- */
-
-static int fill_integer(struct buf *file, int64_t *out, struct error *err)
-{
-    static const char spaces[] = " \t\r\n";
-    const char *text = buf_text(file);
-    if (!text)
-        return error_set(err, ERR_NOMEM, "reading a number");
-
-    const char *number = text + strspn(text, spaces);
-    const char *digits = number + (*number == '-');
-    size_t len = strspn(digits, "0123456789");
-    if (!len || len > MAX_INTEGER_DIGITS ||
-        digits + len + strspn(digits + len, spaces) != text + file->len)
-        return error_set(err, ERR_DAMAGED, "it does not hold one whole number");
-    *out = strtoll(number, NULL, 10);
-    return 0;
-}
-
-/* ---- CUSTOM ---- */
-
-static int settle_custom(struct field_setup *job, struct error *err)
-{
-    const struct hpcload_field_options *options = job->options;
-    if (!options->decode || !options->dtype)
-        return error_set(err, ERR_USAGE, "the field '%s' needs `decode`, `dtype` and a shape",
-                         job->field->name);
-    job->field->decode = options->decode;
-    job->field->context = options->context;
-    job->column.type = options->dtype;
-    job->column.dims = options->ndim;
-    memcpy(job->column.shape, options->shape, sizeof options->shape);
-    return 0;
-}
-
-static int fill_custom(const struct field *field, const struct workspace *space,
-                       const struct sample_target *target, struct error *err)
-{
-    const struct file_reader *reader = &space->reader;
-    const struct column *column = &target->layout->columns[field->column];
-    struct file_name name = field_sample_name(field, reader->store, target->sample);
-    char why[256] = "";
-    const struct hpcload_sample sample = {
-        .name = name.text,
-        .data = reader->file.data,
-        .bytes = reader->file.len,
-        .index = target->sample,
-        .random = space->draws[field->view].key,
-        .error = why,
-        .error_bytes = sizeof why,
-    };
-
-    void *out = column_place(column, target->block, target->place);
-    if (!field->decode(field->context, &sample, out, column->sample_bytes))
-        return 0;
-    return error_set(err, ERR_DAMAGED, "%.*s", (int)sizeof why,
-                     *why ? why : "the callback refused it");
-}
-
-/* ---- All kinds ---- */
-
-static int settle_kind(struct field_setup *job, struct error *err)
-{
-    if (job->field->is_mask)
-        return field_mask_settle(job, err);
-    switch (job->field->kind) {
-    case HPCLOAD_IMAGE:
-        return field_image_settle(job, err);
-    case HPCLOAD_TENSOR:
-        return field_tensor_settle(job, err);
-    case HPCLOAD_ROWS:
-    case HPCLOAD_TOKENS:
-        return field_array_settle(job, err);
-    case HPCLOAD_CUSTOM:
-        return settle_custom(job, err);
-    case HPCLOAD_BYTES:
-        settle_bytes(job);
-        return 0;
-    default:
-        job->column.type = HPCLOAD_INT64;
-        return 0;
-    }
-}
-
 /* Names an option that the field, as it was settled, neither follows nor bears out; else NULL. */
 static const char *find_unused_option(const struct field_setup *job)
 {
@@ -264,14 +152,14 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
     field->count = field->files.count;
     field->column = layout->count;
 
-    int rc = settle_kind(&job, err);
+    int rc = row_of(field)->settle(&job, err);
     workspace_free(&job.space);
     if (!rc)
         rc = refuse_unused_options(&job, err);
     if (!rc && (rc = layout_add(layout, &job.column, err)) == ERR_REFUSED && field->model)
         error_prefix(err, "%s", file_store_name(store, field->model).text);
-    if (!rc && field->kind == HPCLOAD_BYTES)
-        rc = add_size_column(&job, layout, err);
+    if (!rc && job.extra.name)
+        rc = layout_add(layout, &job.extra, err);
     return rc;
 }
 
@@ -281,40 +169,18 @@ void field_free(struct field *field)
     free(field->arrays);
 }
 
-static int fill_kind(const struct field *field, struct workspace *space,
-                     const struct sample_target *target, struct error *err)
+int field_fill(const struct field *field, struct workspace *space, struct sample_target *target,
+               struct error *err)
 {
-    if (field->arrays)
-        return (field->is_mask ? field_mask_fill : field_array_fill)(field, space, target, err);
+    const struct field_kind *row = row_of(field);
+    const struct file_entry *item = field->arrays ? NULL : &field->files.items[target->sample];
+    target->column = &target->layout->columns[field->column];
+    target->out = column_place(target->column, target->block, target->place);
 
-    const struct file_entry *item = &field->files.items[target->sample];
-    if (check_present(field, item, err))
-        return err->code;
-    if (field->kind == HPCLOAD_TENSOR)
-        return field_tensor_fill(field, space, target, err);
-    if (file_store_load(&space->reader, item, err))
-        return err->code;
-
-    const struct column *column = &target->layout->columns[field->column];
-    switch (field->kind) {
-    case HPCLOAD_IMAGE:
-        return field_image_fill(field, space, target, err);
-    case HPCLOAD_MASK:
-        return field_mask_fill(field, space, target, err);
-    case HPCLOAD_CUSTOM:
-        return fill_custom(field, space, target, err);
-    case HPCLOAD_BYTES:
-        return fill_bytes(column, &space->reader.file, target, err);
-    default:
-        return fill_integer(&space->reader.file, column_place(column, target->block, target->place),
-                            err);
-    }
-}
-
-int field_fill(const struct field *field, struct workspace *space,
-               const struct sample_target *target, struct error *err)
-{
-    if (!fill_kind(field, space, target, err))
+    int rc = item ? check_present(field, item, err) : 0;
+    if (!rc && item && !row->reads)
+        rc = file_store_load(&space->reader, item, err);
+    if (!rc && !row->fill(field, space, target, err))
         return 0;
     return error_prefix(err, "%s",
                         field_sample_name(field, space->reader.store, target->sample).text);

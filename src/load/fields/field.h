@@ -51,16 +51,10 @@ struct field {
     const struct file_entry *model; /* the sample that the shape was taken from, or NULL */
 };
 
-/* Whether a field may use random numbers. */
-static inline bool field_draws(const struct field *field)
-{
-    return field->kind == HPCLOAD_IMAGE || field->kind == HPCLOAD_CUSTOM || field->is_mask;
-}
-
 /* What one thread needs to fill fields. Zero-initialise it and set reader.store. */
 struct workspace {
     struct file_reader reader;
-    struct image_decoder *images;
+    struct image_decoder images;
     struct buf scratch, offsets;
 
     /* Of the sample at hand. */
@@ -68,7 +62,6 @@ struct workspace {
     struct image_info seen[HPCLOAD_MAX_FIELDS];  /* its images, by column */
 };
 
-int workspace_need_decoder(struct workspace *space, struct error *err);
 void workspace_free(struct workspace *space);
 
 /* Where one sample goes. */
@@ -78,6 +71,10 @@ struct sample_target {
     size_t place;
     uint64_t sample, key;
     uint64_t repeat; /* see dataset_repeat */
+
+    /* Of the field at hand, set by field_fill. */
+    const struct column *column;
+    void *out;
 };
 
 /* Takes a field that views_plan has seen, finds its type and shape, and adds its columns.
@@ -87,8 +84,8 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
 void field_free(struct field *field);
 
 /* An error starts with the sample's name. */
-int field_fill(const struct field *field, struct workspace *space,
-               const struct sample_target *target, struct error *err);
+int field_fill(const struct field *field, struct workspace *space, struct sample_target *target,
+               struct error *err);
 
 struct file_name field_sample_name(const struct field *field, const struct file_store *store,
                                    uint64_t sample);
@@ -102,10 +99,10 @@ int field_image_spec(const struct hpcload_image_options *options, struct image_s
 enum hpcload_dtype field_image_type(const struct hpcload_field_options *options);
 
 /* Looks at a few files of an image field, for `first` and `has_grey_png`. A bad one is no error. */
-int field_image_peek(struct field *field, const struct hpcload_field_options *options,
-                     const struct file_store *store, struct error *err);
+void field_image_peek(struct field *field, const struct hpcload_field_options *options,
+                      const struct file_store *store);
 
-/* ---- For the files that implement the kinds. Their errors leave the name to field.c. ---- */
+/* ---- The kinds. Their errors leave the name to field.c. ---- */
 
 struct field_setup {
     struct field *field;
@@ -113,35 +110,60 @@ struct field_setup {
     bool tolerant;
     struct file_store *store;
     struct workspace space;
-    struct column column;
+    struct column column, extra; /* the second counts if it has a name */
 };
+
+/* Each kind has a file that defines its row, and field.c lists the rows. */
+struct field_kind {
+    const char *name;     /* of a field that has no other */
+    const char *suffixes; /* that give a file this kind, or NULL */
+    bool draws;           /* it may use random numbers */
+    bool has_arrays;      /* its samples are cut from a few files */
+    bool reads;           /* else `fill` finds the sample's file in space->reader.file */
+
+    /* Sets the type and shape of job->column. */
+    int (*settle)(struct field_setup *job, struct error *err);
+    /* Writes one sample to target->out, on any thread. */
+    int (*fill)(const struct field *field, struct workspace *space,
+                const struct sample_target *target, struct error *err);
+};
+
+extern const struct field_kind field_image, field_tensor, field_integer, field_bytes, field_custom,
+    field_rows, field_tokens, field_mask;
+
+/* NULL for an unknown kind. AUTO has an empty row. */
+const struct field_kind *field_kind(enum hpcload_kind kind);
+const char *field_suffixes(enum hpcload_kind kind);
+/* By what follows the last dot of a name or a suffix; BYTES if no kind has that. */
+enum hpcload_kind field_kind_of_name(const char *name, size_t len);
+
+static inline bool field_draws(const struct field *field)
+{
+    return field->is_mask || field_kind(field->kind)->draws;
+}
 
 /* Takes the field's type and shape from the file in job->space.reader.file. */
 typedef int field_learn_fn(struct field_setup *job, struct error *err);
 /* Loads a sample that can serve as the model, and calls `learn` on it last. */
 int field_learn(struct field_setup *job, field_learn_fn *learn, struct error *err);
 
-int field_image_settle(struct field_setup *job, struct error *err);
-int field_image_fill(const struct field *field, struct workspace *space,
-                     const struct sample_target *target, struct error *err);
-
-int field_mask_settle(struct field_setup *job, struct error *err);
-int field_mask_fill(const struct field *field, struct workspace *space,
-                    const struct sample_target *target, struct error *err);
-
 /* Takes from `view` what the caller has left open of the type and shape; the rest must agree. */
 int field_adopt_shape(struct field_setup *job, const struct tensor_view *view, struct error *err);
 int field_check_shape(const struct tensor_view *view, const struct column *wanted,
                       struct error *err);
 
-int field_tensor_settle(struct field_setup *job, struct error *err);
-int field_tensor_fill(const struct field *field, struct workspace *space,
-                      const struct sample_target *target, struct error *err);
-
-/* ROWS and TOKENS. */
-int field_array_settle(struct field_setup *job, struct error *err);
-int field_array_fill(const struct field *field, struct workspace *space,
-                     const struct sample_target *target, struct error *err);
+/* Opens the files of a field as arrays, with `count` samples in each. A file without a NumPy header
+ * goes to `view_raw`, unless that is NULL. */
+typedef int field_view_fn(const struct field_setup *job, struct array_file *array,
+                          const uint8_t *head, size_t head_bytes, uint64_t file_bytes,
+                          struct error *err);
+typedef int field_count_fn(struct field_setup *job, const struct array_file *array, uint64_t *count,
+                           struct error *err);
+int field_array_open(struct field_setup *job, field_view_fn *view_raw, field_count_fn *count,
+                     struct error *err);
+/* Reads what `view` shows of an array, in the host's byte order. */
+int field_array_read(struct workspace *space, const struct array_file *array,
+                     struct tensor_view view, void *out, struct error *err);
 /* The array that holds a sample, and the sample's number in it. */
 const struct array_file *field_array_of(const struct field *field, uint64_t sample,
                                         uint64_t *number);

@@ -1,29 +1,11 @@
-/* Fields that are rows or windows of a few large arrays. */
+/* Fields that are rows of a few large arrays, and what tokens and masks share with them. */
 #include "load/fields/field.h"
-
-#include "load/fields/token_header.h"
-#include "load/files/suffix.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static int view_raw_tokens(const struct field_setup *job, struct array_file *array,
-                           const uint8_t *head, size_t head_bytes, uint64_t file_bytes,
-                           struct error *err)
-{
-    if (suffix_ends(array->item.name, "pt;pth;npz;safetensors;parquet;arrow;h5;gz;zst;zip")) {
-        error_record(err, ERR_UNSUPPORTED, 0, "tokens must be raw integers or a .npy file");
-        return error_hint(err, "write them with numpy.save");
-    }
-    /* numpy.memmap writes no header, whatever the file is called. */
-    if (suffix_ends(array->item.name, "npy") && !job->options->dtype) {
-        error_record(err, ERR_UNSUPPORTED, 0, "not a .npy file: it has no NumPy header");
-        return error_hint(err, "if it holds raw tokens, give their `dtype`");
-    }
-    return token_header_view(head, head_bytes, file_bytes, job->options, &array->view, err);
-}
-
-static int view_array(struct field_setup *job, struct array_file *array, struct error *err)
+static int view_array(struct field_setup *job, field_view_fn *view_raw, struct array_file *array,
+                      struct error *err)
 {
     uint8_t head[NPY_MAX_HEADER_BYTES];
     uint64_t size;
@@ -33,8 +15,8 @@ static int view_array(struct field_setup *job, struct array_file *array, struct 
     if (file_store_read_range(&job->space.reader, &array->item, 0, head, head_bytes, err))
         return err->code;
 
-    if (job->field->kind == HPCLOAD_TOKENS && !npy_detect(head, head_bytes))
-        return view_raw_tokens(job, array, head, head_bytes, size, err);
+    if (view_raw && !npy_detect(head, head_bytes))
+        return view_raw(job, array, head, head_bytes, size, err);
     if (npy_parse(head, head_bytes, size, &array->view, err))
         return err->code;
     if (job->options->offset && job->options->offset != array->view.offset_bytes)
@@ -63,35 +45,10 @@ static int count_rows(struct field_setup *job, const struct array_file *array, u
     return field_adopt_shape(job, &row, err);
 }
 
-static int count_windows(struct field_setup *job, const struct array_file *array, uint64_t *count,
-                         struct error *err)
-{
-    if (array->view.type > HPCLOAD_INT64 || array->view.dims != 1)
-        return error_set(err, ERR_DAMAGED, "tokens must be integers in one dimension");
-    uint64_t tokens = array->view.shape[0], window = job->options->window;
-    *count = tokens < window ? 0 : (tokens - window) / job->field->stride + 1;
-    return 0;
-}
-
-static int settle_window(struct field_setup *job, struct error *err)
-{
-    const struct hpcload_field_options *options = job->options;
-    if (!options->window || options->window > INT32_MAX)
-        return error_set(err, ERR_USAGE, "the field '%s' needs a `window` of 1 to %d tokens",
-                         job->field->name, INT32_MAX);
-    job->field->stride = options->stride ? options->stride : options->window;
-    job->column.type = HPCLOAD_INT64;
-    job->column.dims = 1;
-    job->column.shape[0] = (int64_t)options->window;
-    return 0;
-}
-
-int field_array_settle(struct field_setup *job, struct error *err)
+int field_array_open(struct field_setup *job, field_view_fn *view_raw,
+                     field_count_fn *count_samples, struct error *err)
 {
     struct field *field = job->field;
-    bool tokens = field->kind == HPCLOAD_TOKENS;
-    if (tokens && settle_window(job, err))
-        return err->code;
     field->arrays = calloc(field->files.count, sizeof *field->arrays);
     if (!field->arrays)
         return error_set(err, ERR_NOMEM, "opening the field '%s'", field->name);
@@ -103,8 +60,7 @@ int field_array_settle(struct field_setup *job, struct error *err)
         if (file_store_pin(job->store, &field->files.items[i], err))
             return err->code;
         array->item = field->files.items[i];
-        if (view_array(job, array, err) ||
-            (tokens ? count_windows : count_rows)(job, array, &count, err))
+        if (view_array(job, view_raw, array, err) || count_samples(job, array, &count, err))
             return error_prefix(err, "%s", file_store_name(job->store, &array->item).text);
         if (__builtin_add_overflow(field->count, count, &field->count) || field->count > INT64_MAX)
             return error_set(err, ERR_REFUSED, "the field '%s' has too many rows", field->name);
@@ -114,7 +70,7 @@ int field_array_settle(struct field_setup *job, struct error *err)
         return 0;
     return error_set(err, ERR_DAMAGED, "%s holds no samples: %s",
                      file_store_name(job->store, field->files.items).text,
-                     tokens ? "it is shorter than one window" : "it has no rows");
+                     field->stride ? "it is shorter than one window" : "it has no rows");
 }
 
 const struct array_file *field_array_of(const struct field *field, uint64_t sample,
@@ -132,8 +88,7 @@ const struct array_file *field_array_of(const struct field *field, uint64_t samp
     return &field->arrays[low];
 }
 
-/* Reads what `view` shows of an array, in the host's byte order. */
-static int read_view(struct workspace *space, const struct array_file *array,
+int field_array_read(struct workspace *space, const struct array_file *array,
                      struct tensor_view view, void *out, struct error *err)
 {
     size_t bytes = tensor_bytes(&view);
@@ -150,26 +105,18 @@ static int read_view(struct workspace *space, const struct array_file *array,
     return 0;
 }
 
-int field_array_fill(const struct field *field, struct workspace *space,
-                     const struct sample_target *target, struct error *err)
+static int settle_rows(struct field_setup *job, struct error *err)
 {
-    const struct column *column = &target->layout->columns[field->column];
-    void *out = column_place(column, target->block, target->place);
+    return field_array_open(job, NULL, count_rows, err);
+}
+
+static int fill_row(const struct field *field, struct workspace *space,
+                    const struct sample_target *target, struct error *err)
+{
     uint64_t number;
     const struct array_file *array = field_array_of(field, target->sample, &number);
-    if (field->kind == HPCLOAD_ROWS)
-        return read_view(space, array, tensor_row(&array->view, number), out, err);
-
-    struct tensor_view window = array->view;
-    window.shape[0] = column->shape[0];
-    window.offset_bytes += number * field->stride * dtype_bytes(window.type);
-
-    buf_clear(&space->reader.file);
-    void *narrow = buf_reserve(&space->reader.file, tensor_bytes(&window));
-    if (!narrow)
-        return error_set(err, ERR_NOMEM, "reading a window");
-    if (read_view(space, array, window, narrow, err))
-        return err->code;
-    dtype_widen(window.type, narrow, out, window.shape[0]);
-    return 0;
+    return field_array_read(space, array, tensor_row(&array->view, number), target->out, err);
 }
+
+const struct field_kind field_rows = {"rows", .has_arrays = true, .settle = settle_rows,
+                                      .fill = fill_row};

@@ -6,13 +6,6 @@
 #define PEEK_ATTEMPTS 100 /* to find one image that can be read */
 #define PEEK_SPREAD 32    /* files that are asked whether they are grey PNGs */
 
-int workspace_need_decoder(struct workspace *space, struct error *err)
-{
-    if (!space->images)
-        space->images = image_decoder_new();
-    return space->images ? 0 : error_set(err, ERR_NOMEM, "decoding an image");
-}
-
 /* Whether an item is an image. What is wrong with one that is not is told when its turn comes. */
 static bool peek_at(const struct field *field, struct workspace *space,
                     const struct file_entry *item, struct image_info *info)
@@ -20,23 +13,20 @@ static bool peek_at(const struct field *field, struct workspace *space,
     const struct buf *file = &space->reader.file;
     struct error ignored;
     return item->extent != EXTENT_GAP && !file_store_load(&space->reader, item, &ignored) &&
-           !image_probe(space->images, file->data, file->len, field->spec.max_pixels, info,
+           !image_probe(&space->images, file->data, file->len, field->spec.max_pixels, info,
                         &ignored);
 }
 
 /* Collections of scans mix 8 and 16 bits, so either speaks for both. */
 static bool is_grey_png(const struct image_info *info)
 {
-    return info->format == IMAGE_PNG && info->channels == 1 && !info->palette;
+    return info->lossless && info->channels == 1 && !info->palette;
 }
 
-int field_image_peek(struct field *field, const struct hpcload_field_options *options,
-                     const struct file_store *store, struct error *err)
+void field_image_peek(struct field *field, const struct hpcload_field_options *options,
+                      const struct file_store *store)
 {
     struct workspace space = {.reader = {.store = store}};
-    if (workspace_need_decoder(&space, err))
-        return err->code;
-
     const struct file_list *files = &field->files;
     struct image_info info;
     for (size_t i = 0; !field->first_item && i < MIN_OF(files->count, PEEK_ATTEMPTS); i++) {
@@ -55,7 +45,6 @@ int field_image_peek(struct field *field, const struct hpcload_field_options *op
                               peek_at(field, &space, item, &info) && is_grey_png(&info);
     }
     workspace_free(&space);
-    return 0;
 }
 
 static int learn_size(struct field_setup *job, struct error *err)
@@ -64,8 +53,7 @@ static int learn_size(struct field_setup *job, struct error *err)
     const struct buf *file = &job->space.reader.file;
     struct image_info info;
 
-    if (workspace_need_decoder(&job->space, err) ||
-        image_probe(job->space.images, file->data, file->len, spec->max_pixels, &info, err))
+    if (image_probe(&job->space.images, file->data, file->len, spec->max_pixels, &info, err))
         return err->code;
     spec->width = info.width;
     spec->height = info.height;
@@ -138,7 +126,7 @@ static int settle_type(struct field_setup *job, struct error *err)
                            options->mean, any_set(options->std) ? options->std : ones, err);
 }
 
-int field_image_settle(struct field_setup *job, struct error *err)
+static int settle(struct field_setup *job, struct error *err)
 {
     struct image_spec *spec = &job->field->spec;
     bool size_is_open = spec->transform == HPCLOAD_TRANSFORM_NONE && !spec->width && !spec->height;
@@ -157,10 +145,10 @@ int field_image_settle(struct field_setup *job, struct error *err)
     return 0;
 }
 
-int field_image_fill(const struct field *field, struct workspace *space,
-                     const struct sample_target *target, struct error *err)
+static int fill(const struct field *field, struct workspace *space,
+                const struct sample_target *target, struct error *err)
 {
-    const struct column *column = &target->layout->columns[field->column];
+    const struct column *column = target->column;
     const struct buf *file = &space->reader.file;
     struct image_spec spec = field->spec;
     struct image_info *info = &space->seen[field->column];
@@ -168,14 +156,12 @@ int field_image_fill(const struct field *field, struct workspace *space,
     bool normalise = spec.keep_grey16 = column->normalizer && !column->on_device;
 
     buf_clear(&space->scratch);
-    void *out = column_place(column, target->block, target->place);
     void *decoded =
         normalise ? buf_reserve(&space->scratch, pixels * MAX_OF(spec.channels, sizeof(uint16_t)))
-                  : out;
+                  : target->out;
     if (!decoded)
         return error_set(err, ERR_NOMEM, "decoding an image");
-    if (workspace_need_decoder(space, err) ||
-        image_decode(space->images, file->data, file->len, &spec, &space->draws[field->view],
+    if (image_decode(&space->images, file->data, file->len, &spec, &space->draws[field->view],
                      decoded, info, err))
         return err->code;
 
@@ -186,8 +172,10 @@ int field_image_fill(const struct field *field, struct workspace *space,
         return error_hint(err, "save it with 8 bits, or set `device` to cpu");
     }
     if (normalise && image_is_grey16(info))
-        normalize_grey16(column->normalizer, column->image_layout, decoded, out, pixels);
+        normalize_grey16(column->normalizer, column->image_layout, decoded, target->out, pixels);
     else if (normalise)
-        normalize_images(column->normalizer, column->image_layout, decoded, out, 1, pixels);
+        normalize_images(column->normalizer, column->image_layout, decoded, target->out, 1, pixels);
     return 0;
 }
+
+const struct field_kind field_image = {"image", .draws = true, .settle = settle, .fill = fill};

@@ -13,9 +13,7 @@ static int parse_mask(const struct field *field, struct workspace *space, struct
     mask->file = file->data;
     if (tensor_detect(file->data, file->len))
         return tensor_parse(file->data, file->len, &mask->view, err);
-    if (workspace_need_decoder(space, err))
-        return err->code;
-    return image_decode_stored(space->images, file->data, file->len, field->spec.max_pixels,
+    return image_decode_stored(&space->images, file->data, file->len, field->spec.max_pixels,
                                &mask->file, &mask->view, err);
 }
 
@@ -113,7 +111,7 @@ static int learn_rows(struct field_setup *job, struct error *err)
     stored.dtype = HPCLOAD_DTYPE_DEFAULT;
     stored.ndim = 0;
     job->options = &stored;
-    int rc = field_array_settle(job, err);
+    int rc = field_rows.settle(job, err);
     job->options = given;
     if (rc)
         return rc;
@@ -126,7 +124,7 @@ static int learn_rows(struct field_setup *job, struct error *err)
     return 0;
 }
 
-int field_mask_settle(struct field_setup *job, struct error *err)
+static int settle(struct field_setup *job, struct error *err)
 {
     struct field *field = job->field;
     if (field->spec.transform != HPCLOAD_TRANSFORM_NONE && image_spec_settle(&field->spec, err))
@@ -179,10 +177,10 @@ static int plan_mask(const struct field *field, struct workspace *space, uint32_
     return 0;
 }
 
-int field_mask_fill(const struct field *field, struct workspace *space,
-                    const struct sample_target *target, struct error *err)
+static int fill(const struct field *field, struct workspace *space,
+                const struct sample_target *target, struct error *err)
 {
-    const struct column *column = &target->layout->columns[field->column];
+    const struct column *column = target->column;
     struct raster mask = {.y_dim = field->y_dim};
     const struct tensor_view *view = &mask.view;
     struct crop crop;
@@ -193,10 +191,9 @@ int field_mask_fill(const struct field *field, struct workspace *space,
         return err->code;
 
     size_t count = column->sample_bytes / dtype_bytes(column->type);
-    void *out = column_place(column, target->block, target->place);
     buf_clear(&space->scratch);
     void *moved = view->type == column->type
-                      ? out
+                      ? target->out
                       : buf_reserve(&space->scratch, count * dtype_bytes(view->type));
     if (!moved)
         return error_set(err, ERR_NOMEM, "moving a mask");
@@ -205,9 +202,12 @@ int field_mask_fill(const struct field *field, struct workspace *space,
         return err->code;
 
     int64_t misfit;
-    if (moved == out || dtype_convert(view->type, moved, column->type, out, count, &misfit))
+    if (moved == target->out ||
+        dtype_convert(view->type, moved, column->type, target->out, count, &misfit))
         return 0;
     error_record(err, ERR_DAMAGED, 0, "it holds %" PRId64 ", but the field '%s' is %s", misfit,
                  field->name, dtype_name(column->type));
     return error_hint(err, "give the field a `dtype` that holds every mask's numbers");
 }
+
+const struct field_kind field_mask = {"mask", .draws = true, .settle = settle, .fill = fill};

@@ -74,20 +74,20 @@ static int learn_tensor(struct field_setup *job, struct error *err)
     return 0;
 }
 
-int field_tensor_settle(struct field_setup *job, struct error *err)
+static int settle(struct field_setup *job, struct error *err)
 {
     return field_learn(job, learn_tensor, err);
 }
 
-int field_tensor_fill(const struct field *field, struct workspace *space,
-                      const struct sample_target *target, struct error *err)
+static int fill(const struct field *field, struct workspace *space,
+                const struct sample_target *target, struct error *err)
 {
-    const struct column *column = &target->layout->columns[field->column];
+    const struct column *column = target->column;
     const struct file_entry *item = &field->files.items[target->sample];
-    void *out = column_place(column, target->block, target->place);
 
     uint8_t header[FIELD_HEADER_BYTES];
-    const struct iovec slices[2] = {{header, field->header_bytes}, {out, column->sample_bytes}};
+    const struct iovec slices[2] = {{header, field->header_bytes},
+                                    {target->out, column->sample_bytes}};
     if (field->header_bytes && file_store_load_split(&space->reader, item, slices) &&
         !memcmp(header, field->header, field->header_bytes))
         return 0;
@@ -100,6 +100,9 @@ int field_tensor_fill(const struct field *field, struct workspace *space,
     if (field_check_shape(&view, column, err))
         return error_hint(err, "every sample must be like %.280s",
                           file_store_name(space->reader.store, field->model).text);
-    tensor_copy(&view, file->data, out);
+    tensor_copy(&view, file->data, target->out);
     return 0;
 }
+
+const struct field_kind field_tensor = {"tensor", "npy;pt;pth", .reads = true, .settle = settle,
+                                        .fill = fill};

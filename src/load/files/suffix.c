@@ -62,32 +62,10 @@ bool suffix_is_counter(const char *name)
     return first >= '0' && first <= '9';
 }
 
-const char *suffix_list_of(enum hpcload_kind kind)
-{
-    switch (kind) {
-    case HPCLOAD_IMAGE:
-        return "jpg;jpeg;png;jfif";
-    case HPCLOAD_TENSOR:
-        return "npy;pt;pth";
-    case HPCLOAD_INTEGER:
-        return "cls";
-    default:
-        return NULL;
-    }
-}
-
-enum hpcload_kind suffix_kind(const char *name, size_t len)
+bool suffix_last_in(const char *name, size_t len, const char *list)
 {
     size_t start = len;
     while (start && name[start - 1] != '.')
         start--;
-    for (enum hpcload_kind kind = HPCLOAD_IMAGE; kind <= HPCLOAD_INTEGER; kind++)
-        if (longest_match(name + start, len - start, suffix_list_of(kind), true))
-            return kind;
-    return HPCLOAD_BYTES;
-}
-
-bool suffix_is_foreign_image(const char *name)
-{
-    return suffix_ends(name, "bmp;ppm;pgm;tif;tiff;webp;gif;avif;heic;heif;jxl;jp2");
+    return longest_match(name + start, len - start, list, true) > 0;
 }

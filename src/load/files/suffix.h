@@ -18,10 +18,7 @@ bool suffix_in(const char *suffix, const char *list);
 /* Whether what follows the key is a number, as in "t0.5.png", and no name as in "7.depth.png". */
 bool suffix_is_counter(const char *name);
 
-/* The suffixes of IMAGE, TENSOR and INTEGER; NULL for the other kinds. */
-const char *suffix_list_of(enum hpcload_kind kind);
-/* One of those three, or BYTES, by what follows the last dot of a name or a suffix. */
-enum hpcload_kind suffix_kind(const char *name, size_t len);
-bool suffix_is_foreign_image(const char *name);
+/* Whether the list has what follows the last dot of a name or a suffix. */
+bool suffix_last_in(const char *name, size_t len, const char *list);
 
 #endif

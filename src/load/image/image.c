@@ -1,98 +1,26 @@
 #include "load/image/image.h"
 
-#include "load/image/codec/jpeg.h"
-#include "load/image/codec/jpeg_trial.h"
-#include "load/image/codec/png.h"
-#include "load/image/pixels/resample.h"
-
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-
-struct image_decoder {
-    struct jpeg_reader *jpeg;
-    struct png_reader *png;
-    struct resampler resampler;
-};
-
-static bool jpeg_is_trusted;
-
-static void try_jpeg(void)
-{
-    jpeg_is_trusted = jpeg_trial_run() == JPEG_TRUSTED;
-}
-
-struct image_decoder *image_decoder_new(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, try_jpeg);
-
-    struct image_decoder *decoder = calloc(1, sizeof *decoder);
-    if (!decoder)
-        return NULL;
-    decoder->resampler.kernels = kernels_best();
-    decoder->jpeg = jpeg_reader_new(jpeg_is_trusted);
-    decoder->png = png_reader_new();
-    if (decoder->jpeg && decoder->png)
-        return decoder;
-    image_decoder_free(decoder);
-    return NULL;
-}
 
 void image_decoder_free(struct image_decoder *decoder)
 {
-    if (!decoder)
-        return;
-    jpeg_reader_free(decoder->jpeg);
-    png_reader_free(decoder->png);
+    for (size_t i = 0; codec_rows[i]; i++)
+        if (decoder->readers[i])
+            codec_rows[i]->free_reader(decoder->readers[i]);
     resampler_free(&decoder->resampler);
-    free(decoder);
-}
-
-static enum image_format format_of(const void *data, size_t bytes)
-{
-    if (bytes >= 3 && memcmp(data, "\xff\xd8\xff", 3) == 0)
-        return IMAGE_JPEG;
-    if (bytes >= PNG_SIGNATURE_BYTES && memcmp(data, PNG_SIGNATURE, PNG_SIGNATURE_BYTES) == 0)
-        return IMAGE_PNG;
-    return IMAGE_UNKNOWN;
-}
-
-/* Says what the file is instead, where it is something that turns up under an image's name. */
-static int refuse_format(const uint8_t *data, size_t bytes, struct error *err)
-{
-    static const struct {
-        size_t offset;
-        const char *magic, *what;
-    } others[] = {
-        {0, "GIF8", "a GIF image"},      {8, "WEBP", "a WebP image"},
-        {0, "BM", "a BMP image"},        {0, "II*", "a TIFF image"},
-        {0, "MM", "a TIFF image"},       {4, "ftyp", "a HEIF or AVIF image"},
-        {0, "<", "an HTML or XML page"}, {0, "version https://git-lfs", "a Git LFS pointer"},
-    };
-    if (!bytes)
-        return error_set(err, ERR_DAMAGED, "the image file is empty");
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        size_t length = strlen(others[i].magic);
-        if (bytes >= others[i].offset + length &&
-            memcmp(data + others[i].offset, others[i].magic, length) == 0)
-            return error_set(err, ERR_UNSUPPORTED, "not a JPEG or PNG image, but %s",
-                             others[i].what);
-    }
-    return error_set(err, ERR_UNSUPPORTED, "not a JPEG or PNG image");
 }
 
 int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
                 struct image_info *out, struct error *err)
 {
-    enum image_format format = format_of(data, bytes);
-    if (format == IMAGE_UNKNOWN)
-        return refuse_format(data, bytes, err);
-    int rc = format == IMAGE_JPEG ? jpeg_reader_open(decoder->jpeg, data, bytes, out, err)
-                                  : png_reader_open(decoder->png, data, bytes, out, err);
-    if (rc)
-        return rc;
+    if (codec_find(data, bytes, &decoder->row, err))
+        return err->code;
+    const struct image_codec *codec = codec_rows[decoder->row];
+    void **reader = &decoder->readers[decoder->row];
+    if (!*reader && !(*reader = codec->new_reader()))
+        return error_set(err, ERR_NOMEM, "decoding an image");
+    if (codec->open(*reader, data, bytes, out, err))
+        return err->code;
 
     if (!max_pixels)
         max_pixels = IMAGE_DEFAULT_MAX_PIXELS;
@@ -105,11 +33,11 @@ int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, u
     return 0;
 }
 
-static int read_colours(struct image_decoder *decoder, const struct image_info *info,
-                        const struct region *region, struct pixels *out, struct error *err)
+static int read_region(struct image_decoder *decoder, const struct region *region, bool as_stored,
+                       struct pixels *out, struct error *err)
 {
-    return info->format == IMAGE_JPEG ? jpeg_reader_read(decoder->jpeg, region, out, err)
-                                      : png_reader_read(decoder->png, region, out, err);
+    return codec_rows[decoder->row]->read(decoder->readers[decoder->row], region, as_stored, out,
+                                          err);
 }
 
 int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
@@ -123,19 +51,13 @@ int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
     struct resampler *resampler = &decoder->resampler;
     struct crop crop = crop_plan_shared(spec, info->width, info->height, draw);
     struct region region;
-    resampler->grey16 = spec->keep_grey16 && image_is_grey16(info);
-    int rc = resampler_prepare(resampler, &crop, &region, err);
-    if (rc)
-        return rc;
-
     struct pixels pixels;
-    if (resampler->grey16) {
-        rc = png_reader_read_stored(decoder->png, &region, &pixels, err);
-        return rc ? rc : resampler_run_grey16(resampler, &pixels, spec, out, err);
-    }
-    rc = read_colours(decoder, info, &region, &pixels, err);
-    if (rc)
-        return rc;
+    resampler->grey16 = spec->keep_grey16 && image_is_grey16(info);
+    if (resampler_prepare(resampler, &crop, &region, err) ||
+        read_region(decoder, &region, resampler->grey16, &pixels, err))
+        return err->code;
+    if (resampler->grey16)
+        return resampler_run_grey16(resampler, &pixels, spec, out, err);
     if (pixels.channels > spec->channels)
         pixels_rgb_to_grey(&pixels);
     return resampler_run(resampler, &pixels, spec, out, err);
@@ -163,19 +85,15 @@ int image_decode_stored(struct image_decoder *decoder, const void *data, size_t 
                         struct error *err)
 {
     struct image_info info = {0};
-    int rc = image_probe(decoder, data, bytes, max_pixels, &info, err);
-    if (rc)
-        return rc;
+    if (image_probe(decoder, data, bytes, max_pixels, &info, err))
+        return err->code;
     if (info.channels != 1 && (info.channels != 3 || info.depth != 8))
         return refuse_as_numbers("several channels", err);
 
     const struct region whole = {0, 0, info.width, info.height};
     struct pixels pixels;
-    rc = info.format == IMAGE_PNG && info.channels == 1
-             ? png_reader_read_stored(decoder->png, &whole, &pixels, err)
-             : read_colours(decoder, &info, &whole, &pixels, err);
-    if (rc)
-        return rc;
+    if (read_region(decoder, &whole, info.channels == 1, &pixels, err))
+        return err->code;
     if (has_colour(&pixels))
         return refuse_as_numbers("colours", err);
 

@@ -1,16 +1,20 @@
-/* JPEG and PNG bytes in, a transformed uint8 image out, with the pixels that Pillow and
+/* An image file's bytes in, a transformed uint8 image out, with the pixels that Pillow and
  * torchvision give. No I/O and no shared state. Errors say what is wrong with the bytes: the
  * caller adds the sample's name with error_prefix. */
 #ifndef HPC_IMAGE_H
 #define HPC_IMAGE_H
 
-#include "load/image/pixels/image_spec.h"
+#include "load/image/codec/codec.h"
+#include "load/image/pixels/resample.h"
 #include "load/tensor/tensor.h"
 
-/* Scratch memory and codec state, reused from image to image. One for each thread. */
-struct image_decoder;
+/* Scratch memory and codec state, reused from image to image. Each thread zero-initialises one. */
+struct image_decoder {
+    void *readers[CODEC_MAX_ROWS]; /* made at first use */
+    size_t row;                    /* of the open image's codec */
+    struct resampler resampler;
+};
 
-struct image_decoder *image_decoder_new(void); /* NULL when memory runs out */
 void image_decoder_free(struct image_decoder *decoder);
 
 /* Reads the header alone. Fails as image_decode does. */

@@ -258,12 +258,13 @@ void assert_is_region(const struct pixels *got, const struct region *region, con
 
 int decoder_set_up(void **state)
 {
-    *state = image_decoder_new();
+    *state = calloc(1, sizeof(struct image_decoder));
     return *state ? 0 : -1;
 }
 
 int decoder_tear_down(void **state)
 {
     image_decoder_free(*state);
+    free(*state);
     return 0;
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The JPEG decoder with each libjpeg-turbo at hand: the system's, and conda's where the Python
+# The JPEG decoder with each other libjpeg-turbo at hand: conda's, where the Python
 # environment has one. HPC_JPEG_PREFIXES lists more, as in "/opt/turbo-1.5 /opt/turbo-3.3".
 load ../../support/common
 
@@ -24,11 +24,6 @@ check_prefix() {
         contains "$(ldd $name)" "$PWD/jpeg/libjpeg.so"
         ./$name
     done
-    ./test_jpeg_trial --known
-}
-
-@test "our Huffman loop is used with the system's libjpeg-turbo" {
-    "$HPC_BUILD/tests/load/image/test_jpeg_trial" --known
 }
 
 @test "the decoder passes its tests with other releases, and uses our loop with them" {

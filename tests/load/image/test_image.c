@@ -1,9 +1,8 @@
 /* The codecs. The Python tests compare them with Pillow too. */
 #include "encode.h"
 
+#include "load/image/codec/codec.h"
 #include "load/image/codec/jpeg.h"
-#include "load/image/codec/jpeg_trial.h"
-#include "load/image/codec/png.h"
 #include "load/image/codec/unfilter.h"
 
 #include <fcntl.h>
@@ -51,8 +50,8 @@ static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
 {
     (void)state;
     static const int sampling[][2] = {{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}};
-    struct jpeg_reader *ours = jpeg_reader_new(jpeg_trial_run() == JPEG_TRUSTED);
-    struct jpeg_reader *theirs = jpeg_reader_new(false);
+    void *ours = jpeg_reader_new(jpeg_trial_run() == JPEG_TRUSTED);
+    void *theirs = jpeg_reader_new(false);
     assert_true(ours && theirs);
     uint64_t random = 1;
     for (int round = 0; round < 600; round++) {
@@ -69,20 +68,20 @@ static void any_region_of_a_jpeg_equals_the_whole_decoding(void **state)
         struct buf file = encode_jpeg(&recipe, round);
         uint8_t *rgb = decode_whole_jpeg(&file);
         for (int i = 0; i < 25; i++) {
-            struct jpeg_reader *reader = i < 20 ? ours : theirs;
+            void *reader = i < 20 ? ours : theirs;
             struct region region = random_region(&random, recipe.width, recipe.height);
             struct image_info info;
             struct pixels got;
             struct error err;
-            assert_ok(jpeg_reader_open(reader, file.data, file.len, &info, &err));
-            assert_ok(jpeg_reader_read(reader, &region, &got, &err));
+            assert_ok(jpeg_codec.open(reader, file.data, file.len, &info, &err));
+            assert_ok(jpeg_codec.read(reader, &region, false, &got, &err));
             assert_is_region(&got, &region, rgb, recipe.width);
         }
         free(rgb);
         buf_free(&file);
     }
-    jpeg_reader_free(ours);
-    jpeg_reader_free(theirs);
+    jpeg_codec.free_reader(ours);
+    jpeg_codec.free_reader(theirs);
 }
 
 static void any_region_of_every_kind_of_png_is_right(void **state)
@@ -90,7 +89,7 @@ static void any_region_of_every_kind_of_png_is_right(void **state)
     static const uint8_t kinds[][2] = {{0, 1}, {0, 2},  {0, 4},  {0, 8}, {0, 16},
                                        {2, 8}, {2, 16}, {3, 1},  {3, 2}, {3, 4},
                                        {3, 8}, {4, 8},  {4, 16}, {6, 8}, {6, 16}};
-    struct png_reader *reader = png_reader_new();
+    void *reader = png_codec.new_reader();
     assert_non_null(reader);
     uint64_t random = 2;
     for (int round = 0; round < 900; round++) {
@@ -107,13 +106,13 @@ static void any_region_of_every_kind_of_png_is_right(void **state)
         struct image_info info;
         struct pixels got;
         struct error err;
-        assert_ok(png_reader_open(reader, file.data, file.len, &info, &err));
-        assert_ok(png_reader_read(reader, &region, &got, &err));
+        assert_ok(png_codec.open(reader, file.data, file.len, &info, &err));
+        assert_ok(png_codec.read(reader, &region, false, &got, &err));
         assert_is_region(&got, &region, rgb, recipe.width);
         free(rgb);
         buf_free(&file);
     }
-    png_reader_free(reader);
+    png_codec.free_reader(reader);
 }
 
 static void the_paeth_filter_is_the_standards_for_all_neighbours(void **state)
@@ -134,7 +133,7 @@ static void a_file_cut_anywhere_is_refused_whatever_the_crop(void **state)
                           encode_jpeg(&(struct jpeg_recipe){24, 40, 3, 1, 1, true, 2}, 1),
                           encode_png(&small_png, 1, NULL)};
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        for (struct buf cut = files[i]; --cut.len >= PNG_SIGNATURE_BYTES;)
+        for (struct buf cut = files[i]; --cut.len >= strlen(png_codec.magic);)
             assert_refused(*state, &cut, centre, ERR_DAMAGED, "cut short");
         buf_free(&files[i]);
     }

@@ -4,7 +4,6 @@
 
 #include "load/image/codec/entropy.h"
 #include "load/image/codec/jpeg.h"
-#include "load/image/codec/jpeg_trial.h"
 
 #include <dlfcn.h>
 #include <jerror.h>
@@ -14,7 +13,14 @@
 
 static struct {
     const char *copyright;
-    bool moved;        /* the private structure starts with another member */
+    bool moved; /* the private structure starts with another member */
+    enum {
+        SAME_CALL,
+        NO_CALL,
+        NUMBER_FOR_BLOCKS,
+        NUMBERS_IN_BLOCKS,
+        ARGUMENTS_SWAPPED
+    } call;            /* how it calls the member */
     bool other_blocks; /* the blocks of a foreign decoder give other pixels */
 } library;
 
@@ -76,6 +82,19 @@ int jpeg_consume_input(j_decompress_ptr codec)
 
 JDIMENSION jpeg_read_scanlines(j_decompress_ptr codec, JSAMPARRAY rows, JDIMENSION wanted)
 {
+    if (library.call) {
+        __typeof__(shown.known.decode_mcu) member =
+            ((struct entropy_module *)codec->entropy)->decode_mcu;
+        JBLOCKROW *numbers = codec->mem->alloc_small((j_common_ptr)codec, JPOOL_IMAGE, 128);
+        memset(numbers, 1, 128);
+        if (library.call == NUMBER_FOR_BLOCKS)
+            member(codec, (void *)numbers[0]);
+        if (library.call == NUMBERS_IN_BLOCKS)
+            member(codec, numbers);
+        if (library.call == ARGUMENTS_SWAPPED)
+            member((void *)numbers[0], (void *)codec);
+        return wanted;
+    }
     JDIMENSION got = REAL(jpeg_read_scanlines)(codec, rows, wanted);
     /* Only entropy.c sets `client_data`. Rows that libjpeg skips come here without memory. */
     if (library.other_blocks && codec->client_data && got && rows && wanted > 1)
@@ -93,31 +112,23 @@ static int enter_test(void **state)
 {
     (void)state;
     memset(&library, 0, sizeof library);
-    library.copyright = "Copyright (C) 1991-2023 The libjpeg-turbo Project and many others";
     starts = 0;
     return 0;
 }
 
-static void this_library_passes_all_that_follows_its_year(void **state)
+static void this_library_passes_whatever_its_year(void **state)
 {
     (void)state;
     assert_int_equal(jpeg_trial_run(), JPEG_TRUSTED);
-    assert_int_equal(starts, 3);
+    library.copyright = "Copyright (C) 1991-2099 The libjpeg-turbo Project and many others";
+    assert_int_equal(jpeg_trial_run(), JPEG_TRUSTED);
 }
 
-static void a_later_release_or_another_library_is_never_touched(void **state)
+static void a_changed_call_is_found_without_following_its_arguments(void **state)
 {
     (void)state;
-    char later[128];
-    snprintf(later, sizeof later, "Copyright (C) 1991-%d The libjpeg-turbo Project, 2015 Google",
-             JPEG_TRIAL_LAST_YEAR + 1);
-    const char *const others[] = {later, "Copyright (C) 2020, Thomas G. Lane, Guido Vollbeding",
-                                  "libjpeg-turbo", ""};
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        library.copyright = others[i];
-        assert_int_equal(jpeg_trial_run(), JPEG_UNKNOWN_RELEASE);
-    }
-    assert_int_equal(starts, 0);
+    for (library.call = NO_CALL; library.call <= ARGUMENTS_SWAPPED; library.call++)
+        assert_int_equal(jpeg_trial_run(), JPEG_OTHER_CALL);
 }
 
 static void a_moved_member_is_found_before_anything_is_written(void **state)
@@ -143,7 +154,7 @@ static void an_old_release_is_not_asked_for_what_it_gets_wrong(void **state)
     library.copyright = "Copyright (C) 1991-2017 The libjpeg-turbo Project and many others";
     const struct jpeg_recipe grey = {64, 64, 1, 2, 2}, progressive = {64, 64, 3, 2, 2, true};
     const struct region region = {35, 31, 9, 9};
-    struct jpeg_reader *reader = jpeg_reader_new(true);
+    void *reader = jpeg_reader_new(true);
     assert_non_null(reader);
 
     for (int i = 0; i < 2; i++) {
@@ -153,37 +164,26 @@ static void an_old_release_is_not_asked_for_what_it_gets_wrong(void **state)
         struct pixels got;
         struct error err;
         skips = 0;
-        assert_ok(jpeg_reader_open(reader, file.data, file.len, &info, &err));
-        assert_ok(jpeg_reader_read(reader, &region, &got, &err));
+        assert_ok(jpeg_codec.open(reader, file.data, file.len, &info, &err));
+        assert_ok(jpeg_codec.read(reader, &region, false, &got, &err));
         assert_true(i ? skips == 0 : skips == 1 && got.stride_bytes == grey.width);
         assert_is_region(&got, &region, rgb, 64);
         free(rgb);
         buf_free(&file);
     }
-    jpeg_reader_free(reader);
-}
-
-/* Run by libjpeg.heavy.bats, since any libjpeg may be installed here. */
-static void its_own_year_is_known_too(void **state)
-{
-    (void)state;
-    library.copyright = NULL;
-    assert_int_equal(jpeg_trial_run(), JPEG_TRUSTED);
+    jpeg_codec.free_reader(reader);
 }
 
 #define trial_test(test) cmocka_unit_test_setup(test, enter_test)
 
-int main(int argc, char **argv)
+int main(void)
 {
     const struct CMUnitTest tests[] = {
-        trial_test(this_library_passes_all_that_follows_its_year),
-        trial_test(a_later_release_or_another_library_is_never_touched),
+        trial_test(this_library_passes_whatever_its_year),
+        trial_test(a_changed_call_is_found_without_following_its_arguments),
         trial_test(a_moved_member_is_found_before_anything_is_written),
         trial_test(one_wrong_pixel_is_enough_to_fail),
         trial_test(an_old_release_is_not_asked_for_what_it_gets_wrong),
     };
-    const struct CMUnitTest known[] = {trial_test(its_own_year_is_known_too)};
-    if (argc > 1 && !strcmp(argv[1], "--known"))
-        return cmocka_run_group_tests(known, NULL, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,11 +2,6 @@
 
 #include <jerror.h>
 
-void entropy_free(struct entropy *entropy)
-{
-    buf_free(&entropy->scan.memory);
-}
-
 /* `blocks` is NULL in rows that are being skipped. */
 static boolean decode_mcu(j_decompress_ptr codec, JBLOCKROW *blocks)
 {

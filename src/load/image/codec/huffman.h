@@ -1,7 +1,11 @@
 /* The Huffman decoding of a sequential JPEG scan (ITU T.81, F.2.2), which is over half of the time
- * that libjpeg needs for a cropped photograph. With the stuffed bytes removed first, and one
- * look-up for a code and its value together, the inner loop has hardly a branch to mispredict;
- * and blocks outside the crop are passed over without working out their values. */
+ * that libjpeg needs for a cropped photograph.
+ *
+ * The scan is first copied without its stuffed bytes and padded with zeros, so that the loop reads
+ * whole words and tests for no marker and no end; an overrun is looked for after each MCU. The next
+ * 11 bits index a table that gives a code's length, its run of zeros and its value's mask at once,
+ * and only the rare longer codes are searched for. That leaves hardly a branch to mispredict.
+ * Blocks outside the crop are passed over without working out their values. */
 #ifndef HPC_HUFFMAN_H
 #define HPC_HUFFMAN_H
 

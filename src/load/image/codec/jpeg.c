@@ -80,7 +80,8 @@ static int explain(struct jpeg_reader *reader, struct error *err)
     }
 }
 
-unsigned long jpeg_release_year(void)
+/* No call gives the version that is loaded, but each release has its year in its copyright. */
+static unsigned long release_year(void)
 {
     struct jpeg_error_mgr errors;
     const char *text = jpeg_std_error(&errors)->jpeg_message_table[JMSG_COPYRIGHT];
@@ -91,35 +92,40 @@ unsigned long jpeg_release_year(void)
         latest = MAX_OF(latest, year);
         at = end;
     }
-    return strstr(text, "libjpeg-turbo") ? latest : 0;
+    return latest;
 }
 
-struct jpeg_reader *jpeg_reader_new(bool own_huffman)
+void *jpeg_reader_new(bool own_huffman)
 {
     struct jpeg_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return NULL;
     reader->own_huffman = own_huffman;
-    reader->old_library = jpeg_release_year() < FIRST_SOUND_YEAR;
+    reader->old_library = release_year() < FIRST_SOUND_YEAR;
     reader->codec.err = jpeg_std_error(&reader->errors);
     reader->errors.error_exit = on_error;
     reader->errors.emit_message = on_message;
     return reader;
 }
 
-void jpeg_reader_free(struct jpeg_reader *reader)
+static void *new_reader(void)
 {
-    if (!reader)
-        return;
+    return jpeg_reader_new(jpeg_trial_passed());
+}
+
+static void free_reader(void *state)
+{
+    struct jpeg_reader *reader = state;
     jpeg_destroy_decompress(&reader->codec);
     buf_free(&reader->memory);
-    entropy_free(&reader->entropy);
+    buf_free(&reader->entropy.scan.memory);
     free(reader);
 }
 
-int jpeg_reader_open(struct jpeg_reader *reader, const uint8_t *data, size_t bytes,
-                     struct image_info *info, struct error *err)
+static int open_image(void *state, const uint8_t *data, size_t bytes, struct image_info *info,
+                      struct error *err)
 {
+    struct jpeg_reader *reader = state;
     struct jpeg_decompress_struct *codec = &reader->codec;
     reader->data = data;
     reader->bytes = bytes;
@@ -132,7 +138,7 @@ int jpeg_reader_open(struct jpeg_reader *reader, const uint8_t *data, size_t byt
     jpeg_create_decompress(codec);
     jpeg_mem_src(codec, data, bytes);
     jpeg_read_header(codec, TRUE);
-    *info = (struct image_info){IMAGE_JPEG, codec->image_width, codec->image_height,
+    *info = (struct image_info){codec->image_width, codec->image_height,
                                 .channels = codec->num_components, .depth = 8};
     return 0;
 }
@@ -219,12 +225,18 @@ static int read_region(struct jpeg_reader *reader, const struct region *region, 
     return 0;
 }
 
-int jpeg_reader_read(struct jpeg_reader *reader, const struct region *region, struct pixels *out,
-                     struct error *err)
+/* A cut file is always refused; other damage is seen only down to the region's last row. */
+static int read_image(void *state, const struct region *region, bool as_stored, struct pixels *out,
+                      struct error *err)
 {
+    (void)as_stored; /* grey is */
+    struct jpeg_reader *reader = state;
     if (check_whole(reader->data, reader->data + reader->bytes, err) || check_enough(reader, err))
         return err->code;
     if (setjmp(reader->escape))
         return explain(reader, err);
     return read_region(reader, region, out, err);
 }
+
+const struct image_codec jpeg_codec = {"JPEG",     "jpg;jpeg;jfif", "\xff\xd8\xff", 0,
+                                       new_reader, free_reader,     open_image,     read_image};

@@ -2,29 +2,24 @@
 #ifndef HPC_JPEG_H
 #define HPC_JPEG_H
 
-#include "load/image/pixels/image_spec.h"
-#include "load/image/pixels/pixels.h"
+#include "load/image/codec/codec.h"
 
 /* Each scan of a progressive file is a pass over the whole image. Encoders write about ten. */
 #define JPEG_MAX_SCANS 500
 
-/* No call gives the version of the libjpeg-turbo that is loaded, but each release has its year in
- * its copyright. Any other libjpeg gives 0. */
-unsigned long jpeg_release_year(void);
+/* A reader for jpeg_codec. `own_huffman` is faster, and needs the trial's consent. */
+void *jpeg_reader_new(bool own_huffman);
 
-struct jpeg_reader;
+/* The trial decides whether entropy.h may be used with the libjpeg that this process has loaded,
+ * which need not be the one that it was built with. Each step is safe once those before it pass. */
+enum jpeg_verdict {
+    JPEG_TRUSTED,
+    JPEG_OTHER_LAYOUT, /* found by reading alone: the member is not where we would write */
+    JPEG_OTHER_CALL,   /* it is not called, or not with the arguments that we would write through */
+    JPEG_OTHER_PIXELS, /* a crop comes out differently with our loop, or not at all */
+};
 
-/* NULL when memory runs out. `own_huffman` is faster, and needs the consent of jpeg_trial.h. */
-struct jpeg_reader *jpeg_reader_new(bool own_huffman);
-void jpeg_reader_free(struct jpeg_reader *reader);
-
-/* Reads the header. `data` must last until the read. */
-int jpeg_reader_open(struct jpeg_reader *reader, const uint8_t *data, size_t bytes,
-                     struct image_info *info, struct error *err);
-
-/* Decodes a region of the open image, into memory that lasts until the next open. A cut file is
- * always refused; other damage is seen only down to the region's last row. */
-int jpeg_reader_read(struct jpeg_reader *reader, const struct region *region, struct pixels *out,
-                     struct error *err);
+enum jpeg_verdict jpeg_trial_run(void); /* on one thread at a time */
+bool jpeg_trial_passed(void);           /* on any thread: it runs the trial once */
 
 #endif

@@ -1,4 +1,8 @@
-#include "load/image/codec/png.h"
+/* PNG, with libdeflate for the compressed data: docs/performance.md has the reason.
+ *
+ * Transparency and colour profiles are dropped, 16-bit samples keep their high byte, and an
+ * animation gives its still. So does Pillow's convert("RGB"), except that it clips 16-bit grey. */
+#include "load/image/codec/codec.h"
 
 #include "base/cursor.h"
 #include "load/image/codec/unfilter.h"
@@ -25,6 +29,7 @@ static const struct {
 };
 
 enum {
+    SIGNATURE_BYTES = 8,
     HEADER_BYTES = 13,
     DEFLATE_MAX_EXPANSION = 1032
 };
@@ -90,7 +95,7 @@ static int read_chunk(struct cursor *file, struct chunk *chunk, struct error *er
     return 0;
 }
 
-struct png_reader *png_reader_new(void)
+static void *new_reader(void)
 {
     struct png_reader *reader = calloc(1, sizeof *reader);
     if (reader && (reader->inflater = libdeflate_alloc_decompressor()))
@@ -99,10 +104,9 @@ struct png_reader *png_reader_new(void)
     return NULL;
 }
 
-void png_reader_free(struct png_reader *reader)
+static void free_reader(void *state)
 {
-    if (!reader)
-        return;
+    struct png_reader *reader = state;
     libdeflate_free_decompressor(reader->inflater);
     buf_free(&reader->joined);
     buf_free(&reader->rows);
@@ -111,11 +115,12 @@ void png_reader_free(struct png_reader *reader)
     free(reader);
 }
 
-int png_reader_open(struct png_reader *reader, const uint8_t *data, size_t bytes,
-                    struct image_info *info, struct error *err)
+static int open_image(void *state, const uint8_t *data, size_t bytes, struct image_info *info,
+                      struct error *err)
 {
+    struct png_reader *reader = state;
     struct chunk chunk;
-    reader->rest = cursor_over(data + PNG_SIGNATURE_BYTES, bytes - PNG_SIGNATURE_BYTES);
+    reader->rest = cursor_over(data + SIGNATURE_BYTES, bytes - SIGNATURE_BYTES);
     int rc = read_chunk(&reader->rest, &chunk, err);
     if (rc)
         return rc;
@@ -135,9 +140,12 @@ int png_reader_open(struct png_reader *reader, const uint8_t *data, size_t bytes
 
     reader->passes = interlace ? adam7 : one_pass;
     reader->pass_count = interlace ? COUNT_OF(adam7) : 1;
-    *info = (struct image_info){IMAGE_PNG,      reader->width,
-                                reader->height, .channels = colours[colour].samples,
-                                .depth = depth, .palette = colour == COLOUR_PALETTE};
+    *info = (struct image_info){reader->width,
+                                reader->height,
+                                .channels = colours[colour].samples,
+                                .depth = depth,
+                                .palette = colour == COLOUR_PALETTE,
+                                .lossless = true};
     return 0;
 }
 
@@ -302,20 +310,17 @@ static int expand_region(struct png_reader *reader, const struct region *region,
     return rc;
 }
 
-static int read_pixels(struct png_reader *reader, const struct region *region, struct pixels *out,
-                       struct error *err)
+/* It checks the whole file, whatever the region. */
+static int read_image(void *state, const struct region *region, bool as_stored, struct pixels *out,
+                      struct error *err)
 {
+    struct png_reader *reader = state;
+    reader->as_stored = as_stored;
     struct cursor compressed;
-    int rc = gather(reader, &compressed, err);
-    if (!rc)
-        rc = inflate_rows(reader, compressed, err);
-    if (rc)
-        return rc;
-
     size_t row_bytes = packed_bytes(reader, reader->width);
-    rc = pixels_reserve(&reader->zeros, row_bytes, err);
-    if (rc)
-        return rc;
+    if (gather(reader, &compressed, err) || inflate_rows(reader, compressed, err) ||
+        pixels_reserve(&reader->zeros, row_bytes, err))
+        return err->code;
     memset(reader->zeros.data, 0, row_bytes);
 
     bool ready =
@@ -331,16 +336,5 @@ static int read_pixels(struct png_reader *reader, const struct region *region, s
     return unfilter_rows(reader, reader->rows.data, row_bytes, region->top + region->height, err);
 }
 
-int png_reader_read(struct png_reader *reader, const struct region *region, struct pixels *out,
-                    struct error *err)
-{
-    reader->as_stored = false;
-    return read_pixels(reader, region, out, err);
-}
-
-int png_reader_read_stored(struct png_reader *reader, const struct region *region,
-                           struct pixels *out, struct error *err)
-{
-    reader->as_stored = true;
-    return read_pixels(reader, region, out, err);
-}
+const struct image_codec png_codec = {"PNG",      "png",       "\x89PNG\r\n\x1a\n", 0,
+                                      new_reader, free_reader, open_image,          read_image};

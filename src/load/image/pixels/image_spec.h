@@ -11,12 +11,6 @@
 /* The longest side of any image, read or written. */
 #define IMAGE_MAX_SIDE (1 << 20)
 
-enum image_format {
-    IMAGE_UNKNOWN,
-    IMAGE_JPEG,
-    IMAGE_PNG,
-};
-
 /* What to make of each image. From `resize` on, zero means the default. */
 struct image_spec {
     enum hpcload_transform transform;
@@ -32,10 +26,9 @@ struct image_spec {
 };
 
 struct image_info {
-    enum image_format format;
     uint32_t width, height;
     uint8_t channels, depth; /* as stored: the numbers in a pixel, and the bits of each */
-    bool palette;
+    bool palette, lossless;
 };
 
 static inline bool image_is_grey16(const struct image_info *info)

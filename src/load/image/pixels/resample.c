@@ -15,6 +15,8 @@ int resampler_prepare(struct resampler *resampler, const struct crop *crop, stru
 {
     struct resample_filter *x = &resampler->x, *y = &resampler->y;
     resampler->crop = *crop;
+    if (!resampler->kernels)
+        resampler->kernels = kernels_best();
     x->unrounded = y->unrounded = resampler->grey16;
     int rc = resample_filter_build(x, &crop->x, err);
     if (!rc)

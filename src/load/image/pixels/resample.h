@@ -5,9 +5,9 @@
 
 #include "load/image/pixels/kernels.h"
 
-/* Zero-initialise it and set `kernels`. It keeps its memory from one image to the next. */
+/* Zero-initialise it. It keeps its memory from one image to the next. */
 struct resampler {
-    const struct kernels *kernels;
+    const struct kernels *kernels; /* by default the best */
     bool grey16; /* set before each plan: whether resampler_run_grey16 will follow */
     struct crop crop;
     struct resample_filter x, y;

@@ -1,7 +1,8 @@
-#include "load/fields/token_header.h"
+/* Fields that are windows of tokens, from .npy files or from raw ones with or without a header. */
+#include "load/fields/field.h"
 
-#include "base/buf.h"
 #include "base/cursor.h"
+#include "load/files/suffix.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -145,10 +146,23 @@ static int check_header(struct header header, enum hpcload_dtype wanted, struct 
     return 0;
 }
 
-int token_header_view(const uint8_t *data, size_t head_bytes, uint64_t file_bytes,
-                      const struct hpcload_field_options *options, struct tensor_view *out,
-                      struct error *err)
+/* What the options leave open comes from a known header. Any bytes would pass for tokens, so those
+ * that look like something else are refused unless the options settle it. */
+static int view_raw_tokens(const struct field_setup *job, struct array_file *array,
+                           const uint8_t *data, size_t head_bytes, uint64_t file_bytes,
+                           struct error *err)
 {
+    if (suffix_ends(array->item.name, "pt;pth;npz;safetensors;parquet;arrow;h5;gz;zst;zip")) {
+        error_record(err, ERR_UNSUPPORTED, 0, "tokens must be raw integers or a .npy file");
+        return error_hint(err, "write them with numpy.save");
+    }
+    /* numpy.memmap writes no header, whatever the file is called. */
+    if (suffix_ends(array->item.name, "npy") && !job->options->dtype) {
+        error_record(err, ERR_UNSUPPORTED, 0, "not a .npy file: it has no NumPy header");
+        return error_hint(err, "if it holds raw tokens, give their `dtype`");
+    }
+
+    const struct hpcload_field_options *options = job->options;
     const struct head head = {data, head_bytes, file_bytes};
     bool placed = options->offset || options->has_offset;
     struct header header = read_llm_c(head);
@@ -176,7 +190,7 @@ int token_header_view(const uint8_t *data, size_t head_bytes, uint64_t file_byte
         return error_set(err, ERR_DAMAGED,
                          "its %" PRIu64 " bytes%s are no whole number of %s tokens", bytes,
                          offset ? " after the header" : "", dtype_name(type));
-    *out = (struct tensor_view){
+    array->view = (struct tensor_view){
         .type = type,
         .dims = 1,
         .shape = {bytes / dtype_bytes(type)},
@@ -185,3 +199,48 @@ int token_header_view(const uint8_t *data, size_t head_bytes, uint64_t file_byte
     };
     return 0;
 }
+
+static int count_windows(struct field_setup *job, const struct array_file *array, uint64_t *count,
+                         struct error *err)
+{
+    if (array->view.type > HPCLOAD_INT64 || array->view.dims != 1)
+        return error_set(err, ERR_DAMAGED, "tokens must be integers in one dimension");
+    uint64_t tokens = array->view.shape[0], window = job->options->window;
+    *count = tokens < window ? 0 : (tokens - window) / job->field->stride + 1;
+    return 0;
+}
+
+static int settle(struct field_setup *job, struct error *err)
+{
+    const struct hpcload_field_options *options = job->options;
+    if (!options->window || options->window > INT32_MAX)
+        return error_set(err, ERR_USAGE, "the field '%s' needs a `window` of 1 to %d tokens",
+                         job->field->name, INT32_MAX);
+    job->field->stride = options->stride ? options->stride : options->window;
+    job->column.type = HPCLOAD_INT64;
+    job->column.dims = 1;
+    job->column.shape[0] = (int64_t)options->window;
+    return field_array_open(job, view_raw_tokens, count_windows, err);
+}
+
+static int fill(const struct field *field, struct workspace *space,
+                const struct sample_target *target, struct error *err)
+{
+    uint64_t number;
+    const struct array_file *array = field_array_of(field, target->sample, &number);
+    struct tensor_view window = array->view;
+    window.shape[0] = target->column->shape[0];
+    window.offset_bytes += number * field->stride * dtype_bytes(window.type);
+
+    buf_clear(&space->reader.file);
+    void *narrow = buf_reserve(&space->reader.file, tensor_bytes(&window));
+    if (!narrow)
+        return error_set(err, ERR_NOMEM, "reading a window");
+    if (field_array_read(space, array, window, narrow, err))
+        return err->code;
+    dtype_widen(window.type, narrow, target->out, window.shape[0]);
+    return 0;
+}
+
+const struct field_kind field_tokens = {"tokens", .has_arrays = true, .settle = settle,
+                                        .fill = fill};
