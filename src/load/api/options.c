@@ -100,6 +100,8 @@ static int read_fields(struct loader_options *options, struct error *err)
         if (read_field(options, i, err))
             return error_prefix(err, "field %zu", i);
 
+    for (size_t i = all->field_count; i < HPCLOAD_MAX_FIELDS; i++)
+        options->fields[i].image = &options->image;
     all->image = &options->image;
     all->fields = options->fields;
     return 0;

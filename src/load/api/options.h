@@ -11,7 +11,9 @@ struct loader_options {
     /* `paths` holds a lone `path` too, `fields` is the array below, and the ranks, `batch_size`,
      * `device` and `cache_bytes` are settled. */
     struct hpcload_options all;
-    struct hpcload_field_options fields[HPCLOAD_MAX_FIELDS]; /* each has its `image` */
+    /* Each has its `image`. Those past `field_count` are the defaults, for fields that are found.
+     */
+    struct hpcload_field_options fields[HPCLOAD_MAX_FIELDS];
     struct hpcload_image_options images[HPCLOAD_MAX_FIELDS], image;
 };
 

@@ -8,25 +8,15 @@
 
 static _Thread_local char last_error[2048];
 
-static int status_of(int code)
-{
-    switch (code) {
-    case ERR_NOMEM:
-        return HPCLOAD_ERROR_MEMORY;
-    case ERR_IO:
-        return HPCLOAD_ERROR_IO;
-    case ERR_USAGE:
-        return HPCLOAD_ERROR_USAGE;
-    case ERR_TOO_NEW:
-        return HPCLOAD_ERROR_TOO_NEW;
-    case ERR_UNSUPPORTED:
-        return HPCLOAD_ERROR_UNSUPPORTED;
-    case ERR_DEVICE:
-        return HPCLOAD_ERROR_DEVICE;
-    default:
-        return HPCLOAD_ERROR_DATA;
-    }
-}
+/* Any other code is the data's fault. */
+static const int statuses[] = {
+    [ERR_NOMEM] = HPCLOAD_ERROR_MEMORY,
+    [ERR_IO] = HPCLOAD_ERROR_IO,
+    [ERR_USAGE] = HPCLOAD_ERROR_USAGE,
+    [ERR_TOO_NEW] = HPCLOAD_ERROR_TOO_NEW,
+    [ERR_UNSUPPORTED] = HPCLOAD_ERROR_UNSUPPORTED,
+    [ERR_DEVICE] = HPCLOAD_ERROR_DEVICE,
+};
 
 void status_copy_escaped(char *out, size_t out_bytes, const char *text, const char *hint)
 {
@@ -48,7 +38,8 @@ void status_copy_escaped(char *out, size_t out_bytes, const char *text, const ch
 int status_fail(const struct error *err)
 {
     status_copy_escaped(last_error, sizeof last_error, err->message, err->hint);
-    return status_of(err->code);
+    return (size_t)err->code < COUNT_OF(statuses) && statuses[err->code] ? statuses[err->code]
+                                                                         : HPCLOAD_ERROR_DATA;
 }
 
 int status_refuse(int status, const char *why)

@@ -110,14 +110,6 @@ static int find_files(struct dataset *dataset, struct field *field,
     return 0;
 }
 
-/* The options of field `i`, which are `plain` where the caller gave no fields. */
-static const struct hpcload_field_options *options_of(const struct hpcload_options *options,
-                                                      size_t i,
-                                                      const struct hpcload_field_options *plain)
-{
-    return options->field_count ? &options->fields[i] : plain;
-}
-
 /* Each list of files is held against the files that samples.h has picked, which keep their order
  * (`picked` has a bit for each such field), or else against the first list that is like it. */
 static int pair_fields(struct dataset *dataset, uint64_t picked, enum hpcload_pairing how,
@@ -156,13 +148,13 @@ static int find_samples(struct dataset *dataset, const struct hpcload_options *o
 }
 
 static int find_fields(struct dataset *dataset, const struct hpcload_options *options,
-                       const struct hpcload_field_options *plain, struct error *err)
+                       struct error *err)
 {
     struct samples *samples = &dataset->samples;
     dataset->field_count =
         options->field_count ? options->field_count : path_is_array(&dataset->store);
     for (size_t i = 0; i < dataset->field_count; i++)
-        if (find_files(dataset, &dataset->fields[i], options_of(options, i, plain), err))
+        if (find_files(dataset, &dataset->fields[i], &options->fields[i], err))
             return err->code;
 
     if (find_samples(dataset, options, err))
@@ -174,7 +166,7 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
     uint64_t picked = 0;
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
-        const struct hpcload_field_options *given = options_of(options, i, plain);
+        const struct hpcload_field_options *given = &options->fields[i];
         const char *name = given->name;
         if (!field->files.count) {
             picked |= UINT64_C(1) << i;
@@ -191,18 +183,17 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
 
 /* To train on tensors that were meant to be normalised would be worse than an error. */
 static int refuse_idle_image_options(const struct dataset *dataset,
-                                     const struct hpcload_options *options,
-                                     const struct hpcload_field_options *plain, struct error *err)
+                                     const struct hpcload_options *options, struct error *err)
 {
     static const char rule[] = "a transform, normalising and dtype apply only to images";
     struct hpcload_image_options idle = *options->image;
     bool has_images = false;
     for (size_t i = 0; i < dataset->field_count; i++) {
         const struct field *field = &dataset->fields[i];
-        const struct hpcload_image_options *own = options_of(options, i, plain)->image;
+        const struct hpcload_image_options *own = options->fields[i].image;
         if (field->kind == HPCLOAD_IMAGE) {
             has_images = true;
-        } else if (options_of(options, i, plain)->kind == HPCLOAD_MASK) {
+        } else if (options->fields[i].kind == HPCLOAD_MASK) {
             /* A mask uses the geometry alone. */
             idle =
                 (struct hpcload_image_options){.dtype = idle.dtype,
@@ -226,24 +217,22 @@ static int add_int64_column(struct layout *layout, const char *name, const struc
 }
 
 static int settle_fields(struct dataset *dataset, const struct hpcload_options *options,
-                         const struct hpcload_field_options *plain, struct error *err)
+                         struct error *err)
 {
     struct layout *layout = &dataset->layout;
     const struct field *first = dataset->fields;
     layout->batch_size = options->batch_size;
 
-    struct views views = {dataset->fields, .count = dataset->field_count, options->image,
+    struct views views = {dataset->fields, options->fields, dataset->field_count, options->image,
                           &dataset->store};
-    for (size_t i = 0; i < views.count; i++)
-        views.options[i] = options_of(options, i, plain);
     if (views_plan(&views, err))
         return err->code;
     views_order(&views, dataset->fill_order);
 
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
-        if (field_settle(field, options_of(options, i, plain), options->substitute, &dataset->store,
-                         layout, err))
+        if (field_settle(field, &options->fields[i], options->substitute, &dataset->store, layout,
+                         err))
             return err->code;
         if (field->count != first->count)
             return error_set(err, ERR_DAMAGED,
@@ -294,16 +283,14 @@ static int copy_subset(struct dataset *dataset, const struct hpcload_options *op
 
 int dataset_open(struct dataset *dataset, const struct hpcload_options *options, struct error *err)
 {
-    const struct hpcload_field_options plain = {.image = options->image};
     dataset->fields = calloc(HPCLOAD_MAX_FIELDS, sizeof *dataset->fields);
     if (!dataset->fields)
         return error_set(err, ERR_NOMEM, "opening the data");
 
     if (file_store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
                         err) ||
-        find_fields(dataset, options, &plain, err) ||
-        refuse_idle_image_options(dataset, options, &plain, err) ||
-        settle_fields(dataset, options, &plain, err) || copy_subset(dataset, options, err))
+        find_fields(dataset, options, err) || refuse_idle_image_options(dataset, options, err) ||
+        settle_fields(dataset, options, err) || copy_subset(dataset, options, err))
         return err->code;
     return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);
 }

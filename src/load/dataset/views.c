@@ -33,7 +33,7 @@ static bool draw_alike(const struct image_spec *a, const struct image_spec *b)
 
 static bool same_settings(const struct views *views, size_t i, size_t j)
 {
-    const struct hpcload_field_options *a = views->options[i], *b = views->options[j];
+    const struct hpcload_field_options *a = &views->options[i], *b = &views->options[j];
     if (views->fields[i].kind == HPCLOAD_CUSTOM)
         return a->decode == b->decode && a->context == b->context && a->dtype == b->dtype &&
                a->ndim == b->ndim && !memcmp(a->shape, b->shape, a->ndim * sizeof *a->shape);
@@ -65,8 +65,8 @@ static bool are_two_views(const struct views *views, size_t i, size_t j)
 /* The lowest that is free, so that the second copies of two lists are a pair as the first are. */
 static unsigned choose_view(const struct views *views, size_t i)
 {
-    if (views->options[i]->view)
-        return views->options[i]->view - 1;
+    if (views->options[i].view)
+        return views->options[i].view - 1;
     uint64_t taken = 0;
     for (size_t j = 0; j < i; j++)
         if (are_two_views(views, j, i))
@@ -95,7 +95,7 @@ static int follow_image(const struct views *views, size_t i, struct error *err)
     if (!image)
         return 0;
     mask->view = image->view;
-    if (views->options[i]->image == views->loaders)
+    if (views->options[i].image == views->loaders)
         mask->spec = image->spec;
     if (mask->spec.transform == image->spec.transform && draw_alike(&mask->spec, &image->spec))
         return 0;
@@ -108,12 +108,12 @@ int views_plan(const struct views *views, struct error *err)
 {
     for (size_t i = 0; i < views->count; i++) {
         struct field *field = &views->fields[i];
-        field->is_mask = views->options[i]->kind == HPCLOAD_MASK;
+        field->is_mask = views->options[i].kind == HPCLOAD_MASK;
         if ((field->kind == HPCLOAD_IMAGE || field->is_mask) &&
-            field_image_spec(views->options[i]->image, &field->spec, err))
+            field_image_spec(views->options[i].image, &field->spec, err))
             return err->code;
         if (field->kind == HPCLOAD_IMAGE)
-            field_image_peek(field, views->options[i], views->store);
+            field_image_peek(field, &views->options[i], views->store);
         field->view = choose_view(views, i);
     }
     for (size_t i = 0; i < views->count; i++)
@@ -169,7 +169,7 @@ static int check_pair(const struct views *views, size_t i, struct error *err)
     for (size_t j = 0; j < i; j++) {
         const struct field *b = &views->fields[j];
         if (!moves_by_itself(b) || a->view != b->view || draw_alike(&a->spec, &b->spec) ||
-            views->options[i]->view || views->options[j]->view ||
+            views->options[i].view || views->options[j].view ||
             (a->spec.transform != b->spec.transform && same_files(a, b)))
             continue;
         error_record(err, ERR_USAGE, 0,
@@ -222,7 +222,7 @@ static bool starts_with_picture(const struct field *field, const struct file_sto
 static bool may_be_mask(const struct views *views, size_t i)
 {
     const struct field *field = &views->fields[i];
-    int channels = views->options[i]->image->channels;
+    int channels = views->options[i].image->channels;
     if (!field->first.lossless || field->first.channels != 1)
         return false;
     if (!channels || (field->first.palette && channels == 1))
@@ -300,7 +300,7 @@ int views_refuse_ambiguous(const struct views *views, const struct layout *layou
 {
     for (size_t i = views->count; i-- > 0;) {
         const struct field *field = &views->fields[i];
-        bool unnamed = views->options[i]->kind == HPCLOAD_KIND_AUTO;
+        bool unnamed = views->options[i].kind == HPCLOAD_KIND_AUTO;
         if (unnamed && field->kind == HPCLOAD_IMAGE && check_image(views, layout, i, err))
             return err->code;
         if (moves_by_itself(field) && check_pair(views, i, err))

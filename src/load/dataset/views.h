@@ -8,7 +8,7 @@
 /* The fields, whose kinds, names and files are set, and what the caller said of them. */
 struct views {
     struct field *fields;
-    const struct hpcload_field_options *options[HPCLOAD_MAX_FIELDS];
+    const struct hpcload_field_options *options;
     size_t count;
     const struct hpcload_image_options *loaders; /* the image options of a field without its own */
     struct file_store *store;

@@ -2,46 +2,23 @@
 
 #include "base/buf.h"
 
-#include <assert.h>
-
-static const struct {
-    const char *name;
-    size_t bytes;
-    int64_t least, most; /* of the whole numbers that dtype_convert puts in it */
-} types[] = {
-    [HPCLOAD_UINT8] = {"uint8", 1, 0, UINT8_MAX},
-    [HPCLOAD_INT8] = {"int8", 1, INT8_MIN, INT8_MAX},
-    [HPCLOAD_UINT16] = {"uint16", 2, 0, UINT16_MAX},
-    [HPCLOAD_INT16] = {"int16", 2, INT16_MIN, INT16_MAX},
-    [HPCLOAD_UINT32] = {"uint32", 4, 0, UINT32_MAX},
-    [HPCLOAD_INT32] = {"int32", 4, INT32_MIN, INT32_MAX},
-    [HPCLOAD_UINT64] = {"uint64", 8, 0, INT64_MAX},
-    [HPCLOAD_INT64] = {"int64", 8, INT64_MIN, INT64_MAX},
-    [HPCLOAD_FLOAT16] = {"float16", 2},
-    [HPCLOAD_BFLOAT16] = {"bfloat16", 2},
-    [HPCLOAD_FLOAT32] = {"float32", 4, -(1 << 24), 1 << 24},
-    [HPCLOAD_FLOAT64] = {"float64", 8},
-    [HPCLOAD_BOOL] = {"bool", 1, 0, 1},
-    [HPCLOAD_COMPLEX64] = {"complex64", 8},
-    [HPCLOAD_COMPLEX128] = {"complex128", 16},
+const struct dtype_facts dtypes[DTYPE_END] = {
+    [HPCLOAD_UINT8] = {"uint8", "u1", 1, 0, UINT8_MAX},
+    [HPCLOAD_INT8] = {"int8", "i1", 1, INT8_MIN, INT8_MAX},
+    [HPCLOAD_UINT16] = {"uint16", "u2", 2, 0, UINT16_MAX},
+    [HPCLOAD_INT16] = {"int16", "i2", 2, INT16_MIN, INT16_MAX},
+    [HPCLOAD_UINT32] = {"uint32", "u4", 4, 0, UINT32_MAX},
+    [HPCLOAD_INT32] = {"int32", "i4", 4, INT32_MIN, INT32_MAX},
+    [HPCLOAD_UINT64] = {"uint64", "u8", 8, 0, INT64_MAX},
+    [HPCLOAD_INT64] = {"int64", "i8", 8, INT64_MIN, INT64_MAX},
+    [HPCLOAD_FLOAT16] = {"float16", "f2", 2},
+    [HPCLOAD_BFLOAT16] = {"bfloat16", NULL, 2},
+    [HPCLOAD_FLOAT32] = {"float32", "f4", 4, -(1 << 24), 1 << 24},
+    [HPCLOAD_FLOAT64] = {"float64", "f8", 8},
+    [HPCLOAD_BOOL] = {"bool", "b1", 1, 0, 1},
+    [HPCLOAD_COMPLEX64] = {"complex64", "c8", 8},
+    [HPCLOAD_COMPLEX128] = {"complex128", "c16", 16},
 };
-
-size_t dtype_bytes(enum hpcload_dtype type)
-{
-    assert(type > 0 && type < COUNT_OF(types));
-    return types[type].bytes;
-}
-
-const char *dtype_name(enum hpcload_dtype type)
-{
-    assert(type > 0 && type < COUNT_OF(types));
-    return types[type].name;
-}
-
-bool dtype_is_whole(enum hpcload_dtype type)
-{
-    return type <= HPCLOAD_INT64 || type == HPCLOAD_BOOL;
-}
 
 void dtype_widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t count)
 {
@@ -97,7 +74,7 @@ bool dtype_convert(enum hpcload_dtype from, const void *in, enum hpcload_dtype t
                    size_t count, int64_t *misfit)
 {
     /* A uint64 that is too large has turned negative. */
-    int64_t least = from == HPCLOAD_UINT64 ? 0 : types[to].least, most = types[to].most;
+    int64_t least = from == HPCLOAD_UINT64 ? 0 : dtypes[to].least, most = dtypes[to].most;
     int64_t wide[512];
     for (size_t done = 0, part; done < count; done += part) {
         part = MIN_OF(count - done, COUNT_OF(wide));

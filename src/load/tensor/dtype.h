@@ -4,11 +4,22 @@
 
 #include <hpcload.h>
 
-size_t dtype_bytes(enum hpcload_dtype type);
-const char *dtype_name(enum hpcload_dtype type); /* "float32" */
+#define DTYPE_END (HPCLOAD_COMPLEX128 + 1)
+
+extern const struct dtype_facts {
+    const char *name, *npy_code; /* "float32", "f4" */
+    size_t bytes;
+    int64_t least, most; /* of the whole numbers that dtype_convert puts in it */
+} dtypes[DTYPE_END];
+
+#define dtype_bytes(type) (dtypes[type].bytes)
+#define dtype_name(type) (dtypes[type].name)
 
 /* Whether `type` is bool or an integer type. */
-bool dtype_is_whole(enum hpcload_dtype type);
+static inline bool dtype_is_whole(enum hpcload_dtype type)
+{
+    return type <= HPCLOAD_INT64 || type == HPCLOAD_BOOL;
+}
 
 /* Converts `count` elements of such a type. */
 void dtype_widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t count);

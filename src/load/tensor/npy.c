@@ -73,16 +73,6 @@ static bool read_number(struct cursor *text, uint64_t *out)
 
 static int read_type(struct cursor *text, struct tensor_view *view, struct error *err)
 {
-    static const struct {
-        const char *code;
-        enum hpcload_dtype type;
-    } types[] = {
-        {"f4", HPCLOAD_FLOAT32},   {"f2", HPCLOAD_FLOAT16},     {"f8", HPCLOAD_FLOAT64},
-        {"u1", HPCLOAD_UINT8},     {"u2", HPCLOAD_UINT16},      {"u4", HPCLOAD_UINT32},
-        {"u8", HPCLOAD_UINT64},    {"i1", HPCLOAD_INT8},        {"i2", HPCLOAD_INT16},
-        {"i4", HPCLOAD_INT32},     {"i8", HPCLOAD_INT64},       {"b1", HPCLOAD_BOOL},
-        {"c8", HPCLOAD_COMPLEX64}, {"c16", HPCLOAD_COMPLEX128},
-    };
     char descr[32];
     if (accept_token(text, "["))
         return error_set(err, ERR_UNSUPPORTED, "the .npy file holds records, not plain numbers");
@@ -90,9 +80,8 @@ static int read_type(struct cursor *text, struct tensor_view *view, struct error
         return malformed(err);
 
     const char *code = descr + (descr[0] && strchr("<>|=", descr[0]));
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (strcmp(code, types[i].code) == 0) {
-            view->type = types[i].type;
+    for (view->type = HPCLOAD_UINT8; view->type < DTYPE_END; view->type++) {
+        if (dtypes[view->type].npy_code && strcmp(code, dtypes[view->type].npy_code) == 0) {
             view->swapped =
                 descr[0] == (HOST_IS_BIG_ENDIAN ? '<' : '>') && dtype_bytes(view->type) > 1;
             return 0;

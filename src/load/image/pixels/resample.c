@@ -4,8 +4,8 @@
 
 void resampler_free(struct resampler *resampler)
 {
-    resample_filter_free(&resampler->x);
-    resample_filter_free(&resampler->y);
+    buf_free(&resampler->x.memory);
+    buf_free(&resampler->y.memory);
     buf_free(&resampler->between);
     buf_free(&resampler->row);
 }

@@ -12,7 +12,7 @@ struct tap_range {
     uint32_t first, end;
 };
 
-static struct tap_range window_of(const struct crop_axis *axis, double scale, uint32_t output)
+static struct tap_range taps_of(const struct crop_axis *axis, double scale, uint32_t output)
 {
     double radius = MAX_OF(scale, 1.0);
     double centre = ((double)(axis->skip + output) + 0.5) * scale;
@@ -81,11 +81,11 @@ int resample_filter_build(struct resample_filter *filter, const struct crop_axis
     double scale = (double)axis->length / (double)axis->resized;
     uint32_t widest = 1;
     for (uint32_t i = 0; i < axis->keep; i++) {
-        struct tap_range window = window_of(axis, scale, i);
+        struct tap_range window = taps_of(axis, scale, i);
         widest = MAX_OF(widest, window.end - window.first);
     }
-    uint32_t first = window_of(axis, scale, 0).first;
-    uint32_t end = window_of(axis, scale, axis->keep - 1).end;
+    uint32_t first = taps_of(axis, scale, 0).first;
+    uint32_t end = taps_of(axis, scale, axis->keep - 1).end;
     filter->first = axis->start + first;
     filter->inputs = end - first;
     filter->taps = widest + widest % 2;
@@ -95,7 +95,7 @@ int resample_filter_build(struct resample_filter *filter, const struct crop_axis
 
     double slope = 1 / MAX_OF(scale, 1.0);
     for (uint32_t i = 0; i < axis->keep; i++) {
-        struct tap_range window = window_of(axis, scale, i);
+        struct tap_range window = taps_of(axis, scale, i);
         size_t row = axis->mirrored ? axis->keep - 1 - i : i;
         uint32_t start = MIN_OF(window.first, end - widest); /* early, to stay inside */
         filter->starts[row] = start - first;
@@ -104,9 +104,4 @@ int resample_filter_build(struct resample_filter *filter, const struct crop_axis
     if (!filter->unrounded)
         split_weights(filter->weights, (size_t)filter->outputs * filter->taps, filter->halves);
     return 0;
-}
-
-void resample_filter_free(struct resample_filter *filter)
-{
-    buf_free(&filter->memory);
 }

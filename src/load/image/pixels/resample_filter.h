@@ -13,7 +13,7 @@ enum {
 };
 
 /* Output i is the weighted sum of `taps` inputs from starts[i] on, counted from `first`.
- * Zero-initialise it; it keeps its memory from one image to the next. */
+ * Zero-initialise it; it keeps its `memory`, which the owner frees, from image to image. */
 struct resample_filter {
     uint32_t first, inputs; /* the part of the image that the outputs depend on */
     uint32_t outputs;
@@ -33,6 +33,5 @@ struct resample_filter {
 
 int resample_filter_build(struct resample_filter *filter, const struct crop_axis *axis,
                           struct error *err);
-void resample_filter_free(struct resample_filter *filter);
 
 #endif

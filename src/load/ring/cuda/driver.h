@@ -90,6 +90,15 @@ int driver_get(const struct driver **out, struct error *err);
 /* Whether this is a forked child of a process that had initialised it. */
 bool driver_lost_to_fork(void);
 
+/* Calls of which the first to fail is the last to be made. */
+struct driver_calls {
+    const struct driver *cu;
+    CUresult result;
+};
+
+#define DRIVER_CALL(calls, name, ...) \
+    ((calls)->result = (calls)->result ? (calls)->result : (calls)->cu->name(__VA_ARGS__))
+
 /* Returns 0 for success, or words the failure of `action`, as in "copying a batch". */
 int driver_check(const struct driver *driver, CUresult result, const char *action,
                  struct error *err);

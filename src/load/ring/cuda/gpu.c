@@ -37,31 +37,29 @@ struct gpu {
 /* Every thread is only a guest in the context, and leaves as it came. While it is in, its capture
  * mode is relaxed, or its calls would break a graph that some other thread is capturing. */
 struct context_switch {
+    const struct driver *cu;
+    CUresult result;
     CUstreamCaptureMode mode;
     bool pushed, relaxed;
 };
 
-static CUresult enter(const struct gpu *gpu, struct context_switch *visit)
+static struct context_switch enter(const struct gpu *gpu)
 {
-    *visit = (struct context_switch){.mode = DRIVER_CAPTURE_RELAXED};
-    CUresult result = gpu->cu->cuCtxPushCurrent_v2(gpu->context);
-    visit->pushed = !result;
-    if (!result)
-        result = gpu->cu->cuThreadExchangeStreamCaptureMode(&visit->mode);
-    visit->relaxed = !result;
-    return result;
+    struct context_switch in = {gpu->cu, .mode = DRIVER_CAPTURE_RELAXED};
+    in.pushed = !DRIVER_CALL(&in, cuCtxPushCurrent_v2, gpu->context);
+    in.relaxed = !DRIVER_CALL(&in, cuThreadExchangeStreamCaptureMode, &in.mode);
+    return in;
 }
 
-/* Ends a visit, and reports the `result` of what was done during it. */
-static int leave(const struct gpu *gpu, struct context_switch *visit, CUresult result,
-                 const char *action, struct error *err)
+/* Reports the first call to have failed since `enter`. */
+static int leave(struct context_switch *in, const char *action, struct error *err)
 {
     CUcontext popped;
-    if (visit->relaxed)
-        gpu->cu->cuThreadExchangeStreamCaptureMode(&visit->mode);
-    if (visit->pushed)
-        gpu->cu->cuCtxPopCurrent_v2(&popped);
-    return driver_check(gpu->cu, result, action, err);
+    if (in->relaxed)
+        in->cu->cuThreadExchangeStreamCaptureMode(&in->mode);
+    if (in->pushed)
+        in->cu->cuCtxPopCurrent_v2(&popped);
+    return driver_check(in->cu, in->result, action, err);
 }
 
 static void put_note(struct gpu_facts *facts, const struct error *why)
@@ -83,27 +81,23 @@ static int count_devices(const struct driver **cu, int *count, struct error *err
 static int choose_device(struct gpu *gpu, uint64_t wanted, int count, struct gpu_facts *facts,
                          struct error *err)
 {
-    const struct driver *cu = gpu->cu;
     if (wanted != CURRENT_DEVICE && wanted >= (uint64_t)count)
         return error_set(err, ERR_DEVICE,
                          "there is no cuda:%" PRIu64 ": this process sees %d GPU%s", wanted, count,
                          count == 1 ? "" : "s");
 
-    CUresult result = 0;
+    struct driver_calls calls = {gpu->cu};
     facts->ordinal = wanted == CURRENT_DEVICE ? 0 : (int)wanted;
     CUdevice current;
-    if (wanted == CURRENT_DEVICE && !cu->cuCtxGetDevice(&current))
-        for (int i = 0; !result && i < count; i++)
-            if (!(result = cu->cuDeviceGet(&gpu->device, i)) && gpu->device == current)
+    if (wanted == CURRENT_DEVICE && !gpu->cu->cuCtxGetDevice(&current))
+        for (int i = 0; i < count; i++)
+            if (!DRIVER_CALL(&calls, cuDeviceGet, &gpu->device, i) && gpu->device == current)
                 facts->ordinal = i;
 
-    if (!result)
-        result = cu->cuDeviceGet(&gpu->device, facts->ordinal);
-    if (!result)
-        result = cu->cuDeviceGetName(facts->name, sizeof facts->name, gpu->device);
-    if (!result)
-        result = cu->cuDevicePrimaryCtxRetain(&gpu->context, gpu->device);
-    return driver_check(cu, result, "opening the GPU", err);
+    DRIVER_CALL(&calls, cuDeviceGet, &gpu->device, facts->ordinal);
+    DRIVER_CALL(&calls, cuDeviceGetName, facts->name, sizeof facts->name, gpu->device);
+    DRIVER_CALL(&calls, cuDevicePrimaryCtxRetain, &gpu->context, gpu->device);
+    return driver_check(gpu->cu, calls.result, "opening the GPU", err);
 }
 
 int gpu_open(const char *device, struct gpu **out, struct gpu_facts *facts, struct error *err)
@@ -167,26 +161,19 @@ static void try_kernel(struct gpu *gpu, struct layout *layout, struct gpu_facts 
         c->on_device = c->normalizer && !c->needs_host;
 }
 
-static CUresult allocate_pair(const struct gpu *gpu, struct staging_slot *slot, struct block *block)
+static void allocate_pair(const struct gpu *gpu, struct context_switch *in,
+                          struct staging_slot *slot, struct block *block)
 {
-    const struct driver *cu = gpu->cu;
     const unsigned timed = DRIVER_EVENT_BLOCKING_SYNC; /* a waiting thread sleeps, not spins */
     const unsigned untimed = timed | DRIVER_EVENT_DISABLE_TIMING;
 
     /* Not write-combined: resizing and flipping read what they wrote. */
-    CUresult result =
-        cu->cuMemHostAlloc(&slot->pinned, gpu->layout->staged_bytes, DRIVER_HOST_PORTABLE);
-    if (!result)
-        result = cu->cuMemAlloc_v2(&block->memory, gpu->layout->total_bytes);
-    if (!result)
-        result = cu->cuEventCreate(&slot->started, timed);
-    if (!result)
-        result = cu->cuEventCreate(&slot->copied, timed);
-    if (!result)
-        result = cu->cuEventCreate(&block->ready, untimed);
-    if (!result)
-        result = cu->cuEventCreate(&block->released, untimed);
-    return result;
+    DRIVER_CALL(in, cuMemHostAlloc, &slot->pinned, gpu->layout->staged_bytes, DRIVER_HOST_PORTABLE);
+    DRIVER_CALL(in, cuMemAlloc_v2, &block->memory, gpu->layout->total_bytes);
+    DRIVER_CALL(in, cuEventCreate, &slot->started, timed);
+    DRIVER_CALL(in, cuEventCreate, &slot->copied, timed);
+    DRIVER_CALL(in, cuEventCreate, &block->ready, untimed);
+    DRIVER_CALL(in, cuEventCreate, &block->released, untimed);
 }
 
 struct preparation {
@@ -208,17 +195,15 @@ static void *prepare_nearby(void *context)
     if (!gpu->cu->cuDeviceGetPCIBusId(bus_id, sizeof bus_id, gpu->device))
         placement_move_near(bus_id);
 
-    struct context_switch visit;
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuStreamCreate(&gpu->stream, DRIVER_STREAM_NON_BLOCKING);
-    if (!result) {
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuStreamCreate, &gpu->stream, DRIVER_STREAM_NON_BLOCKING);
+    if (!in.result) {
         try_kernel(gpu, job->layout, job->facts);
         job->rc = layout_place(job->layout, job->err);
     }
-    for (size_t i = 0; !result && !job->rc && i < gpu->depth; i++)
-        result = allocate_pair(gpu, &gpu->slots[i], &gpu->blocks[i]);
-    if (leave(gpu, &visit, result, "allocating pinned and device memory", job->err))
+    for (size_t i = 0; !job->rc && i < gpu->depth; i++)
+        allocate_pair(gpu, &in, &gpu->slots[i], &gpu->blocks[i]);
+    if (leave(&in, "allocating pinned and device memory", job->err))
         job->rc = ERR_DEVICE;
     return NULL;
 }
@@ -262,9 +247,8 @@ void gpu_close(struct gpu *gpu)
     if (!gpu)
         return;
 
-    struct context_switch visit;
     struct error ignored;
-    enter(gpu, &visit);
+    struct context_switch in = enter(gpu);
     if (gpu->stream)
         gpu->cu->cuStreamSynchronize(gpu->stream);
     for (size_t i = 0; i < gpu->depth; i++)
@@ -272,7 +256,7 @@ void gpu_close(struct gpu *gpu)
     kernel_unload(&gpu->kernel);
     if (gpu->stream)
         gpu->cu->cuStreamDestroy_v2(gpu->stream);
-    leave(gpu, &visit, 0, "closing the GPU", &ignored);
+    leave(&in, "closing the GPU", &ignored);
 
     gpu->cu->cuDevicePrimaryCtxRelease_v2(gpu->device);
     free(gpu->slots);
@@ -294,89 +278,66 @@ void *gpu_block(const struct gpu *gpu, size_t block)
 
 int gpu_send(struct gpu *gpu, size_t slot, size_t block, size_t samples, struct error *err)
 {
-    const struct driver *cu = gpu->cu;
     const struct staging_slot *from = &gpu->slots[slot];
     const struct block *to = &gpu->blocks[block];
-    struct context_switch visit;
-    int rc = 0;
-
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = cu->cuStreamWaitEvent(gpu->stream, to->released, 0);
-    if (!result)
-        result = cu->cuEventRecord(from->started, gpu->stream);
-    if (!result)
-        result = cu->cuMemcpyHtoDAsync_v2(to->memory, from->pinned, gpu->layout->staged_bytes,
-                                          gpu->stream);
-    if (!result)
-        result = cu->cuEventRecord(from->copied, gpu->stream);
-    if (!result)
-        rc = kernel_run(&gpu->kernel, gpu->layout, to->memory, samples, err);
-    if (!result && !rc)
-        result = cu->cuEventRecord(to->ready, gpu->stream);
-    return leave(gpu, &visit, result, "copying a batch to the GPU", err) ? ERR_DEVICE : rc;
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuStreamWaitEvent, gpu->stream, to->released, 0);
+    DRIVER_CALL(&in, cuEventRecord, from->started, gpu->stream);
+    DRIVER_CALL(&in, cuMemcpyHtoDAsync_v2, to->memory, from->pinned, gpu->layout->staged_bytes,
+                gpu->stream);
+    DRIVER_CALL(&in, cuEventRecord, from->copied, gpu->stream);
+    int rc = in.result ? 0 : kernel_run(&gpu->kernel, gpu->layout, to->memory, samples, err);
+    if (!rc)
+        DRIVER_CALL(&in, cuEventRecord, to->ready, gpu->stream);
+    return leave(&in, "copying a batch to the GPU", err) ? ERR_DEVICE : rc;
 }
 
 int gpu_await_slot(struct gpu *gpu, size_t slot, uint64_t *copy_ns, struct error *err)
 {
     const struct staging_slot *sent = &gpu->slots[slot];
-    struct context_switch visit;
     float elapsed_ms = 0;
 
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuEventSynchronize(sent->copied);
-    if (!result)
-        result = gpu->cu->cuEventElapsedTime(&elapsed_ms, sent->started, sent->copied);
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuEventSynchronize, sent->copied);
+    DRIVER_CALL(&in, cuEventElapsedTime, &elapsed_ms, sent->started, sent->copied);
     *copy_ns = elapsed_ms > 0 ? (uint64_t)(elapsed_ms * 1e6) : 0;
-    return leave(gpu, &visit, result, "waiting for a copy to the GPU", err);
+    return leave(&in, "waiting for a copy to the GPU", err);
 }
 
 int gpu_lend(struct gpu *gpu, size_t block, void *stream, struct error *err)
 {
-    struct context_switch visit;
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuStreamWaitEvent(stream, gpu->blocks[block].ready, 0);
-    return leave(gpu, &visit, result, "making the caller's stream wait for a batch", err);
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuStreamWaitEvent, stream, gpu->blocks[block].ready, 0);
+    return leave(&in, "making the caller's stream wait for a batch", err);
 }
 
 int gpu_take_back(struct gpu *gpu, size_t block, void *stream, struct error *err)
 {
-    struct context_switch visit;
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuEventRecord(gpu->blocks[block].released, stream);
-    return leave(gpu, &visit, result, "releasing a batch on the caller's stream", err);
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuEventRecord, gpu->blocks[block].released, stream);
+    return leave(&in, "releasing a batch on the caller's stream", err);
 }
 
 int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
              struct error *err)
 {
-    struct context_switch visit;
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuMemcpyDtoDAsync_v2((uintptr_t)to, (uintptr_t)from, bytes, stream);
-    return leave(gpu, &visit, result, "copying a batch into the caller's device memory", err);
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuMemcpyDtoDAsync_v2, (uintptr_t)to, (uintptr_t)from, bytes, stream);
+    return leave(&in, "copying a batch into the caller's device memory", err);
 }
 
 int gpu_await_stream(struct gpu *gpu, void *stream, struct error *err)
 {
-    struct context_switch visit;
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuStreamSynchronize(stream);
-    return leave(gpu, &visit, result, "waiting for a batch in the caller's device memory", err);
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuStreamSynchronize, stream);
+    return leave(&in, "waiting for a batch in the caller's device memory", err);
 }
 
 int gpu_copy_to_host(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
                      struct error *err)
 {
-    struct context_switch visit;
-    CUresult result = enter(gpu, &visit);
-    if (!result)
-        result = gpu->cu->cuMemcpyDtoHAsync_v2(to, (uintptr_t)from, bytes, stream);
-    if (!result)
-        result = gpu->cu->cuStreamSynchronize(stream);
-    return leave(gpu, &visit, result, "copying a batch to the host", err);
+    struct context_switch in = enter(gpu);
+    DRIVER_CALL(&in, cuMemcpyDtoHAsync_v2, to, (uintptr_t)from, bytes, stream);
+    DRIVER_CALL(&in, cuStreamSynchronize, stream);
+    return leave(&in, "copying a batch to the host", err);
 }

@@ -63,36 +63,33 @@ int kernel_run(const struct kernel *kernel, const struct layout *layout, CUdevic
 }
 
 /* The self-check's memory. The device has a block of the same shape. */
-struct trial {
+struct check_memory {
     uint32_t out[CHECK_MAX_VALUES], expected[CHECK_MAX_VALUES];
     uint8_t in[CHECK_MAX_VALUES];
 };
 
 static int queue_trial(const struct kernel *kernel, const struct layout *layout, size_t index,
-                       struct trial *host, CUdeviceptr device, struct error *err)
+                       struct check_memory *host, CUdeviceptr device, struct error *err)
 {
-    const struct driver *cu = kernel->driver;
+    struct driver_calls calls = {kernel->driver};
     struct kernel_args job = {
-        .in = device + offsetof(struct trial, in),
-        .out = device + offsetof(struct trial, out),
+        .in = device + offsetof(struct check_memory, in),
+        .out = device + offsetof(struct check_memory, out),
         .images = CHECK_IMAGES,
         .pixels = CHECK_PIXELS,
     };
 
-    CUresult result = cu->cuMemcpyHtoDAsync_v2(kernel->tables + index * TABLE_BYTES,
-                                               layout->columns[index].normalizer->table,
-                                               TABLE_BYTES, kernel->stream);
-    if (!result)
-        result = cu->cuMemcpyHtoDAsync_v2(job.in, host->in, sizeof host->in, kernel->stream);
-    if (!result && launch(kernel, layout, index, job, err))
+    DRIVER_CALL(&calls, cuMemcpyHtoDAsync_v2, kernel->tables + index * TABLE_BYTES,
+                layout->columns[index].normalizer->table, TABLE_BYTES, kernel->stream);
+    DRIVER_CALL(&calls, cuMemcpyHtoDAsync_v2, job.in, host->in, sizeof host->in, kernel->stream);
+    if (!calls.result && launch(kernel, layout, index, job, err))
         return err->code;
-    if (!result)
-        result = cu->cuMemcpyDtoHAsync_v2(host->out, job.out, sizeof host->out, kernel->stream);
-    return driver_check(cu, result, "checking the normalising kernel", err);
+    DRIVER_CALL(&calls, cuMemcpyDtoHAsync_v2, host->out, job.out, sizeof host->out, kernel->stream);
+    return driver_check(calls.cu, calls.result, "checking the normalising kernel", err);
 }
 
 static int check_column(const struct kernel *kernel, const struct layout *layout, size_t index,
-                        struct trial *host, CUdeviceptr device, struct error *err)
+                        struct check_memory *host, CUdeviceptr device, struct error *err)
 {
     const struct column *column = &layout->columns[index];
 
@@ -113,7 +110,7 @@ static int check_column(const struct kernel *kernel, const struct layout *layout
 static int check_columns(const struct kernel *kernel, const struct layout *layout,
                          struct error *err)
 {
-    struct trial *host = calloc(1, sizeof *host);
+    struct check_memory *host = calloc(1, sizeof *host);
     if (!host)
         return error_set(err, ERR_NOMEM, "checking the normalising kernel");
     for (size_t i = 0; i < sizeof host->in; i++)
@@ -134,13 +131,12 @@ static int check_columns(const struct kernel *kernel, const struct layout *layou
 
 int kernel_load(struct kernel *kernel, const struct layout *layout, struct error *err)
 {
-    const struct driver *cu = kernel->driver;
-    CUresult result = cu->cuModuleLoadData(&kernel->module, ptx);
-    if (!result)
-        result = cu->cuModuleGetFunction(&kernel->function, kernel->module, "hpcload_normalize");
-    if (!result)
-        result = cu->cuMemAlloc_v2(&kernel->tables, layout->count * TABLE_BYTES);
-    if (driver_check(cu, result, "loading the normalising kernel", err))
+    struct driver_calls calls = {kernel->driver};
+    DRIVER_CALL(&calls, cuModuleLoadData, &kernel->module, ptx);
+    DRIVER_CALL(&calls, cuModuleGetFunction, &kernel->function, kernel->module,
+                "hpcload_normalize");
+    DRIVER_CALL(&calls, cuMemAlloc_v2, &kernel->tables, layout->count * TABLE_BYTES);
+    if (driver_check(calls.cu, calls.result, "loading the normalising kernel", err))
         return err->code;
     return check_columns(kernel, layout, err);
 }
