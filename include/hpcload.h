@@ -418,6 +418,7 @@ struct hpcload_stats {
     enum hpcload_stage bottleneck;       /* what the caller mostly waited for */
     char advice[512];                    /* what would help, or "" */
     char last_substituted[1024];         /* what was wrong with the last bad sample, or "" */
+    const char *huffman_loop;            /* for baseline JPEG: "hpcload", or the slower "libjpeg" */
 };
 
 /* Any thread may call this at any time. */

@@ -76,6 +76,7 @@ def test_resuming(opened, classes):
     checkpoint = {"loader": first.state_dict()}
     run_example("load_state_dict", loader=second, checkpoint=checkpoint, epochs=2)
     assert second.stats()["samples"] == 40 + 50
+    assert second.stats()["huffman_loop"] == "hpcload"
 
 
 def test_resize_refuses_the_one_number_that_torchvision_reads_otherwise():

@@ -480,6 +480,7 @@ static void a_wait_times_out_and_is_counted(void **state)
     assert_true(stats.wait_seconds > 0.04 && stats.wait_seconds <= stats.elapsed_seconds);
     assert_true(stats.batches == 3 && stats.samples == SAMPLES && stats.bytes_read > 0);
     assert_true(stats.read_seconds > 0 && stats.decode_seconds > 0);
+    assert_string_equal(stats.huffman_loop, "hpcload");
     hpcload_close(loader);
 }
 

@@ -55,6 +55,7 @@ class Stats(TypedDict):
     bottleneck: Literal["none", "read", "decode", "copy"]
     advice: str
     last_substituted: str
+    huffman_loop: Literal["hpcload", "libjpeg"]
 
 
 def _unsigned(what: str, value: int) -> int:
@@ -331,7 +332,7 @@ class Loader(Sealed):
             lib.hpcload_get_stats(loader, stats)
         values = {name: getattr(stats, name) for name in Stats.__annotations__}
         values["bottleneck"] = _native.STAGES[stats.bottleneck]
-        for name in ("advice", "last_substituted"):
+        for name in ("advice", "last_substituted", "huffman_loop"):
             values[name] = _native.readable(values[name])
         return cast(Stats, values)
 

@@ -185,6 +185,7 @@ class Stats(Sized):
         ("bottleneck", c_int),
         ("advice", c_char * 512),
         ("last_substituted", c_char * 1024),
+        ("huffman_loop", c_char_p),
     )
 
 

@@ -6,6 +6,7 @@
 #include "load/api/status.h"
 #include "load/dataset/data_hash.h"
 #include "load/dataset/saved_state.h"
+#include "load/image/codec/jpeg.h"
 #include "load/ring/cuda/driver.h"
 #include "load/ring/ring.h"
 #include "os/placement.h"
@@ -608,6 +609,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     stats_report(&counters, &run, &all);
     status_copy_escaped(all.last_substituted, sizeof all.last_substituted,
                         counters.last_substituted, "");
+    all.huffman_loop = jpeg_trial_passed() ? "hpcload" : "libjpeg";
     all.size = size;
     memset(stats, 0, size);
     memcpy(stats, &all, MIN_OF(size, sizeof all));

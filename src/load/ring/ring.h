@@ -1,8 +1,12 @@
-/* The pipeline from the data set to the caller.
+/* The pipeline from the data set to the caller: a circle of `depth` slots, each a batch in host
+ * memory, under one lock.
  *
- * Workers fill slots of host memory, several on one slot at a time, and slots leave in the order in
- * which they were planned. On the host, a slot hands its memory to a batch and takes another block.
- * With a GPU, a copier thread sends each slot to a free batch's device memory (see cuda/gpu.h).
+ * A worker takes a short range of samples from the newest slot, or plans the next slot if that has
+ * none left, and fills the range without the lock. A sample's place and random key follow from the
+ * order alone, so a batch is the same whoever fills it. Slots leave in the order in which they were
+ * planned. On the host, a slot hands its memory to a batch and takes another block. With a GPU, a
+ * copier thread sends each slot to a free batch's device memory (see cuda/gpu.h). A seek marks the
+ * planned slots stale, and they are dropped as their workers finish.
  *
  * The ring runs ahead from epoch to epoch. It never says where an epoch ends: the caller follows
  * the same order, and asks only for batches that exist. */

@@ -22,7 +22,7 @@ struct stats_conditions {
     bool has_arrays; /* rows or tokens, which are cached even where a pack is stored raw */
 };
 
-/* Fills in all but `size` and `last_substituted`. */
+/* Fills in all but `size`, `last_substituted` and `huffman_loop`. */
 void stats_report(const struct stats_counters *counters, const struct stats_conditions *run,
                   struct hpcload_stats *out);
 
