@@ -134,7 +134,7 @@ static size_t count_orderings_in_source(void)
     struct buf count = {0};
     shell(&count,
           "cat '%s'/src/load/ring/cuda/*.c | grep -cE "
-          "'>cu(Stream|Event)(Synchronize|WaitEvent|Record)'",
+          "'(>|, )cu(Stream|Event)(Synchronize|WaitEvent|Record)'",
           getenv("HPC_SOURCE"));
     size_t result = strtoul(buf_text(&count), NULL, 10);
     buf_free(&count);
