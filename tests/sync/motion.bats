@@ -40,15 +40,17 @@ append_slowly() {
 
 takes_first_part() {
     mkdir "$FAR"
-    put "$FAR/done.csv"
-    echo 1,0.5 >"$FAR/metrics.csv"
-    touch -d '1 second' "$FAR/metrics.csv"
+    put "$FAR"/{done,metrics}.csv
+    pull
+    echo 1,0.5 | tee -a "$FAR"/{metrics.csv,job.out,train.py}
+    touch -d '1 second' "$FAR"/{metrics.csv,job.out,train.py}
     run -0 --separate-stderr pull --json
-    contains "$stderr" 'may still be growing: metrics.csv (took its first 6 B)'
-    [ "$(json '[c["path"] for c in d["changes"] if c.get("growing")]')" = "['metrics.csv']" ]
+    contains "$stderr" 'may still be growing: job.out (took its first 6 B)'
+    [ "$(json '[c["path"] for c in d["changes"] if c.get("growing")]')" = "['job.out', 'metrics.csv']" ]
+    holds train.py 1,0.5
 }
 
-@test "a pull that takes a log's first part says so" {
+@test "a pull that takes a log's first part says so, but not of a file that is merely new" {
     on_every_route takes_first_part
 }
 
@@ -126,6 +128,24 @@ follows_database() {
     push --force
     [ "$(rows_in "$FAR/runs.db")" = 210 ]
     [ "$(rows_in "$FAR"/.hpctrash/*/runs.db)" = 13 ]
+}
+
+@test "a rollback journal does not outlive its transaction, whatever the database is called" {
+    mkdir "$FAR"
+    python3 - "$FAR/study" <<'END'
+import os, sqlite3, sys
+db = sqlite3.connect(sys.argv[1], isolation_level=None)
+db.executescript("create table t(x); pragma cache_size=1; begin")
+db.executemany("insert into t values(?)", [("x" * 200,)] * 500)
+os._exit(0)
+END
+    touch -d '1 hour ago' "$FAR"/*
+    pull
+    [ "$(files_in .)" = 'study study-journal' ]
+    log_rows "$FAR/study" 7
+    pull
+    [ "$(files_in .)" = study ]
+    [ "$(rows_in study)" = 7 ]
 }
 
 @test "files that are merely named like a journal travel as any other" {

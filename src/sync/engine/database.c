@@ -14,6 +14,7 @@
 static const char *const JOURNAL_ENDS[] = {"-wal", "-journal", ".wal"};
 /* The index of a write-ahead log, which SQLite makes anew for the first user. */
 #define INDEX_END "-shm"
+#define SMALLEST_PAGE_BYTES 512
 
 static bool is_file(const struct row *row)
 {
@@ -29,7 +30,12 @@ static bool has_database_name(const struct row *row)
     return false;
 }
 
-/* A database is known by its name, or by a write-ahead log that it has or had. */
+static bool has_whole_pages(const struct file_state *file)
+{
+    return file->size && file->size % SMALLEST_PAGE_BYTES == 0;
+}
+
+/* A database is known by its name or size, or by a write-ahead log that it has or had. */
 static struct row *owner_of(const struct table *table, const struct row *row, const char *end)
 {
     if (!text_ends_with(row->path, end) || !(is_file(row) || row->removed))
@@ -39,7 +45,9 @@ static struct row *owner_of(const struct table *table, const struct row *row, co
         return NULL;
     char log[PATH_MAX_BYTES + 16];
     snprintf(log, sizeof log, "%s-wal", owner->path);
-    return has_database_name(owner) || table_find(table, log) ? owner : NULL;
+    bool paged =
+        has_whole_pages(&owner->state[SIDE_NEAR]) || has_whole_pages(&owner->state[SIDE_FAR]);
+    return paged || has_database_name(owner) || table_find(table, log) ? owner : NULL;
 }
 
 /* NULL unless the row is a journal. */

@@ -17,14 +17,19 @@ static bool has_suffix(const char *name, const char *const *suffixes)
     return *suffixes != NULL;
 }
 
-bool growth_is_log(const struct sync_job *job, const char *path, struct bytes start)
+static bool is_log_name(const char *name)
 {
     /* A database reads its write-ahead log up to the last whole transaction. */
     static const char *const logs[] = {".log", ".out", ".err", ".wandb", "-wal", ".wal", NULL};
+    return has_suffix(name, logs) || strstr(name, ".tfevents.");
+}
+
+bool growth_is_log(const struct sync_job *job, const char *path, struct bytes start)
+{
     static const char *const wholes[] = {".pt",  ".pth", ".ckpt", ".safetensors", ".bin", ".pkl",
                                          ".npy", ".npz", ".h5",   ".json",        NULL};
     const char *name = path_base(path);
-    if (has_suffix(name, logs) || strstr(name, ".tfevents."))
+    if (is_log_name(name))
         return true;
     /* Text that a job adds to is its progress. What a user sends or copies is data. */
     if (job->to == SIDE_FAR || !job->is_project || has_suffix(name, wholes))
@@ -42,6 +47,12 @@ bool growth_may_go_on(const struct sync_job *job, bool moving, const struct op *
 {
     /* A job's writer is on another node, out of sight. Here, a young file is mostly just saved. */
     return job->to == SIDE_NEAR ? read->fresh : read->held || (moving && read->fresh);
+}
+
+bool growth_is_evident(const struct row *row, enum side from)
+{
+    bool longer = row->base.sent_to[side_other(from)] && row->state[from].size > row->base.size;
+    return row->moving || longer || is_log_name(path_base(row->path));
 }
 
 void growth_wait(const struct sync_job *job, const struct table *table)

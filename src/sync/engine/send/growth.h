@@ -17,6 +17,9 @@ bool growth_only(const struct path_state *before, const struct path_state *after
 /* Whether a file that did not change under `read` may yet be unfinished. `moving` says that it was
  * seen to change earlier. */
 bool growth_may_go_on(const struct sync_job *job, bool moving, const struct op *read);
+/* Whether more than its youth says that a log is growing: it changed under this sync, is longer
+ * than at the last one, or has a log's name. */
+bool growth_is_evident(const struct row *row, enum side from);
 /* Before a push reads its files: gives a writer of the youngest a moment to show itself. */
 void growth_wait(const struct sync_job *job, const struct table *table);
 

@@ -239,7 +239,8 @@ static int finish(struct large_file *large, struct error *err)
     if (total->changed && large->is_log && !large->abandoned && confirm_prefix(large, &intact, err))
         return err->code;
     large->row->moving |= total->changed;
-    large->row->first_part = total->changed || !total->quiet;
+    large->row->first_part =
+        total->changed || (!total->quiet && growth_is_evident(large->row, run->from));
     if (!intact)
         run_retry(run, large->row, GROWTH_CHANGED_PAUSE_MS);
     else if (!total->quiet && !large->is_log)

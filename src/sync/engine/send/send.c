@@ -106,8 +106,9 @@ static bool read_is_whole(struct run *run, struct row *row, const struct op *rea
         run_retry(run, row, row->in_chunks ? 0 : GROWTH_CHANGED_PAUSE_MS);
         return false;
     }
-    row->first_part = is_file && growth_may_go_on(run->job, row->moving, read);
-    if (row->first_part && !growth_is_log(run->job, row->path, read->result)) {
+    bool unfinished = is_file && growth_may_go_on(run->job, row->moving, read);
+    row->first_part = unfinished && growth_is_evident(row, run->from);
+    if (unfinished && !growth_is_log(run->job, row->path, read->result)) {
         run_retry(run, row, GROWTH_FRESH_PAUSE_MS);
         return false;
     }
