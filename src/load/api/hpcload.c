@@ -134,7 +134,7 @@ static int size_ring(struct hpcload *loader, const struct hpcload_options *optio
         max_threads = MAX_OF(threads, MIN_OF(threads * WAITING_THREADS_A_CPU, MAX_WAITING_THREADS));
     }
 
-    /* Small batches need more slots, or most workers would find no sample to claim. */
+    /* Small batches need more slots, or most workers would find no sample to take. */
     size_t wanted = options->prefetch
                         ? (size_t)options->prefetch
                         : MAX_OF(DEFAULT_DEPTH, 2 * (size_t)threads / options->batch_size);

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,16 +26,11 @@ struct entry {
     size_t position;
 };
 
-struct side {
+struct paired_list {
     const struct field *field;
     struct pattern pattern;
     struct entry *entries;
 };
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
 
 static size_t stem_len(const char *base)
 {
@@ -84,10 +80,10 @@ static struct pattern find_pattern(const struct file_list *files)
         shortest = MIN_OF(shortest, len);
     }
     while (pattern.head_len < first_len && pattern.head_len &&
-           is_digit(first[pattern.head_len - 1]))
+           isdigit((unsigned char)first[pattern.head_len - 1]))
         pattern.head_len--;
     pattern.tail_len = MIN_OF(pattern.tail_len, shortest - pattern.head_len);
-    while (pattern.tail_len && is_digit(first[first_len - pattern.tail_len]))
+    while (pattern.tail_len && isdigit((unsigned char)first[first_len - pattern.tail_len]))
         pattern.tail_len--;
     return pattern;
 }
@@ -97,9 +93,9 @@ static void put_name(char *out, size_t *out_len, const char *text, size_t len)
 {
     bool in_number = false;
     for (size_t i = 0; i < len && *out_len < PATH_MAX_BYTES; i++)
-        if (in_number || text[i] != '0' || i + 1 == len || !is_digit(text[i + 1])) {
+        if (in_number || text[i] != '0' || i + 1 == len || !isdigit((unsigned char)text[i + 1])) {
             out[(*out_len)++] = text[i];
-            in_number = is_digit(text[i]);
+            in_number = isdigit((unsigned char)text[i]);
         }
 }
 
@@ -130,7 +126,7 @@ static int compare_entries(const void *a, const void *b)
     return (x->position > y->position) - (x->position < y->position);
 }
 
-static const struct file_entry *file_at(const struct side *side, size_t position)
+static const struct file_entry *file_at(const struct paired_list *side, size_t position)
 {
     return &side->field->files.items[position];
 }
@@ -144,7 +140,7 @@ struct match {
     const struct file_entry *twin; /* NULL, or a file whose name another file in its list has */
 };
 
-static void find_twin(const struct side *side, size_t count, struct match *match)
+static void find_twin(const struct paired_list *side, size_t count, struct match *match)
 {
     for (size_t i = 1; i < count && !match->twin; i++) {
         const struct entry *entry = &side->entries[i];
@@ -156,7 +152,7 @@ static void find_twin(const struct side *side, size_t count, struct match *match
 }
 
 /* Leaves the entries sorted by name, unless all are in place. */
-static struct match match_names(const struct side sides[2], size_t count, enum naming naming)
+static struct match match_names(const struct paired_list sides[2], size_t count, enum naming naming)
 {
     struct entry *a = sides[0].entries, *b = sides[1].entries;
     struct match match = {.misplaced = SIZE_MAX};
@@ -191,7 +187,7 @@ static struct match match_names(const struct side sides[2], size_t count, enum n
     return match;
 }
 
-static struct match best_match(const struct side sides[2], size_t count)
+static struct match best_match(const struct paired_list sides[2], size_t count)
 {
     struct match match = match_names(sides, count, WITH_FOLDERS);
     if (match.shared == count || !(sides[0].pattern.varying | sides[1].pattern.varying))
@@ -200,8 +196,8 @@ static struct match best_match(const struct side sides[2], size_t count)
     return match.shared * 2 > count && (by_base.shared < count || by_base.twin) ? match : by_base;
 }
 
-static int check_positions(const struct side sides[2], size_t count, const struct file_store *store,
-                           struct error *err)
+static int check_positions(const struct paired_list sides[2], size_t count,
+                           const struct file_store *store, struct error *err)
 {
     /* Either the names are the same, or a few are missing and the rest has slipped. Lists that are
      * shifted from end to end, or draw on the same files (frames, pairs of faces), are meant so. */
@@ -222,7 +218,7 @@ static int check_positions(const struct side sides[2], size_t count, const struc
     return error_hint(err, "set `pair_by` to name, or to position if this is meant");
 }
 
-static int order_by_name(const struct side sides[2], struct file_list *files,
+static int order_by_name(const struct paired_list sides[2], struct file_list *files,
                          const struct file_store *store, struct error *err)
 {
     size_t count = files->count;
@@ -255,7 +251,7 @@ int pairing_align(const struct field *model, struct field *field, enum hpcload_p
     if (!entries)
         return error_set(err, ERR_NOMEM, "pairing the files");
 
-    const struct side sides[] = {
+    const struct paired_list sides[] = {
         {model, find_pattern(&model->files), entries},
         {field, find_pattern(&field->files), entries + count},
     };

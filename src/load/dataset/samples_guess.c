@@ -23,39 +23,39 @@ static bool is_label(const struct file_entry *item)
 /* Files of one key are neighbours in a source's list, unless a name such as "a.b/" intrudes. */
 int samples_count_suffixes(struct samples *samples, const struct file_list *all, struct error *err)
 {
-    struct suffix_counts *suffix_counts = &samples->suffix_counts;
+    struct suffix_counts *counts = &samples->suffix_counts;
     const struct file_entry *previous = NULL;
     for (size_t i = 0; i < all->count; i++) {
         const struct file_entry *item = &all->items[i];
         if (!samples_wants(samples, item) && !is_label(item))
             continue;
-        suffix_counts->keys += !previous || !same_key(previous, item);
+        counts->keys += !previous || !same_key(previous, item);
         previous = item;
 
         const char *suffix = suffix_of_group(item->name);
         if (!strchr(suffix, '.'))
             continue;
-        suffix_counts->counters_are_keys |= is_label(item) && suffix_is_counter(item->name);
-        struct strmap_item *entry = strmap_find(&suffix_counts->suffixes, suffix, strlen(suffix));
-        if (!entry && suffix_counts->suffixes.count < MAX_COUNTED_SUFFIXES &&
-            !(entry = strmap_add(&suffix_counts->suffixes, suffix, strlen(suffix))))
+        counts->counters_are_keys |= is_label(item) && suffix_is_counter(item->name);
+        struct strmap_item *entry = strmap_find(&counts->suffixes, suffix, strlen(suffix));
+        if (!entry && counts->suffixes.count < MAX_COUNTED_SUFFIXES &&
+            !(entry = strmap_add(&counts->suffixes, suffix, strlen(suffix))))
             return error_set(err, ERR_NOMEM, "listing the samples");
         if (entry)
             entry->number++;
     }
-    suffix_counts->counters_are_keys |= suffix_counts->suffixes.count > HPCLOAD_MAX_FIELDS;
+    counts->counters_are_keys |= counts->suffixes.count > HPCLOAD_MAX_FIELDS;
     return 0;
 }
 
 bool samples_is_part_suffix(const struct samples *samples, const char *name)
 {
-    const struct suffix_counts *suffix_counts = &samples->suffix_counts;
+    const struct suffix_counts *counts = &samples->suffix_counts;
     const char *suffix = suffix_of_group(name);
     if (!strchr(suffix, '.'))
         return true;
-    const struct strmap_item *entry = strmap_find(&suffix_counts->suffixes, suffix, strlen(suffix));
-    return entry && entry->number * 2 > suffix_counts->keys &&
-           !(suffix_counts->counters_are_keys && suffix_is_counter(name));
+    const struct strmap_item *entry = strmap_find(&counts->suffixes, suffix, strlen(suffix));
+    return entry && entry->number * 2 > counts->keys &&
+           !(counts->counters_are_keys && suffix_is_counter(name));
 }
 
 static bool are_parts(const struct samples *samples, const struct file_entry *a,

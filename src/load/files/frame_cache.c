@@ -4,23 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct frame {
-    _Atomic(struct frame *) *home; /* its place in its pack's table */
-    struct frame *older, *newer;   /* among the unused ones, while `users` is 0 */
+struct cached_frame {
+    _Atomic(struct cached_frame *) *home; /* its place in its pack's table */
+    struct cached_frame *older, *newer;   /* among the unused ones, while `users` is 0 */
     unsigned users;
     bool loaded;
     size_t bytes;
     uint8_t content[];
 };
 
-struct table {
+struct pack_frames {
     const struct pack *pack;
     bool all_frames;
-    _Atomic(struct frame *) *frames;
+    _Atomic(struct cached_frame *) *frames;
 };
 
 struct frame_cache {
-    struct table *tables;
+    struct pack_frames *tables;
     size_t table_count, table_cap;
     uint64_t limit_bytes;
     uint64_t wanted_bytes; /* if every frame were held */
@@ -28,7 +28,7 @@ struct frame_cache {
 
     pthread_mutex_t lock; /* guards the rest, the frames' links and users, and writes to tables */
     pthread_cond_t changed;
-    struct frame *oldest, *newest;
+    struct cached_frame *oldest, *newest;
     uint64_t held_bytes;
 };
 
@@ -49,7 +49,7 @@ void frame_cache_free(struct frame_cache *cache)
     if (!cache)
         return;
     for (size_t i = 0; i < cache->table_count; i++) {
-        const struct table *table = &cache->tables[i];
+        const struct pack_frames *table = &cache->tables[i];
         for (size_t j = 0; table->frames && j < pack_info(table->pack)->frame_count; j++)
             free(table->frames[j]);
         free(table->frames);
@@ -64,14 +64,15 @@ int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struc
                          bool all_frames, struct error *err)
 {
     const struct pack_info *info = pack_info(pack);
-    struct table *tables = array_grow(cache->tables, &cache->table_cap, number + 1, sizeof *tables);
+    struct pack_frames *tables =
+        array_grow(cache->tables, &cache->table_cap, number + 1, sizeof *tables);
     if (!tables)
         return error_set(err, ERR_NOMEM, "opening %s", info->name);
     cache->tables = tables;
     while (cache->table_count <= number)
-        tables[cache->table_count++] = (struct table){0};
+        tables[cache->table_count++] = (struct pack_frames){0};
 
-    struct table *table = &tables[number];
+    struct pack_frames *table = &tables[number];
     if (!table->frames) {
         table->pack = pack;
         table->frames = calloc(info->frame_count + 1, sizeof *table->frames);
@@ -91,7 +92,7 @@ bool frame_cache_overflowed(const struct frame_cache *cache)
     return cache->overflowed;
 }
 
-static void start_using(struct frame_cache *cache, struct frame *frame)
+static void start_using(struct frame_cache *cache, struct cached_frame *frame)
 {
     if (frame->users++)
         return;
@@ -99,7 +100,7 @@ static void start_using(struct frame_cache *cache, struct frame *frame)
     *(frame->newer ? &frame->newer->older : &cache->newest) = frame->older;
 }
 
-static void stop_using(struct frame_cache *cache, struct frame *frame)
+static void stop_using(struct frame_cache *cache, struct cached_frame *frame)
 {
     if (--frame->users)
         return;
@@ -109,7 +110,7 @@ static void stop_using(struct frame_cache *cache, struct frame *frame)
     cache->newest = frame;
 }
 
-static void discard(struct frame_cache *cache, struct frame *frame)
+static void discard(struct frame_cache *cache, struct cached_frame *frame)
 {
     *frame->home = NULL;
     cache->held_bytes -= frame->bytes;
@@ -120,7 +121,7 @@ static void discard(struct frame_cache *cache, struct frame *frame)
 static void make_room(struct frame_cache *cache, size_t bytes)
 {
     while (cache->oldest && cache->held_bytes + bytes > cache->limit_bytes) {
-        struct frame *victim = cache->oldest;
+        struct cached_frame *victim = cache->oldest;
         cache->oldest = victim->newer;
         *(victim->newer ? &victim->newer->older : &cache->newest) = NULL;
         discard(cache, victim);
@@ -129,21 +130,22 @@ static void make_room(struct frame_cache *cache, size_t bytes)
 }
 
 /* Called with the lock, which it lets go of while it decodes. */
-static int load(struct frame_cache *cache, struct frame_cache_user *user, const struct table *table,
-                size_t number, struct frame **out, struct error *err)
+static int load(struct frame_cache *cache, struct frame_cache_user *user,
+                const struct pack_frames *table, size_t number, struct cached_frame **out,
+                struct error *err)
 {
     size_t bytes = pack_frame(table->pack, number).bytes;
     make_room(cache, bytes);
     if (!user->decoder)
         user->decoder = pack_decoder_new();
-    struct frame *frame = user->decoder ? malloc(sizeof *frame + bytes) : NULL;
+    struct cached_frame *frame = user->decoder ? malloc(sizeof *frame + bytes) : NULL;
     if (!frame)
         return error_set(err, ERR_NOMEM, "reading %s", pack_info(table->pack)->name);
-    *frame = (struct frame){.home = &table->frames[number], .users = 1, .bytes = bytes};
+    *frame = (struct cached_frame){.home = &table->frames[number], .users = 1, .bytes = bytes};
     cache->held_bytes += bytes;
 
     /* Others find a stand-in while it loads, since a frame that fails is freed. */
-    static struct frame loading;
+    static struct cached_frame loading;
     *frame->home = &loading;
     pthread_mutex_unlock(&cache->lock);
     int rc =
@@ -162,11 +164,12 @@ static int load(struct frame_cache *cache, struct frame_cache_user *user, const 
 }
 
 static int read_frame(struct frame_cache *cache, struct frame_cache_user *user,
-                      const struct table *table, size_t number, size_t offset, void *out,
+                      const struct pack_frames *table, size_t number, size_t offset, void *out,
                       size_t bytes, struct error *err)
 {
     /* Where everything fits, a frame never goes again, and can be read without the lock. */
-    struct frame *frame = cache->wanted_bytes <= cache->limit_bytes ? table->frames[number] : NULL;
+    struct cached_frame *frame =
+        cache->wanted_bytes <= cache->limit_bytes ? table->frames[number] : NULL;
     if (frame && frame->loaded) {
         user->hits++;
         memcpy(out, frame->content + offset, bytes);
@@ -198,7 +201,7 @@ static int read_frame(struct frame_cache *cache, struct frame_cache_user *user,
 int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, uint32_t number,
                      uint64_t position, void *out, size_t bytes, struct error *err)
 {
-    const struct table *table = &cache->tables[number];
+    const struct pack_frames *table = &cache->tables[number];
     for (uint8_t *to = out; bytes;) {
         size_t at = pack_frame_at(table->pack, position);
         struct pack_frame frame = pack_frame(table->pack, at);

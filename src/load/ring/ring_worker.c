@@ -1,4 +1,4 @@
-/* The ring's workers: each claims a few samples of the oldest slot that has any left. */
+/* The ring's workers: each takes a few samples at a time from the newest slot. */
 #include "load/ring/ring.h"
 
 #include "os/platform.h"

@@ -3,21 +3,21 @@
 #include "base/buf.h"
 
 const struct dtype_facts dtypes[DTYPE_END] = {
-    [HPCLOAD_UINT8] = {"uint8", "u1", 1, 0, UINT8_MAX},
-    [HPCLOAD_INT8] = {"int8", "i1", 1, INT8_MIN, INT8_MAX},
-    [HPCLOAD_UINT16] = {"uint16", "u2", 2, 0, UINT16_MAX},
-    [HPCLOAD_INT16] = {"int16", "i2", 2, INT16_MIN, INT16_MAX},
-    [HPCLOAD_UINT32] = {"uint32", "u4", 4, 0, UINT32_MAX},
-    [HPCLOAD_INT32] = {"int32", "i4", 4, INT32_MIN, INT32_MAX},
-    [HPCLOAD_UINT64] = {"uint64", "u8", 8, 0, INT64_MAX},
-    [HPCLOAD_INT64] = {"int64", "i8", 8, INT64_MIN, INT64_MAX},
-    [HPCLOAD_FLOAT16] = {"float16", "f2", 2},
-    [HPCLOAD_BFLOAT16] = {"bfloat16", NULL, 2},
-    [HPCLOAD_FLOAT32] = {"float32", "f4", 4, -(1 << 24), 1 << 24},
-    [HPCLOAD_FLOAT64] = {"float64", "f8", 8},
-    [HPCLOAD_BOOL] = {"bool", "b1", 1, 0, 1},
-    [HPCLOAD_COMPLEX64] = {"complex64", "c8", 8},
-    [HPCLOAD_COMPLEX128] = {"complex128", "c16", 16},
+    [HPCLOAD_UINT8] = {"uint8", "u1", "ByteStorage", 1, 0, UINT8_MAX},
+    [HPCLOAD_INT8] = {"int8", "i1", "CharStorage", 1, INT8_MIN, INT8_MAX},
+    [HPCLOAD_UINT16] = {"uint16", "u2", NULL, 2, 0, UINT16_MAX},
+    [HPCLOAD_INT16] = {"int16", "i2", "ShortStorage", 2, INT16_MIN, INT16_MAX},
+    [HPCLOAD_UINT32] = {"uint32", "u4", NULL, 4, 0, UINT32_MAX},
+    [HPCLOAD_INT32] = {"int32", "i4", "IntStorage", 4, INT32_MIN, INT32_MAX},
+    [HPCLOAD_UINT64] = {"uint64", "u8", NULL, 8, 0, INT64_MAX},
+    [HPCLOAD_INT64] = {"int64", "i8", "LongStorage", 8, INT64_MIN, INT64_MAX},
+    [HPCLOAD_FLOAT16] = {"float16", "f2", "HalfStorage", 2},
+    [HPCLOAD_BFLOAT16] = {"bfloat16", NULL, "BFloat16Storage", 2},
+    [HPCLOAD_FLOAT32] = {"float32", "f4", "FloatStorage", 4, -(1 << 24), 1 << 24},
+    [HPCLOAD_FLOAT64] = {"float64", "f8", "DoubleStorage", 8},
+    [HPCLOAD_BOOL] = {"bool", "b1", "BoolStorage", 1, 0, 1},
+    [HPCLOAD_COMPLEX64] = {"complex64", "c8", "ComplexFloatStorage", 8},
+    [HPCLOAD_COMPLEX128] = {"complex128", "c16", "ComplexDoubleStorage", 16},
 };
 
 void dtype_widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t count)

@@ -7,7 +7,7 @@
 #define DTYPE_END (HPCLOAD_COMPLEX128 + 1)
 
 extern const struct dtype_facts {
-    const char *name, *npy_code; /* "float32", "f4" */
+    const char *name, *npy_code, *torch_class; /* "float32", "f4", "FloatStorage"; or NULL */
     size_t bytes;
     int64_t least, most; /* of the whole numbers that dtype_convert puts in it */
 } dtypes[DTYPE_END];

@@ -33,21 +33,6 @@ enum {
     QUOTED_BYTES = 64
 };
 
-static const char *const storage_classes[HPCLOAD_COMPLEX128 + 1] = {
-    [HPCLOAD_UINT8] = "ByteStorage",
-    [HPCLOAD_INT8] = "CharStorage",
-    [HPCLOAD_INT16] = "ShortStorage",
-    [HPCLOAD_INT32] = "IntStorage",
-    [HPCLOAD_INT64] = "LongStorage",
-    [HPCLOAD_FLOAT16] = "HalfStorage",
-    [HPCLOAD_BFLOAT16] = "BFloat16Storage",
-    [HPCLOAD_FLOAT32] = "FloatStorage",
-    [HPCLOAD_FLOAT64] = "DoubleStorage",
-    [HPCLOAD_BOOL] = "BoolStorage",
-    [HPCLOAD_COMPLEX64] = "ComplexFloatStorage",
-    [HPCLOAD_COMPLEX128] = "ComplexDoubleStorage",
-};
-
 static int unexpected(const struct pickle_value *value, struct error *err)
 {
     if (value->kind == PICKLE_CALL)
@@ -93,8 +78,8 @@ static bool read_sizes(const struct pickle_value *tuple, size_t count, uint64_t 
 /* From torch.FloatStorage or torch.float32. */
 static int read_type(const struct pickle_value *global, enum hpcload_dtype *out, struct error *err)
 {
-    for (enum hpcload_dtype type = HPCLOAD_UINT8; type < COUNT_OF(storage_classes); type++) {
-        const char *class = storage_classes[type];
+    for (enum hpcload_dtype type = HPCLOAD_UINT8; type < DTYPE_END; type++) {
+        const char *class = dtypes[type].torch_class;
         if (pickle_is_global(global, "torch", class ? class : dtype_name(type))) {
             *out = type;
             return 0;
