@@ -28,20 +28,37 @@ const char *path_fault(const char *path)
     }
 }
 
-void path_tidy(char *path)
+static bool tidy(char *path, bool go_up)
 {
     char *out = path;
+    bool inside = true;
     for (const char *name = path; *name;) {
         size_t len = strcspn(name, "/");
-        if (len && !(len == 1 && *name == '.')) {
+        const char *next = name + len + (name[len] == '/');
+        if (go_up && len == 2 && !memcmp(name, "..", 2)) {
+            inside &= out != path;
+            while (out != path && *--out != '/')
+                continue;
+        } else if (len && !(len == 1 && *name == '.')) {
             if (out != path)
                 *out++ = '/';
             memmove(out, name, len);
             out += len;
         }
-        name += len + (name[len] == '/');
+        name = next;
     }
     *out = '\0';
+    return inside;
+}
+
+void path_tidy(char *path)
+{
+    tidy(path, false);
+}
+
+bool path_flatten(char *path)
+{
+    return tidy(path, true);
 }
 
 char *path_join(const char *a, const char *b)

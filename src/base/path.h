@@ -14,6 +14,8 @@ const char *path_fault(const char *path);
 
 /* Drops leading, doubled and trailing slashes and "." components, in place. ".." stays. */
 void path_tidy(char *path);
+/* The same, and each ".." takes the name before it away. Returns false if one finds none. */
+bool path_flatten(char *path);
 
 /* "a/b" to free, or NULL without memory. An empty side gives the other. */
 char *path_join(const char *a, const char *b);

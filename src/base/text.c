@@ -117,6 +117,14 @@ struct text_short text_count(uint64_t count)
     return out;
 }
 
+struct text_phrase text_count_of(uint64_t count, const char *noun)
+{
+    struct text_phrase out;
+    snprintf(out.text, sizeof out.text, "%s %s%s", text_count(count).text, noun,
+             count == 1 ? "" : "s");
+    return out;
+}
+
 struct text_short text_duration(uint64_t elapsed_ms)
 {
     struct text_short out;

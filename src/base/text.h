@@ -21,6 +21,11 @@ struct text_short text_size(uint64_t bytes);          /* "1.2 GB", in powers of 
 struct text_short text_count(uint64_t count);         /* "70,000" */
 struct text_short text_duration(uint64_t elapsed_ms); /* "0.42 s", "3 min 05 s" */
 
+struct text_phrase {
+    char text[64];
+};
+struct text_phrase text_count_of(uint64_t count, const char *noun); /* "1 file", "2 files" */
+
 /* Decimal digits and nothing else. */
 bool text_parse_number(const char *text, uint64_t *out);
 /* "4096", "20M", "1.5G", "20MiB": powers of 1024, as in Slurm and rsync. "20MB" is 20,000,000. */

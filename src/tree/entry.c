@@ -25,13 +25,18 @@ struct tree_lock_name tree_lock_name_for(const char *name)
     return lock;
 }
 
+enum entry_type tree_type_of_mode(mode_t mode)
+{
+    return S_ISREG(mode)   ? ENTRY_FILE
+           : S_ISDIR(mode) ? ENTRY_DIR
+           : S_ISLNK(mode) ? ENTRY_SYMLINK
+                           : ENTRY_OTHER;
+}
+
 void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st)
 {
     struct timespec mtime = platform_mtime(st), ctime = platform_ctime(st);
-    entry->type = S_ISREG(st->st_mode)   ? ENTRY_FILE
-                  : S_ISDIR(st->st_mode) ? ENTRY_DIR
-                  : S_ISLNK(st->st_mode) ? ENTRY_SYMLINK
-                                         : ENTRY_OTHER;
+    entry->type = tree_type_of_mode(st->st_mode);
     entry->size = entry->type == ENTRY_FILE ? (uint64_t)st->st_size : 0;
     entry->mtime_s = mtime.tv_sec;
     entry->mtime_ns = (uint32_t)mtime.tv_nsec;

@@ -12,6 +12,7 @@
 #define TREE_PARTIAL_PREFIX TREE_TEMP_PREFIX "part."
 
 bool tree_is_temp_name(const char *name);
+enum entry_type tree_type_of_mode(mode_t mode);
 
 /* No file system replaces a name on condition that it is unchanged. So a finished file first takes
  * this temporary name, its lock, which follows from the name that it is to have and which only one

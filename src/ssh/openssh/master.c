@@ -29,42 +29,37 @@ struct ssh_line {
     size_t count;
 };
 
-static void add(struct ssh_line *line, const char *word)
+static void add_words(struct ssh_line *line, const char *const *words)
 {
-    line->words[line->count++] = word;
+    while (*words)
+        line->words[line->count++] = *words++;
 }
+
+/* Adds words up to the first that is NULL. */
+#define ADD(line, ...) add_words(line, (const char *const[]){__VA_ARGS__, NULL})
 
 static struct ssh_line begin_line(const struct master *master, const char *path)
 {
     const struct settings *settings = master->settings;
     struct ssh_line line = {{"ssh", "-S", path, "-oClearAllForwardings=yes"}, 4};
-    add(&line, "-oPermitLocalCommand=no");
-    if (settings->config_file) {
-        add(&line, "-F");
-        add(&line, settings->config_file);
-    }
+    ADD(&line, "-oPermitLocalCommand=no");
+    if (settings->config_file)
+        ADD(&line, "-F", settings->config_file);
     /* An older ssh rejects these names, so they appear only where the settings use them. */
     if (settings_on(settings, "remotecommand"))
-        add(&line, "-oRemoteCommand=none");
+        ADD(&line, "-oRemoteCommand=none");
     if (settings_on(settings, "stdinnull"))
-        add(&line, "-oStdinNull=no");
+        ADD(&line, "-oStdinNull=no");
     if (settings_on(settings, "forkafterauthentication"))
-        add(&line, "-oForkAfterAuthentication=no");
+        ADD(&line, "-oForkAfterAuthentication=no");
     return line;
-}
-
-static void add_host(struct ssh_line *line, const struct master *master)
-{
-    add(line, "--");
-    add(line, master->settings->host);
 }
 
 /* Whether a master at `path` carried out the order. */
 static bool order(const struct master *master, const char *path, const char *what)
 {
     struct ssh_line line = begin_line(master, path);
-    add(&line, what);
-    add_host(&line, master);
+    ADD(&line, what, "--", master->settings->host);
     struct process_spec spec = {line.words, NULL, {PROCESS_NULL, PROCESS_NULL, PROCESS_NULL}};
     struct error ignored;
     pid_t pid;
@@ -149,28 +144,24 @@ static int start(const struct master *master, const char *persist, struct error 
     }
 
     struct ssh_line line = begin_line(master, master->path);
-    add(&line, "-fNT");
-    add(&line, "-oControlMaster=auto"); /* unlike "yes", it replaces a stale socket */
-    add(&line, "-oNumberOfPasswordPrompts=1");
-    add(&line, "-oCompression=no");
-    if (persist)
-        add(&line, persist);
-    add(&line, interval);
-    add(&line, count);
+    ADD(&line, "-fNT");
+    ADD(&line, "-oControlMaster=auto"); /* unlike "yes", it replaces a stale socket */
+    ADD(&line, "-oNumberOfPasswordPrompts=1", "-oCompression=no");
+    ADD(&line, interval, count, persist);
     if (settings_on(settings, "ciphers"))
-        add(&line, buf_text(&ciphers));
+        ADD(&line, buf_text(&ciphers));
     /* Behind a jump host, the timeout would run while the user types a code for that host. And
      * only a verbose master lets the jump host's messages through. */
     bool proxied = settings_on(settings, "proxyjump") || settings_on(settings, "proxycommand");
-    add(&line, proxied ? "-v" : timeout);
+    ADD(&line, proxied ? "-v" : timeout);
     if (!proxied && strcmp(settings_get(settings, "loglevel"), "INFO"))
-        add(&line, "-oLogLevel=ERROR");
+        ADD(&line, "-oLogLevel=ERROR");
     /* "no" would let a changed key pass. An ssh that lists CA algorithms knows "accept-new". */
     if (!settings_on(settings, "stricthostkeychecking"))
-        add(&line, settings_on(settings, "casignaturealgorithms")
+        ADD(&line, settings_on(settings, "casignaturealgorithms")
                        ? "-oStrictHostKeyChecking=accept-new"
                        : "-oStrictHostKeyChecking=ask");
-    add_host(&line, master);
+    ADD(&line, "--", master->settings->host);
     int rc = login_run(line.words, settings->host, master->progress, err);
     buf_free(&ciphers);
     return rc;
@@ -272,24 +263,18 @@ int master_start_session(const struct master *master, const struct master_sessio
                          pid_t *pid, struct error *err)
 {
     struct ssh_line line = begin_line(master, master->path);
-    add(&line, "-oControlMaster=no");
+    ADD(&line, "-oControlMaster=no");
     /* Refused a session, ssh would quietly log in again, second factor and all. */
-    add(&line, "-oProxyCommand=false");
+    ADD(&line, "-oProxyCommand=false");
     /* master_check_session() needs INFO, at which ssh would say goodbye on a terminal. */
-    add(&line, session->terminal ? "-oLogLevel=ERROR" : "-oLogLevel=INFO");
-    add(&line, session->terminal ? "-tt" : "-T");
-    if (session->log) {
-        add(&line, "-E");
-        add(&line, session->log);
-    } else {
-        add(&line, "-ax");
-    }
+    ADD(&line, session->terminal ? "-oLogLevel=ERROR" : "-oLogLevel=INFO");
+    ADD(&line, session->terminal ? "-tt" : "-T");
+    ADD(&line, session->log ? "-E" : "-ax", session->log);
     if (session->is_subsystem)
-        add(&line, "-s");
+        ADD(&line, "-s");
     else if (!strcmp(settings_get(master->settings, "sessiontype"), "none"))
-        add(&line, "-oSessionType=default");
-    add_host(&line, master);
-    add(&line, session->command);
+        ADD(&line, "-oSessionType=default");
+    ADD(&line, "--", master->settings->host, session->command);
 
     struct process_spec spec = {.argv = line.words};
     memcpy(spec.stdio, session->stdio, sizeof spec.stdio);

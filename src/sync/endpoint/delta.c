@@ -1,7 +1,9 @@
 #include "sync/endpoint/delta.h"
 
+#include <arpa/inet.h>
 #include <librsync.h>
 #include <pthread.h>
+#include <string.h>
 
 /* A wide window means shifted data, where long blocks keep the signature small. */
 #define SHORT_BLOCK_BYTES 2048
@@ -56,21 +58,16 @@ int delta_sign(struct bytes window, uint8_t *out, size_t *bytes, struct error *e
                    bytes, err);
 }
 
-static uint32_t big_endian_u32(const uint8_t *at)
-{
-    return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
-}
-
 /* librsync would allocate by whatever block length a signature claims. */
 static bool is_our_signature(struct bytes signature)
 {
     if (signature.len < SIGNATURE_HEADER_BYTES ||
         signature.len > delta_signature_limit(OP_MAX_WINDOW_BYTES))
         return false;
-    uint32_t block_bytes = big_endian_u32(signature.data + 4);
-    return big_endian_u32(signature.data) == RS_RK_BLAKE2_SIG_MAGIC &&
-           (block_bytes == SHORT_BLOCK_BYTES || block_bytes == LONG_BLOCK_BYTES) &&
-           big_endian_u32(signature.data + 8) == STRONG_SUM_BYTES;
+    uint32_t header[SIGNATURE_HEADER_BYTES / 4];
+    memcpy(header, signature.data, sizeof header);
+    return ntohl(header[0]) == RS_RK_BLAKE2_SIG_MAGIC && ntohl(header[2]) == STRONG_SUM_BYTES &&
+           (ntohl(header[1]) == SHORT_BLOCK_BYTES || ntohl(header[1]) == LONG_BLOCK_BYTES);
 }
 
 int delta_make(struct bytes signature, struct bytes data, uint8_t *out, size_t *bytes,

@@ -72,7 +72,4 @@ int agent_endpoint_new(struct transport *transport, int threads, struct meter *m
 int sftp_endpoint_new(struct transport *transport, struct meter *meter, struct endpoint **out,
                       struct error *err);
 
-/* A hash of this machine's name. */
-uint64_t local_endpoint_machine(void);
-
 #endif

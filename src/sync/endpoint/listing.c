@@ -173,9 +173,7 @@ static struct trash_name trash_name_at(time_t when)
     struct trash_name name = {TRASH_TIME_PATTERN};
     struct tm parts;
     if (gmtime_r(&when, &parts))
-        snprintf(name.text, sizeof name.text, "%04d-%02d-%02dT%02d%02d%02dZ",
-                 (parts.tm_year + 1900) % 10000, (parts.tm_mon + 1) % 100, parts.tm_mday % 100,
-                 parts.tm_hour % 100, parts.tm_min % 100, parts.tm_sec % 100);
+        strftime(name.text, sizeof name.text, "%Y-%m-%dT%H%M%SZ", &parts);
     return name;
 }
 

@@ -1,6 +1,6 @@
 #include "sync/endpoint/meter.h"
 
-#include "base/buf.h"
+#include "os/io.h"
 #include "os/platform.h"
 
 static void pace(struct meter *meter, size_t bytes)
@@ -40,4 +40,15 @@ size_t meter_slice(const struct meter *meter, size_t bytes)
     if (!meter || !meter->limit_bytes_per_s)
         return bytes;
     return MIN_OF(bytes, meter->limit_bytes_per_s / 20 + 1024);
+}
+
+int meter_write(struct meter *meter, int fd, const struct buf *data)
+{
+    for (size_t at = 0, bytes; at < data->len; at += bytes) {
+        bytes = meter_slice(meter, data->len - at);
+        if (io_write(fd, data->data + at, bytes))
+            return -1;
+        meter_sent(meter, bytes);
+    }
+    return 0;
 }

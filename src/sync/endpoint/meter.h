@@ -2,9 +2,9 @@
 #ifndef HPC_METER_H
 #define HPC_METER_H
 
+#include "base/buf.h"
+
 #include <stdatomic.h>
-#include <stddef.h>
-#include <stdint.h>
 
 /* Zero-initialise it, then set the limit. */
 struct meter {
@@ -19,5 +19,7 @@ void meter_received(struct meter *meter, size_t bytes);
 
 /* How much of `bytes` to move in one go, so that a limited link sees no long bursts. */
 size_t meter_slice(const struct meter *meter, size_t bytes);
+/* As io_write, in such slices. */
+int meter_write(struct meter *meter, int fd, const struct buf *data);
 
 #endif

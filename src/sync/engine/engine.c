@@ -13,8 +13,8 @@
 static bool settle_pending(struct run *run)
 {
     bool any = false;
-    for (size_t i = 0; i < run->table->count; i++)
-        any |= plan_settle_pending(&run->table->rows[i]);
+    FOR_EACH_ROW (row, run->table)
+        any |= plan_settle_pending(row);
     return any;
 }
 
@@ -40,8 +40,7 @@ static struct removal_count count_removals(const struct run *run)
 {
     const struct sync_job *job = run->job;
     struct removal_count count = {0};
-    for (size_t i = 0; i < run->table->count; i++) {
-        const struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!path_state_has_contents(&row->state[run->to]))
             continue;
         count.present += row->in_scope || run->partial_scan;
@@ -80,8 +79,7 @@ static int review_first_plan(struct run *run, struct error *err)
 
 static void adopt_matches(struct run *run)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!row_is_open(row) || row->action != ACTION_SAME)
             continue;
         const struct base before = row->base;
@@ -98,8 +96,7 @@ static void adopt_matches(struct run *run)
 
 static void pretend(struct run *run)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!row_is_open(row) || (row->action != ACTION_CLEAR && row->action != ACTION_REMOVE))
             continue;
         row->removed |= row->state[run->to].type != ENTRY_DIR;
@@ -127,8 +124,7 @@ static bool close_round(struct run *run)
 {
     database_reopen(run);
     bool more = false;
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!row_is_open(row))
             continue;
         row->done = !row->retry && row->action != ACTION_WAIT && row->action != ACTION_CLEAR;
@@ -139,8 +135,7 @@ static bool close_round(struct run *run)
 
 static void give_up(struct run *run)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!row_is_open(row))
             continue;
         struct error why;

@@ -21,9 +21,9 @@ static bool taken_on_trust(const struct run *run, const struct row *row)
            near->mtime_s == far->mtime_s && near->mtime_s < run->started_s - TRUST_AFTER_S;
 }
 
-static bool wants_hash(const struct run *run, const struct row *row, const struct pass *pass)
+static bool wants_hash(const struct pass *pass, const struct row *row)
 {
-    return asked(row, pass->side) && !(pass->side == SIDE_FAR && taken_on_trust(run, row));
+    return asked(row, pass->side) && !(pass->side == SIDE_FAR && taken_on_trust(pass->run, row));
 }
 
 struct op *hashing_add(const struct run *run, struct batch *batch, enum side side,
@@ -38,13 +38,11 @@ struct op *hashing_add(const struct run *run, struct batch *batch, enum side sid
     return op;
 }
 
-static uint64_t add_hash(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
-                         const struct pass *pass)
+static void add_hash(const struct pass *pass, struct row *row, struct batch *batch)
 {
-    if (!offset)
+    if (!pass->offset)
         row_set_hash(row, pass->side, 0, false);
-    const struct op *op = hashing_add(run, batch, pass->side, row, offset);
-    return offset + op->length < op->expected.size && !row->done ? offset + op->length : 0;
+    hashing_add(pass->run, batch, pass->side, row, pass->offset);
 }
 
 uint64_t hashing_result(const struct op *op)
@@ -57,20 +55,19 @@ uint64_t hashing_result(const struct op *op)
     return sum;
 }
 
-static void take_hash(struct run *run, struct row *row, const struct op *op,
-                      const struct pass *pass)
+static void take_hash(const struct pass *pass, struct row *row, const struct op *op)
 {
     enum side side = pass->side;
     if (!row->hash_status[side])
         return; /* another part failed */
     if (op->error) {
         row->hash_status[side] = HASH_UNKNOWN;
-        if (side == run->from)
-            run_source_failed(run, row, op->error);
+        if (side == pass->run->from)
+            run_source_failed(pass->run, row, op->error);
         else if (op->error->sys == ENOENT)
             row->state[side] = (struct path_state){0};
         else
-            run_fail_on(run, row, side, op->error);
+            run_fail_on(pass->run, row, side, op->error);
         return;
     }
     /* A file that changes under the hash matches nothing. */
@@ -84,10 +81,9 @@ int hashing_run(struct run *run, struct error *err)
 {
     int rc = 0;
     for (enum side side = SIDE_NEAR; !rc && side <= SIDE_FAR; side++)
-        rc = run_pass(run, &(struct pass){side, wants_hash, add_hash, take_hash}, err);
+        rc = run_pass((struct pass){run, side, wants_hash, add_hash, take_hash}, err);
 
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (rc && row->action == ACTION_HASH) /* a sum may be incomplete */
             row->hash_status[SIDE_NEAR] = row->hash_status[SIDE_FAR] = HASH_UNKNOWN;
         else if (asked(row, SIDE_FAR) && taken_on_trust(run, row) && row->hash_status[SIDE_NEAR])

@@ -9,6 +9,7 @@
 #include "sync/plan/pulled_links.h"
 #include "tree/writer.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,28 +20,17 @@
 
 /* ---- Ignored folders. A rule such as `data/` does not match the link that stands for one. ---- */
 
-static bool may_hide_folder(const struct run *run, const struct row *row, const struct pass *pass)
+static bool may_hide_folder(const struct pass *pass, const struct row *row)
 {
     enum verdict verdict;
     struct error ignored;
     return row->in_scope && row->state[side_other(pass->side)].type == ENTRY_SYMLINK &&
            !path_state_has_contents(&row->state[pass->side]) &&
-           !selection_test(run->job->selection, row->path, true, &verdict, NULL, &ignored) &&
+           !selection_test(pass->run->job->selection, row->path, true, &verdict, NULL, &ignored) &&
            verdict == VERDICT_IGNORED;
 }
 
-static uint64_t add_folder_look(struct run *run, struct batch *batch, struct row *row,
-                                uint64_t offset, const struct pass *pass)
-{
-    (void)run;
-    (void)offset;
-    (void)pass;
-    batch_add(batch, OP_STAT, row->path, 0);
-    return 0;
-}
-
-static void take_folder_look(struct run *run, struct row *row, const struct op *op,
-                             const struct pass *pass)
+static void take_folder_look(const struct pass *pass, struct row *row, const struct op *op)
 {
     struct error ignored;
     if (op->error)
@@ -48,8 +38,8 @@ static void take_folder_look(struct run *run, struct row *row, const struct op *
     row_set_state(row, pass->side, &op->seen);
     row->in_scope = op->seen.type != ENTRY_DIR;
     if (!row->in_scope && !path_dir_len(row->path))
-        (void)listing_note(&run->outcome->notes[side_other(pass->side)], NOTE_IGNORED, row->path,
-                           "", &ignored);
+        (void)listing_note(&pass->run->outcome->notes[side_other(pass->side)], NOTE_IGNORED,
+                           row->path, "", &ignored);
 }
 
 /* ---- The far side's link, copied here, where a pull now asks for what it leads to ---- */
@@ -206,8 +196,7 @@ int links_settle(struct run *run, bool *again, struct error *err)
     int rc = 0;
     *again = false;
     for (enum side side = SIDE_NEAR; !rc && side <= SIDE_FAR; side++)
-        rc = run_pass(run, &(struct pass){side, may_hide_folder, add_folder_look, take_folder_look},
-                      err);
+        rc = run_pass((struct pass){run, side, may_hide_folder, NULL, take_folder_look}, err);
     for (size_t i = 0; !rc && i < job->named.count; i++)
         rc = clear_way_to(run, job->named.items[i], again, err);
 
@@ -242,24 +231,9 @@ static void find_end(const struct run *run, const struct row *row, struct link_e
     ssize_t got = full ? readlink(full, end->target, LINK_MAX_BYTES) : -1;
     free(full);
     end->target[MAX_OF(got, 0)] = '\0';
-    end->outside = end->target[0] == '/';
-    size_t len = path_dir_len(row->path);
-    memcpy(end->path, row->path, len);
-    end->path[len] = '\0';
-    for (const char *name = end->target; *name && !end->outside; name += *name == '/') {
-        size_t name_len = strcspn(name, "/");
-        if (name_len == 2 && !strncmp(name, "..", 2)) {
-            end->outside = !len;
-            len = path_dir_len(end->path);
-        } else if (name_len > (size_t)(*name == '.')) {
-            end->path[len] = '/';
-            len += len > 0;
-            memcpy(end->path + len, name, name_len);
-            len += name_len;
-        }
-        end->path[len] = '\0';
-        name += name_len;
-    }
+    snprintf(end->path, sizeof end->path, "%.*s/%s", (int)path_dir_len(row->path), row->path,
+             end->target);
+    end->outside = !path_flatten(end->path) || end->target[0] == '/';
 }
 
 static void say_stray(struct run *run, const struct row *row, const struct link_end *end)
@@ -285,44 +259,37 @@ static bool has_arrived(const struct row *row, enum side from)
 }
 
 /* The table knows nothing of what is ignored or was not named. */
-static bool end_is_unknown(const struct run *run, const struct row *row, const struct pass *pass)
+static bool end_is_unknown(const struct pass *pass, const struct row *row)
 {
-    if (!has_arrived(row, run->from))
+    if (!has_arrived(row, pass->run->from))
         return false;
     struct link_end end;
-    find_end(run, row, &end);
-    const struct row *known = table_find(run->table, end.path);
+    find_end(pass->run, row, &end);
+    const struct row *known = table_find(pass->run->table, end.path);
     return end.target[0] && !end.outside && !path_fault(end.path) &&
            !(known && known->in_scope && known->state[pass->side].type);
 }
 
-static uint64_t add_end_look(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
-                             const struct pass *pass)
+static void add_end_look(const struct pass *pass, struct row *row, struct batch *batch)
 {
-    (void)offset;
-    (void)pass;
     struct link_end end;
-    find_end(run, row, &end);
+    find_end(pass->run, row, &end);
     const char *path = arena_strdup(&batch->memory, end.path);
     batch_add(batch, OP_STAT, path ? path : row->path, 0);
-    return 0;
 }
 
-static void take_end_look(struct run *run, struct row *row, const struct op *op,
-                          const struct pass *pass)
+static void take_end_look(const struct pass *pass, struct row *row, const struct op *op)
 {
-    (void)pass;
     if (op->error || op->seen.type)
         return;
     struct link_end end;
-    find_end(run, row, &end);
-    say_stray(run, row, &end);
+    find_end(pass->run, row, &end);
+    say_stray(pass->run, row, &end);
 }
 
 int links_report_strays(struct run *run, struct error *err)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        const struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!has_arrived(row, run->from))
             continue;
         struct link_end end;
@@ -330,5 +297,5 @@ int links_report_strays(struct run *run, struct error *err)
         if (end.outside)
             say_stray(run, row, &end);
     }
-    return run_pass(run, &(struct pass){run->to, end_is_unknown, add_end_look, take_end_look}, err);
+    return run_pass((struct pass){run, run->to, end_is_unknown, add_end_look, take_end_look}, err);
 }

@@ -44,8 +44,8 @@ static bool has_departed(const struct run *run, const struct row *row)
 static int list_departed(struct run *run, struct error *err)
 {
     size_t count = 0;
-    for (size_t i = 0; i < run->table->count; i++)
-        count += has_departed(run, &run->table->rows[i]);
+    FOR_EACH_ROW (row, run->table)
+        count += has_departed(run, row);
     free(run->departed);
     run->departed_count = 0;
     run->departed = malloc((count + 1) * sizeof *run->departed);

@@ -25,8 +25,7 @@ static bool needs_trash(const struct run *run, const struct row *row)
 static void fail_for_want_of_trash(struct run *run, const struct error *why)
 {
     run->outcome->trash = (struct trash_name){0};
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!needs_trash(run, row))
             continue;
         struct error failure = *why;
@@ -66,40 +65,34 @@ static int make_trash(struct run *run, struct error *err)
 }
 
 /* The file is still as it was, so whoever held its lock in the last round has died. */
-static bool wants_release(const struct run *run, const struct row *row, const struct pass *pass)
+static bool wants_release(const struct pass *pass, const struct row *row)
 {
-    (void)run;
     (void)pass;
     return row_is_open(row) && row->locked && row->action == ACTION_SEND;
 }
 
-static uint64_t add_release(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
-                            const struct pass *pass)
+static void add_release(const struct pass *pass, struct row *row, struct batch *batch)
 {
-    (void)run;
-    (void)offset;
     (void)pass;
     const char *lock = op_lock_path(batch, row->path);
     batch->failed |= !lock;
     batch_add(batch, OP_PURGE, lock, 0);
-    return 0;
 }
 
-static void take_release(struct run *run, struct row *row, const struct op *op,
-                         const struct pass *pass)
+static void take_release(const struct pass *pass, struct row *row, const struct op *op)
 {
     row->locked = false;
     if (op->error)
-        run_fail_on(run, row, pass->side, op->error);
+        run_fail_on(pass->run, row, pass->side, op->error);
 }
 
 int removal_prepare(struct run *run, struct error *err)
 {
-    struct pass pass = {run->to, wants_release, add_release, take_release};
-    if (run_pass(run, &pass, err))
+    struct pass pass = {run, run->to, wants_release, add_release, take_release};
+    if (run_pass(pass, err))
         return err->code;
-    for (size_t i = 0; i < run->table->count; i++)
-        if (needs_trash(run, &run->table->rows[i]))
+    FOR_EACH_ROW (row, run->table)
+        if (needs_trash(run, row))
             return make_trash(run, err);
     return 0;
 }
@@ -118,17 +111,14 @@ static size_t folder_depth(const struct run *run, const struct row *row)
     return depth_of(row->path, &row->state[run->to]);
 }
 
-static bool wants_removal(const struct run *run, const struct row *row, const struct pass *pass)
+static bool wants_removal(const struct pass *pass, const struct row *row)
 {
-    return goes(row) && folder_depth(run, row) == pass->number;
+    return goes(row) && folder_depth(pass->run, row) == pass->number;
 }
 
-static uint64_t add_removal(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
-                            const struct pass *pass)
+static void add_removal(const struct pass *pass, struct row *row, struct batch *batch)
 {
-    (void)offset;
-    run_guard(run, batch, batch_add(batch, OP_REMOVE, row->path, 0), row, pass->number == 0);
-    return 0;
+    run_guard(pass->run, batch, batch_add(batch, OP_REMOVE, row->path, 0), row, pass->number == 0);
 }
 
 /* SFTP does not tell why a folder stays. */
@@ -137,12 +127,11 @@ static bool is_fault(const struct error *why)
     return why->code == ERR_NOMEM || why->sys == EIO || why->sys == ENOSPC || why->sys == EDQUOT;
 }
 
-static void take_removal(struct run *run, struct row *row, const struct op *op,
-                         const struct pass *pass)
+static void take_removal(const struct pass *pass, struct row *row, const struct op *op)
 {
     bool is_folder = pass->number > 0, clears = row->action == ACTION_CLEAR;
     if (!op->error) {
-        row_set_state(row, run->to, &(struct path_state){0});
+        row_set_state(row, pass->run->to, &(struct path_state){0});
         row->base = (struct base){0};
         row->removed |= !is_folder;
         row->retry = clears;
@@ -152,7 +141,7 @@ static void take_removal(struct run *run, struct row *row, const struct op *op,
         row->action = clears ? ACTION_CONFLICT : ACTION_NONE;
         row->reason = REASON_FOLDER;
     } else {
-        run_write_failed(run, row, op->error);
+        run_write_failed(pass->run, row, op->error);
     }
 }
 
@@ -255,16 +244,16 @@ static int remove_caches(struct run *run, struct error *err)
 int removal_run(struct run *run, struct error *err)
 {
     size_t deepest = 0;
-    for (size_t i = 0; i < run->table->count; i++)
-        if (goes(&run->table->rows[i]))
-            deepest = MAX_OF(deepest, folder_depth(run, &run->table->rows[i]));
+    FOR_EACH_ROW (row, run->table)
+        if (goes(row))
+            deepest = MAX_OF(deepest, folder_depth(run, row));
 
-    struct pass pass = {run->to, wants_removal, add_removal, take_removal};
-    int rc = run_pass(run, &pass, err);
+    struct pass pass = {run, run->to, wants_removal, add_removal, take_removal};
+    int rc = run_pass(pass, err);
     if (!rc && deepest && run->job->is_project)
         rc = remove_caches(run, err);
     for (pass.number = deepest; !rc && pass.number; pass.number--)
-        rc = run_pass(run, &pass, err);
+        rc = run_pass(pass, err);
     return rc;
 }
 
@@ -276,8 +265,7 @@ int removal_run(struct run *run, struct error *err)
 /* The folders where an earlier sync began a write and did not see it end. */
 static int list_interrupted(const struct run *run, struct strmap *folders, struct error *err)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        const struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (row->pending && row->pending_side == run->to &&
             !strmap_add(folders, row->path, path_dir_len(row->path)))
             return error_set(err, ERR_NOMEM, "cannot go on with the sync");

@@ -165,36 +165,40 @@ int run_threads(int most, size_t batches, uint64_t bytes)
 }
 
 struct pass_state {
-    struct run *run;
-    const struct pass *pass;
+    struct pass pass;
     size_t batch_size;
-    pthread_mutex_t lock; /* guards the rows, and the position below */
+    pthread_mutex_t lock; /* guards the rows, `index` and the pass's offset */
     size_t index;
-    uint64_t offset;
 };
 
 static void fill_batch(struct pass_state *state, struct batch *batch)
 {
-    struct run *run = state->run;
+    struct pass *pass = &state->pass;
+    const struct table *table = pass->run->table;
     uint64_t load = 0;
-    while (state->index < run->table->count && batch->count < state->batch_size &&
-           load < OP_MAX_HASH_BYTES && !batch->failed) {
-        struct row *row = &run->table->rows[state->index];
-        if (state->offset || state->pass->wants(run, row, state->pass)) {
-            state->offset = state->pass->add(run, batch, row, state->offset, state->pass);
-            struct op *op = batch->failed ? &batch->spare : &batch->ops[batch->count - 1];
-            op->tag = state->index;
-            /* What is read must be held in memory, unlike what is hashed. */
-            load += op->length * (op->kind == OP_READ ? OP_MAX_HASH_BYTES / CHUNK_BYTES : 1);
-        }
-        state->index += !state->offset;
+    for (; state->index < table->count && batch->count < state->batch_size &&
+           load < OP_MAX_HASH_BYTES && !batch->failed;
+         state->index += !pass->offset) {
+        struct row *row = &table->rows[state->index];
+        if (!pass->offset && !pass->wants(pass, row))
+            continue;
+        if (pass->add)
+            pass->add(pass, row, batch);
+        else
+            batch_add(batch, OP_STAT, row->path, 0);
+        struct op *op = batch->failed ? &batch->spare : &batch->ops[batch->count - 1];
+        op->tag = state->index;
+        uint64_t end = op->offset + op->length;
+        pass->offset = op->length && end < op->expected.size && !row->done ? end : 0;
+        /* What is read must be held in memory, unlike what is hashed. */
+        load += op->length * (op->kind == OP_READ ? OP_MAX_HASH_BYTES / CHUNK_BYTES : 1);
     }
 }
 
 static void work_on_pass(void *context)
 {
     struct pass_state *state = context;
-    struct run *run = state->run;
+    struct run *run = state->pass.run;
     for (bool more = true; more && !error_latch_tripped(&run->fatal);) {
         struct batch batch = {0};
         struct error err;
@@ -202,34 +206,34 @@ static void work_on_pass(void *context)
         fill_batch(state, &batch);
         pthread_mutex_unlock(&state->lock);
         more = batch.count > 0;
-        if (run_execute(run, state->pass->side, &batch, &err)) {
+        if (run_execute(run, state->pass.side, &batch, &err)) {
             error_latch_trip(&run->fatal, &err);
         } else {
             pthread_mutex_lock(&state->lock);
             for (const struct op *op = batch.ops; more && op < batch.ops + batch.count; op++)
-                state->pass->take(run, &run->table->rows[op->tag], op, state->pass);
+                state->pass.take(&state->pass, &run->table->rows[op->tag], op);
             pthread_mutex_unlock(&state->lock);
         }
         batch_free(&batch);
     }
 }
 
-int run_pass(struct run *run, const struct pass *pass, struct error *err)
+int run_pass(struct pass pass, struct error *err)
 {
+    struct run *run = pass.run;
     size_t count = 0;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < run->table->count; i++) {
-        const struct row *row = &run->table->rows[i];
-        if (pass->wants(run, row, pass)) {
+    FOR_EACH_ROW (row, run->table) {
+        if (pass.wants(&pass, row)) {
             count++;
-            bytes = MIN_OF(bytes + row->state[pass->side].size, FILE_MAX_BYTES);
+            bytes = MIN_OF(bytes + row->state[pass.side].size, FILE_MAX_BYTES);
         }
     }
     if (!count)
         return 0;
-    struct pass_state state = {run, pass, run_batch_size(count), PTHREAD_MUTEX_INITIALIZER};
+    struct pass_state state = {pass, run_batch_size(count), PTHREAD_MUTEX_INITIALIZER};
     size_t batches = (count - 1) / state.batch_size + 1;
-    thread_team_run(run_threads(run->ends[pass->side]->parallel, batches, bytes), work_on_pass,
+    thread_team_run(run_threads(run->ends[pass.side]->parallel, batches, bytes), work_on_pass,
                     &state);
     pthread_mutex_destroy(&state.lock);
     return error_latch_take(&run->fatal, err);

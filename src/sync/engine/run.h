@@ -55,17 +55,18 @@ void run_take_arrival(struct run *run, struct row *row, const struct op *op);
 
 /* Ops of one kind for many rows, batched and on many threads. The callbacks run one at a time. */
 struct pass {
+    struct run *run;
     enum side side;
-    bool (*wants)(const struct run *run, const struct row *row, const struct pass *pass);
-    /* Adds an op for the part of the row from `offset` on. Returns where the next part starts,
-     * or 0 after the last. */
-    uint64_t (*add)(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
-                    const struct pass *pass);
-    void (*take)(struct run *run, struct row *row, const struct op *op, const struct pass *pass);
-    size_t number; /* for the callbacks */
+    bool (*wants)(const struct pass *pass, const struct row *row);
+    /* Adds the row's op; NULL for an OP_STAT. An op that stops short of the end of its `expected`
+     * file is followed by another, from `offset`. */
+    void (*add)(const struct pass *pass, struct row *row, struct batch *batch);
+    void (*take)(const struct pass *pass, struct row *row, const struct op *op);
+    size_t number;   /* for the callbacks */
+    uint64_t offset; /* for `add` */
 };
 
-int run_pass(struct run *run, const struct pass *pass, struct error *err);
+int run_pass(struct pass pass, struct error *err);
 /* How many of `count` small ops make a batch, so that every thread gets some. */
 size_t run_batch_size(size_t count);
 /* How many of `most` threads can find work, when that is `batches` and `bytes` of file data. */
@@ -128,7 +129,8 @@ int send_run(struct run *run, struct error *err);
 /* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR. */
 int removal_prepare(struct run *run, struct error *err);
 int removal_run(struct run *run, struct error *err);
-/* Clears stale files from the destination. Call it before the plan, which settles pending writes. */
+/* Clears stale files from the destination. Call it before the plan, which settles pending writes.
+ */
 int removal_clear_stale(struct run *run, struct error *err);
 
 #endif

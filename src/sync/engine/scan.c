@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "os/liveness.h"
 #include "os/thread.h"
 #include "sync/engine/run.h"
 #include "sync/engine/withheld.h"
@@ -19,7 +20,7 @@ static uint64_t text_hash(const char *text)
 /* Two syncs with one key have one record, whose lock keeps them apart. */
 static uint64_t resume_key(const struct sync_job *job)
 {
-    return hash_pair(hash_pair(local_endpoint_machine(), text_hash(job->near_dir)),
+    return hash_pair(hash_pair(lineage_space().host, text_hash(job->near_dir)),
                      hash_pair(text_hash(job->far_account), text_hash(job->far_dir)));
 }
 
@@ -144,8 +145,7 @@ static int is_row_selected(const struct run *run, const struct row *row, bool *s
  * else the scan is outdated: during our login, another sync has sent a file that was made since. */
 static int note_near_departures(struct run *run, bool *outdated, struct error *err)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         bool selected = false, gone = true;
         if (!row->in_scope && is_row_selected(run, row, &selected, err))
             return err->code;
@@ -226,8 +226,7 @@ static int scan_far(struct run *run, struct error *err)
     struct endpoint *far = run->ends[SIDE_FAR];
     struct listing listing = {0};
     struct listing_digest known = {0};
-    for (size_t i = 0; i < run->table->count; i++) {
-        const struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (row->in_scope && row->state[SIDE_FAR].type)
             listing_digest_add(&known, row->path, &row->state[SIDE_FAR]);
     }
@@ -389,26 +388,15 @@ int scan_run(struct run *run, struct error *err)
     return rc ? rc : withheld_settle(run, err);
 }
 
-static bool wants_look(const struct run *run, const struct row *row, const struct pass *pass)
+static bool wants_look(const struct pass *pass, const struct row *row)
 {
-    (void)run;
     (void)pass;
     return row->retry;
 }
 
-static uint64_t add_look(struct run *run, struct batch *batch, struct row *row, uint64_t offset,
-                         const struct pass *pass)
+static void take_look(const struct pass *pass, struct row *row, const struct op *op)
 {
-    (void)run;
-    (void)offset;
-    (void)pass;
-    batch_add(batch, OP_STAT, row->path, 0);
-    return 0;
-}
-
-static void take_look(struct run *run, struct row *row, const struct op *op,
-                      const struct pass *pass)
-{
+    struct run *run = pass->run;
     enum side side = pass->side;
     if (op->error) {
         run_fail_on(run, row, side, op->error);
@@ -425,9 +413,9 @@ static void take_look(struct run *run, struct row *row, const struct op *op,
 int scan_again(struct run *run, struct error *err)
 {
     for (enum side side = SIDE_NEAR; side <= SIDE_FAR; side++)
-        if (run_pass(run, &(struct pass){side, wants_look, add_look, take_look}, err))
+        if (run_pass((struct pass){run, side, wants_look, NULL, take_look}, err))
             return err->code;
-    for (size_t i = 0; i < run->table->count; i++)
-        run->table->rows[i].retry = false;
+    FOR_EACH_ROW (row, run->table)
+        row->retry = false;
     return 0;
 }

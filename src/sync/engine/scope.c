@@ -175,9 +175,9 @@ static int list_added(const char *root, int64_t since_s, struct buf *paths, stru
 static int mark_once_tracked(struct run *run, struct error *err)
 {
     int64_t oldest_s = INT64_MAX;
-    for (size_t i = 0; i < run->table->count; i++)
-        if (is_left_over(&run->table->rows[i]))
-            oldest_s = MIN_OF(oldest_s, run->table->rows[i].state[SIDE_FAR].mtime_s);
+    FOR_EACH_ROW (row, run->table)
+        if (is_left_over(row))
+            oldest_s = MIN_OF(oldest_s, row->state[SIDE_FAR].mtime_s);
     if (oldest_s == INT64_MAX)
         return 0;
 
@@ -200,8 +200,8 @@ int scope_finish(struct run *run, struct error *err)
     for (size_t i = 0; i < job->named.count; i++)
         if (!run->rules.no_removals) /* else the scan has said what is wrong */
             check_selects_something(run, job->named.items[i]);
-    for (size_t i = 0; i < run->table->count; i++)
-        if (run->table->rows[i].in_scope && prepare_row(run, &run->table->rows[i], err))
+    FOR_EACH_ROW (row, run->table)
+        if (row->in_scope && prepare_row(run, row, err))
             return err->code;
     bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
     return job->is_project && may_leave_files ? mark_once_tracked(run, err) : 0;

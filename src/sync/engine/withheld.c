@@ -120,8 +120,7 @@ static int hold_what_git_ignores(struct run *run, struct error *err)
 
 static void leave_what_is_not_checked_out(struct run *run)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!row->in_scope || row->state[SIDE_NEAR].type ||
             !selection_is_not_checked_out(run->job->selection, row->path) ||
             (run->to == SIDE_NEAR && run->job->named.count))
@@ -213,8 +212,7 @@ static void heed_source_notes(struct run *run)
 /* Rules are read through a link and sent to the far end, which could thus read any file of ours. */
 static void refuse_linked_rules(struct run *run)
 {
-    for (size_t i = 0; i < run->table->count; i++) {
-        struct row *row = &run->table->rows[i];
+    FOR_EACH_ROW (row, run->table) {
         if (!row_is_open(row) || row->state[SIDE_FAR].type != ENTRY_SYMLINK)
             continue;
         if (strcasecmp(path_base(row->path), ".gitignore") && strcasecmp(row->path, ".hpcignore") &&

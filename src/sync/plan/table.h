@@ -66,6 +66,10 @@ struct table {
     struct arena strings;
 };
 
+/* A loop over the rows, during which none may be added. */
+#define FOR_EACH_ROW(each, table) \
+    for (struct row *each = (table)->rows; each && each < (table)->rows + (table)->count; each++)
+
 static inline enum side side_other(enum side side)
 {
     return side == SIDE_NEAR ? SIDE_FAR : SIDE_NEAR;

@@ -146,28 +146,6 @@ int project_remote(const struct project *project, const char *word, struct remot
     return rc;
 }
 
-/* Removes "." and ".." from an absolute path, in place, and with them the leading slash. */
-static void flatten(char *path)
-{
-    path_tidy(path);
-    size_t len = 0;
-    for (const char *name = path; *name;) {
-        size_t name_len = strcspn(name, "/");
-        const char *next = name + name_len + (name[name_len] == '/');
-        if (name_len == 2 && name[0] == '.' && name[1] == '.') {
-            while (len && path[--len] != '/')
-                ;
-        } else {
-            if (len)
-                path[len++] = '/';
-            memmove(path + len, name, name_len);
-            len += name_len;
-        }
-        name = next;
-    }
-    path[len] = '\0';
-}
-
 /* The part of the absolute `path` that follows the root, by whatever name it reaches the root. */
 static const char *after_root(const char *root, char *path)
 {
@@ -197,7 +175,7 @@ int project_path(const struct project *project, const char *typed, struct arena 
     char *full = text_format("/%s/%s", typed[0] == '/' ? "" : project->path_base, typed);
     if (!full)
         return error_set(err, ERR_NOMEM, "cannot use %s", typed);
-    flatten(full + 1);
+    path_flatten(full + 1);
     const char *inside = after_root(project->root, full);
     *out = inside ? arena_strdup(memory, inside) : NULL;
     bool outside = !inside;

@@ -207,11 +207,6 @@ bool summary_is_idle(const struct summary *summary)
            !summary->other_changes;
 }
 
-static void put_count(struct buf *out, const char *before, uint64_t count, const char *noun)
-{
-    buf_printf(out, "%s%s %s%s", before, text_count(count).text, noun, count == 1 ? "" : "s");
-}
-
 static void put_transfer_line(const struct summary *summary, const char *far, const char *near,
                               struct buf *out)
 {
@@ -226,7 +221,7 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
         if (!push)
             buf_printf(out, " with %s", far);
     } else {
-        put_count(out, verb, totals->files, "file");
+        buf_printf(out, "%s%s", verb, text_count_of(totals->files, "file").text);
         buf_printf(out, " (%s)", text_size(totals->bytes).text);
         if (!push)
             buf_printf(out, " from %s", far);
@@ -240,7 +235,7 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
     if (kept)
         buf_printf(out, ", %s kept", text_count(kept).text);
     if (totals->conflicts)
-        put_count(out, ", ", totals->conflicts, "conflict");
+        buf_printf(out, ", %s", text_count_of(totals->conflicts, "conflict").text);
 }
 
 static void put_last_line(const struct summary *summary, const char *far, const char *near,
@@ -249,11 +244,11 @@ static void put_last_line(const struct summary *summary, const char *far, const 
     if (summary->mode != SYNC_STATUS) {
         put_transfer_line(summary, far, near, out);
     } else {
-        put_count(out, "", summary->kept, "difference");
+        buf_printf(out, "%s", text_count_of(summary->kept, "difference").text);
         buf_printf(out, " from %s, %s unchanged", far, text_count(summary->unchanged).text);
     }
     if (summary->totals.failures)
-        put_count(out, ", ", summary->totals.failures, "failure");
+        buf_printf(out, ", %s", text_count_of(summary->totals.failures, "failure").text);
     buf_printf(out, "; %s", text_duration(summary->elapsed_ms).text);
     if (summary->sent_bytes)
         buf_printf(out, ", %s on the wire",
@@ -295,17 +290,17 @@ static void print_advice(const struct summary *summary, const char *trash)
         report_say(report, NOTICE_INFO, "there are more than are shown above: -v lists them all");
     if (summary->changed_there)
         report_say(report, NOTICE_INFO,
-                   "came by a pull, and changed there since: %s file%s (-v lists them); a pull "
+                   "came by a pull, and changed there since: %s (-v lists them); a pull "
                    "fetches them, and --force overwrites only one that is named as a PATH",
-                   text_count(summary->changed_there).text, summary->changed_there == 1 ? "" : "s");
+                   text_count_of(summary->changed_there, "file").text);
     if (summary->gone_there)
         report_say(report, NOTICE_INFO,
-                   "came by a pull, and gone there since: %s file%s (-v lists them); a push sends "
+                   "came by a pull, and gone there since: %s (-v lists them); a push sends "
                    "them back if they or their folder are named as a PATH",
-                   text_count(summary->gone_there).text, summary->gone_there == 1 ? "" : "s");
+                   text_count_of(summary->gone_there, "file").text);
     if (summary->leftovers)
-        report_say(report, NOTICE_INFO, "--delete removes what is gone from the source: %s file%s",
-                   text_count(summary->leftovers).text, summary->leftovers == 1 ? "" : "s");
+        report_say(report, NOTICE_INFO, "--delete removes what is gone from the source: %s",
+                   text_count_of(summary->leftovers, "file").text);
     if (summary->force_would_help && !summary->args->force)
         report_say(report, NOTICE_INFO,
                    "files in conflict were left alone; --force overwrites them, and keeps the old "

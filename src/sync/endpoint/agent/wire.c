@@ -125,17 +125,6 @@ void wire_put_frame(struct buf *out, enum frame_type type, uint32_t id, const st
     out->failed |= message->failed;
 }
 
-static int write_metered(struct wire *wire, const struct buf *data, struct error *err)
-{
-    for (size_t at = 0, bytes; at < data->len; at += bytes) {
-        bytes = meter_slice(wire->meter, data->len - at);
-        if (io_write(wire->write_fd, data->data + at, bytes))
-            return error_set(err, ERR_REMOTE, "the connection was lost");
-        meter_sent(wire->meter, bytes);
-    }
-    return 0;
-}
-
 static int write_frame(struct wire *wire, struct buf *header, const struct buf *body,
                        struct error *err)
 {
@@ -146,12 +135,11 @@ static int write_frame(struct wire *wire, struct buf *header, const struct buf *
         return error_set(err, ERR_NOMEM, "cannot send a message");
     wire->compressors->writing += bulk;
     pthread_mutex_lock(&wire->write_lock);
-    int rc = write_metered(wire, header, err);
-    if (!rc && bulk)
-        rc = write_metered(wire, body, err);
+    bool lost = meter_write(wire->meter, wire->write_fd, header) ||
+                (bulk && meter_write(wire->meter, wire->write_fd, body));
     pthread_mutex_unlock(&wire->write_lock);
     wire->compressors->writing -= bulk;
-    return rc;
+    return lost ? error_set(err, ERR_REMOTE, "the connection was lost") : 0;
 }
 
 int wire_send(struct wire *wire, enum frame_type type, uint32_t id, const struct buf *message,

@@ -1,9 +1,9 @@
 /* The endpoint for a folder of this machine. The agent serves one of these too. */
-#include "base/hash.h"
 #include "base/path.h"
 #include "base/strmap.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/liveness.h"
 #include "os/platform.h"
 #include "os/queue.h"
 #include "sync/endpoint/endpoint.h"
@@ -68,8 +68,7 @@ static int locate_root(struct endpoint *self, const char *dir, struct error *err
     const char *home = getenv("HOME");
     if (dir[0] == '~' && dir[1] && dir[1] != '/') {
         error_record(err, ERR_REFUSED, 0, "cannot expand %s", dir);
-        error_hint(err, "only ~/ is understood: give the full path");
-        return ERR_REFUSED;
+        return error_hint(err, "only ~/ is understood: give the full path");
     }
     if (dir[0] != '/' && (!home || home[0] != '/'))
         return error_set(err, ERR_REFUSED, "cannot find %s, because HOME is not set", dir);
@@ -104,15 +103,9 @@ static void size_up_storage(struct local_endpoint *self)
 
     struct fs_info fs;
     bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;
-    self->base.machine = shared ? 0 : local_endpoint_machine();
+    self->base.machine = shared ? 0 : lineage_space().host;
     io_close(&fd);
     free(dir);
-}
-
-uint64_t local_endpoint_machine(void)
-{
-    char name[256] = "";
-    return gethostname(name, sizeof name - 1) ? 0 : hash64(name, strlen(name));
 }
 
 static void forget_root(struct local_endpoint *self)
@@ -120,18 +113,10 @@ static void forget_root(struct local_endpoint *self)
     tree_close(self->tree);
     self->tree = NULL;
     strmap_free(&self->trusted);
-    self->trusted = (struct strmap){0};
     free(self->base.root);
     self->base.root = NULL;
     self->base.root_exists = self->base.root_is_home = false;
     self->base.root_mode = 0;
-}
-
-static int trust(struct local_endpoint *self, const char *path, struct error *err)
-{
-    if (!strmap_add(&self->trusted, path, strlen(path)))
-        return error_set(err, ERR_NOMEM, "cannot open %s", path);
-    return 0;
 }
 
 static int local_open(struct endpoint *endpoint, const struct endpoint_root *root,
@@ -141,7 +126,8 @@ static int local_open(struct endpoint *endpoint, const struct endpoint_root *roo
     forget_root(self);
     int rc = locate_root(endpoint, root->dir, err);
     for (size_t i = 0; !rc && i < root->named_count; i++)
-        rc = trust(self, root->named[i], err);
+        if (!strmap_add(&self->trusted, root->named[i], strlen(root->named[i])))
+            rc = error_set(err, ERR_NOMEM, "cannot open %s", root->named[i]);
     if (rc) {
         forget_root(self);
         return rc;

@@ -89,20 +89,6 @@ static void *read_replies(void *context)
     return NULL;
 }
 
-static void send_round(struct sftp_client *client, const struct buf *requests)
-{
-    pthread_mutex_lock(&client->send_lock);
-    for (size_t at = 0, bytes; at < requests->len; at += bytes) {
-        bytes = meter_slice(client->meter, requests->len - at);
-        if (io_write(client->stream.write_fd, requests->data + at, bytes)) {
-            stream_abort(&client->stream); /* so that the reader ends too, and words the failure */
-            break;
-        }
-        meter_sent(client->meter, bytes);
-    }
-    pthread_mutex_unlock(&client->send_lock);
-}
-
 int sftp_client_exchange(struct sftp_client *client, struct sftp_round *round, struct error *err)
 {
     pthread_mutex_lock(&client->lock);
@@ -115,7 +101,10 @@ int sftp_client_exchange(struct sftp_client *client, struct sftp_round *round, s
     if (!sealed)
         return error_set(err, ERR_NOMEM, "cannot ask the SFTP server");
 
-    send_round(client, &round->requests);
+    pthread_mutex_lock(&client->send_lock);
+    if (meter_write(client->meter, client->stream.write_fd, &round->requests))
+        stream_abort(&client->stream); /* so that the reader ends too, and words the failure */
+    pthread_mutex_unlock(&client->send_lock);
     pthread_mutex_lock(&client->lock);
     while (flight.missing && !client->failure.code)
         pthread_cond_wait(&client->landed, &client->lock);

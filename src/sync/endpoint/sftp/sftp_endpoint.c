@@ -129,7 +129,6 @@ static int locate_root(struct sftp_endpoint *self, const char *dir, struct error
 static void forget_root(struct sftp_endpoint *self)
 {
     strmap_free(&self->trusted);
-    self->trusted = (struct strmap){0};
     free(self->base.root);
     self->base.root = NULL;
 }

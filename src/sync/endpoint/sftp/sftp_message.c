@@ -31,7 +31,6 @@ void sftp_round_clear(struct sftp_round *round)
 {
     buf_clear(&round->requests);
     arena_free(&round->memory);
-    round->memory = (struct arena){0};
     round->count = 0;
 }
 
@@ -140,20 +139,6 @@ bool sftp_round_seal(struct sftp_round *round, uint32_t first_id)
     return true;
 }
 
-static uint8_t type_of(uint32_t mode)
-{
-    switch (mode & 0170000) {
-    case 0100000:
-        return ENTRY_FILE;
-    case 0040000:
-        return ENTRY_DIR;
-    case 0120000:
-        return ENTRY_SYMLINK;
-    default:
-        return ENTRY_OTHER;
-    }
-}
-
 static struct path_state read_state(struct cursor *in, uint16_t *special_bits)
 {
     uint32_t has = packet_u32(in);
@@ -168,7 +153,7 @@ static struct path_state read_state(struct cursor *in, uint16_t *special_bits)
     }
 
     *special_bits = mode & 07000;
-    struct path_state state = {.type = type_of(mode), .mode = mode & 0777};
+    struct path_state state = {.type = tree_type_of_mode(mode), .mode = mode & 0777};
     if (state.type == ENTRY_DIR)
         return state;
     if (~has & (HAS_SIZE | HAS_MODE | HAS_TIMES) || size > FILE_MAX_BYTES)
