@@ -10,6 +10,9 @@
 #include <string.h>
 #ifdef __APPLE__
 #include <xlocale.h>
+#define UTF8_LOCALE "UTF-8"
+#else
+#define UTF8_LOCALE "C.UTF-8"
 #endif
 
 struct archive_stream {
@@ -97,8 +100,8 @@ static int describe(struct archive_stream *self, struct member *member, struct e
         return 0;
     error_record(err, ERR_UNSUPPORTED, 0, "%s has a member whose name cannot be read",
                  self->bridge.name);
-    return error_hint(
-        err, "names outside ASCII in a 7z need the C.UTF-8 or en_US.UTF-8 locale installed");
+    return error_hint(err, "names outside ASCII in a 7z need the " UTF8_LOCALE
+                           " locale, or the hpcstage that `hpcsync install` brings");
 }
 
 static int advance(struct archive_stream *self, struct member *member, struct error *err)
@@ -212,13 +215,11 @@ int member_stream_tar(struct byte_stream *in, struct member_stream **out, struct
 int member_stream_7z(const struct read_settings *settings, const struct input *input,
                      struct member_stream **out, struct error *err)
 {
-    static const char *const locales[] = {"C.UTF-8", "en_US.UTF-8", "UTF-8"};
     int rc = start(NULL, input->name, out, err);
     if (rc)
         return rc;
     struct archive_stream *self = (struct archive_stream *)*out;
-    for (size_t i = 0; i < COUNT_OF(locales) && !self->locale; i++)
-        self->locale = newlocale(LC_CTYPE_MASK, locales[i], (locale_t)0);
+    self->locale = newlocale(LC_CTYPE_MASK, UTF8_LOCALE, (locale_t)0);
     if (archive_read_support_format_7zip(self->bridge.archive))
         return bridge_error(&self->bridge, err);
     return bridge_open_input(&self->bridge, settings, input, err);
