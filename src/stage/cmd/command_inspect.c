@@ -15,10 +15,6 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-    OUTPUT_STEP_BYTES = 64 << 10
-};
-
 typedef int inspection(const struct stage_args *args, struct source *source, struct error *err);
 
 static int inspect(const struct stage_args *args, const struct source_options *options,
@@ -56,21 +52,23 @@ static int read_source(const struct stage_args *args, struct source *source, str
     return rc;
 }
 
-static void put_member_json(struct buf *out, const struct member *member, bool hashed)
+static void put_member_json(struct json *json, const struct member *member, bool hashed)
 {
     static const char *const types[] = {"file", "folder", "symlink", "hardlink"};
-    buf_puts(out, "{\"path\": ");
-    text_put_json(out, member->path);
-    buf_printf(out,
-               ", \"type\": \"%s\", \"mode\": \"%04o\", \"mtime\": %" PRId64 ", \"size\": %" PRIu64,
-               types[member->type], member->mode, member->mtime_s, member->size);
-    if (member->target) {
-        buf_puts(out, ", \"target\": ");
-        text_put_json(out, member->target);
-    }
+    char digits[24];
+    json_open(json, NULL, JSON_OBJECT);
+    json_text(json, "path", member->path);
+    json_text(json, "type", types[member->type]);
+    snprintf(digits, sizeof digits, "%04o", member->mode);
+    json_text(json, "mode", digits);
+    json_signed(json, "mtime", member->mtime_s);
+    json_number(json, "size", member->size);
+    if (member->target)
+        json_text(json, "target", member->target);
+    snprintf(digits, sizeof digits, "%016" PRIx64, member->hash);
     if (hashed && member->type == MEMBER_FILE)
-        buf_printf(out, ", \"hash\": \"%016" PRIx64 "\"", member->hash);
-    buf_puts(out, "}");
+        json_text(json, "hash", digits);
+    json_close(json);
 }
 
 static void put_details(struct buf *out, const struct member *member)
@@ -116,23 +114,15 @@ static bool print_lines(const struct stage_args *args, const struct member_rows 
 
 static void print_json(struct report *report, const struct member_rows *list, bool hashed)
 {
-    struct buf out = {0};
-    const char *separator = "\n";
-    buf_puts(&out, "[");
-    for (size_t i = 0; i < list->count && !out.failed; i++) {
+    struct json json = {.spaced = true};
+    json_open(&json, NULL, JSON_LINES);
+    for (size_t i = 0; i < list->count; i++) {
         if (list->rows[i]->state != ROW_WANTED)
             continue;
-        buf_puts(&out, separator);
-        separator = ",\n";
-        put_member_json(&out, &list->rows[i]->member, hashed);
-        if (out.len > OUTPUT_STEP_BYTES && !out.failed) {
-            report_output(report, &out);
-            buf_clear(&out);
-        }
+        put_member_json(&json, &list->rows[i]->member, hashed);
+        json_print_part(&json, report);
     }
-    buf_puts(&out, "\n]\n");
-    report_output(report, &out);
-    buf_free(&out);
+    json_print(&json, report);
 }
 
 static int list(const struct stage_args *args, struct source *source, struct error *err)
@@ -205,15 +195,15 @@ static int info(const struct stage_args *args, struct source *source, struct err
     struct pack_totals totals = pack ? pack->totals : totals_of(&source_table(source)->list);
     const char *top = pack ? pack->top : source_table(source)->top;
 
-    struct buf out = {0};
     if (args->cli.json) {
-        summary_json(&out, args->cli.operands.items[0], source_kind(source), &totals, pack);
-        buf_puts(&out, ", \"top\": ");
-        text_put_json(&out, top);
-        buf_puts(&out, "}\n");
-    } else {
-        put_info_text(&out, source_kind(source), top, &totals, pack);
+        struct json json = {.spaced = true};
+        summary_json(&json, args->cli.operands.items[0], source_kind(source), &totals, pack);
+        json_text(&json, "top", top);
+        json_print(&json, args->cli.report);
+        return 0;
     }
+    struct buf out = {0};
+    put_info_text(&out, source_kind(source), top, &totals, pack);
     report_output(args->cli.report, &out);
     buf_free(&out);
     return 0;
@@ -229,24 +219,21 @@ int hpcstage_info(struct cli_args *cli)
 /* The damaged members, as lines or within a JSON verdict. */
 static void print_verdict(const struct stage_args *args, const struct member_rows *rows, bool sound)
 {
-    struct buf json = {0};
-    const char *separator = "";
-    buf_puts(&json, "{\"path\": ");
-    text_put_json(&json, args->cli.operands.items[0]);
-    buf_printf(&json, ", \"ok\": %s, \"damaged\": [", sound ? "true" : "false");
+    struct json json = {.spaced = true};
+    json_open(&json, NULL, JSON_OBJECT);
+    json_text(&json, "path", args->cli.operands.items[0]);
+    json_bool(&json, "ok", sound);
+    json_open(&json, "damaged", JSON_ARRAY);
     for (size_t i = 0; i < rows->count; i++) {
         if (rows->rows[i]->state != ROW_DAMAGED)
             continue;
         if (!args->cli.json)
             report_result(args->cli.report, rows->rows[i]->member.path, '\n');
-        buf_puts(&json, separator);
-        text_put_json(&json, rows->rows[i]->member.path);
-        separator = ", ";
+        json_text(&json, NULL, rows->rows[i]->member.path);
     }
-    buf_puts(&json, "]}\n");
     if (args->cli.json)
-        report_output(args->cli.report, &json);
-    buf_free(&json);
+        json_print(&json, args->cli.report);
+    buf_free(&json.text);
 }
 
 static void print_unreadable(const struct stage_args *args)

@@ -108,11 +108,10 @@ static void announce(const struct stage_args *args, const char *path,
         report_result(report, path, '\n');
         return;
     }
-    struct buf json = {0};
+    struct json json = {.spaced = true};
     summary_json(&json, path, "pack", &info->totals, info);
-    buf_printf(&json, ", \"mac_files\": %llu}\n", (unsigned long long)result->mac_files);
-    report_output(report, &json);
-    buf_free(&json);
+    json_number(&json, "mac_files", result->mac_files);
+    json_print(&json, report);
 }
 
 int hpcstage_pack(struct cli_args *cli)

@@ -46,16 +46,6 @@ static int with_job(struct cli_args *args, int (*work)(struct stage_job *job))
     return status;
 }
 
-static int print_json(const struct stage_job *job, struct buf *json)
-{
-    struct error err;
-    int rc = json->failed ? error_set(&err, ERR_NOMEM, "cannot print the result") : 0;
-    if (!rc)
-        report_output(report_of(job), json);
-    buf_free(json);
-    return rc ? fail(job, &err) : EXIT_DONE;
-}
-
 static void summarise(const struct stage_job *job, uint64_t elapsed_ms)
 {
     struct source_result sum = {0};
@@ -123,19 +113,27 @@ static int stage(struct stage_job *job, enum lease_kind kind, struct error *err)
     return rc;
 }
 
-static void put_source(struct buf *json, const struct staged_source *staged)
+static void print_sources(const struct stage_job *job)
 {
-    const struct source_result *result = &staged->result;
-    buf_puts(json, "{\"source\": ");
-    text_put_json(json, staged->operand);
-    buf_puts(json, ", \"path\": ");
-    text_put_json(json, staged->path);
-    buf_printf(json,
-               ", \"reused\": %s, \"files\": %" PRIu64 ", \"folders\": %" PRIu64
-               ", \"links\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"mac_files\": %" PRIu64
-               ", \"salvaged\": %s}",
-               staged->reused ? "true" : "false", result->files, result->folders, result->links,
-               result->bytes, result->mac_files, result->damaged ? "true" : "false");
+    struct json json = {.spaced = true};
+    json_open(&json, NULL, JSON_OBJECT);
+    json_number(&json, "nodes", MAX_OF(job->nodes, 1));
+    json_open(&json, "datasets", JSON_ARRAY);
+    for (size_t i = 0; i < job->count; i++) {
+        const struct staged_source *staged = &job->sources[i];
+        json_open(&json, NULL, JSON_OBJECT);
+        json_text(&json, "source", staged->operand);
+        json_text(&json, "path", staged->path);
+        json_bool(&json, "reused", staged->reused);
+        json_number(&json, "files", staged->result.files);
+        json_number(&json, "folders", staged->result.folders);
+        json_number(&json, "links", staged->result.links);
+        json_number(&json, "bytes", staged->result.bytes);
+        json_number(&json, "mac_files", staged->result.mac_files);
+        json_bool(&json, "salvaged", staged->result.damaged);
+        json_close(&json);
+    }
+    json_print(&json, report_of(job));
 }
 
 static int extract(struct stage_job *job)
@@ -145,16 +143,8 @@ static int extract(struct stage_job *job)
         return fail(job, &err);
 
     int status = EXIT_DONE;
-    if (job->args->cli.json) {
-        struct buf json = {0};
-        buf_printf(&json, "{\"nodes\": %zu, \"datasets\": [", MAX_OF(job->nodes, 1));
-        for (size_t i = 0; i < job->count; i++) {
-            buf_puts(&json, i ? ", " : "");
-            put_source(&json, &job->sources[i]);
-        }
-        buf_puts(&json, "]}\n");
-        status = print_json(job, &json);
-    }
+    if (job->args->cli.json)
+        print_sources(job);
     for (size_t i = 0; i < job->count; i++) {
         if (!job->args->cli.json)
             report_result(report_of(job), job->sources[i].path, '\n');
@@ -216,7 +206,7 @@ static int run(struct stage_job *job)
     return ending.status;
 }
 
-static int print_choice(const struct stage_job *job, const struct scratch_choice *choice)
+static void print_choice(const struct stage_job *job, const struct scratch_choice *choice)
 {
     static const char *const verdicts[] = {
         [FLAW_NONE] = "usable",       [FLAW_UNSET] = "unset",   [FLAW_RELATIVE] = "relative",
@@ -224,24 +214,22 @@ static int print_choice(const struct stage_job *job, const struct scratch_choice
         [FLAW_TAKEN] = "taken",       [FLAW_SMALL] = "small",
     };
     const struct free_space *space = &choice->chosen->space;
-    struct buf json = {0};
-    buf_puts(&json, "{\"path\": ");
-    text_put_json(&json, choice->chosen->dir);
-    buf_puts(&json, ", \"file_system\": ");
-    text_put_json(&json, space->fs.name);
-    buf_printf(&json, ", \"free_bytes\": %" PRIu64 ", \"cleaned\": %s, \"candidates\": [",
-               MIN_OF(space->fs.free_bytes, space->memory_bytes),
-               site_is_cleaned(choice->chosen) ? "true" : "false");
+    struct json json = {.spaced = true};
+    json_open(&json, NULL, JSON_OBJECT);
+    json_text(&json, "path", choice->chosen->dir);
+    json_text(&json, "file_system", space->fs.name);
+    json_number(&json, "free_bytes", MIN_OF(space->fs.free_bytes, space->memory_bytes));
+    json_bool(&json, "cleaned", site_is_cleaned(choice->chosen));
+    json_open(&json, "candidates", JSON_ARRAY);
     for (size_t i = 0; i < choice->count; i++) {
         const struct site_candidate *candidate = &choice->candidates[i];
-        buf_printf(&json, "%s{\"name\": \"%s\", \"verdict\": \"%s\", \"path\": ", i ? ", " : "",
-                   candidate->site->pattern, verdicts[site_judge(candidate)]);
-        if (candidate->dir)
-            text_put_json(&json, candidate->dir);
-        buf_puts(&json, candidate->dir ? "}" : "null}");
+        json_open(&json, NULL, JSON_OBJECT);
+        json_text(&json, "name", candidate->site->pattern);
+        json_text(&json, "verdict", verdicts[site_judge(candidate)]);
+        json_text(&json, "path", candidate->dir);
+        json_close(&json);
     }
-    buf_puts(&json, "]}\n");
-    return print_json(job, &json);
+    json_print(&json, report_of(job));
 }
 
 static int scratch(struct stage_job *job)
@@ -253,7 +241,7 @@ static int scratch(struct stage_job *job)
         io_make_dirs(choice.chosen->dir, 0700, &err))
         status = fail(job, &err);
     else if (job->args->cli.json)
-        status = print_choice(job, &choice);
+        print_choice(job, &choice);
     else
         report_result(report_of(job), choice.chosen->dir, '\n');
     scratch_choice_free(&choice);
@@ -277,12 +265,14 @@ static int clean(struct stage_job *job)
                total.kept);
     if (!job->args->cli.json)
         return EXIT_DONE;
-    struct buf json = {0};
-    buf_printf(&json,
-               "{\"nodes\": %zu, \"removed\": %" PRIu64 ", \"bytes\": %" PRIu64
-               ", \"kept\": %" PRIu64 "}\n",
-               MAX_OF(job->nodes, 1), total.removed, total.bytes, total.kept);
-    return print_json(job, &json);
+    struct json json = {.spaced = true};
+    json_open(&json, NULL, JSON_OBJECT);
+    json_number(&json, "nodes", MAX_OF(job->nodes, 1));
+    json_number(&json, "removed", total.removed);
+    json_number(&json, "bytes", total.bytes);
+    json_number(&json, "kept", total.kept);
+    json_print(&json, report_of(job));
+    return EXIT_DONE;
 }
 
 int hpcstage_extract(struct cli_args *args)

@@ -28,21 +28,24 @@ void summary_mac_files(struct report *report, uint64_t count)
                    summary_count(count, "macOS metadata file").text);
 }
 
-void summary_json(struct buf *out, const char *path, const char *kind,
+void summary_json(struct json *json, const char *path, const char *kind,
                   const struct pack_totals *totals, const struct pack_info *pack)
 {
-    buf_puts(out, "{\"path\": ");
-    text_put_json(out, path);
-    buf_printf(out,
-               ", \"kind\": \"%s\", \"files\": %" PRIu64 ", \"folders\": %" PRIu64
-               ", \"symlinks\": %" PRIu64 ", \"hardlinks\": %" PRIu64 ", \"bytes\": %" PRIu64,
-               kind, totals->files, totals->folders, totals->symlinks, totals->hardlinks,
-               totals->bytes);
-    if (pack)
-        buf_printf(out,
-                   ", \"format\": %" PRIu32 ", \"level\": %" PRIu32 ", \"identity\": \"%s\""
-                   ", \"frames\": %zu, \"pack_bytes\": %" PRIu64 ", \"tar_bytes\": %" PRIu64
-                   ", \"stored_bytes\": %" PRIu64,
-                   pack->version, pack->level, summary_identity(pack->identity).text,
-                   pack->frame_count, pack->pack_bytes, pack->tar_bytes, pack->stored_bytes);
+    json_open(json, NULL, JSON_OBJECT);
+    json_text(json, "path", path);
+    json_text(json, "kind", kind);
+    json_number(json, "files", totals->files);
+    json_number(json, "folders", totals->folders);
+    json_number(json, "symlinks", totals->symlinks);
+    json_number(json, "hardlinks", totals->hardlinks);
+    json_number(json, "bytes", totals->bytes);
+    if (!pack)
+        return;
+    json_number(json, "format", pack->version);
+    json_number(json, "level", pack->level);
+    json_text(json, "identity", summary_identity(pack->identity).text);
+    json_number(json, "frames", pack->frame_count);
+    json_number(json, "pack_bytes", pack->pack_bytes);
+    json_number(json, "tar_bytes", pack->tar_bytes);
+    json_number(json, "stored_bytes", pack->stored_bytes);
 }

@@ -3,7 +3,7 @@
 #define HPC_STAGE_SUMMARY_H
 
 #include "archive/pack/pack_reader.h"
-#include "cli/report.h"
+#include "cli/json.h"
 
 struct summary_text {
     char text[64];
@@ -18,7 +18,7 @@ struct summary_text summary_identity(struct hash128 identity);
 void summary_mac_files(struct report *report, uint64_t count);
 
 /* Starts a JSON object, and leaves it open. `pack` is NULL for other kinds of archive. */
-void summary_json(struct buf *out, const char *path, const char *kind,
+void summary_json(struct json *json, const char *path, const char *kind,
                   const struct pack_totals *totals, const struct pack_info *pack);
 
 #endif
