@@ -56,7 +56,7 @@ int member_filter_test(const struct member_filter *filter, const char *path, boo
     if (!rc && !excluded && filter->includes)
         rc = either(filter->includes, path, is_dir, VERDICT_SELECTED, &included, err);
 
-    if (!filter->keep_mac_files && path_is_mac_litter(path, is_dir))
+    if (!filter->keep_mac_files && path_is_mac_metadata(path, is_dir))
         *verdict = FILTER_MAC_FILE;
     else if (excluded)
         *verdict = FILTER_EXCLUDED;

@@ -99,7 +99,7 @@ int path_compare(const char *a, const char *b)
     return rank(*a) - rank(*b);
 }
 
-bool path_is_mac_litter(const char *path, bool is_dir)
+bool path_is_mac_metadata(const char *path, bool is_dir)
 {
     static const char folder[] = "__MACOSX";
     for (const char *at = path; (at = strstr(at, folder)); at++) {

@@ -28,7 +28,7 @@ size_t path_dir_len(const char *path);
 bool path_within(const char *path, const char *dir);
 
 /* Whether it is or lies in a folder __MACOSX, or is an AppleDouble file, "._NAME". */
-bool path_is_mac_litter(const char *path, bool is_dir);
+bool path_is_mac_metadata(const char *path, bool is_dir);
 
 /* Byte order, except that '/' sorts first: a folder's contents directly follow the folder. */
 int path_compare(const char *a, const char *b);

@@ -105,7 +105,7 @@ static bool session_has_members(uint64_t session)
 
 #endif
 
-void lineage_host_name(char *out, size_t bytes)
+void liveness_host_name(char *out, size_t bytes)
 {
     char name[256] = "";
     if (gethostname(name, sizeof name - 1))
@@ -113,7 +113,7 @@ void lineage_host_name(char *out, size_t bytes)
     snprintf(out, bytes, "%.*s", (int)strcspn(name, "."), name);
 }
 
-struct pid_space lineage_space(void)
+struct pid_space liveness_space(void)
 {
     struct pid_space space = {0};
     char text[256] = "";
@@ -129,23 +129,23 @@ struct pid_space lineage_space(void)
     return space;
 }
 
-bool lineage_same_space(struct pid_space a, struct pid_space b)
+bool liveness_same_space(struct pid_space a, struct pid_space b)
 {
     return a.host == b.host && a.boot == b.boot && a.pid_namespace == b.pid_namespace;
 }
 
-bool lineage_restarted(struct pid_space then, struct pid_space now)
+bool liveness_restarted(struct pid_space then, struct pid_space now)
 {
     return then.host == now.host && then.boot && now.boot && then.boot != now.boot;
 }
 
-struct process_id lineage_identify(uint64_t pid)
+struct process_id liveness_identify(uint64_t pid)
 {
     struct process_facts facts;
     return (struct process_id){pid, read_facts(pid, &facts) ? facts.started : 0};
 }
 
-uint64_t lineage_parent(uint64_t pid)
+uint64_t liveness_parent(uint64_t pid)
 {
     if (pid == (uint64_t)getpid())
         return getppid();
@@ -153,7 +153,7 @@ uint64_t lineage_parent(uint64_t pid)
     return read_facts(pid, &facts) ? facts.parent : 0;
 }
 
-uint64_t lineage_age_ms(uint64_t pid)
+uint64_t liveness_age_ms(uint64_t pid)
 {
 #ifdef PLATFORM_LINUX
     struct process_facts facts;
@@ -168,7 +168,7 @@ uint64_t lineage_age_ms(uint64_t pid)
 #endif
 }
 
-bool lineage_title(uint64_t pid, char *out, size_t bytes)
+bool liveness_title(uint64_t pid, char *out, size_t bytes)
 {
     return io_read_text(out, bytes, "/proc/%" PRIu64 "/cmdline", pid);
 }
@@ -178,7 +178,7 @@ static bool number_reused(struct process_id process, const struct process_facts 
     return process.started && now->started != process.started;
 }
 
-bool lineage_process_lives(struct process_id process)
+bool liveness_process_lives(struct process_id process)
 {
     struct process_facts facts;
     if (process.pid == 0 || process.pid > INT_MAX)
@@ -189,10 +189,10 @@ bool lineage_process_lives(struct process_id process)
     return getsid((pid_t)process.pid) >= 0 || errno != ESRCH;
 }
 
-bool lineage_session_lives(struct process_id leader)
+bool liveness_session_lives(struct process_id leader)
 {
     struct process_facts facts;
-    if (lineage_process_lives(leader))
+    if (liveness_process_lives(leader))
         return true;
     /* A number is never reused while a session goes by it. */
     if (read_facts(leader.pid, &facts) && number_reused(leader, &facts))

@@ -16,23 +16,23 @@ struct process_id {
     uint64_t pid, started; /* `started` is 0 where the system does not tell */
 };
 
-struct pid_space lineage_space(void);
-bool lineage_same_space(struct pid_space a, struct pid_space b);
+struct pid_space liveness_space(void);
+bool liveness_same_space(struct pid_space a, struct pid_space b);
 /* Whether `then` is the host of `now` before a restart. */
-bool lineage_restarted(struct pid_space then, struct pid_space now);
+bool liveness_restarted(struct pid_space then, struct pid_space now);
 /* This host's short name, for messages. */
-void lineage_host_name(char *out, size_t bytes);
+void liveness_host_name(char *out, size_t bytes);
 
-struct process_id lineage_identify(uint64_t pid);
+struct process_id liveness_identify(uint64_t pid);
 /* The parent's number, or 0 if there is none or it cannot be told. */
-uint64_t lineage_parent(uint64_t pid);
+uint64_t liveness_parent(uint64_t pid);
 /* How long ago it started, or 0 if that cannot be told. */
-uint64_t lineage_age_ms(uint64_t pid);
+uint64_t liveness_age_ms(uint64_t pid);
 /* The first word of the command line, as ps shows it. Returns false if it cannot be read. */
-bool lineage_title(uint64_t pid, char *out, size_t bytes);
+bool liveness_title(uint64_t pid, char *out, size_t bytes);
 
 /* Both are true unless the opposite is proven. A session outlives its leader, as under nohup. */
-bool lineage_process_lives(struct process_id process);
-bool lineage_session_lives(struct process_id leader);
+bool liveness_process_lives(struct process_id process);
+bool liveness_session_lives(struct process_id leader);
 
 #endif

@@ -60,7 +60,7 @@ static bool task_predates(const char *socket_path, const struct claimed_step *cl
     int64_t socket_age_ms =
         (now.tv_sec - made.tv_sec) * 1000 + (now.tv_nsec - made.tv_nsec) / 1000000;
     return socket_age_ms >= 0 &&
-           lineage_age_ms(claimed->task_pid) > (uint64_t)socket_age_ms + CLOCK_SLACK_MS;
+           liveness_age_ms(claimed->task_pid) > (uint64_t)socket_age_ms + CLOCK_SLACK_MS;
 }
 
 static bool sockets_allow(const struct claimed_step *claimed)
@@ -98,8 +98,8 @@ bool slurm_step_is_ours(void)
         return false;
 
     char title[128];
-    uint64_t daemon = lineage_parent(claimed.task_pid);
-    if (daemon && lineage_title(daemon, title, sizeof title) &&
+    uint64_t daemon = liveness_parent(claimed.task_pid);
+    if (daemon && liveness_title(daemon, title, sizeof title) &&
         text_starts_with(title, DAEMON_TITLE))
         return names_step(title + strlen(DAEMON_TITLE), &claimed);
     return sockets_allow(&claimed);

@@ -178,7 +178,7 @@ static void put_info_text(struct buf *out, const char *kind, const char *top,
     if (!pack)
         return;
     buf_printf(out, "packed      %s in %s, level %" PRIu32 "\n", text_size(pack->pack_bytes).text,
-               summary_count(pack->frame_count, "frame").text, pack->level);
+               text_count_of(pack->frame_count, "frame").text, pack->level);
     buf_printf(out, "stored raw  %.0f%%\n", percent(pack->stored_bytes, pack->tar_bytes));
     buf_printf(out, "format      %" PRIu32 "\n", pack->version);
     buf_printf(out, "identity    %s\n", summary_identity(pack->identity).text);
@@ -263,13 +263,13 @@ static int verify(const struct stage_args *args, struct source *source, struct e
 
     if (result.damaged) {
         error_record(err, ERR_DAMAGED, 0, "%s is damaged; %s intact", name,
-                     summary_count(result.files, "file").text);
+                     text_count_of(result.files, "file").text);
         return error_hint(
             err, "copy it again, or take what is intact with `hpcstage extract --salvage`");
     }
     report_say(args->cli.report, NOTICE_INFO, "%s is %s: %s, %s, read in %s", name,
                has_checksums(source) ? "intact" : "whole, but has no checksums of its content",
-               summary_count(result.files, "file").text, text_size(result.bytes).text,
+               text_count_of(result.files, "file").text, text_size(result.bytes).text,
                text_duration(platform_now_ms() - start_ms).text);
     return 0;
 }

@@ -102,7 +102,7 @@ static void announce(const struct stage_args *args, const char *path,
     struct report *report = args->cli.report;
     summary_mac_files(report, result->mac_files);
     report_say(report, NOTICE_INFO, "packed %s, %s, into %s in %s",
-               summary_count(result->files, "file").text, text_size(result->bytes).text,
+               text_count_of(result->files, "file").text, text_size(result->bytes).text,
                text_size(info->pack_bytes).text, text_duration(elapsed_ms).text);
     if (!args->cli.json) {
         report_result(report, path, '\n');

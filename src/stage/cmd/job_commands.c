@@ -64,9 +64,9 @@ static void summarise(const struct stage_job *job, uint64_t elapsed_ms)
                sum.damaged ? "salvaged"
                : reused    ? "reused"
                            : "staged",
-               summary_count(sum.files, "file").text, text_size(sum.bytes).text);
+               text_count_of(sum.files, "file").text, text_size(sum.bytes).text);
     if (job->nodes)
-        buf_printf(&line, " on %s", summary_count(job->nodes, "node").text);
+        buf_printf(&line, " on %s", text_count_of(job->nodes, "node").text);
     buf_printf(&line, " in %s", text_duration(elapsed_ms).text);
     if (sum.damaged)
         buf_puts(&line, "; the rest is damaged");

@@ -358,7 +358,7 @@ void srun_step_answer(int rc, const struct buf *reply, const struct error *err)
     buf_put_u8(&message, rc);
     if (rc) {
         char host[256];
-        lineage_host_name(host, sizeof host);
+        liveness_host_name(host, sizeof host);
         buf_printf(&text, "on %s: %s", host, err->message);
         buf_put_u8(&message, (uint8_t)err->sys);
         buf_put_string(&message, buf_text(&text) ? buf_text(&text) : err->message);

@@ -3,8 +3,8 @@
 #define HPC_FREE_SPACE_H
 
 #include "os/platform.h"
+#include "os/ticker.h"
 #include "source/source.h"
-#include "stage/publish/ticker.h"
 
 struct free_space {
     struct fs_info fs;

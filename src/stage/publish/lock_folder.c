@@ -5,10 +5,10 @@
 #include "os/io.h"
 #include "os/liveness.h"
 #include "os/platform.h"
+#include "os/ticker.h"
 #include "stage/publish/heartbeat.h"
 #include "stage/publish/name_list.h"
 #include "stage/publish/own_path.h"
-#include "stage/publish/ticker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,8 +29,8 @@ struct lock_folder {
 /* Where the owner runs, who it is, and a random number. */
 static struct own_path name_owner(void)
 {
-    struct pid_space here = lineage_space();
-    struct process_id self = lineage_identify(getpid());
+    struct pid_space here = liveness_space();
+    struct process_id self = liveness_identify(getpid());
     return own_path("%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64,
                     here.host, here.boot, here.pid_namespace, self.pid, self.started,
                     platform_random());
@@ -81,11 +81,11 @@ static bool rival_is_silent(struct lock_folder *lock, const char *name, const ch
 
 static bool rival_is_gone(struct lock_folder *lock, const char *name, const char *path)
 {
-    struct pid_space there, here = lineage_space();
+    struct pid_space there, here = liveness_space();
     struct process_id rival;
     if (parse_owner(name, &there, &rival) &&
-        (lineage_same_space(there, here) ? !lineage_process_lives(rival)
-                                         : lineage_restarted(there, here)))
+        (liveness_same_space(there, here) ? !liveness_process_lives(rival)
+                                          : liveness_restarted(there, here)))
         return true;
     return rival_is_silent(lock, name, path);
 }

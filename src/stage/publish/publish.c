@@ -156,7 +156,7 @@ static int load_receipts(const struct destination *destination, struct receipts 
 static unsigned check_receipt(const struct receipt *receipt, const char *dir,
                               const struct staging *staging)
 {
-    if (receipt->boot && receipt->boot != lineage_space().boot)
+    if (receipt->boot && receipt->boot != liveness_space().boot)
         return MANIFEST_UNKNOWN;
     return manifest_check(dir, receipt->manifest, staging->options.jobs);
 }
@@ -330,7 +330,7 @@ static int write_receipt(const struct publication *work, const struct lock *lock
         struct receipt receipt = {
             .fingerprint = staged->fingerprint,
             .name = staged->name,
-            .boot = free_space_is_local(&work->space.fs) ? lineage_space().boot : 0,
+            .boot = free_space_is_local(&work->space.fs) ? liveness_space().boot : 0,
             .size = {.bytes = staged->size.exact ? staged->size.bytes : result->bytes,
                      .inodes = work->list.count},
             .result = *result,

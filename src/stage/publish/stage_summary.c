@@ -5,14 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct summary_text summary_count(uint64_t count, const char *noun)
-{
-    struct summary_text out;
-    snprintf(out.text, sizeof out.text, "%s %s%s", text_count(count).text, noun,
-             count == 1 ? "" : "s");
-    return out;
-}
-
 struct summary_text summary_identity(struct hash128 identity)
 {
     struct summary_text out;
@@ -25,7 +17,7 @@ void summary_mac_files(struct report *report, uint64_t count)
     if (count)
         report_say(report, NOTICE_INFO,
                    "left out %s (__MACOSX/ and ._*); --keep-mac-files keeps them",
-                   summary_count(count, "macOS metadata file").text);
+                   text_count_of(count, "macOS metadata file").text);
 }
 
 void summary_json(struct json *json, const char *path, const char *kind,

@@ -9,8 +9,6 @@ struct summary_text {
     char text[64];
 };
 
-/* "1 file", "70,000 files" */
-struct summary_text summary_count(uint64_t count, const char *noun);
 /* 32 hex digits, as xxhsum prints a 128-bit hash. */
 struct summary_text summary_identity(struct hash128 identity);
 

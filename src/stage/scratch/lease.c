@@ -33,21 +33,21 @@ void lease_describe(enum lease_kind kind, struct lease *out)
     pid_t session = getsid(0);
     *out = (struct lease){
         .kind = kind,
-        .space = lineage_space(),
+        .space = liveness_space(),
         .cluster = slurm_cluster(),
         .job = slurm_job_id(),
-        .session = lineage_identify(session > 0 ? session : 0),
+        .session = liveness_identify(session > 0 ? session : 0),
     };
     size_t most = kind == LEASE_EXTRACT ? LEASE_ANCESTORS_MAX : kind == LEASE_RUN;
-    for (uint64_t pid = getpid(); pid && out->process_count < most; pid = lineage_parent(pid))
-        out->processes[out->process_count++] = lineage_identify(pid);
+    for (uint64_t pid = getpid(); pid && out->process_count < most; pid = liveness_parent(pid))
+        out->processes[out->process_count++] = liveness_identify(pid);
 }
 
 struct lease_name lease_name(uint64_t token)
 {
     struct lease_name name;
     snprintf(name.text, sizeof name.text, LEASE_PREFIX "%016" PRIx64 "-%016" PRIx64, token,
-             lineage_space().host);
+             liveness_space().host);
     return name;
 }
 
@@ -120,15 +120,15 @@ static bool same_holder(const struct lease *lease, const struct lease *self)
 {
     if (lease->job)
         return lease->job == self->job && same_cluster(lease, self);
-    return lineage_same_space(lease->space, self->space) &&
+    return liveness_same_space(lease->space, self->space) &&
            same_process(lease->session, self->session);
 }
 
 static const struct process_id *nearest_living(const struct lease *lease, const struct lease *self)
 {
-    for (size_t i = 0; lineage_same_space(lease->space, self->space) && i < lease->process_count;
+    for (size_t i = 0; liveness_same_space(lease->space, self->space) && i < lease->process_count;
          i++)
-        if (lineage_process_lives(lease->processes[i]))
+        if (liveness_process_lives(lease->processes[i]))
             return &lease->processes[i];
     return NULL;
 }
@@ -156,7 +156,7 @@ static bool may_release(const struct lease *lease, const struct review *review)
 {
     const struct lease *self = &review->self;
     if (!review->reach || !same_holder(lease, self) ||
-        !lineage_same_space(lease->space, self->space) || lease->kind == LEASE_DISTANT_RUN)
+        !liveness_same_space(lease->space, self->space) || lease->kind == LEASE_DISTANT_RUN)
         return false;
     const struct process_id *user = nearest_living(lease, self);
     if (!user || lease->kind != LEASE_EXTRACT)
@@ -169,13 +169,13 @@ static bool may_release(const struct lease *lease, const struct review *review)
 static bool is_live(const struct lease *lease, struct review *review)
 {
     const struct lease *self = &review->self;
-    if (lineage_restarted(lease->space, self->space) || may_release(lease, review))
+    if (liveness_restarted(lease->space, self->space) || may_release(lease, review))
         return false;
     if (same_holder(lease, self) || (lease->kind == LEASE_RUN && nearest_living(lease, self)))
         return true;
     if (!lease->job)
-        return !lineage_same_space(lease->space, self->space) ||
-               lineage_session_lives(lease->session);
+        return !liveness_same_space(lease->space, self->space) ||
+               liveness_session_lives(lease->session);
 
     if (!same_cluster(lease, self) ||
         (lease->job != review->ended_job && slurm_job_lives(lease->job)))

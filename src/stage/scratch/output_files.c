@@ -190,7 +190,7 @@ static int make_new_folder(struct delivery_run *run, struct error *err)
         return error_set(err, ERR_REFUSED, "its user was started in no folder that will last");
 
     char host[64];
-    lineage_host_name(host, sizeof host);
+    liveness_host_name(host, sizeof host);
     struct own_path name =
         own_path("%.*s-output", (int)(strrchr(copy->id, '-') - copy->id), copy->id);
     struct own_path stem = own_path_in(delivery->folder, name.text);
@@ -341,7 +341,7 @@ static void announce(const struct delivery_run *run, struct progress *progress)
 {
     bool shared = run->delivery->shared;
     progress_notice(progress, NOTICE_WARNING, "%s %s (%s) written in the staged data to %s%s",
-                    shared ? "copied" : "moved", summary_count(run->count, "file").text,
+                    shared ? "copied" : "moved", text_count_of(run->count, "file").text,
                     text_size(run->bytes).text, run->dir.text,
                     shared ? "; others still use that data, and may have written some of them"
                            : "");

@@ -89,8 +89,8 @@ static int read_note(const struct staged_copy *copy, const char *name,
     note->leased = !access(own_path("%s/" LEASE_PREFIX "%s", copy->dir.text, suffix).text, F_OK);
 
     bool sibling = has_token(suffix, settlement->ended);
-    bool runs = lease.process_count && lineage_same_space(lease.space, lineage_space()) &&
-                lineage_process_lives(lease.processes[0]);
+    bool runs = lease.process_count && liveness_same_space(lease.space, liveness_space()) &&
+                liveness_process_lives(lease.processes[0]);
     note->will_go = note->leased && note->job && (note->by_extract || sibling || runs);
     note->own = settlement->cleaning ? note->by_extract && note->job == slurm_job_id() : sibling;
     note->due = !settlement->shared || (note->own && !note->leased);

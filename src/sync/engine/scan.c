@@ -20,7 +20,7 @@ static uint64_t text_hash(const char *text)
 /* Two syncs with one key have one record, whose lock keeps them apart. */
 static uint64_t resume_key(const struct sync_job *job)
 {
-    return hash_pair(hash_pair(lineage_space().host, text_hash(job->near_dir)),
+    return hash_pair(hash_pair(liveness_space().host, text_hash(job->near_dir)),
                      hash_pair(text_hash(job->far_account), text_hash(job->far_dir)));
 }
 

@@ -216,7 +216,7 @@ static struct process_id ended_process(void)
     if (!child)
         _exit(0);
     assert_true(child > 0);
-    struct process_id id = lineage_identify(child);
+    struct process_id id = liveness_identify(child);
     assert_int_equal(waitpid(child, NULL, 0), child);
     return id;
 }
@@ -250,7 +250,7 @@ static void a_lease_is_live_unless_proven_dead(void **state)
 
 #ifdef PLATFORM_LINUX
     other = own;
-    other.session = lineage_identify(getpid());
+    other.session = liveness_identify(getpid());
     assert_true(survives(&other, true));
     other.session.started--; /* an earlier process with this number */
     assert_false(survives(&other, false));

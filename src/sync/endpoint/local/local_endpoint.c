@@ -103,7 +103,7 @@ static void size_up_storage(struct local_endpoint *self)
 
     struct fs_info fs;
     bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;
-    self->base.machine = shared ? 0 : lineage_space().host;
+    self->base.machine = shared ? 0 : liveness_space().host;
     io_close(&fd);
     free(dir);
 }
