@@ -3,6 +3,8 @@
 #ifndef HPC_PLATFORM_H
 #define HPC_PLATFORM_H
 
+#include "base/error.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -69,6 +71,10 @@ int platform_fs_info(int fd, struct fs_info *out);
 /* The same, but an overlay whose writes go to memory is FS_MEMORY. To learn that, it may make and
  * remove a folder in `dir_fd`. */
 int platform_fs_info_for_writing(int dir_fd, struct fs_info *out);
+
+/* Waits until all that this host has written to the file system of `dir` has arrived there, where
+ * an fsync for each file would take too long. Only Linux can do that for one file system alone. */
+int platform_flush_fs(const char *dir, struct error *err);
 
 /* Whether it has a POSIX access list beyond its mode. False where that cannot be told. */
 bool platform_has_acl(int fd);

@@ -2,7 +2,9 @@
 #include "os/platform.h"
 
 #include "base/buf.h"
+#include "os/io.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -141,4 +143,23 @@ int platform_io_threads(int fd, int cpus)
         limit.rlim_cur < (rlim_t)threads * FDS_PER_THREAD + SPARE_FDS)
         threads = ((int)limit.rlim_cur - SPARE_FDS) / FDS_PER_THREAD;
     return MAX_OF(threads, 1);
+}
+
+static int flush_all(int fd)
+{
+#ifdef PLATFORM_LINUX
+    int rc = syncfs(fd);
+    if (!rc || errno != ENOSYS)
+        return rc;
+#endif
+    sync(); /* every file system, and without a word on errors */
+    return fsync(fd);
+}
+
+int platform_flush_fs(const char *dir, struct error *err)
+{
+    int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int rc = fd < 0 || flush_all(fd) ? error_sys(err, errno, "cannot flush %s", dir) : 0;
+    io_close(&fd);
+    return rc;
 }

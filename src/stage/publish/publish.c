@@ -1,8 +1,8 @@
 #include "stage/publish/publish.h"
 
 #include "base/text.h"
-#include "os/flush.h"
 #include "os/liveness.h"
+#include "os/platform.h"
 #include "stage/publish/free_space.h"
 #include "stage/publish/manifest.h"
 #include "stage/publish/merge.h"
@@ -320,7 +320,7 @@ static int write_receipt(const struct publication *work, const struct lock *lock
     const struct source_result *result = &staged->result;
     struct buf manifest = {0}, file = {0};
     /* On shared storage a receipt outlives this node, so it must not get there before the data. */
-    int rc = work->space.fs.kind == FS_SHARED ? flush_file_system(work->dir.text, err) : 0;
+    int rc = work->space.fs.kind == FS_SHARED ? platform_flush_fs(work->dir.text, err) : 0;
     if (!rc)
         rc = manifest_write(work->dir.text, &work->list, work->destination->root,
                             staged->staging->options.jobs, &manifest, err);

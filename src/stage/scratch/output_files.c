@@ -1,7 +1,6 @@
 #include "stage/scratch/output_files.h"
 
 #include "base/text.h"
-#include "os/flush.h"
 #include "os/io.h"
 #include "os/platform.h"
 #include "os/thread.h"
@@ -313,7 +312,7 @@ static int deliver_all(struct delivery_run *run, struct error *err)
     if (!rc)
         rc = thread_team_each(threads, run->files->list.count, deliver_one, run, err);
     /* The servers may refuse late, and the originals are about to go. */
-    return rc || !remote ? rc : flush_file_system(run->dir.text, err);
+    return rc || !remote ? rc : platform_flush_fs(run->dir.text, err);
 }
 
 /* Removes what has arrived, and with `unlisted` whatever else was not staged: empty folders,
