@@ -1,5 +1,13 @@
-/* What to do about each path. These are the rules that keep work from being lost, and they do no
- * I/O: where they need a hash that is not known, they ask for it. */
+/* What to do about each path. These are the rules that keep work from being lost.
+ *
+ * Each row is a three-way comparison of the source, the destination and the base, which is what
+ * both held when they last agreed. Contents decide, never clocks. A destination that still holds
+ * the base may be replaced; one that does not is a conflict. Only what a sync put there may be
+ * removed.
+ *
+ * There is no I/O: a row that needs an unknown hash asks for it, and is planned again. Once no row
+ * asks, folders are decided from their contents, bottom up; and last, nothing below a path is
+ * touched while the sides disagree on what that path is. */
 #ifndef HPC_PLAN_H
 #define HPC_PLAN_H
 

@@ -1,5 +1,10 @@
 /* The record of the last sync between two folders, kept on the laptop. docs/sync-protocol.md has
- * its format. */
+ * its format.
+ *
+ * It is the table, saved: each path's base, and each side's stamp with the hash that it stands for.
+ * It is replaced whole, by a rename, when a sync ends. Meanwhile each write is first announced in a
+ * journal. After a kill, the next run marks those rows as pending, and a file there that has the
+ * announced hash is known to be ours. A lock on the journal keeps two syncs of one pair apart. */
 #ifndef HPC_RECORD_H
 #define HPC_RECORD_H
 
