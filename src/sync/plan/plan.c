@@ -275,16 +275,25 @@ static struct decision plan_row(const struct row *row, const struct plan_rules *
     return target->type ? plan_different(row, rules) : plan_new(row, rules);
 }
 
+/* A folder that a sync made, and that the source no longer has. */
+static bool is_spare_folder(const struct row *row, enum side to)
+{
+    return row_is_open(row) && row->state[to].type == ENTRY_DIR &&
+           !row->state[side_other(to)].type && row->base.type == ENTRY_DIR && row->base.sent_to[to];
+}
+
 /* A folder of the destination goes when the plan empties it, or it is an empty one of ours. */
 static void plan_folder(struct table *table, size_t index, const struct plan_rules *rules)
 {
     struct row *folder = &table->rows[index];
     bool emptied = false, occupied = false;
-    for (size_t i = index + 1, end = table_subtree_end(table, index); i < end; i++) {
+    size_t end = table_subtree_end(table, index);
+    for (size_t i = index + 1; i < end; i++) {
         const struct row *row = &table->rows[i];
         bool goes = row->in_scope && row->action == ACTION_REMOVE;
         emptied |= goes;
-        occupied |= !goes && row->in_scope && row->state[rules->to].type;
+        occupied |= !goes && row->in_scope && row->state[rules->to].type &&
+                    !is_spare_folder(row, rules->to);
     }
     bool ours = folder->base.type == ENTRY_DIR && folder->base.sent_to[rules->to];
     if (folder->action == ACTION_CLEAR) {
@@ -295,6 +304,10 @@ static void plan_folder(struct table *table, size_t index, const struct plan_rul
     } else if (!occupied && !rules->no_removals && (emptied || (ours && rules->delete_all))) {
         folder->action = ACTION_REMOVE;
     }
+    bool goes = folder->action == ACTION_REMOVE || folder->action == ACTION_CLEAR;
+    for (size_t i = index + 1; goes && i < end; i++)
+        if (is_spare_folder(&table->rows[i], rules->to))
+            table->rows[i].action = ACTION_REMOVE;
 }
 
 /* A folder that the destination had the right to do away with comes back only with contents. */
