@@ -30,7 +30,7 @@ static bool has_database_name(const struct row *row)
     return false;
 }
 
-static bool has_whole_pages(const struct file_state *file)
+static bool has_whole_pages(const struct path_state *file)
 {
     return file->size && file->size % SMALLEST_PAGE_BYTES == 0;
 }
