@@ -159,13 +159,15 @@ committed_later() {
     put train.py model.py data.py
     git add . && git commit -qm first
     git switch -qc feature
-    put new.py 'two words.py' notes
+    put new.py 'two words.py' notes pkg/a.py
+    mkdir -p pkg/empty/inner
     push
-    git add -- *.py && git commit -qm second
+    git add -- *.py pkg && git commit -qm second
     git switch -q main
-    rm notes
+    git stash -qu # makes a commit of notes, which git has never tracked
     run -0 push
     contains "$output" "not removed: notes"
+    [ ! -e "$FAR/pkg" ]
     [ "$(files_in "$FAR")" = "data.py model.py notes train.py" ]
 }
 
