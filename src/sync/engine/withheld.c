@@ -126,9 +126,9 @@ static void leave_what_is_not_checked_out(struct run *run)
             (run->to == SIDE_NEAR && run->job->named.count))
             continue;
         /* Its folders are missing for the same reason. */
-        for (; row && row->in_scope && !row->state[SIDE_NEAR].type;
-             row = table_find_prefix(run->table, row->path, path_dir_len(row->path)))
-            row->in_scope = false;
+        for (struct row *up = row; up && up->in_scope && !up->state[SIDE_NEAR].type;
+             up = table_find_prefix(run->table, up->path, path_dir_len(up->path)))
+            up->in_scope = false;
     }
 }
 
