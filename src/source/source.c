@@ -30,7 +30,7 @@ static int choose_names(struct source *source, struct error *err)
                                 : base);
     free(real);
 
-    size_t suffix_len = S_ISDIR(source->st.st_mode) ? 0 : sniff_archive_suffix(source->base);
+    size_t suffix_len = S_ISDIR(source->st.st_mode) ? 0 : source_format_suffix(source->base);
     memcpy(source->name, source->base, strlen(source->base) - suffix_len);
     return 0;
 }
@@ -72,7 +72,7 @@ static int salvage_without_index(struct source *source, struct error *err)
 static bool can_salvage(const struct source *source, int rc)
 {
     return rc == ERR_DAMAGED && source->settings.options->salvage && source->input.name &&
-           source->container.format == FORMAT_PACK;
+           source->container.format == &format_pack;
 }
 
 static int open_container(struct source *source, struct error *err)
@@ -82,8 +82,8 @@ static int open_container(struct source *source, struct error *err)
     if (S_ISDIR(source->st.st_mode))
         return catalog_open_folder(settings, source->path, source->base, &container->catalog, err);
 
-    bool expected = source->is_stdin || source->parts.count || sniff_archive_suffix(source->path);
-    int rc = sniff_is_data_name(source->path)
+    bool expected = source->is_stdin || source->parts.count || source_format_suffix(source->path);
+    int rc = source_format_is_data(source->path)
                  ? 0
                  : container_open(settings, &source->input, expected, container, err);
     if (can_salvage(source, rc))
@@ -159,7 +159,8 @@ const char *source_name(const struct source *source)
 
 const char *source_kind(const struct source *source)
 {
-    return S_ISDIR(source->st.st_mode) ? "folder" : sniff_format_name(source->container.format);
+    const struct source_format *format = source->container.format;
+    return format ? format->name : S_ISDIR(source->st.st_mode) ? "folder" : "file";
 }
 
 const struct pack *source_pack(const struct source *source)
@@ -198,7 +199,7 @@ static int list_catalog(struct source *source, struct member_table *table, struc
         return 0;
     }
     member_table_free(table);
-    if (rc == ERR_UNSUPPORTED && source->container.format == FORMAT_TAR)
+    if (rc == ERR_UNSUPPORTED && source->container.format == &format_tar)
         return open_as_stream(source, err);
     return can_salvage(source, rc) ? salvage_without_index(source, err) : rc;
 }
@@ -207,7 +208,7 @@ static bool holds_archives(const struct member_table *table)
 {
     for (size_t i = 0; i < table->list.count; i++)
         if (member_row_is_file(table->list.rows[i]) &&
-            sniff_archive_suffix(table->list.rows[i]->member.path))
+            source_format_suffix(table->list.rows[i]->member.path))
             return true;
     return false;
 }
@@ -257,7 +258,7 @@ int source_reopen_stream(struct source *source, struct error *err)
     if (container->catalog) {
         member_stream_close(container->stream);
         container->stream = NULL;
-    } else if (source->ruin || container->format == FORMAT_7Z) {
+    } else if (container->format != &format_tar) {
         container_close(container);
         rc = source->ruin ? container_open_ruin(&source->settings, &source->input, container, err)
                           : container_open(&source->settings, &source->input, true, container, err);

@@ -89,7 +89,8 @@ int source_measure(struct source *source, uint64_t block_bytes, struct source_si
     if (source->container.stream) {
         /* Compression does not make data larger, but headers and padding do. */
         bool whole = !options->includes && !options->excludes && !options->strip_components;
-        if (whole && source->container.format >= FORMAT_7Z && !source->ruin && !source_pack(source))
+        const struct source_format *format = source->container.format;
+        if (whole && format && !format->open_catalog)
             out->bytes = source->input.bytes - source->input.bytes / 16;
         return 0;
     }

@@ -48,7 +48,7 @@ static int read_stream(struct source *source, struct sink *sink, uint64_t *fault
                        struct error *err)
 {
     /* Other streams are checked only at their end, so nothing before the damage can be trusted. */
-    bool trusted = source->container.format == FORMAT_PACK && !source->container.catalog;
+    bool trusted = source->container.format == &format_pack && !source->container.catalog;
     bool cut = false;
     int rc;
     if (sink) {

@@ -15,16 +15,19 @@ static bool same_letters(const char *a, const char *b, size_t len)
     return true;
 }
 
-/* With `whole`, an entry must be all of the text; else it must follow a dot at the text's end. */
+/* With `whole`, an entry must be all of the text; else it must follow a dot at the text's end.
+ * Every file's name comes here several times, and strspn would take half of a loader's opening. */
 static size_t longest_match(const char *text, size_t text_len, const char *list, bool whole)
 {
     size_t longest = 0;
-    while (*(list += strspn(list, ";. "))) {
-        size_t len = strcspn(list, ";");
+    for (size_t len; *list; list += len) {
+        while (*list == ';' || *list == '.' || *list == ' ')
+            list++;
+        for (len = 0; list[len] && list[len] != ';';)
+            len++;
         bool fits = whole ? len == text_len : len < text_len && text[text_len - len - 1] == '.';
         if (fits && len > longest && same_letters(text + text_len - len, list, len))
             longest = len;
-        list += len;
     }
     return longest;
 }

@@ -20,7 +20,7 @@ struct catalog_stream {
 static void unlink_archive(struct catalog_stream *self, struct member *member)
 {
     if (member->type != MEMBER_HARDLINK ||
-        !(sniff_archive_suffix(member->path) || sniff_archive_suffix(member->target)))
+        !(source_format_suffix(member->path) || source_format_suffix(member->target)))
         return;
     self->chunk.row = member_table_file_of(self->chunk.row);
     member->type = MEMBER_FILE;

@@ -85,73 +85,47 @@ static int not_an_archive(const char *name, const uint8_t *data, size_t bytes, s
 }
 
 /* A tar without members is all zeros, which only its name can tell from other zeros. */
-static enum format identify(const uint8_t *data, size_t bytes, bool expected)
+static const struct source_format *identify(const uint8_t *data, size_t bytes, bool expected)
 {
-    if (expected && bytes >= SNIFF_BYTES && !data[0] && !memcmp(data, data + 1, SNIFF_BYTES - 1))
-        return FORMAT_TAR;
-    return sniff(data, bytes);
-}
-
-static int decode(enum format format, struct byte_stream **in, struct error *err)
-{
-    switch (format) {
-    case FORMAT_PACK:
-        return decode_pack(in, err);
-    case FORMAT_GZIP:
-        return decode_gzip(in, err);
-    case FORMAT_ZSTD:
-        return decode_zstd(in, err);
-    default:
-        return decode_other(in, err);
-    }
-}
-
-/* Takes off the compression, which `out->format` names, and says what lies inside. */
-static int unwrap(struct byte_stream **in, bool expected, struct container *out,
-                  enum format *inside, struct error *err)
-{
-    for (int layer = 0;; layer++) {
-        const uint8_t *data;
-        size_t bytes;
-        int rc = byte_stream_peek(*in, SNIFF_BYTES, &data, &bytes, err);
-        if (rc)
-            return rc;
-        *inside = identify(data, bytes, expected);
-        if (*inside >= FORMAT_PACK && layer == COMPRESSION_LAYERS)
-            *inside = FORMAT_NONE;
-        if (!out->format || *inside != FORMAT_TAR)
-            out->format = *inside;
-        if (!*inside && expected)
-            return not_an_archive((*in)->name, data, bytes, err);
-        if (*inside < FORMAT_PACK || (rc = decode(*inside, in, err)))
-            return rc;
-    }
+    if (expected && bytes >= SOURCE_FORMAT_HEAD_BYTES && !data[0] &&
+        !memcmp(data, data + 1, SOURCE_FORMAT_HEAD_BYTES - 1))
+        return &format_tar;
+    return source_format_of(data, bytes);
 }
 
 static int open_seekable(const struct read_settings *settings, const struct input *input,
                          struct container *out, struct error *err)
 {
-    switch (out->format) {
-    case FORMAT_PACK:
-        return catalog_open_pack(settings, input, &out->catalog, err);
-    case FORMAT_ZIP:
-        return catalog_open_zip(settings, input, &out->catalog, err);
-    case FORMAT_7Z:
-        return member_stream_7z(settings, input, &out->stream, err);
-    default:
-        return catalog_open_tar(settings, input, &out->catalog, err);
-    }
+    if (out->format->open_catalog)
+        return out->format->open_catalog(settings, input, &out->catalog, err);
+    struct byte_stream *in;
+    int rc = byte_stream_open_input(settings, input, 0, &in, err);
+    return rc ? rc : out->format->open_stream(in, &out->stream, err);
 }
 
+/* Takes off any compression. A tar is read as it comes, and is named for the innermost one. Other
+ * formats seek, so they need a temporary copy. */
 static int open_bytes(struct byte_stream *in, bool expected, struct container *out,
                       struct error *err)
 {
-    enum format inside = FORMAT_NONE;
-    int rc = unwrap(&in, expected, out, &inside, err);
-    if (!rc && inside == FORMAT_TAR)
-        return member_stream_tar(in, &out->stream, err);
-    if (!rc && inside && !(rc = spool_bytes(in, &out->spool, err)))
-        rc = open_seekable(in->settings, &out->spool, out, err);
+    int rc;
+    const uint8_t *head;
+    size_t bytes;
+    for (int layer = 0; !(rc = byte_stream_peek(in, SOURCE_FORMAT_HEAD_BYTES, &head, &bytes, err));
+         layer++) {
+        const struct source_format *format = identify(head, bytes, expected);
+        if (!out->format || format != &format_tar)
+            out->format = format && format->decode && layer == COMPRESSION_LAYERS ? NULL : format;
+        if (format == &format_tar)
+            return member_stream_tar(in, &out->stream, err);
+        if (!out->format)
+            rc = expected ? not_an_archive(in->name, head, bytes, err) : 0;
+        else if (out->format->decode && !(rc = out->format->decode(&in, err)))
+            continue;
+        else if (!rc && !(rc = spool_bytes(in, &out->spool, err)))
+            rc = open_seekable(in->settings, &out->spool, out, err);
+        break;
+    }
     byte_stream_close(in);
     return rc;
 }
@@ -164,23 +138,24 @@ int container_open_bytes(struct byte_stream *in, struct container *out, struct e
 int container_open(const struct read_settings *settings, const struct input *input, bool expected,
                    struct container *out, struct error *err)
 {
-    uint8_t start[SNIFF_BYTES];
+    uint8_t start[SOURCE_FORMAT_HEAD_BYTES];
     size_t bytes = MIN_OF(sizeof start, input->bytes);
     bool is_pack = false;
     int rc = input_read(input, 0, start, bytes, err);
     if (rc)
         return rc;
-    enum format format = identify(start, bytes, expected);
+    const struct source_format *format = identify(start, bytes, expected);
     /* A zip is found from its end, and may have anything before it. */
-    if (!sniff(start, bytes) && text_ends_with(input->name, ".zip") && zip_directory_exists(input))
-        format = FORMAT_ZIP;
-    /* Its two-byte magic turns up in data by chance, so that format needs its name as well. */
-    if (format == FORMAT_COMPRESS && !expected && !text_ends_with(input->name, ".Z"))
+    if (!source_format_of(start, bytes) && text_ends_with(input->name, ".zip") &&
+        zip_directory_exists(input))
+        format = &format_zip;
+    if (format && format->needs_suffix && !expected &&
+        !text_ends_with(input->name, format->needs_suffix))
         return 0;
-    if ((!format || format >= FORMAT_PACK) && (rc = pack_detect(input, &is_pack, err)))
+    if ((!format || format->decode) && (rc = pack_detect(input, &is_pack, err)))
         return rc;
-    if (is_pack || (format && format < FORMAT_PACK)) {
-        out->format = is_pack ? FORMAT_PACK : format;
+    if (is_pack || (format && !format->decode)) {
+        out->format = is_pack ? &format_pack : format;
         return open_seekable(settings, input, out, err);
     }
 
@@ -193,7 +168,7 @@ int container_open_ruin(const struct read_settings *settings, const struct input
                         struct container *out, struct error *err)
 {
     struct byte_stream *in = NULL;
-    out->format = FORMAT_PACK;
+    out->format = &format_pack;
     int rc = byte_stream_open_input(settings, input, PACK_LEAD_BYTES, &in, err);
     if (!rc && !(rc = decode_pack(&in, err)))
         return member_stream_tar(in, &out->stream, err);

@@ -2,19 +2,17 @@
 #ifndef HPC_CONTAINER_H
 #define HPC_CONTAINER_H
 
-#include "source/indexed/catalog.h"
 #include "source/kinds/source_format.h"
-#include "source/serial/member_stream.h"
 
 /* Zero-initialise it, and close it after a failure too. It must not move while it is open. */
 struct container {
-    enum format format;
+    const struct source_format *format;
     struct catalog *catalog;
     struct member_stream *stream;
     struct input spool; /* a temporary copy, where a format that seeks came as a byte stream */
 };
 
-/* Leaves `format` at FORMAT_NONE if the input is no archive, unless `expected`. */
+/* Leaves `format` NULL if the input is no archive, unless `expected`. */
 int container_open(const struct read_settings *settings, const struct input *input, bool expected,
                    struct container *out, struct error *err);
 /* Owns the byte stream from the call on. It must hold an archive. */
@@ -27,7 +25,8 @@ void container_close(struct container *container);
 /* The wanted members of a finished table. */
 int member_stream_catalog(struct catalog *catalog, const struct member_table *table,
                           struct member_stream **out, struct error *err);
-/* `outer`, with each member named like an archive replaced by a folder of its contents. */
+/* `outer`, which it owns from the call on, with each member named like an archive replaced by a
+ * folder of its contents. */
 int member_stream_nested(const struct read_settings *settings, struct member_stream *outer,
                          struct member_stream **out, struct error *err);
 

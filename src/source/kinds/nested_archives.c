@@ -1,9 +1,7 @@
 /* --nested: a stream in which inner archives are unpacked in flight. */
-#include "source/serial/member_stream.h"
+#include "source/kinds/container.h"
 
 #include "base/text.h"
-#include "source/kinds/container.h"
-#include "source/kinds/source_format.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -133,7 +131,7 @@ static int next(struct member_stream *stream, struct member *member, struct erro
         (is_link && !(member->target = place(self, &self->target, member->target))))
         return error_set(err, ERR_NOMEM, "reading %s", self->settings->name);
 
-    size_t suffix_len = member->type == MEMBER_FILE ? sniff_archive_suffix(member->path) : 0;
+    size_t suffix_len = member->type == MEMBER_FILE ? source_format_suffix(member->path) : 0;
     if (!suffix_len || path_fault(member->path))
         return 0;
     enum member_filter_verdict verdict;

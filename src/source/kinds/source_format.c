@@ -3,98 +3,95 @@
 #include "archive/pack/pack_format.h"
 #include "archive/tar/tar_scan.h"
 #include "base/cursor.h"
-#include "base/path.h"
 
 #include <string.h>
 #include <strings.h>
 
-#define MAGIC(text) text, sizeof(text) - 1
+static bool is_tar(const uint8_t *head, size_t bytes)
+{
+    return bytes >= TAR_BLOCK_BYTES && tar_is_header(head);
+}
 
-static const struct {
-    const char *magic;
-    size_t bytes;
-    enum format format;
-} magics[] = {
-    {MAGIC(PACK_LEAD), FORMAT_PACK},
-    {MAGIC("PK\3\4"), FORMAT_ZIP},
-    {MAGIC("PK\5\6"), FORMAT_ZIP},
-    {MAGIC("PK\7\10"), FORMAT_ZIP},
-    {MAGIC("PK00PK"), FORMAT_ZIP},
-    {MAGIC("7z\xBC\xAF\x27\x1C"), FORMAT_7Z},
-    {MAGIC("\x1F\x8B\x08"), FORMAT_GZIP},
-    {MAGIC("\x28\xB5\x2F\xFD"), FORMAT_ZSTD},
-    {MAGIC("\x50\x2A\x4D\x18"), FORMAT_ZSTD}, /* pzstd starts with a skippable frame */
-    {MAGIC("\xFD"
-           "7zXZ\0"),
-     FORMAT_XZ},
-    {MAGIC("BZh"), FORMAT_BZIP2},
-    {MAGIC("\x04\x22\x4D\x18"), FORMAT_LZ4},
-    {MAGIC("\x02\x21\x4C\x18"), FORMAT_LZ4},
-    {MAGIC("LZIP"), FORMAT_LZIP},
-    {MAGIC("\x1F\x9D"), FORMAT_COMPRESS},
-};
+static bool is_pack(const uint8_t *head, size_t bytes)
+{
+    return bytes >= PACK_LEAD_BYTES && !memcmp(head, PACK_LEAD, PACK_LEAD_BYTES);
+}
 
-static bool is_torch_file(const uint8_t *data, size_t bytes)
+static bool is_not_from_torch(const uint8_t *head, size_t bytes)
 {
     static const char pickle[] = "/data.pkl";
-    struct cursor in = cursor_over(data, bytes);
+    struct cursor in = cursor_over(head, bytes);
     cursor_bytes(&in, 26);
     size_t name_len = cursor_u16(&in), extra_bytes = cursor_u16(&in), len = sizeof pickle - 1;
     const uint8_t *name = cursor_bytes(&in, name_len);
     /* A user's zip may start with such a name too, but only PyTorch pads with this field. */
     const uint8_t *field = extra_bytes ? cursor_bytes(&in, 2) : NULL;
-    return field && name_len >= len && !memcmp(name + name_len - len, pickle, len) &&
-           !memcmp(field, "FB", 2);
+    return !field || name_len < len || memcmp(name + name_len - len, pickle, len) ||
+           memcmp(field, "FB", 2);
 }
 
-enum format sniff(const uint8_t *data, size_t bytes)
+const struct source_format format_tar = {"tar", {".tar"}, {NULL}, is_tar, catalog_open_tar};
+const struct source_format format_pack = {"pack", .matches = is_pack, catalog_open_pack,
+                                          .decode = decode_pack};
+const struct source_format format_zip = {"zip",
+                                         {".zip"},
+                                         {"PK\3\4", "PK\5\6", "PK\7\10", "PK00PK"},
+                                         is_not_from_torch,
+                                         catalog_open_zip};
+
+#define ROW(...) (&(const struct source_format){__VA_ARGS__})
+
+/* The first match wins: a tar starts with a name, which may start like anything, and a pack is a
+ * kind of zstd. pzstd starts with a skippable frame. */
+static const struct source_format *const formats[] = {
+    &format_tar,
+    &format_pack,
+    &format_zip,
+    ROW("7z", {".7z"}, {"7z\xBC\xAF\x27\x1C"}, .open_stream = member_stream_7z),
+    ROW("tar.gz", {".tar.gz", ".tgz"}, {"\x1F\x8B\x08"}, .decode = decode_gzip),
+    ROW("tar.zst", {".tar.zst", ".tar.zstd", ".tzst"}, {"\x28\xB5\x2F\xFD", "\x50\x2A\x4D\x18"},
+        .decode = decode_zstd),
+    ROW("tar.xz", {".tar.xz", ".txz"}, {"\3757zXZ"}, .decode = decode_libarchive),
+    ROW("tar.bz2", {".tar.bz2", ".tbz", ".tbz2"}, {"BZh"}, .decode = decode_libarchive),
+    ROW("tar.lz4", {".tar.lz4"}, {"\x04\x22\x4D\x18", "\x02\x21\x4C\x18"},
+        .decode = decode_libarchive),
+    ROW("tar.lz", {".tar.lz"}, {"LZIP"}, .decode = decode_libarchive),
+    ROW("tar.Z", {".tar.Z"}, {"\x1F\x9D"}, .decode = decode_libarchive, .needs_suffix = ".Z"),
+};
+
+const struct source_format *source_format_of(const uint8_t *head, size_t bytes)
 {
-    /* First, because a tar starts with a name, which may start like anything. */
-    if (bytes >= TAR_BLOCK_BYTES && tar_is_header(data))
-        return FORMAT_TAR;
-    for (size_t i = 0; i < COUNT_OF(magics); i++) {
-        if (bytes < magics[i].bytes || memcmp(data, magics[i].magic, magics[i].bytes))
-            continue;
-        bool is_data = magics[i].format == FORMAT_ZIP && is_torch_file(data, bytes);
-        return is_data ? FORMAT_NONE : magics[i].format;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        bool found = !*formats[i]->magics;
+        for (const char *const *magic = formats[i]->magics; *magic; magic++)
+            found |= bytes >= strlen(*magic) && !memcmp(head, *magic, strlen(*magic));
+        if (found && (!formats[i]->matches || formats[i]->matches(head, bytes)))
+            return formats[i];
     }
-    return FORMAT_NONE;
+    return NULL;
 }
 
-const char *sniff_format_name(enum format format)
-{
-    static const char *const names[] = {
-        [FORMAT_NONE] = "file",    [FORMAT_TAR] = "tar",     [FORMAT_ZIP] = "zip",
-        [FORMAT_7Z] = "7z",        [FORMAT_PACK] = "pack",   [FORMAT_GZIP] = "tar.gz",
-        [FORMAT_ZSTD] = "tar.zst", [FORMAT_XZ] = "tar.xz",   [FORMAT_BZIP2] = "tar.bz2",
-        [FORMAT_LZ4] = "tar.lz4",  [FORMAT_LZIP] = "tar.lz", [FORMAT_COMPRESS] = "tar.Z",
-    };
-    return names[format];
-}
-
-static size_t find_suffix(const char *path, const char *const *suffixes, size_t count)
+static size_t find_suffix(const char *path, const char *const *suffixes)
 {
     const char *name = path_base(path);
-    size_t len = strlen(name);
-    for (size_t i = 0; i < count; i++) {
-        size_t suffix_len = strlen(suffixes[i]);
-        if (len > suffix_len && !strcasecmp(name + len - suffix_len, suffixes[i]))
-            return suffix_len;
-    }
+    for (size_t len = strlen(name); *suffixes; suffixes++)
+        if (len > strlen(*suffixes) && !strcasecmp(name + len - strlen(*suffixes), *suffixes))
+            return strlen(*suffixes);
     return 0;
 }
 
-bool sniff_is_data_name(const char *path)
+bool source_format_is_data(const char *path)
 {
-    static const char *const suffixes[] = {".pt",    ".pth",  ".pt2",     ".npz",    ".ckpt",
-                                           ".keras", ".xlsx", ".pth.tar", ".pt.tar", ".ckpt.tar"};
-    return find_suffix(path, suffixes, COUNT_OF(suffixes));
+    static const char *const suffixes[] = {".pt",     ".pth",      ".pt2",  ".npz",
+                                           ".ckpt",   ".keras",    ".xlsx", ".pth.tar",
+                                           ".pt.tar", ".ckpt.tar", NULL};
+    return find_suffix(path, suffixes);
 }
 
-size_t sniff_archive_suffix(const char *path)
+size_t source_format_suffix(const char *path)
 {
-    static const char *const suffixes[] = {
-        ".tar",     ".tar.gz", ".tgz",  ".tar.zst", ".tar.zstd", ".tzst",  ".tar.xz", ".txz",
-        ".tar.bz2", ".tbz",    ".tbz2", ".tar.lz4", ".tar.lz",   ".tar.Z", ".zip",    ".7z"};
-    return sniff_is_data_name(path) ? 0 : find_suffix(path, suffixes, COUNT_OF(suffixes));
+    size_t len = 0;
+    for (size_t i = 0; !len && i < COUNT_OF(formats); i++)
+        len = find_suffix(path, formats[i]->suffixes);
+    return len && source_format_is_data(path) ? 0 : len;
 }

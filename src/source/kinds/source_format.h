@@ -1,38 +1,38 @@
-/* What a file is, from its first bytes, and what its name claims that it is. */
-#ifndef HPC_SNIFF_H
-#define HPC_SNIFF_H
+/* The table of archive formats and compressions: how each is recognised, and what reads it. */
+#ifndef HPC_SOURCE_FORMAT_H
+#define HPC_SOURCE_FORMAT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "source/indexed/catalog.h"
+#include "source/serial/member_stream.h"
 
-#define SNIFF_BYTES 512
+#define SOURCE_FORMAT_HEAD_BYTES 512
 
-enum format {
-    FORMAT_NONE,
-    FORMAT_TAR,
-    FORMAT_ZIP,
-    FORMAT_7Z,
-    /* From here on: compression, with a tar or anything else inside. */
-    FORMAT_PACK,
-    FORMAT_GZIP,
-    FORMAT_ZSTD,
-    FORMAT_XZ,
-    FORMAT_BZIP2,
-    FORMAT_LZ4,
-    FORMAT_LZIP,
-    FORMAT_COMPRESS,
+/* The lists end with NULL. */
+struct source_format {
+    const char *name;        /* for a compression, that of a tar within it: "tar.gz" */
+    const char *suffixes[5]; /* in any letter case */
+    const char *magics[5];   /* it starts with one of these, if there are any, */
+    bool (*matches)(const uint8_t *head, size_t bytes); /* and passes this, if there is one */
+
+    /* It is read in parallel through a catalog, or else member by member, */
+    int (*open_catalog)(const struct read_settings *settings, const struct input *input,
+                        struct catalog **out, struct error *err);
+    int (*open_stream)(struct byte_stream *in, struct member_stream **out, struct error *err);
+    /* or it is a compression, with a tar or any other format inside. */
+    int (*decode)(struct byte_stream **in, struct error *err);
+
+    const char *needs_suffix; /* where the magic is so short that it turns up in data by chance */
 };
 
-/* Give it SNIFF_BYTES, or all that there are. A zip that torch.save wrote is FORMAT_NONE. */
-enum format sniff(const uint8_t *data, size_t bytes);
+/* The rows that have rules of their own. */
+extern const struct source_format format_tar, format_pack, format_zip;
 
-/* "zip", "pack"; for other compression, the name of a tar within it: "tar.gz". */
-const char *sniff_format_name(enum format format);
+/* By SOURCE_FORMAT_HEAD_BYTES, or all that there are. NULL if it is no archive. */
+const struct source_format *source_format_of(const uint8_t *head, size_t bytes);
 
 /* The length of the suffix that names an archive, such as ".tar.gz"; else 0. */
-size_t sniff_archive_suffix(const char *path);
+size_t source_format_suffix(const char *path);
 /* Whether the name is that of a data file which is a zip inside: ".npz", ".pt". */
-bool sniff_is_data_name(const char *path);
+bool source_format_is_data(const char *path);
 
 #endif

@@ -125,14 +125,14 @@ static struct input input_of(const char *path, struct input_part *part)
     return (struct input){path, part->bytes, -1, part, 1};
 }
 
-static enum format format_of(const char *path)
+static const struct source_format *format_of(const char *path)
 {
     struct input_part part;
     struct input input = input_of(path, &part);
-    uint8_t start[SNIFF_BYTES];
+    uint8_t start[SOURCE_FORMAT_HEAD_BYTES];
     size_t bytes = MIN_OF(sizeof start, input.bytes);
     struct error ignored;
-    return input_read(&input, 0, start, bytes, &ignored) ? FORMAT_NONE : sniff(start, bytes);
+    return input_read(&input, 0, start, bytes, &ignored) ? NULL : source_format_of(start, bytes);
 }
 
 static int pass(void *settings, const struct member *member, struct error *err)
@@ -142,7 +142,7 @@ static int pass(void *settings, const struct member *member, struct error *err)
 }
 
 /* Whether numbered files are whole archives, such as backup.tar.1 and backup.tar.2. */
-static bool stand_alone(const char *first, const char *second, enum format format)
+static bool stand_alone(const char *first, const char *second, const struct source_format *format)
 {
     if (format_of(second) != format)
         return false;
@@ -150,7 +150,7 @@ static bool stand_alone(const char *first, const char *second, enum format forma
     struct input_part part;
     struct input input = input_of(first, &part);
     struct error ignored;
-    return format != FORMAT_TAR || !tar_scan(&input, pass, NULL, &ignored);
+    return format != &format_tar || !tar_scan(&input, pass, NULL, &ignored);
 }
 
 static int missing(const char *path, const char *part, struct error *err)
@@ -164,7 +164,7 @@ static int collect(const char *given, struct part_name *path, struct split_parts
                    struct error *err)
 {
     bool met = false;
-    for (; exists(path->text) && !sniff_archive_suffix(path->text); increment(path)) {
+    for (; exists(path->text) && !source_format_suffix(path->text); increment(path)) {
         met |= !strcmp(path->text, given);
         int rc = add(out, path->text, err);
         if (rc)
@@ -175,7 +175,7 @@ static int collect(const char *given, struct part_name *path, struct split_parts
 
     for (int i = 0; i < GAP_LIMIT; i++) {
         increment(path);
-        if (exists(path->text) && !sniff_archive_suffix(path->text))
+        if (exists(path->text) && !source_format_suffix(path->text))
             return missing(given, out->next, err);
     }
     /* Far from any part, letters are more likely a suffix: data.aa and data.py. */
@@ -200,18 +200,18 @@ static char *without_counter(const struct part_name *path, struct arena *strings
 int split_parts_find(const char *given, struct split_parts *out, struct error *err)
 {
     struct part_name path;
-    if (sniff_archive_suffix(given) || sniff_is_data_name(given) || !parse(given, &path))
+    if (source_format_suffix(given) || source_format_is_data(given) || !parse(given, &path))
         return 0;
     if (!(out->whole = without_counter(&path, &out->strings)))
         return error_set(err, ERR_NOMEM, "opening %s", given);
     /* Letters this early in the alphabet are a counter, unlike those of data.tar.sig. */
     bool is_counter =
         path.low == '0' || !strncmp(path.counter, "aaaaaaaaaaaa", strlen(path.counter) - 1);
-    bool claims_archive = is_counter && sniff_archive_suffix(out->whole);
+    bool claims_archive = is_counter && source_format_suffix(out->whole);
 
     if (!rewind_to_first(&path))
         return claims_archive && !format_of(given) ? missing(given, path.text, err) : 0;
-    enum format format = format_of(path.text);
+    const struct source_format *format = format_of(path.text);
     if (!format && !claims_archive)
         return 0;
     char *last = path.text + strlen(path.text) - 1;
@@ -227,7 +227,7 @@ int split_parts_find(const char *given, struct split_parts *out, struct error *e
         return 0;
     int rc = collect(given, &path, out, err);
     /* Alone, a compressed shard-00000 or log.1 is a file like any other. */
-    if (out->count == 1 && !claims_archive && format > FORMAT_PACK)
+    if (out->count == 1 && !claims_archive && format && !format->open_catalog && format->decode)
         out->count = 0;
     return rc;
 }

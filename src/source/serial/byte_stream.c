@@ -85,44 +85,31 @@ int byte_stream_judge_junk(const struct byte_stream *in, uint64_t bytes, struct 
     return 0;
 }
 
-struct input_bytes {
-    struct byte_stream base;
-    const struct input *input;
-    uint64_t offset;
-};
-
 static int pull_input(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
                       struct error *err)
 {
-    struct input_bytes *self = (struct input_bytes *)in;
-    *got = MIN_OF(bytes, self->input->bytes - self->offset);
-    self->offset += *got;
-    return input_read(self->input, self->offset - *got, data, *got, err);
+    *got = MIN_OF(bytes, in->input->bytes - in->offset);
+    in->offset += *got;
+    return input_read(in->input, in->offset - *got, data, *got, err);
 }
 
 int byte_stream_open_input(const struct read_settings *settings, const struct input *input,
                            uint64_t offset, struct byte_stream **out, struct error *err)
 {
     static const struct byte_stream_methods methods = {pull_input};
-    int rc = byte_stream_new(&methods, sizeof(struct input_bytes), settings, input->name, out, err);
+    int rc = byte_stream_new(&methods, sizeof **out, settings, input->name, out, err);
     if (rc)
         return rc;
-    struct input_bytes *self = (struct input_bytes *)*out;
-    self->input = input;
-    self->offset = MIN_OF(offset, input->bytes);
+    (*out)->input = input;
+    (*out)->offset = MIN_OF(offset, input->bytes);
     return 0;
 }
-
-struct pipe_bytes {
-    struct byte_stream base;
-    int fd;
-};
 
 /* It polls, so that a silent writer cannot keep us from stopping. */
 static int pull_pipe(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
                      struct error *err)
 {
-    struct pollfd readable = {.fd = ((struct pipe_bytes *)in)->fd, .events = POLLIN};
+    struct pollfd readable = {.fd = in->fd, .events = POLLIN};
     int rc;
     while (!(rc = read_settings_check_cancel(in->settings, err))) {
         int ready = poll(&readable, 1, CANCEL_POLL_MS);
@@ -143,9 +130,8 @@ int byte_stream_open_pipe(const struct read_settings *settings, int fd, struct b
                           struct error *err)
 {
     static const struct byte_stream_methods methods = {pull_pipe};
-    int rc =
-        byte_stream_new(&methods, sizeof(struct pipe_bytes), settings, settings->name, out, err);
+    int rc = byte_stream_new(&methods, sizeof **out, settings, settings->name, out, err);
     if (!rc)
-        ((struct pipe_bytes *)*out)->fd = fd;
+        (*out)->fd = fd;
     return rc;
 }

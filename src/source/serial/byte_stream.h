@@ -26,6 +26,11 @@ struct byte_stream {
     uint8_t *buffer;
     size_t start, end; /* of what has been pulled and not consumed */
     bool ended;
+
+    /* What it reads, unless it is a decoder or an inner archive. */
+    int fd;
+    const struct input *input;
+    uint64_t offset; /* in the input, of the next pull */
 };
 
 /* For the kinds: a zeroed struct of `bytes` that starts with a byte stream. */
@@ -50,7 +55,7 @@ int decode_zstd(struct byte_stream **in, struct error *err);
 /* zstd that must end with a seek table. No byte is handed on before its frame has been checked. */
 int decode_pack(struct byte_stream **in, struct error *err);
 /* xz, bzip2, lz4, lzip or compress, through libarchive. */
-int decode_other(struct byte_stream **in, struct error *err);
+int decode_libarchive(struct byte_stream **in, struct error *err);
 
 /* For decoders: judges bytes that follow the compressed data. A few get a warning; more could be a
  * further archive whose start is damaged. */

@@ -22,11 +22,9 @@ struct member_stream {
     const struct member_stream_methods *methods;
 };
 
-/* Each of these owns its byte stream or stream argument from the call on, and borrows the others.
- * Close the stream after a failure too. */
+/* These own `in` from the call on; a 7z's must be an input's. Close them after a failure too. */
 int member_stream_tar(struct byte_stream *in, struct member_stream **out, struct error *err);
-int member_stream_7z(const struct read_settings *settings, const struct input *input,
-                     struct member_stream **out, struct error *err);
+int member_stream_7z(struct byte_stream *in, struct member_stream **out, struct error *err);
 /* The zip member whose local header starts the byte stream, ready to read. */
 int member_stream_zip_member(struct byte_stream *in, struct member_stream **out, struct error *err);
 void member_stream_close(struct member_stream *stream);

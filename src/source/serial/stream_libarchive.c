@@ -18,7 +18,6 @@
 struct archive_stream {
     struct member_stream base;
     struct bridge bridge;
-    struct byte_stream *in;
     bool is_tar;
     /* Tar names keep their bytes in the C locale, which is ours; 7z's UTF-16 needs a UTF-8 one. */
     locale_t locale;
@@ -176,66 +175,54 @@ static int read_content(struct member_stream *stream, uint8_t *data, size_t byte
 static void release(struct member_stream *stream)
 {
     struct archive_stream *self = (struct archive_stream *)stream;
-    bridge_free(&self->bridge);
-    byte_stream_close(self->in);
+    archive_read_free(self->bridge.archive);
+    byte_stream_close(self->bridge.in);
     if (self->locale)
         freelocale(self->locale);
 }
 
-static int start(struct byte_stream *in, const char *name, struct member_stream **out,
-                 struct error *err)
+static int support_tar(struct archive *archive)
+{
+    bool failed = archive_read_support_format_tar(archive) ||
+                  archive_read_set_options(archive, "tar:read_concatenated_archives,tar:!mac-ext");
+    return failed ? ARCHIVE_FATAL : ARCHIVE_OK;
+}
+
+static int start(struct byte_stream *in, bridge_setup *setup, bool seeks,
+                 struct member_stream **out, struct error *err)
 {
     static const struct member_stream_methods methods = {next, read_content, release};
     struct archive_stream *self = calloc(1, sizeof *self);
     if (!self) {
-        int rc = error_set(err, ERR_NOMEM, "reading %s", name);
+        int rc = error_set(err, ERR_NOMEM, "reading %s", in->name);
         byte_stream_close(in);
         return rc;
     }
     self->base.methods = &methods;
-    self->in = in;
+    self->is_tar = setup == support_tar;
+    if (seeks)
+        self->locale = newlocale(LC_CTYPE_MASK, UTF8_LOCALE, (locale_t)0);
     *out = &self->base;
-    return bridge_init(&self->bridge, name, err);
+    return bridge_open(&self->bridge, in, setup, seeks, err);
 }
 
 int member_stream_tar(struct byte_stream *in, struct member_stream **out, struct error *err)
 {
-    int rc = start(in, in->name, out, err);
-    if (rc)
-        return rc;
-    struct archive_stream *self = (struct archive_stream *)*out;
-    self->is_tar = true;
-    if (archive_read_support_format_tar(self->bridge.archive) ||
-        archive_read_set_options(self->bridge.archive,
-                                 "tar:read_concatenated_archives,tar:!mac-ext"))
-        return bridge_error(&self->bridge, err);
-    return bridge_open_bytes(&self->bridge, in, err);
+    return start(in, support_tar, false, out, err);
 }
 
-int member_stream_7z(const struct read_settings *settings, const struct input *input,
-                     struct member_stream **out, struct error *err)
+int member_stream_7z(struct byte_stream *in, struct member_stream **out, struct error *err)
 {
-    int rc = start(NULL, input->name, out, err);
-    if (rc)
-        return rc;
-    struct archive_stream *self = (struct archive_stream *)*out;
-    self->locale = newlocale(LC_CTYPE_MASK, UTF8_LOCALE, (locale_t)0);
-    if (archive_read_support_format_7zip(self->bridge.archive))
-        return bridge_error(&self->bridge, err);
-    return bridge_open_input(&self->bridge, settings, input, err);
+    return start(in, archive_read_support_format_7zip, true, out, err);
 }
 
 int member_stream_zip_member(struct byte_stream *in, struct member_stream **out, struct error *err)
 {
-    int rc = start(in, in->name, out, err);
+    int rc = start(in, archive_read_support_format_zip_streamable, false, out, err);
     if (rc)
         return rc;
-    struct bridge *bridge = &((struct archive_stream *)*out)->bridge;
-    if (archive_read_support_format_zip_streamable(bridge->archive))
-        return bridge_error(bridge, err);
-    if ((rc = bridge_open_bytes(bridge, in, err)))
-        return rc;
     /* Its warnings are about the name, which the caller has from the central directory. */
+    struct bridge *bridge = &((struct archive_stream *)*out)->bridge;
     struct archive_entry *entry;
     int result = archive_read_next_header(bridge->archive, &entry);
     return result == ARCHIVE_OK || result == ARCHIVE_WARN ? 0 : bridge_error(bridge, err);

@@ -41,7 +41,7 @@ static int choose_output(const struct stage_args *args, const struct source *sou
     const char *given = args->output;
     if (given && !strcmp(given, "-"))
         return error_set(err, ERR_USAGE, "a pack cannot go to standard output: give -o a file");
-    size_t suffix_len = given ? sniff_archive_suffix(given) : 0;
+    size_t suffix_len = given ? source_format_suffix(given) : 0;
     if (suffix_len && !strcasestr(given + strlen(given) - suffix_len, "zst")) {
         error_record(err, ERR_USAGE, 0, "a pack is always zstd, so the name %s would mislead",
                      given);
