@@ -1,7 +1,7 @@
-#include "source/pack_access.h"
+/* Who may read a new pack: nobody who could not read all that is in it, or the file it replaces. */
+#include "source/source_private.h"
 
 #include "os/platform.h"
-#include "source/source_private.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,9 +1,8 @@
 /* Packing: each batch of a source's members becomes a frame. */
-#include "source/contents.h"
+#include "source/source_private.h"
 
 #include "archive/pack/pack_writer.h"
 #include "archive/tar/tar_header.h"
-#include "source/pack_access.h"
 #include "source/transfer/lfs_pointer.h"
 #include "tree/writer.h"
 

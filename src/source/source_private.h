@@ -34,4 +34,8 @@ int source_reopen_stream(struct source *source, struct error *err);
 /* Passes on `rc`, with a better hint if there is one. */
 int source_explain(const struct source *source, int rc, struct error *err);
 
+/* Opens up the private file `fd`, which holds all of `source`, as far as that and the umask allow,
+ * and says so if that is less than a new file would get. `name` is for messages. */
+int pack_access_grant(struct source *source, int fd, const char *name, struct error *err);
+
 #endif

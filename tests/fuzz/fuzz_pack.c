@@ -1,7 +1,6 @@
 /* Packs: the seek table, the root, the pages and the frames. */
 #include "fuzz.h"
 
-#include "archive/pack/frame.h"
 #include "archive/pack/pack_format.h"
 #include "archive/pack/pack_writer.h"
 #include "base/cursor.h"

@@ -145,7 +145,7 @@ static void describe_roster(struct member_table *table, int rc, const struct err
 {
     if (!rc)
         member_table_finish(table);
-    buf_printf(out, "%s; top %s; %d litter", rc ? err->message : "fine", table->top,
+    buf_printf(out, "%s; top %s; %d from macOS", rc ? err->message : "fine", table->top,
                (int)table->mac_files);
     for (size_t i = 0; i < table->list.count; i++) {
         const struct member_row *row = table->list.rows[i];

@@ -1,7 +1,5 @@
 /* The data frames of a pack. */
-#include "archive/pack/frame.h"
-
-#include "archive/pack/pack_layout.h"
+#include "archive/pack/pack_format.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

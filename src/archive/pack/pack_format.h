@@ -72,4 +72,23 @@ int pack_page_decode(const uint8_t *frame, size_t bytes, uint64_t tar_bytes, str
 
 void pack_totals_add(struct pack_totals *totals, const struct member *member);
 
+/* Stored frames: zstd frames of raw blocks, in which every byte has a known offset. */
+size_t frame_stored_bytes(size_t content_bytes);
+/* Appends the frame for some content, which must not be empty. */
+void frame_put_stored(struct buf *out, const uint8_t *content, size_t bytes);
+
+/* Where a frame starts, in the file and in the tar stream. */
+struct pack_start {
+    uint64_t offset, position;
+};
+
+struct pack {
+    struct input input;
+    char *name;
+    uint8_t *root_frame;
+    struct pack_root root;
+    struct pack_info info;
+    struct pack_start *starts; /* of the data frames, then the pages, then the root */
+};
+
 #endif

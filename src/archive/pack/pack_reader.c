@@ -1,7 +1,6 @@
 /* Opening a pack, and its index. */
-#include "archive/pack/pack_layout.h"
+#include "archive/pack/pack_format.h"
 
-#include "archive/pack/frame.h"
 #include "base/cursor.h"
 #include "base/path.h"
 

@@ -1,6 +1,5 @@
 #include "archive/pack/pack_writer.h"
 
-#include "archive/pack/frame.h"
 #include "archive/pack/pack_format.h"
 #include "archive/tar/tar_header.h"
 #include "base/path.h"

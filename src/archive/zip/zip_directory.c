@@ -2,6 +2,7 @@
 
 #include "archive/read_settings.h"
 #include "base/cursor.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -197,20 +198,6 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
     return renamed;
 }
 
-/* By its shape alone, which is enough to tell it from a code page. */
-static bool looks_like_utf8(struct cursor text)
-{
-    while (text.left) {
-        uint8_t lead = cursor_u8(&text);
-        if ((lead >= 0x80 && lead < 0xC2) || lead > 0xF4)
-            return false;
-        for (int more = (lead >= 0xC2) + (lead >= 0xE0) + (lead >= 0xF0); more; more--)
-            if ((cursor_u8(&text) & 0xC0) != 0x80)
-                return false;
-    }
-    return true;
-}
-
 static void put_cp437(struct buf *out, uint8_t byte)
 {
     static const char upper_half[] = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒ"
@@ -225,7 +212,6 @@ static void put_cp437(struct buf *out, uint8_t byte)
 
 static void put_windows_name(struct buf *out, struct cursor name, bool is_utf8)
 {
-    is_utf8 = is_utf8 || looks_like_utf8(name);
     /* In Asian code pages a backslash can be half of a character. */
     bool backslashes = is_utf8 || !memchr(name.at, '/', name.left);
     while (name.left) {
@@ -294,10 +280,12 @@ static int parse_record(struct parser *parser, struct zip_entry *entry, struct a
 
     struct buf *path = &parser->name;
     buf_clear(path);
-    if (windows)
+    buf_put(path, name.at, name.left);
+    if (windows && buf_text(path)) {
+        is_utf8 = is_utf8 || text_is_utf8(buf_text(path));
+        buf_clear(path);
         put_windows_name(path, name, is_utf8);
-    else
-        buf_put(path, name.at, name.left);
+    }
     if (path->failed || !(entry->path = arena_strndup(strings, (char *)path->data, path->len)))
         return error_set(err, ERR_NOMEM, "listing %s", parser->input->name);
     apply_attributes(entry, windows, attributes, path->data[path->len - 1] == '/');
