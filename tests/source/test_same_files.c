@@ -69,7 +69,9 @@ static struct buf loaded_files(const char *path)
     assert_ok(file_store_open(&store, &path, 1, 1 << 20, &err) || file_store_list(&store, &err));
     const struct file_list *list = &file_store_path(&store, 0)->list;
     for (const struct file_entry *entry = list->items; entry < list->items + list->count; entry++) {
-        if (entry->extent >= EXTENT_LOST)
+        struct stat st;
+        if (entry->extent >= EXTENT_LOST ||
+            (!stat(file_store_name(&store, entry).text, &st) && S_ISFIFO(st.st_mode)))
             continue;
         assert_ok(file_store_load(&reader, entry, &err));
         buf_puts(&lines, entry->name);
@@ -89,7 +91,7 @@ static void assert_same_files(const char *path)
     struct buf extracted = {0}, loaded = loaded_files(path);
     shell(NULL, "mkdir -p out/of/reach"); /* of dangling links */
     assert_ok(source_open(path, &options, NULL, &source, &err) ||
-              source_extract(source, "out/of/reach", &(struct source_result){0}, &err));
+              source_extract(source, "out/of/reach", "out", &(struct source_result){0}, &err));
     source_close(source);
     shell(&extracted,
           "(cd out/of/reach/data && find -L . -type f -exec grep -H '' {} + 2>/dev/null) | "

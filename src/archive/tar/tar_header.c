@@ -51,30 +51,30 @@ static void finish(struct tar_header *header, char type, unsigned mode, uint64_t
 }
 
 /* A name or a link target as tar spells it: a folder's name ends with a slash. */
-struct spelling {
+struct tar_name {
     const char *text;
     size_t text_len, len;
 };
 
-static struct spelling spell(const char *text, bool slash)
+static struct tar_name spell(const char *text, bool slash)
 {
     size_t len = text ? strlen(text) : 0;
-    return (struct spelling){text ? text : "", len, len + slash};
+    return (struct tar_name){text ? text : "", len, len + slash};
 }
 
-static void put_spelling(char *out, size_t room, struct spelling name)
+static void put_spelling(char *out, size_t room, struct tar_name name)
 {
     memcpy(out, name.text, name.text_len < room ? name.text_len : room);
     if (name.len > name.text_len && name.text_len < room)
         out[name.text_len] = '/';
 }
 
-static size_t long_name_bytes(struct spelling name)
+static size_t long_name_bytes(struct tar_name name)
 {
     return name.len > NAME_BYTES ? TAR_BLOCK_BYTES + tar_padded(name.len + 1) : 0;
 }
 
-static uint8_t *put_long_name(uint8_t *out, char type, struct spelling name)
+static uint8_t *put_long_name(uint8_t *out, char type, struct tar_name name)
 {
     if (name.len > NAME_BYTES) {
         struct tar_header *header = (struct tar_header *)out;
@@ -95,8 +95,8 @@ void tar_header_write(const struct member *member, uint8_t *out)
 {
     static const char types[] = {
         [MEMBER_FILE] = '0', [MEMBER_HARDLINK] = '1', [MEMBER_SYMLINK] = '2', [MEMBER_DIR] = '5'};
-    struct spelling name = spell(member->path, member->type == MEMBER_DIR);
-    struct spelling target = spell(member->target, false);
+    struct tar_name name = spell(member->path, member->type == MEMBER_DIR);
+    struct tar_name target = spell(member->target, false);
 
     memset(out, 0, long_name_bytes(target) + long_name_bytes(name) + TAR_BLOCK_BYTES);
     out = put_long_name(out, 'K', target);

@@ -22,7 +22,7 @@ struct overrides {
     bool has_size, has_mtime;
 };
 
-struct scan {
+struct tar_scan {
     const struct input *input;
     uint64_t offset;  /* of the next header */
     uint64_t skipped; /* the size of the last content */
@@ -75,13 +75,13 @@ static bool is_zeros(const uint8_t *block)
     return !block[0] && !memcmp(block, block + 1, TAR_BLOCK_BYTES - 1);
 }
 
-static int damaged(const struct scan *scan, const char *what, struct error *err)
+static int damaged(const struct tar_scan *scan, const char *what, struct error *err)
 {
     return archive_damaged(err, scan->input->name, "%s at byte %llu", what,
                            (unsigned long long)scan->offset);
 }
 
-static int cut_short(const struct scan *scan, const char *where, const char *path,
+static int cut_short(const struct tar_scan *scan, const char *where, const char *path,
                      struct error *err)
 {
     error_record(err, ERR_DAMAGED, 0, "%s is cut short: it ends %s%s", scan->input->name, where,
@@ -89,13 +89,13 @@ static int cut_short(const struct scan *scan, const char *where, const char *pat
     return error_hint(err, "copy or download it again");
 }
 
-static int unsupported(const struct scan *scan, const char *what, struct error *err)
+static int unsupported(const struct tar_scan *scan, const char *what, struct error *err)
 {
     error_record(err, ERR_UNSUPPORTED, 0, "%s has %s", scan->input->name, what);
     return error_hint(err, "convert it with `hpcstage pack`");
 }
 
-static int read_block(struct scan *scan, const uint8_t **block, struct error *err)
+static int read_block(struct tar_scan *scan, const uint8_t **block, struct error *err)
 {
     size_t wanted =
         scan->skipped < NEAR_BYTES ? MIN_OF(2 * scan->window.held.len, WINDOW_BYTES) : 0;
@@ -109,7 +109,7 @@ static void set_text(struct buf *buf, const char *text)
     buf_puts(buf, text);
 }
 
-static int apply_pax_record(struct scan *scan, const char *key, const char *value,
+static int apply_pax_record(struct tar_scan *scan, const char *key, const char *value,
                             struct error *err)
 {
     struct overrides *next = &scan->next;
@@ -130,7 +130,7 @@ static int apply_pax_record(struct scan *scan, const char *key, const char *valu
 }
 
 /* Records read "LENGTH KEY=VALUE\n", where the length counts all of it. */
-static int apply_pax(struct scan *scan, char *text, size_t bytes, struct error *err)
+static int apply_pax(struct tar_scan *scan, char *text, size_t bytes, struct error *err)
 {
     int rc = 0;
     for (char *end = text + bytes; !rc && text < end && *text;) {
@@ -151,7 +151,7 @@ static int apply_pax(struct scan *scan, char *text, size_t bytes, struct error *
 }
 
 /* The header is gone from the window after this. */
-static int take_extension(struct scan *scan, char type, uint64_t bytes, struct error *err)
+static int take_extension(struct tar_scan *scan, char type, uint64_t bytes, struct error *err)
 {
     const uint8_t *data;
     if (bytes > EXTENSION_LIMIT_BYTES)
@@ -194,7 +194,7 @@ static enum member_type type_of(char type, const char *path)
     }
 }
 
-static int describe(struct scan *scan, const struct tar_header *header, struct member *member,
+static int describe(struct tar_scan *scan, const struct tar_header *header, struct member *member,
                     struct error *err)
 {
     struct overrides *next = &scan->next;
@@ -225,7 +225,7 @@ static int describe(struct scan *scan, const struct tar_header *header, struct m
     return 0;
 }
 
-static int take_member(struct scan *scan, const struct tar_header *header, tar_visit *visit,
+static int take_member(struct tar_scan *scan, const struct tar_header *header, tar_visit *visit,
                        void *context, struct error *err)
 {
     struct member member = {0};
@@ -253,7 +253,7 @@ static int take_member(struct scan *scan, const struct tar_header *header, tar_v
     return rc;
 }
 
-static int take_header(struct scan *scan, const uint8_t *block, tar_visit *visit, void *context,
+static int take_header(struct tar_scan *scan, const uint8_t *block, tar_visit *visit, void *context,
                        struct error *err)
 {
     const struct tar_header *header = (const struct tar_header *)block;
@@ -282,7 +282,7 @@ static int take_header(struct scan *scan, const uint8_t *block, tar_visit *visit
     }
 }
 
-static int scan_all(struct scan *scan, tar_visit *visit, void *context, struct error *err)
+static int scan_all(struct tar_scan *scan, tar_visit *visit, void *context, struct error *err)
 {
     bool ended = false;
     while (scan->offset + TAR_BLOCK_BYTES <= scan->input->bytes) {
@@ -311,7 +311,7 @@ static int scan_all(struct scan *scan, tar_visit *visit, void *context, struct e
 
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err)
 {
-    struct scan scan = {.input = input};
+    struct tar_scan scan = {.input = input};
     int rc = scan_all(&scan, visit, context, err);
     input_window_free(&scan.window);
     buf_free(&scan.extension);

@@ -27,7 +27,7 @@ enum {
     DOS_FOLDER = 0x10,
 };
 
-struct parser {
+struct zip_parser {
     const struct input *input;
     struct input_window window;
     uint64_t at, end; /* of the directory's records */
@@ -39,7 +39,7 @@ struct parser {
     struct buf name;
 };
 
-static int view(struct parser *parser, uint64_t offset, size_t bytes, struct cursor *out,
+static int view(struct zip_parser *parser, uint64_t offset, size_t bytes, struct cursor *out,
                 struct error *err)
 {
     const uint8_t *data = NULL;
@@ -48,12 +48,12 @@ static int view(struct parser *parser, uint64_t offset, size_t bytes, struct cur
     return rc;
 }
 
-static int malformed(const struct parser *parser, struct error *err)
+static int malformed(const struct zip_parser *parser, struct error *err)
 {
     return archive_damaged(err, parser->input->name, "its zip directory is malformed");
 }
 
-static int find_end_record(struct parser *parser, uint64_t *offset, struct error *err)
+static int find_end_record(struct zip_parser *parser, uint64_t *offset, struct error *err)
 {
     size_t bytes = MIN_OF(parser->input->bytes, END_SEARCH_BYTES);
     struct cursor tail;
@@ -76,7 +76,7 @@ struct extent {
 };
 
 /* Replaces what the end record says, if a zip64 one stands before it. */
-static int read_end64(struct parser *parser, struct extent *extent, struct error *err)
+static int read_end64(struct zip_parser *parser, struct extent *extent, struct error *err)
 {
     struct cursor in;
     if (parser->end < LOCATOR_BYTES + END64_BYTES)
@@ -98,7 +98,7 @@ static int read_end64(struct parser *parser, struct extent *extent, struct error
 
 /* A zip that starts at the first byte has nothing before it. Where its directory says otherwise,
  * that is most often the directory of a member, such as an .npz, that the file was cut after. */
-static int check_shift(struct parser *parser, struct error *err)
+static int check_shift(struct zip_parser *parser, struct error *err)
 {
     uint8_t start[4];
     int rc = input_read(parser->input, 0, start, sizeof start, err);
@@ -113,7 +113,7 @@ static int check_shift(struct parser *parser, struct error *err)
     return 0;
 }
 
-static int locate(struct parser *parser, struct error *err)
+static int locate(struct zip_parser *parser, struct error *err)
 {
     struct cursor in;
     int rc = find_end_record(parser, &parser->end, err);
@@ -240,7 +240,7 @@ static void apply_attributes(struct zip_entry *entry, bool windows, uint32_t att
         entry->mode = entry->type == MEMBER_DIR ? 0755 : 0644;
 }
 
-static int parse_record(struct parser *parser, struct zip_entry *entry, struct arena *strings,
+static int parse_record(struct zip_parser *parser, struct zip_entry *entry, struct arena *strings,
                         struct error *err)
 {
     struct cursor in;
@@ -299,7 +299,7 @@ static int compare_offsets(const void *left, const void *right)
 }
 
 /* Members that share their bytes are how a small zip fills a disk. */
-static int sort_entries(const struct parser *parser, struct zip_directory *directory,
+static int sort_entries(const struct zip_parser *parser, struct zip_directory *directory,
                         struct error *err)
 {
     struct zip_entry *entries = directory->entries;
@@ -318,7 +318,7 @@ static int sort_entries(const struct parser *parser, struct zip_directory *direc
     return 0;
 }
 
-static int parse(struct parser *parser, struct zip_directory *out, struct error *err)
+static int parse(struct zip_parser *parser, struct zip_directory *out, struct error *err)
 {
     int rc = locate(parser, err);
     while (!rc && parser->at < parser->end) {
@@ -339,7 +339,7 @@ static int parse(struct parser *parser, struct zip_directory *out, struct error 
 
 bool zip_directory_exists(const struct input *input)
 {
-    struct parser parser = {.input = input};
+    struct zip_parser parser = {.input = input};
     struct error ignored;
     bool found = !find_end_record(&parser, &parser.end, &ignored);
     input_window_free(&parser.window);
@@ -348,7 +348,7 @@ bool zip_directory_exists(const struct input *input)
 
 int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err)
 {
-    struct parser parser = {.input = input};
+    struct zip_parser parser = {.input = input};
     int rc = parse(&parser, out, err);
     input_window_free(&parser.window);
     buf_free(&parser.name);

@@ -18,7 +18,8 @@ struct lister {
     bool has_links;
 };
 
-/* It borrows the member's strings. A hard link comes with the place of its content. */
+/* It borrows the member's strings. A hard link comes with the place of its content. A folder's
+ * FIFO, which hpcstage skips with a warning, is listed and fails when read: we cannot warn. */
 static int add_member(struct lister *self, struct file_list *list, const struct member *member,
                       struct error *err)
 {
@@ -26,7 +27,7 @@ static int add_member(struct lister *self, struct file_list *list, const struct 
     enum member_filter_verdict verdict;
     int rc = member_filter_test(&self->settings.filter, member->path, member->type == MEMBER_DIR,
                                 &verdict, err);
-    if (rc || verdict != FILTER_TAKEN || member->type == MEMBER_OTHER)
+    if (rc || verdict != FILTER_TAKEN)
         return rc;
 
     struct file_entry entry = {member->path, source->number};

@@ -33,7 +33,7 @@ struct folder_reader {
     bool has_dir;
 };
 
-struct listing {
+struct folder_listing {
     struct folder_catalog *folder;
     struct tree_list tree;
     struct hash128 *stamps; /* one for each part */
@@ -41,8 +41,8 @@ struct listing {
     size_t dangling;
 };
 
-static int report_link(struct listing *listing, const struct tree_entry *link, enum link_fate fate,
-                       struct error *err)
+static int report_link(struct folder_listing *listing, const struct tree_entry *link,
+                       enum link_fate fate, struct error *err)
 {
     const char *root = listing->folder->path;
     if (fate == LINK_LEAVES) {
@@ -97,8 +97,8 @@ static void stamp(struct hash128 *so_far, const struct tree_entry *entry)
     *so_far = hash128(state, sizeof state);
 }
 
-static int add_entry(struct listing *listing, const struct tree_entry *entry, struct buf *name,
-                     struct member_table *table, struct error *err)
+static int add_entry(struct folder_listing *listing, const struct tree_entry *entry,
+                     struct buf *name, struct member_table *table, struct error *err)
 {
     enum link_fate fate =
         entry->target ? folder_links_fate(&listing->folder->links, entry->path) : LINK_KEPT;
@@ -141,7 +141,7 @@ static int add_entry(struct listing *listing, const struct tree_entry *entry, st
 /* The folder itself comes before its entries. */
 static int add_part(void *state, size_t number, struct member_table *table, struct error *err)
 {
-    struct listing *listing = state;
+    struct folder_listing *listing = state;
     const struct tree_list *tree = &listing->tree;
     const struct stat *output = table->settings->options->output;
     struct hash128 so_far = {0};
@@ -173,7 +173,7 @@ static long longest_unsettled_ms(const struct tree_list *tree)
 
 static int list(struct catalog *catalog, struct member_table *table, struct error *err)
 {
-    struct listing listing = {.folder = (struct folder_catalog *)catalog};
+    struct folder_listing listing = {.folder = (struct folder_catalog *)catalog};
     const char *root = listing.folder->path;
     struct walk_options walking = {.threads = catalog->threads};
     int rc =
