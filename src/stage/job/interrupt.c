@@ -1,10 +1,10 @@
 #include "stage/job/interrupt.h"
 
 #include "base/buf.h"
+#include "os/platform.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,6 +14,7 @@ static const int caught[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 static atomic_bool cancel;
 static atomic_int pending, sent;
 static _Atomic uint64_t passed; /* a bit for each signal */
+static _Atomic uint64_t last_passed_ms;
 static _Atomic pid_t receiver;
 
 static void set_default(int number)
@@ -44,6 +45,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
     pid_t child = receiver;
     if (child) {
         passed |= (uint64_t)1 << number;
+        last_passed_ms = platform_now_ms();
         if (!came_from_keyboard(number, info))
             (void)kill(child, number);
     } else {
@@ -87,6 +89,11 @@ void interrupt_pass_to(pid_t child)
 bool interrupt_was_passed(int signal)
 {
     return signal > 0 && signal < 64 && (passed >> signal & 1);
+}
+
+bool interrupt_passed_within(uint64_t span_ms)
+{
+    return passed && platform_now_ms() - last_passed_ms < span_ms;
 }
 
 int interrupt_take_sent(void)

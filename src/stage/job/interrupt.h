@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Starts catching. Returns the flag that a signal sets. */
@@ -15,6 +16,8 @@ int interrupt_pending(void);
 void interrupt_pass_to(pid_t child);
 /* Whether `signal` has come while a command ran. */
 bool interrupt_was_passed(int signal);
+/* Whether any has in the last `span_ms`. */
+bool interrupt_passed_within(uint64_t span_ms);
 /* A signal that another process has sent since the last call, and that was not passed on; or 0. */
 int interrupt_take_sent(void);
 /* Ends this process as `signal` would have, so that a calling shell sees it and stops its loop. */

@@ -18,6 +18,7 @@
 #define BIND_SEPARATORS ",:"
 #define ORPHAN_POLL_MS 20
 #define ORPHAN_NOTICE_MS 1000
+#define TRAP_MS 10000 /* an exit so soon after a signal is its doing */
 
 extern char **environ;
 
@@ -216,8 +217,10 @@ int launch_run(const struct name_list *argv, const struct name_list *envp,
         interrupt_pass_to(0);
         ending->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
         ending->status = process_wait(child);
-        /* A shell that traps a signal, or whose child died of it, exits with this status. */
-        if (ending->signal || interrupt_was_passed(ending->status - 128))
+        /* A shell that traps a signal, or whose child died of it, exits with this status. But
+         * its trap may choose another, or only cut short the script's `wait`. */
+        if (ending->signal || interrupt_passed_within(TRAP_MS) ||
+            interrupt_was_passed(ending->status - 128))
             await_orphans(&earlier, argv->items[0], progress);
     }
     buf_free(&earlier);

@@ -131,11 +131,14 @@ static int take_block(void *context, size_t block, struct error *err)
     size_t end = MIN_OF((block + 1) * BLOCK_ENTRIES, list->count + 1);
     for (size_t i = block * BLOCK_ENTRIES; !rc && i < end; i++) {
         struct tree_entry entry = i ? list->entries[i - 1] : list->root;
-        /* A folder may have been merged into another since it was listed. */
+        uint64_t listed_inode = entry.inode;
         if (entry.type == ENTRY_DIR && !probe(&prober, entry.path, &entry)) {
             rc = error_sys(err, errno, "cannot look at %s/%s", taking->dir, entry.path);
         } else {
             struct manifest_row row = row_of(&entry);
+            /* A folder that was merged into another may hold more than the list knows of. */
+            if (entry.inode != listed_inode)
+                row.time_ns = 0;
             buf_put_string(&rows, row.path);
             buf_put_u8(&rows, row.type);
             buf_put_varint(&rows, row.number);
@@ -274,6 +277,11 @@ static void check_rows(struct reading *reading, struct cursor *rows)
     }
     reading->findings |= findings;
     io_close(&prober.dir_fd);
+}
+
+int64_t manifest_time_ns(struct cursor manifest)
+{
+    return cursor_svarint(&manifest);
 }
 
 unsigned manifest_check(const char *dir, struct cursor manifest, int cpus)

@@ -18,6 +18,9 @@ int manifest_await_tick(const char *dir, int64_t *next_ns, struct error *err);
 int manifest_write(const char *dir, const struct tree_list *list, const char *clock_dir, int cpus,
                    struct buf *out, struct error *err);
 
+/* When it was written; 0 if it is empty. */
+int64_t manifest_time_ns(struct cursor manifest);
+
 enum manifest_finding {
     MANIFEST_ADDED = 1,   /* a folder may have gained a name, which does the data no harm */
     MANIFEST_MISSING = 2, /* an entry has gone */

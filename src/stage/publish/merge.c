@@ -12,6 +12,7 @@
 struct merge {
     const char *root, *from, *into;
     const struct tree_list *list;
+    struct merge_edits *edits;
     uint64_t device;
     const char *admitted; /* the last entry whose folder was found to be writable */
     /* Two views of one root. Both make read-only folders writable, but only `kept` is finished,
@@ -113,10 +114,33 @@ static int check_move(struct merge *merge, const struct move *move, struct error
     return 0;
 }
 
+static bool replaces_edit(const struct merge *merge, const struct move *move)
+{
+    const struct tree_entry *old = &move->present, *new = move->entry;
+    int64_t since_s = merge->edits->since_ns / 1000000000,
+            rest_ns = merge->edits->since_ns % 1000000000;
+    return old->type == ENTRY_FILE &&
+           (old->mtime_s > since_s || (old->mtime_s == since_s && old->mtime_ns >= rest_ns)) &&
+           (old->size != new->size || old->mtime_s != new->mtime_s ||
+            old->mtime_ns != new->mtime_ns);
+}
+
+static int replace(struct merge *merge, const struct move *move, struct error *err)
+{
+    bool edited = replaces_edit(merge, move);
+    char *backup = edited ? path_join(merge->edits->folder, move->entry->path) : NULL;
+    struct tree_put put = {.path = move->to, .backup = backup};
+    int rc = edited && !backup ? error_set(err, ERR_NOMEM, "cannot merge into %s", merge->root)
+                               : tree_move(merge->kept_writer, move->from, &put, err);
+    merge->edits->count += edited && !rc;
+    free(backup);
+    return rc;
+}
+
 static int make_move(struct merge *merge, const struct move *move, struct error *err)
 {
     if (!is_entered(move))
-        return tree_move(merge->kept_writer, move->from, &(struct tree_put){.path = move->to}, err);
+        return replace(merge, move, err);
     int rc = tree_unlock_dir(merge->spent_writer, move->from, err);
     return rc ? rc : tree_unlock_dir(merge->kept_writer, move->to, err);
 }
@@ -131,9 +155,9 @@ static int open_view(const struct merge *merge, struct tree **tree, struct tree_
 }
 
 int merge_tree(const char *root, const char *from, const char *into, const struct tree_list *list,
-               struct error *err)
+               struct merge_edits *edits, struct error *err)
 {
-    struct merge merge = {.root = root, .from = from, .into = into, .list = list};
+    struct merge merge = {.root = root, .from = from, .into = into, .list = list, .edits = edits};
     struct tree_entry built;
     int rc = open_view(&merge, &merge.kept, &merge.kept_writer, err);
     if (!rc)

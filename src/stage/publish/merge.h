@@ -5,10 +5,17 @@
 
 #include "tree/walk.h"
 
+/* A file that was written since `since_ns` is somebody's edit, and is set aside, not replaced. */
+struct merge_edits {
+    int64_t since_ns;
+    const char *folder; /* the tree path that gets them */
+    uint64_t count;
+};
+
 /* Moves the entries of `list` from `root`/`from` into `root`/`into`, which may be "". If one of
  * them could not be moved without removing a folder, going through a link or writing in a folder
  * that is shut to us, nothing is. */
 int merge_tree(const char *root, const char *from, const char *into, const struct tree_list *list,
-               struct error *err);
+               struct merge_edits *edits, struct error *err);
 
 #endif

@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Half of a temporary name, such as the walker passes over, tells whose it is. */
@@ -147,10 +148,9 @@ int publish_note(const struct destination *destination, const char *name, const 
     return rc;
 }
 
-static int load_receipts(const struct destination *destination, struct receipts *out,
-                         struct error *err)
+static struct own_path receipts_path(const struct destination *destination)
 {
-    return receipts_load(own_path_in(destination->root, destination->receipts).text, out, err);
+    return own_path_in(destination->root, destination->receipts);
 }
 
 static unsigned check_receipt(const struct receipt *receipt, const char *dir,
@@ -171,7 +171,7 @@ int publish_find(const struct destination *destination, struct staged_source *st
     struct own_path dir = own_path_in(destination->root, destination->folder);
 
     struct receipts receipts;
-    int rc = load_receipts(destination, &receipts, err);
+    int rc = receipts_load(receipts_path(destination).text, &receipts, err);
     for (size_t i = 0; !rc && i < receipts.count; i++) {
         const struct receipt *receipt = &receipts.items[i];
         if (!hash128_equal(receipt->fingerprint, staged->fingerprint))
@@ -290,6 +290,42 @@ static int build(struct publication *work, struct error *err)
     return rc ? rc : list_build(work, err);
 }
 
+/* When a source of this name was first extracted there, as far as the receipts tell. */
+static int64_t first_extracted_ns(const struct publication *work)
+{
+    int64_t first_ns = INT64_MAX;
+    for (size_t i = 0; i < work->older.count; i++) {
+        const struct receipt *older = &work->older.items[i];
+        int64_t time_ns = manifest_time_ns(older->manifest);
+        struct stat st;
+        if (strcmp(older->name, work->staged->name))
+            continue;
+        if (!time_ns && !stat(receipts_path(work->destination).text, &st))
+            time_ns = (int64_t)((uint64_t)st.st_mtime * 1000000000);
+        first_ns = MIN_OF(first_ns, time_ns);
+    }
+    return first_ns;
+}
+
+static int merge_and_keep_edits(const struct publication *work, struct error *err)
+{
+    const struct destination *destination = work->destination;
+    char date[32];
+    (void)strftime(date, sizeof date, "%Y%m%d-%H%M%S",
+                   gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    struct own_path folder = own_path("%s%s" RECEIPTS_NAME "-edits/%s-%ld", destination->folder,
+                                      *destination->folder ? "/" : "", date, (long)getpid());
+    struct merge_edits edits = {first_extracted_ns(work), folder.text};
+    int rc = merge_tree(destination->root, work->build.text, destination->folder, &work->list,
+                        &edits, err);
+    if (edits.count)
+        progress_notice(work->staged->staging->progress, NOTICE_WARNING,
+                        "moved %s, edited since the last extraction, to %s",
+                        text_count_of(edits.count, "file").text,
+                        own_path_in(destination->root, folder.text).text);
+    return rc;
+}
+
 static int move_into_place(const struct publication *work, struct error *err)
 {
     const struct destination *destination = work->destination;
@@ -304,7 +340,7 @@ static int move_into_place(const struct publication *work, struct error *err)
         if (!rc || access(work->dir.text, F_OK)) /* else someone has made it meanwhile */
             return rc;
     }
-    return merge_tree(destination->root, work->build.text, destination->folder, &work->list, err);
+    return merge_and_keep_edits(work, err);
 }
 
 static bool is_superseded(const struct publication *work, const struct receipt *older)
@@ -370,7 +406,7 @@ static void finish(const struct publication *work, const struct lock *lock)
 static int run(struct publication *work, const struct lock *lock, struct error *err)
 {
     const struct destination *destination = work->destination;
-    int rc = load_receipts(destination, &work->older, err);
+    int rc = receipts_load(receipts_path(destination).text, &work->older, err);
     if (!rc)
         rc = check_space(work, err);
     if (rc)

@@ -11,6 +11,7 @@
 #include "stage/scratch/lease.h"
 
 #include "base/cursor.h"
+#include "base/text.h"
 #include "os/io.h"
 #include "stage/publish/name_list.h"
 #include "stage/publish/own_path.h"
@@ -49,6 +50,13 @@ struct lease_name lease_name(uint64_t token)
     snprintf(name.text, sizeof name.text, LEASE_PREFIX "%016" PRIx64 "-%016" PRIx64, token,
              liveness_space().host);
     return name;
+}
+
+bool lease_is_named(const char *name, const char *prefix)
+{
+    const size_t digits = 16 + 1 + 16, len = strlen(prefix);
+    return text_starts_with(name, prefix) && strlen(name + len) == digits &&
+           strspn(name + len, "0123456789abcdef-") == digits;
 }
 
 static void put_process(struct buf *out, struct process_id process)
@@ -194,6 +202,8 @@ static int visit_all(const char *dir, visit_fn *visit, struct review *review, st
     lease_describe(LEASE_EXTRACT, &review->self);
     int rc = name_list_read(dir, LEASE_PREFIX, &files, err);
     for (size_t i = 0; !rc && i < files.count && (review->reach || !review->holder->text[0]); i++) {
+        if (!lease_is_named(files.items[i], LEASE_PREFIX))
+            continue;
         struct own_path path = own_path_in(dir, files.items[i]);
         struct buf file = {0};
         struct lease lease;

@@ -33,6 +33,9 @@ void lease_describe(enum lease_kind kind, struct lease *out);
 /* The file that the command with this `token` uses on this host. */
 struct lease_name lease_name(uint64_t token);
 
+/* Whether `name` is `prefix` and then what lease_name puts after its own. */
+bool lease_is_named(const char *name, const char *prefix);
+
 void lease_encode(const struct lease *lease, struct buf *out);
 /* Returns 0, ERR_DAMAGED or ERR_TOO_NEW. */
 int lease_decode(const void *data, size_t bytes, struct lease *out);

@@ -144,8 +144,8 @@ enum file_state {
 struct delivery_run {
     struct output_files *files;
     const struct output_delivery *delivery;
-    uint8_t *states; /* enum file_state, for each entry */
-    size_t cut;      /* of each path: the data set's top folder, if all the output lies in it */
+    _Atomic uint8_t *states; /* enum file_state, for each entry */
+    size_t cut; /* of each path: the data set's top folder, if all the output lies in it */
     mode_t mode;
     struct own_path dir; /* "" until it is made */
     struct tree *tree;
@@ -239,6 +239,28 @@ static int copy_content(int fd, const struct tree_entry *entry, struct tree_file
     return rc;
 }
 
+/* A link that names another part of the output by its absolute path has to move with it. */
+static struct own_path moved_target(const struct delivery_run *run, const struct tree_entry *link)
+{
+    const struct output_files *files = run->files;
+    char real[PATH_MAX];
+    const char *roots[] = {files->data.text, realpath(files->data.text, real)};
+    for (size_t i = 0; i < COUNT_OF(roots) && roots[i]; i++) {
+        if (!path_within(link->target, roots[i]))
+            continue;
+        struct own_path inside = own_path("%s", link->target + strlen(roots[i]));
+        path_tidy(inside.text);
+        const struct tree_entry *target = tree_list_find(&files->list, inside.text);
+        if (!target || !run->states[target - files->list.entries])
+            break;
+        struct own_path way = own_path("%s", target->path + run->cut);
+        for (const char *at = link->path + run->cut; (at = strchr(at, '/')); at++)
+            way = own_path("../%s", own_path("%s", way.text).text);
+        return way;
+    }
+    return own_path("%s", link->target);
+}
+
 static int copy_out(const struct delivery_run *run, const struct tree_entry *entry,
                     struct tree_writer *from, struct tree_writer *to, struct error *err)
 {
@@ -246,7 +268,7 @@ static int copy_out(const struct delivery_run *run, const struct tree_entry *ent
                            .mode = entry->mode,
                            .mtime = {entry->mtime_s, entry->mtime_ns}};
     if (entry->type == ENTRY_SYMLINK)
-        return tree_put_symlink(to, &put, entry->target, err);
+        return tree_put_symlink(to, &put, moved_target(run, entry).text, err);
 
     int fd;
     struct tree_entry seen;
@@ -282,7 +304,7 @@ static int deliver_one(void *context, size_t index, struct error *err)
 
     struct tree_writer *from = NULL, *to = NULL;
     bool shared = run->delivery->shared;
-    if ((shared || !rename_out(run, entry->path)) &&
+    if ((shared || entry->type == ENTRY_SYMLINK || !rename_out(run, entry->path)) &&
         !(rc = tree_writer_new(run->files->tree, &from, err)) &&
         !(rc = tree_writer_new(run->tree, &to, err)))
         rc = copy_out(run, entry, from, to, err);
@@ -317,7 +339,7 @@ static int deliver_all(struct delivery_run *run, struct error *err)
 
 /* Removes what has arrived, and with `unlisted` whatever else was not staged: empty folders,
  * sockets. If any of it stays the receipt goes, for the copy is then not the source's. */
-static void clear_away(struct output_files *files, const uint8_t *states, bool unlisted)
+static void clear_away(struct output_files *files, const _Atomic uint8_t *states, bool unlisted)
 {
     struct tree_writer *writer = NULL;
     struct error ignored;
@@ -349,7 +371,7 @@ static void announce(const struct delivery_run *run, struct progress *progress)
 int output_files_deliver(struct output_files *files, const struct output_delivery *delivery,
                          struct progress *progress, struct error *err)
 {
-    struct delivery_run run = {files, delivery, calloc(files->list.count + 1, 1)};
+    struct delivery_run run = {files, delivery, calloc(files->list.count + 1, sizeof *run.states)};
     if (!run.states)
         return error_set(err, ERR_NOMEM, "cannot list %s", files->data.text);
     int rc = 0;

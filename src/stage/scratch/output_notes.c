@@ -113,7 +113,9 @@ static int read_notes(const struct staged_copy *copy, const struct settlement *s
     if (!rc && !(notes->items = calloc(notes->names.count + 1, sizeof *notes->items)))
         rc = error_set(err, ERR_NOMEM, "cannot read %s", copy->dir.text);
     for (size_t i = 0; !rc && i < notes->names.count; i++)
-        rc = read_note(copy, notes->names.items[i], settlement, &notes->items[notes->count++], err);
+        if (lease_is_named(notes->names.items[i], NOTE_PREFIX))
+            rc = read_note(copy, notes->names.items[i], settlement, &notes->items[notes->count++],
+                           err);
     if (!rc)
         qsort(notes->items, notes->count, sizeof *notes->items, compare_notes);
     return rc;
@@ -208,6 +210,31 @@ static int settle_all(const struct staged_copy *copy, struct output_notes *notes
     return 0;
 }
 
+/* A program may write beside its data, as in "{}.cache", which for a source without a top folder is
+ * among our own files. This moves that in with the members, where it is found as output. */
+static int gather_strays(const struct staged_copy *copy, struct error *err)
+{
+    struct name_list names;
+    struct own_path data = own_path_in(copy->dir.text, copy->destination.folder);
+    int rc = name_list_read(copy->dir.text, "", &names, err);
+    for (size_t i = 0; !rc && i < names.count; i++) {
+        const char *name = names.items[i];
+        if (!strcmp(name, copy->destination.folder) || !strcmp(name, copy->destination.receipts) ||
+            tree_is_temp_name(name) || lease_is_named(name, LEASE_PREFIX) ||
+            lease_is_named(name, NOTE_PREFIX))
+            continue;
+        (void)mkdir(data.text, 0777); /* in case this is that folder, renamed */
+        struct own_path from = own_path_in(copy->dir.text, name), to = own_path_in(data.text, name);
+        for (int n = 2; !rc && platform_rename_new(AT_FDCWD, from.text, AT_FDCWD, to.text); n++) {
+            if (errno != EEXIST)
+                rc = error_sys(err, errno, "cannot move %s", from.text);
+            to = own_path("%s/%s-%d", data.text, name, n);
+        }
+    }
+    name_list_free(&names);
+    return rc;
+}
+
 int output_notes_settle(const struct staged_copy *copy, struct settlement *settlement,
                         struct error *err)
 {
@@ -215,6 +242,8 @@ int output_notes_settle(const struct staged_copy *copy, struct settlement *settl
     struct output_files *files = NULL;
     int cpus = settlement->staging ? settlement->staging->options.jobs : 1;
     int rc = read_notes(copy, settlement, &notes, err);
+    if (!rc && notes.count && !settlement->shared)
+        rc = gather_strays(copy, err);
     if (!rc && (settlement->shared ? leave_to_siblings(&notes) : notes.count > 0) &&
         !(rc = output_files_find(copy, cpus, &files, err)))
         rc = settle_all(copy, &notes, files, settlement, err);

@@ -40,7 +40,7 @@ added_and_changed_files_arrive() {
     run -0 hpcstage run -q pets.tar.zst -- sh -c 'cd {} && mkdir -p runs/1 empty &&
         seq 400000 >runs/1/model.pt && chmod 600 runs/1/model.pt && ln -s 1 runs/last &&
         echo more >>cat/1.txt && printf X 1<>cat/2.txt && sed -i s/first/FIRST/ dog/1.txt &&
-        rm emu/1.txt && ln emu/2.txt ../../spare && chmod -R go-r dog && mkfifo pipe'
+        rm emu/1.txt && ln emu/2.txt ../../../../spare && chmod -R go-r dog && mkfifo pipe'
     contains "$output" "moved 5 files"
     contains "$output" "$PWD/pets-output"
     has_files pets-output cat/1.txt cat/2.txt dog/1.txt runs/1/model.pt runs/last
@@ -190,4 +190,52 @@ added_and_changed_files_arrive() {
     run -4 env -C b hpcstage run "$SOURCE" -- sh -c 'touch {}/1; rmdir ../b; exit 4'
     hpcstage clean
     ls "$STORE"/*/data/pets/1
+}
+
+@test "output survives when the copy is extracted again or mended under its user" {
+    for again in --restage "--"; do
+        path=$(hpcstage extract pets.tar.zst)
+        echo mine | tee "$path/model" >"$path/cat/cache"
+        [ "$again" = --restage ] || rm "$path/dog/1.txt"
+        [ "$(hpcstage extract "$again" pets.tar.zst)" = "$path" ]
+        hpcstage clean
+        has_files pets-output cat/cache model
+        rm -r pets-output
+    done
+}
+
+@test "a link to other output by its absolute path still leads there" {
+    hpcstage run pets.tar.zst -- sh -c 'mkdir -p {}/runs/1 && echo 3 >{}/runs/3.pt &&
+        ln -s {}/runs/3.pt {}/runs/1/best.pt && ln -s {}/runs/1 {}/latest && ln -s /etc {}/away'
+    mv pets-output moved
+    [ "$(<moved/latest/best.pt)" = 3 ]
+    [ "$(readlink moved/away)" = /etc ]
+}
+
+@test "what is written beside the data is output too, with or without a top folder" {
+    tar -cf flat.tar -C pets cat dog
+    for source in pets.tar.zst flat.tar; do
+        hpcstage run --keep "$source" -- sh -c 'echo 1 >{}.cache; mkdir {}/../cat
+            echo 2 >{}/../output.txt; echo 3 >{}/../lease.txt; echo 4 >{}/../cat/4.txt'
+        [ "$(find "${source%%.*}-output" -type f -exec cat {} + | sort | xargs)" = "1 2 3 4" ]
+        hpcstage run "$source" -- sh -c '! test -e {}.cache && diff -r pets/cat {}/cat'
+    done
+}
+
+@test "with -C an edited member is set aside, and what the source itself changed is not" {
+    hpcstage extract pets.tar.zst -C out
+    echo corrected >out/pets/cat/1.txt
+    run -0 hpcstage extract pets.tar.zst -C out
+    diff -r pets out/pets
+    kept=$(echo out/.hpcstage-edits/*)
+    contains "$output" "$PWD/$kept"
+    has_files "$kept" pets/cat/1.txt
+    [ "$(<"$kept/pets/cat/1.txt")" = corrected ]
+
+    rm -r out/.hpcstage-edits
+    make_pack pets "the second"
+    hpcstage extract pets.tar.zst -C out
+    hpcstage extract pets.tar.zst -C out --restage
+    holds out .hpcstage pets
+    diff -r pets out/pets
 }

@@ -101,12 +101,10 @@ END
 
 # A training below a wrapper script, which reads its data and writes there once it is told to.
 write_training() {
-    mkfifo go
     cat >train <<'END'
 trap 'touch terminated; exit' TERM
 touch ready
-exec 4<>go
-until read -rt 0.05 -u 4; do :; done
+until rm go 2>/dev/null; do sleep 0.05; done
 cp "$HPCSTAGE_DATA/cat/1.txt" "$HPCSTAGE_DATA/checkpoint"
 END
 }
@@ -126,6 +124,18 @@ END
         holds "$STORE"
         rm -r ready pets-output
     done
+}
+
+@test "so it does when a wrapper traps the signal and exits as if nothing had happened" {
+    write_training
+    start hpcstage run pets.tar.zst -- bash -c 'trap : USR1; bash train & wait; exit 0' 2>said
+    wait_until 20 test -e ready
+    kill -USR1 "$PID"
+    wait_until 20 grep -q "the data stays" said
+    echo >go
+    finish "$PID"
+    [ "$status" = 0 ]
+    cmp pets/cat/1.txt pets-output/checkpoint
 }
 
 @test "a further signal reaches them, and the script's own background work is not waited for" {
@@ -152,10 +162,11 @@ END
     python3 - <<'END'
 import os, pty, signal
 train = """
-import os, signal, time
+import os, select, signal, time
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"heard"))
 print("ready", flush=True)
-input()
+while not select.select([0], [], [], 0.02)[0]:  # a blocked read could put the handler off
+    pass
 time.sleep(0.2)
 """
 pid, terminal = pty.fork()
