@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <libssh/server.h> /* ssh_send_keepalive, which serves clients too */
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -1,6 +1,5 @@
 #include "sync/engine/advice.h"
 
-#include "base/path.h"
 #include "base/text.h"
 
 #include <string.h>

@@ -2,7 +2,6 @@
  * other, as where `outputs` on a cluster leads into scratch: that is a conflict unless the user
  * ignores the folder, or names it, now or in an earlier sync. And a link may arrive of no use. */
 #include "base/path.h"
-#include "base/text.h"
 #include "os/io.h"
 #include "os/state_dir.h"
 #include "sync/engine/run.h"

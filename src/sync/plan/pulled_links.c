@@ -1,7 +1,6 @@
 #include "sync/plan/pulled_links.h"
 
 #include "base/path.h"
-#include "base/text.h"
 #include "os/io.h"
 #include "os/state_dir.h"
 #include "sync/plan/name_folding.h"

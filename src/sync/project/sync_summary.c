@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "sync/engine/advice.h"
 
-#include <string.h>
-
 #define CONFLICTS_SHOWN 100
 #define OTHERS_SHOWN 20
 

@@ -6,7 +6,6 @@
 #include "ssh/link/packet.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct folder {
