@@ -67,20 +67,17 @@ struct worker {
     struct job *new_jobs;
 };
 
-static void fail_without_memory(struct walk *walk)
+static void fail(struct walk *walk, int code, int sys, const char *action)
 {
     struct error err;
-    error_record(&err, ERR_NOMEM, 0, "cannot list %s", walk->root);
+    error_record(&err, code, sys, "%s %s", action, walk->root);
     error_latch_trip(&walk->failure, &err);
 }
 
 static bool stopped(struct walk *walk)
 {
-    if (walk->options->cancel && *walk->options->cancel) {
-        struct error err;
-        error_record(&err, ERR_CANCELLED, 0, "stopped listing %s", walk->root);
-        error_latch_trip(&walk->failure, &err);
-    }
+    if (walk->options->cancel && *walk->options->cancel)
+        fail(walk, ERR_CANCELLED, 0, "stopped listing");
     return error_latch_tripped(&walk->failure);
 }
 
@@ -95,7 +92,7 @@ static void note_skip(struct walk *walk, struct tree_skip skip)
         skipped[list->skipped_count++] = skip;
         list->fault_count += skip.cause == SKIP_FAULT;
     } else {
-        fail_without_memory(walk);
+        fail(walk, ERR_NOMEM, 0, "cannot list");
     }
     pthread_mutex_unlock(&walk->lock);
 }
@@ -103,7 +100,7 @@ static void note_skip(struct walk *walk, struct tree_skip skip)
 static void note_fault(struct walk *walk, const char *path, bool is_dir, int sys)
 {
     if (sys == ENOMEM)
-        fail_without_memory(walk);
+        fail(walk, ERR_NOMEM, 0, "cannot list");
     else if (sys != ENOENT)
         note_skip(walk, (struct tree_skip){path, SKIP_FAULT, sys, is_dir});
 }
@@ -243,7 +240,7 @@ static void land(struct walk *walk, struct job *batch, const struct tree_entry *
         batch->landed_at = list->count;
         list->count += count;
     } else {
-        fail_without_memory(walk);
+        fail(walk, ERR_NOMEM, 0, "cannot list");
     }
     pthread_mutex_unlock(&walk->lock);
     batch->count = count;
@@ -284,20 +281,6 @@ static void run_batch(struct worker *worker, struct job *batch, int dir_fd)
 
 /* ---- One folder. These return 0 or an errno. ---- */
 
-static uint8_t type_of(const struct dirent *item)
-{
-    switch (item->d_type) {
-    case DT_REG:
-        return ENTRY_FILE;
-    case DT_DIR:
-        return ENTRY_DIR;
-    case DT_LNK:
-        return ENTRY_SYMLINK;
-    default:
-        return ENTRY_NONE;
-    }
-}
-
 static int read_names(struct worker *worker, struct folder *folder, DIR *dir, size_t *count)
 {
     char path[PATH_MAX_BYTES + sizeof(struct dirent)];
@@ -316,7 +299,9 @@ static int read_names(struct worker *worker, struct folder *folder, DIR *dir, si
         if (len > sizeof path - name_at)
             return ENAMETOOLONG;
         memcpy(path + name_at, item->d_name, len);
-        struct name name = {arena_strndup(&worker->strings, path, name_at + len), type_of(item)};
+        uint8_t type = tree_type_of_mode(DTTOIF(item->d_type));
+        struct name name = {arena_strndup(&worker->strings, path, name_at + len),
+                            type == ENTRY_OTHER ? ENTRY_NONE : type};
         struct name *names = array_grow(folder->names, &cap, *count + 1, sizeof name);
         if (names)
             folder->names = names;
@@ -429,13 +414,10 @@ static void read_folder(struct worker *worker, struct folder *folder)
         io_close(&fd);
 
     folder->vanished = sys == ENOENT;
-    if (sys && !folder->parent) {
-        struct error err;
-        error_record(&err, ERR_IO, sys, "cannot read the folder %s", walk->root);
-        error_latch_trip(&walk->failure, &err);
-    } else if (sys) {
+    if (sys && !folder->parent)
+        fail(walk, ERR_IO, sys, "cannot read the folder");
+    else if (sys)
         note_fault(walk, folder->path, true, sys);
-    }
 }
 
 static void work(void *context)
@@ -542,9 +524,13 @@ int tree_walk(const char *root, const struct walk_options *options, struct tree_
 
     struct folder top = {.path = "", .scope = selection_root_scope(options->selection)};
     top.reading.folder = &top;
-    struct walk walk = {root, options, fd, .jobs = &top.reading, .list = out};
-    pthread_mutex_init(&walk.lock, NULL);
-    pthread_cond_init(&walk.wake, NULL);
+    struct walk walk = {root,
+                        options,
+                        fd,
+                        .jobs = &top.reading,
+                        .list = out,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .wake = PTHREAD_COND_INITIALIZER};
     thread_team_run(options->threads ? options->threads : platform_io_threads(fd, cpu_count()),
                     work, &walk);
     pthread_cond_destroy(&walk.wake);

@@ -203,12 +203,10 @@ int stream_failure(struct stream *stream, struct error *err)
         error_record(err, ERR_REMOTE, 0,
                      "lost the connection to %s: your ssh master gets no answer from the server",
                      set->host);
-        error_hint(err, "end that master with `ssh -O exit %s`, and try again", set->host);
-        return ERR_REMOTE;
+        return error_hint(err, "end that master with `ssh -O exit %s`, and try again", set->host);
     }
     const char *guess = "the link broke, or the program there was stopped";
     error_record(err, ERR_REMOTE, 0, "lost the connection to %s: %s", set->host,
                  stream_last_lines(stream_errors(stream, true), guess).text);
-    error_hint(err, "try again: a transfer goes on where it stopped");
-    return ERR_REMOTE;
+    return error_hint(err, "try again: a transfer goes on where it stopped");
 }

@@ -150,12 +150,10 @@ static void mark_named(struct run *run)
 {
     for (size_t i = 0; i < run->job->named.count; i++) {
         struct row *row = table_find(run->table, run->job->named.items[i]);
-        if (!row)
-            continue;
-        row->named = true;
-        size_t start = row - run->table->rows;
-        for (size_t at = start, end = table_subtree_end(run->table, start); at < end; at++)
-            run->table->rows[at].in_named = true;
+        if (row)
+            row->named = true;
+        FOR_EACH_IN_SUBTREE (below, run->table, row)
+            below->in_named = true;
     }
 }
 

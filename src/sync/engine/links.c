@@ -80,13 +80,6 @@ static int remove_near_link(const struct run *run, const char *path, struct erro
     return rc;
 }
 
-static void pretend_removal(struct run *run, const struct row *link)
-{
-    size_t start = link - run->table->rows;
-    for (size_t at = start, end = table_subtree_end(run->table, start); at < end; at++)
-        row_set_state(&run->table->rows[at], SIDE_NEAR, &(struct path_state){0});
-}
-
 /* The length of the next folder of `path` after its first `len` bytes, or of all of it; else 0. */
 static size_t next_prefix(const char *path, size_t len)
 {
@@ -96,7 +89,7 @@ static size_t next_prefix(const char *path, size_t len)
 static int clear_way_to(struct run *run, const char *named, bool *again, struct error *err)
 {
     for (size_t len = 0; run->to == SIDE_NEAR && (len = next_prefix(named, len));) {
-        const struct row *row = table_find_prefix(run->table, named, len);
+        struct row *row = table_find_prefix(run->table, named, len);
         bool is_copy = false;
         if (!row || !row->in_scope || row->state[SIDE_FAR].type != ENTRY_DIR)
             break;
@@ -108,7 +101,8 @@ static int clear_way_to(struct run *run, const char *named, bool *again, struct 
                         "the link %s here makes way for a folder with what it leads to there",
                         row->path);
         if (run->job->dry_run)
-            pretend_removal(run, row);
+            FOR_EACH_IN_SUBTREE (below, run->table, row)
+                row_set_state(below, SIDE_NEAR, &(struct path_state){0});
         *again |= !run->job->dry_run;
         return run->job->dry_run ? 0 : remove_near_link(run, row->path, err);
     }

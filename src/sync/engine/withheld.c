@@ -136,11 +136,8 @@ static void leave_what_is_not_checked_out(struct run *run)
  * that name is looked up file by file. Returns whether there is any such. */
 static bool skirt_far_environment(struct run *run, const char *path)
 {
-    const struct row *top = table_find(run->table, path);
-    size_t start = top ? top - run->table->rows : 0;
-    size_t end = top ? table_subtree_end(run->table, start) : 0;
     bool looks = false;
-    for (struct row *row = run->table->rows + start; row < run->table->rows + end; row++) {
+    FOR_EACH_IN_SUBTREE (row, run->table, table_find(run->table, path)) {
         row->in_scope &= row->state[SIDE_NEAR].type || row->base.tracked;
         row->retry = row->in_scope;
         looks |= row->retry;
@@ -175,17 +172,15 @@ static int skirt_environments(struct run *run, struct error *err)
 /* Removing a package leaves its folder behind for the sake of the bytecode. */
 static void forget_if_only_caches(struct run *run, const char *path)
 {
-    const struct row *top = table_find(run->table, path);
+    struct row *top = table_find(run->table, path);
     if (!top || !top->in_scope || selection_leads_to_named(run->job->selection, path))
         return;
-    size_t start = top - run->table->rows, end = table_subtree_end(run->table, start);
-    for (size_t i = start; i < end; i++)
-        if (run->table->rows[i].in_scope &&
-            path_state_has_contents(&run->table->rows[i].state[run->from]))
+    FOR_EACH_IN_SUBTREE (row, run->table, top)
+        if (row->in_scope && path_state_has_contents(&row->state[run->from]))
             return;
-    for (size_t i = start; i < end; i++)
-        if (run->table->rows[i].in_scope)
-            row_set_state(&run->table->rows[i], run->from, &(struct path_state){0});
+    FOR_EACH_IN_SUBTREE (row, run->table, top)
+        if (row->in_scope)
+            row_set_state(row, run->from, &(struct path_state){0});
 }
 
 static void heed_source_notes(struct run *run)

@@ -70,6 +70,14 @@ struct table {
 #define FOR_EACH_ROW(each, table) \
     for (struct row *each = (table)->rows; each && each < (table)->rows + (table)->count; each++)
 
+/* The same over the row `top` and all that lie below it. If `top` is NULL there are none. */
+#define FOR_EACH_IN_SUBTREE(each, table, top)                                                 \
+    for (struct row *each = (top),                                                            \
+                    *each##_end =                                                             \
+                        each ? (table)->rows + table_subtree_end(table, each - (table)->rows) \
+                             : NULL;                                                          \
+         each != each##_end; each++)
+
 static inline enum side side_other(enum side side)
 {
     return side == SIDE_NEAR ? SIDE_FAR : SIDE_NEAR;
