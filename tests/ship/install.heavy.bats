@@ -23,4 +23,7 @@ load ../support/common
         chroot empty /hpcstage-static extract "$archive" -C "from-$archive"
         diff -r data "empty/from-$archive/data"
     done
+    echo 'été*' | iconv -f UTF-8 -t UTF-16 >empty/from-data.7z/data/.hpcignore
+    chroot empty /hpcstage-static pack from-data.7z/data -o ignoring.tar.zst
+    [ "$(hpcstage list empty/ignoring.tar.zst)" = $'data/\ndata/.hpcignore' ]
 }
