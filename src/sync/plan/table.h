@@ -66,6 +66,8 @@ struct table {
     struct arena strings;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare. */
+
 /* A loop over the rows, during which none may be added. */
 #define FOR_EACH_ROW(each, table) \
     for (struct row *each = (table)->rows; each && each < (table)->rows + (table)->count; each++)
@@ -77,6 +79,8 @@ struct table {
                         each ? (table)->rows + table_subtree_end(table, each - (table)->rows) \
                              : NULL;                                                          \
          each != each##_end; each++)
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline enum side side_other(enum side side)
 {

@@ -316,10 +316,11 @@ int summary_print(struct summary *summary, struct error *err)
     const struct cli_args *cli = &summary->args->cli;
     const char *far = buf_text(&summary->far), *near = buf_text(&summary->near);
     const char *trash = buf_text(&summary->trash);
-    struct buf line = {.failed = !far || !near || !trash};
-    if (!line.failed)
+    struct buf line = {0};
+    bool ok = far && near && trash;
+    if (ok)
         put_last_line(summary, far, near, &line);
-    bool ok = buf_text(&line);
+    ok = ok && buf_text(&line);
     if (ok) {
         if (cli->json && !summary->no_output)
             print_json(summary, far, near, trash);

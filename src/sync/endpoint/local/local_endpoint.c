@@ -68,7 +68,8 @@ static int locate_root(struct endpoint *self, const char *dir, struct error *err
     const char *home = getenv("HOME");
     if (dir[0] == '~' && dir[1] && dir[1] != '/') {
         error_record(err, ERR_REFUSED, 0, "cannot expand %s", dir);
-        return error_hint(err, "only ~/ is understood: give the full path");
+        error_hint(err, "only ~/ is understood: give the full path");
+        return ERR_REFUSED;
     }
     if (dir[0] != '/' && (!home || home[0] != '/'))
         return error_set(err, ERR_REFUSED, "cannot find %s, because HOME is not set", dir);
