@@ -202,15 +202,15 @@ static int visit_all(const char *dir, visit_fn *visit, struct review *review, st
     lease_describe(LEASE_EXTRACT, &review->self);
     int rc = name_list_read(dir, LEASE_PREFIX, &files, err);
     for (size_t i = 0; !rc && i < files.count && (review->reach || !review->holder->text[0]); i++) {
-        if (!lease_is_named(files.items[i], LEASE_PREFIX))
-            continue;
         struct own_path path = own_path_in(dir, files.items[i]);
         struct buf file = {0};
         struct lease lease;
         rc = io_read_file(AT_FDCWD, path.text, FILE_LIMIT_BYTES, &file, err);
-        if (!rc)
-            rc = visit(path.text, &lease, lease_decode(file.data, file.len, &lease), review, err);
-        else if (err->sys == ENOENT)
+        int fault = rc ? 0 : lease_decode(file.data, file.len, &lease);
+        /* What has neither a lease's name nor its content was written by a job. */
+        if (!rc && (fault != ERR_DAMAGED || lease_is_named(files.items[i], LEASE_PREFIX)))
+            rc = visit(path.text, &lease, fault, review, err);
+        else if (rc && (err->sys == ENOENT || err->sys == EISDIR))
             rc = 0;
         buf_free(&file);
     }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What a job writes into its staged data is kept, and never passes for the source's.
-# shellcheck disable=SC2154,SC2016,SC1083
+# shellcheck disable=SC2154,SC2016,SC1083,SC2030,SC2031,SC2034
 
 load ../../support/common
 load job
