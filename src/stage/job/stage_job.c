@@ -71,12 +71,9 @@ static bool wants_fallbacks(const struct stage_job *job)
 
 static int choose_stores(struct stage_job *job, struct error *err)
 {
-    int rc = staged_source_open_all(job->sources, job->count, err);
-    if (rc)
-        return rc;
     struct scratch_choice choice;
-    rc = scratch_choose(job->sources, job->count, wants_fallbacks(job), job->staging.progress,
-                        &choice, err);
+    int rc = scratch_choose(job->sources, job->count, wants_fallbacks(job), job->staging.progress,
+                            &choice, err);
     for (size_t i = 0; !rc && i < choice.count; i++) {
         const struct site_candidate *candidate = &choice.candidates[i];
         if (site_judge(candidate) == FLAW_NONE)
@@ -87,24 +84,19 @@ static int choose_stores(struct stage_job *job, struct error *err)
     return rc;
 }
 
-static int stage_in_folder(struct stage_job *job, const char *dir, struct error *err)
-{
-    /* A mistyped name should show before anything is written. */
-    int rc = staged_source_open_all(job->sources, job->count, err);
-    for (size_t i = 0; !rc && i < job->count; i++)
-        rc = named_folder_stage(dir, &job->sources[i], err);
-    return rc;
-}
-
 int stage_job_stage(struct stage_job *job, enum lease_kind kind, struct error *err)
 {
     const char *dir = job->args->directory;
     report_start(job->args->cli.report, "staging");
-    int rc = dir || stage_job_store(job) ? 0 : choose_stores(job, err);
-    if (!rc)
-        rc = dir ? stage_in_folder(job, dir, err)
-                 : copy_store_stage(job->stores.items + job->turn, job->sources, job->count, kind,
-                                    job->token, err);
+    /* A mistyped name should show before anything is written. */
+    int rc = staged_source_open_all(job->sources, job->count, err);
+    for (size_t i = 0; !rc && dir && i < job->count; i++)
+        rc = named_folder_stage(dir, &job->sources[i], err);
+    if (!rc && !dir && !stage_job_store(job))
+        rc = choose_stores(job, err);
+    if (!rc && !dir)
+        rc = copy_store_stage(job->stores.items + job->turn, job->sources, job->count, kind,
+                              job->token, err);
     report_stop(job->args->cli.report);
     return rc;
 }

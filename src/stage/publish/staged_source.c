@@ -90,8 +90,7 @@ int staged_source_name_in_error(const struct staged_source *staged, struct error
 
 void staged_source_close(struct staged_source *staged)
 {
-    if (staged->source)
-        source_close(staged->source);
+    source_close(staged->source);
     free(staged->name);
     free(staged->path);
     *staged = (struct staged_source){.staging = staged->staging, .operand = staged->operand};

@@ -103,7 +103,6 @@ static int visit_copies(const char *store, struct store_pass *pass, struct error
 static int is_unheld(const struct staged_copy *copy, bool *unheld, struct error *err)
 {
     struct lease_holder holder;
-    *unheld = false;
     int rc = copy->lock ? lease_find_live(copy->dir.text, 0, &holder, err) : 0;
     *unheld = !rc && copy->lock && !holder.text[0];
     return rc;
