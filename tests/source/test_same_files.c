@@ -4,6 +4,7 @@
 #include "load/files/file_store.h"
 #include "source/contents.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,10 +34,11 @@ static void change(uint64_t *random, bool may_lead_out)
     size_t folder = random_below(random, FOLDERS), other = random_below(random, FOLDERS);
     struct name name = some_file(random, "data", folder), target;
     bool is_deep = strstr(name.text, "sub/");
-    char text[32], here[PATH_MAX_BYTES / 2];
+    char text[32], here[PATH_MAX];
     snprintf(text, sizeof text, "%llu", (unsigned long long)random_next(random));
     unlink(name.text);
     write_text(name.text, text);
+    assert_non_null(realpath("data", here));
 
     size_t choice = random_below(random, may_lead_out ? 10 : 7);
     if (choice < 3)
@@ -52,7 +54,7 @@ static void change(uint64_t *random, bool may_lead_out)
     else if (choice < 7)
         target = some_file(random, is_deep ? "../.." : "./..", other);
     else if (choice == 7)
-        target = some_file(random, strcat(getcwd(here, sizeof here - 8), "/data"), other);
+        target = some_file(random, here, other);
     else
         snprintf(target.text, sizeof target.text, "%s../../away%s", is_deep ? "../" : "",
                  choice == 8 ? "/file" : "");

@@ -210,17 +210,20 @@ static void put_cp437(struct buf *out, uint8_t byte)
     buf_put(out, at, *at >= 0xE0 ? 3 : 2);
 }
 
-static void put_windows_name(struct buf *out, struct cursor name, bool is_utf8)
+/* `path` holds `name` as it is. */
+static void convert_windows_name(struct buf *path, struct cursor name, bool is_utf8)
 {
-    /* In Asian code pages a backslash can be half of a character. */
-    bool backslashes = is_utf8 || !memchr(name.at, '/', name.left);
-    while (name.left) {
-        uint8_t byte = cursor_u8(&name);
-        if (byte >= 0x80 && !is_utf8)
-            put_cp437(out, byte);
-        else
-            buf_put_u8(out, byte == '\\' && backslashes ? '/' : byte);
+    is_utf8 = is_utf8 || !buf_text(path) || text_is_utf8((char *)path->data);
+    if (!is_utf8) {
+        buf_clear(path);
+        for (size_t i = 0; i < name.left; i++)
+            (name.at[i] < 0x80 ? buf_put_u8 : put_cp437)(path, name.at[i]);
     }
+    /* In Asian code pages a backslash can be half of a character. */
+    if (is_utf8 || !memchr(name.at, '/', name.left))
+        for (uint8_t *at = path->data;
+             !path->failed && (at = memchr(at, '\\', path->len - (size_t)(at - path->data)));)
+            *at = '/';
 }
 
 static bool is_windows(unsigned host)
@@ -281,11 +284,8 @@ static int parse_record(struct zip_parser *parser, struct zip_entry *entry, stru
     struct buf *path = &parser->name;
     buf_clear(path);
     buf_put(path, name.at, name.left);
-    if (windows && buf_text(path)) {
-        is_utf8 = is_utf8 || text_is_utf8(buf_text(path));
-        buf_clear(path);
-        put_windows_name(path, name, is_utf8);
-    }
+    if (windows)
+        convert_windows_name(path, name, is_utf8);
     if (path->failed || !(entry->path = arena_strndup(strings, (char *)path->data, path->len)))
         return error_set(err, ERR_NOMEM, "listing %s", parser->input->name);
     apply_attributes(entry, windows, attributes, path->data[path->len - 1] == '/');

@@ -98,8 +98,8 @@ static int begin_entry(const struct catalog *catalog, struct zip_reader *reader,
     const char *name = catalog->input->name;
     if (entry->encrypted) {
         error_record(err, ERR_UNSUPPORTED, 0, "%s: the member %s is encrypted", name, entry->path);
-        return error_hint(err,
-                          "unpack it with its password, then run `hpcstage pack` on the folder");
+        error_hint(err, "unpack it with its password, then run `hpcstage pack` on the folder");
+        return ERR_UNSUPPORTED;
     }
     for (size_t i = 0; i < COUNT_OF(zip_methods); i++) {
         if (zip_methods[i].number != entry->method)
@@ -114,8 +114,8 @@ static int begin_entry(const struct catalog *catalog, struct zip_reader *reader,
     error_record(err, ERR_UNSUPPORTED, 0, "%s: the member %s uses the unsupported method %u%s",
                  name, entry->path, entry->method,
                  entry->method == METHOD_DEFLATE64 ? " (Deflate64)" : "");
-    return error_hint(err,
-                      "unpack it with `unzip` or `7z x`, then run `hpcstage pack` on the folder");
+    error_hint(err, "unpack it with `unzip` or `7z x`, then run `hpcstage pack` on the folder");
+    return ERR_UNSUPPORTED;
 }
 
 static int read_entry(const struct catalog *catalog, struct zip_reader *reader,
