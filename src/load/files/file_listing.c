@@ -113,7 +113,13 @@ static int list_tar(struct lister *self, struct error *err)
     int rc = tar_list(&source->input, &table, err);
     if (!rc) {
         member_table_finish(&table);
-        rc = member_rows_drain(&table.list, add_row, self, err);
+        /* Growing step by step would copy them while the rows still take their memory. */
+        struct file_list *list = &source->list;
+        list->items = array_grow(NULL, &list->cap, table.list.count, sizeof *list->items);
+        source->extents =
+            array_grow(NULL, &source->extent_cap, table.list.count, sizeof *source->extents);
+        rc = list->items && source->extents ? member_rows_drain(&table.list, add_row, self, err)
+                                            : error_set(err, ERR_NOMEM, "listing %s", source->path);
     }
     if (!rc && table.out_of_order) {
         file_list_sort(&source->list);
