@@ -1,8 +1,7 @@
 /* Lists a source folder: what its .hpcignore and --exclude leave, and what becomes of its symlinks.
  * One that stays inside is kept. One that leads out would dangle in the copy, or send the job's
  * reads back to shared storage. */
-#ifndef HPC_FOLDER_WALK_H
-#define HPC_FOLDER_WALK_H
+#pragma once
 
 #include "archive/member.h"
 #include "archive/read_settings.h"
@@ -35,5 +34,3 @@ struct member folder_walk_member(const struct tree_entry *entry);
 
 enum link_fate folder_links_fate(const struct folder_links *links, const char *path);
 void folder_links_free(struct folder_links *links);
-
-#endif

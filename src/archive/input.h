@@ -1,7 +1,6 @@
 /* The bytes of an archive, read at any offset by any thread: a file, parts end to end,
  * or memory. */
-#ifndef HPC_INPUT_H
-#define HPC_INPUT_H
+#pragma once
 
 #include "base/error.h"
 
@@ -32,5 +31,3 @@ int input_read(const struct input *input, uint64_t offset, void *data, size_t by
 /* The same into several buffers, with one system call where that is possible. */
 int input_read_scattered(const struct input *input, uint64_t offset, const struct iovec *slices,
                          int count, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns many small, ascending reads of an input into a few large ones. For one thread. */
-#ifndef HPC_INPUT_WINDOW_H
-#define HPC_INPUT_WINDOW_H
+#pragma once
 
 #include "archive/input.h"
 #include "base/buf.h"
@@ -16,5 +15,3 @@ struct input_window {
 int input_window_view(struct input_window *window, const struct input *input, uint64_t offset,
                       size_t bytes, const uint8_t **data, struct error *err);
 void input_window_free(struct input_window *window);
-
-#endif

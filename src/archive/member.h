@@ -1,6 +1,5 @@
 /* One member of an archive, and the hash of its content. */
-#ifndef HPC_MEMBER_H
-#define HPC_MEMBER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -36,5 +35,3 @@ uint64_t member_chunk_count(uint64_t size);
 uint64_t member_hash(const void *content, size_t bytes);
 /* The same, from the hash64 of each chunk. */
 uint64_t member_hash_of_chunks(const uint64_t *chunk_hashes, size_t count);
-
-#endif

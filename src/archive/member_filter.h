@@ -1,6 +1,5 @@
 /* Which members count: --include, --exclude and macOS metadata. */
-#ifndef HPC_MEMBER_FILTER_H
-#define HPC_MEMBER_FILTER_H
+#pragma once
 
 #include "base/progress.h"
 
@@ -27,5 +26,3 @@ void member_filter_free(struct member_filter *filter);
  * at the archive's top folder or inside it. */
 int member_filter_test(const struct member_filter *filter, const char *path, bool is_dir,
                        enum member_filter_verdict *verdict, struct error *err);
-
-#endif

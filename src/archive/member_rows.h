@@ -1,6 +1,5 @@
 /* The members of a source in memory: a list whose rows never move, and indexes by name. */
-#ifndef HPC_MEMBER_ROWS_H
-#define HPC_MEMBER_ROWS_H
+#pragma once
 
 #include "archive/member.h"
 #include "base/arena.h"
@@ -70,5 +69,3 @@ struct member_row *member_index_find(const struct member_index *index,
 bool member_index_put(struct member_index *index, const struct member_rows *list,
                       const struct member_row *row);
 void member_index_free(struct member_index *index);
-
-#endif

@@ -1,8 +1,7 @@
 /* Decides what becomes of each member, whatever kind of source it comes from: its name is checked,
  * filtered and stripped, a later member replaces an earlier one, and hard links find their file.
  * It does no I/O. */
-#ifndef HPC_MEMBER_TABLE_H
-#define HPC_MEMBER_TABLE_H
+#pragma once
 
 #include "archive/member_rows.h"
 #include "archive/read_settings.h"
@@ -65,5 +64,3 @@ void member_table_finish(struct member_table *table);
 struct member_row *member_table_file_of(const struct member_row *link);
 
 void member_table_free(struct member_table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every reader of one source shares, and the wording of its commonest failure. */
-#ifndef HPC_READ_SETTINGS_H
-#define HPC_READ_SETTINGS_H
+#pragma once
 
 #include "archive/member_filter.h"
 
@@ -33,5 +32,3 @@ int read_settings_check_cancel(const struct read_settings *settings, struct erro
 void archive_record_damage(struct error *err, const char *name, const char *format, ...)
     PRINTF_LIKE(3);
 #define archive_damaged(err, ...) (archive_record_damage(err, __VA_ARGS__), (int)ERR_DAMAGED)
-
-#endif

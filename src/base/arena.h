@@ -1,6 +1,5 @@
 /* Many small allocations that are freed together. For one thread at a time. */
-#ifndef HPC_ARENA_H
-#define HPC_ARENA_H
+#pragma once
 
 #include <stddef.h>
 
@@ -15,5 +14,3 @@ char *arena_strdup(struct arena *arena, const char *text);
 /* Moves everything in `from` to `into`. */
 void arena_adopt(struct arena *into, struct arena *from);
 void arena_free(struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Growing memory: a byte buffer that also encodes, and arrays. Integers are little-endian. */
-#ifndef HPC_BUF_H
-#define HPC_BUF_H
+#pragma once
 
 #include "base/error.h"
 
@@ -46,5 +45,3 @@ void buf_vprintf(struct buf *buf, const char *format, va_list args);
 /* Returns `items`, moved if need be, with room for `need` of them; `*cap` counts items.
  * Returns NULL when memory runs out, and `items` then stays valid. */
 void *array_grow(void *items, size_t *cap, size_t need, size_t item_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The one bounded reader for outside bytes. It decodes what base/buf.h encodes. */
-#ifndef HPC_CURSOR_H
-#define HPC_CURSOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,5 +26,3 @@ const char *cursor_string(struct cursor *cursor);
 /* A varint count of items that take at least `item_bytes` each. More than the rest of the input
  * could hold is malformed, so the count is safe to allocate for. */
 size_t cursor_count(struct cursor *cursor, size_t item_bytes);
-
-#endif

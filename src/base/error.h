@@ -1,7 +1,6 @@
 /* Failures as values. Whoever meets one records the action, the path and the cause; callers pass
  * it up. A function that takes a `struct error *` returns 0, or the code that it recorded. */
-#ifndef HPC_ERROR_H
-#define HPC_ERROR_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -52,5 +51,3 @@ void error_latch_trip(struct error_latch *latch, const struct error *err);
 bool error_latch_tripped(const struct error_latch *latch);
 /* Copies out the first error and returns its code, or returns 0. */
 int error_latch_take(const struct error_latch *latch, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* XXH3 content hashes. They detect accidents, not forgery. */
-#ifndef HPC_HASH_H
-#define HPC_HASH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,5 +22,3 @@ void hasher_add(struct hasher *hasher, const void *data, size_t bytes);
 uint64_t hasher_64(const struct hasher *hasher);
 struct hash128 hasher_128(const struct hasher *hasher);
 void hasher_free(struct hasher *hasher);
-
-#endif

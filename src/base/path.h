@@ -1,7 +1,6 @@
 /* Paths as text. A tree path is relative and has no empty, "." or ".." component; the root of a
  * tree is "". */
-#ifndef HPC_PATH_H
-#define HPC_PATH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,5 +31,3 @@ bool path_is_mac_metadata(const char *path, bool is_dir);
 
 /* Byte order, except that '/' sorts first: a folder's contents directly follow the folder. */
 int path_compare(const char *a, const char *b);
-
-#endif

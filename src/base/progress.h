@@ -1,7 +1,6 @@
 /* How work below the command line reports without printing: counters and notices.
  * Any thread may call these, and `progress` may be NULL. */
-#ifndef HPC_PROGRESS_H
-#define HPC_PROGRESS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -32,5 +31,3 @@ void progress_notice(struct progress *progress, enum notice_level level, const c
 void progress_vnotice(struct progress *progress, enum notice_level level, const char *format,
                       va_list args);
 void progress_error(struct progress *progress, const struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A hash table from byte strings to pointers or numbers. Many threads may read one that none
  * writes. */
-#ifndef HPC_STRMAP_H
-#define HPC_STRMAP_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -30,5 +29,3 @@ struct strmap_item *strmap_add(struct strmap *map, const char *key, size_t len);
 /* Steps through the items in no particular order. Start with *position at 0. */
 struct strmap_item *strmap_next(const struct strmap *map, size_t *position);
 void strmap_free(struct strmap *map);
-
-#endif

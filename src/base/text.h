@@ -1,6 +1,5 @@
 /* Text to and from people: escaping, sizes, and files as editors save them. */
-#ifndef HPC_TEXT_H
-#define HPC_TEXT_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -45,5 +44,3 @@ bool text_ends_with(const char *text, const char *suffix);
 bool text_lists(const char *list, char separator, const char *item);
 /* Like asprintf: text to free, or NULL without memory. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
-
-#endif

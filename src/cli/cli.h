@@ -1,6 +1,5 @@
 /* The command line that hpcsync and hpcstage share: one table drives parsing and --help. */
-#ifndef HPC_CLI_H
-#define HPC_CLI_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -85,5 +84,3 @@ struct cli_program {
  * It sees to -j, -q, -v, --json, --help and --version, ignores SIGPIPE, hides OMP_* settings from
  * our own OpenMP runtime (children still get them), and fails if stdout could not be written. */
 int cli_main(const struct cli_program *program, struct cli_args *args, int argc, char **argv);
-
-#endif

@@ -1,7 +1,6 @@
 /* The JSON that --json prints. Each call adds one value: `key` is its name within an object, and
  * NULL elsewhere. A failure to allocate shows when the document is printed. */
-#ifndef HPC_JSON_H
-#define HPC_JSON_H
+#pragma once
 
 #include "cli/report.h"
 
@@ -35,5 +34,3 @@ void json_array_of(struct json *json, const char *key, const struct json *values
 void json_print_part(struct json *json, struct report *report);
 /* Closes what is open, prints the document as a line of stdout, and frees it. */
 void json_print(struct json *json, struct report *report);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the files of the command-line layer share. */
-#ifndef HPC_PRIVATE_H
-#define HPC_PRIVATE_H
+#pragma once
 
 #include "base/progress.h"
 #include "cli/cli.h"
@@ -38,5 +37,3 @@ void progress_line(char *out, size_t out_bytes, const char *label, const struct 
 
 /* Call first in main: gives the environment back the OMP_* settings hidden from our runtime. */
 void openmp_settle(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* All that the commands say on stderr: errors, warnings, progress and the summary. Each message
  * is one line, and control characters in it are escaped here. Any thread may call these. */
-#ifndef HPC_REPORT_H
-#define HPC_REPORT_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/progress.h"
@@ -32,5 +31,3 @@ void report_result(struct report *report, const char *text, char end);
 void report_output(struct report *report, const struct buf *output);
 /* Flushes stdout. Returns false, having said why, if any output was lost. */
 bool report_flush(struct report *report);
-
-#endif

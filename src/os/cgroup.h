@@ -1,6 +1,5 @@
 /* The limits that Linux's control groups put on this process. */
-#ifndef HPC_CGROUP_H
-#define HPC_CGROUP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,5 +11,3 @@ typedef uint64_t cgroup_limit(const char *dir, bool unified);
  * the job and the step. The two folders are /proc and /sys/fs/cgroup. */
 uint64_t cgroup_least(const char *proc_dir, const char *cgroup_dir, const char *controller,
                       cgroup_limit *limit);
-
-#endif

@@ -1,7 +1,6 @@
 /* Whole reads and writes, and the files that we keep for ourselves (state, leases, records).
  * Files in a user's tree go through tree/writer.h instead. */
-#ifndef HPC_IO_H
-#define HPC_IO_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -38,5 +37,3 @@ int io_replace_file_by(const char *path, int (*fill)(int fd, const void *context
                        const void *context, mode_t mode, struct error *err);
 /* Like mkdir -p. */
 int io_make_dirs(const char *path, mode_t mode, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Telling later, from another process, whether a process still runs. Numbers are reused, so a
  * process is its number and its start time, and these mean something only in one place. */
-#ifndef HPC_LIVENESS_H
-#define HPC_LIVENESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -34,5 +33,3 @@ bool liveness_title(uint64_t pid, char *out, size_t bytes);
 /* Both are true unless the opposite is proven. A session outlives its leader, as under nohup. */
 bool liveness_process_lives(struct process_id process);
 bool liveness_session_lives(struct process_id leader);
-
-#endif

@@ -1,6 +1,5 @@
 /* How much more memory this process may take. Files on a tmpfs count as their writer's memory. */
-#ifndef HPC_MEMORY_H
-#define HPC_MEMORY_H
+#pragma once
 
 #include <stdint.h>
 
@@ -10,5 +9,3 @@ uint64_t memory_available_bytes(void);
 
 /* The same from copies of /proc and /sys/fs/cgroup. */
 uint64_t memory_available_bytes_in(const char *proc_dir, const char *cgroup_dir);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where memory and threads go. These are hints: where the system has no say, nothing happens. */
-#ifndef HPC_PLACEMENT_H
-#define HPC_PLACEMENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ bool placement_move_near(const char *bus_id);
  * every thread and process that it starts inherits that. This lifts such a pin from the calling
  * thread while `run` lasts, so that the threads started there have the process's CPUs. */
 int placement_run_unpinned(int (*run)(void *context), void *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* What differs between Linux, old Linux and macOS. Building with -DHPC_PORTABLE forces the
  * fallbacks. Calls that return int return -1 with errno set on failure. */
-#ifndef HPC_PLATFORM_H
-#define HPC_PLATFORM_H
+#pragma once
 
 #include "base/error.h"
 
@@ -82,5 +81,3 @@ bool platform_has_acl(int fd);
 /* How many requests to keep in flight on the file system of `fd`: `cpus` where it is local,
  * many more where each request waits on a network. It stays within the descriptor limit. */
 int platform_io_threads(int fd, int cpus);
-
-#endif

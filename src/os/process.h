@@ -1,6 +1,5 @@
 /* Child processes. Arguments go to them as they are, never through a shell. */
-#ifndef HPC_PROCESS_H
-#define HPC_PROCESS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -31,5 +30,3 @@ void process_list_children(struct buf *pids);
  * `errors` (NULL discards that). A command that ran and failed is no error: see *status. */
 int process_capture(const char *const *argv, struct buf *out, struct buf *errors, int *status,
                     struct error *err);
-
-#endif

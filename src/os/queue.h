@@ -1,6 +1,5 @@
 /* A bounded first-in, first-out queue that hands pointers from thread to thread. */
-#ifndef HPC_QUEUE_H
-#define HPC_QUEUE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -12,5 +11,3 @@ void queue_push(struct queue *queue, void *item);
 void *queue_pop(struct queue *queue);
 /* Passes each item that is left to `free_item`, unless that is NULL. */
 void queue_free(struct queue *queue, void (*free_item)(void *));
-
-#endif

@@ -1,6 +1,5 @@
 /* Whether this process belongs to a task that srun started. */
-#ifndef HPC_SLURM_STEP_H
-#define HPC_SLURM_STEP_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -11,5 +10,3 @@ bool slurm_step_is_ours(void);
 
 /* Whether the job has several components (sbatch A : B), and did not just inherit word of that. */
 bool slurm_job_is_heterogeneous(void);
-
-#endif

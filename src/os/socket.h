@@ -1,7 +1,6 @@
 /* Sockets that close on exec. Calls that return int return -1 with errno set on failure, unless
  * they take an error. */
-#ifndef HPC_SOCKET_H
-#define HPC_SOCKET_H
+#pragma once
 
 #include "base/error.h"
 
@@ -33,5 +32,3 @@ bool socket_read_byte(int fd, int timeout_ms, void *byte);
 /* These take any descriptor. The wait is false if `timeout_ms` passes first. */
 bool socket_wait_readable(int fd, int timeout_ms);
 int socket_set_nonblocking(int fd);
-
-#endif

@@ -1,6 +1,5 @@
 /* The folder on the laptop where hpcsync keeps what it knows between runs. */
-#ifndef HPC_STATE_DIR_H
-#define HPC_STATE_DIR_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -10,5 +9,3 @@ char *state_dir(void);
 int state_dir_path(const char *name, char **out, struct error *err);
 /* Reads a file there. A missing one is empty. */
 int state_dir_read(const char *path, size_t limit_bytes, struct buf *out, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starting threads where they may be scarce: login nodes cap a user at a few dozen. */
-#ifndef HPC_THREAD_H
-#define HPC_THREAD_H
+#pragma once
 
 #include "base/error.h"
 
@@ -28,5 +27,3 @@ void thread_run_with_timeout(void (*run)(void *context), void *context, long tim
 
 /* Waits on `cond`. Returns false once `timeout_ms` has passed. */
 bool thread_wait_ms(pthread_cond_t *cond, pthread_mutex_t *lock, long timeout_ms);
-
-#endif

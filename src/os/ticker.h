@@ -1,6 +1,5 @@
 /* A thread that does something now and then, until it is told to stop. */
-#ifndef HPC_TICKER_H
-#define HPC_TICKER_H
+#pragma once
 
 #include "base/error.h"
 
@@ -24,5 +23,3 @@ int ticker_start(struct ticker *ticker, void (*tick)(void *context), void *conte
 bool ticker_sleep(struct ticker *ticker, long duration_ms);
 /* Waits for a tick that is under way. Only the ticker's owner calls it. */
 void ticker_stop(struct ticker *ticker);
-
-#endif

@@ -1,6 +1,5 @@
 /* The kernel's notice of changes in folders, where it gives any. */
-#ifndef HPC_WATCHER_H
-#define HPC_WATCHER_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -29,5 +28,3 @@ void watcher_remove(int fd, int folder);
 /* Passes on some of the waiting events. */
 int watcher_read(int fd, void (*take)(void *context, const struct watcher_event *event),
                  void *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* What source/source.h is built on, for the commands that do other things with a source than
  * extract it. */
-#ifndef HPC_CONTENTS_H
-#define HPC_CONTENTS_H
+#pragma once
 
 #include "archive/member_table.h"
 #include "archive/pack/pack_reader.h"
@@ -33,5 +32,3 @@ int source_write_pack(struct source *source, const struct pack_target *target, i
 
 /* Writes the content of the member that the option `only` names. */
 int source_write_member(struct source *source, int fd, struct error *err);
-
-#endif

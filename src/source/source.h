@@ -1,7 +1,6 @@
 /* A SOURCE of any kind (pack, tar, zip, 7z, split parts, stdin, folder, single file) behind one
  * interface. Where its contents end up, and who shares them, is decided above this. */
-#ifndef HPC_SOURCE_H
-#define HPC_SOURCE_H
+#pragma once
 
 #include "archive/read_settings.h"
 #include "base/hash.h"
@@ -47,5 +46,3 @@ struct source_result {
  * `shown`. Call it once. */
 int source_extract(struct source *source, const char *dir, const char *shown,
                    struct source_result *out, struct error *err);
-
-#endif

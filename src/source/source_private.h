@@ -1,6 +1,5 @@
 /* An open source, as the files behind source/source.h share it. */
-#ifndef HPC_SOURCE_PRIVATE_H
-#define HPC_SOURCE_PRIVATE_H
+#pragma once
 
 #include "source/contents.h"
 #include "source/kinds/container.h"
@@ -37,5 +36,3 @@ int source_explain(const struct source *source, int rc, struct error *err);
 /* Opens up the private file `fd`, which holds all of `source`, as far as that and the umask allow,
  * and says so if that is less than a new file would get. `name` is for messages. */
 int pack_access_grant(struct source *source, int fd, const char *name, struct error *err);
-
-#endif

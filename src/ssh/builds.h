@@ -1,6 +1,5 @@
 /* The static builds of a program that we carry for clusters, one for each kind of machine. */
-#ifndef HPC_BUILDS_H
-#define HPC_BUILDS_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -20,5 +19,3 @@ struct builds {
  * relative to that, then in the configured one. ERR_UNSUPPORTED if there is none. */
 int builds_find(const char *name, const char *variable, struct builds *out, struct error *err);
 void builds_free(struct builds *builds);
-
-#endif

@@ -1,7 +1,6 @@
 /* Scripts for the far end's /bin/sh: how they get there through any login shell, and how their
  * reports are told from whatever that shell's start-up files print. */
-#ifndef HPC_SCRIPT_H
-#define HPC_SCRIPT_H
+#pragma once
 
 #include "base/buf.h"
 #include "ssh/transport.h"
@@ -32,5 +31,3 @@ struct script_report {
  * negative. Returns false if the stream ends first, or stays silent for `timeout_ms`. */
 bool script_read_report(const struct script *script, int fd, int noise_fd, int timeout_ms,
                         struct script_report *report);
-
-#endif

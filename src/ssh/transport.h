@@ -1,6 +1,5 @@
 /* A login to one host, through libssh or the system ssh, and byte streams to programs there. */
-#ifndef HPC_TRANSPORT_H
-#define HPC_TRANSPORT_H
+#pragma once
 
 #include "base/progress.h"
 #include "ssh/link/stream.h"
@@ -69,5 +68,3 @@ int transport_launch(struct transport *transport, const struct launch *launch, s
                      struct error *err);
 /* For a stream that has ended: whether the link is to blame, rather than the program. */
 bool transport_lost_link(struct transport *transport, const struct stream *stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* Puts a program on the far end within the session that wants it. transport_open_agent is here. */
-#ifndef HPC_UPLOAD_H
-#define HPC_UPLOAD_H
+#pragma once
 
 #include "ssh/builds.h"
 #include "ssh/script.h"
@@ -14,5 +13,3 @@ struct installed {
 /* Makes the right one of `builds` ~/.local/bin/NAME there, in one step and only if it runs. */
 int upload_install(struct transport *transport, const struct builds *builds, const char *name,
                    struct installed *out, struct error *err);
-
-#endif

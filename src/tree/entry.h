@@ -1,6 +1,5 @@
 /* One file, folder or link of a tree, as the walker and the writer see it. */
-#ifndef HPC_ENTRY_H
-#define HPC_ENTRY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -54,5 +53,3 @@ void tree_entry_from_stat(struct tree_entry *entry, const struct stat *st);
 bool tree_entry_unchanged(const struct tree_entry *a, const struct tree_entry *b);
 /* The same as far as a rename between the looks lets one tell. */
 bool tree_entry_alike(const struct tree_entry *a, const struct tree_entry *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* The one walker: lists a tree on many threads, even when it is a single huge folder. */
-#ifndef HPC_WALK_H
-#define HPC_WALK_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -68,5 +67,3 @@ const struct tree_entry *tree_list_find(const struct tree_list *list, const char
 int tree_skip_error(const char *root, const struct tree_skip *skip, struct error *err);
 /* For callers that need all or nothing: the first fault as an error, or 0. */
 int tree_list_complete(const char *root, const struct tree_list *list, struct error *err);
-
-#endif

@@ -4,8 +4,7 @@
  * links, so no name can reach outside the root (ERR_REFUSED). Missing parent folders are made.
  * Owner and group are never set, a folder keeps an inherited setgid bit, setuid and setgid are
  * otherwise dropped, the umask applies, and atime is left at now. */
-#ifndef HPC_WRITER_H
-#define HPC_WRITER_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -139,5 +138,3 @@ int tree_move(struct tree_writer *writer, const char *from, const struct tree_pu
 int tree_remove(struct tree_writer *writer, const struct tree_put *put, struct error *err);
 /* Removes `path` and all below it, read-only folders too, never through a link. */
 int tree_remove_all(struct tree_writer *writer, const char *path, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inside of the tree writer, shared by its files. */
-#ifndef HPC_WRITER_PRIVATE_H
-#define HPC_WRITER_PRIVATE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/strmap.h"
@@ -78,5 +77,3 @@ int place_take_temp(const struct place *place, const char *temp, const struct tr
  * own name, where the file system has hard links. */
 int place_back_up(const struct place *place, const struct tree_entry *found, const char *backup,
                   bool stay, struct error *err);
-
-#endif

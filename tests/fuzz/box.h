@@ -1,7 +1,6 @@
 /* The folder "box" that the sync protocol's targets work in: a tree to sync, and one beside it that
  * nothing may touch. */
-#ifndef TESTS_FUZZ_BOX_H
-#define TESTS_FUZZ_BOX_H
+#pragma once
 
 #include "fuzz.h"
 
@@ -17,5 +16,3 @@ const uint8_t *box_large(void);
 
 /* Changes when anything in the box does, except the paths that `may_change` allows. */
 uint64_t box_digest(bool (*may_change)(const char *path));
-
-#endif

@@ -1,6 +1,5 @@
 /* What the targets for the loader's decoders share. */
-#ifndef TESTS_FUZZ_DECODING_H
-#define TESTS_FUZZ_DECODING_H
+#pragma once
 
 #include "fuzz.h"
 
@@ -27,5 +26,3 @@ bool fuzz_pixels_match(const struct pixels *part, const struct pixels *whole, si
 /* Parses a tensor file. What is accepted must lie inside it, and copy to the elements that its view
  * describes. */
 void fuzz_tensor(const uint8_t *data, size_t bytes);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the libFuzzer targets share. A target defines the first two functions, and `./setup fuzz`
  * runs it in an empty folder of its own. */
-#ifndef TESTS_FUZZ_H
-#define TESTS_FUZZ_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -24,5 +23,3 @@ void fuzz_write(const char *path, const void *data, size_t bytes);
 /* Reports a broken promise as a crash. */
 #define fuzz_assert(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
 _Noreturn void fuzz_fail(const char *file, int line, const char *condition);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the loader's tests share: small data sets, and running a loader to see what it gives. */
-#ifndef TESTS_LOAD_FIXTURE_H
-#define TESTS_LOAD_FIXTURE_H
+#pragma once
 
 #include "../support/support.h"
 
@@ -59,5 +58,3 @@ void assert_holds(struct buf got, const void *expected, size_t bytes);
 
 /* The loader must fail within an epoch. It is closed. */
 void assert_epoch_fails(struct hpcload *loader, int status, const char *message_part);
-
-#endif

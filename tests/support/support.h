@@ -1,7 +1,6 @@
 /* What the unit tests share: cmocka, scratch folders, small files and seeded randomness.
  * A helper that cannot do its job fails the test. */
-#ifndef TESTS_SUPPORT_H
-#define TESTS_SUPPORT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -60,5 +59,3 @@ void shell(struct buf *out, const char *format, ...) PRINTF_LIKE(2);
 uint64_t random_next(uint64_t *state);
 size_t random_below(uint64_t *state, size_t bound);
 void random_fill(uint64_t *state, void *data, size_t bytes);
-
-#endif

@@ -1,7 +1,6 @@
 /* Runs the real engine between the folders "near" and "far", over any of the three endpoints. The
  * agent and the SFTP server are real programs, reached over a socket in place of ssh. */
-#ifndef TESTS_SYNC_RIG_H
-#define TESTS_SYNC_RIG_H
+#pragma once
 
 #include "../support/support.h"
 #include "sync/engine/engine.h"
@@ -61,5 +60,3 @@ void write_noise(const char *path, uint64_t seed, size_t bytes);
 void backdate(const char *path);
 void assert_trees_equal(void);
 void assert_no_litter(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* A transport without ssh: the agent and the SFTP server run here, at the end of a socket. */
-#ifndef TESTS_SYNC_SOCKET_TRANSPORT_H
-#define TESTS_SYNC_SOCKET_TRANSPORT_H
+#pragma once
 
 #include "ssh/transport.h"
 
@@ -8,5 +7,3 @@ struct transport {
     const char *agent_command; /* a program, or a shell command; NULL for hpcsync-agent */
     atomic_size_t streams;     /* opened so far */
 };
-
-#endif

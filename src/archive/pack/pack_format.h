@@ -1,6 +1,5 @@
 /* The constants of docs/pack-format.md, and the parts of the index as bytes. */
-#ifndef HPC_PACK_FORMAT_H
-#define HPC_PACK_FORMAT_H
+#pragma once
 
 #include "archive/pack/pack_reader.h"
 
@@ -90,5 +89,3 @@ struct pack {
     struct pack_info info;
     struct pack_start *starts; /* of the data frames, then the pages, then the root */
 };
-
-#endif

@@ -4,8 +4,7 @@
  * What it hands out has been checked: paths are tree paths in path_compare order, and content lies
  * inside the tar stream. A hard link carries the size, position and hash of its target, so a
  * reader of content can treat it as a file. A folder need not be listed for its members to be. */
-#ifndef HPC_PACK_READER_H
-#define HPC_PACK_READER_H
+#pragma once
 
 #include "archive/input.h"
 #include "archive/member.h"
@@ -91,5 +90,3 @@ int pack_read_stored(const struct pack *pack, uint64_t position, void *data, siz
 
 /* Turns the cause in `err` into "PACK is damaged: cause", with the remedy. Returns its code. */
 int pack_blame(const struct pack *pack, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Writes packs. The caller cuts the tar stream into frames, and any number of threads compress and
  * write them; the result does not depend on which thread had which. */
-#ifndef HPC_PACK_WRITER_H
-#define HPC_PACK_WRITER_H
+#pragma once
 
 #include "archive/pack/pack_reader.h"
 
@@ -39,5 +38,3 @@ struct pack_index {
  * totals, the identity and the sizes. */
 int pack_writer_finish(struct pack_writer *writer, const struct pack_index *index,
                        struct pack_info *info, struct error *err);
-
-#endif

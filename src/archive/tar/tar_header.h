@@ -1,6 +1,5 @@
 /* The layout of a tar header, and writing the GNU ones that packs hold. */
-#ifndef HPC_TAR_HEADER_H
-#define HPC_TAR_HEADER_H
+#pragma once
 
 #include "archive/tar/tar_scan.h"
 
@@ -22,5 +21,3 @@ unsigned tar_checksum(const struct tar_header *header);
 /* All that stands before a member's content: its header, after entries for any long names. */
 size_t tar_header_bytes(const struct member *member);
 void tar_header_write(const struct member *member, uint8_t *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* Lists a plain tar (v7, ustar, GNU, pax; concatenated too) from its headers, so that its members
  * can then be read in any order. */
-#ifndef HPC_TAR_SCAN_H
-#define HPC_TAR_SCAN_H
+#pragma once
 
 #include "archive/input.h"
 #include "archive/member_table.h"
@@ -21,5 +20,3 @@ typedef int tar_visit(void *context, const struct member *member, struct error *
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err);
 /* Adds each member to the table, which the caller then finishes. */
 int tar_list(const struct input *input, struct member_table *table, struct error *err);
-
-#endif

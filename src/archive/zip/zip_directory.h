@@ -1,7 +1,6 @@
 /* A zip's central directory, zip64 included. We read it ourselves because libarchive's reader
  * serves one thread only, and changes or loses names depending on the locale. */
-#ifndef HPC_ZIP_DIRECTORY_H
-#define HPC_ZIP_DIRECTORY_H
+#pragma once
 
 #include "archive/input_window.h"
 #include "archive/member.h"
@@ -41,5 +40,3 @@ int64_t zip_entry_mtime_s(struct zip_directory *directory, const struct zip_entr
 /* Checks the entry's local header, and gives the offset of its packed bytes. */
 int zip_entry_locate(const struct zip_entry *entry, const struct input *input,
                      struct input_window *window, uint64_t *out, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The caller's options, whichever release it was compiled against, checked and with defaults. */
-#ifndef HPC_OPTIONS_H
-#define HPC_OPTIONS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -19,5 +18,3 @@ struct loader_options {
 
 int options_read(const struct hpcload_options *given, struct loader_options *out,
                  struct error *err);
-
-#endif

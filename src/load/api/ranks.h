@@ -1,6 +1,5 @@
 /* This process's place among those that train together, from its launcher's variables. */
-#ifndef HPC_RANKS_H
-#define HPC_RANKS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -11,5 +10,3 @@ int ranks_settle(struct hpcload_options *all, struct error *err);
 
 /* How many CPUs fall to this process: at least 1. */
 int ranks_cpu_share(int local_ranks);
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors as the caller sees them: a status, and the thread's hpcload_last_error. */
-#ifndef HPC_STATUS_H
-#define HPC_STATUS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -12,5 +11,3 @@ int status_refuse(int status, const char *why);
 
 /* Writes "text; hint" as valid UTF-8 that is safe to print, cut between characters to fit. */
 void status_copy_escaped(char *out, size_t out_bytes, const char *text, const char *hint);
-
-#endif

@@ -1,6 +1,5 @@
 /* The samples of a loader. Once it is open it never changes, and any thread may fill from it. */
-#ifndef HPC_DATASET_H
-#define HPC_DATASET_H
+#pragma once
 
 #include "load/dataset/samples.h"
 #include "load/fields/field.h"
@@ -41,5 +40,3 @@ static inline uint64_t dataset_repeat(const struct dataset *dataset, uint64_t i)
 /* Writes every column of one sample. */
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
                  struct sample_target *target, struct error *err);
-
-#endif

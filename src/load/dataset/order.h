@@ -3,8 +3,7 @@
  * An epoch is one sequence of all samples, the same on every rank. A step takes the next stretch of
  * it and deals that out to the ranks in turn. So a position in the sequence says all there is to
  * say about progress, whatever the number of ranks. */
-#ifndef HPC_ORDER_H
-#define HPC_ORDER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -53,5 +52,3 @@ uint64_t order_view_key(uint64_t key, unsigned view);
 
 /* The sample to try in place of the bad one with `key`. */
 uint64_t order_substitute(const struct sample_order *order, uint64_t key, unsigned attempt);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which files of two fields' lists make a sample: those at one position, or those of one name. */
-#ifndef HPC_PAIRING_H
-#define HPC_PAIRING_H
+#pragma once
 
 #include "load/fields/field.h"
 
@@ -8,5 +7,3 @@
  * not speak against the order that they have. */
 int pairing_align(const struct field *model, struct field *field, enum hpcload_pairing how,
                   const struct file_store *store, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Sorts the files under a loader's paths into samples: class folders, WebDataset groups, or one
  * file each. The result depends on the names alone, not on the kind of source. */
-#ifndef HPC_SAMPLES_H
-#define HPC_SAMPLES_H
+#pragma once
 
 #include "base/strmap.h"
 #include "load/fields/field.h"
@@ -98,5 +97,3 @@ void samples_sort_files(struct file_list *list, int (*compare)(const void *, con
 
 /* Byte order, as Python sorts strings. */
 int samples_compare_names(const char *a, size_t a_len, const char *b, size_t b_len);
-
-#endif

@@ -6,8 +6,7 @@
  *     u64 XXH3 of all that
  *
  * Every later format starts with the same six bytes and ends with the same checksum. */
-#ifndef HPC_SAVED_STATE_H
-#define HPC_SAVED_STATE_H
+#pragma once
 
 #include "base/buf.h"
 #include "load/dataset/order.h"
@@ -27,5 +26,3 @@ int saved_state_decode(const void *data, size_t bytes, struct saved_state *out, 
 /* Refuses a `saved` state whose positions would mean other samples under `current`. */
 int saved_state_check_fits(const struct saved_state *saved, const struct saved_state *current,
                            struct error *err);
-
-#endif

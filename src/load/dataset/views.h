@@ -1,7 +1,6 @@
 /* Which fields of a sample move together. Those of one view share their random draws, and a mask
  * goes with one image of its view. */
-#ifndef HPC_VIEWS_H
-#define HPC_VIEWS_H
+#pragma once
 
 #include "load/fields/field.h"
 
@@ -24,5 +23,3 @@ void views_order(const struct views *views, uint8_t order[HPCLOAD_MAX_FIELDS]);
  */
 int views_refuse_ambiguous(const struct views *views, const struct layout *layout,
                            struct error *err);
-
-#endif

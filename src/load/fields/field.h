@@ -1,6 +1,5 @@
 /* One field of the samples: which file or rows each has, and how they become an array. */
-#ifndef HPC_FIELD_H
-#define HPC_FIELD_H
+#pragma once
 
 #include "load/fields/layout.h"
 #include "load/files/file_store.h"
@@ -167,5 +166,3 @@ int field_array_read(struct workspace *space, const struct array_file *array,
 /* The array that holds a sample, and the sample's number in it. */
 const struct array_file *field_array_of(const struct field *field, uint64_t sample,
                                         uint64_t *number);
-
-#endif

@@ -1,6 +1,5 @@
 /* The fields of a batch, and where each lies in a block of memory. */
-#ifndef HPC_LAYOUT_H
-#define HPC_LAYOUT_H
+#pragma once
 
 #include "load/image/normalize.h"
 
@@ -47,5 +46,3 @@ static inline void *column_place(const struct column *column, void *block, size_
 {
     return (uint8_t *)block + column->staged_offset + place * column->staged_bytes;
 }
-
-#endif

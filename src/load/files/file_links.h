@@ -1,6 +1,5 @@
 /* Follows the symlinks of a listing, as the system would in the extracted tree. */
-#ifndef HPC_FILE_LINKS_H
-#define HPC_FILE_LINKS_H
+#pragma once
 
 #include "load/files/file_source.h"
 
@@ -8,5 +7,3 @@
  * order. A link to a folder becomes a copy of it. One that leads out of the source, to nothing or
  * round in a loop becomes EXTENT_LOST. */
 int file_links_follow(struct file_source *source, struct error *err);
-
-#endif

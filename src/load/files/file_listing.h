@@ -1,7 +1,6 @@
 /* Lists what a source holds: the files that `hpcstage extract` writes, with links followed. The
  * rules are those of archive/member_table.h and archive/folder_walk.h. */
-#ifndef HPC_FILE_LISTING_H
-#define HPC_FILE_LISTING_H
+#pragma once
 
 #include "load/files/file_source.h"
 
@@ -16,5 +15,3 @@ size_t file_listing_top_len(const struct file_source *source);
 int file_listing_enter(struct file_source *source, bool below_top, struct error *err);
 
 struct file_entry *file_listing_find(const struct file_source *source, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* One place that files come from: a folder, a pack, a plain tar, or a single file. */
-#ifndef HPC_FILE_SOURCE_H
-#define HPC_FILE_SOURCE_H
+#pragma once
 
 #include "archive/pack/pack_reader.h"
 #include "base/arena.h"
@@ -81,5 +80,3 @@ int file_list_add(struct file_list *list, struct file_entry item, struct error *
 void file_list_sort(struct file_list *list);
 /* In a sorted list, the first entry that does not come before `name`; or NULL. */
 struct file_entry *file_list_seek(const struct file_list *list, const char *name);
-
-#endif

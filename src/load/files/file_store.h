@@ -1,6 +1,5 @@
 /* All the sources of a loader: finding files in them at open, and reading those afterwards. */
-#ifndef HPC_FILE_STORE_H
-#define HPC_FILE_STORE_H
+#pragma once
 
 #include "base/path.h"
 #include "load/files/file_source.h"
@@ -91,5 +90,3 @@ struct file_name {
 };
 
 struct file_name file_store_name(const struct file_store *store, const struct file_entry *item);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decoded frames of packs, shared by the workers, within a limit of memory. */
-#ifndef HPC_FRAME_CACHE_H
-#define HPC_FRAME_CACHE_H
+#pragma once
 
 #include "archive/pack/pack_reader.h"
 
@@ -27,5 +26,3 @@ int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, u
 
 /* Whether frames have had to make room for others. */
 bool frame_cache_overflowed(const struct frame_cache *cache);
-
-#endif

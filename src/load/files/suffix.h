@@ -1,7 +1,6 @@
 /* What a file's name says about it. Suffixes match in any letter case, and a list of them is
  * written "jpg;png". */
-#ifndef HPC_SUFFIX_H
-#define HPC_SUFFIX_H
+#pragma once
 
 #include <hpcload.h>
 
@@ -20,5 +19,3 @@ bool suffix_is_counter(const char *name);
 
 /* Whether the list has what follows the last dot of a name or a suffix. */
 bool suffix_last_in(const char *name, size_t len, const char *list);
-
-#endif

@@ -1,8 +1,7 @@
 /* An image file's bytes in, a transformed uint8 image out, with the pixels that Pillow and
  * torchvision give. No I/O and no shared state. Errors say what is wrong with the bytes: the
  * caller adds the sample's name with error_prefix. */
-#ifndef HPC_IMAGE_H
-#define HPC_IMAGE_H
+#pragma once
 
 #include "load/image/codec/codec.h"
 #include "load/image/pixels/resample.h"
@@ -35,5 +34,3 @@ int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
 int image_decode_stored(struct image_decoder *decoder, const void *data, size_t bytes,
                         uint64_t max_pixels, const uint8_t **numbers, struct tensor_view *view,
                         struct error *err);
-
-#endif

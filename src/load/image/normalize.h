@@ -2,8 +2,7 @@
  *
  * A value is ((float)byte / 255.0f - mean) / std, each step rounded to float32 as in torchvision's
  * ToTensor and Normalize, then rounded to nearest even for the 16-bit types. */
-#ifndef HPC_NORMALIZE_H
-#define HPC_NORMALIZE_H
+#pragma once
 
 #include "load/image/image.h"
 #include "load/tensor/dtype.h"
@@ -31,5 +30,3 @@ void normalize_images(const struct normalizer *normalizer, enum hpcload_layout l
 /* Converts one plane of 16-bit grey, with 65535 in the place of 255, into every channel. */
 void normalize_grey16(const struct normalizer *normalizer, enum hpcload_layout layout,
                       const uint16_t *in, void *out, size_t pixels);
-
-#endif

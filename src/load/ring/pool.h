@@ -1,7 +1,6 @@
 /* Blocks of host memory that are used again, since a fresh one costs a page fault for every page.
  * A block may outlive its pool's owner. Any thread may call any of this. */
-#ifndef HPC_POOL_H
-#define HPC_POOL_H
+#pragma once
 
 #include <stddef.h>
 
@@ -20,5 +19,3 @@ struct hpcload_memory *pool_take(struct pool *pool);
 /* Both take NULL. The pool itself goes once it is closed and has all its blocks back. */
 void pool_give(struct hpcload_memory *block);
 void pool_close(struct pool *pool);
-
-#endif

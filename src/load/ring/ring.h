@@ -10,8 +10,7 @@
  *
  * The ring runs ahead from epoch to epoch. It never says where an epoch ends: the caller follows
  * the same order, and asks only for batches that exist. */
-#ifndef HPC_RING_H
-#define HPC_RING_H
+#pragma once
 
 #include "load/dataset/dataset.h"
 #include "load/dataset/order.h"
@@ -133,5 +132,3 @@ struct hpcload_batch *ring_take_slot(struct ring *ring, void *block);
 void ring_break(struct ring *ring, const struct error *err);
 
 void batch_queue_push(struct batch_queue *queue, struct hpcload_batch *batch);
-
-#endif

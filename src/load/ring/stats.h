@@ -1,6 +1,5 @@
 /* What a loader counts, and what follows from it. */
-#ifndef HPC_STATS_H
-#define HPC_STATS_H
+#pragma once
 
 #include <hpcload.h>
 
@@ -25,5 +24,3 @@ struct stats_conditions {
 /* Fills in all but `size`, `last_substituted` and `huffman_loop`. */
 void stats_report(const struct stats_counters *counters, const struct stats_conditions *run,
                   struct hpcload_stats *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* The element types of tensors. */
-#ifndef HPC_DTYPE_H
-#define HPC_DTYPE_H
+#pragma once
 
 #include <hpcload.h>
 
@@ -28,5 +27,3 @@ void dtype_widen(enum hpcload_dtype type, const void *in, int64_t *out, size_t c
  * that type cannot hold it exactly. */
 bool dtype_convert(enum hpcload_dtype from, const void *in, enum hpcload_dtype to, void *out,
                    size_t count, int64_t *misfit);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads a small pickle as data. It knows only the opcodes that describe one tensor, and a call
  * becomes a value that says what would have been called: nothing is looked up or executed. */
-#ifndef HPC_PICKLE_H
-#define HPC_PICKLE_H
+#pragma once
 
 #include "base/cursor.h"
 #include "base/error.h"
@@ -42,5 +41,3 @@ int pickle_parse(struct pickle *pickle, struct cursor input, const struct pickle
 
 bool pickle_is_text(const struct pickle_value *value, const char *text);
 bool pickle_is_global(const struct pickle_value *value, const char *module, const char *name);
-
-#endif

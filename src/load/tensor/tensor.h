@@ -1,8 +1,7 @@
 /* Tensor files: NumPy's .npy and PyTorch's .pt. Parsing gives a view of the file's bytes, and
  * nothing in a file is ever executed. Errors are ERR_DAMAGED or ERR_UNSUPPORTED, and say what is
  * wrong with the bytes: the caller adds the sample's name with error_prefix. */
-#ifndef HPC_TENSOR_H
-#define HPC_TENSOR_H
+#pragma once
 
 #include "base/error.h"
 #include "load/tensor/dtype.h"
@@ -62,5 +61,3 @@ void tensor_swap_bytes(enum hpcload_dtype type, uint8_t *data, size_t bytes);
 
 /* The view of one index of the first dimension, which must exist and hold `row`. */
 struct tensor_view tensor_row(const struct tensor_view *view, uint64_t row);
-
-#endif

@@ -1,7 +1,6 @@
 /* A source that can list its members first and then read any of them, on many threads: a pack,
  * a zip, a plain tar, a folder or a single file. */
-#ifndef HPC_CATALOG_H
-#define HPC_CATALOG_H
+#pragma once
 
 #include "archive/member_table.h"
 #include "archive/pack/pack_reader.h"
@@ -81,5 +80,3 @@ int catalog_check_hash(const struct catalog *catalog, const struct member_row *r
  * stay behind their files. The caller frees the array. */
 int catalog_reading_order(const struct member_table *table, bool all, struct member_row ***out,
                           size_t *count, struct error *err);
-
-#endif

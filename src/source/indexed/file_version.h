@@ -1,6 +1,5 @@
 /* Telling that a source's file has been written to since it was listed. */
-#ifndef HPC_FILE_VERSION_H
-#define HPC_FILE_VERSION_H
+#pragma once
 
 #include "base/error.h"
 #include "tree/entry.h"
@@ -16,5 +15,3 @@ long file_version_unsettled_ms(const struct tree_entry *file, struct timespec no
 
 /* ERR_CONFLICT. `dir` may be NULL. */
 int file_version_conflict(const char *dir, const char *path, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Opens an archive of whatever kind its content shows, as a catalog or else as a stream. */
-#ifndef HPC_CONTAINER_H
-#define HPC_CONTAINER_H
+#pragma once
 
 #include "source/kinds/source_format.h"
 
@@ -33,5 +32,3 @@ int member_stream_nested(const struct read_settings *settings, struct member_str
 /* A file without a name, in $TMPDIR. */
 int spool_create(const char *purpose, int *fd, struct error *err);
 int spool_write(int fd, const char *purpose, const void *data, size_t bytes, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The table of archive formats and compressions: how each is recognised, and what reads it. */
-#ifndef HPC_SOURCE_FORMAT_H
-#define HPC_SOURCE_FORMAT_H
+#pragma once
 
 #include "source/indexed/catalog.h"
 #include "source/serial/member_stream.h"
@@ -34,5 +33,3 @@ const struct source_format *source_format_of(const uint8_t *head, size_t bytes);
 size_t source_format_suffix(const char *path);
 /* Whether the name is that of a data file which is a zip inside: ".npz", ".pt". */
 bool source_format_is_data(const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* An archive that was split into parts: NAME.aa, NAME.001, NAME.part10 and so on. */
-#ifndef HPC_SPLIT_PARTS_H
-#define HPC_SPLIT_PARTS_H
+#pragma once
 
 #include "archive/input.h"
 #include "base/arena.h"
@@ -23,5 +22,3 @@ int split_parts_find(const char *path, struct split_parts *out, struct error *er
 int split_parts_check_unchanged(const struct split_parts *parts, const char *name,
                                 struct error *err);
 void split_parts_free(struct split_parts *parts);
-
-#endif

@@ -1,6 +1,5 @@
 /* Connects libarchive's readers to our byte streams and errors. */
-#ifndef HPC_BRIDGE_H
-#define HPC_BRIDGE_H
+#pragma once
 
 #include "source/serial/byte_stream.h"
 
@@ -29,5 +28,3 @@ la_ssize_t bridge_feed(struct archive *archive, void *bridge, const void **out);
 
 /* Words the failure of the last libarchive call, and returns its code. */
 int bridge_error(const struct bridge *bridge, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Bytes that can only be read in order: a pipe, a decompressor's output, an inner archive. */
-#ifndef HPC_BYTE_STREAM_H
-#define HPC_BYTE_STREAM_H
+#pragma once
 
 #include "archive/input.h"
 #include "archive/read_settings.h"
@@ -67,5 +66,3 @@ int byte_stream_peek(struct byte_stream *in, size_t least, const uint8_t **data,
                      struct error *err);
 /* What was shown stays valid until the next peek. */
 void byte_stream_consume(struct byte_stream *in, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Deflate decoding and CRC-32, through ISA-L where we have it, else zlib. */
-#ifndef HPC_INFLATER_H
-#define HPC_INFLATER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -31,5 +30,3 @@ enum inflate_result {
 enum inflate_result inflater_run(struct inflater *inflater, struct inflation *io);
 
 uint32_t inflater_crc32(uint32_t crc, const uint8_t *data, size_t bytes);
-
-#endif

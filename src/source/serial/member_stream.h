@@ -1,7 +1,6 @@
 /* A source whose members can only be read one after another: a compressed tar, a 7z, a pipe, or
  * anything with inner archives. One thread uses it at a time, though not always the same one. */
-#ifndef HPC_MEMBER_STREAM_H
-#define HPC_MEMBER_STREAM_H
+#pragma once
 
 #include "archive/member.h"
 #include "source/serial/byte_stream.h"
@@ -28,5 +27,3 @@ int member_stream_7z(struct byte_stream *in, struct member_stream **out, struct 
 /* The zip member whose local header starts the byte stream, ready to read. */
 int member_stream_zip_member(struct byte_stream *in, struct member_stream **out, struct error *err);
 void member_stream_close(struct member_stream *stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inside of a transfer: lanes, and the batches that workers take from them and deliver. */
-#ifndef HPC_BATCH_H
-#define HPC_BATCH_H
+#pragma once
 
 #include "source/transfer/transfer.h"
 
@@ -90,5 +89,3 @@ int batch_end_large(struct batch_worker *worker, struct large_member *large, boo
 
 #define batch_out_of_memory(transfer, err) \
     error_set(err, ERR_NOMEM, "reading %s", (transfer)->settings->name)
-
-#endif

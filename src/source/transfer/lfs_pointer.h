@@ -1,6 +1,5 @@
 /* The few lines of text that stand in a file's place in a clone made without Git LFS. */
-#ifndef HPC_LFS_POINTER_H
-#define HPC_LFS_POINTER_H
+#pragma once
 
 #include "archive/read_settings.h"
 #include "source/transfer/sink.h"
@@ -18,5 +17,3 @@ struct lfs_guard {
 
 /* ERR_REFUSED if the chunk is a pointer. Any thread may call it. */
 int lfs_pointer_check(struct lfs_guard *guard, const struct member_chunk *chunk, struct error *err);
-
-#endif

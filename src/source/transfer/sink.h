@@ -1,6 +1,5 @@
 /* Where the members of a source go: a tree, a pack, standard output, or nowhere. */
-#ifndef HPC_SINK_H
-#define HPC_SINK_H
+#pragma once
 
 #include "archive/member_rows.h"
 #include "base/error.h"
@@ -41,5 +40,3 @@ struct sink {
 
     uint64_t batches, tar_bytes; /* so far, under `tar_layout` */
 };
-
-#endif

@@ -4,8 +4,7 @@
  * it alone. A stream is one lane, decoded by whichever thread is taking from it, so its bytes are
  * still in that core's cache when they are written. A catalog has a lane for each thread, far
  * apart, because creating files in one folder serialises on its lock. */
-#ifndef HPC_TRANSFER_H
-#define HPC_TRANSFER_H
+#pragma once
 
 #include "source/indexed/catalog.h"
 #include "source/serial/member_stream.h"
@@ -26,5 +25,3 @@ int transfer_stand_ins(struct member_stream *stream, struct member_table *table,
 
 /* The hard links of a finished table, for a sink with `tar_layout`. */
 int transfer_links(const struct member_table *table, struct sink *sink, struct error *err);
-
-#endif

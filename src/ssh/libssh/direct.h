@@ -1,6 +1,5 @@
 /* A connection of our own through libssh, with one session on it. It never prompts. */
-#ifndef HPC_DIRECT_H
-#define HPC_DIRECT_H
+#pragma once
 
 #include "os/socket.h"
 #include "ssh/libssh/keyring.h"
@@ -24,5 +23,3 @@ void direct_close(struct direct *direct);
 
 /* Calls on an open one do not block. This tells whether libssh still holds some of their output. */
 bool direct_is_sending(ssh_session session);
-
-#endif

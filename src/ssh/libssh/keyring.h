@@ -1,7 +1,6 @@
 /* The keys for a login through libssh: those that the host is known by, and the user's own.
  * It holds only what the system ssh would accept and offer too, and nothing that prompts. */
-#ifndef HPC_KEYRING_H
-#define HPC_KEYRING_H
+#pragma once
 
 #include "ssh/link/settings.h"
 
@@ -32,5 +31,3 @@ void keyring_put_host_algorithms(const struct keyring *keyring, const struct set
                                  struct buf *out);
 /* A connection to the ssh-agent, or -1. */
 int keyring_connect_agent(const struct keyring *keyring);
-
-#endif

@@ -1,7 +1,6 @@
 /* A libssh session belongs to one thread, so this gives it one, and makes it look like the system
  * ssh: input, output and error output on three descriptors. */
-#ifndef HPC_SESSION_THREAD_H
-#define HPC_SESSION_THREAD_H
+#pragma once
 
 #include "ssh/libssh/direct.h"
 #include "ssh/link/stream.h"
@@ -10,5 +9,3 @@
  * session or the link ends, it closes them, after a line on the third if it was the link. */
 int session_thread_start(struct direct *direct, struct stream_state *stream, const int stdio[3],
                          struct keepalive keepalive, struct error *err);
-
-#endif

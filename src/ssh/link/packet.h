@@ -1,7 +1,6 @@
 /* SSH's encoding, which SFTP and the ssh-agent share: big-endian numbers, and strings and packets
  * that follow their 32-bit length. */
-#ifndef HPC_PACKET_H
-#define HPC_PACKET_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -24,5 +23,3 @@ enum packet_result {
 
 /* Replaces the contents of `out` with the next packet, less its length. */
 enum packet_result packet_read(int fd, size_t limit_bytes, struct buf *out);
-
-#endif

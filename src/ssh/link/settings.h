@@ -1,7 +1,6 @@
 /* One host's settings, as the system ssh resolves them. libssh's own parser disagrees with it
  * about ProxyJump, Include and repeated Host blocks, so it is never used. */
-#ifndef HPC_SETTINGS_H
-#define HPC_SETTINGS_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -47,5 +46,3 @@ unsigned settings_connect_timeout_s(const struct settings *settings);
 
 /* Expands a leading "~/" as ssh does: by the password file, not $HOME. NULL without memory. */
 char *settings_expand_path(const char *path);
-
-#endif

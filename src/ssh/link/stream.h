@@ -1,6 +1,5 @@
 /* Byte streams to a program on the host. Behind each stands an ssh process or a session thread. */
-#ifndef HPC_STREAM_H
-#define HPC_STREAM_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -64,5 +63,3 @@ struct last_lines {
     char text[3072];
 };
 struct last_lines stream_last_lines(const char *text, const char *otherwise);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs the ssh that logs in, and makes sense of what it says. */
-#ifndef HPC_LOGIN_H
-#define HPC_LOGIN_H
+#pragma once
 
 #include "base/progress.h"
 
@@ -13,5 +12,3 @@ int login_run(const char *const *argv, const char *host, struct progress *progre
 /* Advice for those two failures and for a changed host key, whichever way the login went. */
 int login_hint(const char *host, struct error *err);
 int login_key_changed(const char *host, struct error *err);
-
-#endif

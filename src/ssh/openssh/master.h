@@ -1,7 +1,6 @@
 /* One login through the system ssh, shared by way of a ControlMaster socket: the user's if their
  * settings name one, else ours. */
-#ifndef HPC_MASTER_H
-#define HPC_MASTER_H
+#pragma once
 
 #include "base/progress.h"
 #include "ssh/link/settings.h"
@@ -45,5 +44,3 @@ int master_start_session(const struct master *master, const struct master_sessio
 /* Reads the error output of such an ssh, which has ended. Returns 0 if its session may have begun.
  * ERR_REFUSED: the server refused it. ERR_REMOTE: the master was gone first. */
 int master_check_session(const struct master *master, const char *errors, struct error *err);
-
-#endif

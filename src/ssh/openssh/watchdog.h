@@ -1,6 +1,5 @@
 /* Notices a dead link under a master that the user started, which may send no keepalives. */
-#ifndef HPC_WATCHDOG_H
-#define HPC_WATCHDOG_H
+#pragma once
 
 #include "os/ticker.h"
 #include "ssh/link/stream.h"
@@ -16,5 +15,3 @@ struct watchdog {
 /* Aborts the streams when the server stops answering. The master must not change until the ticker
  * is stopped. */
 int watchdog_start(struct watchdog *watchdog, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* hpcstage's commands. Each takes a struct stage_args, and returns its exit status. */
-#ifndef HPC_STAGE_COMMANDS_H
-#define HPC_STAGE_COMMANDS_H
+#pragma once
 
 #include "cli/cli.h"
 
@@ -16,5 +15,3 @@ int hpcstage_extract(struct cli_args *args);
 int hpcstage_run(struct cli_args *args);
 int hpcstage_scratch(struct cli_args *args);
 int hpcstage_clean(struct cli_args *args);
-
-#endif

@@ -3,8 +3,7 @@
  * Staging takes three rounds in one step. Each node offers the stores that would do there; all
  * stage in the first store that all offered, which gives one path everywhere; and they keep their
  * leases only once the leader has heard that every node succeeded. */
-#ifndef HPC_FANOUT_H
-#define HPC_FANOUT_H
+#pragma once
 
 #include "stage/job/stage_job.h"
 
@@ -17,5 +16,3 @@ int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct
 /* Whether one of those started this process. If so, fanout_serve is all that it has to do. */
 bool fanout_is_task(void);
 int fanout_serve(struct stage_job *job, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The signals that end or warn a job. While we work, one stops the work so that it can be cleared
  * away; while a command runs, each is passed on to it. Signals that were ignored stay so. */
-#ifndef HPC_INTERRUPT_H
-#define HPC_INTERRUPT_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -22,5 +21,3 @@ bool interrupt_passed_within(uint64_t span_ms);
 int interrupt_take_sent(void);
 /* Ends this process as `signal` would have, so that a calling shell sees it and stops its loop. */
 _Noreturn void interrupt_die(int signal);
-
-#endif

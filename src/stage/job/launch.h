@@ -1,6 +1,5 @@
 /* The command of `hpcstage run`: its words, its environment, and its end. */
-#ifndef HPC_LAUNCH_H
-#define HPC_LAUNCH_H
+#pragma once
 
 #include "base/progress.h"
 #include "stage/publish/name_list.h"
@@ -23,5 +22,3 @@ struct launch_ending {
  * descendants too: a wrapper script dies at once, while the training below it saves its state. */
 int launch_run(const struct name_list *argv, const struct name_list *envp,
                struct progress *progress, struct launch_ending *ending, struct error *err);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Messages travel over the step's standard input and output. A task stops and clears up when its
  * input ends, so closing that undoes the work on every node, even if the leader was killed. */
-#ifndef HPC_SRUN_STEP_H
-#define HPC_SRUN_STEP_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -35,5 +34,3 @@ int srun_step_watch(atomic_bool *cancel, struct error *err);
 void srun_step_answer(int rc, const struct buf *reply, const struct error *err);
 /* The leader's next order, to free; NULL if it has given up or a signal came. */
 char *srun_step_listen(const atomic_bool *cancel);
-
-#endif

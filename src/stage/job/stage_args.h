@@ -1,6 +1,5 @@
 /* hpcstage's command line, once parsed. */
-#ifndef HPC_STAGE_ARGS_H
-#define HPC_STAGE_ARGS_H
+#pragma once
 
 #include "cli/cli.h"
 #include "source/source.h"
@@ -30,5 +29,3 @@ struct source_options stage_source_options(const struct stage_args *args);
 
 /* ERR_USAGE if `path`, the value of `option`, reads as HOST:PATH. It may be NULL. */
 int stage_refuse_remote(const char *option, const char *path, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What extract, run and clean do on one node. fanout.h does the same on all of a job's. */
-#ifndef HPC_STAGE_JOB_H
-#define HPC_STAGE_JOB_H
+#pragma once
 
 #include "stage/job/stage_args.h"
 #include "stage/scratch/copy_store.h"
@@ -42,5 +41,3 @@ bool stage_job_move_on(struct stage_job *job, const struct error *err);
 /* Ends the leases under `token`, as copy_store_release does. */
 int stage_job_release(const struct stage_job *job, bool keep, bool *stuck, struct error *err);
 int stage_job_clean(const struct stage_job *job, struct clean_totals *total, struct error *err);
-
-#endif

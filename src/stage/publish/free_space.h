@@ -1,6 +1,5 @@
 /* Whether data fits on a file system: bytes, inodes, and on a tmpfs the job's memory. */
-#ifndef HPC_FREE_SPACE_H
-#define HPC_FREE_SPACE_H
+#pragma once
 
 #include "os/platform.h"
 #include "os/ticker.h"
@@ -54,5 +53,3 @@ int memory_guard_start(struct memory_guard *guard, const char *dir, const struct
                        const struct source_size *need, atomic_bool *cancel, struct error *err);
 /* Returns whether it stepped in. */
 bool memory_guard_stop(struct memory_guard *guard);
-
-#endif

@@ -1,7 +1,6 @@
 /* A lock's holder shows that it is at work by touching a file. One that is stopped, frozen or cut
  * off falls silent. */
-#ifndef HPC_HEARTBEAT_H
-#define HPC_HEARTBEAT_H
+#pragma once
 
 #include "base/buf.h"
 #include "os/platform.h"
@@ -30,5 +29,3 @@ static inline long heartbeat_observe(struct heartbeat_watch *watch, uint64_t hol
     watch->looked_ms = now_ms;
     return watch->silent_ms;
 }
-
-#endif

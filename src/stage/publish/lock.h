@@ -3,8 +3,7 @@
  * On a local one it is flock on a file. Lustre may refuse flock, or (mounted with localflock) grant
  * it to every node at once, so on all others it is a folder that is renamed into
  * place and holds one file, whose name says who owns it. The mtime of either file beats. */
-#ifndef HPC_LOCK_H
-#define HPC_LOCK_H
+#pragma once
 
 #include "base/progress.h"
 
@@ -37,5 +36,3 @@ bool lock_was_lost(const struct error *err);
 /* Both take NULL. The second leaves the lock's file, so taking it again needs no free inode. */
 void lock_release(struct lock *lock);
 void lock_release_and_keep(struct lock *lock);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Renaming a folder onto another that is not empty fails, which picks one winner. Removing
  * the owner's file by its unique name breaks that lock and can never break a later one. */
-#ifndef HPC_LOCK_FOLDER_H
-#define HPC_LOCK_FOLDER_H
+#pragma once
 
 #include "base/error.h"
 
@@ -19,5 +18,3 @@ long lock_folder_rival_silence_ms(const struct lock_folder *lock);
 bool lock_folder_still_ours(const struct lock_folder *lock);
 /* Gives it up, if it was won. */
 void lock_folder_free(struct lock_folder *lock);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * No program can set a ctime. So a file is untouched if its ctime is older than the manifest, and
  * nothing was added to a folder whose ctime stands. */
-#ifndef HPC_MANIFEST_H
-#define HPC_MANIFEST_H
+#pragma once
 
 #include "base/cursor.h"
 #include "tree/walk.h"
@@ -42,5 +41,3 @@ enum manifest_match {
  * first. Returns false if the manifest cannot be read. */
 bool manifest_compare(struct cursor manifest, const struct tree_list *list, int cpus,
                       uint8_t *matches, int64_t *taken_ns);
-
-#endif

@@ -1,7 +1,6 @@
 /* Moving a finished tree into a folder that exists. What is new there arrives whole, in one rename;
  * folders that exist are entered, and keep their own modes. */
-#ifndef HPC_MERGE_H
-#define HPC_MERGE_H
+#pragma once
 
 #include "tree/walk.h"
 
@@ -17,5 +16,3 @@ struct merge_edits {
  * that is shut to us, nothing is. */
 int merge_tree(const char *root, const char *from, const char *into, const struct tree_list *list,
                struct merge_edits *edits, struct error *err);
-
-#endif

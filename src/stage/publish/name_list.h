@@ -1,6 +1,5 @@
 /* Short lists of names: our own files in one folder, or paths to choose from. */
-#ifndef HPC_NAME_LIST_H
-#define HPC_NAME_LIST_H
+#pragma once
 
 #include "base/error.h"
 
@@ -24,5 +23,3 @@ void name_list_free(struct name_list *names);
 /* The entries of `dir` that start with `prefix`, in any order. A missing folder has none. `out` is
  * to be freed after a failure too. */
 int name_list_read(const char *dir, const char *prefix, struct name_list *out, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Paths of our own files and folders, returned by value so that making one cannot fail. */
-#ifndef HPC_OWN_PATH_H
-#define HPC_OWN_PATH_H
+#pragma once
 
 #include "base/error.h"
 
@@ -16,5 +15,3 @@ struct own_path own_path_in(const char *dir, const char *name); /* `name` may be
 struct own_path own_path_parent(const char *path);
 /* Links stay as written: their names are the same on every node. */
 int own_path_absolute(const char *path, struct own_path *out, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Complete or absent: a source is built and checked under a hidden name, then renamed into place,
  * and only then gets its receipt. */
-#ifndef HPC_PUBLISH_H
-#define HPC_PUBLISH_H
+#pragma once
 
 #include "base/buf.h"
 #include "stage/publish/lock.h"
@@ -49,5 +48,3 @@ int publish_remove(const char *root, const char *name, struct error *err);
 /* Writes one of our own files as `root`/`name`, in one step. It needs the lock too. */
 int publish_note(const struct destination *destination, const char *name, const struct buf *note,
                  struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The .hpcstage file: a receipt for each source that was extracted whole into a folder. */
-#ifndef HPC_RECEIPT_H
-#define HPC_RECEIPT_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -38,5 +37,3 @@ void receipts_free(struct receipts *receipts);
 void receipts_put_start(struct buf *out);
 void receipts_put(struct buf *out, const struct receipt *receipt);
 void receipts_put_end(struct buf *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* What Slurm says about the job that we run in, and about others. */
-#ifndef HPC_SLURM_H
-#define HPC_SLURM_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -32,5 +31,3 @@ void slurm_put_export_setting(struct buf *out, char *const *settings, size_t cou
 bool slurm_job_lives(uint64_t job_id);
 /* The same from what `scontrol --oneliner show job` printed. It cuts `output` into lines. */
 bool slurm_answer_shows_life(uint64_t job_id, int status, char *output, const char *errors);
-
-#endif

@@ -1,6 +1,5 @@
 /* How the commands describe an archive and their work on it. */
-#ifndef HPC_STAGE_SUMMARY_H
-#define HPC_STAGE_SUMMARY_H
+#pragma once
 
 #include "archive/pack/pack_reader.h"
 #include "cli/json.h"
@@ -18,5 +17,3 @@ void summary_mac_files(struct report *report, uint64_t count);
 /* Starts a JSON object, and leaves it open. `pack` is NULL for other kinds of archive. */
 void summary_json(struct json *json, const char *path, const char *kind,
                   const struct pack_totals *totals, const struct pack_info *pack);
-
-#endif

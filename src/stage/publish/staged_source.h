@@ -1,6 +1,5 @@
 /* One SOURCE of a command line, on its way to becoming a folder that a job can read. */
-#ifndef HPC_STAGED_SOURCE_H
-#define HPC_STAGED_SOURCE_H
+#pragma once
 
 #include "source/source.h"
 
@@ -53,5 +52,3 @@ int staged_source_locate(struct staged_source *staged, const char *dir, struct e
 /* Puts the source before the error's message, and returns its code. */
 int staged_source_name_in_error(const struct staged_source *staged, struct error *err);
 void staged_source_close(struct staged_source *staged);
-
-#endif

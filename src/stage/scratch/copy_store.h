@@ -1,6 +1,5 @@
 /* A user's private folder in a scratch folder, and the copies in it that tasks and jobs share. */
-#ifndef HPC_COPY_STORE_H
-#define HPC_COPY_STORE_H
+#pragma once
 
 #include "stage/publish/name_list.h"
 #include "stage/publish/staged_source.h"
@@ -43,5 +42,3 @@ struct clean_totals {
  * that no live one holds, and adds to `total`. */
 int copy_store_clean(const struct name_list *stores, const struct staging *staging,
                      struct clean_totals *total, struct error *err);
-
-#endif

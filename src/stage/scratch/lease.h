@@ -1,7 +1,6 @@
 /* Who is using a staged copy. A lease is a small file beside the copy that names a Slurm job or,
  * outside one, a login session. It is live unless that is proven to have ended. */
-#ifndef HPC_LEASE_H
-#define HPC_LEASE_H
+#pragma once
 
 #include "base/buf.h"
 #include "os/liveness.h"
@@ -52,5 +51,3 @@ int lease_find_live(const char *dir, size_t reach, struct lease_holder *holder, 
 /* Lowers `*reach` to the nearest of those processes that has taken a lease in `dir`. So a script
  * that cleans up after itself leaves alone the data of the script that started it. */
 int lease_narrow_reach(const char *dir, size_t *reach, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Output: the files that programs have added to a staged copy, or changed in it. This finds them
  * and brings them to safety; output_notes.h decides whose they are. */
-#ifndef HPC_OUTPUT_FILES_H
-#define HPC_OUTPUT_FILES_H
+#pragma once
 
 #include "stage/scratch/staged_copy.h"
 
@@ -25,5 +24,3 @@ bool output_files_wait(const struct output_files *files, const struct output_del
 /* Replaces nothing, and says where the files went. One that fails stays, and the rest still go. */
 int output_files_deliver(struct output_files *files, const struct output_delivery *delivery,
                          struct progress *progress, struct error *err);
-
-#endif

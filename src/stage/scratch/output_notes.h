@@ -4,8 +4,7 @@
  * lease, even a killed one's, until the output has gone there, and a copy with a note is not
  * removed. Who wrote a file cannot be told. So whoever leaves while others stay gets a copy of all
  * that was written since it came, and the last to leave takes everything. */
-#ifndef HPC_OUTPUT_NOTES_H
-#define HPC_OUTPUT_NOTES_H
+#pragma once
 
 #include "stage/scratch/staged_copy.h"
 
@@ -29,5 +28,3 @@ int output_notes_settle(const struct staged_copy *copy, struct settlement *settl
                         struct error *err);
 /* A quick guess at whether a settlement would be stuck. */
 bool output_notes_look_stuck(const struct staged_copy *copy);
-
-#endif

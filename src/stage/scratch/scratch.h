@@ -1,6 +1,5 @@
 /* Looking over this node's scratch folders. */
-#ifndef HPC_SCRATCH_H
-#define HPC_SCRATCH_H
+#pragma once
 
 #include "stage/publish/staged_source.h"
 #include "stage/scratch/site.h"
@@ -20,5 +19,3 @@ void scratch_choice_free(struct scratch_choice *choice);
 
 /* Every store of this user at every site. `out` is to be freed after a failure too. */
 int scratch_stores(struct name_list *out, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Where clusters keep their node-local scratch, and which of those places to take. Nothing here
  * looks at a file system: scratch.h gathers the facts. */
-#ifndef HPC_SITE_H
-#define HPC_SITE_H
+#pragma once
 
 #include "base/buf.h"
 #include "stage/publish/free_space.h"
@@ -55,5 +54,3 @@ const struct site_candidate *site_choose(const struct site_candidate *candidates
 void site_explain(const struct site_candidate *candidate, struct buf *out);
 /* Whether the cluster removes what a job leaves there. */
 bool site_is_cleaned(const struct site_candidate *candidate);
-
-#endif

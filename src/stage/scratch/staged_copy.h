@@ -8,8 +8,7 @@
  *
  * ID is the source's name, and its fingerprint plus the copy's number. It is the same on every
  * node. */
-#ifndef HPC_STAGED_COPY_H
-#define HPC_STAGED_COPY_H
+#pragma once
 
 #include "stage/publish/name_list.h"
 #include "stage/publish/own_path.h"
@@ -38,5 +37,3 @@ struct source_size staged_copy_size(const struct staged_copy *copy);
 /* Both need the lock. The first leaves the copy's folder, which tells others that it is coming. */
 int staged_copy_empty(struct staged_copy *copy, struct error *err);
 int staged_copy_remove(struct staged_copy *copy, struct error *err);
-
-#endif

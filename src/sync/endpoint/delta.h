@@ -1,7 +1,6 @@
 /* librsync over pieces of a file that are held in memory. Signatures and deltas come from a peer,
  * so each call works within an output buffer that the caller has sized. */
-#ifndef HPC_DELTA_H
-#define HPC_DELTA_H
+#pragma once
 
 #include "sync/endpoint/op.h"
 
@@ -15,5 +14,3 @@ int delta_make(struct bytes signature, struct bytes data, uint8_t *out, size_t *
 /* Anything but exactly `bytes` of output is ERR_DAMAGED. */
 int delta_apply(struct bytes window, struct bytes delta, uint8_t *out, size_t bytes,
                 struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* One end of a sync: a tree that can be listed, read and changed. A local folder, the agent and
  * SFTP implement it. An endpoint does as it is told; every decision is the engine's. */
-#ifndef HPC_ENDPOINT_H
-#define HPC_ENDPOINT_H
+#pragma once
 
 #include "sync/endpoint/listing.h"
 #include "sync/endpoint/meter.h"
@@ -71,5 +70,3 @@ int agent_endpoint_new(struct transport *transport, int threads, struct meter *m
                        struct endpoint **out, struct error *err);
 int sftp_endpoint_new(struct transport *transport, struct meter *meter, struct endpoint **out,
                       struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a scan finds, and the digest that saves sending it when the other side knows it already. */
-#ifndef HPC_LISTING_H
-#define HPC_LISTING_H
+#pragma once
 
 #include "base/arena.h"
 #include "sync/endpoint/path_state.h"
@@ -80,5 +79,3 @@ struct trash_name {
 
 struct trash_name trash_name_now(void);
 bool trash_expired(const char *name);
-
-#endif

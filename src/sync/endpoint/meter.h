@@ -1,6 +1,5 @@
 /* Counts the bytes that cross the link, and holds them to --bwlimit. Any thread may use it. */
-#ifndef HPC_METER_H
-#define HPC_METER_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -21,5 +20,3 @@ void meter_received(struct meter *meter, size_t bytes);
 size_t meter_slice(const struct meter *meter, size_t bytes);
 /* As io_write, in such slices. */
 int meter_write(struct meter *meter, int fd, const struct buf *data);
-
-#endif

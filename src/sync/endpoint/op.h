@@ -1,6 +1,5 @@
 /* The requests that an endpoint carries out, in batches. */
-#ifndef HPC_OP_H
-#define HPC_OP_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -115,5 +114,3 @@ const char *op_lock_path(struct batch *batch, const char *path);
 
 /* Records that one op failed. */
 void op_fail(struct batch *batch, struct op *op, const struct error *why);
-
-#endif

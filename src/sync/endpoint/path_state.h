@@ -1,6 +1,5 @@
 /* What a sync knows of one path on one side, and how it names contents. */
-#ifndef HPC_PATH_STATE_H
-#define HPC_PATH_STATE_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -35,5 +34,3 @@ uint64_t hash_pair(uint64_t first, uint64_t second);
 /* The hash of a file is the sum of one term for each chunk, so pieces can be hashed in any order
  * and on either side. This is the sum for data that starts at `offset`, a chunk's start. */
 uint64_t content_hash(uint64_t offset, const void *data, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Remarks that save a new user a surprise. */
-#ifndef HPC_ADVICE_H
-#define HPC_ADVICE_H
+#pragma once
 
 #include "sync/engine/engine.h"
 
@@ -16,5 +15,3 @@ void advice_on_ignored(const struct listing *far_notes, struct progress *progres
 /* After a push or a status: what the ignore files left out of the named folders, and which named
  * paths overruled them. */
 void advice_on_named(const struct sync_job *job, const struct sync_outcome *outcome);
-
-#endif

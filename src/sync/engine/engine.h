@@ -1,6 +1,5 @@
 /* One sync between two endpoints: push, pull, status and copy are all this. */
-#ifndef HPC_ENGINE_H
-#define HPC_ENGINE_H
+#pragma once
 
 #include "sync/endpoint/endpoint.h"
 #include "sync/plan/plan.h"
@@ -56,5 +55,3 @@ struct sync_outcome {
 /* Files that fail are reported through `progress` and listed; the rest go on. */
 int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct error *err);
 void sync_outcome_free(struct sync_outcome *outcome);
-
-#endif

@@ -1,6 +1,5 @@
 /* The state of a sync under way, and the steps that engine.c puts together. */
-#ifndef HPC_RUN_H
-#define HPC_RUN_H
+#pragma once
 
 #include "base/strmap.h"
 #include "sync/engine/engine.h"
@@ -132,5 +131,3 @@ int removal_run(struct run *run, struct error *err);
 /* Clears stale files from the destination. Call it before the plan, which settles pending writes.
  */
 int removal_clear_stale(struct run *run, struct error *err);
-
-#endif

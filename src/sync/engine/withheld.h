@@ -1,6 +1,5 @@
 /* What a project's sync leaves alone although the rules select it, and what it says of that. */
-#ifndef HPC_WITHHELD_H
-#define HPC_WITHHELD_H
+#pragma once
 
 #include "base/strmap.h"
 #include "sync/engine/run.h"
@@ -20,5 +19,3 @@ struct git_hold {
 int git_hold_check(struct git_hold *hold, struct selection *selection, const char *path, bool *held,
                    struct error *err);
 void git_hold_free(struct git_hold *hold);
-
-#endif

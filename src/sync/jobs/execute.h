@@ -1,6 +1,5 @@
 /* Runs the user's own command in the remote folder, on our stdin, stdout and stderr. */
-#ifndef HPC_EXECUTE_H
-#define HPC_EXECUTE_H
+#pragma once
 
 #include "ssh/transport.h"
 #include "sync/jobs/sbatch.h"
@@ -20,5 +19,3 @@ int execute_remotely(struct transport *transport, struct execution *execution, s
 
 /* For a remote that is a local folder. */
 int execute_locally(struct execution *execution, struct error *err);
-
-#endif

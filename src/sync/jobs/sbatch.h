@@ -1,7 +1,6 @@
 /* The folders that a Slurm job writes its logs to. Before 23.02 Slurm does not make them, and a job
  * that cannot open its log dies without a trace. */
-#ifndef HPC_SBATCH_H
-#define HPC_SBATCH_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/progress.h"
@@ -20,5 +19,3 @@ struct log_dirs {
 int sbatch_log_dirs(const char *const *argv, const char *root, const char *start, const char *user,
                     struct progress *progress, struct log_dirs *out, struct error *err);
 void sbatch_log_dirs_free(struct log_dirs *dirs);
-
-#endif

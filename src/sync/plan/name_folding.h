@@ -1,6 +1,5 @@
 /* Names as the most forgiving file systems read them: those of macOS and Windows. */
-#ifndef HPC_NAME_FOLDING_H
-#define HPC_NAME_FOLDING_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,5 +12,3 @@ bool name_folding_key(const char *text, size_t len, uint64_t *key);
 /* Whether any part of the path may stand for .git or .hpcsync. Writing those would let the far end
  * run code here, or send our next push elsewhere. */
 bool name_folding_is_guarded(const char *path, bool *guarded);
-
-#endif

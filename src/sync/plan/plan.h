@@ -8,8 +8,7 @@
  * There is no I/O: a row that needs an unknown hash asks for it, and is planned again. Once no row
  * asks, folders are decided from their contents, bottom up; and last, nothing below a path is
  * touched while the sides disagree on what that path is. */
-#ifndef HPC_PLAN_H
-#define HPC_PLAN_H
+#pragma once
 
 #include "sync/plan/table.h"
 
@@ -85,5 +84,3 @@ struct removal_count {
 
 /* `max_delete` is -1 if the user set no limit. */
 bool plan_allows_removals(struct removal_count count, int64_t max_delete);
-
-#endif

@@ -1,8 +1,7 @@
 /* A link that the user names is followed, so the far end must not be the one who chose where it
  * leads. The links that pulls have made are listed apart from the records, because the far end has
  * a say in which record is opened. */
-#ifndef HPC_PULLED_LINKS_H
-#define HPC_PULLED_LINKS_H
+#pragma once
 
 #include "sync/endpoint/op.h"
 
@@ -13,5 +12,3 @@ int pulled_links_has(const char *full_path, bool *listed, struct error *err);
 /* Refuses a named path that leads through one of them to a folder, or with `files_too` to anything.
  */
 int pulled_links_check(const char *root, const char *named, bool files_too, struct error *err);
-
-#endif

@@ -5,8 +5,7 @@
  * It is replaced whole, by a rename, when a sync ends. Meanwhile each write is first announced in a
  * journal. After a kill, the next run marks those rows as pending, and a file there that has the
  * announced hash is known to be ours. A lock on the journal keeps two syncs of one pair apart. */
-#ifndef HPC_RECORD_H
-#define HPC_RECORD_H
+#pragma once
 
 #include "base/progress.h"
 #include "sync/plan/table.h"
@@ -44,5 +43,3 @@ int record_encode(const struct table *table,
 int record_decode(struct buf *file, struct table *table, struct error *err);
 /* Marks rows as pending, up to the first entry that is cut or damaged. */
 int record_replay(const void *data, size_t bytes, struct table *table, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* One row for each path: what stands on each side, and what the last sync left on both. */
-#ifndef HPC_TABLE_H
-#define HPC_TABLE_H
+#pragma once
 
 #include "sync/endpoint/listing.h"
 
@@ -114,5 +113,3 @@ void table_sort(struct table *table);
  * texts over. */
 int table_merge(struct table *table, enum side side, struct listing *listing, struct error *err);
 void table_free(struct table *table);
-
-#endif

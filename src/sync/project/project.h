@@ -1,6 +1,5 @@
 /* A project: its root, its .hpcsync, and what the user's words mean inside it. */
-#ifndef HPC_PROJECT_H
-#define HPC_PROJECT_H
+#pragma once
 
 #include "sync/engine/engine.h"
 #include "sync/project/project_file.h"
@@ -48,5 +47,3 @@ int project_paths(const struct project *project, struct cli_list typed, struct a
  * no ignore file is read. */
 int project_selection(const struct sync_args *args, const char *root, struct path_list named,
                       struct selection **out, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  *     remote sunbird = sunbird:~/project
  *     persist = 600
  */
-#ifndef HPC_PROJECT_FILE_H
-#define HPC_PROJECT_FILE_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/buf.h"
@@ -39,5 +38,3 @@ const struct named_remote *project_file_find(const struct project_file *file, co
 /* Writes the file anew, with this remote in place of any of the same name. */
 int project_file_store(const struct project_file *file, const char *root, const char *name,
                        const char *place, struct error *err);
-
-#endif

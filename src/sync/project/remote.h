@@ -1,6 +1,5 @@
 /* Where files go: a folder on a host, or one on this machine. */
-#ifndef HPC_REMOTE_H
-#define HPC_REMOTE_H
+#pragma once
 
 #include "base/error.h"
 
@@ -22,5 +21,3 @@ const char *remote_name(const struct remote *remote);
 /* As remote_parse reads it, with `dir` for the folder. To free; NULL without memory. */
 char *remote_format(const struct remote *remote, const char *dir);
 void remote_free(struct remote *remote);
-
-#endif

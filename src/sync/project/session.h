@@ -1,6 +1,5 @@
 /* A project, a remote and the login between them, for as many syncs as a command needs. */
-#ifndef HPC_SESSION_H
-#define HPC_SESSION_H
+#pragma once
 
 #include "sync/project/sync_summary.h"
 
@@ -55,5 +54,3 @@ const char *session_remote_dir(const struct session *session);
 int session_connect(struct session *session, struct error *err);
 /* Ends the agent or SFTP, and keeps the login for a command. */
 void session_disconnect(struct session *session);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line of hpcsync, and the commands that act on it. */
-#ifndef HPC_SYNC_ARGS_H
-#define HPC_SYNC_ARGS_H
+#pragma once
 
 #include "cli/cli.h"
 
@@ -29,5 +28,3 @@ int command_check_ignore(struct cli_args *cli);
 int command_watch(struct cli_args *cli);
 int command_run(struct cli_args *cli);
 int command_install(struct cli_args *cli);
-
-#endif

@@ -1,6 +1,5 @@
 /* Tells the user what a sync did: listings, conflicts, advice, the last line, and JSON. */
-#ifndef HPC_SYNC_SUMMARY_H
-#define HPC_SYNC_SUMMARY_H
+#pragma once
 
 #include "cli/json.h"
 #include "sync/engine/engine.h"
@@ -43,5 +42,3 @@ bool summary_is_idle(const struct summary *summary);
 /* Prints the advice, the last line and the JSON document. */
 int summary_print(struct summary *summary, struct error *err);
 void summary_free(struct summary *summary);
-
-#endif

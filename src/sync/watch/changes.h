@@ -1,7 +1,6 @@
 /* Tells which selected paths of a project have changed: from the kernel's events where those can be
  * had and trusted, and else by listing the tree again and again. */
-#ifndef HPC_CHANGES_H
-#define HPC_CHANGES_H
+#pragma once
 
 #include "base/strmap.h"
 #include "tree/ignore/selection.h"
@@ -35,5 +34,3 @@ void change_set_free(struct change_set *set);
  * what changed to `set`. Broken ignore rules are reported, and the last good ones stay. */
 int changes_wait(struct changes *changes, int timeout_ms, struct change_set *set,
                  struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the names in a folder tell about it: rules, a repository, an environment, or caches. */
-#ifndef HPC_FOLDER_CLUES_H
-#define HPC_FOLDER_CLUES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -23,5 +22,3 @@ bool folder_clues_only_caches(unsigned clues);
 
 /* For a cache or a swap file, which its program makes anew: the pattern that says so. Else NULL. */
 const char *cache_pattern(const char *name, bool is_dir);
-
-#endif

@@ -1,6 +1,5 @@
 /* Asking git about a work tree: its settings, its ignore files, and what it tracks. */
-#ifndef HPC_GIT_REPOSITORY_H
-#define HPC_GIT_REPOSITORY_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -36,5 +35,3 @@ int git_repository_each_file(const struct git_repository *repository,
                                          struct error *err),
                              void *context, struct error *err);
 void git_repository_free(struct git_repository *repository);
-
-#endif

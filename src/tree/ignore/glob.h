@@ -1,7 +1,6 @@
 /* Wildcard matching for both ignore languages, in time bounded by pattern length times path
  * length: there is no backtracking for a hostile pattern to exploit. */
-#ifndef HPC_GLOB_H
-#define HPC_GLOB_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,5 +14,3 @@ enum glob_dialect {
  * pattern matches nothing. `text` has at most PATH_MAX_BYTES bytes. */
 bool glob_match(const char *pattern, enum glob_dialect dialect, const char *text, size_t len,
                 bool any_depth);
-
-#endif

@@ -1,6 +1,5 @@
 /* One list of ignore rules, in git's language or rsync's. */
-#ifndef HPC_RULES_H
-#define HPC_RULES_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/buf.h"
@@ -70,5 +69,3 @@ void rules_fold_case(char *out, const char *text);
 /* The lines only: both ends know the dialect. */
 void rules_encode(const struct rules *rules, struct buf *out);
 int rules_decode(struct rules *rules, struct cursor *in, struct error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * path.
  *
  * Build one on a single thread; after that any number may query it. A NULL selection takes all. */
-#ifndef HPC_SELECTION_H
-#define HPC_SELECTION_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -134,5 +133,3 @@ bool selection_hides_source(struct selection *selection, const char *path, bool 
  * files, only those that git's rules would ignore take up room. */
 int selection_encode(struct selection *selection, struct buf *out, struct error *err);
 int selection_decode(struct cursor *in, struct selection **out, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inside of a selection, shared by the files that judge, read and carry one. */
-#ifndef HPC_SELECTION_PRIVATE_H
-#define HPC_SELECTION_PRIVATE_H
+#pragma once
 
 #include "base/strmap.h"
 #include "tree/ignore/rules.h"
@@ -94,5 +93,3 @@ int selection_read_folder(struct selection *selection, const char *dir, unsigned
 int selection_descend(struct selection *selection, const char *path, size_t len,
                       struct selection_scope *scope, bool *open, struct selection_reason *reason,
                       struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Makes the JPEG and PNG files that the decoder's tests read. */
-#ifndef TESTS_DECODE_ENCODE_H
-#define TESTS_DECODE_ENCODE_H
+#pragma once
 
 #include "../../support/support.h"
 
@@ -54,5 +53,3 @@ void assert_is_region(const struct pixels *got, const struct region *region, con
 /* A group's set-up and tear-down, which make each test's state one shared decoder. */
 int decoder_set_up(void **state);
 int decoder_tear_down(void **state);
-
-#endif

@@ -1,6 +1,5 @@
 /* The caller's side of a GPU, for tests: on the stand-in, or on a real one. */
-#ifndef TESTS_LOAD_DEVICE_H
-#define TESTS_LOAD_DEVICE_H
+#pragma once
 
 #include "../fixture.h"
 #include "load/ring/cuda/driver.h"
@@ -34,5 +33,3 @@ int trainer_fill(struct trainer *trainer, struct hpcload *loader);
 /* Eight batches of random crops from the folder "data", which write_crop_data makes. */
 void write_crop_data(void);
 struct hpcload_options crop_options(const char *device, int prefetch);
-
-#endif

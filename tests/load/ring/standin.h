@@ -4,8 +4,7 @@
  * moments with the streams in random order; a copy reads pinned memory only when it runs; the host
  * cannot dereference a device pointer; and the kernel is the real source, compiled for the host.
  * It has two devices. What CUDA would let pass but the library must not do counts as a fault. */
-#ifndef TESTS_LOAD_STANDIN_H
-#define TESTS_LOAD_STANDIN_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -51,5 +50,3 @@ struct standin_control {
      * CUDA waits for the whole device. NULL frees the stream. */
     void (*stick)(void *stream);
 };
-
-#endif

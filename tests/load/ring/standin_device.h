@@ -1,7 +1,6 @@
 /* The stand-in's model of a device: memory, and streams whose work is put off. The caller holds the
  * stand-in's one lock. */
-#ifndef TESTS_LOAD_STANDIN_DEVICE_H
-#define TESTS_LOAD_STANDIN_DEVICE_H
+#pragma once
 
 #include "load/ring/cuda/driver.h"
 
@@ -65,5 +64,3 @@ extern CUstream stuck_stream;
 bool mark_reach(struct mark mark);
 /* Runs one piece of work that is free to go, from a stream that `random` chooses. */
 void device_run_any(uint64_t random);
-
-#endif

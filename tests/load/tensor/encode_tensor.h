@@ -1,6 +1,5 @@
 /* Makes the .npy and .pt files that the parsers' tests read. */
-#ifndef TESTS_DECODE_ENCODE_TENSOR_H
-#define TESTS_DECODE_ENCODE_TENSOR_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -28,5 +27,3 @@ struct view {
 /* What torch.save would pickle for it. */
 struct buf make_pickle(struct view view);
 struct buf make_pt_view(struct zip_writer zip, struct view view);
-
-#endif

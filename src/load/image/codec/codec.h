@@ -1,6 +1,5 @@
 /* The formats of images. Each has a file that defines its row, and codec.c lists the rows. */
-#ifndef HPC_CODEC_H
-#define HPC_CODEC_H
+#pragma once
 
 #include "load/image/pixels/image_spec.h"
 #include "load/image/pixels/pixels.h"
@@ -36,5 +35,3 @@ struct codec_summary {
 };
 
 const struct codec_summary *codec_summary(void);
-
-#endif

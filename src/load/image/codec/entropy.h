@@ -1,7 +1,6 @@
 /* Puts huffman.h's loop in the place of libjpeg's. libjpeg has no public way to do that, so this
  * sets a member of one of its private structures: use it only where the trial allows. */
-#ifndef HPC_ENTROPY_H
-#define HPC_ENTROPY_H
+#pragma once
 
 #include "load/image/codec/huffman.h"
 
@@ -27,5 +26,3 @@ struct entropy {
  * usual kind of file, with the codec's `client_data`, and leaves other kinds to libjpeg. */
 int entropy_take_over(struct entropy *entropy, j_decompress_ptr codec, JDIMENSION left,
                       struct error *err);
-
-#endif

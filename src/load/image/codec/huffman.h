@@ -6,8 +6,7 @@
  * 11 bits index a table that gives a code's length, its run of zeros and its value's mask at once,
  * and only the rare longer codes are searched for. That leaves hardly a branch to mispredict.
  * Blocks outside the crop are passed over without working out their values. */
-#ifndef HPC_HUFFMAN_H
-#define HPC_HUFFMAN_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -60,5 +59,3 @@ bool huffman_read_block(struct huffman_scan *scan, const struct huffman_table *d
 
 /* Whether more has been read than there was. */
 bool huffman_overran(const struct huffman_scan *scan);
-
-#endif

@@ -1,6 +1,5 @@
 /* JPEG, through libjpeg-turbo, which never gets to print or exit. */
-#ifndef HPC_JPEG_H
-#define HPC_JPEG_H
+#pragma once
 
 #include "load/image/codec/codec.h"
 
@@ -21,5 +20,3 @@ enum jpeg_verdict {
 
 enum jpeg_verdict jpeg_trial_run(void); /* on one thread at a time */
 bool jpeg_trial_passed(void);           /* on any thread: it runs the trial once */
-
-#endif

@@ -1,6 +1,5 @@
 /* Undoes the prediction of one PNG row. */
-#ifndef HPC_UNFILTER_H
-#define HPC_UNFILTER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,5 +9,3 @@
  * divides `bytes`. Returns false if there is no such `type` of filter. */
 bool unfilter_row(uint8_t type, uint8_t *row, const uint8_t *above, size_t bytes,
                   size_t pixel_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The geometry of torchvision's transforms: which part of an image goes where in the output. */
-#ifndef HPC_CROP_H
-#define HPC_CROP_H
+#pragma once
 
 #include "load/image/pixels/image_spec.h"
 
@@ -29,5 +28,3 @@ struct crop crop_plan_shared(const struct image_spec *spec, uint32_t width, uint
 /* Moves the plan for `image` to something that covers the same scene with `width` by `height`. */
 void crop_rescale(struct crop *crop, const struct image_info *image, uint32_t width,
                   uint32_t height);
-
-#endif

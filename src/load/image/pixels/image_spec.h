@@ -1,6 +1,5 @@
 /* What an image is, and what is to be made of it. */
-#ifndef HPC_IMAGE_SPEC_H
-#define HPC_IMAGE_SPEC_H
+#pragma once
 
 #include "base/error.h"
 
@@ -51,5 +50,3 @@ struct image_draw {
     uint64_t key;
     uint32_t width, height; /* of the first image that was cropped at random, which others follow */
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* The resampler's inner loops, once for each instruction set. All give the same bytes.
  * Rows may be read, and those of `out` written, up to PIXELS_SLACK_BYTES past their ends. */
-#ifndef HPC_KERNELS_H
-#define HPC_KERNELS_H
+#pragma once
 
 #include "load/image/pixels/pixels.h"
 #include "load/image/pixels/resample_filter.h"
@@ -28,5 +27,3 @@ const struct kernels *kernels_best(void);
 /* A row of grey has too little work for each output to gain from vectors. */
 void kernels_across_grey(const struct resample_filter *filter, const struct pixels *in,
                          const struct pixels *out);
-
-#endif

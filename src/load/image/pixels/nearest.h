@@ -1,7 +1,6 @@
 /* Carries out a crop plan on an array of any type, picking the elements that Pillow's NEAREST
  * picks. */
-#ifndef HPC_NEAREST_H
-#define HPC_NEAREST_H
+#pragma once
 
 #include "base/buf.h"
 #include "load/image/pixels/crop.h"
@@ -18,5 +17,3 @@ struct raster {
  * the host's byte order. What the plan leaves empty is zero. `memory` is scratch. */
 int nearest_run(const struct raster *in, const struct crop *crop, uint32_t width, uint32_t height,
                 struct buf *memory, void *out, struct error *err);
-
-#endif

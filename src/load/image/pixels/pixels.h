@@ -1,6 +1,5 @@
 /* Decoded pixels, as the codecs hand them to the resampler. */
-#ifndef HPC_PIXELS_H
-#define HPC_PIXELS_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -34,5 +33,3 @@ static inline uint8_t *pixels_row(const struct pixels *pixels, size_t y)
  * in Adobe's JPEG files. */
 void pixels_cmyk_to_rgb(struct pixels *pixels);
 void pixels_rgb_to_grey(struct pixels *pixels);
-
-#endif

@@ -1,7 +1,6 @@
 /* Carries out a crop plan on decoded pixels: across, then down, with 8 bits between the two passes
  * as in Pillow, and into the output's layout. */
-#ifndef HPC_RESAMPLE_H
-#define HPC_RESAMPLE_H
+#pragma once
 
 #include "load/image/pixels/kernels.h"
 
@@ -27,5 +26,3 @@ int resampler_run(struct resampler *resampler, const struct pixels *in,
 /* The same for 16-bit grey, two bytes a pixel with the high one first. It writes one plane. */
 int resampler_run_grey16(struct resampler *resampler, const struct pixels *in,
                          const struct image_spec *spec, uint16_t *out, struct error *err);
-
-#endif

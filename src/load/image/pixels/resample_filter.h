@@ -1,6 +1,5 @@
 /* Pillow's antialiased bilinear filter along one axis, with its fixed-point weights. */
-#ifndef HPC_RESAMPLE_FILTER_H
-#define HPC_RESAMPLE_FILTER_H
+#pragma once
 
 #include "base/buf.h"
 #include "load/image/pixels/crop.h"
@@ -33,5 +32,3 @@ struct resample_filter {
 
 int resample_filter_build(struct resample_filter *filter, const struct crop_axis *axis,
                           struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The CUDA driver, loaded at run time. These declarations stand in for cuda.h, so that the build
  * needs no toolkit; a test compares them with it. */
-#ifndef HPC_DRIVER_H
-#define HPC_DRIVER_H
+#pragma once
 
 #include "base/error.h"
 
@@ -102,5 +101,3 @@ struct driver_calls {
 /* Returns 0 for success, or words the failure of `action`, as in "copying a batch". */
 int driver_check(const struct driver *driver, CUresult result, const char *action,
                  struct error *err);
-
-#endif

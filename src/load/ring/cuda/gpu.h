@@ -9,8 +9,7 @@
  * and a wait binds to the last record at the time of the call. So load/ring/ring.c must see to it
  * that gpu_send has returned before gpu_lend starts on that block, and gpu_take_back before
  * gpu_send. */
-#ifndef HPC_GPU_H
-#define HPC_GPU_H
+#pragma once
 
 #include "load/fields/layout.h"
 
@@ -49,5 +48,3 @@ int gpu_copy(struct gpu *gpu, void *to, const void *from, size_t bytes, void *st
 int gpu_await_stream(struct gpu *gpu, void *stream, struct error *err);
 int gpu_copy_to_host(struct gpu *gpu, void *to, const void *from, size_t bytes, void *stream,
                      struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The normalising kernel on the host's side: loading, checking and launching it.
  * Every call needs the device's context to be current. */
-#ifndef HPC_KERNEL_H
-#define HPC_KERNEL_H
+#pragma once
 
 #include "load/fields/layout.h"
 #include "load/ring/cuda/driver.h"
@@ -23,5 +22,3 @@ void kernel_unload(struct kernel *kernel);
 /* Queues the work on every `on_device` column of `block`. */
 int kernel_run(const struct kernel *kernel, const struct layout *layout, CUdeviceptr block,
                size_t samples, struct error *err);
-
-#endif

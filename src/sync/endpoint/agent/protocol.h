@@ -1,7 +1,6 @@
 /* The messages between hpcsync and its agent, as docs/sync-protocol.md describes them.
  * What a decoder yields points into its input. */
-#ifndef HPC_PROTOCOL_H
-#define HPC_PROTOCOL_H
+#pragma once
 
 #include "sync/endpoint/endpoint.h"
 
@@ -37,5 +36,3 @@ int protocol_get_outcomes(struct cursor *in, struct batch *batch, struct error *
 
 void protocol_put_error(struct buf *out, const struct error *error);
 void protocol_get_error(struct cursor *in, struct error *error);
-
-#endif

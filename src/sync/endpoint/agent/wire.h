@@ -1,6 +1,5 @@
 /* Checksummed frames over a pair of descriptors, compressed as hard as the link has time for. */
-#ifndef HPC_WIRE_H
-#define HPC_WIRE_H
+#pragma once
 
 #include "base/buf.h"
 #include "sync/endpoint/meter.h"
@@ -50,5 +49,3 @@ int wire_read_header(struct wire *wire, struct frame *frame, struct error *err);
 int wire_read_body(struct wire *wire, struct frame *frame, size_t limit_bytes, struct error *err);
 /* Leaves the checked message in frame->body. */
 int wire_unpack_frame(struct frame *frame, struct error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Carries out single ops on a tree of this machine. */
-#ifndef HPC_LOCAL_OP_H
-#define HPC_LOCAL_OP_H
+#pragma once
 
 #include "sync/endpoint/op.h"
 #include "tree/writer.h"
@@ -16,5 +15,3 @@ struct local_worker {
 int local_op_run(struct local_worker *worker, struct op *op, struct error *err);
 /* Whether the op is bound by the CPU rather than by the file system. */
 bool local_op_is_heavy(const struct op *op);
-
-#endif

@@ -1,7 +1,6 @@
 /* A session with an SFTP server, which is not trusted. Any number of threads send rounds of
  * requests, and the rounds overlap on the link. */
-#ifndef HPC_SFTP_CLIENT_H
-#define HPC_SFTP_CLIENT_H
+#pragma once
 
 #include "ssh/transport.h"
 #include "sync/endpoint/meter.h"
@@ -28,5 +27,3 @@ struct sftp_features sftp_client_features(const struct sftp_client *client);
 
 /* Sends the round and waits for all of its replies. After an error, the session is of no use. */
 int sftp_client_exchange(struct sftp_client *client, struct sftp_round *round, struct error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The parts of the endpoint that works through SFTP. SFTP takes whole paths and follows links in
  * them, so where the tree writer would hold a folder open, this looks at each one beforehand. */
-#ifndef HPC_SFTP_ENDPOINT_H
-#define HPC_SFTP_ENDPOINT_H
+#pragma once
 
 #include "base/strmap.h"
 #include "sync/endpoint/endpoint.h"
@@ -41,5 +40,3 @@ bool sftp_follows(const struct sftp_endpoint *self, const struct sftp_reply *tar
  * NULL without memory. */
 const char *sftp_hidden_path(const struct sftp_endpoint *self, struct arena *memory,
                              const char *path, bool partial);
-
-#endif

@@ -1,7 +1,6 @@
 /* The messages of SFTP version 3, without any I/O: rounds of requests, and their replies.
  * libssh's client cannot run over the system ssh, and waits for each write. */
-#ifndef HPC_SFTP_MESSAGE_H
-#define HPC_SFTP_MESSAGE_H
+#pragma once
 
 #include "base/arena.h"
 #include "sync/endpoint/path_state.h"
@@ -109,5 +108,3 @@ bool sftp_next_name(struct cursor *names, struct sftp_name *name);
 /* Words a reply's status as the cause of `action` on `path` failing. Returns ERR_IO. */
 int sftp_failure(const struct sftp_reply *reply, const char *action, const char *path,
                  struct error *err);
-
-#endif

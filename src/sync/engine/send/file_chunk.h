@@ -1,7 +1,6 @@
 /* Gets a span of up to four chunks of a file into the destination's partial file, by the cheapest
  * means. */
-#ifndef HPC_FILE_CHUNK_H
-#define HPC_FILE_CHUNK_H
+#pragma once
 
 #include "sync/engine/run.h"
 
@@ -46,5 +45,3 @@ struct byte_range {
 /* Where in the basis to look for the data of `range`, when data may have shifted. */
 struct byte_range file_chunk_window(struct byte_range range, uint64_t source_bytes,
                                     uint64_t basis_bytes);
-
-#endif

@@ -1,7 +1,6 @@
 /* Files that are still being written. A log is of use at any length; a checkpoint or a data file
  * only when whole. Both grow at the end, so they are told apart by name and by content. */
-#ifndef HPC_GROWTH_H
-#define HPC_GROWTH_H
+#pragma once
 
 #include "sync/engine/engine.h"
 
@@ -22,5 +21,3 @@ bool growth_may_go_on(const struct sync_job *job, bool moving, const struct op *
 bool growth_is_evident(const struct row *row, enum side from);
 /* Before a push reads its files: gives a writer of the youngest a moment to show itself. */
 void growth_wait(const struct sync_job *job, const struct table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sends one file in spans, which any number of threads and streams may carry at once. */
-#ifndef HPC_LARGE_FILE_H
-#define HPC_LARGE_FILE_H
+#pragma once
 
 #include "sync/engine/run.h"
 
@@ -17,5 +16,3 @@ bool large_file_deal(struct large_file *large, uint64_t *offset);
 void large_file_send_span(struct large_file *large, uint64_t offset);
 /* For a file whose spans were not all dealt. Its partial file stays, for the next run. */
 void large_file_free(struct large_file *large);
-
-#endif
