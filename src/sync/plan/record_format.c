@@ -10,7 +10,7 @@
 
 #define MAGIC "hpcsync record\n"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
-#define PIECE_BYTES 65536
+#define CHUNK_BYTES 65536
 
 enum row_flag {
     ROW_SENT_NEAR = 1 << 0,
@@ -81,30 +81,30 @@ int record_encode(const struct table *table,
                   int (*take)(void *context, const void *data, size_t bytes), void *context)
 {
     struct hasher *checksum = hasher_new();
-    struct buf piece = {.failed = !checksum};
-    buf_put(&piece, MAGIC, MAGIC_BYTES);
-    buf_put_u32(&piece, RECORD_VERSION);
+    struct buf chunk = {.failed = !checksum};
+    buf_put(&chunk, MAGIC, MAGIC_BYTES);
+    buf_put_u32(&chunk, RECORD_VERSION);
     const char *previous = "";
     size_t next = 0;
     int rc = 0;
     do {
-        for (; next < table->count && piece.len < PIECE_BYTES; next++) {
+        for (; next < table->count && chunk.len < CHUNK_BYTES; next++) {
             if (!worth_keeping(&table->rows[next]))
                 continue;
-            put_row(&piece, &table->rows[next], previous);
+            put_row(&chunk, &table->rows[next], previous);
             previous = table->rows[next].path;
         }
-        if (!piece.failed)
-            hasher_add(checksum, piece.data, piece.len);
-        if (!piece.failed && next == table->count)
-            buf_put_u64(&piece, hasher_64(checksum));
+        if (!chunk.failed)
+            hasher_add(checksum, chunk.data, chunk.len);
+        if (!chunk.failed && next == table->count)
+            buf_put_u64(&chunk, hasher_64(checksum));
         errno = ENOMEM;
-        rc = piece.failed ? -1 : take(context, piece.data, piece.len);
-        buf_clear(&piece);
+        rc = chunk.failed ? -1 : take(context, chunk.data, chunk.len);
+        buf_clear(&chunk);
     } while (!rc && next < table->count);
 
     int sys = errno;
-    buf_free(&piece);
+    buf_free(&chunk);
     hasher_free(checksum);
     errno = sys;
     return rc;
