@@ -3,6 +3,7 @@
 #pragma once
 
 #include "archive/read_settings.h"
+#include "base/buf.h"
 #include "base/hash.h"
 #include "base/path.h"
 
@@ -17,6 +18,8 @@ void source_close(struct source *source);
 /* A short name for people: "imagenet" for /project/imagenet.tar.zst. */
 const char *source_name(const struct source *source);
 
+/* Appends the options that shape the result. */
+void source_put_options(struct buf *out, const struct source_options *options);
 /* Changes whenever the source, or an option that shapes the result, does. It is the same on every
  * node that sees the same source. *known is false for a stream, which is never reused. */
 int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err);

@@ -50,20 +50,24 @@ static int put_state(struct source *source, struct buf *out, struct error *err)
     return 0;
 }
 
+void source_put_options(struct buf *out, const struct source_options *options)
+{
+    put_patterns(out, options->includes);
+    put_patterns(out, options->excludes);
+    buf_put_varint(out, options->strip_components);
+    buf_put_u8(out, options->nested | options->keep_mac_files << 1 | options->salvage << 2 |
+                        options->follow_links << 3 | options->keep_links << 4 |
+                        options->keep_lfs_pointers << 5);
+}
+
 int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err)
 {
-    const struct source_options *options = source->settings.options;
     *out = (struct hash128){0};
     if (!(*known = !source->is_stdin && !source_is_pipe(source)))
         return 0;
 
     struct buf state = {0};
-    put_patterns(&state, options->includes);
-    put_patterns(&state, options->excludes);
-    buf_put_varint(&state, options->strip_components);
-    buf_put_u8(&state, options->nested | options->keep_mac_files << 1 | options->salvage << 2 |
-                           options->follow_links << 3 | options->keep_links << 4 |
-                           options->keep_lfs_pointers << 5);
+    source_put_options(&state, source->settings.options);
     int rc = put_state(source, &state, err);
     if (!rc && state.failed)
         rc = error_set(err, ERR_NOMEM, "opening %s", source->settings.name);

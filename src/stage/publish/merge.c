@@ -1,6 +1,7 @@
 #include "stage/publish/merge.h"
 
 #include "base/path.h"
+#include "stage/publish/manifest.h"
 #include "stage/publish/own_path.h"
 #include "tree/writer.h"
 
@@ -179,4 +180,70 @@ int merge_tree(const char *root, const char *from, const char *into, const struc
     tree_close(merge.kept);
     tree_close(merge.spent);
     return rc;
+}
+
+/* Marks the entries of `list` that the receipts of this origin have, or those of all others. */
+static void mark_listed(const struct receipts *older, uint64_t origin, bool same,
+                        const struct tree_list *list, uint8_t *marks)
+{
+    int64_t taken_ns;
+    for (size_t i = 0; i < older->count; i++) {
+        if ((older->items[i].origin == origin) == same)
+            (void)manifest_compare(older->items[i].manifest, list, 1, marks, &taken_ns);
+    }
+}
+
+static int retire_entry(struct merge *merge, const struct tree_entry *entry, struct error *err)
+{
+    struct own_path path = own_path("%s%s%s", merge->into, *merge->into ? "/" : "", entry->path);
+    struct own_path backup = own_path_in(merge->edits->folder, entry->path);
+    bool is_dir = entry->type == ENTRY_DIR;
+    struct tree_put put = {.path = path.text, .backup = is_dir ? NULL : backup.text};
+    int rc = tree_remove(merge->kept_writer, &put, err);
+    merge->edits->count += !rc && !is_dir;
+    return is_dir ? 0 : rc; /* a folder may hold somebody's other files */
+}
+
+static int retire_unlisted(struct merge *merge, uint64_t origin, const struct receipts *older,
+                           struct error *err)
+{
+    struct tree_list now;
+    int rc = tree_walk(own_path_in(merge->root, merge->into).text,
+                       &(struct walk_options){.names_only = true}, &now, err);
+    if (rc)
+        return rc;
+    uint8_t *ours = calloc(now.count + 1, 2), *others = ours ? ours + now.count : NULL;
+    rc = ours ? open_view(merge, &merge->kept, &merge->kept_writer, err)
+              : error_set(err, ERR_NOMEM, "cannot merge into %s", merge->root);
+    if (!rc) {
+        mark_listed(older, origin, true, &now, ours);
+        mark_listed(older, origin, false, &now, others);
+    }
+    for (size_t i = now.count; !rc && i--;) { /* backwards, so that a folder follows its files */
+        if (ours[i] && !others[i] && !tree_list_find(merge->list, now.entries[i].path))
+            rc = retire_entry(merge, &now.entries[i], err);
+    }
+    if (!rc)
+        rc = tree_finish(merge->kept, 1, err);
+    tree_writer_free(merge->kept_writer);
+    tree_close(merge->kept);
+    free(ours);
+    tree_list_free(&now);
+    return rc;
+}
+
+int merge_retire(const char *root, const char *into, const struct tree_list *list, uint64_t origin,
+                 const struct receipts *older, struct merge_edits *edits, struct error *err)
+{
+    uint8_t *shared = calloc(list->count + 1, 1);
+    if (!shared)
+        return error_set(err, ERR_NOMEM, "cannot merge into %s", root);
+    if (origin)
+        mark_listed(older, origin, true, list, shared);
+    bool is_version = false;
+    for (size_t i = 0; i < list->count; i++)
+        is_version |= shared[i] && list->entries[i].type != ENTRY_DIR;
+    free(shared);
+    struct merge merge = {.root = root, .into = into, .list = list, .edits = edits};
+    return is_version ? retire_unlisted(&merge, origin, older, err) : 0;
 }

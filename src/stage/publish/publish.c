@@ -318,11 +318,15 @@ static int merge_and_keep_edits(const struct publication *work, struct error *er
     struct merge_edits edits = {first_extracted_ns(work), folder.text};
     int rc = merge_tree(destination->root, work->build.text, destination->folder, &work->list,
                         &edits, err);
+    if (!rc)
+        rc = merge_retire(destination->root, destination->folder, &work->list, work->staged->origin,
+                          &work->older, &edits, err);
     if (edits.count)
-        progress_notice(work->staged->staging->progress, NOTICE_WARNING,
-                        "moved %s, edited since the last extraction, to %s",
-                        text_count_of(edits.count, "file").text,
-                        own_path_in(destination->root, folder.text).text);
+        progress_notice(
+            work->staged->staging->progress, NOTICE_WARNING,
+            "moved %s, edited since the last extraction or no longer in the source, to %s",
+            text_count_of(edits.count, "file").text,
+            own_path_in(destination->root, folder.text).text);
     return rc;
 }
 
@@ -345,8 +349,10 @@ static int move_into_place(const struct publication *work, struct error *err)
 
 static bool is_superseded(const struct publication *work, const struct receipt *older)
 {
+    /* That of a larger selection stays, for merge_retire to know its files by. */
+    bool is_larger = older->origin != work->staged->origin && older->size.inodes > work->list.count;
     return hash128_equal(older->fingerprint, work->staged->fingerprint) ||
-           (!strcmp(older->name, work->staged->name) &&
+           (!is_larger && !strcmp(older->name, work->staged->name) &&
             (check_receipt(older, work->dir.text, work->staged->staging) & MANIFEST_HARMED));
 }
 
@@ -366,6 +372,7 @@ static int write_receipt(const struct publication *work, const struct lock *lock
         struct receipt receipt = {
             .fingerprint = staged->fingerprint,
             .name = staged->name,
+            .origin = staged->origin,
             .boot = free_space_is_local(&work->space.fs) ? liveness_space().boot : 0,
             .size = {.bytes = staged->size.exact ? staged->size.bytes : result->bytes,
                      .inodes = work->list.count},

@@ -4,7 +4,7 @@
  *     for each receipt:
  *         u64, u64  the fingerprint
  *         string    the source's name
- *         u64       the boot
+ *         u64, u64  the boot; the origin, which version 1 lacks
  *         varints   bytes and inodes taken; files, folders, links, bytes and macOS files
  *         string    the top name
  *         varint    the length of the manifest (manifest.c), which follows
@@ -40,6 +40,7 @@ void receipts_put(struct buf *out, const struct receipt *receipt)
     buf_put_u64(out, receipt->fingerprint.high);
     buf_put_string(out, receipt->name);
     buf_put_u64(out, receipt->boot);
+    buf_put_u64(out, receipt->origin);
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         buf_put_varint(out, counts[i]);
     buf_put_string(out, result->top);
@@ -54,7 +55,7 @@ void receipts_put_end(struct buf *out)
         buf_put_u64(out, hash64(out->data, out->len));
 }
 
-static bool parse_receipt(struct cursor *in, struct receipt *receipt)
+static bool parse_receipt(struct cursor *in, uint32_t version, struct receipt *receipt)
 {
     *receipt = (struct receipt){0};
     struct source_result *result = &receipt->result;
@@ -65,6 +66,7 @@ static bool parse_receipt(struct cursor *in, struct receipt *receipt)
     receipt->fingerprint.high = cursor_u64(in);
     receipt->name = cursor_string(in);
     receipt->boot = cursor_u64(in);
+    receipt->origin = version < VERSION_NOW ? 0 : cursor_u64(in);
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         *counts[i] = cursor_varint(in);
     const char *top = cursor_string(in);
@@ -75,19 +77,20 @@ static bool parse_receipt(struct cursor *in, struct receipt *receipt)
         (*top && path_fault(top)))
         return false;
     memcpy(result->top, top, strlen(top) + 1);
-    receipt->manifest = cursor_over(manifest, manifest_bytes);
+    if (version == VERSION_NOW) /* an older manifest has another form, and vouches for nothing */
+        receipt->manifest = cursor_over(manifest, manifest_bytes);
     return true;
 }
 
-static int parse_receipts(struct cursor in, const char *path, struct receipts *out,
-                          struct error *err)
+static int parse_receipts(struct cursor in, uint32_t version, const char *path,
+                          struct receipts *out, struct error *err)
 {
     for (size_t cap = 0; in.left && out->count < RECEIPTS_MAX; out->count++) {
         struct receipt *items = array_grow(out->items, &cap, out->count + 1, sizeof *items);
         if (!items)
             return error_set(err, ERR_NOMEM, "cannot read %s", path);
         out->items = items;
-        if (!parse_receipt(&in, &items[out->count]))
+        if (!parse_receipt(&in, version, &items[out->count]))
             break;
     }
     return 0;
@@ -117,11 +120,7 @@ int receipts_parse(const void *data, size_t bytes, const char *path, struct rece
         (void)error_set(err, ERR_TOO_NEW, "%s was written by a later hpcstage", path);
         return error_hint(err, "upgrade hpcstage, or remove that file");
     }
-    int rc = parse_receipts(cursor_over(in.at, in.left - CHECKSUM_BYTES), path, out, err);
-    for (size_t i = 0; version < VERSION_NOW && i < out->count; i++)
-        out->items[i].manifest =
-            (struct cursor){0}; /* of another form, so it vouches for nothing */
-    return rc;
+    return parse_receipts(cursor_over(in.at, in.left - CHECKSUM_BYTES), version, path, out, err);
 }
 
 int receipts_load(const char *path, struct receipts *out, struct error *err)

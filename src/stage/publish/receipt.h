@@ -11,6 +11,7 @@
 struct receipt {
     struct hash128 fingerprint;
     const char *name; /* of the source */
+    uint64_t origin;  /* a hash of its path and options, which its later versions share */
     /* Data is not synced, so on a local disk a receipt holds only until the host restarts. This is
      * the boot that wrote it, or 0 on shared storage. */
     uint64_t boot;

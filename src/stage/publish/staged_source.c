@@ -1,6 +1,7 @@
 #include "stage/publish/staged_source.h"
 
 #include "os/platform.h"
+#include "stage/publish/own_path.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -36,7 +37,17 @@ int staged_source_open(struct staged_source *staged, struct error *err)
     staged->fingerprint =
         known ? fingerprint : (struct hash128){platform_random(), platform_random()};
     staged->name = strdup(source_name(staged->source));
-    return staged->name ? 0 : error_set(err, ERR_NOMEM, "cannot open %s", staged->operand);
+    struct buf origin = {0};
+    struct own_path path;
+    if (known && !(rc = own_path_absolute(staged->operand, &path, err)))
+        buf_put_string(&origin, path.text);
+    source_put_options(&origin, &staging->options);
+    if (!rc && (!staged->name || origin.failed))
+        rc = error_set(err, ERR_NOMEM, "cannot open %s", staged->operand);
+    if (!rc && known)
+        staged->origin = hash64(origin.data, origin.len);
+    buf_free(&origin);
+    return rc;
 }
 
 int staged_source_open_all(struct staged_source *sources, size_t count, struct error *err)

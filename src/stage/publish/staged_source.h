@@ -25,6 +25,7 @@ struct staged_source {
     struct source *source; /* NULL while it is suspended */
     char *name;
     struct hash128 fingerprint; /* random unless `repeatable` */
+    uint64_t origin;            /* see struct receipt */
     bool repeatable;            /* it can be read again, and its copy reused */
     bool tells_size;
 

@@ -222,6 +222,24 @@ added_and_changed_files_arrive() {
     done
 }
 
+@test "with -C what a new version of the source lacks is set aside, and nothing else is" {
+    mkdir -p set/{cat,dog,eel} more/set/eel && touch set/{cat/1,cat/2,dog/1,eel/1} more/set/eel/1
+    tar cf set.tar set && tar cf more.tar -C more set
+    hpcstage extract set.tar more.tar -C out
+    hpcstage extract set.tar -C out --include cat # other options make no other version
+    echo mine >out/set/cat/notes
+    rm -r set/{cat/2,dog,eel} && tar cf set.tar set
+    run -0 hpcstage extract set.tar -C out
+    has_files out/set cat/1 cat/2 cat/notes eel/1 # cat/2 was also asked for by --include
+    [ ! -e out/set/dog ]
+    has_files out/.hpcstage-edits/* set/dog/1
+    contains "$output" "no longer in the source"
+
+    mkdir other && touch other/1 && tar cf set.tar other # the name alone is the same
+    hpcstage extract set.tar -C out
+    has_files out/set cat/1 cat/2 cat/notes eel/1
+}
+
 @test "with -C an edited member is set aside, and what the source itself changed is not" {
     hpcstage extract pets.tar.zst -C out
     echo corrected >out/pets/cat/1.txt

@@ -19,7 +19,7 @@
 static struct buf two_receipts(void)
 {
     struct receipt receipt = {
-        {1, 2}, "pets", 3, {true, 4, 5}, {6, 7, 8, 9, 10, 0, "top"}, cursor_over("abcdef", 6)};
+        {1, 2}, "pets", 11, 3, {true, 4, 5}, {6, 7, 8, 9, 10, 0, "top"}, cursor_over("abcdef", 6)};
     struct buf file = {0};
     receipts_put_start(&file);
     receipts_put(&file, &receipt);
