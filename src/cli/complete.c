@@ -45,8 +45,9 @@ static void offer_options(const struct cli_option *row, const struct cli_command
     }
 }
 
-/* The word of "REMOTE [PATH...]" that stands for operand `index`, without its marks. */
-static void role_of_operand(const struct cli_command *command, size_t index, char *role,
+/* The word of "REMOTE [PATH...]" that stands for operand `index`, without its marks. Returns
+ * whether it is a single one that may be left out. */
+static bool role_of_operand(const struct cli_command *command, size_t index, char *role,
                             size_t role_bytes)
 {
     const char *at = command->operands ? command->operands : "";
@@ -54,12 +55,14 @@ static void role_of_operand(const struct cli_command *command, size_t index, cha
     for (; *at && *at != '-'; index--) {
         size_t len = strcspn(at, " ");
         if (!index || memchr(at, '.', len)) {
+            bool optional = *at == '[' && !memchr(at, '.', len);
             at += *at == '[';
             snprintf(role, role_bytes, "%.*s", (int)strcspn(at, " .]"), at);
-            return;
+            return optional;
         }
         at += len + (at[len] == ' ');
     }
+    return false;
 }
 
 static const char *names_for(const char *role, const char *typed)
@@ -97,13 +100,16 @@ void complete_print(const struct cli_program *program, const struct completion_s
                 offer(typed, "", row->name, "", row->summary);
         }
     } else {
-        char role[32];
+        char role[32], next[32] = "";
         if (state->wants_value)
             snprintf(role, sizeof role, "%s", state->wants_value->value);
-        else
-            role_of_operand(command, args->operands.count, role, sizeof role);
-        puts(names_for(role, typed));
+        else if (role_of_operand(command, args->operands.count, role, sizeof role))
+            role_of_operand(command, args->operands.count + 1, next, sizeof next);
+        const char *names = names_for(next, typed);
+        puts(strcmp(names, "nothing") ? names : names_for(role, typed));
         if (program->complete)
             program->complete(&(struct cli_completion){args, role, typed});
+        if (program->complete && *next)
+            program->complete(&(struct cli_completion){args, next, typed});
     }
 }

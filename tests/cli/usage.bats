@@ -19,8 +19,8 @@ setup() {
     run -2 hpcstage pack data extra
     contains "$output" "'extra' is one word too many"
     contains "$output" "named with -o"
-    run -2 hpcsync diff
-    contains "$output" "hpcsync status"
+    run -2 hpcsync fetch
+    contains "$output" "hpcsync pull"
     run -2 hpcstage run data --bogus -- true
     lacks "$output" "put -- before"
     run -2 hpcstage run data ls -l

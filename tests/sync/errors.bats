@@ -214,18 +214,18 @@ missing_sources() {
     contains "$output" ".hpcsync: it is over the limit"
 }
 
-@test "a PATH without its REMOTE is refused, and a name that is not recorded is pointed out" {
+@test "a PATH without its REMOTE is no remote folder, and a name that is not recorded is pointed out" {
     put train.py results/log
     echo results/ >.gitignore
     hpcsync init "$FAR" --name backup
     local command word
     for command in push pull; do
         for word in ./results results results/ train.py; do
-            run -2 offline $command $word
-            contains "$output" "such as backup"
+            offline $command $word
         done
     done
     [ "$(files_in .)" = ".gitignore .hpcsync results/log train.py" ]
+    [ "$(files_in "$FAR")" = "results/log train.py" ]
     hpcsync push "$PWD/results"
     run -1 offline push bakcup
     contains "$output" "but has backup"

@@ -78,8 +78,8 @@ named_pull() {
     [ "$(files_in .)" = ".gitignore runs/a.pt runs/log runs/old/c.pt" ]
     pull . data --exclude '*.tar'
     [ "$(files_in .)" = ".gitignore data/set.pt runs/a.pt runs/log runs/old/c.pt top.py" ]
-    run -1 pull 'runs/*.pt'
-    contains "$output" "wildcards are not expanded"
+    run -1 pull 'runs/*.ckpt'
+    contains "$output" "nothing matches it"
     (cd runs && pull -C .. runs)
     [ "$(files_in runs)" = "a.pt log old/b.pt old/c.pt wandb/w" ]
 }

@@ -10,11 +10,11 @@
 
 /* A recorded name needs its project. A host needs none, so this works from the home folder too,
  * which is refused as a project. */
-static int open_remote(const struct sync_args *args, const char *remote, struct session **out,
-                       struct error *err)
+static int open_remote(const struct sync_args *args, struct session **out, struct error *err)
 {
-    if (!project_is_absent(args))
-        return session_open(args, remote, out, err);
+    if (!project_is_absent(args) || !args->cli.operands.count)
+        return session_open_only(args, out, err);
+    const char *remote = args->cli.operands.items[0];
     char *place = text_format(strchr(remote, ':') ? "%s" : "%s:~", remote);
     int rc = place ? session_open_place(args, place, out, err)
                    : error_set(err, ERR_NOMEM, "cannot connect to %s", remote);
@@ -42,11 +42,12 @@ static void announce(const struct cli_args *cli, const char *host, const struct 
                    "`setenv PATH ~/.local/bin:$PATH` to ~/.tcshrc)");
 }
 
-static int install(const struct cli_args *cli, struct transport *transport, struct error *err)
+static int install(const struct cli_args *cli, const struct session *session, struct error *err)
 {
+    struct transport *transport = session_transport(session);
     if (!transport)
         return error_set(err, ERR_USAGE, "install needs a host, and %s is a local folder",
-                         cli->operands.items[0]);
+                         session_remote_dir(session));
     struct builds builds;
     struct installed done;
     int rc = builds_find("hpcstage-static", "HPCSYNC_HPCSTAGE", &builds, err);
@@ -62,9 +63,9 @@ int command_install(struct cli_args *cli)
 {
     struct session *session = NULL;
     struct error err;
-    int rc = open_remote((const struct sync_args *)cli, cli->operands.items[0], &session, &err);
+    int rc = open_remote((const struct sync_args *)cli, &session, &err);
     if (!rc)
-        rc = install(cli, session_transport(session), &err);
+        rc = install(cli, session, &err);
     session_close(session);
     return rc ? report_error(cli->report, &err) : EXIT_DONE;
 }

@@ -65,7 +65,7 @@ int command_run(struct cli_args *cli)
     struct execution execution = {.argv = cli->command.items};
     struct session *session = NULL;
     struct error err;
-    int rc = session_open(args, cli->operands.items[0], &session, &err);
+    int rc = session_open_only(args, &session, &err);
     if (!rc && !args->no_push)
         rc = push_first(session, execution.argv[0], &err);
     if (!rc)

@@ -119,7 +119,7 @@ int command_watch(struct cli_args *cli)
     const struct sync_args *args = (const struct sync_args *)cli;
     struct watch watch = {.report = cli->report};
     struct error err;
-    int rc = session_open(args, cli->operands.items[0], &watch.session, &err);
+    int rc = session_open_only(args, &watch.session, &err);
     if (rc)
         return report_error(cli->report, &err);
 

@@ -6,10 +6,11 @@
 
 #define REMOTE_HELP                                                                          \
     "REMOTE is a name from .hpcsync, [user@]host:dir, a local folder (starting with /, ./\n" \
-    "or ../), or a bare host, which means ~/<the project folder's name> there.\n"
+    "or ../), or a bare host, which means ~/<the project folder's name> there.\n"            \
+    "Leave it out where .hpcsync has one remote, or names a `default`.\n"
 
 static const struct cli_command commands[] = {
-    {"push", "REMOTE [PATH...]", "send the project, or only these paths",
+    {"push", "[REMOTE] [PATH...]", "send the project, or only these paths",
      REMOTE_HELP "A file that has changed there is a conflict, and stays unless you give --force.\n"
                  "One that came by a pull, and that git does not track, is left to the far side.\n"
                  "A file that git tracked and that is gone here is moved to the trash there.\n\n"
@@ -17,25 +18,31 @@ static const struct cli_command commands[] = {
                  "  hpcsync push sunbird\n"
                  "  hpcsync push -n sunbird:/scratch/me/vit\n"
                  "  hpcsync push sunbird configs/ train.py\n",
-     1, CLI_MANY, .run = command_push},
-    {"pull", "REMOTE [PATH...]", "fetch the project, or only these paths",
-     REMOTE_HELP
-     "A PATH that is ignored is fetched whole. Files that changed only here are kept.\n\n"
-     "Examples:\n"
-     "  hpcsync pull sunbird results/\n"
-     "  hpcsync pull sunbird --no-ignore --exclude '*.ckpt' runs/\n",
-     1, CLI_MANY, .run = command_pull},
-    {"status", "REMOTE [PATH...]", "show what differs, and on which side it changed",
-     REMOTE_HELP "\nExample:\n  hpcsync status sunbird\n", 1, CLI_MANY, .run = command_status},
-    {"watch", "REMOTE", "push on every save, over one connection",
-     REMOTE_HELP "\nExample:\n  hpcsync watch sunbird\n", 1, 1, .run = command_watch},
-    {"run", "REMOTE -- CMD...", "push, then run CMD in the matching folder there",
+     0, CLI_MANY, .run = command_push},
+    {"pull", "[REMOTE] [PATH...]", "fetch the project, or only these paths",
+     REMOTE_HELP "A PATH that is ignored is fetched whole. Files that changed only here are kept.\n"
+                 "In quotes, a PATH may have the wildcards *, ?, [...] and **.\n\n"
+                 "Examples:\n"
+                 "  hpcsync pull results/\n"
+                 "  hpcsync pull 'runs/*/best.pt' --into /tmp/best\n"
+                 "  hpcsync pull sunbird --no-ignore --exclude '*.ckpt' runs/\n",
+     0, CLI_MANY, .run = command_pull},
+    {"status", "[REMOTE] [PATH...]", "show what differs, and on which side it changed",
+     REMOTE_HELP "\nExample:\n  hpcsync status sunbird\n", 0, CLI_MANY, .run = command_status},
+    {"diff", "[REMOTE] [PATH...]", "show the lines that differ, as a unified diff",
+     REMOTE_HELP "a/ is the remote and b/ is local. A file that only the remote ever had is shown\n"
+                 "if you name it.\n\n"
+                 "Example:\n  hpcsync diff train.py\n",
+     0, CLI_MANY, .run = command_diff},
+    {"watch", "[REMOTE]", "push on every save, over one connection",
+     REMOTE_HELP "\nExample:\n  hpcsync watch sunbird\n", 0, 1, .run = command_watch},
+    {"run", "[REMOTE] -- CMD...", "push, then run CMD in the matching folder there",
      REMOTE_HELP "CMD starts only when your files there match, job output aside. The exit status\n"
                  "is CMD's, or 125 if it was not started.\n\n"
                  "Examples:\n"
                  "  hpcsync run sunbird -- sbatch job.sh\n"
                  "  hpcsync run --no-push sunbird -- squeue --me\n",
-     1, 1, .runs_command = true, .run = command_run},
+     0, 1, .runs_command = true, .run = command_run},
     {"copy", "SRC... DEST", "copy files or folders outside a project, either way",
      "Each SRC goes into the folder DEST under its own name. One side may be host:path.\n"
      "No ignore file is read.\n\n"
@@ -52,15 +59,15 @@ static const struct cli_command commands[] = {
      "Example:\n  hpcsync ls -0 | xargs -0 du -ch\n", 0, CLI_MANY, .run = command_ls},
     {"check-ignore", "PATH...", "show which rule, in which file and line, decides",
      "Example:\n  hpcsync check-ignore data/train.csv\n", 1, CLI_MANY, .run = command_check_ignore},
-    {"install", "REMOTE", "put a static hpcstage in ~/.local/bin there",
-     "Example:\n  hpcsync install sunbird\n", 1, 1, .run = command_install},
+    {"install", "[REMOTE]", "put a static hpcstage in ~/.local/bin there",
+     "Example:\n  hpcsync install sunbird\n", 0, 1, .run = command_install},
     {0},
 };
 
 #define WRITING "push pull watch run copy"
-#define SYNCING WRITING " status"
+#define SYNCING WRITING " status diff"
 #define SELECTING SYNCING " ls check-ignore"
-#define IN_PROJECT "push pull status watch run ls check-ignore"
+#define IN_PROJECT "push pull status diff watch run ls check-ignore"
 #define AT(member) offsetof(struct sync_args, member)
 
 static const struct cli_option options[] = {
@@ -80,11 +87,15 @@ static const struct cli_option options[] = {
      WRITING},
     {0, "force", NULL, "overwrite files that changed at the destination", CLI_FLAG, AT(force),
      WRITING},
+    {0, "into", "DIR", "fetch into DIR, in place of the project's root", CLI_TEXT, AT(into),
+     "pull"},
+    {0, "max-size", "SIZE", "leave out files over SIZE, as in 100M, and name them", CLI_TEXT,
+     AT(max_size), WRITING " diff"},
     {0, "no-push", NULL, "run CMD on whatever is there", CLI_FLAG, AT(no_push), "run"},
     {0, "exclude", "PATTERN", "leave out what matches, as in .gitignore", CLI_LIST, AT(exclude),
      SELECTING},
-    {0, "include", "PATTERN", "take what matches, even if it is ignored", CLI_LIST, AT(include),
-     SELECTING},
+    {0, "include", "PATTERN", "also take what matches, even if ignored (in hpcstage: only that)",
+     CLI_LIST, AT(include), SELECTING},
     {0, "exclude-from", "FILE", "read rules in rsync's language", CLI_LIST, AT(exclude_from),
      SELECTING},
     {0, "no-ignore", NULL, "read no ignore file", CLI_FLAG, AT(no_ignore), IN_PROJECT},
@@ -126,8 +137,6 @@ static const char *advise(const char *word)
         return "that is --delete here";
     if (AMONG(word, "sync", "put", "upload", "get", "fetch", "download"))
         return "hpcsync push sends the project, and hpcsync pull fetches it";
-    if (AMONG(word, "diff"))
-        return "hpcsync status shows what differs";
     if (AMONG(word, "-n"))
         return NULL; /* ours, though not this command's */
     if (AMONG(word, "-e", "--rsh", "-p", "--port"))

@@ -10,6 +10,9 @@ struct path_list {
     bool root; /* was named too, and is not among the items */
 };
 
+/* Says whether a sync is to pass over a path, on both sides. Nothing may be at `far`. */
+typedef bool row_filter(void *context, const char *path, const struct path_state *far);
+
 struct sync_job {
     struct endpoint *near;
     const char *near_dir; /* absolute */
@@ -24,6 +27,8 @@ struct sync_job {
     struct selection *selection;
     struct path_list named;   /* tree paths, which the selection is narrowed to already */
     struct path_list changed; /* unless empty: the only tree paths that need a look */
+    row_filter *leaves_out;   /* may be NULL */
+    void *filter_context;
     struct progress *progress;
 
     enum side to;
@@ -34,6 +39,7 @@ struct sync_job {
     bool compare_only, dry_run, checksum, force, delete_all, no_trash;
     bool watching;      /* a file that goes on changing will be sent again */
     int64_t max_delete; /* -1 if not given */
+    uint64_t max_bytes; /* of a file that is sent; 0 for any */
     int streams;
 };
 
@@ -48,8 +54,9 @@ struct sync_outcome {
     struct table table;
     struct failure *failures; /* in the order they came */
     size_t failure_count;
-    struct trash_name trash; /* the folder in the destination's trash; empty if none was made */
-    struct listing notes[2]; /* of each side's scan, without the entries */
+    struct failure *warnings; /* about links that arrived, the last one first */
+    struct trash_name trash;  /* the folder in the destination's trash; empty if none was made */
+    struct listing notes[2];  /* of each side's scan, without the entries */
 };
 
 /* Files that fail are reported through `progress` and listed; the rest go on. */

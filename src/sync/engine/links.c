@@ -215,7 +215,19 @@ struct link_end {
     char target[LINK_MAX_BYTES + 1];                /* empty if the link has gone */
     char path[PATH_MAX_BYTES + LINK_MAX_BYTES + 2]; /* the tree path that it leads to */
     bool outside;
+    bool absolute; /* it spells out the source's root */
 };
+
+/* The part of the absolute `target` that follows the source's root, by either name; or NULL. */
+static const char *after_source_root(const struct run *run, const char *target)
+{
+    const char *roots[] = {run->ends[run->from]->root,
+                           run->from == SIDE_FAR ? run->job->far_dir : run->job->near_dir};
+    for (size_t i = 0; i < COUNT_OF(roots); i++)
+        if (roots[i][0] == '/' && roots[i][1] && path_within(target + 1, roots[i] + 1))
+            return target + strlen(roots[i]);
+    return NULL;
+}
 
 /* Both sides have the link by now, so it is read on the near one. */
 static void find_end(const struct run *run, const struct row *row, struct link_end *end)
@@ -224,25 +236,44 @@ static void find_end(const struct run *run, const struct row *row, struct link_e
     ssize_t got = full ? readlink(full, end->target, LINK_MAX_BYTES) : -1;
     free(full);
     end->target[MAX_OF(got, 0)] = '\0';
-    snprintf(end->path, sizeof end->path, "%.*s/%s", (int)path_dir_len(row->path), row->path,
-             end->target);
-    end->outside = !path_flatten(end->path) || end->target[0] == '/';
+    const char *inside = end->target[0] == '/' ? after_source_root(run, end->target) : NULL;
+    snprintf(end->path, sizeof end->path, "%.*s/%s", inside ? 0 : (int)path_dir_len(row->path),
+             row->path, inside ? inside : end->target);
+    end->absolute = inside;
+    end->outside = !path_flatten(end->path) || (end->target[0] == '/' && !inside);
 }
 
-static void say_stray(struct run *run, const struct row *row, const struct link_end *end)
+static void say_stray(struct run *run, const struct row *row, const struct link_end *end,
+                      bool end_came)
 {
+    const char *where = run->to == SIDE_FAR ? "there" : "here";
+    struct error why;
+    if (end->outside)
+        error_record(&why, ERR_IO, 0,
+                     "%s is a link to %s, which did not come with it: for a folder name the link "
+                     "as a PATH, and for a file use hpcsync copy",
+                     row->path, end->target);
+    else if (end_came)
+        error_record(&why, ERR_IO, 0,
+                     "%s still leads to %s, not to the copy of that %s, which is %s: a relative "
+                     "link would work on both sides",
+                     row->path, end->target, where, *end->path ? end->path : ".");
+    else
+        error_record(&why, ERR_IO, 0,
+                     "%s is a link that leads nowhere %s: name %s too, if it exists%s", row->path,
+                     where, end->path, end->absolute ? ", and make the link relative" : "");
+
     enum notice_level level = run->stray_links++ < STRAYS_SHOWN ? NOTICE_WARNING : NOTICE_DETAIL;
     if (run->stray_links == STRAYS_SHOWN + 1)
         progress_notice(run->job->progress, NOTICE_WARNING, "-v shows more such links");
-    if (end->outside)
-        progress_notice(run->job->progress, level,
-                        "%s is a link to %s, which did not come with it: for a folder name the "
-                        "link as a PATH, and for a file use hpcsync copy",
-                        row->path, end->target);
-    else
-        progress_notice(run->job->progress, level,
-                        "%s is a link that leads nowhere %s: name %s too, if it exists", row->path,
-                        run->to == SIDE_FAR ? "there" : "here", end->path);
+    progress_notice(run->job->progress, level, "%s", why.message);
+
+    struct failure *warning = arena_alloc(&run->table->strings, sizeof *warning);
+    const char *message = arena_strdup(&run->table->strings, why.message);
+    if (warning && message) {
+        *warning = (struct failure){row->path, message, run->outcome->warnings};
+        run->outcome->warnings = warning;
+    }
 }
 
 static bool has_arrived(const struct row *row, enum side from)
@@ -260,7 +291,7 @@ static bool end_is_unknown(const struct pass *pass, const struct row *row)
     find_end(pass->run, row, &end);
     const struct row *known = table_find(pass->run->table, end.path);
     return end.target[0] && !end.outside && !path_fault(end.path) &&
-           !(known && known->in_scope && known->state[pass->side].type);
+           (end.absolute || !(known && known->in_scope && known->state[pass->side].type));
 }
 
 static void add_end_look(const struct pass *pass, struct row *row, struct batch *batch)
@@ -273,11 +304,11 @@ static void add_end_look(const struct pass *pass, struct row *row, struct batch 
 
 static void take_end_look(const struct pass *pass, struct row *row, const struct op *op)
 {
-    if (op->error || op->seen.type)
-        return;
     struct link_end end;
     find_end(pass->run, row, &end);
-    say_stray(pass->run, row, &end);
+    bool came = op->error || op->seen.type;
+    if (end.absolute || !came)
+        say_stray(pass->run, row, &end, came);
 }
 
 int links_report_strays(struct run *run, struct error *err)
@@ -287,8 +318,8 @@ int links_report_strays(struct run *run, struct error *err)
             continue;
         struct link_end end;
         find_end(run, row, &end);
-        if (end.outside)
-            say_stray(run, row, &end);
+        if (end.outside || (end.absolute && !*end.path))
+            say_stray(run, row, &end, !end.outside);
     }
     return run_pass((struct pass){run, run->to, end_is_unknown, add_end_look, take_end_look}, err);
 }

@@ -83,7 +83,7 @@ static void check_selects_something(struct run *run, const char *named)
     struct error why;
     error_record(&why, ERR_IO, ENOENT, "cannot find %s in %s", named, run->ends[run->from]->root);
     if (strpbrk(named, "*?"))
-        error_hint(&why, "wildcards are not expanded: name the folder, and narrow it by --exclude");
+        error_hint(&why, "nothing matches it; * stays within a folder, and ** goes to any depth");
     run_fail_on(run, NULL, run->from, &why);
 }
 
@@ -211,14 +211,18 @@ static int mark_once_tracked(struct run *run, struct error *err)
 int scope_finish(struct run *run, struct error *err)
 {
     const struct sync_job *job = run->job;
+    run->rules.max_bytes = job->max_bytes;
     exclude_faults(run, SIDE_NEAR);
     exclude_faults(run, SIDE_FAR);
     for (size_t i = 0; i < job->named.count; i++)
         if (!run->rules.no_removals) /* else the scan has said what is wrong */
             check_selects_something(run, job->named.items[i]);
-    FOR_EACH_ROW (row, run->table)
+    FOR_EACH_ROW (row, run->table) {
+        if (row->in_scope && job->leaves_out)
+            row->in_scope = !job->leaves_out(job->filter_context, row->path, &row->state[SIDE_FAR]);
         if (row->in_scope && prepare_row(run, row, err))
             return err->code;
+    }
     bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
     return job->is_project && may_leave_files ? mark_once_tracked(run, err) : 0;
 }

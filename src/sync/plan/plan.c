@@ -272,7 +272,11 @@ static struct decision plan_row(const struct row *row, const struct plan_rules *
         if (intact != NO)
             return intact == YES ? leave_to_far(row) : ask_hash(SIDE_NEAR);
     }
-    return target->type ? plan_different(row, rules) : plan_new(row, rules);
+    struct decision decision = target->type ? plan_different(row, rules) : plan_new(row, rules);
+    bool sends = decision.action == ACTION_SEND || decision.action == ACTION_CLEAR;
+    if (sends && rules->max_bytes && source->size > rules->max_bytes)
+        return (struct decision){ACTION_KEEP, REASON_TOO_LARGE};
+    return decision;
 }
 
 /* A folder that a sync made, and that the source no longer has. */

@@ -45,9 +45,10 @@ enum reason {
     REASON_NO_RECORD,
     REASON_CUT_NEAR, /* the copy that a sync made has lost its end */
     REASON_CUT_FAR,
-    REASON_JOURNAL,   /* the destination has a journal with changes of its own */
-    REASON_DATABASE,  /* a journal whose database the sides disagree on */
-    REASON_VANISHED,  /* the source lost it during the sync */
+    REASON_JOURNAL,  /* the destination has a journal with changes of its own */
+    REASON_DATABASE, /* a journal whose database the sides disagree on */
+    REASON_VANISHED, /* the source lost it during the sync */
+    REASON_TOO_LARGE,
     REASON_NOT_OURS,  /* the source has lost it, but no sync put it at the destination */
                       /* No --force gets past the rest. */
     REASON_LINK,      /* one side has a folder where the other has a link */
@@ -61,7 +62,8 @@ struct plan_rules {
     enum side to;
     bool compare_only; /* for `status`: every difference is ACTION_KEEP, with its reason */
     bool force, delete_all;
-    bool no_removals; /* a scan was incomplete */
+    bool no_removals;   /* a scan was incomplete */
+    uint64_t max_bytes; /* of a file that is sent; 0 for any */
 };
 
 /* Sets the action and reason of every row in scope that is not done. Returns how many rows ask

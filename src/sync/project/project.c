@@ -125,6 +125,21 @@ unsigned project_persist_s(const struct sync_args *args)
     return persist_s;
 }
 
+int project_default_remote(const struct project *project, const char **name, struct error *err)
+{
+    const struct named_remote *last = project->file.remotes;
+    *name = last && !last->next ? last->name : project->file.default_name;
+    if (*name)
+        return 0;
+    if (!last) {
+        error_record(err, ERR_USAGE, 0, "no REMOTE is given, and %s records none", project->root);
+        return error_hint(err, "give one, or record it with hpcsync init HOST:DIR");
+    }
+    error_record(err, ERR_USAGE, 0, "no REMOTE is given, and " PROJECT_FILE_NAME " has %s, %s%s",
+                 last->next->name, last->name, last->next->next ? " and more" : "");
+    return error_hint(err, "give one, or add a line such as `default = %s`", last->next->name);
+}
+
 int project_remote(const struct project *project, const char *word, struct remote *out,
                    bool *guessed, struct error *err)
 {

@@ -32,6 +32,8 @@ const char *project_subfolder(const struct project *project);
  */
 unsigned project_persist_s(const struct sync_args *args);
 
+/* The name of the remote for a command that is given none: the `default`, or the only one. */
+int project_default_remote(const struct project *project, const char **name, struct error *err);
 /* Resolves REMOTE. *guessed says that it was a bare host, for which we chose the folder. */
 int project_remote(const struct project *project, const char *word, struct remote *out,
                    bool *guessed, struct error *err);

@@ -121,6 +121,14 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
         size_t word = strcspn(key, BLANKS);
         if (word == strlen("remote") && !strncasecmp(key, "remote", word))
             return add_remote(file, unquote(trim(key + word)), value, number, err);
+        if (!strcasecmp(key, "default")) {
+            if (file->default_name)
+                return error_set(err, ERR_REFUSED, "default is set on line %u already",
+                                 file->default_line);
+            file->default_name = value;
+            file->default_line = number;
+            return 0;
+        }
         uint64_t seconds;
         if (!strcasecmp(key, "persist")) {
             if (!text_parse_number(value, &seconds) || seconds > PERSIST_MAX_S)
@@ -131,8 +139,8 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
         }
     }
     error_record(err, ERR_REFUSED, 0, "'%s' is not a setting", line);
-    return error_hint(err, "a line reads `remote NAME = HOST:DIR` or `persist = SECONDS`; for a "
-                           "setting of a later release, upgrade hpcstage");
+    return error_hint(err, "a line reads `remote NAME = HOST:DIR`, `default = NAME` or `persist = "
+                           "SECONDS`; for a setting of a later release, upgrade hpcstage");
 }
 
 int project_file_parse(struct buf *saved, const char *name, struct project_file *out,
@@ -152,6 +160,9 @@ int project_file_parse(struct buf *saved, const char *name, struct project_file 
             return error_prefix(err, "%s:%u", name, number);
         }
     }
+    if (out->default_name && !project_file_find(out, out->default_name))
+        return error_set(err, ERR_REFUSED, "%s:%u: no line records a remote called '%s'", name,
+                         out->default_line, out->default_name);
     return 0;
 }
 

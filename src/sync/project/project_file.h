@@ -1,6 +1,7 @@
 /* The .hpcsync file at a project's root:
  *
  *     remote sunbird = sunbird:~/project
+ *     default = sunbird
  *     persist = 600
  */
 #pragma once
@@ -21,6 +22,8 @@ struct named_remote {
 /* Zero-initialise it. */
 struct project_file {
     struct named_remote *remotes;
+    const char *default_name; /* NULL, or that of one of them */
+    unsigned default_line;
     unsigned persist_s;
     const char *text; /* all of it, as UTF-8 with \n line ends */
     struct arena memory;

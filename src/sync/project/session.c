@@ -8,7 +8,10 @@
 #include "os/platform.h"
 #include "os/state_dir.h"
 #include "ssh/transport.h"
-#include "sync/project/project.h"
+#include "sync/project/operands.h"
+#include "sync/project/unified_diff.h"
+#include "sync/project/wildcards.h"
+#include "tree/walk.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,11 +26,12 @@ struct session {
     bool guessed_dir;  /* and the user has yet to be told */
     bool typed_remote; /* as a place, not by a name */
     bool use_sftp;
+    uint64_t max_bytes;
     char *assumed_root; /* during a sync: see struct endpoint_root */
     struct transport *transport;
     struct meter meter;
     struct endpoint *near, *far;
-    char *far_root;    /* as last resolved */
+    char *far_root;    /* the remote's own folder, as last resolved */
     const char *label; /* of the progress bar to start once logged in; or NULL */
 };
 
@@ -82,6 +86,10 @@ static int new_session(const struct sync_args *args, struct session **out, struc
     session->use_sftp = args->no_agent;
     if (parse_rate(args->bwlimit, &session->meter.limit_bytes_per_s, err))
         return err->code;
+    if (args->max_size &&
+        (!text_parse_size(args->max_size, &session->max_bytes) || !session->max_bytes))
+        return error_set(err, ERR_USAGE, "--max-size takes a size such as 500K or 2G, not '%s'",
+                         args->max_size);
     return local_endpoint_new(args->cli.jobs, NULL, &session->near, err);
 }
 
@@ -94,24 +102,57 @@ static int hand_over(struct session *session, int rc, struct session **out)
     return rc;
 }
 
-int session_open(const struct sync_args *args, const char *remote, struct session **out,
-                 struct error *err)
+static int choose_remote(struct session *session, const char *remote, struct error *err)
+{
+    const struct project *project = &session->project;
+    if ((!remote && project_default_remote(project, &remote, err)) ||
+        project_remote(project, remote, &session->remote, &session->guessed_dir, err))
+        return err->code;
+    session->typed_remote = remote_has_host(remote) || remote_is_folder(remote);
+    if (session->guessed_dir && project->file.remotes)
+        report_say(session->args->cli.report, NOTICE_INFO,
+                   "taking %s for a host; " PROJECT_FILE_NAME
+                   " does not record it, but has %s (a PATH of that name is ./%s)",
+                   remote, project->file.remotes->name, remote);
+    return open_transport(session, project->file.persist_s, err);
+}
+
+/* With `operands`, the remote is found among them. */
+static int open_project(const struct sync_args *args, const char *remote, struct cli_list *operands,
+                        struct session **out, struct error *err)
 {
     struct session *session;
     int rc = new_session(args, &session, err);
     if (!rc)
         rc = project_open(args, &session->project, err);
+    if (!rc && operands)
+        rc = operands_take_remote(args, &session->project, operands, &remote, err);
     if (!rc)
-        rc =
-            project_remote(&session->project, remote, &session->remote, &session->guessed_dir, err);
-    if (!rc)
-        session->typed_remote = remote_has_host(remote) || remote_is_folder(remote);
-    if (!rc && session->guessed_dir && session->project.file.remotes)
-        report_say(args->cli.report, NOTICE_INFO,
-                   "taking %s for a host; " PROJECT_FILE_NAME " does not record it, but has %s",
-                   remote, session->project.file.remotes->name);
-    if (!rc)
-        rc = open_transport(session, session->project.file.persist_s, err);
+        rc = choose_remote(session, remote, err);
+    return hand_over(session, rc, out);
+}
+
+int session_open(const struct sync_args *args, const char *remote, struct session **out,
+                 struct error *err)
+{
+    return open_project(args, remote, NULL, out, err);
+}
+
+int session_open_operands(const struct sync_args *args, struct cli_list *operands,
+                          struct session **out, struct error *err)
+{
+    return open_project(args, NULL, operands, out, err);
+}
+
+int session_open_only(const struct sync_args *args, struct session **out, struct error *err)
+{
+    struct cli_list rest = args->cli.operands;
+    struct session *session = NULL;
+    if (session_open_operands(args, &rest, &session, err))
+        return err->code;
+    int rc = rest.count ? error_set(err, ERR_USAGE, "%s lies in the project, and is no REMOTE",
+                                    rest.items[0])
+                        : 0;
     return hand_over(session, rc, out);
 }
 
@@ -202,15 +243,47 @@ static int connect_far(void *context, const struct endpoint_root *wanted, struct
     if (rc)
         return names_host ? rc : error_prefix(err, "%s", far_name(session));
 
-    free(session->far_root);
-    session->far_root = strdup(session->far->root);
-    if (!session->far_root)
-        return error_set(err, ERR_NOMEM, "cannot open %s", session->far->root);
+    if (!strcmp(root.dir, session->remote.dir)) {
+        free(session->far_root);
+        session->far_root = strdup(session->far->root);
+        if (!session->far_root)
+            return error_set(err, ERR_NOMEM, "cannot open %s", session->far->root);
+    }
     announce_guess(session);
     if (session->label)
         report_start(report, session->label);
     *far = session->far;
     return 0;
+}
+
+int session_endpoint(struct session *session, enum side side, const struct endpoint_root *root,
+                     struct endpoint **out, struct error *err)
+{
+    if (side == SIDE_FAR)
+        return connect_far(session, root, out, err);
+    *out = session->near;
+    return session->near->methods->open(session->near, root, err);
+}
+
+struct folder_at_end {
+    struct session *session;
+    enum side side;
+    const char *dir;
+};
+
+static int open_folder(void *context, const char *const *named, size_t named_count,
+                       struct endpoint **out, struct error *err)
+{
+    const struct folder_at_end *folder = context;
+    return session_endpoint(folder->session, folder->side,
+                            &(struct endpoint_root){folder->dir, named, named_count}, out, err);
+}
+
+int session_expand(struct session *session, enum side side, const char *dir, const char *pattern,
+                   struct strmap *matches, struct error *err)
+{
+    struct folder_at_end folder = {session, side, dir};
+    return wildcards_expand((struct endpoint_opener){open_folder, &folder}, pattern, matches, err);
 }
 
 int session_connect(struct session *session, struct error *err)
@@ -233,13 +306,14 @@ static struct sync_job new_job(struct session *session, enum sync_mode mode)
         .progress = report_progress(args->cli.report),
         .to = mode == SYNC_PULL ? SIDE_NEAR : SIDE_FAR,
         .is_project = session->project.root != NULL,
-        .compare_only = mode == SYNC_STATUS,
+        .compare_only = mode >= SYNC_STATUS,
         .dry_run = args->dry_run,
         .checksum = args->checksum,
         .force = args->force,
         .delete_all = args->delete_all,
         .no_trash = args->no_trash,
         .max_delete = args->max_delete,
+        .max_bytes = session->max_bytes,
         .streams = session->meter.limit_bytes_per_s ? 1 : (int)args->connections,
     };
 }
@@ -292,8 +366,18 @@ static int run_engine(struct session *session, const struct sync_job *job,
     }
     if (!rc && !held && !job->dry_run)
         save_last_root(job->far_account, job->far_dir,
-                       session->far->root_is_home ? NULL : session->far_root);
+                       session->far->root_is_home ? NULL : session->far->root);
     return rc;
+}
+
+/* The rules of a project's subfolders are found by walking it, which a pull elsewhere does not. */
+static int find_nested_rules(const char *root, struct selection *selection, struct error *err)
+{
+    struct tree_list list;
+    if (tree_walk(root, &(struct walk_options){selection, .names_only = true}, &list, err))
+        return err->code;
+    tree_list_free(&list);
+    return 0;
 }
 
 static int run_job(struct session *session, struct sync_job *job, struct summary *summary,
@@ -311,10 +395,16 @@ static int run_job(struct session *session, struct sync_job *job, struct summary
         session->label = job->to == SIDE_FAR ? "sending" : "fetching";
 
     struct sync_outcome outcome = {0};
-    int rc = run_engine(session, job, &outcome, err);
+    int rc = job->is_project && strcmp(job->near_dir, session->project.root)
+                 ? find_nested_rules(session->project.root, job->selection, err)
+                 : 0;
+    if (!rc)
+        rc = run_engine(session, job, &outcome, err);
+    if (!rc && summary->mode == SYNC_DIFF)
+        rc = unified_diff_show(summary, job, session->far, &outcome.table, err);
     report_stop(session->args->cli.report);
     session->label = NULL;
-    char *far = rc ? NULL : remote_format(&session->remote, session->far_root);
+    char *far = rc ? NULL : remote_format(&session->remote, session->far->root);
     if (far)
         summary_add(summary, job, far, &outcome);
     else if (!rc)
@@ -333,6 +423,48 @@ static int run_job(struct session *session, struct sync_job *job, struct summary
     return rc;
 }
 
+/* Puts in the place of each pattern what it matches at the source, or in a comparison on either
+ * side. One that matches nothing stays, and is reported as missing. */
+static int expand_named(struct session *session, struct sync_job *job, struct arena *memory,
+                        struct error *err)
+{
+    struct buf paths = {0};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < job->named.count; i++) {
+        const char *path = job->named.items[i];
+        struct strmap matches = {0};
+        for (enum side side = SIDE_NEAR; !rc && side <= SIDE_FAR && wildcards_in(path); side++)
+            if (side != job->to || job->compare_only)
+                rc = session_expand(session, side, side == SIDE_FAR ? job->far_dir : job->near_dir,
+                                    path, &matches, err);
+        if (!matches.count)
+            buf_put(&paths, &path, sizeof path);
+        size_t position = 0;
+        for (const struct strmap_item *item; (item = strmap_next(&matches, &position));) {
+            const char *match = arena_strdup(memory, item->key);
+            paths.failed |= !match;
+            buf_put(&paths, &match, sizeof match);
+        }
+        strmap_free(&matches);
+    }
+    void *items = rc || paths.failed ? NULL : arena_alloc(memory, paths.len + 1);
+    if (items && paths.len) {
+        job->named.items = memcpy(items, paths.data, paths.len);
+        job->named.count = paths.len / sizeof *job->named.items;
+    }
+    buf_free(&paths);
+    return rc || items ? rc : error_set(err, ERR_NOMEM, "cannot use the paths");
+}
+
+static int parse_into(const struct session *session, const char *word, struct remote *out,
+                      struct error *err)
+{
+    if (!remote_has_host(word))
+        return remote_parse(word, session->project.cwd, out, err);
+    error_record(err, ERR_USAGE, 0, "--into takes a local folder, and %s reads as HOST:DIR", word);
+    return error_hint(err, "write ./%s for a folder of that name", word);
+}
+
 int session_sync(struct session *session, const struct sync_request *request,
                  struct sync_totals *totals, struct error *err)
 {
@@ -342,15 +474,26 @@ int session_sync(struct session *session, const struct sync_request *request,
     struct summary summary = {session->args, request->mode, .no_output = request->no_output};
     struct arena memory = {0};
     int rc = project_paths(&session->project, request->paths, &memory, &job.named, err);
-    job.typed_remote = session->typed_remote && !session->args->root;
+    struct remote into = {0};
+    if (!rc && request->into)
+        rc = parse_into(session, request->into, &into, err);
+    job.near_dir = into.dir ? into.dir : job.near_dir;
+    job.far_dir = request->far_dir ? request->far_dir : job.far_dir;
+    job.leaves_out = request->leaves_out;
+    job.filter_context = request->context;
+    job.typed_remote =
+        session->typed_remote && !session->args->root && !request->into && !request->far_dir;
     job.typed_like_scp = request->paths.count == 1 && (!strcmp(request->paths.items[0], ".") ||
                                                        !strcmp(request->paths.items[0], "./"));
+    if (!rc)
+        rc = expand_named(session, &job, &memory, err);
     if (!rc)
         rc = run_job(session, &job, &summary, err);
     if (!rc && !(request->watching && summary_is_idle(&summary)))
         rc = summary_print(&summary, err);
     *totals = summary.totals;
     summary_free(&summary);
+    remote_free(&into);
     arena_free(&memory);
     return rc;
 }

@@ -1,14 +1,21 @@
 /* A project, a remote and the login between them, for as many syncs as a command needs. */
 #pragma once
 
+#include "base/strmap.h"
 #include "sync/project/sync_summary.h"
 
 struct project;
 struct session;
 
-/* Finds the project's root and resolves `remote`. It touches no network. */
+/* Finds the project's root and resolves `remote`, or with NULL the default one. It touches no
+ * network. */
 int session_open(const struct sync_args *args, const char *remote, struct session **out,
                  struct error *err);
+/* The same for [REMOTE] [PATH...]. It takes a REMOTE off `operands`. */
+int session_open_operands(const struct sync_args *args, struct cli_list *operands,
+                          struct session **out, struct error *err);
+/* For a command whose only operand is [REMOTE]. */
+int session_open_only(const struct sync_args *args, struct session **out, struct error *err);
 /* For commands that need no project: `place` is [user@]host:dir or a local folder. Such a session
  * only copies. */
 int session_open_place(const struct sync_args *args, const char *place, struct session **out,
@@ -22,6 +29,10 @@ struct sync_request {
     struct cli_list changed;
     bool watching;  /* one of many: no summary when there was nothing to do */
     bool no_output; /* leave stdout alone, whatever --json says */
+    /* Unless NULL: the folders that stand in for the remote's, and in a pull for the root. */
+    const char *far_dir, *into;
+    row_filter *leaves_out; /* may be NULL */
+    void *context;
 };
 
 /* One sync, with freshly read ignore rules. It logs in if need be, shows progress, and prints
@@ -50,6 +61,14 @@ int session_selection(const struct session *session, struct selection **out, str
 struct transport *session_transport(const struct session *session);
 /* The remote folder: absolute once a sync or session_connect has run, and before that as given. */
 const char *session_remote_dir(const struct session *session);
+
+/* Opens one end at any folder, and logs in if need be. It serves until the next such call, or sync.
+ */
+int session_endpoint(struct session *session, enum side side, const struct endpoint_root *root,
+                     struct endpoint **out, struct error *err);
+/* Adds the tree paths in that end's folder `dir` that `pattern` stands for. */
+int session_expand(struct session *session, enum side side, const char *dir, const char *pattern,
+                   struct strmap *matches, struct error *err);
 
 int session_connect(struct session *session, struct error *err);
 /* Ends the agent or SFTP, and keeps the login for a command. */

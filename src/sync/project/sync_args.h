@@ -8,7 +8,8 @@ struct sync_args {
     const char *root;       /* -C */
     const char *ssh_config; /* -F */
     const char *transport;  /* "auto", "libssh" or "openssh"; NULL if not given */
-    const char *bwlimit;
+    const char *bwlimit, *max_size;
+    const char *into; /* of pull */
     const char *name; /* of init */
     struct cli_list exclude, include, exclude_from;
     int64_t max_delete; /* -1 if not given */
@@ -21,6 +22,7 @@ struct sync_args {
 int command_push(struct cli_args *cli);
 int command_pull(struct cli_args *cli);
 int command_status(struct cli_args *cli);
+int command_diff(struct cli_args *cli);
 int command_copy(struct cli_args *cli);
 int command_init(struct cli_args *cli);
 int command_ls(struct cli_args *cli);

@@ -27,6 +27,7 @@ static const struct {
     [REASON_JOURNAL] = {"journal", "the journal beside it holds changes, or it is in use"},
     [REASON_DATABASE] = {"database", "the journal of a database that differs"},
     [REASON_VANISHED] = {"vanished", "removed there during the sync"},
+    [REASON_TOO_LARGE] = {"too-large", "over --max-size"},
     [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
     [REASON_LINK] =
         {"link",
@@ -50,7 +51,7 @@ static const char *action_key(const struct summary *summary, const struct row *r
         return keys[row->action];
     if (only_folders && row->reason != REASON_SPECIAL)
         return NULL;
-    return summary->mode == SYNC_STATUS ? "differs" : "keep";
+    return summary->mode >= SYNC_STATUS ? "differs" : "keep";
 }
 
 static void add_json_change(struct summary *summary, const struct row *row, const char *action,
@@ -69,12 +70,12 @@ static void add_json_change(struct summary *summary, const struct row *row, cons
     json_close(json);
 }
 
-static void add_json_failure(struct summary *summary, const char *path, const char *message)
+static void add_json_remark(struct json *json, const char *path, const char *message)
 {
-    json_open(&summary->json_failures, NULL, JSON_OBJECT);
-    json_text(&summary->json_failures, "path", path);
-    json_text(&summary->json_failures, "message", message);
-    json_close(&summary->json_failures);
+    json_open(json, NULL, JSON_OBJECT);
+    json_text(json, "path", path);
+    json_text(json, "message", message);
+    json_close(json);
 }
 
 static void print_line(const struct summary *summary, int width, const char *label,
@@ -116,6 +117,12 @@ static bool say_problem(struct summary *summary, const struct row *row)
         report_say(report, NOTICE_WARNING, "skipped: %s (%s)", row->path, why);
     else if (row->action == ACTION_KEEP && row->reason == REASON_VANISHED)
         report_say(report, NOTICE_INFO, "skipped: %s (%s)", row->path, why);
+    else if (row->action == ACTION_KEEP && row->reason == REASON_TOO_LARGE)
+        report_say(
+            report, summary->too_large++ < CONFLICTS_SHOWN ? NOTICE_WARNING : NOTICE_DETAIL,
+            "left out: %s (%s, %s)", row->path,
+            text_size(row->state[summary->mode == SYNC_PULL ? SIDE_FAR : SIDE_NEAR].size).text,
+            why);
     else if (row->action == ACTION_SEND && row->first_part)
         report_say(report, NOTICE_INFO, "may still be growing: %s (took its first %s)", row->path,
                    text_size(row->base.size).text);
@@ -149,9 +156,9 @@ static void add_row(struct summary *summary, const struct sync_job *job,
     bool lists = !summary->no_output && !cli->json;
     if (cli->json)
         add_json_change(summary, row, action, source->size);
-    if (summary->mode == SYNC_STATUS) {
+    if (summary->mode >= SYNC_STATUS) {
         summary->kept++;
-        if (lists)
+        if (lists && summary->mode == SYNC_STATUS)
             print_line(summary, 21, REASONS[row->reason].words, row->path);
     } else if (say_problem(summary, row)) {
         return;
@@ -180,7 +187,9 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
 
     summary->totals.failures += outcome->failure_count;
     for (const struct failure *failure = outcome->failures; failure; failure = failure->next)
-        add_json_failure(summary, failure->path, failure->message);
+        add_json_remark(&summary->json_failures, failure->path, failure->message);
+    for (const struct failure *warning = outcome->warnings; warning; warning = warning->next)
+        add_json_remark(&summary->json_warnings, warning->path, warning->message);
     buf_clear(&summary->near);
     buf_clear(&summary->far);
     buf_puts(&summary->near, job->near->root);
@@ -195,7 +204,7 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
 void summary_add_failure(struct summary *summary, const struct error *why)
 {
     summary->totals.failures++;
-    add_json_failure(summary, "", why->message);
+    add_json_remark(&summary->json_failures, "", why->message);
 }
 
 bool summary_is_idle(const struct summary *summary)
@@ -214,7 +223,7 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
                        : push           ? (dry_run ? "would push " : "pushed ")
                                         : (dry_run ? "would pull " : "pulled ");
     uint64_t kept = summary->kept + summary->changed_there + summary->gone_there;
-    if (summary_is_idle(summary) && !kept) {
+    if (summary_is_idle(summary) && !kept && !summary->too_large) {
         buf_printf(out, "%s is up to date", push ? far : near);
         if (!push)
             buf_printf(out, " with %s", far);
@@ -232,6 +241,8 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
                    text_count(totals->removed).text);
     if (kept)
         buf_printf(out, ", %s kept", text_count(kept).text);
+    if (summary->too_large)
+        buf_printf(out, ", %s too large", text_count(summary->too_large).text);
     if (totals->conflicts)
         buf_printf(out, ", %s", text_count_of(totals->conflicts, "conflict").text);
 }
@@ -239,7 +250,7 @@ static void put_transfer_line(const struct summary *summary, const char *far, co
 static void put_last_line(const struct summary *summary, const char *far, const char *near,
                           struct buf *out)
 {
-    if (summary->mode != SYNC_STATUS) {
+    if (summary->mode < SYNC_STATUS) {
         put_transfer_line(summary, far, near, out);
     } else {
         buf_printf(out, "%s", text_count_of(summary->kept, "difference").text);
@@ -256,7 +267,7 @@ static void put_last_line(const struct summary *summary, const char *far, const 
 static void print_json(const struct summary *summary, const char *far, const char *near,
                        const char *trash)
 {
-    static const char *const modes[] = {"push", "pull", "status"};
+    static const char *const modes[] = {"push", "pull", "status", "diff"};
     struct json json = {0};
     json_open(&json, NULL, JSON_OBJECT);
     json_text(&json, "mode", modes[summary->mode]);
@@ -275,16 +286,20 @@ static void print_json(const struct summary *summary, const char *far, const cha
     json_number(&json, "elapsed_ms", summary->elapsed_ms);
     json_array_of(&json, "changes", &summary->json_changes);
     json_array_of(&json, "failures", &summary->json_failures);
+    json_array_of(&json, "warnings", &summary->json_warnings);
+    if (summary->mode == SYNC_DIFF)
+        json_text(&json, "diff", summary->diff.len ? (const char *)summary->diff.data : "");
     json_print(&json, summary->args->cli.report);
 }
 
 static void print_advice(const struct summary *summary, const char *trash)
 {
     struct report *report = summary->args->cli.report;
-    if (summary->mode == SYNC_STATUS)
+    if (summary->mode >= SYNC_STATUS)
         return;
-    if (summary->totals.conflicts > CONFLICTS_SHOWN || summary->leftovers > OTHERS_SHOWN ||
-        summary->kept > OTHERS_SHOWN || summary->replaced > OTHERS_SHOWN)
+    if (summary->totals.conflicts > CONFLICTS_SHOWN || summary->too_large > CONFLICTS_SHOWN ||
+        summary->leftovers > OTHERS_SHOWN || summary->kept > OTHERS_SHOWN ||
+        summary->replaced > OTHERS_SHOWN)
         report_say(report, NOTICE_INFO, "there are more than are shown above: -v lists them all");
     if (summary->changed_there)
         report_say(report, NOTICE_INFO,
@@ -339,4 +354,6 @@ void summary_free(struct summary *summary)
     buf_free(&summary->trash);
     buf_free(&summary->json_changes.text);
     buf_free(&summary->json_failures.text);
+    buf_free(&summary->json_warnings.text);
+    buf_free(&summary->diff);
 }

@@ -8,7 +8,9 @@
 enum sync_mode {
     SYNC_PUSH,
     SYNC_PULL,
+    /* The rest only compare. */
     SYNC_STATUS,
+    SYNC_DIFF, /* a status that shows the lines */
 };
 
 struct sync_totals {
@@ -25,12 +27,13 @@ struct summary {
     bool no_output; /* leave stdout alone */
 
     struct sync_totals totals;
-    uint64_t other_changes, unchanged, kept, leftovers, replaced;
+    uint64_t other_changes, unchanged, kept, leftovers, replaced, too_large;
     uint64_t changed_there, gone_there; /* of the files that came by a pull */
     bool saw_cut, force_would_help;
     uint64_t sent_bytes, received_bytes, elapsed_ms;
     struct buf near, far, trash; /* as the user would name them */
-    struct json json_changes, json_failures;
+    struct json json_changes, json_failures, json_warnings;
+    struct buf diff; /* what has yet to be printed */
 };
 
 /* Prints what happened to each path of one run. `far` is the remote as host:dir. */
