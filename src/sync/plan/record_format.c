@@ -10,7 +10,7 @@
 
 #define MAGIC "hpcsync record\n"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
-#define CHUNK_BYTES 65536
+#define ENCODED_PART_BYTES 65536
 
 enum row_flag {
     ROW_SENT_NEAR = 1 << 0,
@@ -88,7 +88,7 @@ int record_encode(const struct table *table,
     size_t next = 0;
     int rc = 0;
     do {
-        for (; next < table->count && chunk.len < CHUNK_BYTES; next++) {
+        for (; next < table->count && chunk.len < ENCODED_PART_BYTES; next++) {
             if (!worth_keeping(&table->rows[next]))
                 continue;
             put_row(&chunk, &table->rows[next], previous);
