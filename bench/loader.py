@@ -18,11 +18,11 @@ import resource
 import statistics
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -31,6 +31,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import datasets, transforms
 
 import hpcload
+
+Result = TypeVar("Result")
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 WORKS = {
@@ -160,10 +162,14 @@ def measure(job: Job, workers: int | None) -> Turn:
     )
 
 
+def in_a_process(work: Callable[..., Result], *arguments: object) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
 def take_turn(job: Job, workers: int | None) -> Turn:
     """In a process of its own, so that no loader prefetches during the other's turn."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        return pool.submit(measure, job, workers).result()
+    return in_a_process(measure, job, workers)
 
 
 def guess_work(folder: Path) -> str:
@@ -193,10 +199,12 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def compare(args: argparse.Namespace) -> None:
+def job_for(args: argparse.Namespace) -> Job:
     folder = args.folder / "train" if (args.folder / "train").is_dir() else args.folder
-    job = Job(folder, args.work or guess_work(folder), args.batch_size, args.samples, args.seconds)
+    return Job(folder, args.work or guess_work(folder), args.batch_size, args.samples, args.seconds)
 
+
+def compare(job: Job, args: argparse.Namespace) -> None:
     tried = {n: take_turn(job, n).rate for n in args.workers} if len(args.workers) > 1 else {}
     workers = max(tried, key=tried.__getitem__, default=args.workers[0])
     turns: dict[str, list[Turn]] = {"dataloader": [], "hpcload": []}
@@ -212,7 +220,7 @@ def compare(args: argparse.Namespace) -> None:
         facts = {"work": job.work, "batch_size": job.batch_size, "workers": workers, "tried": tried}
         print(json.dumps(facts | {"rates": rates, "medians": medians, "ratio": ratio}))
         return
-    print(f"{folder}: {WORKS[job.work]}, batches of {job.batch_size}")
+    print(f"{job.folder}: {WORKS[job.work]}, batches of {job.batch_size}")
     for count, rate in tried.items():
         print(f"  DataLoader with {count} workers: {rate:,.0f}/s")
     for name, label in ("dataloader", f"DataLoader, {workers} workers"), ("hpcload", "hpcload"):
@@ -228,6 +236,7 @@ def compare(args: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     try:
-        compare(parse_arguments())
+        arguments = parse_arguments()
+        compare(job_for(arguments), arguments)
     except (OSError, RuntimeError) as failure:
         raise SystemExit(f"cannot load this folder: {failure}") from None
