@@ -2,8 +2,8 @@
 #include "fuzz.h"
 
 #include "source/contents.h"
-#include "source/serial/inflater.h"
 
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -32,7 +32,7 @@ static void put_shared_fields(struct buf *out, const struct entry *entry)
     buf_put_u32(out, 20);
     buf_put_u16(out, (uint16_t)entry->method);
     buf_put_u32(out, 0x50216000);
-    buf_put_u32(out, inflater_crc32(0, (const uint8_t *)entry->content, strlen(entry->content)));
+    buf_put_u32(out, libdeflate_crc32(0, entry->content, strlen(entry->content)));
     buf_put_u32(out, (uint32_t)entry->packed.len);
     buf_put_u32(out, (uint32_t)strlen(entry->content));
     buf_put_u16(out, (uint16_t)strlen(entry->name));

@@ -2,9 +2,11 @@
 #include "source/indexed/catalog.h"
 
 #include "archive/zip/zip_directory.h"
-#include "source/serial/inflater.h"
+#include "source/serial/inflate/inflater.h"
 #include "source/serial/member_stream.h"
 
+#include <libdeflate.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define INPUT_STEP_BYTES (256 << 10)
@@ -18,6 +20,9 @@ struct zip_catalog {
 struct zip_reader {
     struct input_window window;
     struct inflater *inflater;
+    enum inflate_result inflated;
+    unsigned bit; /* of the byte `at` */
+    uint8_t *out;
     struct member_stream *other; /* for the methods that libarchive decodes */
     const struct zip_entry *entry;
     const struct zip_method *method;
@@ -38,24 +43,53 @@ static int read_stored(const struct catalog *catalog, struct zip_reader *reader,
                              chunk->bytes, &chunk->data, err);
 }
 
+/* An entry of several chunks is decoded after its history, in a buffer of the reader's. */
+static int place_output(const struct catalog *catalog, struct zip_reader *reader,
+                        struct member_chunk *chunk, struct inflation *io, struct error *err)
+{
+    *io = (struct inflation){.out = chunk->buffer, .room = chunk->bytes};
+    if (chunk->bytes == reader->entry->size)
+        return 0;
+    if (!reader->out && !(reader->out = malloc(INFLATE64_HISTORY_BYTES + MEMBER_CHUNK_BYTES)))
+        return error_set(err, ERR_NOMEM, "reading %s", catalog->input->name);
+    chunk->data = io->out = reader->out + INFLATE64_HISTORY_BYTES;
+    if (chunk->offset) {
+        memcpy(reader->out, reader->out + MEMBER_CHUNK_BYTES, INFLATE64_HISTORY_BYTES);
+        *io = (struct inflation){
+            .out = reader->out, INFLATE64_HISTORY_BYTES, INFLATE64_HISTORY_BYTES + chunk->bytes};
+    }
+    return 0;
+}
+
 static int read_deflated(const struct catalog *catalog, struct zip_reader *reader,
                          struct member_chunk *chunk, struct error *err)
 {
-    if (reader->inflater && !chunk->offset)
-        inflater_restart(reader->inflater);
-    if (!reader->inflater && !(reader->inflater = inflater_new(false)))
+    if (!reader->inflater && !(reader->inflater = malloc(sizeof *reader->inflater)))
         return error_set(err, ERR_NOMEM, "reading %s", catalog->input->name);
+    if (!chunk->offset) {
+        inflater_restart(reader->inflater, reader->entry->method == METHOD_DEFLATE64);
+        reader->bit = 0;
+        reader->inflated = INFLATE_BLOCK_END;
+    }
+    struct inflation io;
+    if (place_output(catalog, reader, chunk, &io, err))
+        return err->code;
 
-    struct inflation io = {.out = chunk->buffer, .out_bytes = chunk->bytes};
-    while (io.out_bytes) {
-        size_t offered = io.in_bytes = MIN_OF(reader->end - reader->at, INPUT_STEP_BYTES);
-        size_t wanted = io.out_bytes;
-        if (input_window_view(&reader->window, catalog->input, reader->at, offered, &io.in, err))
-            return err->code;
-        enum inflate_result result = inflater_run(reader->inflater, &io);
-        reader->at += offered - io.in_bytes;
-        if (result > INFLATE_END || (io.in_bytes == offered && io.out_bytes == wanted))
+    while (io.at < io.room) {
+        uint64_t left = reader->end - reader->at;
+        io.in = (struct bit_reader){.bytes = MIN_OF(left, INPUT_STEP_BYTES), reader->bit};
+        if (reader->inflated >= INFLATE_END)
             return corrupt(catalog, reader->entry, "cannot be decompressed", err);
+        if (input_window_view(&reader->window, catalog->input, reader->at, io.in.bytes, &io.in.data,
+                              err))
+            return err->code;
+        do
+            reader->inflated = inflater_run(reader->inflater, &io);
+        while (reader->inflated == INFLATE_BLOCK_END);
+        if (reader->inflated == INFLATE_NEEDS_INPUT && io.in.bytes == left)
+            reader->inflated = INFLATE_CORRUPT;
+        reader->at += io.in.at / 8;
+        reader->bit = io.in.at % 8;
     }
     return 0;
 }
@@ -85,11 +119,12 @@ static const struct zip_method {
     int (*read)(const struct catalog *catalog, struct zip_reader *reader,
                 struct member_chunk *chunk, struct error *err);
 } zip_methods[] = {
-    {ZIP_METHOD_STORED, read_stored}, {8, read_deflated}, {12, read_by_libarchive}, /* bzip2 */
-    {14, read_by_libarchive},                                                       /* LZMA */
-    {93, read_by_libarchive},                                                       /* zstd */
-    {95, read_by_libarchive},                                                       /* xz */
-    {98, read_by_libarchive},                                                       /* PPMd */
+    {ZIP_METHOD_STORED, read_stored},  {8, read_deflated},
+    {METHOD_DEFLATE64, read_deflated}, {12, read_by_libarchive}, /* bzip2 */
+    {14, read_by_libarchive},                                    /* LZMA */
+    {93, read_by_libarchive},                                    /* zstd */
+    {95, read_by_libarchive},                                    /* xz */
+    {98, read_by_libarchive},                                    /* PPMd */
 };
 
 static int begin_entry(const struct catalog *catalog, struct zip_reader *reader,
@@ -111,9 +146,8 @@ static int begin_entry(const struct catalog *catalog, struct zip_reader *reader,
         reader->end = reader->at + entry->packed_bytes;
         return rc;
     }
-    error_record(err, ERR_UNSUPPORTED, 0, "%s: the member %s uses the unsupported method %u%s",
-                 name, entry->path, entry->method,
-                 entry->method == METHOD_DEFLATE64 ? " (Deflate64)" : "");
+    error_record(err, ERR_UNSUPPORTED, 0, "%s: the member %s uses the unsupported method %u", name,
+                 entry->path, entry->method);
     error_hint(err, "unpack it with `unzip` or `7z x`, then run `hpcstage pack` on the folder");
     return ERR_UNSUPPORTED;
 }
@@ -124,7 +158,7 @@ static int read_entry(const struct catalog *catalog, struct zip_reader *reader,
     if ((!chunk->offset && begin_entry(catalog, reader, entry, err)) ||
         reader->method->read(catalog, reader, chunk, err))
         return err->code;
-    reader->crc = inflater_crc32(reader->crc, chunk->data, chunk->bytes);
+    reader->crc = libdeflate_crc32(reader->crc, chunk->data, chunk->bytes);
     if (chunk->offset + chunk->bytes == entry->size && reader->crc != entry->crc)
         return corrupt(catalog, entry, "fails its CRC check", err);
     return 0;
@@ -141,7 +175,8 @@ static void release_reader(void *state)
 {
     struct zip_reader *reader = state;
     input_window_free(&reader->window);
-    inflater_free(reader->inflater);
+    free(reader->inflater);
+    free(reader->out);
     member_stream_close(reader->other);
 }
 

@@ -48,32 +48,73 @@ void byte_stream_close(struct byte_stream *in)
     }
 }
 
+/* Lent bytes are copied only to join them to the last few of the loan before. */
+static int fetch(struct byte_stream *in, size_t least, struct error *err)
+{
+    memmove(in->buffer, in->buffer + in->start, in->end - in->start);
+    in->end -= in->start;
+    in->start = 0;
+
+    size_t got = 0;
+    int rc = read_settings_check_cancel(in->settings, err);
+    if (rc)
+        return rc;
+    if (!in->methods->lend) {
+        rc = in->methods->pull(in, in->buffer + in->end, BYTE_STREAM_BUFFER_BYTES - in->end, &got,
+                               err);
+        in->end += rc ? 0 : got;
+    } else if (in->lent_bytes) {
+        got = MIN_OF(in->lent_bytes, least - in->end);
+        memcpy(in->buffer + in->end, in->lent, got);
+        in->end += got;
+        in->lent += got;
+        in->lent_bytes -= got;
+    } else {
+        rc = in->methods->lend(in, &in->lent, &got, err);
+        in->lent_bytes = rc ? 0 : got;
+    }
+    in->ended = !rc && !got;
+    return rc;
+}
+
 int byte_stream_peek(struct byte_stream *in, size_t least, const uint8_t **data, size_t *bytes,
                      struct error *err)
 {
-    while (in->end - in->start < least && !in->ended) {
-        memmove(in->buffer, in->buffer + in->start, in->end - in->start);
-        in->end -= in->start;
-        in->start = 0;
-
-        size_t got = 0;
-        int rc = read_settings_check_cancel(in->settings, err);
-        if (!rc)
-            rc = in->methods->pull(in, in->buffer + in->end, BYTE_STREAM_BUFFER_BYTES - in->end,
-                                   &got, err);
+    for (;;) {
+        bool shows_loan = in->start == in->end && in->lent_bytes;
+        *data = shows_loan ? in->lent : in->buffer + in->start;
+        *bytes = shows_loan ? in->lent_bytes : in->end - in->start;
+        if (*bytes >= least || in->ended)
+            return 0;
+        int rc = fetch(in, least, err);
         if (rc)
             return rc;
-        in->end += got;
-        in->ended = !got;
     }
-    *data = in->buffer + in->start;
-    *bytes = in->end - in->start;
-    return 0;
 }
 
 void byte_stream_consume(struct byte_stream *in, size_t bytes)
 {
-    in->start += bytes;
+    if (in->start < in->end) {
+        in->start += bytes;
+    } else if (bytes) {
+        in->lent += bytes;
+        in->lent_bytes -= bytes;
+    }
+}
+
+int byte_stream_read(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,
+                     struct error *err)
+{
+    if (in->start == in->end && !in->ended && !in->methods->lend)
+        return in->methods->pull(in, data, bytes, got, err);
+    const uint8_t *shown;
+    int rc = byte_stream_peek(in, 1, &shown, got, err);
+    if (rc)
+        return rc;
+    *got = MIN_OF(*got, bytes);
+    memcpy(data, shown, *got);
+    byte_stream_consume(in, *got);
+    return 0;
 }
 
 int byte_stream_judge_junk(const struct byte_stream *in, uint64_t bytes, struct error *err)
@@ -83,6 +124,27 @@ int byte_stream_judge_junk(const struct byte_stream *in, uint64_t bytes, struct 
     progress_notice(in->settings->progress, NOTICE_WARNING,
                     "ignored %d stray bytes at the end of %s", (int)bytes, in->name);
     return 0;
+}
+
+int byte_stream_find_next(struct byte_stream *in, const char *magic, bool *found, struct error *err)
+{
+    const uint8_t *data;
+    size_t bytes, zeros;
+    do {
+        int rc = byte_stream_peek(in, BYTE_STREAM_JUNK_LIMIT_BYTES, &data, &bytes, err);
+        if (rc)
+            return rc;
+        for (zeros = 0; zeros < bytes && !data[zeros];)
+            zeros++;
+        byte_stream_consume(in, zeros);
+    } while (zeros);
+
+    /* A part of the magic is a stream that was cut. */
+    *found = bytes && !memcmp(data, magic, MIN_OF(bytes, strlen(magic)));
+    if (*found || !bytes)
+        return 0;
+    byte_stream_consume(in, bytes);
+    return byte_stream_judge_junk(in, bytes, err);
 }
 
 static int pull_input(struct byte_stream *in, uint8_t *data, size_t bytes, size_t *got,

@@ -41,8 +41,6 @@ static void release_filter(struct byte_stream *in)
 
 static int support_filters(struct archive *archive)
 {
-    archive_read_support_filter_xz(archive);
-    archive_read_support_filter_bzip2(archive);
     archive_read_support_filter_lz4(archive);
     archive_read_support_filter_lzip(archive);
     archive_read_support_filter_compress(archive);
