@@ -236,6 +236,37 @@ def bulk(setting: Setting) -> None:
         pushes.race_from_nothing("1 GB of noise", goal, [pushes.hpcsync(), one_login, rsync])
 
 
+def copy_pack(setting: Setting) -> None:
+    """`copy --pack` of 40,000 files, against packing alone and copying the pack alone."""
+    source, pack = setting.work / "source", setting.work / "source.tar.zst"
+    seeded = random.Random(0)
+    for folder in range(40):
+        (source / str(folder)).mkdir(parents=True)
+        for index in range(1000):
+            (source / str(folder) / f"{index}.txt").write_text(seeded.randbytes(1000).hex())
+    run("hpcstage", "pack", source, "-o", pack)
+
+    with wan(setting, 40, 100) as link:
+        far = setting.work / "far"
+        copy = ["hpcsync", "copy", "-F", link.config]
+        run(*link.on_laptop([*copy, source / "0" / "0.txt", f"sunbird:{far}/"]))
+
+        def copying(name: str, *words: str | Path) -> Contender:
+            command = link.on_laptop([*copy, *words, f"sunbird:{far}/"])
+            check = partial(run, "cmp", pack, far / pack.name)
+            return Contender(name, command, partial(empty, far), check)
+
+        both, alone = (
+            copying("hpcsync copy --pack", "--pack", source),
+            copying("copying alone", pack),
+        )
+        packing = Contender("packing alone", ["hpcstage", "pack", source, "-o", far / pack.name])
+        both.source = packing.source = source
+        ratios = race(setting, "Packing while sending", [both, packing, alone], link.wire_bytes)
+    longer = max(ratios[packing.name], ratios[alone.name])
+    print(f"  {1 / longer:.2f}x the longer of the two   (goal: at most 1.2x)")
+
+
 def watch(setting: Setting) -> None:
     """The time from saving a file to its arrival, under `hpcsync watch`."""
     source = setting.work / "source"
@@ -264,4 +295,4 @@ def watch(setting: Setting) -> None:
     setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})
 
 
-ROWS = [first_push, slow_push, no_change, rename, delta, bulk, watch]
+ROWS = [first_push, slow_push, no_change, rename, delta, bulk, copy_pack, watch]

@@ -23,7 +23,7 @@ ROWS: dict[str, Callable[[Setting], None]] = {
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
-MAKE_THEIR_DATA = ["rename", "delta", "bulk", "many-files", "huge-file"]
+MAKE_THEIR_DATA = ["rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "archive/member_table.h"
-#include "archive/pack/pack_reader.h"
+#include "archive/pack/pack_writer.h"
 #include "source/source.h"
 #include "source/transfer/sink.h"
 
@@ -29,6 +29,12 @@ struct pack_target {
 /* Writes a pack, which appears under its name only once it is complete and on the disk. */
 int source_write_pack(struct source *source, const struct pack_target *target, int level,
                       struct source_result *result, struct pack_info *info, struct error *err);
+
+/* Gives the same bytes to `output`, for a pack that is written elsewhere. */
+int source_stream_pack(struct source *source, pack_output *output, void *context, int level,
+                       struct source_result *result, struct pack_info *info, struct error *err);
+/* After that, the widest mode that it may have there. `name` is for saying so if that is narrow. */
+mode_t source_pack_mode(const struct source *source, const char *name);
 
 /* Writes the content of the member that the option `only` names. */
 int source_write_member(struct source *source, int fd, struct error *err);

@@ -45,6 +45,16 @@ static void limit_by_source(struct audience *audience, const struct source *sour
         }
 }
 
+static void say_if_limited(const struct source *source, const struct audience *audience,
+                           const char *name)
+{
+    if (audience->limited_by)
+        progress_notice(source->settings.progress, NOTICE_INFO,
+                        "%s gets mode %03o, because not everyone may read %s; chmod shares it",
+                        name, (unsigned)audience->mode,
+                        *audience->limited_by ? audience->limited_by : ".");
+}
+
 int pack_access_grant(struct source *source, int fd, const char *name, struct error *err)
 {
     const struct stat *old = source->settings.options->output;
@@ -67,10 +77,15 @@ int pack_access_grant(struct source *source, int fd, const char *name, struct er
     if (fchmod(fd, audience.mode) && errno != EPERM &&
         errno != EOPNOTSUPP) /* a mount without modes */
         return error_sys(err, errno, "cannot set the mode of %s", name);
-    if (audience.limited_by)
-        progress_notice(source->settings.progress, NOTICE_INFO,
-                        "%s gets mode %03o, because not everyone may read %s; chmod shares it",
-                        name, (unsigned)audience.mode,
-                        *audience.limited_by ? audience.limited_by : ".");
+    say_if_limited(source, &audience, name);
     return 0;
+}
+
+/* Another machine has other groups. */
+mode_t source_pack_mode(const struct source *source, const char *name)
+{
+    struct audience audience = {0666 & ~platform_umask()};
+    limit_by_source(&audience, source, false);
+    say_if_limited(source, &audience, name);
+    return audience.mode;
 }

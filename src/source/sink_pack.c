@@ -107,15 +107,15 @@ static int write_output(void *file, uint64_t offset, const void *data, size_t by
     return tree_file_write_out(file, offset, data, bytes, err);
 }
 
-static int fill_file(struct source *source, struct tree_file *file, int level,
-                     struct source_result *result, struct pack_info *info, struct error *err)
+int source_stream_pack(struct source *source, pack_output *output, void *context, int level,
+                       struct source_result *result, struct pack_info *info, struct error *err)
 {
     static const struct sink_methods methods = {
         .put = put_chunk, .flush = flush, .abort = abort_frames, .worker_free = free_encoder};
     struct pack_sink sink = {.base = {&methods, .tar_layout = true},
                              .lfs = {source_settings(source), source_pack(source) != NULL}};
     size_t window = (size_t)source_settings(source)->options->jobs + SPARE_FRAMES;
-    int rc = pack_writer_new(write_output, file, level, window, &sink.writer, err);
+    int rc = pack_writer_new(output, context, level, window, &sink.writer, err);
     if (!rc)
         rc = source_transfer(source, &sink.base, result, err);
     if (!rc)
@@ -138,7 +138,7 @@ int source_write_pack(struct source *source, const struct pack_target *target, i
     if (!rc)
         rc = tree_file_begin(writer, &put, &file, err);
     if (!rc)
-        rc = fill_file(source, file, level, result, info, err);
+        rc = source_stream_pack(source, write_output, file, level, result, info, err);
     if (!rc)
         rc = pack_access_grant(source, tree_file_fd(file), target->name, err);
     if (rc)

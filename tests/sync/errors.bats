@@ -173,11 +173,10 @@ missing_sources() {
     [ ! -e "$FAR" ]
 }
 
-@test "so does scp's habit of naming the new file" {
+@test "scp's habit of naming the new file works, unless a slash says otherwise" {
     put model.pt
-    run -2 hpcsync copy model.pt "$FAR/model.pt"
-    contains "$output" "would make $FAR/model.pt/model.pt"
-    run -2 offline copy sunbird:runs/last.ckpt ./last.ckpt
+    hpcsync copy model.pt "$FAR.named/model.pt"
+    [ "$(files_in "$FAR.named")" = model.pt ]
     hpcsync copy model.pt "$FAR/model.pt/"
     [ "$(files_in "$FAR")" = model.pt/model.pt ]
 }
@@ -238,11 +237,4 @@ missing_sources() {
     [ "$(files_in results)" = log ]
     pull --no-ignore --exclude '*.ckpt' results/
     [ "$(files_in results)" = log ]
-}
-
-@test "copy does not take a new name for a folder" {
-    put job.sh
-    run -2 hpcsync copy job.sh "$FAR/job2.sh"
-    contains "$output" "job2.sh/job.sh"
-    [ ! -e "$FAR" ]
 }

@@ -4,6 +4,9 @@
 
 #include "archive/pack/pack_reader.h"
 
+#define PACK_LEVEL_DEFAULT 3
+#define PACK_LEVEL_MAX 19
+
 /* Called from several threads at once, for ranges that do not overlap. */
 typedef int pack_output(void *context, uint64_t offset, const void *data, size_t bytes,
                         struct error *err);

@@ -1,10 +1,8 @@
 /* hpcstage's commands. Each takes a struct stage_args, and returns its exit status. */
 #pragma once
 
+#include "archive/pack/pack_writer.h"
 #include "cli/cli.h"
-
-#define PACK_LEVEL_DEFAULT 3
-#define PACK_LEVEL_MAX 19
 
 int hpcstage_pack(struct cli_args *cli);
 int hpcstage_list(struct cli_args *cli);

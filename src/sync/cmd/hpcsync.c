@@ -1,4 +1,5 @@
 /* hpcsync: its commands and options. */
+#include "archive/pack/pack_writer.h"
 #include "sync/cmd/remote_completion.h"
 #include "sync/project/sync_args.h"
 
@@ -44,12 +45,24 @@ static const struct cli_command commands[] = {
                  "  hpcsync run --no-push sunbird -- squeue --me\n",
      0, 1, .runs_command = true, .run = command_run},
     {"copy", "SRC... DEST", "copy files or folders outside a project, either way",
-     "Each SRC goes into the folder DEST under its own name. One side may be host:path.\n"
-     "No ignore file is read.\n\n"
+     "Each SRC goes into the folder DEST under its own name. For a single file, DEST may be\n"
+     "its new name. One side may be host:path, and a SRC in quotes may have wildcards. No\n"
+     "ignore file is read. With --pack, each SRC arrives as hpcstage pack would make it,\n"
+     "under its own .hpcignore.\n\n"
      "Examples:\n"
-     "  hpcsync copy imagenet.tar.zst sunbird:/project/data\n"
-     "  hpcsync copy sunbird:runs/42/last.ckpt .\n",
+     "  hpcsync copy imagenet.tar.zst sunbird:/project/data/\n"
+     "  hpcsync copy --pack imagenet/ sunbird:/project/data/\n"
+     "  hpcsync copy sunbird:runs/42/last.ckpt best.ckpt\n",
      2, CLI_MANY, .run = command_copy},
+    {"trash", "list|restore|empty [REMOTE] [PATH]",
+     "show, bring back or remove what syncs displaced",
+     "Without REMOTE it is the trash of the project here. restore brings back the latest\n"
+     "version of each file in PATH, or without one all that the last sync displaced. What is\n"
+     "in its way goes to the trash. empty removes for good.\n\n"
+     "Examples:\n"
+     "  hpcsync trash list sunbird\n"
+     "  hpcsync trash restore train.py --from 2026-03-14\n",
+     1, 3, .run = command_trash, .on_extra = "a wildcard goes in quotes"},
     {"init", "HOST:DIR", "record a remote in .hpcsync, named after the host",
      "Examples:\n"
      "  hpcsync init sunbird:/scratch/me/vit\n"
@@ -71,10 +84,12 @@ static const struct cli_command commands[] = {
 #define AT(member) offsetof(struct sync_args, member)
 
 static const struct cli_option options[] = {
-    {'C', "directory", "DIR", "the project's root", CLI_TEXT, AT(root), IN_PROJECT " init install"},
-    {'F', NULL, "FILE", "ssh's configuration file", CLI_TEXT, AT(ssh_config), SYNCING " install"},
+    {'C', "directory", "DIR", "the project's root", CLI_TEXT, AT(root),
+     IN_PROJECT " init install trash"},
+    {'F', NULL, "FILE", "ssh's configuration file", CLI_TEXT, AT(ssh_config),
+     SYNCING " install trash"},
     {'n', "dry-run", NULL, "list what would be done, and change nothing", CLI_FLAG, AT(dry_run),
-     WRITING},
+     WRITING " trash"},
     {0, "checksum", NULL, "hash every file, even one that looks untouched", CLI_FLAG, AT(checksum),
      SYNCING},
     {0, "bwlimit", "RATE", "use at most RATE bytes a second, as in 5M", CLI_TEXT, AT(bwlimit),
@@ -100,11 +115,22 @@ static const struct cli_option options[] = {
      SELECTING},
     {0, "no-ignore", NULL, "read no ignore file", CLI_FLAG, AT(no_ignore), IN_PROJECT},
     {0, "transport", "KIND", "auto, libssh or openssh", CLI_TEXT, AT(transport),
-     SYNCING " install"},
+     SYNCING " install trash"},
     {0, "no-agent", NULL, "use SFTP, and run nothing of ours there", CLI_FLAG, AT(no_agent),
-     SYNCING},
+     SYNCING " trash"},
     {0, "connections", "N", "use up to N connections or channels for bulk data (default: 8)",
      CLI_NUMBER, AT(connections), WRITING, 1, 16},
+    {0, "pack", NULL, "send each SRC as SRC.tar.zst, packing it on the way", CLI_FLAG, AT(pack),
+     "copy"},
+    {0, "level", "N", "with --pack: zstd level, up to 19 (default 3)", CLI_NUMBER, AT(level),
+     "copy", 0, PACK_LEVEL_MAX},
+    {0, "follow-links", NULL, "with --pack: follow every link", CLI_FLAG, AT(follow_links), "copy"},
+    {0, "keep-links", NULL, "with --pack: keep even links that lead out of SRC", CLI_FLAG,
+     AT(keep_links), "copy"},
+    {0, "keep-lfs-pointers", NULL, "with --pack: take Git LFS pointers as they are", CLI_FLAG,
+     AT(keep_lfs_pointers), "copy"},
+    {0, "from", "TIME", "only what was displaced at a TIME that starts so", CLI_TEXT,
+     AT(trash_time), "trash"},
     {0, "name", "NAME", "call the remote NAME", CLI_TEXT, AT(name), "init"},
     {'0', "null", NULL, "end each name with NUL", CLI_FLAG, AT(nul), "ls"},
     {0},
@@ -164,6 +190,6 @@ int main(int argc, char **argv)
         .advise = advise,
         .complete = sync_complete,
     };
-    struct sync_args args = {.max_delete = -1, .connections = 8};
+    struct sync_args args = {.max_delete = -1, .connections = 8, .level = -1};
     return cli_main(&program, &args.cli, argc, argv);
 }

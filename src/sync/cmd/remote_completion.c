@@ -35,6 +35,10 @@ void sync_complete(const struct cli_completion *completion)
         offer_hosts(completion, "");
     } else if (!strcmp(role, "HOST:DIR") || !strcmp(role, "SRC")) {
         offer_hosts(completion, ":");
+    } else if (!strcmp(role, "list|restore|empty")) {
+        cli_offer(completion, "list", "");
+        cli_offer(completion, "restore", "");
+        cli_offer(completion, "empty", "");
     } else if (!strcmp(role, "KIND")) {
         cli_offer(completion, "auto", "");
         cli_offer(completion, "libssh", "");

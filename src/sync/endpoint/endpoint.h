@@ -23,6 +23,14 @@ struct endpoint_root {
     bool follows_files; /* a named path may be a link to a file too; for a root that is only read */
 };
 
+/* UINT64_MAX where the file system does not tell. */
+struct space_left {
+    uint64_t bytes, inodes;
+    uint64_t block_bytes;
+};
+
+#define SPACE_UNKNOWN ((struct space_left){UINT64_MAX, UINT64_MAX, 1})
+
 struct endpoint;
 struct transport;
 
@@ -46,6 +54,10 @@ struct endpoint_methods {
     void (*widen)(struct endpoint *self, int streams);
 
     void (*free)(struct endpoint *self);
+
+    /* May be NULL. Tells of the file system that holds a tree path, or will. */
+    int (*measure)(struct endpoint *self, const char *path, struct space_left *out,
+                   struct error *err);
 };
 
 /* The first member of an implementation's own structure. */

@@ -6,6 +6,7 @@
 
 #define LARGEST_SHOWN 3
 #define IGNORED_SHOWN 8
+#define MANY_FILES 10000
 
 struct folder_size {
     const char *path;
@@ -42,6 +43,19 @@ void advice_on_first_push(const struct table *table, struct progress *progress)
         progress_notice(progress, NOTICE_INFO, "first push; the largest folders are %s",
                         (const char *)list.data);
     buf_free(&list);
+}
+
+void advice_on_many_files(const struct table *table, struct progress *progress)
+{
+    uint64_t count = 0;
+    FOR_EACH_ROW (row, table)
+        count +=
+            row->in_scope && row->state[SIDE_NEAR].type == ENTRY_FILE && !row->state[SIDE_FAR].type;
+    if (count >= MANY_FILES)
+        progress_notice(progress, NOTICE_INFO,
+                        "%s files will each take an inode there; hpcsync copy --pack sends a "
+                        "folder as one file, which hpcstage and the loader read",
+                        text_count(count).text);
 }
 
 void advice_on_environment(const char *path, enum side to, struct progress *progress)

@@ -15,3 +15,5 @@ void advice_on_ignored(const struct listing *far_notes, struct progress *progres
 /* After a push or a status: what the ignore files left out of the named folders, and which named
  * paths overruled them. */
 void advice_on_named(const struct sync_job *job, const struct sync_outcome *outcome);
+/* Points a copy of very many new files to --pack. */
+void advice_on_many_files(const struct table *table, struct progress *progress);

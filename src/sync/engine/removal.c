@@ -2,12 +2,11 @@
 #include "base/path.h"
 #include "base/strmap.h"
 #include "base/text.h"
+#include "sync/endpoint/trash_ops.h"
 #include "sync/engine/run.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 static bool goes(const struct row *row)
 {
@@ -41,25 +40,11 @@ static int make_trash(struct run *run, struct error *err)
         return 0;
     run->outcome->trash = trash_name_now();
 
-    char folder[sizeof SELECTION_TRASH_NAME + sizeof run->outcome->trash];
-    snprintf(folder, sizeof folder, SELECTION_TRASH_NAME "/%s", run->outcome->trash.text);
     struct batch batch = {0};
-    /* Files from a private folder must not become readable here. */
-    batch_add(&batch, OP_MKDIR, folder, 0)->wanted =
-        (struct path_state){.type = ENTRY_DIR, .mode = 0700};
-    static const char hide_all[] = "*\n";
-    struct op *op = batch_add(&batch, OP_PUT, SELECTION_TRASH_NAME "/.gitignore", 0);
-    op->data = (struct bytes){(const uint8_t *)hide_all, sizeof hide_all - 1};
-    op->wanted = (struct path_state){
-        .type = ENTRY_FILE, .mode = 0644, .size = op->data.len, .mtime_s = time(NULL)};
+    trash_ops_add_folder(&batch, &run->outcome->trash);
     int rc = run_execute(run, run->to, &batch, err);
-    for (size_t i = 0; !rc && i < batch.count; i++) {
-        const struct error *why = batch.ops[i].error;
-        if (why && why->code != ERR_CONFLICT) { /* else it is there already */
-            fail_for_want_of_trash(run, why);
-            break;
-        }
-    }
+    if (!rc && trash_ops_failure(&batch))
+        fail_for_want_of_trash(run, trash_ops_failure(&batch));
     batch_free(&batch);
     return rc;
 }
@@ -89,7 +74,7 @@ static void take_release(const struct pass *pass, struct row *row, const struct 
 int removal_prepare(struct run *run, struct error *err)
 {
     struct pass pass = {run, run->to, wants_release, add_release, take_release};
-    if (run_pass(pass, err))
+    if (destination_space_check(run, err) || run_pass(pass, err))
         return err->code;
     FOR_EACH_ROW (row, run->table)
         if (needs_trash(run, row))

@@ -1,9 +1,9 @@
 #include "sync/engine/run.h"
 
 #include "os/thread.h"
+#include "sync/endpoint/trash_ops.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #define FAILURES_SHOWN 50
@@ -111,15 +111,8 @@ void run_guard(struct run *run, struct batch *batch, struct op *op, const struct
                bool keep)
 {
     op->expected = row->state[run->to];
-    if (!keep || run->job->no_trash)
-        return;
-    const char *folder = run->outcome->trash.text;
-    size_t bytes = sizeof SELECTION_TRASH_NAME + strlen(folder) + strlen(row->path) + 2;
-    char *backup = arena_alloc(&batch->memory, bytes);
-    if (backup)
-        snprintf(backup, bytes, SELECTION_TRASH_NAME "/%s/%s", folder, row->path);
-    batch->failed |= !backup;
-    op->backup = backup;
+    if (keep && !run->job->no_trash)
+        op->backup = trash_ops_path(batch, &run->outcome->trash, row->path);
 }
 
 struct op *run_add_arrival(struct run *run, struct batch *batch, enum op_kind kind, struct row *row,

@@ -99,6 +99,9 @@ void privacy_mark(struct run *run);
 uint16_t privacy_mode(const struct run *run, const struct row *row);
 void privacy_report(const struct run *run);
 
+/* destination_space.c: refuses a copy for which the destination lacks the bytes or the inodes. */
+int destination_space_check(struct run *run, struct error *err);
+
 /* hashing.c: gets the hashes that the plan asks for. */
 int hashing_run(struct run *run, struct error *err);
 /* Adds an op for as much of the file from `offset` on as one can take; and gives that part's hash.
@@ -125,7 +128,8 @@ void database_reopen(struct run *run);
 /* send/send.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
 int send_run(struct run *run, struct error *err);
 
-/* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE and ACTION_CLEAR. */
+/* removal.c: checks for room, and makes the trash if the plan needs it; carries out ACTION_REMOVE
+ * and ACTION_CLEAR. */
 int removal_prepare(struct run *run, struct error *err);
 int removal_run(struct run *run, struct error *err);
 /* Clears stale files from the destination. Call it before the plan, which settles pending writes.

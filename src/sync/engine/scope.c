@@ -1,6 +1,7 @@
 /* The limits on what one run may touch. */
 #include "base/path.h"
 #include "os/process.h"
+#include "sync/engine/advice.h"
 #include "sync/engine/run.h"
 #include "sync/plan/name_folding.h"
 
@@ -223,6 +224,8 @@ int scope_finish(struct run *run, struct error *err)
         if (row->in_scope && prepare_row(run, row, err))
             return err->code;
     }
+    if (!job->is_project && job->named.count && run->to == SIDE_FAR)
+        advice_on_many_files(run->table, job->progress);
     bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
     return job->is_project && may_leave_files ? mark_once_tracked(run, err) : 0;
 }

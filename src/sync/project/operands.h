@@ -1,6 +1,5 @@
 /* Whether the first word of a command is its REMOTE, where that may be left out. */
-#ifndef HPC_OPERANDS_H
-#define HPC_OPERANDS_H
+#pragma once
 
 #include "sync/project/project.h"
 
@@ -12,5 +11,3 @@ bool operands_names_remote(const struct sync_args *args, const char *word);
  * off `operands`, or sets *remote to NULL. */
 int operands_take_remote(const struct sync_args *args, const struct project *project,
                          struct cli_list *operands, const char **remote, struct error *err);
-
-#endif

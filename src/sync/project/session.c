@@ -8,6 +8,8 @@
 #include "os/platform.h"
 #include "os/state_dir.h"
 #include "ssh/transport.h"
+#include "sync/endpoint/renamed_file.h"
+#include "sync/plan/pulled_links.h"
 #include "sync/project/operands.h"
 #include "sync/project/unified_diff.h"
 #include "sync/project/wildcards.h"
@@ -380,8 +382,9 @@ static int find_nested_rules(const char *root, struct selection *selection, stru
     return 0;
 }
 
-static int run_job(struct session *session, struct sync_job *job, struct summary *summary,
-                   struct error *err)
+/* With `made`, that is sent in place of what the job selects. */
+static int run_job(struct session *session, struct sync_job *job, const struct made_file *made,
+                   struct summary *summary, struct error *err)
 {
     uint64_t start_ms = platform_now_ms();
     if (project_selection(session->args, session->project.root, job->named, &job->selection, err))
@@ -399,7 +402,8 @@ static int run_job(struct session *session, struct sync_job *job, struct summary
                  ? find_nested_rules(session->project.root, job->selection, err)
                  : 0;
     if (!rc)
-        rc = run_engine(session, job, &outcome, err);
+        rc = made ? made_file_send(job, made, &outcome, err)
+                  : run_engine(session, job, &outcome, err);
     if (!rc && summary->mode == SYNC_DIFF)
         rc = unified_diff_show(summary, job, session->far, &outcome.table, err);
     report_stop(session->args->cli.report);
@@ -488,13 +492,41 @@ int session_sync(struct session *session, const struct sync_request *request,
     if (!rc)
         rc = expand_named(session, &job, &memory, err);
     if (!rc)
-        rc = run_job(session, &job, &summary, err);
+        rc = run_job(session, &job, NULL, &summary, err);
     if (!rc && !(request->watching && summary_is_idle(&summary)))
         rc = summary_print(&summary, err);
     *totals = summary.totals;
     summary_free(&summary);
     remote_free(&into);
     arena_free(&memory);
+    return rc;
+}
+
+static int connect_near(void *context, const struct endpoint_root *root, struct endpoint **near,
+                        struct error *err)
+{
+    return session_endpoint(context, SIDE_NEAR, root, near, err);
+}
+
+static int copy_renamed(struct session *session, struct sync_job *job, const char *new_name,
+                        struct summary *summary, struct error *err)
+{
+    const char *name = job->named.items[0];
+    bool pulls = job->to == SIDE_NEAR;
+    if (!pulls && pulled_links_check(job->near_dir, name, true, err))
+        return err->code;
+    struct renamed_file source =
+        renamed_file_of(name, new_name, pulls ? connect_far : connect_near, session);
+    struct sync_job renaming = *job;
+    renaming.named.items = &new_name;
+    if (pulls) {
+        renaming.connect = renamed_file_connect;
+        renaming.context = &source;
+    } else {
+        renaming.near = &source.base;
+    }
+    int rc = run_job(session, &renaming, NULL, summary, err);
+    source.base.methods->free(&source.base);
     return rc;
 }
 
@@ -505,7 +537,9 @@ int session_copy(struct session *session, const struct copy_request *request,
     job.near_dir = request->near_dir;
     job.far_dir = request->far_dir;
     job.named = request->names;
-    return run_job(session, &job, summary, err);
+    if (!request->made && request->new_name && strcmp(request->new_name, job.named.items[0]))
+        return copy_renamed(session, &job, request->new_name, summary, err);
+    return run_job(session, &job, request->made, summary, err);
 }
 
 const struct project *session_project(const struct session *session)

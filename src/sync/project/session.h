@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strmap.h"
+#include "sync/engine/send/made_file.h"
 #include "sync/project/sync_summary.h"
 
 struct project;
@@ -47,6 +48,8 @@ struct copy_request {
     enum sync_mode mode;
     const char *near_dir, *far_dir;
     struct path_list names;
+    const char *new_name;         /* unless NULL: what the copy of a single file is called */
+    const struct made_file *made; /* unless NULL: it is sent, in place of any names */
 };
 
 int session_copy(struct session *session, const struct copy_request *request,

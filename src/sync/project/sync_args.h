@@ -11,11 +11,14 @@ struct sync_args {
     const char *bwlimit, *max_size;
     const char *into; /* of pull */
     const char *name; /* of init */
+    const char *trash_time;
     struct cli_list exclude, include, exclude_from;
     int64_t max_delete; /* -1 if not given */
     int64_t connections;
+    int64_t level; /* -1 if not given */
     bool dry_run, checksum, delete_all, no_trash, force;
     bool no_push, no_ignore, no_agent, nul;
+    bool pack, follow_links, keep_links, keep_lfs_pointers;
 };
 
 /* Each gets the `cli` of a struct sync_args, and returns the exit status. */
@@ -24,6 +27,7 @@ int command_pull(struct cli_args *cli);
 int command_status(struct cli_args *cli);
 int command_diff(struct cli_args *cli);
 int command_copy(struct cli_args *cli);
+int command_trash(struct cli_args *cli);
 int command_init(struct cli_args *cli);
 int command_ls(struct cli_args *cli);
 int command_check_ignore(struct cli_args *cli);

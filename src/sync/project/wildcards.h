@@ -1,6 +1,5 @@
 /* Expands *, ?, [...] and ** in a tree path as a shell at that end would, without running one. */
-#ifndef HPC_WILDCARDS_H
-#define HPC_WILDCARDS_H
+#pragma once
 
 #include "base/strmap.h"
 #include "sync/endpoint/endpoint.h"
@@ -20,5 +19,3 @@ struct endpoint_opener {
  * that very name is no pattern. */
 int wildcards_expand(struct endpoint_opener opener, const char *pattern, struct strmap *matches,
                      struct error *err);
-
-#endif

@@ -64,6 +64,16 @@ static int answer_batch(struct agent *agent, struct cursor *in, struct buf *repl
     return rc;
 }
 
+static int answer_measure(struct agent *agent, struct cursor *in, struct buf *reply,
+                          struct error *err)
+{
+    struct space_left left;
+    if (agent->endpoint->methods->measure(agent->endpoint, cursor_string(in), &left, err))
+        return err->code;
+    protocol_put_space(reply, &left);
+    return 0;
+}
+
 static int answer(struct agent *agent, struct frame *request, struct buf *reply, struct error *err)
 {
     if (wire_unpack_frame(request, err))
@@ -77,6 +87,8 @@ static int answer(struct agent *agent, struct frame *request, struct buf *reply,
         return answer_scan(agent, &in, reply, err);
     if (request->type == FRAME_BATCH)
         return answer_batch(agent, &in, reply, err);
+    if (request->type == FRAME_MEASURE)
+        return answer_measure(agent, &in, reply, err);
     return error_set(err, ERR_DAMAGED, "a reply came in place of a request");
 }
 

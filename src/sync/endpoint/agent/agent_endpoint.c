@@ -383,6 +383,20 @@ static int agent_execute(struct endpoint *endpoint, struct batch *batch, struct 
     return protocol_get_outcomes(&in, batch, err);
 }
 
+static int agent_measure(struct endpoint *endpoint, const char *path, struct space_left *out,
+                         struct error *err)
+{
+    struct buf message = {0}, reply = {0};
+    buf_put_string(&message, path);
+    int rc = call_agent((struct agent_endpoint *)endpoint, FRAME_MEASURE, &message,
+                        SHORT_REPLY_MAX_BYTES, &reply, err);
+    struct cursor in = cursor_over(reply.data, reply.len);
+    if (!rc)
+        rc = protocol_get_space(&in, out, err);
+    buf_free(&reply);
+    return rc;
+}
+
 static void agent_free(struct endpoint *endpoint)
 {
     struct agent_endpoint *self = (struct agent_endpoint *)endpoint;
@@ -402,8 +416,8 @@ static void agent_free(struct endpoint *endpoint)
 int agent_endpoint_new(struct transport *transport, int threads, struct meter *meter,
                        struct endpoint **out, struct error *err)
 {
-    static const struct endpoint_methods methods = {agent_open, agent_scan, agent_execute,
-                                                    agent_widen, agent_free};
+    static const struct endpoint_methods methods = {agent_open,  agent_scan, agent_execute,
+                                                    agent_widen, agent_free, agent_measure};
     struct compressors *compressors;
     if (wire_compressors_new(MIN_OF(threads, CALLS_IN_FLIGHT / 2), &compressors, err))
         return err->code;

@@ -198,6 +198,21 @@ int protocol_get_ops(struct cursor *in, struct batch *batch, struct error *err)
     return check_whole(in, "a request", err);
 }
 
+void protocol_put_space(struct buf *out, const struct space_left *left)
+{
+    buf_put_u64(out, left->bytes);
+    buf_put_u64(out, left->inodes);
+    buf_put_u64(out, left->block_bytes);
+}
+
+int protocol_get_space(struct cursor *in, struct space_left *left, struct error *err)
+{
+    left->bytes = cursor_u64(in);
+    left->inodes = cursor_u64(in);
+    left->block_bytes = cursor_u64(in);
+    return check_whole(in, "the agent's count of free space", err);
+}
+
 void protocol_put_error(struct buf *out, const struct error *error)
 {
     buf_put_u8(out, error->code);

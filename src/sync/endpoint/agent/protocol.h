@@ -34,5 +34,8 @@ void protocol_put_outcomes(struct buf *out, const struct batch *batch);
 size_t protocol_outcomes_limit(const struct batch *batch);
 int protocol_get_outcomes(struct cursor *in, struct batch *batch, struct error *err);
 
+void protocol_put_space(struct buf *out, const struct space_left *left);
+int protocol_get_space(struct cursor *in, struct space_left *left, struct error *err);
+
 void protocol_put_error(struct buf *out, const struct error *error);
 void protocol_get_error(struct cursor *in, struct error *error);

@@ -14,6 +14,7 @@ enum frame_type {
     FRAME_BATCH,
     FRAME_REPLY,
     FRAME_ERROR,
+    FRAME_MEASURE,
 };
 
 struct frame {

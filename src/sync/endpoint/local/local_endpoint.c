@@ -92,13 +92,20 @@ static int locate_root(struct endpoint *self, const char *dir, struct error *err
     return 0;
 }
 
-/* Looks at the file system that holds the root, or will. */
-static void size_up_storage(struct local_endpoint *self)
+/* A folder on the file system that holds the tree path, or will; else -1. */
+static int open_storage(const char *root, const char *path)
 {
     int fd = -1;
-    char *dir = strdup(self->base.root);
+    char *dir = path_join(root, path);
     while (dir && *dir && (fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         dir[path_dir_len(dir)] = '\0';
+    free(dir);
+    return fd;
+}
+
+static void size_up_storage(struct local_endpoint *self)
+{
+    int fd = open_storage(self->base.root, "");
     int threads = fd < 0 ? self->cpus : platform_io_threads(fd, self->cpus);
     self->base.parallel = MIN_OF(threads, MAX_OF(self->cpus, ENDPOINT_MAX_THREADS));
 
@@ -106,7 +113,6 @@ static void size_up_storage(struct local_endpoint *self)
     bool shared = fd >= 0 && !platform_fs_info(fd, &fs) && fs.kind == FS_SHARED;
     self->base.machine = shared ? 0 : liveness_space().host;
     io_close(&fd);
-    free(dir);
 }
 
 static void forget_root(struct local_endpoint *self)
@@ -289,6 +295,22 @@ static int make_root(const char *root, struct op *op, struct error *err)
     return 0;
 }
 
+/* A FUSE mount that does not count reports zeros. */
+static int local_measure(struct endpoint *endpoint, const char *path, struct space_left *out,
+                         struct error *err)
+{
+    if (*path && path_fault(path))
+        return error_set(err, ERR_REFUSED, "the name '%s' %s", path, path_fault(path));
+    struct fs_info fs;
+    int fd = open_storage(endpoint->root, path);
+    bool counts = fd >= 0 && !platform_fs_info(fd, &fs) &&
+                  (fs.free_bytes || fs.kind != FS_UNKNOWN || fs.free_inodes != UINT64_MAX);
+    *out =
+        counts ? (struct space_left){fs.free_bytes, fs.free_inodes, fs.block_bytes} : SPACE_UNKNOWN;
+    io_close(&fd);
+    return 0;
+}
+
 static int local_execute(struct endpoint *endpoint, struct batch *batch, struct error *err)
 {
     struct local_endpoint *self = (struct local_endpoint *)endpoint;
@@ -325,8 +347,8 @@ static void local_free(struct endpoint *endpoint)
 
 int local_endpoint_new(int threads, struct meter *meter, struct endpoint **out, struct error *err)
 {
-    static const struct endpoint_methods methods = {local_open, local_scan, local_execute, NULL,
-                                                    local_free};
+    static const struct endpoint_methods methods = {local_open, local_scan, local_execute,
+                                                    NULL,       local_free, local_measure};
     struct local_endpoint *self = malloc(sizeof *self);
     struct queue *tokens = self ? queue_new(threads) : NULL;
     if (!tokens) {

@@ -227,6 +227,44 @@ static int learn_umask(struct sftp_endpoint *self, struct batch *batch, const ch
     return 0;
 }
 
+static struct space_left read_space(struct cursor in)
+{
+    enum {
+        BLOCK_BYTES = 1,
+        BLOCKS,
+        FREE_BLOCKS = 4,
+        INODES,
+        FREE_INODES = 7,
+        FIELDS
+    };
+    uint64_t fields[FIELDS];
+    for (size_t i = 0; i < FIELDS; i++)
+        fields[i] = packet_u64(&in);
+    return (struct space_left){
+        fields[BLOCKS] ? fields[FREE_BLOCKS] * fields[BLOCK_BYTES] : UINT64_MAX,
+        fields[INODES] ? fields[FREE_INODES] : UINT64_MAX, fields[BLOCK_BYTES]};
+}
+
+/* Asks about the path and all the folders above it, and takes the lowest that exists. */
+static int measure(struct endpoint *endpoint, const char *path, struct space_left *out,
+                   struct error *err)
+{
+    struct sftp_round round = {0};
+    char *full = path_join(endpoint->root, path);
+    round.requests.failed = !full;
+    for (size_t len = full ? strlen(full) : 0; len; len = len > 1 ? step_up(full, len) : 0)
+        sftp_ask_space(&round, full, len);
+    int rc = sftp_client_exchange(((struct sftp_endpoint *)endpoint)->client, &round, err);
+    size_t at = 0;
+    while (!rc && at < round.count && round.replies[at].status == SFTP_MISSING)
+        at++;
+    bool told = !rc && at < round.count && !round.replies[at].status;
+    *out = told ? read_space(round.replies[at].body) : SPACE_UNKNOWN;
+    sftp_round_free(&round);
+    free(full);
+    return rc;
+}
+
 static int execute(struct endpoint *endpoint, struct batch *batch, struct error *err)
 {
     struct sftp_endpoint *self = (struct sftp_endpoint *)endpoint;
@@ -269,7 +307,8 @@ static void release(struct endpoint *endpoint)
 int sftp_endpoint_new(struct transport *transport, struct meter *meter, struct endpoint **out,
                       struct error *err)
 {
-    static const struct endpoint_methods methods = {open_root, scan, execute, NULL, release};
+    static const struct endpoint_methods methods = {open_root, scan,    execute,
+                                                    NULL,      release, measure};
     struct sftp_endpoint *self = malloc(sizeof *self);
     if (!self)
         return error_set(err, ERR_NOMEM, "cannot start SFTP");

@@ -14,6 +14,7 @@ enum reply_type {
     REPLY_DATA,
     REPLY_NAMES,
     REPLY_ATTRIBUTES,
+    REPLY_EXTENDED = 201,
 };
 
 enum {
@@ -108,6 +109,16 @@ void sftp_ask_read(struct sftp_round *round, struct cursor handle, uint64_t offs
     packet_put_u32(&round->requests, bytes);
     if (!round->requests.failed)
         round->replies[round->count - 1].asked_bytes = bytes;
+}
+
+void sftp_ask_space(struct sftp_round *round, const char *path, size_t len)
+{
+    static const char name[] = "statvfs@openssh.com";
+    sftp_ask(round, SFTP_EXTENDED);
+    packet_put_string(&round->requests, name, sizeof name - 1);
+    packet_put_string(&round->requests, path, len);
+    if (!round->requests.failed)
+        round->replies[round->count - 1].asked_bytes = 11 * sizeof(uint64_t);
 }
 
 void sftp_put_attributes(struct sftp_round *round, struct sftp_attributes attributes)
@@ -211,7 +222,8 @@ static enum reply_type type_of_success(enum sftp_request request)
 
 static bool decode(struct sftp_reply *reply, uint8_t type, struct cursor in)
 {
-    enum reply_type success = type_of_success(reply->request);
+    bool is_statvfs = reply->request == SFTP_EXTENDED && reply->asked_bytes;
+    enum reply_type success = is_statvfs ? REPLY_EXTENDED : type_of_success(reply->request);
     if (type == REPLY_STATUS) {
         reply->status = packet_u32(&in);
         bool valid = !in.failed && (reply->status != SFTP_OK || success == REPLY_STATUS);
@@ -221,6 +233,10 @@ static bool decode(struct sftp_reply *reply, uint8_t type, struct cursor in)
     }
     if (type != success)
         return false;
+    if (is_statvfs) {
+        reply->body = in;
+        return in.left == reply->asked_bytes;
+    }
     if (type == REPLY_ATTRIBUTES) {
         reply->state = read_state(&in, &reply->special_bits);
         return !in.failed && reply->state.type != ENTRY_NONE;

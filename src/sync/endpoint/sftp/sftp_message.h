@@ -50,7 +50,7 @@ enum sftp_status {
 struct sftp_reply {
     uint8_t request; /* enum sftp_request */
     bool arrived;
-    uint32_t asked_bytes;    /* of a read */
+    uint32_t asked_bytes;    /* of a read or a statvfs */
     uint32_t status;         /* SFTP_OK unless the server sent another */
     struct cursor body;      /* a handle, data, names, or the words that came with a status */
     struct path_state state; /* of a stat */
@@ -80,6 +80,8 @@ void sftp_ask_handle(struct sftp_round *round, enum sftp_request request, struct
 /* These are whole requests. A negative `mode` is left out. */
 void sftp_ask_open(struct sftp_round *round, const char *dir, const char *path,
                    enum sftp_purpose purpose, int mode);
+/* OpenSSH's statvfs, whose reply has its numbers as the body. */
+void sftp_ask_space(struct sftp_round *round, const char *path, size_t len);
 void sftp_ask_read(struct sftp_round *round, struct cursor handle, uint64_t offset, uint32_t bytes);
 
 /* What to set. A negative member is left alone. */
