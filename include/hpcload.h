@@ -79,6 +79,141 @@ enum hpcload_dtype {
     HPCLOAD_COMPLEX128,
 };
 
+/* ---- Operations on images ---- */
+
+/* Each gives the bytes that torchvision gives for a Pillow image. Beside it stand the members that
+ * it reads, with their defaults. Any other that is set is an error. */
+enum hpcload_op_kind {
+    /* Groups, of `ops`. */
+    HPCLOAD_OP_SEQUENCE = 1,  /* in order; with a `chance` it is RandomApply */
+    HPCLOAD_OP_RANDOM_CHOICE, /* `count` (1) of them by their `weight`; `distinct` */
+    HPCLOAD_OP_RANDOM_ORDER,
+
+    /* Geometry, which masks and arrays follow. */
+    /* To `height` and `width`, or the shorter side to `shorter` and the longer to at most
+     * `max_size`, or the longer to `max_size` alone; `interpolation` (bilinear). */
+    HPCLOAD_OP_RESIZE,
+    HPCLOAD_OP_CENTER_CROP, /* `height`, `width`; a smaller image is padded as by PAD */
+    HPCLOAD_OP_RANDOM_CROP, /* `height`, `width`, `pad_if_needed`, and first a PAD */
+    /* `height`, `width`, `scale` (0.08 to 1), `ratio` (3/4 to 4/3), `interpolation` (bilinear) */
+    HPCLOAD_OP_RANDOM_RESIZED_CROP,
+    HPCLOAD_OP_PAD, /* `padding`, `padding_mode`, `fill`, `mask_fill` */
+    HPCLOAD_OP_HORIZONTAL_FLIP,
+    HPCLOAD_OP_VERTICAL_FLIP,
+    /* Anticlockwise by `amount` degrees; `expand`, `center`, `interpolation` (nearest), fills. */
+    HPCLOAD_OP_ROTATE,
+    /* Clockwise by `amount` degrees; `translate`, `scale` (1), `shear`, and the last three. */
+    HPCLOAD_OP_AFFINE,
+
+    /* Colour. For the first four, an `amount` of 1 changes nothing. */
+    HPCLOAD_OP_BRIGHTNESS,
+    HPCLOAD_OP_CONTRAST,
+    HPCLOAD_OP_SATURATION,
+    HPCLOAD_OP_SHARPNESS,
+    HPCLOAD_OP_HUE,          /* by `amount` of a turn, from -0.5 to 0.5 */
+    HPCLOAD_OP_COLOR_JITTER, /* `jitter` */
+    HPCLOAD_OP_GRAYSCALE,    /* into `channels` (as many as before) */
+    HPCLOAD_OP_SOLARIZE,     /* inverts the levels from `amount` up */
+    HPCLOAD_OP_POSTERIZE,    /* keeps `amount` bits */
+    HPCLOAD_OP_EQUALIZE,
+    HPCLOAD_OP_AUTOCONTRAST,
+    HPCLOAD_OP_INVERT,
+    HPCLOAD_OP_GAUSSIAN_BLUR, /* a kernel of `height` by `width`, a sigma of `amount` (0.1 to 2) */
+    HPCLOAD_OP_PILLOW_BLUR,   /* ImageFilter.GaussianBlur with a radius of `amount` (0.1 to 2) */
+
+    /* torchvision's policies. All read `interpolation` (nearest), the fills and `v2`. */
+    HPCLOAD_OP_RAND_AUGMENT,    /* `count` (2), `magnitude` (9), `bins` (31) */
+    HPCLOAD_OP_TRIVIAL_AUGMENT, /* TrivialAugmentWide: `bins` (31) */
+    HPCLOAD_OP_AUTO_AUGMENT,    /* `name`: "imagenet" (the default), "cifar10" or "svhn" */
+
+    /* timm's. Both read `magnitude` (10), `magnitude_std`, `magnitude_max` (10), `interpolation`
+     * (bilinear or bicubic), the fills, and the longest shift: `translate` (0.45), or for the
+     * operations that count it in pixels `max_size` (250). */
+    HPCLOAD_OP_TIMM_RAND_AUGMENT, /* `count` (2), each with a chance of 0.5; `increasing` */
+    HPCLOAD_OP_TIMM_AUGMENT,      /* one AugmentOp by its `name`, such as "ShearX" */
+
+    /* Sets boxes of the result to `fill` or `noise`. It acts after normalising, so only another
+     * ERASE may follow. There are `min_count` (1) to `count` (as many) boxes, which together take
+     * `scale` (0.02 to 0.33) of the area; `ratio` (0.3 to 3.3) is height over width. */
+    HPCLOAD_OP_ERASE,
+};
+
+enum hpcload_interpolation {
+    HPCLOAD_INTERPOLATION_DEFAULT,
+    HPCLOAD_NEAREST,
+    HPCLOAD_BILINEAR,
+    HPCLOAD_BICUBIC,
+    HPCLOAD_BILINEAR_OR_BICUBIC, /* either, at random */
+    /* These only resize. */
+    HPCLOAD_LANCZOS,
+    HPCLOAD_BOX,
+    HPCLOAD_HAMMING,
+    HPCLOAD_NEAREST_FLOOR,    /* torch's "nearest", which takes a pixel's corner for its centre */
+    HPCLOAD_BILINEAR_ALIASED, /* torch's without `antialias` */
+};
+
+enum hpcload_padding_mode {
+    HPCLOAD_PAD_CONSTANT,
+    HPCLOAD_PAD_EDGE,
+    HPCLOAD_PAD_REFLECT,
+    HPCLOAD_PAD_SYMMETRIC,
+};
+
+/* Standard normal numbers, for results that are floats. */
+enum hpcload_noise {
+    HPCLOAD_NOISE_NONE,
+    HPCLOAD_NOISE_PER_BOX, /* one for each channel */
+    HPCLOAD_NOISE_PER_PIXEL,
+};
+
+/* One entry of a list, which is an array: every entry has the same `size`. A pair of numbers is the
+ * least and the greatest of a range, from which each sample draws; two zeros mean the default. */
+struct hpcload_op {
+    size_t size;
+    enum hpcload_op_kind kind;
+    double chance; /* the share of the samples that get it; the default is all */
+    double weight; /* in a RANDOM_CHOICE; the default is 1 */
+
+    const struct hpcload_op *ops;
+    size_t op_count;
+    int count, min_count;
+    bool distinct; /* none is chosen twice */
+
+    int height, width;
+    int shorter[2]; /* a range, or one length and 0 */
+    int max_size;
+    int channels;
+    enum hpcload_interpolation interpolation;
+    double amount[2], scale[2], ratio[2];
+
+    int padding[4]; /* left, top, right, bottom; a negative one crops */
+    enum hpcload_padding_mode padding_mode;
+    bool pad_if_needed;
+    double fill[3];   /* of new pixels, by channel, from 0 to 255 */
+    double mask_fill; /* the same in masks and arrays */
+    enum hpcload_noise noise;
+
+    double translate[2]; /* the longest shifts, as shares of the width and the height */
+    double shear[4];     /* ranges of degrees, along x and along y */
+    double center[2];    /* x and y, if `has_center` */
+    bool has_center, expand;
+
+    double jitter[4]; /* how far brightness, contrast, saturation and hue may move either way */
+
+    const char *name;
+    double magnitude;
+    bool has_magnitude;   /* makes 0 mean 0 */
+    double magnitude_std; /* INFINITY draws evenly from 0 to `magnitude` */
+    double magnitude_max;
+    int bins;
+    bool increasing; /* timm's "inc1" */
+    bool v2;         /* the thresholds of torchvision's v2, which rounds them differently */
+
+    /* Gives what torchvision gives for a uint8 tensor, whose greys, hues and warps differ from a
+     * Pillow image's. Any operation may have it. */
+    bool as_tensor;
+};
+
 /* ---- Options ---- */
 
 enum hpcload_transform {
@@ -93,14 +228,32 @@ enum hpcload_layout {
     HPCLOAD_NHWC,
 };
 
-/* How images become tensors. The image fields of one sample get the same flip and, whatever their
+/* What a number is divided by on its way to a float. */
+enum hpcload_scaling {
+    HPCLOAD_SCALE_PIXELS, /* 255, or 65535 for 16-bit grey; 1 for an array that is not uint8 */
+    HPCLOAD_SCALE_NONE,
+    HPCLOAD_SCALE_BY_TYPE, /* the largest of an integer type */
+};
+
+/* The order of a stored array's three dimensions. */
+enum hpcload_axes {
+    HPCLOAD_AXES_AUTO, /* told by the shape and the count of means, or else an error */
+    HPCLOAD_CHW,
+    HPCLOAD_HWC,
+};
+
+/* How images become tensors. The fields of one sample get the same geometry and, whatever their
  * sizes, the same random crop: to the pixel where a size is a multiple of the smallest. But fields
  * with the same files are views, each with draws of its own, if their settings are all the same or
- * their crops differ in `scale` or `ratio`. */
+ * their crops differ in `scale` or `ratio`.
+ *
+ * Arrays (TENSOR and ROWS of two or three dimensions) take these options too: their own, or where
+ * the data has no images and their kind is AUTO, the loader's. They can be moved and normalised,
+ * and keep their type unless a float is asked for. */
 struct hpcload_image_options {
     size_t size;
     enum hpcload_transform transform;
-    int height, width; /* of the result */
+    int height, width; /* after `transform` */
     int resize;        /* centre crop: first scale the shorter side to this; 0 does not scale */
     double scale[2];   /* random crop: the least and greatest share of the area; 0.08 and 1 */
     double ratio[2];   /* random crop: the least and greatest width over height; 3/4 and 4/3 */
@@ -114,6 +267,22 @@ struct hpcload_image_options {
     float mean[3], std[3];
     uint64_t max_pixels; /* a larger image is a bad sample; the default is Pillow's 178,956,970 */
     double flip_chance;  /* mirror this share of the images, up to 1, whatever `flip` says */
+
+    /* Carried out in order, after `transform` and the flip. They must leave every image with the
+     * same size, which is the result's. `channels` is what they start from. */
+    const struct hpcload_op *ops;
+    size_t op_count;
+
+    /* In the place of `mean` and `std`: one of each for every channel of the result, or for all. */
+    const float *means, *stds;
+    size_t mean_count;
+    enum hpcload_scaling scaling;
+    enum hpcload_axes axes; /* of arrays; their result has `layout` */
+
+    /* In the place of all the above: an array of options. A field is then decoded once and gives
+     * NAME.0, NAME.1 and so on, each with draws of its own. So does its mask. */
+    const struct hpcload_image_options *views;
+    size_t view_count;
 };
 
 /* What a callback is given. It is all valid only during the call. */

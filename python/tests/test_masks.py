@@ -2,12 +2,7 @@
 and on the stand-in for the driver."""
 
 import hashlib
-import os
-import pickle
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +10,7 @@ from PIL import Image
 
 import hpcload
 from hpcload import CenterCrop, Field, RandomResizedCrop, Resize
-from support import BUILD, noise, save_image
+from support import noise, save_image
 
 WIDTH, HEIGHT, COUNT = 66, 48, 24
 CROP = RandomResizedCrop((30, 44), flip=True)
@@ -28,48 +23,12 @@ def on_host(**options):
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-@pytest.fixture(scope="module")
-def standin():
-    """Like on_host, but it gives the note on the device too."""
-    environment = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests/load/.libs")}
-    command = sys.executable, Path(__file__).with_name("standin_epochs.py")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, env=environment, **pipes) as process:
-
-        def ask(**options):
-            pickle.dump(COMMON | options, process.stdin)
-            process.stdin.flush()
-            answer = pickle.load(process.stdout)
-            if isinstance(answer, Exception):
-                raise answer
-            return answer
-
-        yield ask
-    assert process.returncode == 0
-
-
 @pytest.fixture(params=["host", "standin"])
 def load(request):
     if request.param == "host":
         return on_host
     ask = request.getfixturevalue("standin")
-    return lambda **options: ask(**options)[0]
-
-
-@pytest.fixture
-def write(tmp_path):
-    """Saves an image or an array, and gives a list that has it for every sample."""
-
-    def save(name, content, count=COUNT, **options):
-        path = tmp_path / name
-        if path.suffix == ".npy":
-            np.save(path, content)
-        else:
-            image = content if isinstance(content, Image.Image) else Image.fromarray(content)
-            image.save(path, **options)
-        return [path] * count
-
-    return save
+    return lambda **options: ask(**COMMON | options)[0]
 
 
 @pytest.fixture
@@ -319,15 +278,15 @@ def test_an_array_may_be_the_image_of_a_mask(write):
     mask, mirror = Field(labels, kind="mask"), Resize((HEIGHT, WIDTH), flip=1.0)
     for fields, options, why in [
         ({"x": bands, "y": labels}, {}, "palette PNGs may be masks"),
-        ({"x": bands, "y": mask}, {"transform": mirror}, "arrays of the field 'x'"),
-        ({"x": bands, "y": mask}, {"normalize": (0.5, 0.25)}, "apply only to images"),
+        ({"x": Field(bands, kind="tensor"), "y": mask}, {"normalize": (0.5, 1)}, "only to images"),
         ({"x": Field(bands, kind="mask", transform=mirror), "y": mask}, {}, "not stay aligned"),
     ]:
         with pytest.raises(ValueError, match=why):
             on_host(fields=fields, **options)
-    got = on_host(fields={"x": Field(bands, kind="mask"), "y": mask}, transform=mirror)
-    assert_same(got["x"][0], DEPTHS[..., ::-1])
-    assert_same(got["y"][0], np.array(image.transpose(Image.FLIP_LEFT_RIGHT)))
+    for x in Field(bands, kind="mask"), bands:
+        got = on_host(fields={"x": x, "y": mask}, transform=mirror)
+        assert_same(got["x"][0], DEPTHS[..., ::-1])
+        assert_same(got["y"][0], np.array(image.transpose(Image.FLIP_LEFT_RIGHT)))
 
 
 def test_an_array_of_the_results_size_is_in_place_only_while_nothing_is_random(write, photos):
@@ -379,13 +338,13 @@ def test_a_rare_16_bit_file_keeps_its_levels_on_a_gpu_or_is_refused(standin, wri
     scan = write("scan.png", SCAN, 1)
     options = {"dtype": "float32", "substitute": True, "indices": [0, 1]}
     greys = write("bytes.png", NUMBERS, 100)
-    got, note = standin(fields={"x": greys[:1] + scan + greys}, **options)
+    got, note = standin(**COMMON, fields={"x": greys[:1] + scan + greys}, **options)
     assert_same(got["x"][1, 0], np.array(SCAN) / np.float32(65535))
     assert "'x' may have 16-bit" in note
 
-    assert standin(fields={"x": photos}, **options)[1] == ""
+    assert standin(**COMMON, fields={"x": photos}, **options)[1] == ""
     with pytest.raises(hpcload.DataError, match=r"scan\.png: it is 16-bit grey.*`device`"):
-        standin(fields={"x": photos[:1] + scan + photos * 4}, **options)
+        standin(**COMMON, fields={"x": photos[:1] + scan + photos * 4}, **options)
 
 
 # ---- Draws ----
@@ -521,9 +480,9 @@ def test_the_shape_of_an_image_field_is_checked(photos):
 
 
 def test_no_error_advises_one_draw_for_a_whole_batch(photos):
-    with pytest.raises(TypeError, match="transform must be") as refusal:
+    with pytest.raises(TypeError, match=r"cannot run the transform .*lambda") as refusal:
         on_host(fields={"x": photos}, transform=lambda image: image)
-    assert "batch" not in str(refusal.value)
+    assert "batch" not in refusal.value.reason
 
 
 def seeded_programs(folder):

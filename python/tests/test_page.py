@@ -79,11 +79,6 @@ def test_resuming(opened, classes):
     assert second.stats()["huffman_loop"] == "hpcload"
 
 
-def test_resize_refuses_the_one_number_that_torchvision_reads_otherwise():
-    with pytest.raises(ValueError, match="CenterCrop"):
-        hpcload.Resize(224)
-
-
 def test_masks_and_views(opened):
     save_image(Path("image.jpg"), noise(0, 40, 60, 3))
     save_image(Path("mask.png"), noise(1, 40, 60) % 3 * 7)

@@ -27,7 +27,7 @@ static void move_mask(const struct raster *mask, const struct image_spec *spec, 
     void *out = malloc((size_t)spec->width * spec->height * dtype_bytes(mask->view.type));
     struct buf memory = {0};
     struct error err;
-    fuzz_assert(out && !nearest_run(mask, &crop, spec->width, spec->height, &memory, out, &err));
+    fuzz_assert(out && !nearest_run(mask, &crop, spec, &memory, out, &err));
     buf_free(&memory);
     free(out);
 }

@@ -1,9 +1,11 @@
 """A fast replacement for PyTorch's DataLoader. Start with `Loader`."""
 
-from hpcload._errors import DataError, DeviceError, Error
+from hpcload import transforms
+from hpcload._errors import DataError, DeviceError, Error, UnsupportedTransform
 from hpcload._loader import Dataset, Loader, Stats
 from hpcload._native import version as _version
-from hpcload._options import CenterCrop, Field, RandomResizedCrop, Resize
+from hpcload._options import Field
+from hpcload.transforms import CenterCrop, RandomResizedCrop, Resize
 
 __version__ = _version()
 
@@ -18,4 +20,6 @@ __all__ = [
     "RandomResizedCrop",
     "Resize",
     "Stats",
+    "UnsupportedTransform",
+    "transforms",
 ]

@@ -5,29 +5,27 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn, TypedDict, cast
 
 from hpcload import _native, _ranks
 from hpcload._errors import DataError, Error
 from hpcload._handle import Handle, open_handle
-from hpcload._native import lib
+from hpcload._native import enum_value, lib, positive
 from hpcload._options import (
     Field,
     Images,
     Layout,
     Path,
-    PerChannel,
     Transform,
     c_string,
     class_members,
-    enum_value,
-    positive,
     source_members,
 )
 from hpcload._output import Output
 from hpcload._sealed import Sealed
 from hpcload._seed import SeedAgreement, torch_seed
+from hpcload.transforms import PerChannel
 
 _WAIT_MS = 100  # Python sees Ctrl-C between two waits
 _NAME_BYTES = 8192
@@ -68,6 +66,23 @@ def _flag(what: str, value: object) -> bool:
     if isinstance(value, (str, bytes)):
         raise TypeError(f"{what} must be True or False, not {value!r}")
     return bool(value)
+
+
+def _find_parts(
+    columns: list[str], views: Sequence[Transform] | None, fields: Mapping[str, Any] | None
+) -> dict[str, int | slice]:
+    """Which columns make each part of a batch. The library numbers views: NAME.0, NAME.1..."""
+    parts: dict[str, int | slice] = {}
+    at = 0
+    while at < len(columns):
+        name = columns[at].removesuffix(".0")
+        if views and name != columns[at] and columns[at] not in (fields or ()):
+            parts[name] = slice(at, at + len(views))
+            at += len(views)
+        else:
+            parts[columns[at]] = at
+            at += 1
+    return parts
 
 
 class Dataset(Sealed):
@@ -122,7 +137,9 @@ class Loader(Sealed):
         classes: The names of the class folders by label, such as another loader's `classes`.
         indices: Use only these samples.
         return_index: Add each sample's number to the batch, last or as "index".
-        transform: How to crop and resize images. Without one they must all have one size.
+        transform: torchvision's or timm's, or a list of `hpcload.transforms`. It must leave all
+            images with one size.
+        views: In its place, several. Each image is decoded once and gives a list of tensors.
         normalize: `(mean, std)`, to give images as (pixel / 255 - mean) / std.
         dtype: Of images: uint8, float32, float16 or bfloat16. Floats without `normalize` run from
             0 to 1. The default is float32 with `normalize`, else uint8.
@@ -159,6 +176,7 @@ class Loader(Sealed):
         indices: Iterable[int] | None = None,
         return_index: bool = False,
         transform: Transform | None = None,
+        views: Sequence[Transform] | None = None,
         normalize: tuple[PerChannel, PerChannel] | None = None,
         dtype: Any = None,
         channels: int | None = None,
@@ -179,7 +197,7 @@ class Loader(Sealed):
         cache_bytes: int | None = None,
     ) -> None:
         inherited = set(vars(self))
-        images = Images(transform, normalize, dtype, channels, layout, max_pixels)
+        images = Images(transform, normalize, dtype, channels, layout, max_pixels, views)
         self._output = Output(output, device)
         options = _native.Options(
             **source_members(path, fields, indices, images),
@@ -215,7 +233,8 @@ class Loader(Sealed):
         self.sampler = _Sampler(self._handle)
         self.batch_sampler = None  # Lightning looks for one
         self.classes = self.dataset.classes
-        self.field_names = [column.name for column in self._columns]
+        self._parts = _find_parts([column.name for column in self._columns], views, fields)
+        self.field_names = list(self._parts)
         self.batch_size: int = info.batch_size
         self.rank: int = info.rank
         self.world_size: int = info.world_size
@@ -260,10 +279,11 @@ class Loader(Sealed):
         # `arrays` keeps a batch until the next has its own memory. A prefetcher drops it while its
         # own stream has yet to read it, and makes the current stream wait for that only later.
         while arrays := self._next(iteration):
+            parts = [arrays[where] for where in self._parts.values()]
             if self._as_dict:
-                yield dict(zip(self.field_names, arrays))
+                yield dict(zip(self.field_names, parts))
             else:
-                yield tuple(arrays) if len(arrays) > 1 else arrays[0]
+                yield tuple(parts) if len(parts) > 1 else parts[0]
 
     def _next(self, iteration: int) -> list[Any] | None:
         while True:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import operator
 import os
+from collections.abc import Sequence
 from ctypes import (
     POINTER,
     c_bool,
@@ -23,6 +25,7 @@ from typing import Any
 from hpcload._errors import DataError, DeviceError, Error
 
 MAX_DIMS = 8
+MAX_ERASED_BOXES = 16
 STATE_MAX_BYTES = 128
 
 # Each enum's members, by value.
@@ -36,6 +39,31 @@ KINDS = ("auto", "image", "tensor", "integer", "bytes", "custom", "rows", "token
 FORMATS = ("auto", "class_folders", "groups", "files")
 PAIRINGS = ("auto", "name", "position")
 STAGES = ("none", "read", "decode", "copy")
+SCALINGS = ("default", "none", "by_type")
+AXES = ("auto", "CHW", "HWC")
+OP_KINDS = (
+    *("none", "sequence", "random_choice", "random_order", "resize", "center_crop", "random_crop"),
+    *("random_resized_crop", "pad", "horizontal_flip", "vertical_flip", "rotate", "affine"),
+    *("brightness", "contrast", "saturation", "sharpness", "hue", "color_jitter", "grayscale"),
+    *("solarize", "posterize", "equalize", "autocontrast", "invert", "gaussian_blur"),
+    *("pillow_blur", "rand_augment", "trivial_augment", "auto_augment", "timm_rand_augment"),
+    *("timm_augment", "erase"),
+)
+OP_ENUMS = {
+    "interpolation": (
+        *("default", "nearest", "bilinear", "bicubic", "random", "lanczos", "box", "hamming"),
+        *("nearest_floor", "bilinear_aliased"),
+    ),
+    "padding_mode": ("constant", "edge", "reflect", "symmetric"),
+    "noise": ("none", "per_box", "per_pixel"),
+}
+TIMM_MOVES = (
+    *("Posterize", "Solarize", "Color", "Contrast", "Brightness", "Sharpness", "AutoContrast"),
+    *("Equalize", "Invert", "SolarizeAdd", "Rotate", "ShearX", "ShearY", "TranslateXRel"),
+    *("TranslateYRel", "PosterizeIncreasing", "SolarizeIncreasing", "ColorIncreasing"),
+    *("ContrastIncreasing", "BrightnessIncreasing", "SharpnessIncreasing", "PosterizeOriginal"),
+    *("TranslateX", "TranslateY", "Desaturate", "GaussianBlur", "GaussianBlurRand"),
+)
 
 EXCEPTIONS: dict[int, type[Exception]] = {
     -1: MemoryError,
@@ -48,6 +76,19 @@ EXCEPTIONS: dict[int, type[Exception]] = {
 }
 
 
+def enum_value(what: str, name: object, members: Sequence[str]) -> int:
+    if name not in members:
+        raise ValueError(f"{what} cannot be {name!r}: choose from {', '.join(members)}")
+    return members.index(name)
+
+
+def positive(what: str, value: int | None) -> int:
+    """To the library, zero means the default. Here that is None, and zero is a mistake."""
+    if value is not None and operator.index(value) < 1:
+        raise ValueError(f"{what} must be at least 1, not {value}")
+    return value or 0
+
+
 class Sized(ctypes.Structure):
     """A structure that starts with its size. It refuses the numbers that ctypes would wrap."""
 
@@ -58,24 +99,83 @@ class Sized(ctypes.Structure):
                 raise ValueError(f"{name} cannot be {value!r}")
 
 
+class Op(Sized):
+    pass
+
+
+Op._fields_ = (
+    ("size", c_size_t),
+    ("kind", c_int),
+    ("chance", c_double),
+    ("weight", c_double),
+    ("ops", POINTER(Op)),
+    ("op_count", c_size_t),
+    ("count", c_int),
+    ("min_count", c_int),
+    ("distinct", c_bool),
+    ("height", c_int),
+    ("width", c_int),
+    ("shorter", c_int * 2),
+    ("max_size", c_int),
+    ("channels", c_int),
+    ("interpolation", c_int),
+    ("amount", c_double * 2),
+    ("scale", c_double * 2),
+    ("ratio", c_double * 2),
+    ("padding", c_int * 4),
+    ("padding_mode", c_int),
+    ("pad_if_needed", c_bool),
+    ("fill", c_double * 3),
+    ("mask_fill", c_double),
+    ("noise", c_int),
+    ("translate", c_double * 2),
+    ("shear", c_double * 4),
+    ("center", c_double * 2),
+    ("has_center", c_bool),
+    ("expand", c_bool),
+    ("jitter", c_double * 4),
+    ("name", c_char_p),
+    ("magnitude", c_double),
+    ("has_magnitude", c_bool),
+    ("magnitude_std", c_double),
+    ("magnitude_max", c_double),
+    ("bins", c_int),
+    ("increasing", c_bool),
+    ("v2", c_bool),
+    ("as_tensor", c_bool),
+)
+
+
 class ImageOptions(Sized):
-    _fields_ = (
-        ("size", c_size_t),
-        ("transform", c_int),
-        ("height", c_int),
-        ("width", c_int),
-        ("resize", c_int),
-        ("scale", c_double * 2),
-        ("ratio", c_double * 2),
-        ("flip", c_bool),
-        ("channels", c_int),
-        ("layout", c_int),
-        ("dtype", c_int),
-        ("mean", c_float * 3),
-        ("std", c_float * 3),
-        ("max_pixels", c_uint64),
-        ("flip_chance", c_double),
-    )
+    pass
+
+
+ImageOptions._fields_ = (
+    ("size", c_size_t),
+    ("transform", c_int),
+    ("height", c_int),
+    ("width", c_int),
+    ("resize", c_int),
+    ("scale", c_double * 2),
+    ("ratio", c_double * 2),
+    ("flip", c_bool),
+    ("channels", c_int),
+    ("layout", c_int),
+    ("dtype", c_int),
+    ("mean", c_float * 3),
+    ("std", c_float * 3),
+    ("max_pixels", c_uint64),
+    ("flip_chance", c_double),
+    ("ops", POINTER(Op)),
+    ("op_count", c_size_t),
+    ("means", POINTER(c_float)),
+    ("stds", POINTER(c_float)),
+    ("mean_count", c_size_t),
+    ("scaling", c_int),
+    ("axes", c_int),
+    ("views", POINTER(ImageOptions)),
+    ("view_count", c_size_t),
+)
 
 
 class FieldOptions(Sized):

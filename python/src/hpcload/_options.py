@@ -1,63 +1,27 @@
-"""Transforms and fields, and their translation into the library's options."""
+"""Fields and image settings, and their translation into the library's options."""
 
 from __future__ import annotations
 
 import ctypes
-import operator
 import os
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Union
 
 import numpy as np
 
 from hpcload import _native
+from hpcload._compile import compile_transform
+from hpcload._native import enum_value, positive
+from hpcload._recipe import Obstacle, Recipe
+from hpcload.transforms import PerChannel
 
 Path = Union[str, "os.PathLike[str]"]
-Size = Union[int, Sequence[int]]
-PerChannel = Union[float, Sequence[float]]
 Layout = Literal["NCHW", "NHWC"]
 
 
-@dataclass(frozen=True)
-class RandomResizedCrop:
-    """torchvision's RandomResizedCrop; with `flip`, then its RandomHorizontalFlip.
-
-    In every transform `flip` is a chance from 0.0 to 1.0, and True is 0.5.
-    """
-
-    size: Size
-    scale: tuple[float, float] = (0.08, 1.0)
-    ratio: tuple[float, float] = (3 / 4, 4 / 3)
-    flip: bool | float = False
-
-
-@dataclass(frozen=True)
-class CenterCrop:
-    """torchvision's Resize(resize), which sets the shorter side, then its CenterCrop(size)."""
-
-    size: Size
-    resize: int | None = None
-    flip: bool | float = False
-
-
-@dataclass(frozen=True)
-class Resize:
-    """torchvision's Resize((height, width)), which stretches the whole image."""
-
-    size: Sequence[int]
-    flip: bool | float = False
-
-    def __post_init__(self) -> None:
-        if np.size(self.size) != 2:
-            raise ValueError(
-                "Resize takes (height, width), since a batch has one shape; to scale the shorter "
-                "side, use CenterCrop(size, resize=N)"
-            )
-
-
-Transform = Union[RandomResizedCrop, CenterCrop, Resize]
+Transform = Any  # of torchvision, timm or hpcload.transforms, or a list of such
 
 
 @dataclass(frozen=True)
@@ -70,6 +34,9 @@ class Field:
     For images, `transform`, `normalize`, `dtype` and `channels` each replace the loader's, and
     uint8 is never normalised. For tensors and rows, `dtype` and `shape` say what each sample must
     be. For a raw token file, `dtype` is the stored type, and `offset` the bytes of its header.
+
+    Arrays with a height and a width take a `transform` and `normalize` too, and `dtype` is then the
+    result's. `axes` says where their channels are, if their shape does not.
 
     With `kind="mask"`, the numbers in PNGs, tensor files or rows are cropped and flipped with the
     sample's image, by nearest neighbour, and never normalised. They keep their type unless `dtype`
@@ -92,19 +59,7 @@ class Field:
     stride: int | None = None
     offset: int | None = None
     view: int | None = None
-
-
-def enum_value(what: str, name: object, members: Sequence[str]) -> int:
-    if name not in members:
-        raise ValueError(f"{what} cannot be {name!r}: choose from {', '.join(members)}")
-    return members.index(name)
-
-
-def positive(what: str, value: int | None) -> int:
-    """To the library, zero means the default. Here that is None, and zero is a mistake."""
-    if value is not None and operator.index(value) < 1:
-        raise ValueError(f"{what} must be at least 1, not {value}")
-    return value or 0
+    axes: Literal["auto", "CHW", "HWC"] = "auto"
 
 
 def dtype_value(dtype: Any) -> int:
@@ -147,57 +102,6 @@ def c_indices(indices: Iterable[int]) -> ctypes.Array[ctypes.c_uint64]:
     return (ctypes.c_uint64 * len(values)).from_buffer(array("Q", values))
 
 
-def _flip_chance(transform: Transform) -> float:
-    flip: Any = transform.flip
-    flip = flip.item() if hasattr(flip, "item") else flip
-    if flip is True:
-        return 0.5
-    if not isinstance(flip, (int, float, type(None))):
-        raise TypeError(f"flip is True, False or a chance from 0.0 to 1.0, not {flip!r}")
-    if isinstance(flip, int) and flip == 1:
-        # To mirror every image is of use at test time, but not after a random crop.
-        if isinstance(transform, RandomResizedCrop):
-            return 0.5
-        raise ValueError("flip=1 could mean half of the images (flip=True) or all (flip=1.0)")
-    return float(flip or 0)
-
-
-def _transform_members(transform: Transform | None) -> dict[str, Any]:
-    if transform is None:
-        return {}
-    members: dict[str, Any]
-    if isinstance(transform, RandomResizedCrop):
-        name = "random_resized_crop"
-        members = {"scale": tuple(transform.scale), "ratio": tuple(transform.ratio)}
-        if any(len(pair) != 2 or pair[1] <= 0 for pair in members.values()):
-            raise ValueError("scale and ratio must each be a range of positive numbers")
-    elif isinstance(transform, CenterCrop):
-        name, members = "center_crop", {"resize": positive("resize", transform.resize)}
-    elif isinstance(transform, Resize):
-        name, members = "resize", {}
-    else:
-        raise TypeError(
-            "transform must be hpcload's RandomResizedCrop, CenterCrop or Resize, not "
-            f"{type(transform).__module__}.{type(transform).__name__}"
-        )
-    height, width = _repeat("size", transform.size, 2)
-    return members | {
-        "transform": _native.TRANSFORMS.index(name),
-        "height": positive("size", height),
-        "width": positive("size", width),
-        "flip_chance": _flip_chance(transform),
-    }
-
-
-def _repeat(what: str, values: Any, count: int) -> tuple[Any, ...]:
-    """One value stands for all."""
-    values = values.tolist() if hasattr(values, "tolist") else values
-    given = tuple(values) if isinstance(values, Iterable) else (values,)
-    if len(given) not in (1, count):
-        raise ValueError(f"{what} has {len(given)} numbers where {count} or one are needed")
-    return given * (count // len(given))
-
-
 @dataclass(frozen=True)
 class Images:
     """The loader's image settings."""
@@ -208,6 +112,8 @@ class Images:
     channels: int | None  # the library asks whether it was stated
     layout: Layout
     max_pixels: int | None
+    views: Sequence[Transform] | None = None
+    axes: str = "auto"
 
     def overridden_by(self, field: Field) -> Images:
         """Bytes cannot be normalised, so whichever of the two the field asks for prevails."""
@@ -217,31 +123,52 @@ class Images:
         if field.normalize is not None:
             normalize, dtype = field.normalize, field.dtype if _is_uint8(dtype) else dtype
         return Images(
-            field.transform or self.transform,
+            self.transform if field.transform is None else field.transform,
             normalize,
             dtype,
             self.channels if field.channels is None else field.channels,
             self.layout,
             self.max_pixels,
+            self.views if field.transform is None else None,
+            field.axes,
         )
 
+    def recipe(self) -> Recipe:
+        """The transform, and after it `normalize` and a floating `dtype`."""
+        recipe = compile_transform(self.transform, "any")
+        dtype = _native.DTYPES[dtype_value(self.dtype)]
+        if self.normalize is not None and len(self.normalize) != 2:
+            raise ValueError("normalize must be a pair: (mean, std)")
+        try:
+            if dtype in ("float32", "float16", "bfloat16"):
+                recipe = recipe.as_floats(dtype, "default")
+            return recipe if self.normalize is None else recipe.normalized(*self.normalize)
+        except Obstacle as obstacle:
+            raise ValueError(f"normalize and dtype do not suit the transform: {obstacle}") from None
+
+    def mask_dtype(self) -> str | None:
+        """What v2's ToDtype says of masks."""
+        return compile_transform(self.views[0] if self.views else self.transform, "any").mask_dtype
+
     def to_native(self) -> _native.ImageOptions:
+        if self.views is not None:
+            if self.transform is not None or not isinstance(self.views, (list, tuple)):
+                raise ValueError("views is a list of transforms, and takes the place of transform")
+            views = [replace(self, transform=view, views=None).to_native() for view in self.views]
+            array = (_native.ImageOptions * positive("the number of views", len(views)))(*views)
+            return _native.ImageOptions(views=array, view_count=len(views))
         if self.channels not in (None, 1, 3):
             raise ValueError(f"channels must be 1 or 3, not {self.channels}")
-        members = _transform_members(self.transform)
-        if self.normalize is not None:
-            if len(self.normalize) != 2:
-                raise ValueError("normalize must be a pair: (mean, std)")
-            members["mean"] = _repeat("mean", self.normalize[0], self.channels or 3)
-            members["std"] = _repeat("std", self.normalize[1], self.channels or 3)
-            if 0 in members["std"]:
-                raise ValueError("std cannot be zero")
+        recipe = self.recipe()
         return _native.ImageOptions(
             channels=self.channels or 0,
             layout=enum_value("layout", self.layout, _native.LAYOUTS),
-            dtype=dtype_value(self.dtype),
+            dtype=dtype_value(
+                recipe.dtype if self.dtype is None and recipe.is_float else self.dtype
+            ),
             max_pixels=positive("max_pixels", self.max_pixels),
-            **members,
+            axes=enum_value("axes", self.axes, _native.AXES),
+            **recipe.members(),
         )
 
 
@@ -257,15 +184,17 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
         files = c_strings(field.files)
         members |= {"files": files, "file_count": len(files)}
     image_settings = field.transform, field.normalize, field.channels
+    has_settings = field.axes != "auto" or any(setting is not None for setting in image_settings)
     if field.kind == "mask":
         if field.normalize is not None or field.channels not in (None, 1):
             raise ValueError(
                 f"field {name!r} is a mask: it has one channel and is never normalised"
             )
-        members["dtype"] = dtype_value(field.dtype)
+        named = images.overridden_by(field).mask_dtype()
+        members["dtype"] = dtype_value(named if field.dtype is None else field.dtype)
         if field.transform is not None:
             members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
-    elif field.kind == "image" or any(setting is not None for setting in image_settings):
+    elif field.kind == "image" or has_settings:
         members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
     else:
         members["dtype"] = dtype_value(field.dtype)

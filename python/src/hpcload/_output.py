@@ -13,8 +13,8 @@ import numpy as np
 from hpcload import _native
 from hpcload._errors import DeviceError
 from hpcload._handle import Memory
-from hpcload._native import lib
-from hpcload._options import c_string, enum_value
+from hpcload._native import enum_value, lib
+from hpcload._options import c_string
 
 
 @dataclass(frozen=True)

@@ -204,7 +204,7 @@ MISTAKES = [
     ({"indices": [50]}, ValueError, "50"),
     ({"indices": np.ones(50, bool)}, TypeError, "mask"),
     ({"drop_last": True, "exact": True}, ValueError, "exact"),
-    ({"transform": transforms.CenterCrop(8)}, TypeError, "torchvision"),
+    ({"transform": transforms.FiveCrop(8)}, TypeError, r"torchvision.*FiveCrop"),
     ({"transform": hpcload.CenterCrop(0)}, ValueError, "size"),
     ({"transform": hpcload.RandomResizedCrop(8, scale=(1, 0.5))}, ValueError, "scale"),
     ({"normalize": (0.5, 0)}, ValueError, "std"),
@@ -226,8 +226,8 @@ def test_a_mistaken_option_is_named(classes, options, error, why):
         make(classes, **options)
 
 
-def test_image_options_are_not_silently_ignored_for_tensors(tmp_path):
-    np.save(tmp_path / "0.npy", np.zeros((3, 16, 16), np.float32))
+def test_image_options_are_not_silently_ignored_for_vectors(tmp_path):
+    np.save(tmp_path / "0.npy", np.zeros(16, np.float32))
     for options in ({"transform": CROP}, {"normalize": (0, 1)}, {"dtype": torch.float16}):
         with pytest.raises(ValueError, match="image"):
             hpcload.Loader(tmp_path, **options)

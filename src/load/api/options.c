@@ -1,45 +1,60 @@
 #include "load/api/options.h"
 
 #include "base/buf.h"
+#include "base/sized.h"
 #include "load/api/ranks.h"
 #include "load/fields/field.h"
 
 #include <string.h>
 
 #define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
-#define MAX_STRUCT_BYTES 4096
 #define MAX_BATCH_SIZE (1 << 30)
 #define MAX_THREADS 1024
 #define MAX_PREFETCH 1024
 
 /* Where each structure ended in the first release. No caller has a shorter one. */
-#define END_OF(type, member) (offsetof(type, member) + sizeof((type *)0)->member)
-#define FIRST_OPTIONS_BYTES END_OF(struct hpcload_options, cache_bytes)
-#define FIRST_FIELD_BYTES END_OF(struct hpcload_field_options, context)
-#define FIRST_IMAGE_BYTES END_OF(struct hpcload_image_options, max_pixels)
+#define FIRST_OPTIONS_BYTES SIZED_END_OF(struct hpcload_options, cache_bytes)
+#define FIRST_FIELD_BYTES SIZED_END_OF(struct hpcload_field_options, context)
+#define FIRST_IMAGE_BYTES SIZED_END_OF(struct hpcload_image_options, max_pixels)
 
-/* Members that the caller does not know become zero. Those that we do not know must be zero. */
-static int copy_sized(const void *given, const char *type, size_t first_bytes, void *out,
-                      size_t out_bytes, struct error *err)
+static int copy_image(const void *given, struct hpcload_image_options *out, struct error *err)
 {
-    size_t given_bytes = *(const size_t *)given;
-    if (given_bytes < first_bytes || given_bytes > MAX_STRUCT_BYTES)
-        return error_set(err, ERR_USAGE, "`size` is %zu: set it to sizeof(struct %s)", given_bytes,
-                         type);
-    for (size_t i = out_bytes; i < given_bytes; i++)
-        if (((const uint8_t *)given)[i])
-            return error_set(err, ERR_TOO_NEW,
-                             "struct %s sets an option of a later release: upgrade hpcstage", type);
-
-    memset(out, 0, out_bytes);
-    memcpy(out, given, MIN_OF(given_bytes, out_bytes));
+    if (sized_copy(given, "hpcload_image_options", FIRST_IMAGE_BYTES, out, sizeof *out, err))
+        return err->code;
+    if ((unsigned)out->scaling > HPCLOAD_SCALE_BY_TYPE || (unsigned)out->axes > HPCLOAD_HWC)
+        return error_set(err, ERR_TOO_NEW, "`scaling` or `axes` is unknown to this release");
+    if (out->mean_count && !(out->means && out->stds))
+        return error_set(err, ERR_USAGE, "`means` and `stds` must each hold `mean_count` numbers");
     return 0;
 }
 
-static int read_image(const struct hpcload_image_options *given, struct hpcload_image_options *out,
-                      struct error *err)
+static int read_image(struct loader_options *options, const struct hpcload_image_options *given,
+                      struct hpcload_image_options *out, struct error *err)
 {
-    return copy_sized(given, "hpcload_image_options", FIRST_IMAGE_BYTES, out, sizeof *out, err);
+    if (copy_image(given, out, err))
+        return err->code;
+    size_t count = out->view_count;
+    if (!count)
+        return 0;
+    if (!out->views || count > COUNT_OF(options->views) - options->view_count)
+        return error_set(err, ERR_USAGE, "`views` must hold `view_count` views, at most %d in all",
+                         HPCLOAD_MAX_FIELDS);
+    out->view_count = 0;
+    if (field_image_options_used(out))
+        return error_set(err, ERR_USAGE,
+                         "with `views`, every other image option goes in each view");
+
+    struct hpcload_image_options *views = &options->views[options->view_count];
+    for (size_t i = 0; i < count; i++) {
+        if (copy_image((const char *)out->views + i * out->views->size, &views[i], err))
+            return err->code;
+        if (views[i].view_count)
+            return error_set(err, ERR_USAGE, "a view cannot have `views`");
+    }
+    out->views = views;
+    out->view_count = count;
+    options->view_count += count;
+    return 0;
 }
 
 static int check_list(const char *what, const char *const *list, size_t count, struct error *err)
@@ -78,11 +93,11 @@ static int read_field(struct loader_options *options, size_t i, struct error *er
     const struct hpcload_field_options *first = options->all.fields;
     struct hpcload_field_options *field = &options->fields[i];
 
-    int rc = copy_sized((const char *)first + i * first->size, "hpcload_field_options",
+    int rc = sized_copy((const char *)first + i * first->size, "hpcload_field_options",
                         FIRST_FIELD_BYTES, field, sizeof *field, err);
     if (rc)
         return rc;
-    if (field->image && (rc = read_image(field->image, &options->images[i], err)))
+    if (field->image && (rc = read_image(options, field->image, &options->images[i], err)))
         return rc;
     field->image = field->image ? &options->images[i] : &options->image;
     return check_field(field, err);
@@ -94,7 +109,7 @@ static int read_fields(struct loader_options *options, struct error *err)
     if (all->field_count > HPCLOAD_MAX_FIELDS || (all->field_count && !all->fields))
         return error_set(err, ERR_USAGE, "`fields` must hold `field_count` fields, at most %d",
                          HPCLOAD_MAX_FIELDS);
-    if (all->image && read_image(all->image, &options->image, err))
+    if (all->image && read_image(options, all->image, &options->image, err))
         return err->code;
     for (size_t i = 0; i < all->field_count; i++)
         if (read_field(options, i, err))
@@ -138,7 +153,7 @@ int options_read(const struct hpcload_options *given, struct loader_options *out
 {
     struct hpcload_options *all = &out->all;
     memset(out, 0, sizeof *out);
-    if (copy_sized(given, "hpcload_options", FIRST_OPTIONS_BYTES, all, sizeof *all, err) ||
+    if (sized_copy(given, "hpcload_options", FIRST_OPTIONS_BYTES, all, sizeof *all, err) ||
         check_choices(all, err) || read_fields(out, err) || ranks_settle(all, err))
         return err->code;
 

@@ -14,6 +14,8 @@ struct loader_options {
      */
     struct hpcload_field_options fields[HPCLOAD_MAX_FIELDS];
     struct hpcload_image_options images[HPCLOAD_MAX_FIELDS], image;
+    struct hpcload_image_options views[HPCLOAD_MAX_FIELDS]; /* that those point to */
+    size_t view_count;
 };
 
 int options_read(const struct hpcload_options *given, struct loader_options *out,

@@ -144,6 +144,8 @@ static int hash_format_2(struct hasher *hasher, struct file_reader *reader,
 
     for (size_t i = 0; i < dataset->field_count; i++) {
         const struct field *field = &dataset->fields[i];
+        if (field->is_copy)
+            continue;
         hash_names(hasher, field);
         hash_number(hasher, field->stride);
         if (!field->arrays && hash_some_files(hasher, reader, field, err))

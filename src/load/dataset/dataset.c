@@ -181,34 +181,6 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
     return pair_fields(dataset, picked, options->pair_by, err);
 }
 
-/* To train on tensors that were meant to be normalised would be worse than an error. */
-static int refuse_idle_image_options(const struct dataset *dataset,
-                                     const struct hpcload_options *options, struct error *err)
-{
-    static const char rule[] = "a transform, normalising and dtype apply only to images";
-    struct hpcload_image_options idle = *options->image;
-    bool has_images = false;
-    for (size_t i = 0; i < dataset->field_count; i++) {
-        const struct field *field = &dataset->fields[i];
-        const struct hpcload_image_options *own = options->fields[i].image;
-        if (field->kind == HPCLOAD_IMAGE) {
-            has_images = true;
-        } else if (options->fields[i].kind == HPCLOAD_MASK) {
-            /* A mask uses the geometry alone. */
-            idle =
-                (struct hpcload_image_options){.dtype = idle.dtype,
-                                               .mean = {idle.mean[0], idle.mean[1], idle.mean[2]},
-                                               .std = {idle.std[0], idle.std[1], idle.std[2]}};
-        } else if (own != options->image && field_image_options_used(own)) {
-            return error_set(err, ERR_USAGE, "%s, and the field '%s' holds none", rule,
-                             field->name);
-        }
-    }
-    if (!has_images && field_image_options_used(&idle))
-        return error_set(err, ERR_USAGE, "%s, and this data has none", rule);
-    return 0;
-}
-
 static int add_int64_column(struct layout *layout, const char *name, const struct column **out,
                             struct error *err)
 {
@@ -223,16 +195,18 @@ static int settle_fields(struct dataset *dataset, const struct hpcload_options *
     const struct field *first = dataset->fields;
     layout->batch_size = options->batch_size;
 
-    struct views views = {dataset->fields, options->fields, dataset->field_count, options->image,
-                          &dataset->store};
-    if (views_plan(&views, err))
+    struct hpcload_field_options given[HPCLOAD_MAX_FIELDS];
+    struct views views = {dataset->fields, memcpy(given, options->fields, sizeof given),
+                          dataset->field_count, options->image, &dataset->store};
+    int rc = views_make_fields(&views, &dataset->samples.strings, err);
+    dataset->field_count = views.count;
+    if (rc || views_plan(&views, err))
         return err->code;
     views_order(&views, dataset->fill_order);
 
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
-        if (field_settle(field, &options->fields[i], options->substitute, &dataset->store, layout,
-                         err))
+        if (field_settle(field, &given[i], options->substitute, &dataset->store, layout, err))
             return err->code;
         if (field->count != first->count)
             return error_set(err, ERR_DAMAGED,
@@ -289,8 +263,8 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
 
     if (file_store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
                         err) ||
-        find_fields(dataset, options, err) || refuse_idle_image_options(dataset, options, err) ||
-        settle_fields(dataset, options, err) || copy_subset(dataset, options, err))
+        find_fields(dataset, options, err) || settle_fields(dataset, options, err) ||
+        copy_subset(dataset, options, err))
         return err->code;
     return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);
 }
@@ -310,6 +284,7 @@ int dataset_fill(const struct dataset *dataset, struct workspace *space,
                  struct sample_target *target, struct error *err)
 {
     uint64_t key = order_repeat_key(target->key, target->repeat);
+    workspace_begin_sample(space);
     for (unsigned view = 0; view < dataset->view_count; view++)
         space->draws[view] = (struct image_draw){.key = order_view_key(key, view)};
 

@@ -15,9 +15,18 @@ static bool same_files(const struct field *a, const struct field *b)
     return same;
 }
 
+static const struct recipe *recipe_of(const struct image_spec *spec)
+{
+    static const struct recipe none;
+    return spec->recipe ? spec->recipe : &none;
+}
+
 /* Whether one key would pick different parts of an image. */
 static bool crops_differ(const struct image_spec *a, const struct image_spec *b)
 {
+    uint64_t x = recipe_of(a)->crops, y = recipe_of(b)->crops;
+    if (x && y && x != y)
+        return true;
     return a->transform == HPCLOAD_RANDOM_RESIZED_CROP && a->transform == b->transform &&
            (a->scale_min != b->scale_min || a->scale_max != b->scale_max ||
             a->ratio_min != b->ratio_min || a->ratio_max != b->ratio_max);
@@ -28,7 +37,9 @@ static bool draw_alike(const struct image_spec *a, const struct image_spec *b)
 {
     return (a->transform == HPCLOAD_RANDOM_RESIZED_CROP) ==
                (b->transform == HPCLOAD_RANDOM_RESIZED_CROP) &&
-           !crops_differ(a, b) && a->flip_chance == b->flip_chance;
+           !crops_differ(a, b) && a->flip_chance == b->flip_chance &&
+           (recipe_of(a)->geometry == recipe_of(b)->geometry ||
+            !(recipe_of(a)->moves_at_random || recipe_of(b)->moves_at_random));
 }
 
 static bool same_settings(const struct views *views, size_t i, size_t j)
@@ -40,7 +51,8 @@ static bool same_settings(const struct views *views, size_t i, size_t j)
 
     const struct image_spec *x = &views->fields[i].spec, *y = &views->fields[j].spec;
     if (x->transform != y->transform || x->width != y->width || x->height != y->height ||
-        x->resize != y->resize || x->flip_chance != y->flip_chance)
+        x->resize != y->resize || x->flip_chance != y->flip_chance ||
+        recipe_of(x)->hash != recipe_of(y)->hash)
         return false;
     if (views->fields[i].is_mask)
         return a->dtype == b->dtype;
@@ -49,6 +61,9 @@ static bool same_settings(const struct views *views, size_t i, size_t j)
                 field_image_type(a) == field_image_type(b);
     for (size_t c = 0; same && c < x->channels && c < 3; c++)
         same = a->image->mean[c] == b->image->mean[c] && a->image->std[c] == b->image->std[c];
+    same = same && a->image->mean_count == b->image->mean_count;
+    for (size_t c = 0; same && c < a->image->mean_count; c++)
+        same = a->image->means[c] == b->image->means[c] && a->image->stds[c] == b->image->stds[c];
     return same;
 }
 
@@ -57,7 +72,8 @@ static bool same_settings(const struct views *views, size_t i, size_t j)
 static bool are_two_views(const struct views *views, size_t i, size_t j)
 {
     const struct field *a = &views->fields[i], *b = &views->fields[j];
-    if (a->kind != b->kind || a->is_mask != b->is_mask || !field_draws(a))
+    if (a->kind != b->kind || a->is_mask != b->is_mask || a->is_raster != b->is_raster ||
+        !field_draws(a))
         return false;
     return (crops_differ(&a->spec, &b->spec) || same_settings(views, i, j)) && same_files(a, b);
 }
@@ -97,7 +113,8 @@ static int follow_image(const struct views *views, size_t i, struct error *err)
     mask->view = image->view;
     if (views->options[i].image == views->loaders)
         mask->spec = image->spec;
-    if (mask->spec.transform == image->spec.transform && draw_alike(&mask->spec, &image->spec))
+    if (mask->spec.transform == image->spec.transform && draw_alike(&mask->spec, &image->spec) &&
+        recipe_of(&mask->spec)->geometry == recipe_of(&image->spec)->geometry)
         return 0;
     error_record(err, ERR_USAGE, 0, "the transform of the mask '%s' would part it from '%s'",
                  mask->name, image->name);
@@ -108,9 +125,8 @@ int views_plan(const struct views *views, struct error *err)
 {
     for (size_t i = 0; i < views->count; i++) {
         struct field *field = &views->fields[i];
-        field->is_mask = views->options[i].kind == HPCLOAD_MASK;
-        if ((field->kind == HPCLOAD_IMAGE || field->is_mask) &&
-            field_image_spec(views->options[i].image, &field->spec, err))
+        if ((field->kind == HPCLOAD_IMAGE || field->is_mask || field->is_raster) &&
+            field_image_spec(field, views->options[i].image, err))
             return err->code;
         if (field->kind == HPCLOAD_IMAGE)
             field_image_peek(field, &views->options[i], views->store);
@@ -122,9 +138,10 @@ int views_plan(const struct views *views, struct error *err)
     return 0;
 }
 
-static bool is_cropped_at_random(const struct field *field)
+static bool can_lead(const struct field *field)
 {
-    return field->first_item && field->spec.transform == HPCLOAD_RANDOM_RESIZED_CROP;
+    return field->first.width &&
+           (field->spec.transform == HPCLOAD_RANDOM_RESIZED_CROP || field->spec.recipe);
 }
 
 /* A view's crop is drawn on the image that is filled first. It is exact in another only where that
@@ -133,10 +150,11 @@ static bool leads_its_view(const struct views *views, const struct field *field)
 {
     const struct field *lead = NULL;
     for (const struct field *f = views->fields; f < views->fields + views->count; f++) {
-        if (f->view != field->view || !is_cropped_at_random(f))
+        if (f->view != field->view || !can_lead(f))
             continue;
-        if (!lead || (f->first.width < lead->first.width && !(lead->first.width % f->first.width) &&
-                      !(lead->first.height % f->first.height)))
+        if (!lead || (f->first.width < lead->first.width &&
+                      (f->spec.recipe || (!(lead->first.width % f->first.width) &&
+                                          !(lead->first.height % f->first.height)))))
             lead = f;
     }
     return lead == field;
@@ -159,7 +177,7 @@ void views_order(const struct views *views, uint8_t order[HPCLOAD_MAX_FIELDS])
 /* A mask that has no image to follow stands for one. */
 static bool moves_by_itself(const struct field *field)
 {
-    return field->kind == HPCLOAD_IMAGE || (field->is_mask && !field->image);
+    return field->kind == HPCLOAD_IMAGE || field->is_raster || (field->is_mask && !field->image);
 }
 
 /* One list under two kinds of transform, such as an augmented and a plain copy, is no pair. */
@@ -170,7 +188,8 @@ static int check_pair(const struct views *views, size_t i, struct error *err)
         const struct field *b = &views->fields[j];
         if (!moves_by_itself(b) || a->view != b->view || draw_alike(&a->spec, &b->spec) ||
             views->options[i].view || views->options[j].view ||
-            (a->spec.transform != b->spec.transform && same_files(a, b)))
+            ((a->spec.transform != b->spec.transform || a->spec.recipe || b->spec.recipe) &&
+             same_files(a, b)))
             continue;
         error_record(err, ERR_USAGE, 0,
                      "the images of '%s' and '%s' would not stay aligned, since their random crops "
@@ -266,11 +285,13 @@ static int check_image(const struct views *views, const struct layout *layout, s
 static bool is_left_behind(const struct column *column, const struct field *image)
 {
     const struct image_spec *spec = &image->spec;
-    if (has_sides(column, spec->height, spec->width))
-        return spec->flip_chance > 0 || spec->transform == HPCLOAD_RANDOM_RESIZED_CROP ||
+    const struct recipe *recipe = recipe_of(spec);
+    if (has_sides(column, spec->result.height, spec->result.width))
+        return spec->flip_chance > 0 || recipe->moves_at_random ||
+               spec->transform == HPCLOAD_RANDOM_RESIZED_CROP ||
                (spec->resize && spec->resize != MIN_OF(spec->width, spec->height) &&
                 has_sides(column, image->first.height, image->first.width));
-    return image->first.width && spec->transform != HPCLOAD_TRANSFORM_NONE &&
+    return image->first.width && (spec->transform != HPCLOAD_TRANSFORM_NONE || spec->recipe) &&
            has_sides(column, image->first.height, image->first.width);
 }
 
@@ -305,7 +326,8 @@ int views_refuse_ambiguous(const struct views *views, const struct layout *layou
             return err->code;
         if (moves_by_itself(field) && check_pair(views, i, err))
             return err->code;
-        if (unnamed && (field->kind == HPCLOAD_TENSOR || field->kind == HPCLOAD_ROWS) &&
+        if (unnamed && !field->is_raster &&
+            (field->kind == HPCLOAD_TENSOR || field->kind == HPCLOAD_ROWS) &&
             check_array(views, field, &layout->columns[field->column], err))
             return err->code;
     }

@@ -7,11 +7,15 @@
 /* The fields, whose kinds, names and files are set, and what the caller said of them. */
 struct views {
     struct field *fields;
-    const struct hpcload_field_options *options;
+    struct hpcload_field_options *options;
     size_t count;
     const struct hpcload_image_options *loaders; /* the image options of a field without its own */
     struct file_store *store;
 };
+
+/* First of all: marks the masks and the arrays that are transformed, refuses image options that no
+ * field takes, and gives each field with `views` its copies. Both arrays have room for them. */
+int views_make_fields(struct views *views, struct arena *names, struct error *err);
 
 /* Before the fields are settled: gives each its view and geometry, and each mask its image. */
 int views_plan(const struct views *views, struct error *err);

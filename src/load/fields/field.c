@@ -43,7 +43,7 @@ enum hpcload_kind field_kind_of_name(const char *name, size_t len)
 /* Masks may be rows too. */
 static const struct field_kind *row_of(const struct field *field)
 {
-    return field->is_mask ? &field_mask : kinds[field->kind];
+    return field->is_mask ? &field_mask : field->is_raster ? &field_raster : kinds[field->kind];
 }
 
 void workspace_free(struct workspace *space)
@@ -51,7 +51,14 @@ void workspace_free(struct workspace *space)
     file_reader_free(&space->reader);
     image_decoder_free(&space->images);
     buf_free(&space->scratch);
-    buf_free(&space->offsets);
+    buf_free(&space->dense);
+    buf_free(&space->converted);
+}
+
+void workspace_begin_sample(struct workspace *space)
+{
+    space->last_files = NULL;
+    buf_clear(&space->images.drawn.leads);
 }
 
 static int check_present(const struct field *field, const struct file_entry *item,
@@ -77,7 +84,8 @@ static int learn_from(struct field_setup *job, size_t sample, field_learn_fn *le
 static uint64_t shape_hash(const struct field_setup *job)
 {
     const struct column *column = &job->column;
-    const uint64_t facts[] = {job->field->spec.width, job->field->spec.height, column->type,
+    const uint64_t facts[] = {hash64(&job->field->spec.result, sizeof job->field->spec.result),
+                              column->type,
                               hash64(column->shape, column->dims * sizeof *column->shape)};
     return hash64(facts, sizeof facts) | 1;
 }
@@ -165,7 +173,10 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
 
 void field_free(struct field *field)
 {
-    free(field->files.items);
+    if (!field->is_copy)
+        free(field->files.items);
+    recipe_free(&field->recipe);
+    free(field->means);
     free(field->arrays);
 }
 
@@ -177,8 +188,11 @@ int field_fill(const struct field *field, struct workspace *space, struct sample
     target->column = &target->layout->columns[field->column];
     target->out = column_place(target->column, target->block, target->place);
 
+    space->is_read = field->has_copies && space->last_files == field->files.items;
+    space->last_files = field->files.items;
+
     int rc = item ? check_present(field, item, err) : 0;
-    if (!rc && item && !row->reads)
+    if (!rc && item && !row->reads && !space->is_read)
         rc = file_store_load(&space->reader, item, err);
     if (!rc && !row->fill(field, space, target, err))
         return 0;

@@ -22,9 +22,12 @@ struct field {
     size_t column;          /* in the layout; BYTES has the next one too */
 
     unsigned view; /* which of the sample's draws it takes */
+    /* `views` makes copies of a field. They follow it, and share its list of files. */
+    bool has_copies, is_copy;
 
     /* IMAGE, and of `spec` and `first` the geometry for masks */
     struct image_spec spec;
+    struct recipe recipe; /* its own, which `spec` may point to */
     struct normalizer normalizer;
     const struct file_entry *first_item; /* the first that is an image, or NULL */
     struct image_info first;
@@ -33,7 +36,13 @@ struct field {
     /* MASK, and ROWS that were given as masks */
     bool is_mask;
     const struct field *image; /* that it moves with, or NULL */
-    uint32_t y_dim;            /* the height's dimension */
+    /* TENSOR and ROWS that are transformed. They are read and moved as masks are. */
+    bool is_raster;
+    bool blends; /* resizing mixes its values */
+    enum hpcload_dtype stored_type;
+    struct array_normalizer to_floats; /* without a `type` if it keeps its own */
+    float *means;                      /* and then the stds, for `to_floats` */
+    uint32_t y_dim;                    /* the height's dimension */
 
     /* TENSOR: a file that starts with this header can be read straight into the batch. */
     uint8_t header[FIELD_HEADER_BYTES];
@@ -54,13 +63,18 @@ struct field {
 struct workspace {
     struct file_reader reader;
     struct image_decoder images;
-    struct buf scratch, offsets;
+    struct buf scratch, dense, converted;
 
     /* Of the sample at hand. */
     struct image_draw draws[HPCLOAD_MAX_FIELDS]; /* by view */
     struct image_info seen[HPCLOAD_MAX_FIELDS];  /* its images, by column */
+    const struct file_entry *last_files;         /* of the field that was filled last */
+    bool is_read;         /* the field at hand has those, and so is read already */
+    struct raster raster; /* the last mask or array */
 };
 
+/* Forgets the last sample, but for `draws`. */
+void workspace_begin_sample(struct workspace *space);
 void workspace_free(struct workspace *space);
 
 /* Where one sample goes. */
@@ -92,14 +106,25 @@ struct file_name field_sample_name(const struct field *field, const struct file_
 /* Whether these options ask for anything but the defaults. */
 bool field_image_options_used(const struct hpcload_image_options *options);
 
-/* The geometry that they ask for, with its defaults but unchecked. */
-int field_image_spec(const struct hpcload_image_options *options, struct image_spec *spec,
+/* Sets the field's `recipe`, and its `spec` with its defaults but unchecked. */
+int field_image_spec(struct field *field, const struct hpcload_image_options *options,
                      struct error *err);
+bool field_image_normalises(const struct hpcload_image_options *options);
+/* Writes a mean and a std for each of the result's channels. */
+int field_image_means(const struct hpcload_image_options *options, size_t channels, float *means,
+                      float *stds, struct error *err);
 enum hpcload_dtype field_image_type(const struct hpcload_field_options *options);
 
 /* Looks at a few files of an image field, for `first` and `has_grey_png`. A bad one is no error. */
 void field_image_peek(struct field *field, const struct hpcload_field_options *options,
                       const struct file_store *store);
+
+/* Whether the first samples of a TENSOR or ROWS field can be read, and what they are. */
+bool field_raster_peek(const struct field *field, struct file_store *store,
+                       struct tensor_view *sample);
+/* Finds the `y_dim` and `first` of an array that is transformed. */
+int field_raster_orient(struct field *field, const struct hpcload_image_options *options,
+                        const struct tensor_view *sample, struct error *err);
 
 /* ---- The kinds. Their errors leave the name to field.c. ---- */
 
@@ -109,6 +134,7 @@ struct field_setup {
     bool tolerant;
     struct file_store *store;
     struct workspace space;
+    int (*adopt)(struct field_setup *, const struct tensor_view *, struct error *); /* see below */
     struct column column, extra; /* the second counts if it has a name */
 };
 
@@ -128,7 +154,7 @@ struct field_kind {
 };
 
 extern const struct field_kind field_image, field_tensor, field_integer, field_bytes, field_custom,
-    field_rows, field_tokens, field_mask;
+    field_rows, field_tokens, field_mask, field_raster;
 
 /* NULL for an unknown kind. AUTO has an empty row. */
 const struct field_kind *field_kind(enum hpcload_kind kind);
@@ -138,7 +164,7 @@ enum hpcload_kind field_kind_of_name(const char *name, size_t len);
 
 static inline bool field_draws(const struct field *field)
 {
-    return field->is_mask || field_kind(field->kind)->draws;
+    return field->is_mask || field->is_raster || field_kind(field->kind)->draws;
 }
 
 /* Takes the field's type and shape from the file in job->space.reader.file. */
@@ -150,6 +176,20 @@ int field_learn(struct field_setup *job, field_learn_fn *learn, struct error *er
 int field_adopt_shape(struct field_setup *job, const struct tensor_view *view, struct error *err);
 int field_check_shape(const struct tensor_view *view, const struct column *wanted,
                       struct error *err);
+
+/* What masks and transformed arrays share. The first calls `adopt` on a sample that can serve as
+ * the model, and the second reads a sample into space->raster. */
+typedef int field_adopt_fn(struct field_setup *job, const struct tensor_view *view,
+                           struct error *err);
+int field_mask_learn(struct field_setup *job, field_adopt_fn *adopt, struct error *err);
+int field_mask_read(const struct field *field, struct workspace *space, uint64_t sample,
+                    struct error *err);
+/* Its width, height and channels, if they are sound. */
+int field_mask_shape(const struct field *field, const struct tensor_view *view,
+                     struct image_shape *shape, struct error *err);
+/* Settles the spec for a sample, and so its `result`. */
+int field_mask_find_result(struct field_setup *job, const struct image_subject *subject,
+                           enum hpcload_dtype type, struct error *err);
 
 /* Opens the files of a field as arrays, with `count` samples in each. A file without a NumPy header
  * goes to `view_raw`, unless that is NULL. */

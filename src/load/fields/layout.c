@@ -42,7 +42,9 @@ int layout_place(struct layout *layout, struct error *err)
     bool fits = true;
 
     for (struct column *c = layout->columns; fits && c < layout->columns + layout->count; c++) {
-        c->staged_bytes = c->on_device ? c->sample_bytes / dtype_bytes(c->type) : c->sample_bytes;
+        c->staged_bytes = c->on_device ? column_values(c) : c->sample_bytes;
+        if (c->on_device && c->erases)
+            c->staged_bytes = (c->staged_bytes + 3) / 4 * 4 + sizeof(struct erasures);
         fits = take(&end, c->staged_bytes, layout->batch_size, &c->staged_offset);
         c->offset = c->staged_offset;
     }

@@ -15,6 +15,7 @@ struct column {
     /* For an image that is delivered as floats; else NULL. */
     const struct normalizer *normalizer;
     enum hpcload_layout image_layout;
+    bool erases;     /* then on the device, each staged sample ends with its erasures */
     bool needs_host; /* it may have 16-bit grey, and the kernel takes only bytes */
     bool on_device;  /* workers leave it as uint8, for the kernel */
 
@@ -40,6 +41,11 @@ int layout_place(struct layout *layout, struct error *err);
 /* Describes the columns of `samples` samples in `block`, which may be NULL. */
 void layout_describe(const struct layout *layout, void *block, size_t samples,
                      struct hpcload_field *fields);
+
+static inline size_t column_values(const struct column *column)
+{
+    return column->sample_bytes / dtype_bytes(column->type);
+}
 
 /* Where a worker writes the sample in place `place`. */
 static inline void *column_place(const struct column *column, void *block, size_t place)

@@ -1,13 +1,17 @@
 #include "load/image/image.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#define TRIAL_DRAWS 64
 
 void image_decoder_free(struct image_decoder *decoder)
 {
     for (size_t i = 0; codec_rows[i]; i++)
         if (decoder->readers[i])
             codec_rows[i]->free_reader(decoder->readers[i]);
-    resampler_free(&decoder->resampler);
+    recipe_draw_free(&decoder->drawn);
+    canvas_free(&decoder->canvas);
 }
 
 int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
@@ -40,27 +44,119 @@ static int read_region(struct image_decoder *decoder, const struct region *regio
                                           err);
 }
 
+static int draw_edits(struct image_decoder *decoder, const struct image_spec *spec,
+                      const struct image_subject *subject, struct image_draw *draw,
+                      struct error *err)
+{
+    struct image_shape stored = subject->stored, scene = subject->scene;
+    if (image_check_size(spec, stored.width, stored.height, err))
+        return err->code;
+
+    struct image_spec first = *spec;
+    first.width = spec->width ? spec->width : scene.width;
+    first.height = spec->height ? spec->height : scene.height;
+    struct crop window = crop_plan_shared(&first, scene.width, scene.height, draw);
+    crop_rescale(&window, &(struct image_info){scene.width, scene.height}, stored.width,
+                 stored.height);
+    window.interpolation = subject->kind == EDIT_MASK ? HPCLOAD_NEAREST : HPCLOAD_BILINEAR;
+
+    edit_list_start(&decoder->drawn.edits, stored, subject->kind);
+    edit_list_set_window(&decoder->drawn.edits, &window, first.width, first.height);
+    if (spec->recipe && recipe_draw(spec->recipe, draw->key, &decoder->drawn, err))
+        return err->code;
+    return edit_list_check(&decoder->drawn.edits, err);
+}
+
+static int refuse_result(int code, const char *what, struct image_shape got,
+                         struct image_shape wanted, struct error *err)
+{
+    error_record(err, code, 0,
+                 "the transform gives %" PRIu32 " x %" PRIu32 " x %" PRIu32
+                 " values, but %s %" PRIu32 " x %" PRIu32 " x %" PRIu32,
+                 got.channels, got.height, got.width, what, wanted.channels, wanted.height,
+                 wanted.width);
+    return error_hint(err, "a batch has one shape, so end with a crop or a resize to both sides");
+}
+
+int image_plan(struct image_decoder *decoder, const struct image_spec *spec,
+               const struct image_subject *subject, struct image_draw *draw, struct error *err)
+{
+    const struct image_shape *got = &decoder->drawn.edits.shape;
+    if (draw_edits(decoder, spec, subject, draw, err))
+        return err->code;
+    if (!spec->recipe || !memcmp(got, &spec->result, sizeof *got))
+        return 0;
+    return refuse_result(ERR_REFUSED, "the other samples have", *got, spec->result, err);
+}
+
+int image_find_result(struct image_decoder *decoder, struct image_spec *spec,
+                      const struct image_subject *subject, struct error *err)
+{
+    const struct image_shape *got = &decoder->drawn.edits.shape;
+    for (uint64_t key = 0; key < TRIAL_DRAWS; key++) {
+        buf_clear(&decoder->drawn.leads);
+        if (draw_edits(decoder, spec, subject, &(struct image_draw){key}, err))
+            return err->code;
+        if (key && memcmp(got, &spec->result, sizeof *got) != 0)
+            return refuse_result(ERR_USAGE, "at another time", *got, spec->result, err);
+        spec->result = *got;
+    }
+    return 0;
+}
+
+/* Gives a region in no more channels than the spec's. */
+static int read_pixels(struct image_decoder *decoder, const struct image_spec *spec,
+                       const struct region *region, bool grey16, struct pixels *out,
+                       struct error *err)
+{
+    if (read_region(decoder, region, grey16, out, err))
+        return err->code;
+    if (!grey16 && out->channels > spec->channels)
+        pixels_rgb_to_grey(out);
+    return 0;
+}
+
+/* Not the sample's fault: its substitutes would be as many as there are such images. */
+static int refuse_grey16(struct error *err)
+{
+    error_record(err, ERR_CONFLICT, 0,
+                 "it is 16-bit grey, which can be cropped, resized once, flipped and padded with a "
+                 "constant, in that order");
+    return error_hint(err, "for the rest, save it as a .npy array or with 8 bits");
+}
+
 int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
                  const struct image_spec *spec, struct image_draw *draw, void *out,
                  struct image_info *info, struct error *err)
 {
-    if (image_probe(decoder, data, bytes, spec->max_pixels, info, err) ||
-        image_check_size(spec, info->width, info->height, err))
+    *info = decoder->kept_info;
+    bool grey16 = spec->keep_grey16 && image_is_grey16(info);
+    bool has_image = spec->has_image && decoder->kept_channels == (grey16 ? 0 : spec->channels);
+    if (!has_image && image_probe(decoder, data, bytes, spec->max_pixels, info, err))
         return err->code;
 
-    struct resampler *resampler = &decoder->resampler;
-    struct crop crop = crop_plan_shared(spec, info->width, info->height, draw);
-    struct region region;
-    struct pixels pixels;
-    resampler->grey16 = spec->keep_grey16 && image_is_grey16(info);
-    if (resampler_prepare(resampler, &crop, &region, err) ||
-        read_region(decoder, &region, resampler->grey16, &pixels, err))
+    const struct edit_list *edits = &decoder->drawn.edits;
+    struct image_shape stored = {info->width, info->height, spec->channels};
+    struct region needed;
+    grey16 = spec->keep_grey16 && image_is_grey16(info);
+    if (image_plan(decoder, spec, &(struct image_subject){EDIT_IMAGE, stored, stored}, draw, err))
         return err->code;
-    if (resampler->grey16)
-        return resampler_run_grey16(resampler, &pixels, spec, out, err);
-    if (pixels.channels > spec->channels)
-        pixels_rgb_to_grey(&pixels);
-    return resampler_run(resampler, &pixels, spec, out, err);
+    if (grey16 && edits->count > 1)
+        return refuse_grey16(err);
+    if (canvas_prepare(&decoder->canvas, edits, grey16, &needed, err))
+        return err->code;
+
+    struct pixels pixels;
+    const struct region whole = {0, 0, info->width, info->height};
+    if (!has_image && read_pixels(decoder, spec, spec->keeps_image ? &whole : &needed, grey16,
+                                  spec->keeps_image ? &decoder->kept : &pixels, err))
+        return err->code;
+    if (spec->keeps_image) {
+        decoder->kept_info = *info;
+        decoder->kept_channels = grey16 ? 0 : spec->channels;
+        pixels = pixels_part(&decoder->kept, &needed);
+    }
+    return canvas_paint(&decoder->canvas, edits, &pixels, spec->layout, out, err);
 }
 
 static bool has_colour(const struct pixels *pixels)

@@ -45,6 +45,9 @@ static int run_case(const struct kernels *kernels, uint64_t seed, uint8_t *out, 
     uint32_t width = 1 + below(&state, LONGEST_IN), height = 1 + below(&state, LONGEST_IN);
     uint32_t channels = below(&state, 4) ? spec.channels : 1;
     struct crop crop = crop_plan(&spec, width, height, seed);
+    do
+        crop.interpolation = below(&state, HPCLOAD_BILINEAR_ALIASED + 1);
+    while (crop.interpolation == HPCLOAD_BILINEAR_OR_BICUBIC);
 
     struct resampler resampler = {.kernels = kernels};
     struct buf memory = {0};

@@ -199,10 +199,12 @@ static void senseless_specs_are_refused(void **state)
 
     struct normalizer normalizer;
     const float zero = 0, one = 1, nan = NAN;
-    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT32, 1, &one, &zero, &err),
+    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT32, 1, &one, &zero, true, &err),
                      ERR_USAGE);
-    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT32, 1, &nan, &one, &err), ERR_USAGE);
-    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT64, 1, &one, &one, &err), ERR_USAGE);
+    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT32, 1, &nan, &one, true, &err),
+                     ERR_USAGE);
+    assert_int_equal(normalizer_init(&normalizer, HPCLOAD_FLOAT64, 1, &one, &one, true, &err),
+                     ERR_USAGE);
 }
 
 static void assert_normalises(enum hpcload_dtype type, enum hpcload_layout layout, size_t channels,
@@ -220,14 +222,14 @@ static void assert_normalises(enum hpcload_dtype type, enum hpcload_layout layou
 
     struct normalizer normalizer;
     struct error err;
-    assert_ok(normalizer_init(&normalizer, type, channels, mean, std, &err));
+    assert_ok(normalizer_init(&normalizer, type, channels, mean, std, true, &err));
     normalize_images(&normalizer, layout, in, out, IMAGES, pixels);
     for (size_t i = 0; i < count; i++) {
         size_t c = (layout == HPCLOAD_NCHW ? i / pixels : i) % channels;
         if (type == HPCLOAD_FLOAT32)
             assert_true(((float *)out)[i] == ((float)in[i] / 255 - mean[c]) / std[c]);
         else
-            assert_int_equal(((uint16_t *)out)[i], normalizer.table[c][in[i]]);
+            assert_int_equal(((uint16_t *)out)[i], normalizer.tables.levels[c][in[i]]);
     }
     free(in);
     free(memory);
@@ -261,10 +263,10 @@ static void short_floats_round_to_nearest_even(void **state)
         struct normalizer normalizer;
         struct error err;
         const float mean = -cases[i].value, std = 1;
-        assert_ok(normalizer_init(&normalizer, HPCLOAD_FLOAT16, 1, &mean, &std, &err));
-        assert_int_equal(normalizer.table[0][0], cases[i].float16);
-        assert_ok(normalizer_init(&normalizer, HPCLOAD_BFLOAT16, 1, &mean, &std, &err));
-        assert_int_equal(normalizer.table[0][0], cases[i].bfloat16);
+        assert_ok(normalizer_init(&normalizer, HPCLOAD_FLOAT16, 1, &mean, &std, true, &err));
+        assert_int_equal(normalizer.tables.levels[0][0], cases[i].float16);
+        assert_ok(normalizer_init(&normalizer, HPCLOAD_BFLOAT16, 1, &mean, &std, true, &err));
+        assert_int_equal(normalizer.tables.levels[0][0], cases[i].bfloat16);
     }
 }
 

@@ -563,15 +563,15 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 
 static CUresult launch(struct kernel_call k, CUstream stream, void **arguments)
 {
-    unsigned *numbers[] = {&k.images, &k.values, &k.run, &k.channels, &k.wide};
+    unsigned *numbers[] = {&k.images, &k.values, &k.run, &k.channels, &k.wide, &k.stride, &k.width};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         *numbers[i] = *(unsigned *)arguments[3 + i];
 
     size_t values = (size_t)k.images * k.values;
-    k.table = on_device(*(CUdeviceptr *)arguments[2], k.channels * 256 * sizeof *k.table);
+    k.table = on_device(*(CUdeviceptr *)arguments[2], (3 * 256 + 4096) * sizeof *k.table);
     k.wrong = plan.wrong_kernel;
     struct work work = {
-        .from = on_device(*(CUdeviceptr *)arguments[0], values),
+        .from = on_device(*(CUdeviceptr *)arguments[0], (size_t)k.images * k.stride),
         .to = on_device(*(CUdeviceptr *)arguments[1], values * (k.wide ? 4 : 2)),
         .kernel = k,
     };

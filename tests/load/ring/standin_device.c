@@ -36,7 +36,7 @@ static void run_kernel(const struct work *work)
         for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++)
             for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
                 hpcload_normalize(work->from, work->to, k->table, k->images, k->values, k->run,
-                                  k->channels, k->wide);
+                                  k->channels, k->wide, k->stride, k->width);
     if (k->wrong)
         ((uint8_t *)work->to)[k->values] ^= 1;
 }

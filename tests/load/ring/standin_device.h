@@ -22,7 +22,7 @@ bool region_free(struct region *region);
 
 struct kernel_call {
     unsigned grid_x, grid_y, block_x;
-    unsigned images, values, run, channels, wide;
+    unsigned images, values, run, channels, wide, stride, width;
     const unsigned *table;
     bool wrong;
 };

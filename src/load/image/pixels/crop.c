@@ -1,6 +1,7 @@
 #include "load/image/pixels/crop.h"
 
 #include "base/buf.h"
+#include "load/image/pixels/dice.h"
 
 #include <math.h>
 
@@ -8,22 +9,7 @@ enum {
     RANDOM_ATTEMPTS = 10
 };
 
-/* splitmix64. What a key yields is part of a run's reproducibility: never change it. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t z = *state += UINT64_C(0x9e3779b97f4a7c15);
-    z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
-    return z ^ z >> 31;
-}
-
-static double random_between(uint64_t *state, double low, double high)
-{
-    return low + (high - low) * ((double)(next_random(state) >> 11) * 0x1p-53);
-}
-
-/* Python's round(), whatever rounding mode the host program has set. */
-static double round_half_even(double value)
+double round_half_even(double value)
 {
     double rounded = floor(value + 0.5);
     return rounded - value == 0.5 && fmod(rounded, 2) != 0 ? rounded - 1 : rounded;
@@ -47,17 +33,17 @@ static struct crop fallback_crop(const struct image_spec *spec, uint32_t width, 
                          stretch((height - h) / 2, h, spec->height)};
 }
 
-static struct crop random_crop(const struct image_spec *spec, uint32_t width, uint32_t height,
-                               uint64_t *state)
+struct crop crop_draw(const struct image_spec *spec, uint32_t width, uint32_t height,
+                      uint64_t *dice)
 {
     for (int attempt = 0; attempt < RANDOM_ATTEMPTS; attempt++) {
-        double area = random_between(state, spec->scale_min, spec->scale_max) * width * height;
-        double ratio = exp(random_between(state, log(spec->ratio_min), log(spec->ratio_max)));
+        double area = dice_between(dice, spec->scale_min, spec->scale_max) * width * height;
+        double ratio = exp(dice_between(dice, log(spec->ratio_min), log(spec->ratio_max)));
         double w = round_half_even(sqrt(area * ratio));
         double h = round_half_even(sqrt(area / ratio));
         if (w >= 1 && w <= width && h >= 1 && h <= height) {
-            uint32_t top = next_random(state) % (height - (uint32_t)h + 1);
-            uint32_t left = next_random(state) % (width - (uint32_t)w + 1);
+            uint32_t top = dice_next(dice) % (height - (uint32_t)h + 1);
+            uint32_t left = dice_next(dice) % (width - (uint32_t)w + 1);
             return (struct crop){stretch(left, w, spec->width), stretch(top, h, spec->height)};
         }
     }
@@ -84,13 +70,13 @@ static struct crop centre_crop(const struct image_spec *spec, uint32_t width, ui
 
 struct crop crop_plan(const struct image_spec *spec, uint32_t width, uint32_t height, uint64_t key)
 {
-    uint64_t state = next_random(&key);
+    uint64_t dice = dice_next(&key);
     /* Drawn even when unused, so that flipping moves no crop. */
-    bool mirrored = random_between(&state, 0, 1) >= 1 - spec->flip_chance;
+    bool mirrored = dice_between(&dice, 0, 1) >= 1 - spec->flip_chance;
 
     struct crop crop;
     if (spec->transform == HPCLOAD_RANDOM_RESIZED_CROP)
-        crop = random_crop(spec, width, height, &state);
+        crop = crop_draw(spec, width, height, &dice);
     else if (spec->transform == HPCLOAD_CENTER_CROP)
         crop = centre_crop(spec, width, height);
     else
@@ -132,4 +118,20 @@ void crop_rescale(struct crop *crop, const struct image_info *image, uint32_t wi
 {
     rescale(&crop->x, image->width, width);
     rescale(&crop->y, image->height, height);
+}
+
+struct crop_picker crop_picker(const struct crop_axis *axis,
+                               enum hpcload_interpolation interpolation, bool is_16_bit)
+{
+    double scale = (double)axis->length / (double)axis->resized;
+    /* So far into a sliver that was blown up, the sum would take long, and Pillow gigabytes. */
+    struct crop_picker picker = {axis,
+                                 interpolation == HPCLOAD_NEAREST_FLOOR,
+                                 is_16_bit || axis->skip > IMAGE_MAX_SIDE,
+                                 scale,
+                                 scale * 0.5,
+                                 axis->skip};
+    for (uint64_t i = 0; !picker.multiplies && i < axis->skip; i++)
+        picker.sum += scale;
+    return picker;
 }

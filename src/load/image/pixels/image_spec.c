@@ -31,8 +31,9 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
     if (spec->channels != 1 && spec->channels != 3)
         return error_set(err, ERR_USAGE, "images have 1 or 3 channels, not %" PRIu32,
                          spec->channels);
-    if (!spec->width || !spec->height || MAX_OF(spec->width, spec->height) > IMAGE_MAX_SIDE ||
-        spec->resize > IMAGE_MAX_SIDE)
+    bool takes_any = spec->recipe && !spec->transform && !spec->width && !spec->height;
+    if ((!takes_any && (!spec->width || !spec->height)) ||
+        MAX_OF(spec->width, spec->height) > IMAGE_MAX_SIDE || spec->resize > IMAGE_MAX_SIDE)
         return error_set(err, ERR_USAGE, "each side of an image must be from 1 to %d pixels",
                          IMAGE_MAX_SIDE);
 
@@ -40,6 +41,8 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
         return error_set(err, ERR_USAGE, "the chance of a flip is from 0 to 1, not %g",
                          spec->flip_chance);
 
+    if (!spec->recipe)
+        spec->result = (struct image_shape){spec->width, spec->height, spec->channels};
     image_spec_fill_defaults(spec);
     int rc = check_range("scale", spec->scale_min, spec->scale_max, err);
     if (!rc)
@@ -52,7 +55,7 @@ int image_spec_settle(struct image_spec *spec, struct error *err)
 int image_check_size(const struct image_spec *spec, uint32_t width, uint32_t height,
                      struct error *err)
 {
-    if (spec->transform != HPCLOAD_TRANSFORM_NONE ||
+    if (spec->transform != HPCLOAD_TRANSFORM_NONE || !spec->width ||
         (width == spec->width && height == spec->height))
         return 0;
     error_record(err, ERR_REFUSED, 0,

@@ -10,11 +10,17 @@
 /* The longest side of any image, read or written. */
 #define IMAGE_MAX_SIDE (1 << 20)
 
+struct recipe;
+
+struct image_shape {
+    uint32_t width, height, channels;
+};
+
 /* What to make of each image. From `resize` on, zero means the default. */
 struct image_spec {
     enum hpcload_transform transform;
     enum hpcload_layout layout;
-    uint32_t width, height; /* of the output */
+    uint32_t width, height; /* after `transform`; with a recipe, zeros allow any */
     uint32_t channels;      /* 3: Pillow's convert("RGB"); 1: its convert("RGB").convert("L") */
     uint32_t resize;        /* the shorter side before a centre crop; by default no resizing */
     double flip_chance;     /* of a mirror image, chosen by the key, after any transform */
@@ -22,6 +28,11 @@ struct image_spec {
     double ratio_min, ratio_max; /* width over height; 3/4 to 4/3 */
     uint64_t max_pixels;         /* IMAGE_DEFAULT_MAX_PIXELS */
     bool keep_grey16; /* 16-bit grey gives one plane of uint16_t, rather than its high bytes */
+
+    const struct recipe *recipe; /* what follows, or NULL */
+    struct image_shape result;   /* of the output; without a recipe, settling sets it */
+    bool keeps_image;            /* all of it is decoded, for the views that follow */
+    bool has_image;              /* the last view did that, with these very bytes */
 };
 
 struct image_info {

@@ -1,17 +1,18 @@
 #include "load/image/pixels/kernels.h"
 
-static uint8_t weighted_sum(const uint8_t *in, size_t step, const uint32_t *weights, size_t taps)
+static uint8_t weighted_sum(const uint8_t *in, size_t step, const int32_t *weights, size_t taps)
 {
-    uint32_t sum = FILTER_ROUNDING;
+    int32_t sum = FILTER_ROUNDING;
     for (size_t tap = 0; tap < taps; tap += 2)
         sum += in[tap * step] * weights[tap] + in[(tap + 1) * step] * weights[tap + 1];
-    return MIN_OF(sum >> FILTER_BITS, 255);
+    return MIN_OF(MAX_OF(sum, 0) >> FILTER_BITS, 255);
 }
 
 static inline void across(const struct resample_filter *filter, const struct pixels *in,
                           const struct pixels *out, size_t channels)
 {
-    const uint32_t *starts = filter->starts, *weights = filter->weights;
+    const uint32_t *starts = filter->starts;
+    const int32_t *weights = filter->weights;
     size_t outputs = filter->outputs, taps = filter->taps;
     for (uint32_t y = 0; y < in->height; y++) {
         const uint8_t *from = pixels_row(in, y);
@@ -40,7 +41,7 @@ static void down(const struct resample_filter *filter, uint32_t y, const struct 
 {
     const uint8_t *top = pixels_row(in, filter->starts[y]);
     size_t taps = filter->taps, stride = in->stride_bytes, bytes = (size_t)in->width * in->channels;
-    const uint32_t *weights = filter->weights + y * taps;
+    const int32_t *weights = filter->weights + y * taps;
     for (size_t i = 0; i < bytes; i++)
         out[i] = weighted_sum(top + i, stride, weights, taps);
 }

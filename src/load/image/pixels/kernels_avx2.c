@@ -27,7 +27,7 @@ AVX2_INLINE static void sum_add(struct sum *sum, __m256i pairs, const uint32_t *
 AVX2_INLINE static __m256i sum_value(struct sum sum)
 {
     __m256i whole = _mm256_add_epi32(_mm256_slli_epi32(sum.high, FILTER_HALF_BITS), sum.low);
-    return _mm256_srli_epi32(whole, FILTER_BITS);
+    return _mm256_srai_epi32(whole, FILTER_BITS);
 }
 
 AVX2_INLINE static __m256i pack_bytes(__m256i a, __m256i b, __m256i c, __m256i d)
@@ -85,6 +85,10 @@ AVX2 static void across_rgb(const struct resample_filter *filter, const struct p
         across_rows(filter, in, out, 2);
     else if (filter->taps == 4)
         across_rows(filter, in, out, 4);
+    else if (filter->taps == 6)
+        across_rows(filter, in, out, 6);
+    else if (filter->taps == 8)
+        across_rows(filter, in, out, 8);
     else
         across_rows(filter, in, out, filter->taps);
 }

@@ -5,21 +5,26 @@
 
 #include <arm_neon.h>
 
-static inline uint8x8_t narrow(uint32x4_t left, uint32x4_t right)
+static inline uint8x8_t narrow(int32x4_t left, int32x4_t right)
 {
-    uint16x8_t high = vcombine_u16(vshrn_n_u32(left, 16), vshrn_n_u32(right, 16));
-    return vqshrn_n_u16(high, FILTER_BITS - 16);
+    int16x8_t high = vcombine_s16(vshrn_n_s32(left, 16), vshrn_n_s32(right, 16));
+    return vqshrun_n_s16(high, FILTER_BITS - 16);
+}
+
+static inline int16x8_t widen(uint8x8_t bytes)
+{
+    return vreinterpretq_s16_u16(vmovl_u8(bytes));
 }
 
 /* One output pixel, in three of the four lanes. */
-static inline uint32x4_t across_pixel(const uint8_t *in, const uint32_t *weights, size_t taps)
+static inline int32x4_t across_pixel(const uint8_t *in, const int32_t *weights, size_t taps)
 {
-    uint32x4_t sum = vdupq_n_u32(FILTER_ROUNDING);
+    int32x4_t sum = vdupq_n_s32(FILTER_ROUNDING);
     for (size_t tap = 0; tap < taps; tap += 2) {
-        uint16x8_t pair = vmovl_u8(vld1_u8(in + 3 * tap));
-        uint32x2_t weight = vld1_u32(weights + tap);
-        sum = vmlaq_lane_u32(sum, vmovl_u16(vget_low_u16(pair)), weight, 0);
-        sum = vmlaq_lane_u32(sum, vmovl_u16(vget_low_u16(vextq_u16(pair, pair, 3))), weight, 1);
+        int16x8_t pair = widen(vld1_u8(in + 3 * tap));
+        int32x2_t weight = vld1_s32(weights + tap);
+        sum = vmlaq_lane_s32(sum, vmovl_s16(vget_low_s16(pair)), weight, 0);
+        sum = vmlaq_lane_s32(sum, vmovl_s16(vget_low_s16(vextq_s16(pair, pair, 3))), weight, 1);
     }
     return sum;
 }
@@ -28,13 +33,14 @@ static void across_rgb(const struct resample_filter *filter, const struct pixels
                        const struct pixels *out)
 {
     const uint8x8_t close_up = {0, 1, 2, 4, 5, 6, 7, 7};
-    const uint32_t *starts = filter->starts, *table = filter->weights;
+    const uint32_t *starts = filter->starts;
+    const int32_t *table = filter->weights;
     size_t outputs = filter->outputs, taps = filter->taps;
     for (uint32_t y = 0; y < in->height; y++) {
         const uint8_t *from = pixels_row(in, y);
         uint8_t *to = pixels_row(out, y);
         for (size_t x = 0; x < outputs; x += 2) {
-            const uint32_t *weights = table + x * taps;
+            const int32_t *weights = table + x * taps;
             uint8x8_t two = narrow(across_pixel(from + 3 * starts[x], weights, taps),
                                    across_pixel(from + 3 * starts[x + 1], weights + taps, taps));
             vst1_u8(to + 3 * x, vtbl1_u8(two, close_up));
@@ -47,16 +53,16 @@ static void down(const struct resample_filter *filter, uint32_t y, const struct 
 {
     const uint8_t *top = pixels_row(in, filter->starts[y]);
     size_t taps = filter->taps, stride = in->stride_bytes, bytes = (size_t)in->width * in->channels;
-    const uint32_t *weights = filter->weights + y * taps;
+    const int32_t *weights = filter->weights + y * taps;
     for (size_t i = 0; i < bytes; i += 16) {
-        uint32x4_t a = vdupq_n_u32(FILTER_ROUNDING), b = a, c = a, d = a;
+        int32x4_t a = vdupq_n_s32(FILTER_ROUNDING), b = a, c = a, d = a;
         for (size_t tap = 0; tap < taps; tap++) {
             uint8x16_t row = vld1q_u8(top + tap * stride + i);
-            uint16x8_t left = vmovl_u8(vget_low_u8(row)), right = vmovl_high_u8(row);
-            a = vmlaq_n_u32(a, vmovl_u16(vget_low_u16(left)), weights[tap]);
-            b = vmlaq_n_u32(b, vmovl_high_u16(left), weights[tap]);
-            c = vmlaq_n_u32(c, vmovl_u16(vget_low_u16(right)), weights[tap]);
-            d = vmlaq_n_u32(d, vmovl_high_u16(right), weights[tap]);
+            int16x8_t left = widen(vget_low_u8(row)), right = widen(vget_high_u8(row));
+            a = vmlaq_n_s32(a, vmovl_s16(vget_low_s16(left)), weights[tap]);
+            b = vmlaq_n_s32(b, vmovl_high_s16(left), weights[tap]);
+            c = vmlaq_n_s32(c, vmovl_s16(vget_low_s16(right)), weights[tap]);
+            d = vmlaq_n_s32(d, vmovl_high_s16(right), weights[tap]);
         }
         vst1q_u8(out + i, vcombine_u8(narrow(a, b), narrow(c, d)));
     }

@@ -4,24 +4,20 @@
 
 #include <string.h>
 
-/* Gives each kept output its input's offset. Where a centre falls on an edge between two inputs,
- * rounding decides: Pillow multiplies for 16-bit images, and adds up steps for all others. */
-static void pick_inputs(const struct crop_axis *axis, bool multiplies, size_t step_bytes,
-                        size_t *offsets)
+/* Gives each kept output its input's offset. */
+static void pick_inputs(struct crop_picker picker, size_t step_bytes, size_t *offsets)
 {
-    double scale = (double)axis->length / (double)axis->resized;
-    double sum = scale * 0.5;
-    /* So far into a sliver that was blown up, the sum would take long, and Pillow gigabytes. */
-    multiplies |= axis->skip > IMAGE_MAX_SIDE;
-    for (uint64_t i = 0; !multiplies && i < axis->skip; i++)
-        sum += scale;
+    const struct crop_axis *axis = picker.axis;
+    for (uint32_t i = 0; i < axis->keep; i++)
+        offsets[axis->mirrored ? axis->keep - 1 - i : i] =
+            ((size_t)axis->start + crop_picker_next(&picker)) * step_bytes;
+}
 
-    for (uint32_t i = 0; i < axis->keep; i++) {
-        double centre = multiplies ? scale * ((double)(axis->skip + i) + 0.5) : sum;
-        size_t input = axis->start + MIN_OF((uint32_t)centre, axis->length - 1);
-        offsets[axis->mirrored ? axis->keep - 1 - i : i] = input * step_bytes;
-        sum += scale;
-    }
+/* Repeats the first `bytes` of `out` up to `total_bytes`. */
+static void repeat(uint8_t *out, size_t bytes, size_t total_bytes)
+{
+    for (; bytes < total_bytes; bytes *= 2)
+        memcpy(out + bytes, out, MIN_OF(bytes, total_bytes - bytes));
 }
 
 /* Inlined, for constant sizes. */
@@ -33,7 +29,7 @@ __attribute__((always_inline)) static inline void pick_row(const uint8_t *in, co
         memcpy(out + x * step_bytes, in + offsets[x], bytes);
 }
 
-int nearest_run(const struct raster *in, const struct crop *crop, uint32_t width, uint32_t height,
+int nearest_run(const struct raster *in, const struct crop *crop, const struct image_spec *spec,
                 struct buf *memory, void *out, struct error *err)
 {
     const struct tensor_view *view = &in->view;
@@ -41,17 +37,25 @@ int nearest_run(const struct raster *in, const struct crop *crop, uint32_t width
         return err->code;
     size_t bytes = dtype_bytes(view->type);
     size_t *across = (void *)memory->data, *down = across + crop->x.keep;
-    bool multiplies = view->type == HPCLOAD_UINT16;
-    pick_inputs(&crop->x, multiplies, view->strides[in->y_dim + 1] * bytes, across);
-    pick_inputs(&crop->y, multiplies, view->strides[in->y_dim] * bytes, down);
+    bool is_16_bit = view->type == HPCLOAD_UINT16;
+    size_t column_bytes = view->strides[in->y_dim + 1] * bytes;
+    pick_inputs(crop_picker(&crop->x, crop->interpolation, is_16_bit), column_bytes, across);
+    pick_inputs(crop_picker(&crop->y, crop->interpolation, is_16_bit),
+                view->strides[in->y_dim] * bytes, down);
 
-    bool planar = in->y_dim == 1;
-    size_t channel_dim = planar ? 0 : 2;
+    bool planar = spec->layout == HPCLOAD_NCHW;
+    size_t width = spec->width, height = spec->height, channel_dim = in->y_dim == 1 ? 0 : 2;
     size_t channels = view->dims == 3 ? view->shape[channel_dim] : 1;
     size_t plane_bytes = (size_t)width * height * bytes;
     size_t step_bytes = planar ? bytes : channels * bytes;
-    if (crop->x.keep < width || crop->y.keep < height)
-        memset(out, 0, channels * plane_bytes);
+    bool copies = crop->x.resized == crop->x.length && !crop->x.mirrored && step_bytes == bytes &&
+                  column_bytes == bytes;
+    if (crop->x.keep < width || crop->y.keep < height) {
+        dtype_store(view->type, crop->fill[0], out);
+        if (view->swapped)
+            tensor_swap_bytes(view->type, out, bytes);
+        repeat(out, bytes, channels * plane_bytes);
+    }
 
     for (size_t c = 0; c < channels; c++) {
         const uint8_t *plane =
@@ -59,7 +63,9 @@ int nearest_run(const struct raster *in, const struct crop *crop, uint32_t width
         for (size_t y = 0; y < crop->y.keep; y++) {
             uint8_t *row = (uint8_t *)out + c * (planar ? plane_bytes : bytes) +
                            ((crop->y.place + y) * width + crop->x.place) * step_bytes;
-            if (bytes == 1)
+            if (copies)
+                memcpy(row, plane + down[y] + across[0], crop->x.keep * bytes);
+            else if (bytes == 1)
                 pick_row(plane + down[y], across, crop->x.keep, row, step_bytes, 1);
             else if (bytes == 2)
                 pick_row(plane + down[y], across, crop->x.keep, row, step_bytes, 2);

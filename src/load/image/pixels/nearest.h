@@ -13,7 +13,7 @@ struct raster {
     uint32_t y_dim; /* the height's dimension */
 };
 
-/* Writes the array with a new `width` and `height`: dense, in the same order of dimensions and in
- * the host's byte order. What the plan leaves empty is zero. `memory` is scratch. */
-int nearest_run(const struct raster *in, const struct crop *crop, uint32_t width, uint32_t height,
+/* Writes the array with the spec's `width`, `height` and `layout`: dense, and in the host's byte
+ * order. `memory` is scratch. */
+int nearest_run(const struct raster *in, const struct crop *crop, const struct image_spec *spec,
                 struct buf *memory, void *out, struct error *err);

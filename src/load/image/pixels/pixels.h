@@ -29,6 +29,12 @@ static inline uint8_t *pixels_row(const struct pixels *pixels, size_t y)
     return pixels->data + y * pixels->stride_bytes;
 }
 
+static inline struct pixels pixels_part(const struct pixels *whole, const struct region *region)
+{
+    return (struct pixels){pixels_row(whole, region->top) + (size_t)region->left * whole->channels,
+                           whole->stride_bytes, region->width, region->height, whole->channels};
+}
+
 /* Both work in place, and round as Pillow does. The first takes rows of four channels, inverted as
  * in Adobe's JPEG files. */
 void pixels_cmyk_to_rgb(struct pixels *pixels);

@@ -17,10 +17,10 @@ int resampler_prepare(struct resampler *resampler, const struct crop *crop, stru
     resampler->crop = *crop;
     if (!resampler->kernels)
         resampler->kernels = kernels_best();
-    x->unrounded = y->unrounded = resampler->grey16;
-    int rc = resample_filter_build(x, &crop->x, err);
+    x->unrounded = y->unrounded = resampler->unrounded;
+    int rc = resample_filter_build(x, &crop->x, crop->interpolation, err);
     if (!rc)
-        rc = resample_filter_build(y, &crop->y, err);
+        rc = resample_filter_build(y, &crop->y, crop->interpolation, err);
     *needed = (struct region){x->first, y->first, x->inputs, y->inputs};
     return rc;
 }
@@ -65,6 +65,19 @@ static void store_row(const struct kernels *kernels, const uint8_t *row, const s
     }
 }
 
+static void clear(const struct crop *crop, const struct image_spec *spec, uint8_t *out)
+{
+    size_t pixels = (size_t)spec->width * spec->height;
+    const uint8_t fill[3] = {(uint8_t)crop->fill[0], (uint8_t)crop->fill[1],
+                             (uint8_t)crop->fill[2]};
+    if (spec->layout == HPCLOAD_NCHW || spec->channels == 1)
+        for (size_t c = 0; c < spec->channels; c++)
+            memset(out + c * pixels, fill[c], pixels);
+    else
+        for (size_t i = 0; i < pixels; i++)
+            memcpy(out + 3 * i, fill, 3);
+}
+
 int resampler_run(struct resampler *resampler, const struct pixels *in,
                   const struct image_spec *spec, uint8_t *out, struct error *err)
 {
@@ -77,7 +90,7 @@ int resampler_run(struct resampler *resampler, const struct pixels *in,
         return rc;
 
     if (crop->x.keep < spec->width || crop->y.keep < spec->height)
-        memset(out, 0, (size_t)spec->width * spec->height * spec->channels);
+        clear(crop, spec, out);
     for (uint32_t y = 0; y < crop->y.keep; y++) {
         uint8_t *row = resampler->y.copies ? pixels_row(&rows, y) : resampler->row.data;
         if (!resampler->y.copies)
@@ -99,7 +112,7 @@ static inline uint16_t blend(const struct resample_filter *filter, size_t i, con
     double sum = 0;
     for (size_t tap = 0; tap < taps; tap++)
         sum += line[(start + tap) * step] * shares[tap];
-    return (uint16_t)(sum + 0.5);
+    return (uint16_t)MIN_OF(MAX_OF(sum + 0.5, 0), UINT16_MAX);
 }
 
 int resampler_run_grey16(struct resampler *resampler, const struct pixels *in,
@@ -120,11 +133,49 @@ int resampler_run_grey16(struct resampler *resampler, const struct pixels *in,
             between[y * width + x] = blend(&resampler->x, x, line, 1);
     }
 
-    memset(out, 0, (size_t)spec->width * spec->height * sizeof *out);
+    memset(out, (uint8_t)crop->fill[0], (size_t)spec->width * spec->height * sizeof *out);
     for (size_t y = 0; y < crop->y.keep; y++) {
         uint16_t *row = out + (crop->y.place + y) * spec->width + crop->x.place;
         for (size_t x = 0; x < width; x++)
             row[x] = blend(&resampler->y, y, between + x, width);
+    }
+    return 0;
+}
+
+/* Adds row `y` of the output from whole rows of the input. Only what has a weight is touched, so
+ * that a NaN spreads no further than it must. */
+static void blend_rows(const struct resample_filter *filter, size_t y, const float *in,
+                       size_t stride, size_t count, float *restrict out)
+{
+    if (filter->copies) {
+        memcpy(out, in + y * stride, count * sizeof *out);
+        return;
+    }
+    memset(out, 0, count * sizeof *out);
+    for (size_t tap = 0; tap < filter->taps; tap++) {
+        float share = (float)filter->shares[y * filter->taps + tap];
+        for (size_t x = 0; share != 0 && x < count; x++)
+            out[x] += share * in[(filter->starts[y] + tap) * stride + x];
+    }
+}
+
+int resampler_run_floats(struct resampler *resampler, const float *in, size_t stride,
+                         const struct image_spec *spec, float *out, struct error *err)
+{
+    const struct crop *crop = &resampler->crop;
+    const struct resample_filter *across = &resampler->x;
+    if (pixels_reserve(&resampler->row, across->inputs * sizeof *out, err))
+        return err->code;
+    float *line = (void *)resampler->row.data;
+    bool pads = crop->x.keep < spec->width || crop->y.keep < spec->height;
+    for (size_t i = 0; pads && i < (size_t)spec->width * spec->height; i++)
+        out[i] = (float)crop->fill[0];
+
+    for (size_t y = 0; y < crop->y.keep; y++) {
+        blend_rows(&resampler->y, y, in, stride, across->inputs, line);
+        float *row = out + (crop->y.place + y) * spec->width + crop->x.place;
+        for (size_t x = 0; x < crop->x.keep; x++)
+            blend_rows(across, x, line, 1, 1, row + x);
     }
     return 0;
 }

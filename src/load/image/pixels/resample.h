@@ -7,7 +7,7 @@
 /* Zero-initialise it. It keeps its memory from one image to the next. */
 struct resampler {
     const struct kernels *kernels; /* by default the best */
-    bool grey16; /* set before each plan: whether resampler_run_grey16 will follow */
+    bool unrounded; /* set before each plan: whether 16-bit grey or floats will follow */
     struct crop crop;
     struct resample_filter x, y;
     struct buf between, row;
@@ -26,3 +26,7 @@ int resampler_run(struct resampler *resampler, const struct pixels *in,
 /* The same for 16-bit grey, two bytes a pixel with the high one first. It writes one plane. */
 int resampler_run_grey16(struct resampler *resampler, const struct pixels *in,
                          const struct image_spec *spec, uint16_t *out, struct error *err);
+
+/* The same for one plane of floats, which starts with the region. */
+int resampler_run_floats(struct resampler *resampler, const float *in, size_t stride,
+                         const struct image_spec *spec, float *out, struct error *err);

@@ -1,4 +1,4 @@
-/* Pillow's antialiased bilinear filter along one axis, with its fixed-point weights. */
+/* Pillow's antialiased filters along one axis, with their fixed-point weights. */
 #pragma once
 
 #include "base/buf.h"
@@ -19,16 +19,16 @@ struct resample_filter {
     bool copies;   /* output i is input i, and there are no tables */
     uint32_t taps; /* even, so the last may lie one past the inputs, with no weight */
     uint32_t *starts;
-    uint32_t *weights; /* [outputs][taps] */
+    int32_t *weights; /* [outputs][taps] */
     /* The same for 16-bit multipliers. In place of each pair of weights stand their two high
      * halves in one word, then their two low halves in another. */
     uint32_t *halves;
-    /* For 16-bit pixels, Pillow does not round the weights. Set `unrounded` to get `shares` in the
-     * place of the two tables above. */
+    /* For 16-bit pixels and floats, Pillow does not round the weights. Set `unrounded` to get
+     * `shares` in the place of the two tables above. */
     bool unrounded;
     double *shares; /* [outputs][taps] */
     struct buf memory;
 };
 
 int resample_filter_build(struct resample_filter *filter, const struct crop_axis *axis,
-                          struct error *err);
+                          enum hpcload_interpolation interpolation, struct error *err);

@@ -5,15 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TABLE_BYTES (sizeof((struct normalizer *)0)->table)
+#define TABLE_BYTES (sizeof((struct normalizer *)0)->tables)
 #define BLOCK_THREADS 256
 #define MAX_GRID_X 1024
 #define MAX_GRID_Y 16 /* few, so that a thread's division serves several images */
 
 /* Enough for both of the kernel's block indices to matter, and for a ragged last block. */
 #define CHECK_IMAGES (MAX_GRID_Y + 1)
-#define CHECK_PIXELS (BLOCK_THREADS + 3)
+#define CHECK_WIDTH 37
+#define CHECK_HEIGHT 7
+#define CHECK_PIXELS (CHECK_WIDTH * CHECK_HEIGHT)
 #define CHECK_MAX_VALUES (CHECK_IMAGES * CHECK_PIXELS * 3)
+
+_Static_assert(sizeof(struct erasures) == 129 * sizeof(uint32_t), "as the kernel has it");
 
 static const char ptx[] =
 #include "src/load/ring/cuda/normalize.ptx.h"
@@ -21,7 +25,7 @@ static const char ptx[] =
 
 struct kernel_args {
     CUdeviceptr in, out;
-    unsigned images, pixels;
+    unsigned images, pixels, stride, width;
 };
 
 static int launch(const struct kernel *kernel, const struct layout *layout, size_t index,
@@ -33,7 +37,8 @@ static int launch(const struct kernel *kernel, const struct layout *layout, size
     unsigned values = job.pixels * channels;
     unsigned run = column->image_layout == HPCLOAD_NCHW ? job.pixels : 1;
     unsigned wide = column->type == HPCLOAD_FLOAT32;
-    void *arguments[] = {&job.in, &job.out, &table, &job.images, &values, &run, &channels, &wide};
+    void *arguments[] = {&job.in, &job.out,  &table, &job.images, &values,
+                         &run,    &channels, &wide,  &job.stride, &job.width};
 
     unsigned grid_x = MIN_OF((values + BLOCK_THREADS - 1) / BLOCK_THREADS, MAX_GRID_X);
     unsigned grid_y = MIN_OF(job.images, MAX_GRID_Y);
@@ -54,7 +59,10 @@ int kernel_run(const struct kernel *kernel, const struct layout *layout, CUdevic
             .in = block + column->staged_offset,
             .out = block + column->offset,
             .images = samples,
-            .pixels = column->staged_bytes / column->normalizer->channels,
+            .pixels = column_values(column) / column->normalizer->channels,
+            .stride = column->staged_bytes,
+            .width =
+                column->erases ? column->shape[column->image_layout == HPCLOAD_NCHW ? 2 : 1] : 0,
         };
         if (launch(kernel, layout, i, job, err))
             return err->code;
@@ -65,7 +73,10 @@ int kernel_run(const struct kernel *kernel, const struct layout *layout, CUdevic
 /* The self-check's memory. The device has a block of the same shape. */
 struct check_memory {
     uint32_t out[CHECK_MAX_VALUES], expected[CHECK_MAX_VALUES];
-    uint8_t in[CHECK_MAX_VALUES];
+    struct {
+        uint8_t bytes[CHECK_PIXELS * 3];
+        struct erasures erasures;
+    } in[CHECK_IMAGES];
 };
 
 static int queue_trial(const struct kernel *kernel, const struct layout *layout, size_t index,
@@ -77,10 +88,12 @@ static int queue_trial(const struct kernel *kernel, const struct layout *layout,
         .out = device + offsetof(struct check_memory, out),
         .images = CHECK_IMAGES,
         .pixels = CHECK_PIXELS,
+        .stride = sizeof *host->in,
+        .width = CHECK_WIDTH,
     };
 
     DRIVER_CALL(&calls, cuMemcpyHtoDAsync_v2, kernel->tables + index * TABLE_BYTES,
-                layout->columns[index].normalizer->table, TABLE_BYTES, kernel->stream);
+                &layout->columns[index].normalizer->tables, TABLE_BYTES, kernel->stream);
     DRIVER_CALL(&calls, cuMemcpyHtoDAsync_v2, job.in, host->in, sizeof host->in, kernel->stream);
     if (!calls.result && launch(kernel, layout, index, job, err))
         return err->code;
@@ -99,10 +112,16 @@ static int check_column(const struct kernel *kernel, const struct layout *layout
     if (rc || driver_check(kernel->driver, result, "running the normalising kernel", err))
         return err->code;
 
-    size_t values = (size_t)CHECK_IMAGES * CHECK_PIXELS * column->normalizer->channels;
-    normalize_images(column->normalizer, column->image_layout, host->in, host->expected,
-                     CHECK_IMAGES, CHECK_PIXELS);
-    if (memcmp(host->out, host->expected, values * dtype_bytes(column->type)))
+    struct image_shape shape = {CHECK_WIDTH, CHECK_HEIGHT, column->normalizer->channels};
+    size_t image_bytes = dtype_bytes(column->type) * CHECK_PIXELS * shape.channels;
+    for (size_t i = 0; i < CHECK_IMAGES; i++) {
+        void *expected = (uint8_t *)host->expected + i * image_bytes;
+        normalize_images(column->normalizer, column->image_layout, host->in[i].bytes, expected, 1,
+                         (size_t)CHECK_PIXELS);
+        normalize_erase(column->normalizer, &host->in[i].erasures, column->image_layout, shape,
+                        expected);
+    }
+    if (memcmp(host->out, host->expected, CHECK_IMAGES * image_bytes))
         return error_set(err, ERR_DEVICE, "the normalising kernel disagrees with the CPU");
     return 0;
 }
@@ -113,8 +132,12 @@ static int check_columns(const struct kernel *kernel, const struct layout *layou
     struct check_memory *host = calloc(1, sizeof *host);
     if (!host)
         return error_set(err, ERR_NOMEM, "checking the normalising kernel");
-    for (size_t i = 0; i < sizeof host->in; i++)
-        host->in[i] = (uint8_t)(i * 7 + i / 256);
+    for (uint32_t image = 0; image < CHECK_IMAGES; image++) {
+        for (size_t i = 0; i < sizeof host->in->bytes; i++)
+            host->in[image].bytes[i] = (uint8_t)(i * 7 + i / 256 + image);
+        host->in[image].erasures = (struct erasures){
+            image % 3, {{image, 1, 9, 4, .bits = {1, 2, 3}}, {5, 2, 20, 5, .seed = image}}};
+    }
 
     CUdeviceptr device = 0;
     int rc = driver_check(kernel->driver, kernel->driver->cuMemAlloc_v2(&device, sizeof *host),
