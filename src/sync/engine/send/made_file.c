@@ -6,6 +6,7 @@
 #include "os/io.h"
 #include "os/liveness.h"
 #include "os/state_dir.h"
+#include "os/thread.h"
 #include "sync/endpoint/trash_ops.h"
 #include "sync/engine/send/chunk_stream.h"
 
@@ -34,6 +35,7 @@ struct sending {
     struct endpoint *far;
     struct row *row;
     struct made_file_forecast forecast;
+    struct error forecast_failure; /* its code is 0 if there was none */
     int notes_fd;
     struct last_sent last;
 };
@@ -76,6 +78,31 @@ static int open_ends(struct sending *self, struct error *err)
     return job->connect(job->context, &root, &self->far, err);
 }
 
+static void *forecast(void *context)
+{
+    struct sending *self = context;
+    struct error why;
+    if (self->file->forecast(self->file->context, &self->forecast, &why))
+        self->forecast_failure = why;
+    return NULL;
+}
+
+/* The maker looks at its source while we log in. */
+static int forecast_and_open(struct sending *self, struct error *err)
+{
+    pthread_t thread;
+    bool threaded = !thread_start(&thread, forecast, self, err);
+    int rc = open_ends(self, err);
+    if (threaded)
+        pthread_join(thread, NULL);
+    else if (!rc)
+        forecast(self);
+    if (rc || !self->forecast_failure.code)
+        return rc;
+    *err = self->forecast_failure;
+    return err->code;
+}
+
 static int open_notes(struct sending *self, struct error *err)
 {
     const struct sync_job *job = self->job;
@@ -112,7 +139,7 @@ static int save_notes(struct sending *self, const struct path_state *there, stru
     return 0;
 }
 
-/* As every sync does. A scan that selects nothing still notes it. */
+/* A scan that selects nothing still notes it. */
 static int clear_old_trash(struct sending *self, struct error *err)
 {
     struct selection *nothing = NULL;
@@ -190,6 +217,8 @@ static int compare(struct sending *self, struct error *err)
 
 static int make_trash(struct sending *self, struct error *err)
 {
+    if (clear_old_trash(self, err))
+        return err->code;
     struct batch batch = {0};
     self->outcome->trash = trash_name_now();
     trash_ops_add_folder(&batch, &self->outcome->trash);
@@ -228,7 +257,7 @@ static int send_whole(struct sending *self, struct error *err)
 {
     struct endpoint *far = self->far;
     struct op begin = {OP_BEGIN};
-    if (clear_old_trash(self, err) || execute_one(self, &begin, err))
+    if (execute_one(self, &begin, err))
         return err->code;
     /* The ledger may vouch only for chunks that the partial file has, and that went by it. */
     uint64_t chunks = far->computes ? 0 : begin.seen.size / CHUNK_BYTES;
@@ -279,11 +308,9 @@ int made_file_send(const struct sync_job *job, const struct made_file *file,
     self.row = table_append(&outcome->table, file->name, strlen(file->name));
     if (!self.row)
         return error_set(err, ERR_NOMEM, "cannot send %s", file->name);
-    int rc = open_ends(&self, err);
+    int rc = forecast_and_open(&self, err);
     if (!rc)
         rc = open_notes(&self, err);
-    if (!rc)
-        rc = file->forecast(file->context, &self.forecast, err);
     self.row->in_scope = true;
     self.row->state[SIDE_NEAR] = (struct path_state){self.forecast.most_bytes, .type = ENTRY_FILE};
     if (!rc)
