@@ -6,13 +6,16 @@ AC_DEFUN([HPC_CHECK_STATIC_STAGE], [
            test "x$enable_static_agent" != xno], [
         AC_MSG_CHECKING([for the libraries of a static hpcstage])
         hpc_saved_libs=$LIBS
-        hpc_static_libs=`$PKG_CONFIG --static --libs libarchive zlib libzstd libxxhash 2>/dev/null`
+        hpc_static_libs=`$PKG_CONFIG --static --libs libarchive zlib libzstd libxxhash libutf8proc 2>/dev/null`
+        hpc_static_libs="$hpc_static_libs $AGENT_LIBS"
         LIBS="-static $OPENMP_CFLAGS $hpc_static_libs -pthread"
         AC_LINK_IFELSE([AC_LANG_PROGRAM(
                 [[char archive_read_support_format_7zip(void), archive_read_support_filter_lz4(void);
-                  char archive_read_support_format_zip(void), omp_get_max_threads(void);]],
+                  char archive_read_support_format_zip(void), omp_get_max_threads(void);
+                  char utf8proc_version(void);]],
                 [[return archive_read_support_format_7zip() + archive_read_support_filter_lz4() +
-                         archive_read_support_format_zip() + omp_get_max_threads();]])],
+                         archive_read_support_format_zip() + omp_get_max_threads() +
+                         utf8proc_version();]])],
             [STATIC_STAGE_LIBS=$hpc_static_libs])
         LIBS=$hpc_saved_libs
         AC_MSG_RESULT([${STATIC_STAGE_LIBS:-no}])

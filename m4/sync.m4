@@ -4,6 +4,8 @@ AC_DEFUN([HPC_CHECK_SYNC], [
     HPC_NEED_MODULE([UTF8PROC], [libutf8proc], [libutf8proc-dev], [utf8proc-devel], [utf8proc])
     AC_CHECK_LIB([rsync], [rs_sig_args], [AC_SUBST([RSYNC_LIBS], [-lrsync])],
         [HPC_MISSING([librsync >= 2.2], [librsync-dev], [librsync-devel], [librsync])])
+    AC_DEFINE([HAVE_SYNC_LIBRARIES], [1],
+        [Define with librsync and utf8proc. hpcstage, which shares the engine, needs neither.])
 
     dnl The agent has to run on any cluster, so it is static. Sanitizers and macOS cannot link so.
     dnl It is stripped, because it is uploaded.

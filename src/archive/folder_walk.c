@@ -136,7 +136,8 @@ int folder_walk(struct folder_links *links, const char *root, const struct read_
     walking.judge_link = options->keep_links ? NULL : judge;
     walking.judge_state = links;
     walking.cancel = options->cancel;
-    int rc = selection_new(root, SELECTION_DATASET, settings->progress, &walking.selection, err);
+    int rc = selection_new(root, options->no_ignore_file ? SELECTION_NO_FILES : SELECTION_DATASET,
+                           settings->progress, &walking.selection, err);
     /* The table would drop these anyway, but an excluded folder may be huge or unreadable. */
     for (const char *const *pattern = options->excludes; !rc && pattern && *pattern; pattern++)
         rc = selection_exclude(walking.selection, *pattern, err);

@@ -13,6 +13,7 @@ struct source_options {
     /* A folder's links: all are followed, or all kept. With neither, those that lead out of it are
      * followed, or else refused. */
     bool follow_links, keep_links, refuse_links_out;
+    bool no_ignore_file;       /* a folder's .hpcignore has no say */
     const struct stat *output; /* may be NULL; the file that a pack replaces, and must leave out */
     int jobs;
     const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */

@@ -38,7 +38,12 @@ chain() {
     includes_only source archive tree os base
     includes_only ssh os base
     includes_only sync ssh source archive cli tree os base
-    includes_only stage source archive cli tree os base
+    includes_only stage sync/{engine,plan,endpoint} source archive cli tree os base
+    # What hpcstage takes of a sync knows nothing of hosts.
+    includes_only sync/engine sync/{plan,endpoint} tree os base
+    includes_only sync/plan sync/endpoint tree os base
+    includes_only sync/endpoint/local sync/endpoint tree os base
+    run -1 grep -E '^(stage|sync/(engine|plan|endpoint/local))[^ ]* sync/endpoint/(agent|sftp)' <(includes)
     includes_only load archive tree os base
 }
 
@@ -51,7 +56,7 @@ chain() {
         chain source source/{kinds,transfer,indexed,serial}
         chain ssh ssh/{openssh,link}
         chain ssh ssh/{libssh,link}
-        chain stage/{cmd,job,scratch,publish}
+        chain stage/{cmd,job,out,scratch,publish}
         chain sync/{cmd,project,engine,plan,endpoint}
         chain sync/engine/send sync/engine
         chain sync/endpoint/{agent,local} sync/endpoint

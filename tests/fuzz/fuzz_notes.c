@@ -1,11 +1,14 @@
-/* What staging leaves for later runs: receipts with their manifest, and leases. */
+/* What staging leaves for later runs: receipts with their manifest, leases, and the notes of --out.
+ */
 #include "fuzz.h"
 
 #include "os/io.h"
+#include "stage/out/out_slot.h"
 #include "stage/publish/manifest.h"
 #include "stage/publish/receipt.h"
 #include "stage/scratch/lease.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 static void seed_receipts(void)
@@ -34,6 +37,15 @@ void fuzz_start(void)
     lease_encode(&(struct lease){.job = 7, .processes = {{1, 2}, {3, 4}}, .process_count = 2},
                  &file);
     fuzz_seed(file.data, file.len);
+    buf_clear(&file);
+
+    struct out_note note = {{own_path("/runs/a")}, own_path("7-n1-0a0b0c")};
+    struct error err;
+    fuzz_assert(!out_slot_write_note(&(struct out_slot){.dir = {"."}}, &note,
+                                     &(struct out_table){0}, &err));
+    fuzz_assert(!io_read_file(AT_FDCWD, "note", SIZE_MAX / 2, &file, &err));
+    buf_put_string(&file, "last.ckpt");
+    fuzz_seed(file.data, file.len);
     buf_free(&file);
     seed_receipts();
 }
@@ -43,6 +55,11 @@ void fuzz_one(const uint8_t *data, size_t bytes)
     struct lease lease;
     if (!lease_decode(data, bytes, &lease))
         fuzz_assert(lease.process_count <= LEASE_ANCESTORS_MAX && lease.kind <= LEASE_DISTANT_RUN);
+
+    struct out_note note;
+    if (!out_note_decode(data, bytes, &note))
+        fuzz_assert(note.place.path.text[0] == '/' && !path_fault(note.label.text));
+    strmap_free(&note.doubted);
 
     struct buf file = {0};
     struct receipts receipts;

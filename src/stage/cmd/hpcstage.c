@@ -22,15 +22,19 @@ static const struct cli_command commands[] = {
      "  DATA=$(hpcstage extract /project/imagenet.tar.zst) || exit\n"
      "  hpcstage extract coco.zip -C data --include 'val2017/'\n",
      1, CLI_MANY, false, hpcstage_extract},
-    {"run", "SOURCE... -- CMD...", "stage data, run a command, and clean up",
+    {"run", "[SOURCE...] -- CMD...", "stage data, run a command, bring its results back",
      "CMD starts once. In its arguments {} stands for the data set's path, or {1}, {2} for\n"
      "several, and {{}} for {} itself; $HPCSTAGE_DATA has the path too. Signals are passed on.\n"
      "Files that CMD writes there are moved to a new folder in this one, NAME-output.\n"
-     "The exit status is CMD's, or 125 if the data could not be staged.\n"
+     "With --out, {out} and $HPCSTAGE_OUT are a folder on the node that starts as a copy of DIR.\n"
+     "Finished files and logs go back while CMD runs, and the rest when it ends.\n"
+     "The exit status is CMD's; 125 if it could not be started, 1 if results are left on the "
+     "node.\n"
      "\n"
      "  hpcstage run /project/imagenet.tar.zst -- python train.py --data {}/train\n"
-     "  hpcstage run train.tar.gz val.zip -- srun python train.py {1} {2}\n",
-     1, CLI_MANY, true, hpcstage_run},
+     "  hpcstage run train.tar.gz val.zip -- srun python train.py {1} {2}\n"
+     "  hpcstage run set.tar.zst --out runs/a -- python train.py --data {} --out {out}\n",
+     0, CLI_MANY, true, hpcstage_run},
     {"scratch", "[SOURCE...]", "print the folder that data would be staged in",
      "With -v it says why, for each place that it tried. Sources count for their size.\n"
      "Set HPCSTAGE_SCRATCH to choose the folder yourself.\n"
@@ -40,6 +44,7 @@ static const struct cli_command commands[] = {
     {"clean", "", "remove staged data that no live job holds",
      "The caller is done with what it extracted; other jobs and tasks keep their data.\n"
      "Files written in a copy are first moved to where its extract or run was started.\n"
+     "Results that a run with --out has left are first delivered.\n"
      "Folders that were named with -C are never touched.\n"
      "\n"
      "  trap 'hpcstage clean' EXIT\n",
@@ -79,9 +84,11 @@ static const struct cli_option options[] = {
      AT(directory), "extract"},
     {0, "restage", NULL, "extract again, even if a whole copy is there", CLI_FLAG, AT(restage),
      "extract run"},
+    {0, "out", "DIR", "bring what CMD writes in {out} to DIR, or into a NAME.tar.zst", CLI_TEXT,
+     AT(out), "run"},
     {0, "keep", NULL, "leave the copy for later jobs", CLI_FLAG, AT(keep), "run"},
-    {0, "force", NULL, "give up files written in a copy, if they cannot be moved out", CLI_FLAG,
-     AT(force), "clean"},
+    {0, "force", NULL, "give up results that cannot be moved off the node", CLI_FLAG, AT(force),
+     "clean"},
     {0, "this-node", NULL, "leave out the job's other nodes", CLI_FLAG, AT(this_node),
      "extract run clean"},
     {0, "include", "PAT", "take only what matches git's pattern (in hpcsync: also that)", CLI_LIST,

@@ -5,7 +5,7 @@
 #include "os/io.h"
 #include "stage/job/fanout.h"
 #include "stage/job/interrupt.h"
-#include "stage/job/launch.h"
+#include "stage/job/job_results.h"
 #include "stage/publish/stage_summary.h"
 
 #include <errno.h>
@@ -86,7 +86,7 @@ static bool release(const struct stage_job *job, bool keep)
     bool stuck = false;
     /* This node comes first, because Slurm starts no step in a job that it is ending. */
     int rc = stage_job_release(job, keep, &stuck, &err);
-    if (job->nodes && stage_job_store(job) &&
+    if (job->nodes && job->count && stage_job_store(job) &&
         fanout_release(job, &stuck, rc ? &(struct error){0} : &err))
         rc = ERR_REMOTE;
     if (rc)
@@ -108,7 +108,7 @@ static int stage(struct stage_job *job, enum lease_kind kind, struct error *err)
         (void)release(job, job->args->keep);
         rc = error_set(err, ERR_CANCELLED, "stopped");
     }
-    if (!rc)
+    if (!rc && job->count)
         summarise(job, platform_now_ms() - start_ms);
     return rc;
 }
@@ -155,29 +155,30 @@ static int extract(struct stage_job *job)
 }
 
 /* Before the sources are staged, their names stand in for their paths. */
-static int prepare(const struct stage_job *job, struct name_list *argv, struct name_list *envp,
-                   struct error *err)
+static int prepare(const struct stage_job *job, const char *results, struct name_list *argv,
+                   struct name_list *envp, struct error *err)
 {
-    struct name_list paths = {0};
+    struct launch_paths paths = {.results = job->args->out ? results : NULL};
     for (const struct staged_source *staged = job->sources; staged < job->sources + job->count;
          staged++)
-        name_list_add(&paths, staged->path ? staged->path : staged->operand);
+        name_list_add(&paths.sources, staged->path ? staged->path : staged->operand);
     name_list_free(argv);
-    int rc = name_list_check(&paths, err);
+    int rc = name_list_check(&paths.sources, err);
     if (!rc)
         rc = launch_expand(job->args->cli.command.items, &paths, argv, err);
     if (!rc && envp)
         rc = launch_environment(&paths, job->staging.progress, envp, err);
-    name_list_free(&paths);
+    name_list_free(&paths.sources);
     return rc;
 }
 
-static struct launch_ending run_staged(const struct stage_job *job, struct name_list *argv)
+static struct launch_ending run_staged(const struct stage_job *job, const char *results,
+                                       struct name_list *argv)
 {
     struct launch_ending ending = {EXIT_NOT_STARTED};
     struct name_list envp = {0};
     struct error err;
-    int rc = prepare(job, argv, &envp, &err);
+    int rc = prepare(job, results, argv, &envp, &err);
     if (!rc && (rc = launch_run(argv, &envp, job->staging.progress, &ending, &err)))
         ending.status = err.sys == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     if (rc)
@@ -189,17 +190,28 @@ static struct launch_ending run_staged(const struct stage_job *job, struct name_
 static int run(struct stage_job *job)
 {
     struct name_list argv = {0};
-    struct error err;
-    struct launch_ending ending;
-    if (prepare(job, &argv, NULL, &err) || stage(job, LEASE_RUN, &err)) {
-        ending =
-            (struct launch_ending){fail(job, &err) == EXIT_USAGE ? EXIT_USAGE : EXIT_NOT_STARTED};
-    } else {
-        ending = run_staged(job, &argv);
-        /* The command's own failure is never hidden. */
-        if (release(job, job->args->keep) && !ending.status)
-            ending.status = EXIT_FAILED;
-    }
+    struct job_results results = {0};
+    struct error err, undelivered;
+    struct launch_ending ending = {EXIT_NOT_STARTED};
+    int rc = job->count || job->args->out
+                 ? prepare(job, "", &argv, NULL, &err)
+                 : error_set(&err, ERR_USAGE, "run needs a SOURCE, or --out");
+    if (!rc)
+        rc = job_results_claim(&results, job, &err);
+    bool staged = !rc && !(rc = stage(job, LEASE_RUN, &err));
+    if (staged && !(rc = job_results_open(&results, job, &err)))
+        ending = run_staged(job, results.path.text, &argv);
+
+    /* The results come first, since SIGKILL may be near. */
+    bool stuck = job_results_close(&results, job, ending, &undelivered);
+    if (stuck)
+        (void)report_error(report_of(job), &undelivered);
+    stuck |= staged && release(job, job->args->keep);
+    if (rc && fail(job, &err) == EXIT_USAGE)
+        ending.status = EXIT_USAGE;
+    /* The command's own failure is never hidden. */
+    if (stuck && !ending.status)
+        ending.status = EXIT_FAILED;
     name_list_free(&argv);
     if (ending.signal == SIGINT)
         interrupt_die(SIGINT);

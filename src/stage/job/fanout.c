@@ -1,9 +1,10 @@
 #include "stage/job/fanout.h"
 
 #include "base/text.h"
-#include "stage/job/srun_step.h"
+#include "stage/job/interrupt.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,10 @@ enum role {
     ROLE_STAGE = 's',
     ROLE_RELEASE = 'r',
     ROLE_CLEAN = 'c',
+    ROLE_OUT = 'o',
 };
+
+#define KILL_WAIT_MS 25000 /* Slurm's usual time between SIGTERM and SIGKILL, less some */
 
 /* Starts the tasks, and waits for their first replies. */
 static int start(const struct stage_job *job, enum role role, struct srun_step **step,
@@ -218,6 +222,8 @@ static void serve_stage(struct stage_job *job, const char *folder, struct buf *r
     job->staging.in_step = true;
     int rc = job->staging.folder ? srun_step_watch(job->staging.cancel, err)
                                  : error_set(err, ERR_NOMEM, "cannot start");
+    if (!rc)
+        rc = stage_job_prepare_out(job, err);
     rc = answer(rc ? rc : make_offers(job, reply, err), reply, err);
     if (!rc)
         rc = answer(stage_as_told(job, reply, err), reply, err);
@@ -270,6 +276,84 @@ static int clean_and_count(const struct stage_job *job, struct buf *reply, struc
     return rc;
 }
 
+/* For --out, each node replies with its folder, and delivers from it until it is told how the
+ * command ended: its status and signal, and how long ago that and the last signal were. */
+
+int fanout_open_out(const struct stage_job *job, const char *path, struct srun_step **step,
+                    struct error *err)
+{
+    int rc = start(job, ROLE_OUT, step, err);
+    for (size_t node = 0; !rc && node < job->nodes; node++) {
+        struct cursor reply = srun_step_reply(*step, node);
+        if (strcmp(cursor_string(&reply), path))
+            rc = error_set(err, ERR_CONFLICT, "%s is not the same on every node", job->args->out);
+    }
+    if (rc) {
+        rc = srun_step_finish(*step, rc, err);
+        *step = NULL;
+    }
+    return rc;
+}
+
+int fanout_finish_out(const struct stage_job *job, struct srun_step *step,
+                      const struct out_ending *ending, struct out_totals *totals, struct error *err)
+{
+    uint64_t now_ms = platform_now_ms();
+    struct own_path order =
+        own_path("%d %d %" PRIu64 " %" PRIu64, ending->status, ending->signal,
+                 now_ms - ending->ended_ms, ending->signal_ms ? now_ms - ending->signal_ms + 1 : 0);
+    int rc = srun_step_ask(step, order.text, NULL, err);
+    for (size_t node = 0; !rc && node < job->nodes; node++) {
+        struct cursor reply = srun_step_reply(step, node);
+        totals->files += cursor_varint(&reply);
+        totals->bytes += cursor_varint(&reply);
+        totals->conflicts += cursor_varint(&reply);
+        totals->unfinished += cursor_varint(&reply);
+    }
+    return srun_step_finish(step, rc, err);
+}
+
+static struct out_ending await_ending(void)
+{
+    char *order = srun_step_listen(NULL), *at = order;
+    struct out_ending ending = {.ended_ms = platform_now_ms(), .status = 128 + SIGKILL};
+    if (!order) {
+        /* The leader has gone, and after a signal the command may still be saving its state. */
+        uint64_t signal_ms = interrupt_last_ms(&(int){0});
+        if (signal_ms && ending.ended_ms < signal_ms + KILL_WAIT_MS)
+            platform_sleep_ms((long)(signal_ms + KILL_WAIT_MS - ending.ended_ms));
+        ending.ended_ms = platform_now_ms();
+        return ending;
+    }
+    ending.status = (int)strtol(at, &at, 10);
+    ending.signal = (int)strtol(at, &at, 10);
+    uint64_t ended_ago_ms = strtoull(at, &at, 10), signal_ago_ms = strtoull(at, &at, 10);
+    if (signal_ago_ms && signal_ago_ms < ending.ended_ms)
+        ending.signal_ms = ending.ended_ms - signal_ago_ms;
+    ending.ended_ms -= MIN_OF(ended_ago_ms, ending.ended_ms - 1);
+    free(order);
+    return ending;
+}
+
+static void serve_out(const struct stage_job *job, const char *store, struct buf *reply,
+                      struct error *err)
+{
+    struct out_settings settings = stage_job_out_settings(job);
+    struct out_totals totals = {0};
+    struct out_node *node;
+    int rc = out_node_open(&job->out, store, true, &settings, &node, err);
+    if (!rc)
+        buf_put_string(reply, out_node_path(node));
+    if (answer(rc, reply, err))
+        return;
+    struct out_ending ending = await_ending();
+    rc = out_node_finish(node, &ending, &totals, err);
+    const uint64_t counts[] = {totals.files, totals.bytes, totals.conflicts, totals.unfinished};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        buf_put_varint(reply, counts[i]);
+    (void)answer(rc, reply, err);
+}
+
 bool fanout_is_task(void)
 {
     return srun_step_role() != NULL;
@@ -291,6 +375,8 @@ int fanout_serve(struct stage_job *job, struct error *err)
     struct buf reply = {0};
     if (*role == ROLE_STAGE)
         serve_stage(job, path, &reply, err);
+    else if (*role == ROLE_OUT)
+        serve_out(job, path, &reply, err);
     else if (*role == ROLE_RELEASE)
         (void)answer(release_and_tell(job, path, &reply, err), &reply, err);
     else

@@ -14,7 +14,8 @@ static const int caught[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 static atomic_bool cancel;
 static atomic_int pending, sent;
 static _Atomic uint64_t passed; /* a bit for each signal */
-static _Atomic uint64_t last_passed_ms;
+static _Atomic uint64_t last_passed_ms, last_ms;
+static atomic_int last;
 static _Atomic pid_t receiver;
 
 static void set_default(int number)
@@ -43,6 +44,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
     (void)context;
     int sys = errno;
     pid_t child = receiver;
+    last = number;
+    last_ms = platform_now_ms();
     if (child) {
         passed |= (uint64_t)1 << number;
         last_passed_ms = platform_now_ms();
@@ -94,6 +97,12 @@ bool interrupt_was_passed(int signal)
 bool interrupt_passed_within(uint64_t span_ms)
 {
     return passed && platform_now_ms() - last_passed_ms < span_ms;
+}
+
+uint64_t interrupt_last_ms(int *signal)
+{
+    *signal = last;
+    return last_ms;
 }
 
 int interrupt_take_sent(void)

@@ -17,6 +17,8 @@ void interrupt_pass_to(pid_t child);
 bool interrupt_was_passed(int signal);
 /* Whether any has in the last `span_ms`. */
 bool interrupt_passed_within(uint64_t span_ms);
+/* When the last signal came, passed on or not, and which it was; or 0. */
+uint64_t interrupt_last_ms(int *signal);
 /* A signal that another process has sent since the last call, and that was not passed on; or 0. */
 int interrupt_take_sent(void);
 /* Ends this process as `signal` would have, so that a calling shell sees it and stops its loop. */

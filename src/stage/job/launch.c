@@ -14,6 +14,8 @@
 #include <sys/wait.h>
 
 #define DATA_VARIABLE "HPCSTAGE_DATA"
+#define OUT_VARIABLE "HPCSTAGE_OUT"
+#define OUT_PLACEHOLDER "{out}"
 #define NUMBER_DIGITS_MAX 6
 #define BIND_SEPARATORS ",:"
 #define ORPHAN_POLL_MS 20
@@ -32,19 +34,39 @@ static size_t placeholder_at(const char *text, size_t sources, size_t *number)
     if (digits > NUMBER_DIGITS_MAX || text[1 + digits] != '}')
         return 0;
     *number = digits ? strtoul(text + 1, NULL, 10) : 0;
-    return sources == 1 && *number > 1 ? 0 : digits + 2;
+    return sources <= 1 && *number > sources ? 0 : digits + 2;
 }
 
-static int expand_word(const char *word, const struct name_list *paths, struct buf *out,
+/* Returns the length of what it has replaced. In "${out}" a shell is meant to. */
+static size_t expand_results(const char *word, const char *at, const char *results, struct buf *out)
+{
+    bool quoted = results && text_starts_with(at, "{" OUT_PLACEHOLDER "}");
+    if (!quoted &&
+        !(results && text_starts_with(at, OUT_PLACEHOLDER) && (at == word || at[-1] != '$')))
+        return 0;
+    buf_puts(out, quoted ? OUT_PLACEHOLDER : results);
+    return strlen(OUT_PLACEHOLDER) + (quoted ? 2 : 0);
+}
+
+static int expand_word(const char *word, const struct launch_paths *all, struct buf *out,
                        struct error *err)
 {
+    const struct name_list *paths = &all->sources;
     for (const char *at = word; *at;) {
         size_t number, len = at[0] == '{' ? placeholder_at(at + 1, paths->count, &number) : 0;
-        if (len && at[1 + len] == '}') {
+        size_t replaced = expand_results(word, at, all->results, out);
+        if (replaced) {
+            at += replaced;
+        } else if (len && at[1 + len] == '}') {
             buf_put(out, at + 1, len);
             at += len + 2;
         } else if (!(len = placeholder_at(at, paths->count, &number))) {
             buf_put_u8(out, *at++);
+        } else if (!paths->count) {
+            (void)error_set(err, ERR_USAGE, "{} in '%s' stands for a SOURCE, and there is none",
+                            word);
+            return error_hint(err,
+                              "write {out} for the results' folder, or {{}} for the text itself");
         } else if (number > paths->count || (!number && paths->count > 1)) {
             (void)error_set(err, ERR_USAGE, "%.*s in '%s' names none of the %zu sources", (int)len,
                             at, word, paths->count);
@@ -65,8 +87,8 @@ static void add_text(struct name_list *names, struct buf *text)
     buf_clear(text);
 }
 
-int launch_expand(const char *const *command, const struct name_list *paths, struct name_list *out,
-                  struct error *err)
+int launch_expand(const char *const *command, const struct launch_paths *paths,
+                  struct name_list *out, struct error *err)
 {
     struct buf word = {0};
     int rc = 0;
@@ -103,8 +125,13 @@ static void put_binds(struct buf *out, const char *name, const char *other_name,
     }
 }
 
-static bool is_ours(const char *setting)
+/* What an outer run has set stays, unless this one has its own. */
+static bool is_ours(const char *setting, const struct launch_paths *paths)
 {
+    if (text_starts_with(setting, OUT_VARIABLE "="))
+        return paths->results;
+    if (text_starts_with(setting, DATA_VARIABLE) && !paths->sources.count)
+        return false;
     if (text_starts_with(setting, DATA_VARIABLE "_")) {
         const char *number = setting + strlen(DATA_VARIABLE "_");
         return number[strspn(number, "0123456789")] == '=';
@@ -114,22 +141,31 @@ static bool is_ours(const char *setting)
            text_starts_with(setting, "SINGULARITY_BIND=");
 }
 
-int launch_environment(const struct name_list *paths, struct progress *progress,
+int launch_environment(const struct launch_paths *paths, struct progress *progress,
                        struct name_list *out, struct error *err)
 {
     static const char *const binds[] = {"APPTAINER_BIND", "SINGULARITY_BIND"};
     struct buf setting = {0};
     *out = (struct name_list){0};
-    name_list_addf(out, DATA_VARIABLE "=%s", paths->items[0]);
-    for (size_t i = 0; i < paths->count; i++) {
-        name_list_addf(out, DATA_VARIABLE "_%zu=%s", i + 1, paths->items[i]);
-        if (!bindable_len(paths->items[i]))
+    struct name_list bound = {0};
+    for (size_t i = 0; i < paths->sources.count; i++) {
+        if (!i)
+            name_list_addf(out, DATA_VARIABLE "=%s", paths->sources.items[i]);
+        name_list_addf(out, DATA_VARIABLE "_%zu=%s", i + 1, paths->sources.items[i]);
+        name_list_add(&bound, paths->sources.items[i]);
+    }
+    if (paths->results) {
+        name_list_addf(out, OUT_VARIABLE "=%s", paths->results);
+        name_list_add(&bound, paths->results);
+    }
+    out->failed |= bound.failed;
+    for (size_t i = 0; i < bound.count; i++)
+        if (!bindable_len(bound.items[i]))
             progress_notice(progress, NOTICE_WARNING,
                             "%s has a comma or a colon, so it is left out of APPTAINER_BIND",
-                            paths->items[i]);
-    }
+                            bound.items[i]);
     for (size_t i = 0; i < COUNT_OF(binds); i++) {
-        put_binds(&setting, binds[i], binds[!i], paths);
+        put_binds(&setting, binds[i], binds[!i], &bound);
         add_text(out, &setting);
     }
     slurm_put_export_setting(&setting, out->items, out->count);
@@ -137,9 +173,11 @@ int launch_environment(const struct name_list *paths, struct progress *progress,
     if (exports)
         add_text(out, &setting);
     for (char **inherited = environ; *inherited; inherited++)
-        if (!is_ours(*inherited) && !(exports && text_starts_with(*inherited, "SLURM_EXPORT_ENV=")))
+        if (!is_ours(*inherited, paths) &&
+            !(exports && text_starts_with(*inherited, "SLURM_EXPORT_ENV=")))
             name_list_add(out, *inherited);
     buf_free(&setting);
+    name_list_free(&bound);
     return name_list_check(out, err);
 }
 
@@ -217,6 +255,7 @@ int launch_run(const struct name_list *argv, const struct name_list *envp,
         interrupt_pass_to(0);
         ending->signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
         ending->status = process_wait(child);
+        ending->ended_ms = platform_now_ms();
         /* A shell that traps a signal, or whose child died of it, exits with this status. But
          * its trap may choose another, or only cut short the script's `wait`. */
         if (ending->signal || interrupt_passed_within(TRAP_MS) ||

@@ -17,7 +17,7 @@ struct stage_args {
     int64_t level;
 
     /* extract, run and clean */
-    const char *directory;
+    const char *directory, *out;
     bool restage, keep, this_node, force;
 
     /* list */

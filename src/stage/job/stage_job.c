@@ -23,12 +23,17 @@ int stage_job_open(struct stage_job *job, const struct stage_args *args, struct 
     job->staging.options.cancel = job->staging.cancel;
     if (!job->sources)
         return error_set(err, ERR_NOMEM, "cannot start");
+    job->sources->staging = &job->staging; /* even if there is none */
     for (; job->count < operands->count; job->count++)
         job->sources[job->count] =
             (struct staged_source){&job->staging, operands->items[job->count]};
     /* tar takes any -C for a local folder, and scripts make names such as run-12:30. */
-    const char *colon = args->directory ? strchr(args->directory, ':') : NULL;
-    return colon && strchr("/~", colon[1]) ? stage_refuse_remote("-C", args->directory, err) : 0;
+    const char *dir = args->out ? args->out : args->directory;
+    const char *colon = dir ? strchr(dir, ':') : NULL;
+    if (colon && strchr("/~", colon[1]) &&
+        stage_refuse_remote(args->out ? "--out" : "-C", dir, err))
+        return err->code;
+    return args->out ? out_place_parse(args->out, &job->out, err) : 0;
 }
 
 void stage_job_close(struct stage_job *job)
@@ -56,6 +61,24 @@ int stage_job_add_store(struct stage_job *job, const char *store, uint64_t devic
 const char *stage_job_store(const struct stage_job *job)
 {
     return job->stores.count ? job->stores.items[job->turn] : NULL;
+}
+
+struct out_settings stage_job_out_settings(const struct stage_job *job)
+{
+    return (struct out_settings){job->args->cli.jobs, job->staging.progress, interrupt_last_ms};
+}
+
+int stage_job_prepare_out(struct stage_job *job, struct error *err)
+{
+    if (!job->args->out)
+        return 0;
+    struct out_settings settings = stage_job_out_settings(job);
+    struct name_list stores;
+    int rc = scratch_stores(&stores, err);
+    if (!rc)
+        rc = out_node_recover(&job->out, &stores, &settings, err);
+    name_list_free(&stores);
+    return rc ? rc : out_place_measure(&job->out, settings.cpus, &job->staging.spare, err);
 }
 
 /* Whether the data may outgrow the first place, and could then be read again. */
@@ -132,6 +155,9 @@ int stage_job_clean(const struct stage_job *job, struct clean_totals *total, str
 {
     struct name_list stores;
     int rc = scratch_stores(&stores, err);
+    struct out_settings settings = stage_job_out_settings(job);
+    if (!rc && !total->first_pass)
+        rc = out_node_clean(&stores, &settings, job->args->force, &total->kept, err);
     if (!rc)
         rc = copy_store_clean(&stores, &job->staging, total, err);
     name_list_free(&stores);

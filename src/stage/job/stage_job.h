@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stage/job/stage_args.h"
+#include "stage/out/out_node.h"
 #include "stage/scratch/copy_store.h"
 #include "stage/scratch/scratch.h"
 
@@ -11,8 +12,9 @@ struct stage_job {
     struct staging staging;
     struct staged_source *sources;
     size_t count;
-    size_t nodes;   /* to reach through srun; 0 for this one alone */
-    uint64_t token; /* names its leases */
+    size_t nodes;         /* to reach through srun; 0 for this one alone */
+    uint64_t token;       /* names its leases */
+    struct out_place out; /* of --out */
 
     /* The stores to try in turn, each on another file system; none with -C. */
     struct name_list stores;
@@ -32,6 +34,11 @@ int stage_job_add_store(struct stage_job *job, const char *store, uint64_t devic
                         struct error *err);
 /* The one whose turn it is; NULL if there is none. */
 const char *stage_job_store(const struct stage_job *job);
+
+struct out_settings stage_job_out_settings(const struct stage_job *job);
+/* With --out, under its claim: delivers what earlier runs left on this node, and sets the room that
+ * the scratch must have to spare. */
+int stage_job_prepare_out(struct stage_job *job, struct error *err);
 
 /* Stages every data set: with -C there, else in stage_job_store, having chosen the stores if need
  * be. */

@@ -10,6 +10,7 @@ struct staging {
     struct progress *progress;
     bool restage, force;
     char *folder; /* where the command was started, which gets its output; NULL if that has gone */
+    struct source_size spare; /* the room that has to be left for what --out starts with */
     /* A source has many possible copies, since one may be altered while it has to stay. This is the
      * first to try. With `in_step` it is the only one, for all nodes must move on together. */
     unsigned first_copy;

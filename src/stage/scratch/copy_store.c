@@ -375,6 +375,8 @@ int copy_store_stage(char *const *stores, struct staged_source *sources, size_t 
             (void)copy_store_release(store, sources->staging, token, false, &(bool){false},
                                      &ignored);
     }
+    if (!rc && sources->staging->spare.inodes) /* a lack of room shows when it is used */
+        (void)evict(&request, &(struct eviction){.need = &sources->staging->spare}, &ignored);
     buf_free(&request.lease_file);
     return rc;
 }

@@ -89,7 +89,8 @@ static int add_up_need(struct site_candidate *candidate, struct staged_source *s
                        size_t count, struct error *err)
 {
     struct source_size *need = &candidate->need;
-    *need = (struct source_size){.exact = true};
+    *need = sources->staging->spare;
+    need->exact = true;
     for (size_t i = 0; i < count; i++) {
         if (copy_store_has(candidate->stores.items[0], &sources[i]))
             continue;

@@ -10,9 +10,10 @@ struct scratch_choice {
     const struct site_candidate *chosen;
 };
 
-/* Finds the first site that will take all of `sources`, which may be none; `thorough` goes on to
- * the later ones. The reasons are told through `progress`: as details, or if no site will do, which
- * is an error, as warnings. `out` is to be freed after a failure too. */
+/* Finds the first site that will take all of `sources`, which may be none, and the `spare` room of
+ * the first one's staging; `thorough` goes on to the later ones. The reasons are told through
+ * `progress`: as details, or if no site will do, which is an error, as warnings. `out` is to be
+ * freed after a failure too. */
 int scratch_choose(struct staged_source *sources, size_t count, bool thorough,
                    struct progress *progress, struct scratch_choice *out, struct error *err);
 void scratch_choice_free(struct scratch_choice *choice);

@@ -1,7 +1,6 @@
 #include "sync/endpoint/delta.h"
 
 #include <arpa/inet.h>
-#include <librsync.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -21,6 +20,10 @@ size_t delta_limit(size_t data_bytes)
 {
     return data_bytes + data_bytes / 64 + 1024;
 }
+
+#ifdef HAVE_SYNC_LIBRARIES
+
+#include <librsync.h>
 
 static void silence_library(void)
 {
@@ -105,3 +108,32 @@ int delta_apply(struct bytes window, struct bytes delta, uint8_t *out, size_t by
         return err->code;
     return made == bytes ? 0 : error_set(err, ERR_DAMAGED, "the delta is too short");
 }
+
+#else /* hpcstage alone, whose syncs cross no link */
+
+static int unsupported(struct error *err)
+{
+    return error_set(err, ERR_UNSUPPORTED, "this build makes no deltas");
+}
+
+int delta_sign(struct bytes window, uint8_t *out, size_t *bytes, struct error *err)
+{
+    (void)window, (void)out, (void)bytes;
+    return unsupported(err);
+}
+
+int delta_make(struct bytes signature, struct bytes data, uint8_t *out, size_t *bytes,
+               struct error *err)
+{
+    (void)signature, (void)data, (void)out, (void)bytes;
+    return unsupported(err);
+}
+
+int delta_apply(struct bytes window, struct bytes delta, uint8_t *out, size_t bytes,
+                struct error *err)
+{
+    (void)window, (void)delta, (void)out, (void)bytes;
+    return unsupported(err);
+}
+
+#endif

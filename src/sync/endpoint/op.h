@@ -79,6 +79,9 @@ struct op {
     uint64_t hash;
     struct bytes data;
     size_t tag; /* the caller's own */
+    /* Only a local endpoint heeds these: a file is to reach the disk before it gets its name; and
+     * nobody sees its folder yet, so a new one needs no temporary name. */
+    bool durable, unseen;
 
     /* The outcome. What it points to lives in the batch. */
     struct error *error; /* NULL on success. A missing file has `sys` ENOENT. */

@@ -200,7 +200,7 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
             rc = removal_clear_stale(&run, err);
         if (!rc)
             rc = run_rounds(&run, err);
-        if (!rc && !job->dry_run && !job->compare_only) {
+        if (!rc && !job->dry_run && !job->compare_only && !job->record) {
             privacy_report(&run);
             rc = links_report_strays(&run, err);
         }

@@ -29,6 +29,12 @@ struct sync_job {
     struct path_list changed; /* unless empty: the only tree paths that need a look */
     row_filter *leaves_out;   /* may be NULL */
     void *filter_context;
+    /* May be NULL. The only paths to look at, with their folders, as they stand on the near side,
+     * which is the source. They are finished: one that changes is left out as REASON_VANISHED. One
+     * that is listed as missing is removed, whichever side it first came from. */
+    struct listing *versions;
+    /* Unless NULL: the near folder is a passing copy of the far one, and its record lies here. */
+    const char *record;
     struct progress *progress;
 
     enum side to;

@@ -84,6 +84,9 @@ static int connect_ends(struct run *run, struct near_scan *scan, struct error *e
 static int open_record(struct run *run, struct error *err)
 {
     const struct sync_job *job = run->job;
+    if (job->record)
+        return record_open_at(job->record, !job->dry_run && !job->compare_only, job->progress,
+                              run->table, &run->record, err);
     char *far = text_format("%s:%s", job->far_account, run->ends[SIDE_FAR]->root);
     if (!far)
         return error_set(err, ERR_NOMEM, "cannot open the sync record");
@@ -352,6 +355,34 @@ static int scan_changed(struct run *run, struct error *err)
     return rc;
 }
 
+static bool is_in_scope(const struct pass *pass, const struct row *row)
+{
+    (void)pass;
+    return row->in_scope;
+}
+
+/* What lies behind a link is not there, and the link's own row is then a conflict. */
+static void take_first_look(const struct pass *pass, struct row *row, const struct op *op)
+{
+    if (op->error && op->error->code != ERR_REFUSED)
+        run_fail_on(pass->run, row, pass->side, op->error);
+    else
+        row_set_state(row, pass->side, op->error ? &(struct path_state){0} : &op->seen);
+}
+
+static int scan_versions(struct run *run, struct error *err)
+{
+    if (connect_ends(run, NULL, err) || open_record(run, err) ||
+        table_merge(run->table, SIDE_NEAR, run->job->versions, err))
+        return err->code;
+    run->partial_scan = true;
+    FOR_EACH_ROW (row, run->table) {
+        row->base.sent_to[SIDE_FAR] = row->base.type != ENTRY_NONE;
+        row->base.sent_to[SIDE_NEAR] = false;
+    }
+    return run_pass((struct pass){run, SIDE_FAR, is_in_scope, NULL, take_first_look}, err);
+}
+
 static int scan_once(struct run *run, bool *again, struct error *err)
 {
     const struct sync_job *job = run->job;
@@ -375,6 +406,8 @@ static int scan_once(struct run *run, bool *again, struct error *err)
 
 int scan_run(struct run *run, struct error *err)
 {
+    if (run->job->versions)
+        return scan_versions(run, err);
     bool again;
     int rc;
     while (!(rc = scan_once(run, &again, err)) && again) {
@@ -394,12 +427,25 @@ static bool wants_look(const struct pass *pass, const struct row *row)
     return row->retry;
 }
 
+/* A link that is made or removed changes only a file's stamp. */
+static bool is_same_version(const struct path_state *a, const struct path_state *b)
+{
+    return a->type == b->type && a->size == b->size && a->mtime_s == b->mtime_s &&
+           a->mtime_ns == b->mtime_ns;
+}
+
 static void take_look(const struct pass *pass, struct row *row, const struct op *op)
 {
     struct run *run = pass->run;
     enum side side = pass->side;
     if (op->error) {
         run_fail_on(run, row, side, op->error);
+    } else if (side == run->from && run->job->versions && row->state[side].type &&
+               !is_same_version(&row->state[side], &op->seen)) {
+        row->action = ACTION_KEEP;
+        row->reason = REASON_VANISHED;
+        row->done = true;
+        row->retry = false;
     } else if (side == run->from && row->state[side].type && !op->seen.type) {
         run_source_failed(run, row, &(struct error){.code = ERR_IO, .sys = ENOENT});
     } else {

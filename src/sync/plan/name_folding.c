@@ -6,7 +6,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef HAVE_SYNC_LIBRARIES
 #include <utf8proc.h>
+#endif
 
 bool name_folding_key(const char *text, size_t len, uint64_t *key)
 {
@@ -22,6 +25,7 @@ bool name_folding_key(const char *text, size_t len, uint64_t *key)
     if (ascii)
         return true;
 
+#ifdef HAVE_SYNC_LIBRARIES
     utf8proc_uint8_t *mapped = NULL;
     utf8proc_ssize_t bytes =
         utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)len, &mapped,
@@ -30,6 +34,10 @@ bool name_folding_key(const char *text, size_t len, uint64_t *key)
         *key = hash64(mapped, bytes);
     free(mapped);
     return bytes != UTF8PROC_ERROR_NOMEM;
+#else
+    return true; /* hpcstage alone, whose guarded writes never replace a name that it did not expect
+                  */
+#endif
 }
 
 static bool check_name(const char *name, bool *guarded)

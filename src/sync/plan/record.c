@@ -42,15 +42,13 @@ static struct pair_name name_pair(const char *near, const char *far)
     return name;
 }
 
-static int name_files(struct record *record, const char *near, const char *far, bool create,
-                      struct error *err)
+static int name_files(struct record *record, const char *stem, bool create, struct error *err)
 {
-    if (state_dir_path(name_pair(near, far).text, &record->stem, err))
-        return err->code;
-    record->dir = strndup(record->stem, path_dir_len(record->stem));
-    record->path = text_format("%s.record", record->stem);
-    record->journal_path = text_format("%s.journal", record->stem);
-    if (!record->dir || !record->path || !record->journal_path)
+    record->stem = strdup(stem);
+    record->dir = strndup(stem, path_dir_len(stem));
+    record->path = text_format("%s.record", stem);
+    record->journal_path = text_format("%s.journal", stem);
+    if (!record->stem || !record->dir || !record->path || !record->journal_path)
         return error_set(err, ERR_NOMEM, "cannot open the sync record");
     return create ? io_make_dirs(record->dir, 0700, err) : 0;
 }
@@ -103,11 +101,22 @@ static int load_journal(struct record *record, struct table *table, struct error
 int record_open(const char *near, const char *far, bool to_write, struct progress *progress,
                 struct table *table, struct record **out, struct error *err)
 {
+    char *stem;
+    if (state_dir_path(name_pair(near, far).text, &stem, err))
+        return err->code;
+    int rc = record_open_at(stem, to_write, progress, table, out, err);
+    free(stem);
+    return rc;
+}
+
+int record_open_at(const char *stem, bool to_write, struct progress *progress, struct table *table,
+                   struct record **out, struct error *err)
+{
     struct record *record = malloc(sizeof *record);
     if (!record)
         return error_set(err, ERR_NOMEM, "cannot open the sync record");
     *record = (struct record){.journal_fd = -1, .journal_lock = PTHREAD_MUTEX_INITIALIZER};
-    int rc = name_files(record, near, far, to_write, err);
+    int rc = name_files(record, stem, to_write, err);
     if (!rc && to_write)
         rc = lock_journal(record, progress, err);
     if (!rc)

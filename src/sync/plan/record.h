@@ -19,6 +19,9 @@ struct record;
  * aside with a warning: without one, a sync only gets more careful. */
 int record_open(const char *near, const char *far, bool to_write, struct progress *progress,
                 struct table *table, struct record **out, struct error *err);
+/* The same for one whose files are `stem` with a suffix: ".record" for the record itself. */
+int record_open_at(const char *stem, bool to_write, struct progress *progress, struct table *table,
+                   struct record **out, struct error *err);
 int record_save(struct record *record, const struct table *table, struct error *err);
 void record_close(struct record *record);
 

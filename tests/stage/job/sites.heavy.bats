@@ -11,7 +11,8 @@ setup_file() {
     [ -z "$NO_CLUSTER" ] || return 0
     cat >"$SHARED/bin/python" <<'END'
 #!/bin/sh
-diff -r pets "$3" && echo "$(hostname) ran $1 on $3"
+diff -r pets "$3" && echo "$(hostname) ran $1 on $3" || exit
+[ "$4" != --out ] || echo done >"$5/$1.$(hostname)"
 END
     chmod 755 "$SHARED/bin/python"
 }
@@ -123,6 +124,7 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     on_nodes 'install -d -m 1777 /local/scratch'
     example scg
     [ "$(grep -c 'ran train.py on /local/scratch/student/slrmtmp\.' <<<"$output")" = 4 ]
+    [ "$(cat runs/seed-[1-4]/train.py.* | wc -l)" = 4 ]
 
     on_n1 SLURM_JOB_ID=9999 hpcstage extract pets.tar.zst
     on_n1 hpcstage clean
@@ -134,12 +136,14 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     example izar
     [ "$(grep -c "n1 ran train.py on /tmp/$JOB/" <<<"$output")" = 2 ]
     [ "$(grep -c "n2 ran train.py on /tmp/$JOB/" <<<"$output")" = 2 ]
+    holds "runs/$JOB" train.py.n1 train.py.n2
 }
 
 @test "the BMRC example, whose clean-up does not hide a failure" {
     on_nodes 'install -d -m 1777 /flash/scratch'
     example bmrc
     contains "$output" "ran evaluate.py on /flash/scratch/hpcstage-4711/"
+    [ "$(cat "runs/$JOB"/{train,evaluate}.py.* | wc -l)" = 2 ]
 
     rm pets/cat/1.txt
     job_ends_with 1 --partition=all bmrc.sh pets.tar.zst </dev/null
@@ -150,4 +154,5 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     local_disk
     example drac
     contains "$output" "ran train.py on /local/hpcstage-4711/"
+    [ "$(cat runs/a/train.py.*)" = "done" ]
 }

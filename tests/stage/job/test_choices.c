@@ -235,7 +235,7 @@ static void placeholders_are_replaced_once(void **state)
         struct name_list words;
         struct error err;
         int rc = launch_expand((const char *[]){cases[i].word, NULL},
-                               &(struct name_list){paths, cases[i].sources}, &words, &err);
+                               &(struct launch_paths){{paths, cases[i].sources}}, &words, &err);
         assert_int_equal(rc, cases[i].expected ? 0 : ERR_USAGE);
         if (!rc)
             assert_string_equal(words.items[0], cases[i].expected);

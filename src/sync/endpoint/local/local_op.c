@@ -213,7 +213,10 @@ static int prepare_change(struct local_worker *worker, const struct op *op, stru
         .expected = &change->before,
         .backup = op->backup,
         .result = &change->after,
+        .sync = op->durable,
     };
+    if (op->unseen && op->kind == OP_PUT && op->expected.type == ENTRY_NONE)
+        change->put.route = TREE_DIRECT;
     if (op->expected.type == ENTRY_NONE)
         return 0;
     if (tree_stat(worker->writer, op->path, &change->before, err))

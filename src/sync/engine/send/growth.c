@@ -29,8 +29,8 @@ bool growth_is_log(const struct sync_job *job, const char *path, struct bytes st
     static const char *const wholes[] = {".pt",  ".pth", ".ckpt", ".safetensors", ".bin", ".pkl",
                                          ".npy", ".npz", ".h5",   ".json",        NULL};
     const char *name = path_base(path);
-    if (is_log_name(name))
-        return true;
+    if (job->versions || is_log_name(name))
+        return !job->versions;
     /* Text that a job adds to is its progress. What a user sends or copies is data. */
     if (job->to == SIDE_FAR || !job->is_project || has_suffix(name, wholes))
         return false;
@@ -45,6 +45,8 @@ bool growth_only(const struct path_state *before, const struct path_state *after
 
 bool growth_may_go_on(const struct sync_job *job, bool moving, const struct op *read)
 {
+    if (job->versions || (job->record && !moving))
+        return false;
     /* A job's writer is on another node, out of sight. Here, a young file is mostly just saved. */
     return job->to == SIDE_NEAR ? read->fresh : read->held || (moving && read->fresh);
 }

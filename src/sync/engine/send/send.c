@@ -178,7 +178,7 @@ static int send_batch(struct run *run, struct row **rows, size_t count, struct e
         add_puts(run, &reads, &writes, &journal);
         rc = record_journal(run->record, &journal, err);
     }
-    if (!rc && run->to == SIDE_NEAR)
+    if (!rc && run->to == SIDE_NEAR && !run->job->record)
         rc = pulled_links_note(run->job->near->root, &writes, err);
     if (!rc)
         rc = run_execute(run, run->to, &writes, err);
