@@ -316,6 +316,19 @@ enum hpcload_kind {
     HPCLOAD_MASK,
 };
 
+/* A dense array in the caller's memory, in C order. Its first dimension counts the samples. */
+struct hpcload_array {
+    size_t size;
+    /* Borrowed: it must stay valid and unchanged until hpcload_close has returned. Where it is a
+     * read-only mapping of a file, the file is read instead. */
+    const void *data;
+    enum hpcload_dtype dtype;
+    int ndim;
+    int64_t shape[HPCLOAD_MAX_DIMS];
+};
+
+struct ArrowArrayStream; /* of Apache Arrow's C stream interface */
+
 struct hpcload_field_options {
     size_t size;
     const char *name; /* the default is the first suffix, else "image", "tensor", "tokens"... */
@@ -357,6 +370,19 @@ struct hpcload_field_options {
      * first, but for the same files given again, and images that would not stay aligned are an
      * error. */
     uint64_t view;
+
+    /* Instead of `file`. As with that, the default kind is ROWS, and the rows may be a MASK, or an
+     * IMAGE if they are uint8 [H, W], [H, W, C] or [C, H, W]. */
+    const struct hpcload_array *array;
+    /* Instead of files: one column, not a table. Numbers, or lists of them that are all as long,
+     * are like an `array`, and must have no nulls. Binary or string values are like a file for each
+     * sample, by default an IMAGE, and a null is a bad sample. hpcload_open reads the stream and
+     * leaves its release to the caller. The loader owns the chunks, and releases them as it closes,
+     * on any thread. */
+    struct ArrowArrayStream *arrow;
+    /* The field's files are .npz files, and stand for their array of this name. With no files
+     * named, they are `path` itself or the .npz files under it. */
+    const char *member;
 };
 
 /* How the files under `path` make up samples. AUTO takes GROUPS for several fields, or
@@ -379,12 +405,15 @@ enum hpcload_pairing {
     HPCLOAD_PAIR_BY_POSITION,
 };
 
-/* Nothing that the options point to is used after hpcload_open returns, but a field's `context`. */
+/* Nothing that the options point to is used after hpcload_open returns, but a field's `context`
+ * and an array's `data`. */
 struct hpcload_options {
     size_t size;
 
-    /* A folder, a pack or a plain tar, or a folder inside one ("data.tar.zst/train"); a folder of
-     * shards or a range of them ("shard-{000..099}.tar"); or one .npy or token file. */
+    /* A folder, a pack, a plain tar or a zip, or a folder inside one ("data.tar.zst/train"); a
+     * folder of shards or a range of them ("shard-{000..099}.tar"); or one .npy, .npz or token
+     * file.
+     */
     const char *path;
     const char *const *paths; /* instead of `path`: several, as one data set */
     size_t path_count;

@@ -7,6 +7,7 @@
 #include "os/io.h"
 #include "tree/walk.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -136,6 +137,59 @@ static int try_open(struct hpcload_options options, struct hpcload **out)
     if (!options.world_size)
         options.world_size = 1;
     return hpcload_open(&options, out);
+}
+
+static void release_schema(struct ArrowSchema *schema)
+{
+    schema->release = NULL;
+}
+
+static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out)
+{
+    struct test_column *column = (struct test_column *)stream;
+    column->next = 0;
+    *out = (struct ArrowSchema){.format = column->format, .release = release_schema};
+    return 0;
+}
+
+static void release_chunk(struct ArrowArray *chunk)
+{
+    ((struct test_column *)chunk->private_data)->unreleased--;
+    chunk->release = NULL;
+}
+
+static int get_chunk(struct ArrowArrayStream *stream, struct ArrowArray *out)
+{
+    static const int32_t numbers[] = {0, 1, 3, 6};
+    static const void *buffers[] = {NULL, numbers, "abcdef"};
+    struct test_column *column = (struct test_column *)stream;
+    int number = column->next++;
+    if (number == 1 && column->fails)
+        return EIO;
+    *out = (struct ArrowArray){.length = number + 1,
+                               .offset = number,
+                               .n_buffers = *column->format == 'z' ? 3 : 2,
+                               .buffers = buffers,
+                               .release = number < 2 ? release_chunk : NULL,
+                               .private_data = column};
+    column->unreleased += number < 2;
+    return 0;
+}
+
+static const char *get_error(struct ArrowArrayStream *stream)
+{
+    (void)stream;
+    return "the disk has gone";
+}
+
+static void release_stream(struct ArrowArrayStream *stream)
+{
+    stream->release = NULL;
+}
+
+struct test_column make_column(const char *format)
+{
+    return (struct test_column){{get_schema, get_chunk, get_error, release_stream}, format};
 }
 
 struct hpcload *open_loader(struct hpcload_options options)

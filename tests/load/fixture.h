@@ -4,6 +4,7 @@
 #include "../support/support.h"
 
 #include "base/text.h"
+#include "load/fields/arrow_abi.h"
 
 #include <hpcload.h>
 #include <string.h>
@@ -19,6 +20,7 @@
     }
 #define IMAGES(...) \
     (&(struct hpcload_image_options){.size = sizeof(struct hpcload_image_options), __VA_ARGS__})
+#define ARRAY(...) (&(struct hpcload_array){.size = sizeof(struct hpcload_array), __VA_ARGS__})
 #define FIELDS(array) .fields = (array), .field_count = COUNT_OF(array)
 
 #define assert_works(call)                        \
@@ -39,6 +41,17 @@ void write_npy(const char *path, const char *type, const char *shape, const void
                size_t bytes);
 /* With frames of 4 kB, so that a small pack has many, and members that span them. */
 void write_pack(const char *folder, const char *path, int level);
+
+/* A column of two chunks, the second a slice: for the format "z" it is "a", "bc", "def", and for
+ * "i" it is 0, 1, 3. It starts anew whenever its schema is asked for. */
+struct test_column {
+    struct ArrowArrayStream stream;
+    const char *format;
+    int next, unreleased; /* chunks */
+    bool fails;           /* in the place of the second */
+};
+
+struct test_column make_column(const char *format);
 
 struct hpcload *open_loader(struct hpcload_options options);
 void assert_refused(struct hpcload_options options, int status, const char *message_part);

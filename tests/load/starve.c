@@ -137,6 +137,21 @@ static void a_lack_of_memory_is_an_error_and_never_a_wrong_batch_or_a_leak(void 
     sweep(OPTIONS(.path = "groups"));
     sweep(OPTIONS(.path = "groups", FIELDS(named)));
     sweep(OPTIONS(.path = "groups.tar.zst", FIELDS(named)));
+
+    write_npy("y.npy", "|u1", "3, 20, 20", (uint8_t[1200]){1}, 1200);
+    shell(NULL, "zip -qry data.zip data && zip -q a.npz x.npy y.npy && tar -cf npz.tar a.npz");
+    struct test_column words = make_column("z"), counts = make_column("i");
+    const struct hpcload_field_options origins[] = {
+        FIELD(.name = "a", .arrow = &words.stream, .kind = HPCLOAD_BYTES),
+        FIELD(.name = "b", .arrow = &counts.stream),
+        FIELD(.name = "c", .array = ARRAY("abc", HPCLOAD_UINT8, 1, {3})),
+        FIELD(.name = "d", .file = "a.npz", .member = "y", .kind = HPCLOAD_IMAGE),
+        FIELD(.name = "e", .files = (const char *[]){"a.npz", "a.npz", "a.npz"}, .file_count = 3,
+              .member = "x")};
+    sweep(OPTIONS(.path = "data.zip"));
+    sweep(OPTIONS(FIELDS(origins)));
+    sweep(OPTIONS(.path = "npz.tar", FIELDS(origins)));
+    assert_true(!words.unreleased && !counts.unreleased);
 }
 
 int main(void)

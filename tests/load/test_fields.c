@@ -425,6 +425,35 @@ static void an_odd_first_sample_is_the_one_that_is_substituted(void **state)
     hpcload_close(loader);
 }
 
+static void a_loader_holds_a_columns_chunks_until_it_closes_or_fails(void **state)
+{
+    (void)state;
+    struct test_column words = make_column("z"), numbers = make_column("i");
+    struct hpcload_array *array =
+        ARRAY(.data = "uvwxyz", .dtype = HPCLOAD_UINT8, .ndim = 2, .shape = {3, 2});
+    const struct hpcload_field_options fields[] = {
+        FIELD(.name = "word", .arrow = &words.stream, .kind = HPCLOAD_BYTES),
+        FIELD(.name = "number", .arrow = &numbers.stream), FIELD(.name = "pair", .array = array)};
+    const struct hpcload_options options = OPTIONS(FIELDS(fields), .batch_size = 2);
+
+    struct hpcload *loader = open_loader(options);
+    assert_true(words.unreleased == 2 && numbers.unreleased == 2 && words.stream.release);
+    assert_holds(take_field(loader, "word", SIZE_MAX), "a\0\0bc\0def", 9);
+    assert_holds(take_field(loader, "number", SIZE_MAX), (int32_t[]){0, 1, 3}, 12);
+    assert_holds(take_field(loader, "pair", SIZE_MAX), "uvwxyz", 6);
+    hpcload_close(loader);
+
+    array->data = NULL;
+    assert_refused(options, HPCLOAD_ERROR_USAGE, "the array 'pair': its `data` is NULL");
+    array->shape[1] = -2;
+    assert_refused(options, HPCLOAD_ERROR_USAGE, "its shape is negative");
+    numbers.format = "tdD";
+    assert_refused(options, HPCLOAD_ERROR_UNSUPPORTED, "'number': it holds the Arrow type 'tdD'");
+    numbers.fails = true;
+    assert_refused(options, HPCLOAD_ERROR_IO, "the column 'number': the disk has gone");
+    assert_true(!words.unreleased && !numbers.unreleased);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -434,6 +463,7 @@ int main(void)
         scratch_test(lists_of_files_pair_by_position),
         scratch_test(rows_of_one_array_pair_with_labels_in_another),
         scratch_test(arrays_without_usable_rows_are_refused),
+        scratch_test(a_loader_holds_a_columns_chunks_until_it_closes_or_fails),
         scratch_test(token_files_are_cut_into_windows),
         scratch_test(raw_bytes_are_padded_and_come_with_their_sizes),
         scratch_test(a_callback_decodes_other_formats),

@@ -71,8 +71,11 @@ static int check_field(const struct hpcload_field_options *field, struct error *
 {
     if (!field_kind(field->kind) || (unsigned)field->dtype > HPCLOAD_COMPLEX128)
         return error_set(err, ERR_TOO_NEW, "its kind or dtype is unknown to this release");
-    if (!!field->suffix + !!field->files + !!field->file > 1)
-        return error_set(err, ERR_USAGE, "give only one of `suffix`, `files` and `file`");
+    if (!!field->suffix + !!field->files + !!field->file + !!field->array + !!field->arrow > 1)
+        return error_set(err, ERR_USAGE,
+                         "give only one of `suffix`, `files`, `file`, `array` and `arrow`");
+    if (field->member && (field->array || field->arrow || field->kind == HPCLOAD_BYTES))
+        return error_set(err, ERR_USAGE, "`member` is for arrays in .npz files");
     if ((field->name && !*field->name) || (field->suffix && !*field->suffix))
         return error_set(err, ERR_USAGE, "its name or suffix is empty");
     if ((field->offset || field->has_offset) && !field->window)

@@ -5,6 +5,7 @@
 #include "load/dataset/pairing.h"
 #include "load/dataset/saved_state.h"
 #include "load/dataset/views.h"
+#include "load/fields/field_origin.h"
 #include "load/files/suffix.h"
 
 #include <inttypes.h>
@@ -15,6 +16,21 @@ static bool path_is_array(const struct file_store *store)
 {
     return store->path_count && file_store_path(store, 0)->kind == SOURCE_FILE &&
            suffix_ends(file_store_path(store, 0)->path, "npy");
+}
+
+static bool path_is_npz(const struct file_store *store)
+{
+    return store->path_count && file_store_path(store, 0)->kind == SOURCE_ZIP &&
+           suffix_ends(file_store_path(store, 0)->path, "npz");
+}
+
+/* Whether the samples are the rows of a few arrays, if the field's kind can take them so. */
+static bool names_arrays(const struct hpcload_field_options *options,
+                         const struct file_store *store)
+{
+    return options->file || options->array ||
+           (!options->file_count && !options->suffix && !options->arrow &&
+            (path_is_array(store) || (options->member && path_is_npz(store))));
 }
 
 static const char *first_suffix(const char *list, size_t *len)
@@ -28,8 +44,7 @@ static const char *first_suffix(const char *list, size_t *len)
 static enum hpcload_kind choose_kind(const struct hpcload_field_options *options,
                                      const struct file_store *store)
 {
-    bool lists_none = !options->file_count && !options->suffix;
-    if (options->kind == HPCLOAD_MASK && lists_none && (options->file || path_is_array(store)))
+    if (options->kind == HPCLOAD_MASK && names_arrays(options, store))
         return HPCLOAD_ROWS;
     if (options->kind)
         return options->kind;
@@ -37,6 +52,10 @@ static enum hpcload_kind choose_kind(const struct hpcload_field_options *options
         return HPCLOAD_CUSTOM;
     if (options->window)
         return HPCLOAD_TOKENS;
+    if (names_arrays(options, store))
+        return HPCLOAD_ROWS;
+    if (options->member)
+        return HPCLOAD_TENSOR;
     if (options->file_count)
         return field_kind_of_name(options->files[0], strlen(options->files[0]));
     if (options->suffix) {
@@ -44,7 +63,7 @@ static enum hpcload_kind choose_kind(const struct hpcload_field_options *options
         const char *suffix = first_suffix(options->suffix, &len);
         return field_kind_of_name(suffix, len);
     }
-    return options->file || path_is_array(store) ? HPCLOAD_ROWS : HPCLOAD_KIND_AUTO;
+    return HPCLOAD_KIND_AUTO;
 }
 
 static int name_field(struct dataset *dataset, struct field *field, const char *name,
@@ -78,10 +97,10 @@ static int add_path_files(const struct file_store *store, struct file_list *out,
         return error_set(err, ERR_USAGE, "rows and tokens need a `path` or a `file`");
     for (size_t i = 0; i < store->path_count; i++) {
         const struct file_source *source = file_store_path(store, i);
-        if (source->kind != SOURCE_FILE)
+        if (source->kind != SOURCE_FILE && source->kind != SOURCE_ZIP)
             return error_set(err, ERR_USAGE, "%s is not one array: name a `file` in it",
                              source->path);
-        if (file_list_add(out, (struct file_entry){source->path, source->number, 0}, err))
+        if (file_list_add(out, file_source_entry(source), err))
             return err->code;
     }
     return 0;
@@ -93,41 +112,103 @@ static int find_files(struct dataset *dataset, struct field *field,
 {
     struct file_store *store = &dataset->store;
     field->kind = choose_kind(options, store);
-    if (field_kind(field->kind)->has_arrays ? options->suffix != NULL : options->file != NULL)
+    field->has_rows = field_kind(field->kind)->has_arrays ||
+                      (field->kind == HPCLOAD_IMAGE && names_arrays(options, store));
+    if (field->has_rows ? options->suffix != NULL : options->file || options->array)
         return error_set(err, ERR_USAGE,
-                         "`file` is for rows and tokens, and `suffix` for the rest");
+                         "`file` and `array` are for rows, tokens, images and masks, and `suffix` "
+                         "for a file in each sample");
 
+    if (options->array)
+        return field_origin_array(field, options, store, err);
+    if (options->arrow)
+        return field_origin_arrow(field, options, store, err);
     if (options->files)
         return add_named_files(store, options->files, options->file_count, &field->files, err);
     if (options->file)
         return add_named_files(store, &options->file, 1, &field->files, err);
-    if (field_kind(field->kind)->has_arrays)
+    if (field->has_rows)
         return add_path_files(store, &field->files, err);
 
     struct samples *samples = &dataset->samples;
-    const char *suffix = !options->suffix && field->kind == HPCLOAD_MASK ? "png" : options->suffix;
+    const char *usual = options->member ? "npz" : field->kind == HPCLOAD_MASK ? "png" : NULL;
+    const char *suffix = options->suffix ? options->suffix : usual;
     samples->picks[samples->pick_count++] = (struct file_pick){field->kind, suffix};
     return 0;
 }
 
+/* Whether the field's files have names to be paired by. */
+static bool is_named(const struct hpcload_field_options *options)
+{
+    return !options->array && !options->arrow;
+}
+
 /* Each list of files is held against the files that samples.h has picked, which keep their order
  * (`picked` has a bit for each such field), or else against the first list that is like it. */
-static int pair_fields(struct dataset *dataset, uint64_t picked, enum hpcload_pairing how,
+static int pair_fields(struct dataset *dataset, uint64_t picked,
+                       const struct hpcload_options *options, struct error *err)
+{
+    /* Groups are paired by name. */
+    bool paired = options->pair_by == HPCLOAD_PAIR_BY_NAME && __builtin_popcountll(picked) > 1;
+    for (size_t i = 0; i < dataset->field_count; i++) {
+        struct field *field = &dataset->fields[i];
+        const struct field *model = dataset->fields;
+        if (!is_named(&options->fields[i]))
+            continue;
+        if (picked && !field->has_rows)
+            model += __builtin_ctzll(picked);
+        else
+            while (model->has_rows != field->has_rows ||
+                   !is_named(&options->fields[model - dataset->fields]))
+                model++;
+        if (model == field || picked >> i & 1)
+            continue;
+        paired |= !options->fields[i].file;
+        if (model->files.count == field->files.count &&
+            pairing_align(model, field, options->pair_by, &dataset->store, err))
+            return err->code;
+    }
+
+    /* Whatever has no names goes by position. */
+    if (options->pair_by == HPCLOAD_PAIR_BY_POSITION)
+        paired |= dataset->field_count > MAX_OF((size_t)__builtin_popcountll(picked), 1);
+    if (!options->pair_by || paired)
+        return 0;
+    return error_set(err, ERR_USAGE, "`pair_by` would have no effect: it pairs lists of files");
+}
+
+/* After pairing, which goes by the names of the real files. */
+static int enter_files(struct dataset *dataset, const struct hpcload_options *options,
                        struct error *err)
 {
     for (size_t i = 0; i < dataset->field_count; i++) {
         struct field *field = &dataset->fields[i];
-        const struct field *model = dataset->fields;
-        if (picked && !field_kind(field->kind)->has_arrays)
-            model += __builtin_ctzll(picked);
-        else
-            while (field_kind(model->kind)->has_arrays != field_kind(field->kind)->has_arrays)
-                model++;
-        if (model != field && !(picked >> i & 1) && model->files.count == field->files.count &&
-            pairing_align(model, field, how, &dataset->store, err))
+        const char *member = options->fields[i].member;
+        if (member && field_origin_npz(field, member, &dataset->store, err))
+            return err->code;
+        if (!field->has_rows)
+            continue;
+        field->rows_identity = file_store_identity(&dataset->store, &field->files);
+        if (field->kind == HPCLOAD_IMAGE && field_origin_rows(field, &dataset->store, err))
             return err->code;
     }
     return 0;
+}
+
+/* With lists of files, FILES is at least true. */
+static int refuse_idle_sorting(const struct hpcload_options *options, struct error *err)
+{
+    bool has_lists = false;
+    for (size_t i = 0; i < options->field_count; i++)
+        has_lists |= options->fields[i].files != NULL;
+    if (options->classes)
+        return error_set(err, ERR_USAGE,
+                         "`classes` is for class folders, not for lists of files or arrays");
+    if (!options->format || (options->format == HPCLOAD_FILES && has_lists))
+        return 0;
+    error_record(err, ERR_USAGE, 0,
+                 "`format` would have no effect: it sorts the files under `path` into samples");
+    return error_hint(err, "leave it out, and give any labels as a field");
 }
 
 static int find_samples(struct dataset *dataset, const struct hpcload_options *options,
@@ -137,10 +218,11 @@ static int find_samples(struct dataset *dataset, const struct hpcload_options *o
     samples->format = options->format;
     samples->allow_gaps = options->substitute;
     if (dataset->field_count && !samples->pick_count)
-        return options->classes
-                   ? error_set(err, ERR_USAGE,
-                               "`classes` is for class folders, not for lists of files or arrays")
-                   : 0;
+        return refuse_idle_sorting(options, err);
+    if (!options->format && path_is_npz(&dataset->store)) {
+        struct file_entry npz = file_source_entry(file_store_path(&dataset->store, 0));
+        return file_store_enter_npz(&dataset->store, &npz, NULL, err);
+    }
     if (options->classes &&
         samples_set_classes(samples, options->classes, options->class_count, err))
         return err->code;
@@ -178,7 +260,20 @@ static int find_fields(struct dataset *dataset, const struct hpcload_options *op
         if (name_field(dataset, field, name, given->suffix, err))
             return err->code;
     }
-    return pair_fields(dataset, picked, options->pair_by, err);
+    int rc = pair_fields(dataset, picked, options, err);
+    return rc ? rc : enter_files(dataset, options, err);
+}
+
+static int refuse_idle_max_pixels(const struct dataset *dataset,
+                                  const struct hpcload_options *options, struct error *err)
+{
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (dataset->fields[i].kind == HPCLOAD_IMAGE || dataset->fields[i].kind == HPCLOAD_MASK)
+            return 0;
+    const struct hpcload_image_options *image = options->image;
+    if (!(image->view_count ? image->views : image)->max_pixels)
+        return 0;
+    return error_set(err, ERR_USAGE, "`max_pixels` would have no effect: this data has no images");
 }
 
 static int add_int64_column(struct layout *layout, const char *name, const struct column **out,
@@ -263,8 +358,8 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
 
     if (file_store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
                         err) ||
-        find_fields(dataset, options, err) || settle_fields(dataset, options, err) ||
-        copy_subset(dataset, options, err))
+        find_fields(dataset, options, err) || refuse_idle_max_pixels(dataset, options, err) ||
+        settle_fields(dataset, options, err) || copy_subset(dataset, options, err))
         return err->code;
     return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);
 }

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "load/files/clutter.h"
+#include "load/files/foreign_formats.h"
 #include "load/files/suffix.h"
 
 #include <stdlib.h>
@@ -291,13 +292,19 @@ static int pick_single_files(struct samples *samples, const struct file_store *s
 }
 
 static int refuse_empty(const struct samples *samples, const struct file_store *store,
-                        uint64_t files, struct error *err)
+                        const struct file_list *all, uint64_t files, struct error *err)
 {
     const struct file_source *first = file_store_path(store, 0);
     error_record(err, ERR_DAMAGED, 0, "%s%s%s holds no samples", first->path,
                  *first->inner ? "/" : "", first->inner);
     if (!files)
         return error_hint(err, "there are no files in it");
+    const char *remedy = foreign_formats_remedy(first->path);
+    for (size_t i = 0; !remedy && i < all->count; i++)
+        if (!suffix_ends(all->items[i].name, "csv;tsv;jsonl")) /* these lie beside any data */
+            remedy = foreign_formats_remedy(all->items[i].name);
+    if (remedy && !samples->picks[0].suffix)
+        return error_hint(err, "%s", remedy);
 
     const char *suffix = samples->picks[0].suffix;
     return error_hint(err, "none of its %s files ends in %s%s%s%s", text_count(files).text,
@@ -323,7 +330,7 @@ static int sort_out(struct samples *samples, const struct file_store *store, str
                                           : pick_single_files(samples, store, all, err))
         return err->code;
     if (!samples->picks[0].files.count)
-        return refuse_empty(samples, store, files, err);
+        return refuse_empty(samples, store, all, files, err);
     if (guessed && samples_check_guess(samples, store, err))
         return err->code;
 

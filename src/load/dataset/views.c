@@ -7,6 +7,8 @@
 
 static bool same_files(const struct field *a, const struct field *b)
 {
+    if (a->has_rows && b->has_rows)
+        return a->rows_identity == b->rows_identity;
     bool same = a->files.count == b->files.count;
     for (size_t i = 0; same && i < a->files.count; i++) {
         const struct file_entry *x = &a->files.items[i], *y = &b->files.items[i];

@@ -19,6 +19,8 @@ struct field {
     const char *name;
     uint64_t count;         /* of samples */
     struct file_list files; /* one for each sample; for ROWS and TOKENS, one for each array */
+    bool has_rows;          /* it was given as arrays */
+    uint64_t rows_identity; /* then the same for the same arrays */
     size_t column;          /* in the layout; BYTES has the next one too */
 
     unsigned view; /* which of the sample's draws it takes */

@@ -1,6 +1,8 @@
 /* Fields that are rows of a few large arrays, and what tokens and masks share with them. */
 #include "load/fields/field.h"
 
+#include "load/files/foreign_formats.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +20,7 @@ static int view_array(struct field_setup *job, field_view_fn *view_raw, struct a
     if (view_raw && !npy_detect(head, head_bytes))
         return view_raw(job, array, head, head_bytes, size, err);
     if (npy_parse(head, head_bytes, size, &array->view, err))
-        return err->code;
+        return foreign_formats_hint(array->item.name, err);
     if (job->options->offset && job->options->offset != array->view.offset_bytes)
         return error_set(err, ERR_USAGE, "`offset` is for raw tokens, and this has a NumPy header");
 

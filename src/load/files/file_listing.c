@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "load/files/clutter.h"
 #include "load/files/file_links.h"
+#include "load/files/foreign_formats.h"
+#include "load/files/zip_member.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -31,7 +33,7 @@ static int add_member(struct lister *self, struct file_list *list, const struct 
         return rc;
 
     struct file_entry entry = {member->path, source->number};
-    struct file_extent extent = {{member->position}, member->size, member->hash};
+    struct file_extent extent = {{member->position}, member->size, {member->hash}};
     if (member->type == MEMBER_SYMLINK) {
         extent = (struct file_extent){.target = member->target, .size = LINK_SIZE};
         self->has_links = true;
@@ -106,11 +108,37 @@ static int add_row(void *state, const struct member_row *row, struct error *err)
     return row->state == ROW_WANTED ? add_member(self, &self->source->list, &row->member, err) : 0;
 }
 
-static int list_tar(struct lister *self, struct error *err)
+/* A symlink's target is its content. A member's `hash` carries its number in the directory. */
+static int list_zip(const struct file_source *source, struct member_table *table, struct error *err)
+{
+    struct zip_member_reader reader = {0};
+    char target[PATH_MAX_BYTES];
+    int rc = 0;
+    for (size_t i = 0; !rc && i < source->zip.count; i++) {
+        const struct zip_entry *entry = &source->zip.entries[i];
+        struct member member = {entry->path, .hash = i, .mode = entry->mode, .type = entry->type,
+                                .size = entry->type == MEMBER_FILE ? entry->size : 0};
+        if (entry->type == MEMBER_SYMLINK) {
+            if (entry->size >= sizeof target)
+                rc = error_set(err, ERR_DAMAGED, "it is a link to an overlong path");
+            else if (!(rc = zip_member_check(entry, err)))
+                rc = zip_member_read(&reader, &source->input, entry, target, err);
+            target[rc ? 0 : entry->size] = '\0';
+            member.target = target;
+        }
+        rc = rc ? error_prefix(err, "%s in %s", entry->path, source->path)
+                : member_table_add(table, &member, NULL, err);
+    }
+    zip_member_reader_free(&reader);
+    return rc;
+}
+
+static int list_members(struct lister *self, struct error *err)
 {
     struct file_source *source = self->source;
     struct member_table table = {&self->settings};
-    int rc = tar_list(&source->input, &table, err);
+    int rc = source->kind == SOURCE_ZIP ? list_zip(source, &table, err)
+                                        : tar_list(&source->input, &table, err);
     if (!rc) {
         member_table_finish(&table);
         /* Growing step by step would copy them while the rows still take their memory. */
@@ -132,15 +160,17 @@ static int list_tar(struct lister *self, struct error *err)
 
 int file_listing_read(struct file_source *source, struct error *err)
 {
-    static int (*const listers[])(struct lister *, struct error *) = {
-        [SOURCE_FOLDER] = list_folder, [SOURCE_PACK] = list_pack, [SOURCE_TAR] = list_tar};
+    static int (*const listers[])(struct lister *, struct error *) = {[SOURCE_FOLDER] = list_folder,
+                                                                      [SOURCE_PACK] = list_pack,
+                                                                      [SOURCE_TAR] = list_members,
+                                                                      [SOURCE_ZIP] = list_members};
     source->listed = true;
     if (source->kind == SOURCE_FILE) {
-        error_record(err, ERR_UNSUPPORTED, 0, "%s is neither a folder, a pack nor a plain tar",
-                     source->path);
-        return error_hint(err,
-                          "if it is another kind of archive, convert it with hpcstage pack, or "
-                          "unpack it with hpcstage extract");
+        error_record(err, ERR_UNSUPPORTED, 0,
+                     "%s is neither a folder, a pack, a plain tar nor a zip", source->path);
+        error_hint(err, "if it is another kind of archive, convert it with hpcstage pack, or "
+                        "unpack it with hpcstage extract");
+        return foreign_formats_hint(source->path, err);
     }
 
     struct lister self = {source, .settings = {source->path, &self.options}};

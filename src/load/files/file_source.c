@@ -3,6 +3,8 @@
 #include "archive/tar/tar_scan.h"
 #include "base/hash.h"
 #include "base/path.h"
+#include "load/files/foreign_formats.h"
+#include "load/files/suffix.h"
 #include "os/io.h"
 #include "os/platform.h"
 
@@ -49,6 +51,13 @@ static int detect_kind(struct file_source *source, struct error *err)
     if (input_read(&source->input, 0, block, bytes, err))
         return err->code;
     source->kind = tar_is_header(block) ? SOURCE_TAR : SOURCE_FILE;
+
+    /* Raw tokens may start with anything, and what torch.save writes is no archive to its users. */
+    if (source->kind == SOURCE_FILE && !suffix_ends(source->path, "pt;pth") &&
+        (suffix_ends(source->path, "zip;npz")
+             ? !memcmp(block, "PK", 2)
+             : !memcmp(block, "PK\3\4", 4) && zip_directory_exists(&source->input)))
+        source->kind = SOURCE_ZIP;
     return 0;
 }
 
@@ -73,15 +82,15 @@ static uint64_t stamp_of(const struct stat *st)
     return hash64(facts, sizeof facts);
 }
 
-/* A few stretches of a file; of a pack its end, where its index is summed up. */
+/* A few stretches of a file; of a pack or a zip its end, where its index is summed up. */
 static int hash_probes(const struct file_source *source, uint64_t *out, struct error *err)
 {
     uint8_t probes[PROBES * PROBE_BYTES];
     uint64_t size = source->input.bytes;
-    bool is_pack = source->kind == SOURCE_PACK;
+    bool has_index = source->kind == SOURCE_PACK || source->kind == SOURCE_ZIP;
     size_t len = 0;
-    for (int i = 0; i < (is_pack ? 1 : PROBES); i++) {
-        uint64_t at = is_pack ? size - MIN_OF(size, PROBE_BYTES) : size / PROBES * i;
+    for (int i = 0; i < (has_index ? 1 : PROBES); i++) {
+        uint64_t at = has_index ? size - MIN_OF(size, PROBE_BYTES) : size / PROBES * i;
         size_t bytes = MIN_OF(size - at, PROBE_BYTES);
         if (input_read(&source->input, at, probes + len, bytes, err))
             return err->code;
@@ -133,15 +142,19 @@ static int examine(struct file_source *source, bool hold, struct error *err)
 
     if (input_from_fd(source->fd, source->path, &source->input, err) || detect_kind(source, err))
         return err->code;
-    if (source->kind == SOURCE_FILE && *source->inner)
-        return error_set(err, ERR_UNSUPPORTED,
-                         "cannot open %s/%s: %s is neither a folder, a pack nor a plain tar",
-                         source->path, source->inner, source->path);
+    if (source->kind == SOURCE_FILE && *source->inner) {
+        error_record(err, ERR_UNSUPPORTED, 0,
+                     "cannot open %s/%s: %s is neither a folder, a pack, a plain tar nor a zip",
+                     source->path, source->inner, source->path);
+        return foreign_formats_hint(source->path, err);
+    }
     source->inode = st.st_ino;
     source->mtime = platform_mtime(&st);
     source->good_stamp = stamp_of(&st);
     if (hash_probes(source, &source->probes_hash, err) || (!hold && drop_descriptor(source, err)))
         return err->code;
+    if (source->kind == SOURCE_ZIP)
+        return zip_directory_load(&source->input, &source->zip, err);
     return source->kind == SOURCE_PACK ? pack_open_input(&source->input, &source->pack, err) : 0;
 }
 
@@ -168,6 +181,9 @@ void file_source_close(struct file_source *source)
     if (!source)
         return;
     pack_close(source->pack);
+    zip_directory_free(&source->zip);
+    free(source->spans);
+    buf_free(&source->owned);
     io_close(&source->fd);
     arena_free(&source->names);
     free(source->list.items);
@@ -182,7 +198,7 @@ void file_source_close(struct file_source *source)
 int file_source_add_extent(struct file_source *source, struct file_extent extent, uint32_t *out,
                            struct error *err)
 {
-    if (source->extent_count == EXTENT_LOST)
+    if (source->extent_count == EXTENT_SELF)
         return error_set(err, ERR_REFUSED, "%s has over four billion members", source->path);
     struct file_extent *extents =
         array_grow(source->extents, &source->extent_cap, source->extent_count + 1, sizeof extent);

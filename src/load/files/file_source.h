@@ -1,7 +1,8 @@
-/* One place that files come from: a folder, a pack, a plain tar, or a single file. */
+/* One place that files come from: a folder, a pack, a plain tar, a zip, one file, or memory. */
 #pragma once
 
 #include "archive/pack/pack_reader.h"
+#include "archive/zip/zip_directory.h"
 #include "base/arena.h"
 
 #include <time.h>
@@ -10,7 +11,10 @@ enum file_source_kind {
     SOURCE_FOLDER,
     SOURCE_PACK,
     SOURCE_TAR,
+    SOURCE_ZIP,
     SOURCE_FILE,
+    SOURCE_MEMORY, /* one file, of `spans` */
+    SOURCE_MADE,   /* the files of a `maker`, which an entry's `extent` numbers */
 };
 
 /* A file in a source. There may be millions, so it is kept small. */
@@ -23,6 +27,7 @@ struct file_entry {
 #define EXTENT_DIR UINT32_MAX
 #define EXTENT_GAP (UINT32_MAX - 1)  /* a file that a sample lacks; `name` is one that it has */
 #define EXTENT_LOST (UINT32_MAX - 2) /* a link that leads to no file in the source */
+#define EXTENT_SELF (UINT32_MAX - 3) /* the source's own file */
 
 #define LINK_SIZE UINT64_MAX /* of a symlink that has yet to be followed */
 
@@ -31,7 +36,16 @@ struct file_extent {
         uint64_t position;
         const char *target;
     };
-    uint64_t size, hash;
+    uint64_t size;
+    union {
+        uint64_t hash;
+        uint64_t zip_number; /* in the directory; `position` is found when it is pinned */
+    };
+};
+
+struct memory_span {
+    const uint8_t *data;
+    uint64_t start, bytes;
 };
 
 struct file_list {
@@ -48,6 +62,12 @@ struct file_source {
     struct input input;
     struct input_part part;
     struct pack *pack;
+    struct zip_directory zip;
+
+    struct memory_span *spans;
+    size_t span_count, span_cap;
+    struct buf owned; /* the first span */
+    struct file_maker *maker;
 
     /* How a file was at open, for file_source_check. */
     uint64_t inode, probes_hash;
@@ -67,6 +87,11 @@ struct file_source {
 int file_source_open(const char *path, uint32_t number, bool hold, struct file_source **out,
                      struct error *err);
 void file_source_close(struct file_source *source); /* takes NULL */
+
+static inline struct file_entry file_source_entry(const struct file_source *source)
+{
+    return (struct file_entry){source->path, source->number, EXTENT_SELF};
+}
 
 /* Fails with ERR_CONFLICT if what has been read from a file so far may not be what it held at open.
  * A file that was only touched or appended to passes. Any thread may call this. */

@@ -17,7 +17,7 @@
 #define HELD_DESCRIPTORS 32
 #define MAX_LISTING_THREADS 16
 
-static int add_source(struct file_store *store, struct file_source *source, struct error *err)
+int file_store_add_source(struct file_store *store, struct file_source *source, struct error *err)
 {
     struct file_source **sources =
         source ? array_grow(store->sources, &store->cap, store->count + 1, sizeof *sources) : NULL;
@@ -37,7 +37,7 @@ static int open_source(struct file_store *store, const char *path, struct error 
     struct file_source *source;
     if (file_source_open(path, store->count, store->count <= HELD_DESCRIPTORS, &source, err))
         return err->code;
-    return add_source(store, source, err);
+    return file_store_add_source(store, source, err);
 }
 
 static int open_current_folder(struct file_store *store, struct error *err)
@@ -48,7 +48,7 @@ static int open_current_folder(struct file_store *store, struct error *err)
         int fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         source->fd = fd < 0 ? AT_FDCWD : fd;
     }
-    return add_source(store, source, err);
+    return file_store_add_source(store, source, err);
 }
 
 /* Takes `path` over, which is NULL if memory ran out. */
@@ -92,8 +92,11 @@ int file_store_open(struct file_store *store, const char *const *paths, size_t p
 void file_store_close(struct file_store *store)
 {
     frame_cache_free(store->cache);
-    for (size_t i = 0; i < store->count; i++)
+    for (size_t i = 0; i < store->count; i++) {
+        file_maker_free(store->sources[i]->maker);
         file_source_close(store->sources[i]);
+    }
+    mapped_files_free(&store->mapped);
     free(store->sources);
 }
 
@@ -203,24 +206,83 @@ int file_store_find(struct file_store *store, const char *name, struct file_entr
     return out->name ? 0 : error_set(err, ERR_NOMEM, "listing the samples");
 }
 
+/* Makes a file in a folder a source of its own. */
+static int open_item(struct file_store *store, struct file_entry *item, struct error *err)
+{
+    const struct file_source *folder = store->sources[item->source];
+    if (folder->kind != SOURCE_FOLDER || item->extent == EXTENT_SELF)
+        return 0;
+    if (open_made_path(store, path_join(folder->path ? folder->path : "", item->name), err))
+        return err->code;
+    *item = (struct file_entry){item->name, store->count - 1, EXTENT_SELF};
+    return 0;
+}
+
+int file_store_enter_npz(struct file_store *store, struct file_entry *item, const char *member,
+                         struct error *err)
+{
+    if (open_item(store, item, err))
+        return err->code;
+    struct file_source *npz = store->sources[item->source];
+    const struct zip_entry *entry;
+    if (npz->kind != SOURCE_ZIP)
+        return error_set(err, ERR_USAGE, "%s has no `member`: it is no .npz file", npz->path);
+    if (zip_member_find_array(&npz->zip, member, &entry, err))
+        return error_prefix(err, "%s", npz->path);
+    item->name = entry->path;
+    const struct file_extent extent = {.size = entry->size, .zip_number = entry - npz->zip.entries};
+    return file_source_add_extent(npz, extent, &item->extent, err);
+}
+
+static int pin_zip_member(struct file_store *store, struct file_entry *item,
+                          struct zip_member_reader *reader, struct error *err)
+{
+    const struct file_source *zip = store->sources[item->source];
+    struct file_extent *extent = &zip->extents[item->extent];
+    const struct zip_entry *entry = &zip->zip.entries[extent->zip_number];
+    if (zip_member_check(entry, err))
+        return err->code;
+    if (entry->method == ZIP_METHOD_STORED)
+        return zip_entry_locate(entry, &zip->input, &reader->window, &extent->position, err);
+
+    struct file_source *copy;
+    if (file_store_add_memory(store, file_store_name(store, item).text, &copy, err))
+        return err->code;
+    if (!buf_reserve(&copy->owned, entry->size + 1)) {
+        error_record(err, ERR_NOMEM, 0, "decompressing its %s", text_size(entry->size).text);
+        return error_hint(err, "write it without compression, as numpy.savez does");
+    }
+    copy->owned.len = entry->size;
+    if (zip_member_read(reader, &zip->input, entry, copy->owned.data, err))
+        return err->code;
+    *item = (struct file_entry){item->name, copy->number, EXTENT_SELF};
+    return file_store_append_owned(store, copy, err);
+}
+
 int file_store_pin(struct file_store *store, struct file_entry *item, struct error *err)
 {
+    if (open_item(store, item, err))
+        return err->code;
     const struct file_source *source = store->sources[item->source];
+    if (item->extent == EXTENT_SELF) {
+        if (source->kind == SOURCE_FILE || source->kind == SOURCE_MEMORY)
+            return 0;
+        if (source->kind == SOURCE_ZIP && suffix_ends(source->path, "npz"))
+            return file_store_enter_npz(store, item, NULL, err);
+        return error_set(err, ERR_USAGE, "%s is a folder or an archive, not one array",
+                         source->path);
+    }
 
     /* A part of a member has no hash of its own, so it is checked with its whole frame. */
     if (source->pack)
         return frame_cache_add_pack(store->cache, source->number, source->pack, true, err);
-    if (source->kind != SOURCE_FOLDER)
+    if (source->kind != SOURCE_ZIP || item->extent == EXTENT_LOST)
         return 0;
 
-    if (open_made_path(store, path_join(source->path ? source->path : "", item->name), err))
-        return err->code;
-    source = store->sources[store->count - 1];
-    if (source->kind != SOURCE_FILE)
-        return error_set(err, ERR_USAGE, "%s is a folder or an archive, not one array",
-                         source->path);
-    item->source = source->number;
-    return 0;
+    struct zip_member_reader reader = {0};
+    int rc = pin_zip_member(store, item, &reader, err);
+    zip_member_reader_free(&reader);
+    return rc ? error_prefix(err, "%s", file_store_name(store, item).text) : 0;
 }
 
 int file_store_threads(const struct file_store *store, const struct file_entry *item, int cpus)
@@ -240,8 +302,11 @@ int file_store_threads(const struct file_store *store, const struct file_entry *
 struct file_name file_store_name(const struct file_store *store, const struct file_entry *item)
 {
     const struct file_source *source = store->sources[item->source];
+    if (source->kind == SOURCE_MADE)
+        return source->maker->name(source->maker, store, item->extent);
+
     struct file_name name;
-    if (!source->path || source->kind == SOURCE_FILE)
+    if (!source->path || source->kind == SOURCE_FILE || item->extent == EXTENT_SELF)
         snprintf(name.text, sizeof name.text, "%s", source->path ? source->path : item->name);
     else
         snprintf(name.text, sizeof name.text, "%s%s%s%s%s", source->path,

@@ -12,6 +12,8 @@
 void file_reader_free(struct file_reader *reader)
 {
     buf_free(&reader->file);
+    buf_free(&reader->container);
+    zip_member_reader_free(&reader->zip);
     pack_decoder_free(reader->cache.decoder);
 }
 
@@ -52,7 +54,7 @@ static int open_loose(const struct file_source *folder, const struct file_entry 
 static int find_extent(const struct file_source *source, const struct file_entry *item,
                        struct file_extent *out, struct error *err)
 {
-    if (source->kind == SOURCE_FILE) {
+    if (source->kind == SOURCE_FILE || item->extent == EXTENT_SELF) {
         *out = (struct file_extent){.size = source->input.bytes};
         return 0;
     }
@@ -66,6 +68,9 @@ int file_store_size(const struct file_store *store, const struct file_entry *ite
                     struct error *err)
 {
     const struct file_source *source = store->sources[item->source];
+    if (source->kind == SOURCE_MADE)
+        return source->maker->size ? source->maker->size(source->maker, item->extent, out, err)
+                                   : error_set(err, ERR_UNSUPPORTED, "its size is unknown");
     if (source->kind == SOURCE_FOLDER) {
         struct stat st;
         if (fstatat(source->fd, item->name, &st, 0))
@@ -90,6 +95,11 @@ static int make_room(struct buf *file, uint64_t bytes, struct error *err)
         return error_set(err, ERR_NOMEM, "reading %s", text_size(bytes).text);
     file->len = bytes;
     return 0;
+}
+
+int file_reader_make_room(struct file_reader *reader, uint64_t bytes, struct error *err)
+{
+    return make_room(&reader->file, bytes, err);
 }
 
 static int read_open_file(int fd, struct buf *file, struct error *err)
@@ -123,6 +133,8 @@ static int load_loose(struct file_reader *reader, const struct file_source *fold
 static int read_archive(struct file_reader *reader, const struct file_source *source,
                         uint64_t position, void *out, size_t bytes, struct error *err)
 {
+    if (source->kind == SOURCE_MEMORY)
+        return file_store_read_memory(reader->store, source, position, out, bytes, err);
     if (note_read(reader, source, err))
         return err->code;
     if (!source->pack)
@@ -131,12 +143,25 @@ static int read_archive(struct file_reader *reader, const struct file_source *so
                             bytes, err);
 }
 
+static int load_zip_member(struct file_reader *reader, const struct file_source *source,
+                           const struct zip_entry *entry, struct error *err)
+{
+    if (zip_member_check(entry, err) || make_room(&reader->file, entry->size, err) ||
+        note_read(reader, source, err))
+        return err->code;
+    return zip_member_read(&reader->zip, &source->input, entry, reader->file.data, err);
+}
+
 static int load_member(struct file_reader *reader, const struct file_source *source,
                        const struct file_entry *item, struct error *err)
 {
     struct buf *file = &reader->file;
     struct file_extent extent;
-    if (find_extent(source, item, &extent, err) || make_room(file, extent.size, err) ||
+    if (find_extent(source, item, &extent, err))
+        return err->code;
+    if (source->kind == SOURCE_ZIP)
+        return load_zip_member(reader, source, &source->zip.entries[extent.zip_number], err);
+    if (make_room(file, extent.size, err) ||
         read_archive(reader, source, extent.position, file->data, file->len, err))
         return err->code;
 
@@ -157,6 +182,14 @@ int file_store_load(struct file_reader *reader, const struct file_entry *item, s
 {
     const struct file_source *source = reader->store->sources[item->source];
     uint64_t start_ns = platform_now_ns();
+    if (source->kind == SOURCE_MADE) {
+        /* It may read other files, which must not count twice. */
+        const uint64_t read_ns = reader->read_ns, bytes_read = reader->bytes_read;
+        int rc = source->maker->load(source->maker, reader, item->extent, err);
+        reader->read_ns = read_ns;
+        count_read(reader, start_ns, rc || reader->bytes_read != bytes_read ? 0 : reader->file.len);
+        return rc;
+    }
     int rc = source->kind == SOURCE_FOLDER ? load_loose(reader, source, item, err)
                                            : load_member(reader, source, item, err);
     count_read(reader, start_ns, rc ? 0 : reader->file.len);

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MAGIC "\x93NUMPY"
@@ -81,7 +82,8 @@ static int read_type(struct cursor *text, struct tensor_view *view, struct error
 
     const char *code = descr + (descr[0] && strchr("<>|=", descr[0]));
     for (view->type = HPCLOAD_UINT8; view->type < DTYPE_END; view->type++) {
-        if (dtypes[view->type].npy_code && strcmp(code, dtypes[view->type].npy_code) == 0) {
+        const struct dtype_facts *facts = &dtypes[view->type];
+        if (strcmp(code, facts->npy_code ? facts->npy_code : facts->name) == 0) {
             view->swapped =
                 descr[0] == (HOST_IS_BIG_ENDIAN ? '<' : '>') && dtype_bytes(view->type) > 1;
             return 0;
@@ -151,6 +153,23 @@ static int read_dict(struct cursor *text, struct tensor_view *view, struct error
         return malformed(err);
     set_strides(view, fortran_order);
     return 0;
+}
+
+/* A type that NumPy lacks goes by its name. */
+void npy_put_header(struct buf *out, const struct tensor_view *view)
+{
+    const struct dtype_facts *facts = &dtypes[view->type];
+    char dict[80 + 24 * TENSOR_MAX_DIMS];
+    char *end =
+        stpcpy(stpcpy(dict, "{'descr':'="), facts->npy_code ? facts->npy_code : facts->name);
+    end = stpcpy(end, "','fortran_order':False,'shape':(");
+    for (uint32_t d = 0; d < view->dims; d++)
+        end += snprintf(end, 24, "%" PRIu64 ",", view->shape[d]);
+    end = stpcpy(end, ")}");
+
+    buf_put(out, MAGIC "\1", MAGIC_BYTES + 2);
+    buf_put_u16(out, end - dict);
+    buf_put(out, dict, end - dict);
 }
 
 bool npy_detect(const void *head, size_t head_bytes)

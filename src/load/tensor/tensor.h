@@ -3,7 +3,7 @@
  * wrong with the bytes: the caller adds the sample's name with error_prefix. */
 #pragma once
 
-#include "base/error.h"
+#include "base/buf.h"
 #include "load/tensor/dtype.h"
 
 #include <stdbool.h>
@@ -38,6 +38,9 @@ bool npy_detect(const void *head, size_t head_bytes);
  * which NPY_MAX_HEADER_BYTES (or all of a shorter file) is always enough. */
 int npy_parse(const void *head, size_t head_bytes, uint64_t file_bytes, struct tensor_view *out,
               struct error *err);
+
+/* Appends a header that npy_parse reads as a dense array of this type and shape. */
+void npy_put_header(struct buf *out, const struct tensor_view *view);
 
 /* Parses what torch.save wrote for one plain, dense tensor or parameter. */
 int pt_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err);

@@ -3,14 +3,15 @@
 #include <pthread.h>
 #include <string.h>
 
-const struct image_codec *const codec_rows[CODEC_MAX_ROWS] = {&jpeg_codec, &png_codec};
+const struct image_codec *const codec_rows[CODEC_MAX_ROWS] = {&jpeg_codec, &png_codec,
+                                                              &raw_pixels_codec};
 
 static struct codec_summary summary;
 
 static void summarise(void)
 {
     char *name = summary.names, *suffix = summary.suffixes;
-    for (size_t i = 0; codec_rows[i]; i++) {
+    for (size_t i = 0; codec_rows[i] && codec_rows[i]->suffixes; i++) {
         name = stpcpy(stpcpy(name, i ? " or " : ""), codec_rows[i]->name);
         suffix = stpcpy(stpcpy(suffix, i ? ";" : ""), codec_rows[i]->suffixes);
     }

@@ -22,7 +22,7 @@ struct image_codec {
                 struct error *err);
 };
 
-extern const struct image_codec jpeg_codec, png_codec;
+extern const struct image_codec jpeg_codec, png_codec, raw_pixels_codec;
 
 #define CODEC_MAX_ROWS 8
 extern const struct image_codec *const codec_rows[CODEC_MAX_ROWS]; /* up to the first NULL */
