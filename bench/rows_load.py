@@ -41,10 +41,20 @@ def load(setting: Setting) -> None:
         setting.results.append({"row": f"Load {name}", "contender": "DataLoader", "ratio": ratio})
 
 
+def load_parquet(setting: Setting) -> None:
+    """Loading photographs from Parquet files, against `datasets` under DataLoader."""
+    if not importlib.util.find_spec("datasets"):
+        raise Unavailable("needs the Python package datasets")
+    arguments = setting.corpus("photos"), "--samples", 2000, "--rounds", setting.rounds
+    report = report_on(setting, "Load Parquet   (goal: 4x)", "loader_parquet.py", *arguments)
+    ratio = float(report.split("hpcload is ")[-1].split()[0])
+    setting.results.append({"row": "Load Parquet", "contender": "DataLoader", "ratio": ratio})
+
+
 def load_peers(setting: Setting) -> None:
     """Loading photographs, against WebDataset, SPDL and TurboLoader where they are installed."""
     arguments = setting.corpus("photos"), setting.work, setting.rounds
     report_on(setting, "Load photos, other loaders", "loader_peers.py", *arguments)
 
 
-ROWS = [load, load_peers]
+ROWS = [load, load_parquet, load_peers]

@@ -26,7 +26,8 @@ class Handle:
         self._pointer = c_void_p()
         self._closed = self._in_use = False
         lib.hpcload_open(options, self._pointer)
-        self._free = weakref.finalize(self, _close, self._pointer, self._lock, self._pid)
+        # The library borrows the arrays that the fields point to.
+        self._free = weakref.finalize(self, _close, self._pointer, self._lock, self._pid, options)
 
     def close(self) -> None:
         """A signal handler may call this in the midst of `use`, whose end then does the rest."""
@@ -63,7 +64,7 @@ def _closing(lock: threading.RLock, pid: int) -> Iterator[bool]:
             lock.release()
 
 
-def _close(pointer: c_void_p, lock: threading.RLock, pid: int) -> None:
+def _close(pointer: c_void_p, lock: threading.RLock, pid: int, _options: Options) -> None:
     with _closing(lock, pid) as possible:
         if possible:
             lib.hpcload_close(pointer)

@@ -13,7 +13,6 @@ from hpcload._errors import DataError, Error
 from hpcload._handle import Handle, open_handle
 from hpcload._native import enum_value, lib, positive
 from hpcload._options import (
-    Field,
     Images,
     Layout,
     Path,
@@ -25,6 +24,7 @@ from hpcload._options import (
 from hpcload._output import Output
 from hpcload._sealed import Sealed
 from hpcload._seed import SeedAgreement, torch_seed
+from hpcload._table import ArrowTable, listed, open_table
 from hpcload.transforms import PerChannel
 
 _WAIT_MS = 100  # Python sees Ctrl-C between two waits
@@ -88,10 +88,10 @@ def _find_parts(
 class Dataset(Sealed):
     """What a loader found. Its length counts the samples in use, over all ranks."""
 
-    def __init__(self, handle: Handle, info: _native.Info) -> None:
+    def __init__(self, handle: Handle, info: _native.Info, classes: list[str]) -> None:
         self._handle = handle
         self._samples: int = info.samples
-        self.classes = [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
+        self.classes = classes or [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self.ignored_files: int = info.ignored_files
         self._seal()
@@ -123,14 +123,16 @@ class Loader(Sealed):
     """Iterates over batches, which are safe to keep. Each iteration is the next epoch.
 
     With a path, a batch is a tuple such as `(images, labels)`, or one tensor where a sample has
-    only one part. With `fields` it is a dict.
+    only one part. With `fields` or a table it is a dict.
 
     Args:
-        path: A folder, a pack, a tar, a folder inside one, a range of shards
-            ("train-{000..099}.tar"), one .npy file, or a list of these.
+        path: A folder, a pack, a tar, a zip, a folder inside one, a range of shards
+            ("train-{000..099}.tar"), a .npy or .npz file, or a list of these. Or a table: Parquet
+            files (a folder, a pattern, a list), a pyarrow.Table or a datasets.Dataset.
         batch_size: Samples in a batch, on each rank.
         shuffle: A new order in each epoch, which depends only on `seed` and the epoch.
-        fields: The parts of a sample by name: lists of files, or `Field`s.
+        fields: The parts of a sample by name: lists of files, arrays, or `Field`s. For a table,
+            also a list of its columns; the default is all.
         pair_by: Which files of the lists make a sample. "auto" goes by position, but refuses lists
             whose names say otherwise.
         format: How the files under `path` make up samples.
@@ -161,15 +163,16 @@ class Loader(Sealed):
         prefetch: Batches to prepare ahead.
         prefetch_bytes: The most that those may take. The default is 2 GiB, or two batches.
         cache_bytes: For the compressed frames of a pack.
+        cache_dir: Where to keep the decoded copy of Parquet files. By default it is temporary.
     """
 
     def __init__(
         self,
-        path: Path | Iterable[Path] | None = None,
+        path: Path | Iterable[Any] | ArrowTable | None = None,
         batch_size: int = 1,
         shuffle: bool = False,
         *,
-        fields: Mapping[str, Field | Iterable[Path]] | None = None,
+        fields: Mapping[str, Any] | list[str] | None = None,
         format: Literal["auto", "class_folders", "groups", "files"] = "auto",
         classes: Iterable[str] | Mapping[str, int] | None = None,
         pair_by: Literal["auto", "name", "position"] = "auto",
@@ -195,17 +198,27 @@ class Loader(Sealed):
         prefetch: int | None = None,
         prefetch_bytes: int | None = None,
         cache_bytes: int | None = None,
+        cache_dir: Path | None = None,
     ) -> None:
         inherited = set(vars(self))
         images = Images(transform, normalize, dtype, channels, layout, max_pixels, views)
         self._output = Output(output, device)
+        source, parts = listed(path), cast(Any, fields)
+        return_index = _flag("return_index", return_index)
+        may_guess = format == "auto" and classes is None
+        table = self._table = open_table(
+            source, fields, indices, return_index, cache_dir, may_guess
+        )
+        if table:
+            source, parts = None, table.fields
+            indices, return_index = table.indices, table.return_index
         options = _native.Options(
-            **source_members(path, fields, indices, images),
+            **source_members(source, parts, indices, images),
             **_ranks.rank_members(rank, world_size),
             **class_members(classes),
             pair_by=enum_value("pair_by", pair_by, _native.PAIRINGS),
             format=enum_value("format", format, _native.FORMATS),
-            return_index=_flag("return_index", return_index),
+            return_index=return_index,
             batch_size=positive("batch_size", batch_size),
             shuffle=_flag("shuffle", shuffle),
             drop_last=_flag("drop_last", drop_last),
@@ -221,7 +234,7 @@ class Loader(Sealed):
             cache_bytes=positive("cache_bytes", cache_bytes),
         )
         self._handle = open_handle(options)
-        self._as_dict = bool(fields)
+        self._as_dict = bool(parts)
         self._ranks_given = rank is not None
         self._iterations = 0
 
@@ -229,12 +242,12 @@ class Loader(Sealed):
             info = lib.hpcload_get_info(loader).contents
         self._steps: int = info.steps
         self._columns = [self._output.column(f.contents) for f in info.fields[: info.field_count]]
-        self.dataset = Dataset(self._handle, info)
+        self.dataset = Dataset(self._handle, info, table.classes if table else [])
         self.sampler = _Sampler(self._handle)
         self.batch_sampler = None  # Lightning looks for one
         self.classes = self.dataset.classes
-        self._parts = _find_parts([column.name for column in self._columns], views, fields)
-        self.field_names = list(self._parts)
+        self._parts = _find_parts([column.name for column in self._columns], views, parts)
+        self.field_names = table.settle(self._parts) if table else list(self._parts)
         self.batch_size: int = info.batch_size
         self.rank: int = info.rank
         self.world_size: int = info.world_size
@@ -280,7 +293,9 @@ class Loader(Sealed):
         # own stream has yet to read it, and makes the current stream wait for that only later.
         while arrays := self._next(iteration):
             parts = [arrays[where] for where in self._parts.values()]
-            if self._as_dict:
+            if self._table:
+                yield self._table.complete(dict(zip(self._parts, parts)), self._output.to_list)
+            elif self._as_dict:
                 yield dict(zip(self.field_names, parts))
             else:
                 yield tuple(parts) if len(parts) > 1 else parts[0]
@@ -359,6 +374,8 @@ class Loader(Sealed):
     def close(self) -> None:
         """Stops the threads now rather than at collection. Batches stay valid."""
         self._handle.close()
+        if self._table:
+            self._table.close()
 
     def __enter__(self) -> Loader:
         return self

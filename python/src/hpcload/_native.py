@@ -178,6 +178,22 @@ ImageOptions._fields_ = (
 )
 
 
+class Array(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("data", c_void_p),
+        ("dtype", c_int),
+        ("ndim", c_int),
+        ("shape", c_int64 * MAX_DIMS),
+    )
+
+
+class ArrowStream(ctypes.Structure):
+    """Only pyarrow and the library look inside."""
+
+    _fields_ = (("opaque", c_void_p * 5),)
+
+
 class FieldOptions(Sized):
     _fields_ = (
         ("size", c_size_t),
@@ -198,6 +214,9 @@ class FieldOptions(Sized):
         ("offset", c_uint64),
         ("has_offset", c_bool),
         ("view", c_uint64),
+        ("array", POINTER(Array)),
+        ("arrow", POINTER(ArrowStream)),
+        ("member", c_char_p),
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, Union
 import numpy as np
 
 from hpcload import _native
+from hpcload._arrays import array_members, dense, holds_numbers, refuse_text_labels
 from hpcload._compile import compile_transform
 from hpcload._native import enum_value, positive
 from hpcload._recipe import Obstacle, Recipe
@@ -29,7 +30,9 @@ class Field:
     """One part of each sample, for when a plain list of files does not say enough.
 
     Its data is in `files`, one for each sample; or in the files under the loader's path that end
-    in `suffix` ("jpg;png"); or in one `file`, as the rows of a .npy or, with `window`, as tokens.
+    in `suffix` ("jpg;png"); or in one `file`, as the rows of a .npy or, with `window`, as tokens;
+    or in an `array` in memory, which must not change while the loader is open; or in a `column` of
+    the loader's table. Of .npz files it is the `member`. Rows of uint8 can have `kind="image"`.
 
     For images, `transform`, `normalize`, `dtype` and `channels` each replace the loader's, and
     uint8 is never normalised. For tensors and rows, `dtype` and `shape` say what each sample must
@@ -60,6 +63,18 @@ class Field:
     offset: int | None = None
     view: int | None = None
     axes: Literal["auto", "CHW", "HWC"] = "auto"
+    array: Any = None
+    column: str | None = None
+    member: str | None = None
+
+
+def as_field(value: Any) -> Field:
+    """A bare value is an array if it holds numbers, and else a list of files."""
+    field = value if isinstance(value, Field) else Field(value)
+    files: Any = field.files
+    if field.array is None and holds_numbers(files):
+        return replace(field, files=None, array=files)
+    return replace(field, files=files.to_pylist()) if hasattr(files, "to_pylist") else field
 
 
 def dtype_value(dtype: Any) -> int:
@@ -180,6 +195,12 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
     if len(field.shape) >= _native.MAX_DIMS:
         raise ValueError(f"a sample has at most {_native.MAX_DIMS - 1} dimensions")
     members: dict[str, Any] = {}
+    if field.column is not None:
+        raise ValueError(f"field {name!r} names a column, but the data is no table")
+    if field.array is not None:
+        converts = field.dtype is not None and field.kind in ("auto", "rows") and not field.window
+        dtype = _native.DTYPES[dtype_value(field.dtype)] if converts else None
+        members |= array_members(name, field.array, dtype)
     if field.files is not None:
         files = c_strings(field.files)
         members |= {"files": files, "file_count": len(files)}
@@ -203,6 +224,7 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
         kind=enum_value("kind", field.kind, _native.KINDS),
         suffix=c_string(field.suffix),
         file=c_string(field.file),
+        member=c_string(field.member),
         ndim=len(field.shape),
         shape=tuple(field.shape),
         window=positive("window", field.window),
@@ -232,7 +254,7 @@ def class_members(classes: Iterable[str] | Mapping[str, int] | None) -> dict[str
 
 def source_members(
     path: Path | Iterable[Path] | None,
-    fields: Mapping[str, Field | Iterable[Path]] | None,
+    fields: Mapping[str, Any] | None,
     indices: Iterable[int] | None,
     images: Images,
 ) -> dict[str, Any]:
@@ -248,10 +270,18 @@ def source_members(
     elif not fields:
         raise TypeError("Loader needs a path or fields")
     if fields:
-        options = [
-            _field_options(name, field if isinstance(field, Field) else Field(field), images)
-            for name, field in fields.items()
-        ]
+        folder = "" if "paths" in members else os.fsdecode(members.get("path", "."))
+        options = []
+        copies: dict[int, Any] = {}  # the library knows an array that comes twice by its address
+        for name, value in fields.items():
+            if os.path.isdir(folder):
+                refuse_text_labels(name, value, folder)
+            field = as_field(value)
+            if field.array is not None:
+                if id(field.array) not in copies:
+                    copies[id(field.array)] = dense(name, field.array)
+                field = replace(field, array=copies[id(field.array)])
+            options.append(_field_options(name, field, images))
         members["fields"] = (_native.FieldOptions * len(options))(*options)
         members["field_count"] = len(options)
     if indices is not None:

@@ -114,6 +114,13 @@ class Output:
             tensor.record_stream(current)
         return tensors
 
+    def to_list(self, array: Any) -> Any:
+        """On our own stream, where the copy to the host waits for no training."""
+        if self._stream is None:
+            return array.tolist()
+        with self._framework.cuda.stream(self._stream):
+            return array.tolist()
+
     def take_copy(
         self, loader: ctypes.c_void_p, columns: Sequence[Column], stream: int | None
     ) -> list[Any] | None:

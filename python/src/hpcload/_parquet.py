@@ -1,0 +1,265 @@
+"""Parquet files as a table that can be read in any order.
+
+A row of a Parquet file costs the decoding of its whole row group. So pyarrow decodes the files
+once, a piece at a time, into an Arrow file on disk, which all processes of a user on a node share.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import glob
+import hashlib
+import os
+import re
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from hpcload._errors import DataError, Error
+
+_PIECE_BYTES = 8 << 20
+_MOST_PIECE_ROWS = 1 << 16
+_MOST_BYTES_IN_MEMORY = 1 << 30
+_MOST_STRAYS = 20
+_MOST_OTHERS = 1000
+_SAMPLES = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?|p[pg]m|npy|pth?|tar|zst|tgz|gz)$", re.I)
+_HELD_OUT = {"test", "val", "valid", "validation", "dev", "eval"}
+
+
+def import_pyarrow() -> Any:
+    try:
+        import pyarrow
+    except ImportError:
+        pyarrow = None
+    if not pyarrow or not hasattr(pyarrow.ChunkedArray, "__arrow_c_stream__"):
+        raise ImportError("tables need pyarrow 16 or later: pip install --upgrade pyarrow")
+    return pyarrow
+
+
+def _files_below(folder: str) -> Iterator[os.DirEntry[str]]:
+    """But for what is hidden, or Spark's own."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith((".", "_")):
+                yield from _files_below(entry.path) if entry.is_dir() else [entry]
+
+
+def _in_folder(folder: str, certain: bool) -> list[str]:
+    """Parquet files beside samples or shards describe those, unless they dwarf a few strays."""
+    tables, samples = [], []
+    for count, entry in enumerate(_files_below(folder)):
+        if entry.name.lower().endswith(".parquet"):
+            tables.append(entry.path)
+        elif _SAMPLES.search(entry.name):
+            samples.append(entry.path)
+        if not certain and (len(samples) > _MOST_STRAYS or count - len(tables) > _MOST_OTHERS):
+            return []
+    if tables and samples and not certain:
+        table_bytes, sample_bytes = (sum(map(os.path.getsize, f)) for f in (tables, samples))
+        if table_bytes < 20 * (sample_bytes + 1024 * len(samples)):
+            return []
+    return sorted(tables)
+
+
+def _refuse_splits(folder: str, files: Sequence[str]) -> None:
+    splits: dict[str, str] = {}
+    for file in files:
+        name = os.path.relpath(file, folder)
+        words = set(re.findall("[a-z]+", name.lower()))
+        for word in words & {"train", "training", *_HELD_OUT}:
+            splits.setdefault(word, name)
+    if len(set(splits.values())) > 1:
+        one, other, *_ = sorted(set(splits.values()))
+        raise ValueError(
+            f"{folder} holds both {one} and {other}, which look like different splits: name the "
+            "files, with a list or a pattern such as data/train-*.parquet"
+        )
+
+
+def find_files(paths: Sequence[str], certain: bool) -> list[str]:
+    """The Parquet files that the paths stand for; none if they hold other data."""
+    found = []
+    for path in paths:
+        if os.path.isdir(path):
+            try:
+                files = _in_folder(path, certain)
+            except OSError:
+                if certain:
+                    raise
+                return []
+            _refuse_splits(path, files)
+        elif path.lower().endswith(".parquet"):
+            files = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
+            if not files:
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+        else:
+            files = []
+        if not files:
+            return []
+        found += files
+    return found
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[Any]:
+    arrow = import_pyarrow()
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(
+            path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+        ) as file:
+            yield file
+    except (arrow.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise DataError(f"{path}: {error}") from None
+
+
+def _survey(files: Sequence[str], wanted: Sequence[str] | None) -> tuple[Any, int]:
+    """The schema that all the files can be given, and about how many bytes they hold."""
+    arrow, size = import_pyarrow(), 0
+    schemas: list[Any] = []
+    for path in files:
+        with _reading(path) as file:
+            schema, metadata = file.schema_arrow, file.metadata
+        size += sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
+        names = wanted or [*(schemas[0].names if schemas else ()), *schema.names]
+        for name in names:
+            if name not in schema.names:
+                raise DataError(f"{path} has no column {name!r}, only {', '.join(schema.names)}")
+        schemas.append(arrow.schema(map(schema.field, dict.fromkeys(names)), schema.metadata))
+        if len(schemas[-1]) != len(schemas[0]):
+            raise DataError(f"{path} has columns that {files[0]} lacks: choose some with `fields`")
+    try:
+        return arrow.unify_schemas(schemas, promote_options="permissive"), size
+    except arrow.ArrowException as error:
+        raise DataError(f"the files from {files[0]} on differ in their types: {error}") from None
+
+
+def _pieces(files: Iterable[str], schema: Any) -> Iterator[Any]:
+    arrow = import_pyarrow()
+    for path in files:
+        with _reading(path) as file:
+            for number in range(file.num_row_groups):
+                group = file.metadata.row_group(number)
+                rows = _PIECE_BYTES * group.num_rows // max(group.total_byte_size, 1)
+                rows = min(max(rows, 1), _MOST_PIECE_ROWS)
+                for piece in file.iter_batches(rows, [number], schema.names, use_threads=False):
+                    yield arrow.table(piece).select(schema.names).cast(schema)
+
+
+def _convert(files: Sequence[str], schema: Any, target: str, keep: bool) -> None:
+    arrow = import_pyarrow()
+    folder = os.path.dirname(target)
+    fd, partial = tempfile.mkstemp(".part", dir=folder)
+    try:
+        with arrow.OSFile(partial, "wb") as sink, arrow.ipc.new_stream(sink, schema) as writer:
+            # Small row groups are joined, since each piece takes some memory while it is in use.
+            held, held_bytes = [], 0
+            for piece in _pieces(files, schema):
+                held.append(piece)
+                held_bytes += piece.nbytes
+                if held_bytes >= _PIECE_BYTES // 2 or len(held) == 1000:
+                    writer.write_table(arrow.concat_tables(held).combine_chunks())
+                    held, held_bytes = [], 0
+            if held:
+                writer.write_table(arrow.concat_tables(held).combine_chunks())
+        if keep:
+            os.fsync(fd)
+        os.replace(partial, target)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        message = f"{folder} has no room for the decoded Parquet files: give another `cache_dir`"
+        raise OSError(error.errno, message) from None
+    finally:
+        os.close(fd)
+        arrow.default_memory_pool().release_unused()
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+def _is_memory(folder: str) -> bool:
+    device = os.stat(folder).st_dev
+    with open("/proc/self/mountinfo", errors="replace") as mounts:
+        return any(
+            line.split()[2] == f"{os.major(device)}:{os.minor(device)}"
+            and line.partition(" - ")[2].startswith(("tmpfs", "ramfs", "rootfs"))
+            for line in mounts
+        )
+
+
+def _temporary_folder(size: int) -> str:
+    parents = [tempfile.gettempdir(), *["/var/tmp"] * os.access("/var/tmp", os.W_OK)]
+    parents = [p for p in parents if size <= _MOST_BYTES_IN_MEMORY or not _is_memory(p)]
+    if not parents:
+        raise ValueError(
+            f"the Parquet files decode to {size / 1e9:.1f} GB, and {tempfile.gettempdir()} is in "
+            "memory: give a `cache_dir` on a disk"
+        )
+    folder = os.path.join(parents[0], f"hpcload-{os.getuid()}")
+    os.makedirs(folder, 0o700, exist_ok=True)
+    status = os.lstat(folder)
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise Error(f"{folder} is not yours alone: remove it, or give a `cache_dir`")
+    return folder
+
+
+def _lock(fd: int, how: int) -> bool:
+    """A file system without locks costs only work that is done twice."""
+    with suppress(OSError):
+        fcntl.flock(fd, how)
+        return True
+    return False
+
+
+def _remove_if_unused(fd: int, path: str, pid: int) -> None:
+    with suppress(OSError):
+        if os.getpid() == pid and _lock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            os.unlink(path)
+    os.close(fd)
+
+
+class DecodedFiles:
+    """`table` is mapped from the copy. Without a `cache_dir`, its last user removes that."""
+
+    def __init__(
+        self, files: Sequence[str], columns: Sequence[str] | None, cache_dir: str | None
+    ) -> None:
+        arrow = import_pyarrow()
+        stats = [(os.path.realpath(f), (s := os.stat(f)).st_size, s.st_mtime_ns) for f in files]
+        schema, size = _survey(files, columns)
+        folder = os.path.abspath(cache_dir or _temporary_folder(size))
+        os.makedirs(folder, exist_ok=True)
+        key = hashlib.sha256(ascii((stats, schema.names)).encode()).hexdigest()[:32]
+        path = os.path.join(folder, f"hpcload-{key}.arrow")
+
+        guard = os.open(folder, os.O_RDONLY)  # its lock guards making copies and sweeping them
+        try:
+            if _lock(guard, fcntl.LOCK_EX) and not cache_dir:
+                # What killed processes have left.
+                for other in {os.path.join(folder, name) for name in os.listdir(folder)} - {path}:
+                    with suppress(OSError):
+                        _remove_if_unused(os.open(other, os.O_RDONLY), other, os.getpid())
+            try:
+                fd = os.open(path, os.O_RDONLY)
+            except FileNotFoundError:
+                _convert(files, schema, path, keep=bool(cache_dir))
+                fd = os.open(path, os.O_RDONLY)
+            _lock(fd, fcntl.LOCK_SH)
+        finally:
+            _lock(guard, fcntl.LOCK_UN)
+            os.close(guard)
+
+        self.close = weakref.finalize(
+            self, _remove_if_unused, fd, path, -1 if cache_dir else os.getpid()
+        )
+        try:
+            with arrow.memory_map(f"/proc/self/fd/{fd}") as mapped:
+                self.table = arrow.ipc.open_stream(mapped).read_all()
+        except (arrow.ArrowInvalid, OSError) as error:
+            raise DataError(f"cannot read the decoded copy {path}: {error}") from None

@@ -1,0 +1,275 @@
+"""Parquet files, pyarrow's tables and Hugging Face's data sets."""
+
+import io
+import os
+import tarfile
+import tempfile
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+from pyarrow import parquet
+
+import hpcload
+from hpcload import DataError, Field
+from support import noise, run, script, write_classes
+
+ROWS = 40
+PIXELS = noise(0, ROWS, 10, 12, 3)
+
+
+@pytest.fixture(autouse=True)
+def copies(tmp_path_factory, monkeypatch):
+    """Lists the temporary copies."""
+    folder = tmp_path_factory.mktemp("tmp")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    return lambda: list(folder.glob("hpcload-*/*"))
+
+
+def png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
+    return file.getvalue()
+
+
+def open_on(data, **options):
+    options = {"batch_size": 7, "output": "numpy", "seed": 1, "threads": 2} | options
+    return hpcload.Loader(data, **options)
+
+
+def rows_of(loader):
+    return [
+        {name: v.tolist() if hasattr(v, "tolist") else v for name, v in zip(batch, values)}
+        for batch in loader
+        for values in zip(*batch.values())
+    ]
+
+
+def write_parts(table, folder, name="train"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for i, (start, end) in enumerate([(0, 17), (17, 17), (17, len(table))]):
+        parquet.write_table(table[start:end], folder / f"{name}-{i}.parquet", row_group_size=5)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    columns = {
+        "image": [{"bytes": png(pixels), "path": None} for pixels in PIXELS],
+        "label": [i % 3 for i in range(ROWS)],
+        "grid": noise(1, ROWS, 2, 3).tolist(),
+        "caption": [f"né {i}" for i in range(ROWS)],
+    }
+    features = {
+        "image": datasets.Image(),
+        "label": datasets.ClassLabel(names=["ant", "bee", "cat"]),
+        "grid": datasets.Array2D((2, 3), "int32"),
+        "caption": datasets.Value("string"),
+    }
+    return datasets.Dataset.from_dict(columns, datasets.Features(features))
+
+
+def as_datasets_gives(dataset, numbers):
+    return [
+        dataset[i] | {"image": np.asarray(dataset[i]["image"]).tolist(), "index": i}
+        for i in numbers
+    ]
+
+
+def test_every_form_of_a_data_set_gives_its_rows_in_one_global_order(dataset, tmp_path):
+    folder = write_parts(dataset.data.table, tmp_path / "repository" / "data")
+    (folder.parent / "README.md").write_text("A data set")
+    dataset.save_to_disk(tmp_path / "saved", num_shards=3)
+    options = {"shuffle": True, "return_index": True}
+    with open_on(None, fields={"x": range(ROWS)}, **options) as plain:
+        expected = as_datasets_gives(dataset, [row["index"] for row in rows_of(plain)])
+
+    states = []
+    for data in (
+        *(folder.parent, folder / "train-*.parquet", iter(sorted(folder.iterdir()))),
+        *(dataset, dataset.data.table, datasets.load_from_disk(tmp_path / "saved")),
+    ):
+        with open_on(data, layout="NHWC", **options) as loader:
+            assert loader.classes == ["ant", "bee", "cat"]
+            assert loader.field_names == ["image", "label", "grid", "caption", "index"]
+            assert rows_of(loader) == expected
+            states.append(loader.state_dict())
+    assert all(state == states[0] for state in states)
+
+
+def test_parquet_resumes_on_other_ranks_and_refuses_another_table(dataset, tmp_path):
+    folder = write_parts(dataset.data.table, tmp_path)
+    options = {"shuffle": True, "transform": hpcload.RandomResizedCrop(4, flip=True)}
+    with open_on(folder, batch_size=8, **options) as first:
+        batches = iter(first)
+        next(batches)
+        state = first.state_dict()
+        rest = rows_of(batches)
+    for rank in range(2):
+        with open_on(folder, rank=rank, world_size=2, batch_size=4, **options) as second:
+            second.load_state_dict(state)
+            assert rows_of(second) == rest[rank::2]
+    with pytest.raises(DataError):
+        open_on(dataset.data.table.take(list(range(ROWS))[::-1]), **options).load_state_dict(state)
+
+
+def test_a_data_set_keeps_its_selection_and_its_format(dataset):
+    chosen = dataset.shuffle(seed=0).select(range(3, 20))
+    with open_on(chosen, layout="NHWC", return_index=True) as loader:
+        assert rows_of(loader) == as_datasets_gives(chosen, range(17))
+    with open_on(chosen, layout="NHWC", return_index=True, indices=[9, 2]) as loader:
+        assert rows_of(loader) == as_datasets_gives(chosen, [9, 2])
+    assert open_on(dataset.with_format("numpy", ["label"])).field_names == ["label"]
+    grey = next(iter(open_on(dataset.cast_column("image", datasets.Image(mode="L")))))["image"]
+    np.testing.assert_array_equal(grey[0, 0], Image.fromarray(PIXELS[0]).convert("L"))
+
+    with pytest.raises(ValueError, match="would not be applied"):
+        open_on(dataset.with_transform(lambda batch: batch))
+    with pytest.raises(TypeError, match=r"one split.*train, test"):
+        open_on(dataset.train_test_split(0.5))
+    with pytest.raises(TypeError, match="streamed"):
+        open_on(dataset.to_iterable_dataset())
+
+
+def test_images_may_be_paths(tmp_path):
+    paths = [str(tmp_path / f"{i}.png") for i in range(3)]
+    for path, pixels in zip(paths, PIXELS):
+        Image.fromarray(pixels).save(path)
+    by_feature = datasets.Dataset.from_dict({"x": paths}).cast_column("x", datasets.Image())
+    for data, fields in (by_feature, None), (pa.table({"x": paths}), {"x": Field(kind="image")}):
+        batch = next(iter(open_on(data, fields=fields, layout="NHWC")))
+        np.testing.assert_array_equal(batch["x"], PIXELS[:3])
+
+
+def test_columns_of_any_type_and_chunking_give_their_values():
+    numbers = noise(2, ROWS, 2, 3) // 2
+    tensors = {
+        name: pa.array(numbers[:, 0, 0].astype(name))
+        for name in "int8 uint8 int16 uint16 int32 uint32 int64 uint64 float32 float64".split()
+    }
+    tensors |= {
+        "index": pa.array(range(ROWS, 0, -1)),
+        "flags": pa.array((numbers[:, 0] > 60).tolist()),
+        "nested": pa.array(numbers.tolist(), pa.large_list(pa.list_(pa.int16(), 3))),
+    }
+    others = {
+        "ragged": pa.array([[1] * (1 + i // 30) for i in range(ROWS)]),
+        "gaps": pa.array([i if i != 20 else None for i in range(ROWS)]),
+        "inner gaps": pa.array([[i if i != 20 else None] for i in range(ROWS)]),
+        "sound": pa.array([{"bytes": b"fLaC", "path": str(i)} for i in range(ROWS)]),
+        "kind": pa.array(["a", "b"] * (ROWS // 2)).dictionary_encode(),
+    }
+    whole = pa.table(tensors | others)
+    table = pa.concat_tables([whole[3:14], whole[:0], whole[14:15], whole[19:]])
+    with open_on(table) as loader:
+        assert rows_of(loader) == table.to_pylist()
+        batch = next(iter(loader))
+    assert [name for name in batch if isinstance(batch[name], list)] == list(others)
+    assert all(batch[name].dtype == name for name in list(tensors)[:10])
+
+    shaped = pa.table({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(numbers)})[2:]
+    assert [row["x"] for row in rows_of(open_on(shaped))] == numbers[2:].tolist()
+    for name, message in ("ragged", "differ in length"), ("gaps", "nulls"), ("kind", "dictionary"):
+        with pytest.raises(DataError, match=f"the column '{name}'.*{message}"):
+            open_on(table, fields={name: Field(kind="rows")})
+
+
+def test_fields_choose_rename_and_describe_columns():
+    masks = PIXELS[..., 0] % 3
+    pictures = pa.array(map(png, PIXELS), pa.large_binary())
+    table = pa.table({"jpg": pictures, "seg": list(map(png, masks)), "text": ["ab"] * ROWS})[1:]
+    with pytest.raises(ValueError, match="may be masks or pictures"):
+        open_on(table)
+    fields = {"a": Field(column="jpg"), "seg": Field(kind="mask"), "b": Field(column="jpg")}
+    fields |= {"text": Field(kind="bytes"), "weight": np.arange(1, ROWS)}
+    flip = hpcload.CenterCrop((10, 12), flip=True)
+    batch = next(iter(open_on(table, fields=fields, transform=flip, batch_size=ROWS)))
+    np.testing.assert_array_equal(batch["a"][:, 0] % 3, batch["seg"])
+    assert not np.array_equal(batch["a"], batch["b"])
+    assert (bytes(batch["text"][0]), batch["text_size"][0], batch["weight"][0]) == (b"ab", 2, 1)
+
+    batch = next(iter(open_on(table, fields=["text", "jpg"], views=[flip] * 3)))
+    assert [(name, len(part)) for name, part in batch.items()] == [("text", 7), ("jpg", 3)]
+    with pytest.raises(DataError, match="no column 'image', only jpg, seg, text"):
+        open_on(table, fields=["image"])
+
+
+def test_a_bad_or_missing_image_is_named_or_replaced_with_its_whole_row():
+    images = [png(PIXELS[0]), None, b"<html>", png(PIXELS[3])]
+    table = pa.table({"image": images, "name": ["0", "1", "2", "3"]})
+    for row, message in (1, "it is null"), (2, "HTML"):
+        with pytest.raises(DataError, match=rf"image\[{row}\]: .*{message}"):
+            rows_of(open_on(table, indices=[row]))
+    rows = rows_of(open_on(table, substitute=True, layout="NHWC"))
+    assert [row["image"] for row in rows] == [PIXELS[int(row["name"])].tolist() for row in rows]
+
+
+def test_a_folder_of_other_data_or_of_several_splits_is_no_table(dataset, tmp_path):
+    table = dataset.data.table
+    photos = write_classes(tmp_path / "photos", 5)
+    (tmp_path / "shards").mkdir()
+    with tarfile.open(tmp_path / "shards" / "0.tar", "w") as tar:
+        tar.add(photos, "photos")
+    for folder in photos, tmp_path / "shards":
+        parquet.write_table(pa.table({"url": ["a"] * 5}), folder / "0.parquet")
+        assert open_on(folder).field_names == ["image", "label"]
+    with pytest.raises(ValueError, match="cache_dir is for Parquet"):
+        open_on(photos, cache_dir=tmp_path)
+
+    folder = write_parts(table, write_parts(table, tmp_path / "both"), "test")
+    with pytest.raises(ValueError, match=r"test-0.parquet and train-0.parquet"):
+        open_on(folder)
+
+
+def test_parquet_files_that_do_not_fit_are_named(dataset, tmp_path, copies):
+    folder = write_parts(dataset.data.table, tmp_path)
+    last = folder / "train-2.parquet"
+    last.write_bytes(last.read_bytes()[:-100])
+    with pytest.raises(DataError, match=r"train-2.parquet"):
+        open_on(folder)
+    parquet.write_table(pa.table({"label": pa.array([7], pa.int8())}), last)
+    with pytest.raises(DataError, match=r"train-2.parquet has no column 'image'"):
+        open_on(folder)
+    with open_on(folder, fields=["label"]) as loader:
+        assert rows_of(loader)[-2:] == [{"label": 1}, {"label": 7}]
+    assert not copies()
+
+
+def test_the_decoded_copy_is_shared_and_goes_with_its_last_user(tmp_path, copies):
+    path = tmp_path / "a.parquet"
+    parquet.write_table(pa.table({"x": [1, 2]}), path)
+    killed = "import hpcload, os, sys; x = hpcload.Loader(sys.argv[1], output='numpy'); os._exit(0)"
+    run(*script(killed, path))
+    assert len(copies()) == 1
+
+    parquet.write_table(pa.table({"x": [3, 4, 5]}), path)
+    first, second = open_on(path), open_on(path)
+    assert len(copies()) == 1
+    first.close()
+    assert len(copies()) == 1
+    assert rows_of(second) == [{"x": 3}, {"x": 4}, {"x": 5}]
+    del second
+    assert not copies()
+
+    inodes = set()
+    for _ in range(2):
+        open_on(path, cache_dir=tmp_path / "kept").close()
+        inodes |= {(file.name, file.stat().st_mtime_ns) for file in (tmp_path / "kept").iterdir()}
+    assert len(inodes) == 1
+
+
+def test_memory_does_not_grow_with_the_parquet_files(tmp_path):
+    table = pa.table({"image": [png(PIXELS[0]) + os.urandom(200_000) for _ in range(60)]})
+    parquet.write_table(table, tmp_path / "one.parquet", row_group_size=20)
+    code = """
+        import hpcload, re, sys
+        for count in 4, 30:
+            with hpcload.Loader([sys.argv[1]] * count, 8, True, output="numpy") as loader:
+                assert sum(len(batch["image"]) for batch in loader) == 60 * count
+                print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    """
+    small_kb, large_kb = map(int, run(*script(code, tmp_path / "one.parquet")).split())
+    assert large_kb - small_kb < 100_000, "312 MB more data"
