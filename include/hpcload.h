@@ -42,7 +42,7 @@ extern "C" {
 
 /* Grows with each release that adds to this header. A program runs with that release or a later
  * one. */
-#define HPCLOAD_API_VERSION 2
+#define HPCLOAD_API_VERSION 3
 
 #define HPCLOAD_MAX_DIMS 8    /* of a field, the batch dimension included */
 #define HPCLOAD_MAX_FIELDS 32 /* of a batch */
@@ -466,6 +466,18 @@ struct hpcload_options {
     /* The most that the batches prepared ahead may take. Without it and `prefetch`, they are as
      * many as fit in 2 GiB, and at least two. */
     uint64_t prefetch_bytes;
+
+    /* Draws each sample of an epoch at random, with replacement, as often as its weight says. There
+     * is one for each sample in use. It implies `shuffle`. */
+    const double *weights;
+    size_t weight_count;
+    /* Each drawn sample comes this often in a row, so on different ranks, and is augmented anew. A
+     * shuffled epoch keeps its length, as in DeiT; any other has all samples this often. */
+    uint64_t repeats;
+    uint64_t epoch_samples; /* in a shuffled epoch, over all ranks; the default is the data's */
+    bool balanced; /* instead of `weights`: every class of hpcload_get_labels is as likely */
+
+    bool fed; /* the loader has no order, and gives the batches of hpcload_feed */
 };
 
 /* ---- Opening ---- */
@@ -517,6 +529,8 @@ struct hpcload_info {
     const char *device_name; /* "host", or the GPU's model */
     bool device_kernel;      /* whether images are normalised on the GPU */
     const char *device_note; /* why "auto" took the host, or why the kernel is not used; or "" */
+    uint64_t rank_samples;   /* that this rank gets in a whole epoch */
+    uint64_t data_hash;      /* as in a state: it tells this data and subset from others */
 };
 
 /* Valid until close. Any thread may call these two at any time. */
@@ -526,6 +540,40 @@ const struct hpcload_info *hpcload_get_info(const struct hpcload *loader);
  * class (else -1). `name` and `label` may be NULL. */
 int hpcload_describe_sample(const struct hpcload *loader, uint64_t index, char *name,
                             size_t name_bytes, int64_t *label);
+
+/* What a field's numbers stand for. */
+struct hpcload_field_meaning {
+    size_t size;
+    enum hpcload_kind kind;     /* INTEGER too for a label, an index or a size */
+    enum hpcload_layout layout; /* of an IMAGE */
+    int image;                  /* the number of the field that a MASK moves with, or -1 */
+    /* For each channel of an IMAGE, number * scale + offset is a level from 0 to 255. */
+    double scale[3], offset[3];
+};
+
+/* Any thread may call this at any time. */
+int hpcload_describe_field(const struct hpcload *loader, size_t index,
+                           struct hpcload_field_meaning *meaning);
+
+/* ---- Single samples ---- */
+
+/* These work on the calling thread and in host memory, whatever the device, and leave the position,
+ * the batches and the statistics alone. They substitute nothing. There is one of `buffers` for each
+ * field, as large as one sample of it; NULL skips its field. An `index` counts the samples in use.
+ * The first two may be called by any threads at any time until close, and in a forked child. */
+
+/* Its random numbers follow from `seed` and `index`. */
+int hpcload_load_sample(struct hpcload *loader, uint64_t index, uint64_t seed, void *const *buffers,
+                        size_t buffer_count);
+
+/* Writes the class of each of the `count` samples in use: its folder's, or else what a field of
+ * single whole numbers holds, which is read for it: the only one, or the one called "label". */
+int hpcload_get_labels(const struct hpcload *loader, int64_t *labels, size_t count);
+
+/* Loads what this rank's batches will hold `ahead` samples from now, and returns 1; or returns 0 if
+ * the epoch ends sooner. After an epoch's last batch it looks into the next epoch. */
+int hpcload_peek_sample(struct hpcload *loader, uint64_t ahead, void *const *buffers,
+                        size_t buffer_count);
 
 /* ---- Batches ---- */
 
@@ -567,6 +615,23 @@ struct hpcload_memory;
 int hpcload_keep(struct hpcload_batch *batch, struct hpcload_memory **out);
 void hpcload_memory_free(struct hpcload_memory *memory);
 
+/* ---- Feeding ---- */
+
+/* For a caller with a sampler of its own, and a loader that was opened with `fed`. hpcload_next and
+ * its kin give the fed batches in order, and return 0 while there is none. A bad sample fails only
+ * the call for its own batch. hpcload_steps_left counts the batches that have yet to be taken; the
+ * other calls about the position do not apply, and nor do the ranks. */
+
+/* Queues a batch of 1 to `batch_size` samples, numbered among those in use. It copies `indices`,
+ * and never waits. Keep `prefetch` batches queued, so that no worker is idle. The first call starts
+ * the workers. A sample's random numbers follow from the seed, its number and how many were fed
+ * before it in the pass, so a repeat has new ones. */
+int hpcload_feed(struct hpcload *loader, const uint64_t *indices, size_t count);
+
+/* Starts a pass with its own `seed`; the first has that of the options. Batches that were fed and
+ * not taken are dropped without waiting, as by hpcload_set_device. Those on loan stay valid. */
+int hpcload_begin_pass(struct hpcload *loader, uint64_t seed);
+
 /* ---- Position ---- */
 
 /* The epoch that the next batch belongs to, and how many batches this rank has left in it. */
@@ -590,7 +655,7 @@ int hpcload_set_seed(struct hpcload *loader, uint64_t seed);
 int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_MAX_BYTES]);
 
 /* Resumes from a state, with its seed, on any number of ranks and with any batch size. A state from
- * other data, another subset or another `shuffle` is refused. */
+ * other data, another subset, or another `shuffle`, `weights` or `repeats` is refused. */
 int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_bytes);
 
 /* ---- Statistics ---- */

@@ -52,6 +52,17 @@ class Handle:
                 if self._closed:
                     self.close()
 
+    @contextmanager
+    def use_even_forked(self) -> Iterator[c_void_p]:
+        """For the calls that work in a child, which never frees the loader and so needs no lock."""
+        if os.getpid() == self._pid:
+            with self.use() as pointer:
+                yield pointer
+        elif self._closed:
+            raise ValueError("the loader is closed")
+        else:
+            yield self._pointer
+
 
 @contextmanager
 def _closing(lock: threading.RLock, pid: int) -> Iterator[bool]:

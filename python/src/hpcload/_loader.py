@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import operator
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NoReturn, TypedDict, cast
 
-from hpcload import _native, _ranks
+from hpcload import _native, _preview, _ranks
+from hpcload._dataset import Dataset
 from hpcload._errors import DataError, Error
 from hpcload._handle import Handle, open_handle
 from hpcload._native import enum_value, lib, positive
@@ -22,13 +23,14 @@ from hpcload._options import (
     source_members,
 )
 from hpcload._output import Output
+from hpcload._sampling import sampling_members
 from hpcload._sealed import Sealed
 from hpcload._seed import SeedAgreement, torch_seed
-from hpcload._table import ArrowTable, listed, open_table
+from hpcload._table import ArrowTable, Table, listed, open_table
 from hpcload.transforms import PerChannel
 
 _WAIT_MS = 100  # Python sees Ctrl-C between two waits
-_NAME_BYTES = 8192
+_PREVIEW_SAMPLES = 32
 # What DataLoader and torchvision's data sets act on.
 _TORCH_SETTINGS = (
     *("collate_fn", "generator", "in_order", "num_workers", "persistent_workers", "pin_memory"),
@@ -85,34 +87,32 @@ def _find_parts(
     return parts
 
 
-class Dataset(Sealed):
-    """What a loader found. Its length counts the samples in use, over all ranks."""
-
-    def __init__(self, handle: Handle, info: _native.Info, classes: list[str]) -> None:
-        self._handle = handle
-        self._samples: int = info.samples
-        self.classes = classes or [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
-        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
-        self.ignored_files: int = info.ignored_files
-        self._seal()
-
-    def __len__(self) -> int:
-        return self._samples
-
-    def sample(self, index: int) -> tuple[str, int | None]:
-        """The name and the class of a sample, numbered as by `indices` and `return_index`."""
-        name, label = ctypes.create_string_buffer(_NAME_BYTES), ctypes.c_int64()
-        with self._handle.use() as loader:
-            lib.hpcload_describe_sample(loader, _unsigned("index", index), name, len(name), label)
-        return os.fsdecode(name.value), label.value if label.value >= 0 else None
+def _assemble(
+    places: Mapping[str, int | slice],
+    as_dict: bool,
+    table: Table | None,
+    output: Output,
+    arrays: list[Any],
+) -> Any:
+    """A batch or a sample as the user gets it."""
+    parts = [arrays[where] for where in places.values()]
+    if table:
+        return table.complete(dict(zip(places, parts)), output.to_list)
+    if as_dict:
+        return dict(zip(places, parts))
+    return tuple(parts) if len(parts) > 1 else parts[0]
 
 
 class _Sampler(Sealed):
     """For code that was written for a DistributedSampler, and for Lightning."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self, handle: Handle, samples: int) -> None:
+        self._handle, self._samples = handle, samples
         self._seal()
+
+    def __len__(self) -> int:
+        """The samples that this rank gets in a whole epoch."""
+        return self._samples
 
     def set_epoch(self, epoch: int) -> None:
         with self._handle.use() as loader:
@@ -150,6 +150,11 @@ class Loader(Sealed):
         max_pixels: A larger image is a bad sample.
         seed: For the order and the random transforms. It must be the same on every rank.
             The default is torch's seed on rank 0, when iteration first starts.
+        weights: One for each sample in use, or "balanced" to make all classes as likely. An epoch
+            is then drawn with replacement, as by WeightedRandomSampler.
+        repeats: Each drawn sample comes this often in a row, augmented anew. A shuffled epoch keeps
+            its length, as with DeiT's RASampler; any other has all samples this often.
+        epoch_samples: The length of a shuffled or weighted epoch, over all ranks.
         drop_last: Only full batches, and no sample twice.
         exact: Each sample exactly once over all ranks, for validation.
         substitute: Replace a bad sample with another and count it in `stats`, instead of raising.
@@ -165,6 +170,8 @@ class Loader(Sealed):
         cache_bytes: For the compressed frames of a pack.
         cache_dir: Where to keep the decoded copy of Parquet files. By default it is temporary.
     """
+
+    _is_fed = False
 
     def __init__(
         self,
@@ -186,6 +193,9 @@ class Loader(Sealed):
         layout: Layout = "NCHW",
         max_pixels: int | None = None,
         seed: int | None = None,
+        weights: Iterable[float] | Literal["balanced"] | None = None,
+        repeats: int | None = None,
+        epoch_samples: int | None = None,
         drop_last: bool = False,
         exact: bool = False,
         substitute: bool = False,
@@ -200,6 +210,7 @@ class Loader(Sealed):
         cache_bytes: int | None = None,
         cache_dir: Path | None = None,
     ) -> None:
+        arguments = {k: v for k, v in locals().items() if k in Loader.__init__.__annotations__}
         inherited = set(vars(self))
         images = Images(transform, normalize, dtype, channels, layout, max_pixels, views)
         self._output = Output(output, device)
@@ -216,6 +227,8 @@ class Loader(Sealed):
             **source_members(source, parts, indices, images),
             **_ranks.rank_members(rank, world_size),
             **class_members(classes),
+            **sampling_members(weights, repeats, epoch_samples),
+            fed=self._is_fed,
             pair_by=enum_value("pair_by", pair_by, _native.PAIRINGS),
             format=enum_value("format", format, _native.FORMATS),
             return_index=return_index,
@@ -234,7 +247,7 @@ class Loader(Sealed):
             cache_bytes=positive("cache_bytes", cache_bytes),
         )
         self._handle = open_handle(options)
-        self._as_dict = bool(parts)
+        self._substitutes: bool = options.substitute
         self._ranks_given = rank is not None
         self._iterations = 0
 
@@ -242,20 +255,30 @@ class Loader(Sealed):
             info = lib.hpcload_get_info(loader).contents
         self._steps: int = info.steps
         self._columns = [self._output.column(f.contents) for f in info.fields[: info.field_count]]
-        self.dataset = Dataset(self._handle, info, table.classes if table else [])
-        self.sampler = _Sampler(self._handle)
+        places = _find_parts([column.name for column in self._columns], views, parts)
+        self._assemble = partial(_assemble, places, bool(parts), table, self._output)
+        self.dataset = Dataset(
+            self._handle,
+            info,
+            table.classes if table else [],
+            self._output,
+            self._columns,
+            self._assemble,
+            arguments | {"path": source or path},
+        )
+        self.sampler = _Sampler(self._handle, info.rank_samples)
         self.batch_sampler = None  # Lightning looks for one
         self.classes = self.dataset.classes
-        self._parts = _find_parts([column.name for column in self._columns], views, parts)
-        self.field_names = table.settle(self._parts) if table else list(self._parts)
+        self.field_names = table.settle(places) if table else list(places)
         self.batch_size: int = info.batch_size
         self.rank: int = info.rank
         self.world_size: int = info.world_size
         self.threads: int = info.threads
 
         self._seed_given = seed is not None
+        is_random = options.shuffle or weights is not None
         self._agreement: SeedAgreement | None = SeedAgreement(
-            self.rank, self.world_size, options.shuffle, f"{info.samples}/{info.batch_size}"
+            self.rank, self.world_size, is_random, f"{info.samples}/{info.batch_size}"
         )
         # A note of the user's own is harmless, and a subclass may keep its arguments.
         settings = (*Loader.__init__.__annotations__, *_TORCH_SETTINGS)
@@ -292,13 +315,7 @@ class Loader(Sealed):
         # `arrays` keeps a batch until the next has its own memory. A prefetcher drops it while its
         # own stream has yet to read it, and makes the current stream wait for that only later.
         while arrays := self._next(iteration):
-            parts = [arrays[where] for where in self._parts.values()]
-            if self._table:
-                yield self._table.complete(dict(zip(self._parts, parts)), self._output.to_list)
-            elif self._as_dict:
-                yield dict(zip(self.field_names, parts))
-            else:
-                yield tuple(parts) if len(parts) > 1 else parts[0]
+            yield self._assemble(arrays)
 
     def _next(self, iteration: int) -> list[Any] | None:
         while True:
@@ -359,6 +376,20 @@ class Loader(Sealed):
         with self._handle.use() as loader:
             lib.hpcload_set_state(loader, state, len(state))
             self._seed_given = True
+
+    def preview(self, path: Path | None = None, samples: int = _PREVIEW_SAMPLES) -> Any:
+        """Draws this rank's next `samples` as training will see them, and moves nothing.
+
+        Normalising is undone, and masks are laid over their images. The result is a Pillow image,
+        which is also saved at `path`. Before the first loop, the seed is not yet torch's final one.
+        """
+        count = positive("samples", samples)
+        with self._handle.use() as loader:
+            found = _preview.peek(loader, self._output, self._columns, count, self._substitutes)
+        sheet = _preview.contact_sheet(found, self.classes)
+        if path is not None:
+            sheet.save(path)
+        return sheet
 
     def stats(self) -> Stats:
         """How long training has waited for data, why, and what would help."""

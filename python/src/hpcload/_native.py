@@ -252,6 +252,23 @@ class Options(Sized):
         ("pair_by", c_int),
         ("wait_for_copy", c_bool),
         ("prefetch_bytes", c_uint64),
+        ("weights", POINTER(c_double)),
+        ("weight_count", c_size_t),
+        ("repeats", c_uint64),
+        ("epoch_samples", c_uint64),
+        ("balanced", c_bool),
+        ("fed", c_bool),
+    )
+
+
+class FieldMeaning(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("kind", c_int),
+        ("layout", c_int),
+        ("image", c_int),
+        ("scale", c_double * 3),
+        ("offset", c_double * 3),
     )
 
 
@@ -284,6 +301,8 @@ class Info(ctypes.Structure):
         ("device_name", c_char_p),
         ("device_kernel", c_bool),
         ("device_note", c_char_p),
+        ("rank_samples", c_uint64),
+        ("data_hash", c_uint64),
     )
 
 
@@ -317,6 +336,12 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "close": (None, c_void_p),
     "get_info": (POINTER(Info), c_void_p),
     "describe_sample": (c_int, c_void_p, c_uint64, c_char_p, c_size_t, POINTER(c_int64)),
+    "describe_field": (c_int, c_void_p, c_size_t, POINTER(FieldMeaning)),
+    "load_sample": (c_int, c_void_p, c_uint64, c_uint64, POINTER(c_void_p), c_size_t),
+    "get_labels": (c_int, c_void_p, c_void_p, c_size_t),
+    "peek_sample": (c_int, c_void_p, c_uint64, POINTER(c_void_p), c_size_t),
+    "feed": (c_int, c_void_p, c_void_p, c_size_t),
+    "begin_pass": (c_int, c_void_p, c_uint64),
     "wait": (c_int, c_void_p, c_int),
     "next": (c_int, c_void_p, c_void_p, POINTER(c_void_p)),
     "next_into": (c_int, c_void_p, c_void_p, POINTER(c_void_p), c_size_t, POINTER(c_size_t)),

@@ -35,6 +35,7 @@ class Output:
             output = "torch" if importlib.util.find_spec("torch") else "numpy"
         enum_value("output", output, ("torch", "numpy"))
         self._framework: Any = importlib.import_module(output)
+        self.int64 = self._framework.int64
         named = f"cuda:{device}" if isinstance(device, int) else str(device)
         self._on_gpu = self._uses_gpu(named)
         self._follows_torch = self._on_gpu and ":" not in named
@@ -97,6 +98,24 @@ class Output:
         shape = tuple(field.shape[1 : field.ndim])
         return Column(name, found, shape, field.bytes // field.shape[0])
 
+    def empty_sample(
+        self, columns: Sequence[Column]
+    ) -> tuple[list[Any], ctypes.Array[ctypes.c_void_p]]:
+        """Arrays on the host for one sample, and their addresses."""
+        if self._framework is np:
+            arrays = [np.empty(c.shape, c.dtype) for c in columns]
+            addresses = [array.ctypes.data for array in arrays]
+        else:
+            tensors = [self._framework.empty(c.shape, dtype=c.dtype, device="cpu") for c in columns]
+            arrays, addresses = tensors, [tensor.data_ptr() for tensor in tensors]
+        return arrays, (ctypes.c_void_p * len(arrays))(*addresses)
+
+    def random_seed(self) -> int:
+        """From the framework's global generator, which DataLoader seeds anew in each worker."""
+        if self._framework is np:
+            return int(np.random.randint(2**63, dtype=np.uint64))
+        return int(self._framework.empty((), dtype=self.int64, device="cpu").random_())
+
     def take(self, loader: ctypes.c_void_p, columns: Sequence[Column]) -> list[Any] | None:
         """The next batch, or None at the end of the epoch."""
         if not self._on_gpu:
@@ -116,6 +135,8 @@ class Output:
 
     def to_list(self, array: Any) -> Any:
         """On our own stream, where the copy to the host waits for no training."""
+        if isinstance(array, int):  # of one sample
+            return array
         if self._stream is None:
             return array.tolist()
         with self._framework.cuda.stream(self._stream):

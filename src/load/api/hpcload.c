@@ -5,6 +5,8 @@
 #include "load/api/ranks.h"
 #include "load/api/status.h"
 #include "load/dataset/data_hash.h"
+#include "load/dataset/sample_loader.h"
+#include "load/dataset/sampling.h"
 #include "load/dataset/saved_state.h"
 #include "load/image/codec/jpeg.h"
 #include "load/ring/cuda/driver.h"
@@ -33,6 +35,7 @@
 
 struct hpcload {
     struct dataset dataset;
+    struct sample_loader one_by_one;
     struct gpu *gpu;
     struct gpu_facts device;
     struct ring ring;
@@ -40,6 +43,7 @@ struct hpcload {
     bool wait_for_copy;
     uint64_t opened_ns;
 
+    struct sampling sampling;
     struct sample_order order;
     struct order_position at; /* after the batches that were delivered */
     bool begun;               /* hpcload_next has been used since `at` was last put somewhere */
@@ -71,6 +75,21 @@ static int check_loader(const struct hpcload *loader)
     return loader ? check_process(&loader->ring) : refuse_null();
 }
 
+static int check_own_order(const struct hpcload *loader)
+{
+    if (!loader)
+        return refuse_null();
+    return loader->ring.fed ? status_refuse(HPCLOAD_ERROR_USAGE,
+                                            "a loader that is `fed` has no epochs and no state")
+                            : 0;
+}
+
+static int check_movable(const struct hpcload *loader)
+{
+    int status = check_own_order(loader);
+    return status ? status : check_loader(loader);
+}
+
 static int check_batch(const struct hpcload_batch *batch)
 {
     return batch ? check_process(batch->ring) : refuse_null();
@@ -87,9 +106,7 @@ static int make_order(struct hpcload *loader, const struct hpcload_options *opti
                       struct error *err)
 {
     loader->order = (struct sample_order){
-        .count = loader->dataset.count,
         .seed = options->seed,
-        .shuffle = options->shuffle,
         .tail = options->exact       ? ORDER_EXACT
                 : options->drop_last ? ORDER_DROP
                                      : ORDER_WRAP,
@@ -97,6 +114,8 @@ static int make_order(struct hpcload *loader, const struct hpcload_options *opti
         .rank = options->rank,
         .world_size = options->world_size,
     };
+    if (sampling_open(&loader->sampling, &loader->dataset, options, &loader->order, err))
+        return err->code;
     if (!options->drop_last || order_steps_left(&loader->order, loader->at))
         return 0;
     return error_set(err, ERR_USAGE,
@@ -147,6 +166,7 @@ static int size_ring(struct hpcload *loader, const struct hpcload_options *optio
         .first_threads = threads,
         .max_threads = max_threads,
         .substitute = options->substitute,
+        .fed = options->fed,
     };
     return 0;
 }
@@ -154,13 +174,14 @@ static int size_ring(struct hpcload *loader, const struct hpcload_options *optio
 static void describe(struct hpcload *loader)
 {
     const struct dataset *dataset = &loader->dataset;
+    bool fed = loader->ring.fed;
     layout_describe(&dataset->layout, NULL, dataset->layout.batch_size, loader->fields);
     for (size_t i = 0; i < dataset->layout.count; i++)
         loader->field_list[i] = &loader->fields[i];
 
     loader->info = (struct hpcload_info){
         .samples = dataset->count,
-        .steps = order_steps_left(&loader->order, (struct order_position){0}),
+        .steps = fed ? 0 : order_steps_left(&loader->order, (struct order_position){0}),
         .batch_size = dataset->layout.batch_size,
         .fields = loader->field_list,
         .field_count = dataset->layout.count,
@@ -175,6 +196,8 @@ static void describe(struct hpcload *loader)
         .device_name = loader->device.name,
         .device_kernel = loader->device.kernel,
         .device_note = loader->device.note,
+        .rank_samples = fed ? 0 : order_samples_left(&loader->order, (struct order_position){0}),
+        .data_hash = dataset->data_hash,
     };
 }
 
@@ -189,6 +212,7 @@ static int start_ring(struct hpcload *loader, struct error *err)
         .first_threads = ring->first_threads,
         .max_threads = ring->max_threads,
         .substitute = ring->substitute,
+        .fed = ring->fed,
         .counters = ring->counters,
     };
     ring_init(ring);
@@ -226,9 +250,12 @@ static int start(void *context)
     struct error err;
 
     /* The device comes first, since listing the data may take long. */
-    if (gpu_open(options->device, &loader->gpu, &loader->device, &err) ||
-        dataset_open(&loader->dataset, options, &err) || make_order(loader, options, &err) ||
-        size_ring(loader, options, &err) || start_ring(loader, &err))
+    if (sampling_check_options(options, &err) ||
+        gpu_open(options->device, &loader->gpu, &loader->device, &err) ||
+        dataset_open(&loader->dataset, options, &err) ||
+        sample_loader_init(&loader->one_by_one, &loader->dataset, &err) ||
+        make_order(loader, options, &err) || size_ring(loader, options, &err) ||
+        start_ring(loader, &err))
         return status_fail(&err);
     loader->wait_for_copy = options->wait_for_copy;
     loader->opened_ns = platform_now_ns();
@@ -293,6 +320,8 @@ static void free_loader(void *context)
     struct hpcload *loader = context;
     ring_stop(&loader->ring);
     gpu_close(loader->gpu);
+    sampling_free(&loader->sampling);
+    sample_loader_free(&loader->one_by_one);
     dataset_close(&loader->dataset);
     free(loader);
 }
@@ -330,6 +359,101 @@ int hpcload_describe_sample(const struct hpcload *loader, uint64_t index, char *
     return 0;
 }
 
+int hpcload_describe_field(const struct hpcload *loader, size_t index,
+                           struct hpcload_field_meaning *meaning)
+{
+    if (!loader || !meaning)
+        return refuse_null();
+    const struct dataset *dataset = &loader->dataset;
+    if (meaning->size < sizeof *meaning || index >= dataset->layout.count)
+        return status_refuse(HPCLOAD_ERROR_USAGE, "there is no such field, or `size` is not set");
+
+    const struct column *column = &dataset->layout.columns[index];
+    struct hpcload_field_meaning all = {
+        .size = meaning->size,
+        .kind = HPCLOAD_INTEGER,
+        .layout = column->image_layout,
+        .image = -1,
+        .scale = {1, 1, 1},
+    };
+    for (const struct field *field = dataset->fields;
+         field < dataset->fields + dataset->field_count; field++) {
+        if (field->column != index)
+            continue;
+        all.kind = field->is_mask ? HPCLOAD_MASK : field->kind;
+        all.image = field->image ? (int)field->image->column : -1;
+    }
+    const struct normalizer *normalizer = column->normalizer;
+    for (size_t c = 0; normalizer && c < normalizer->channels; c++) {
+        double full = normalizer->scales ? 255 : 1;
+        all.scale[c] = full * normalizer->std[c];
+        all.offset[c] = full * normalizer->mean[c];
+    }
+    memset(meaning, 0, all.size);
+    *meaning = all;
+    return 0;
+}
+
+static int check_index(const struct hpcload *loader, uint64_t index)
+{
+    if (index < loader->dataset.count)
+        return 0;
+    struct error err;
+    error_record(&err, ERR_USAGE, 0, "there is no sample %" PRIu64 " among %" PRIu64, index,
+                 loader->dataset.count);
+    return status_fail(&err);
+}
+
+static int load_one(struct hpcload *loader, struct sample_choice choice, void *const *buffers,
+                    size_t buffer_count)
+{
+    if (buffer_count != loader->one_by_one.layout.count)
+        return status_refuse(HPCLOAD_ERROR_USAGE, "a sample needs one buffer for each field");
+    struct error err;
+    return sample_loader_load(&loader->one_by_one, choice, buffers, &err) ? status_fail(&err) : 0;
+}
+
+int hpcload_load_sample(struct hpcload *loader, uint64_t index, uint64_t seed, void *const *buffers,
+                        size_t buffer_count)
+{
+    int status = loader && buffers ? check_index(loader, index) : refuse_null();
+    return status ? status
+                  : load_one(loader, (struct sample_choice){index, seed}, buffers, buffer_count);
+}
+
+int hpcload_peek_sample(struct hpcload *loader, uint64_t ahead, void *const *buffers,
+                        size_t buffer_count)
+{
+    int status = buffers ? check_own_order(loader) : refuse_null();
+    if (status)
+        return status;
+    const struct sample_order *order = &loader->order;
+    struct order_position at = loader->at;
+    if (!order_steps_left(order, at))
+        at = (struct order_position){.epoch = at.epoch + 1};
+    if (ahead >= order_samples_left(order, at))
+        return 0;
+
+    struct order_step step;
+    for (; ahead >= (step = order_step(order, at)).samples; at = step.next)
+        ahead -= step.samples;
+    struct sample_choice choice = {order_sample(order, at, ahead), order->seed, at.epoch,
+                                   order_repeat(order, at, ahead)};
+    status = load_one(loader, choice, buffers, buffer_count);
+    return status ? status : 1;
+}
+
+int hpcload_get_labels(const struct hpcload *loader, int64_t *labels, size_t count)
+{
+    if (!loader || !labels)
+        return refuse_null();
+    if (count != loader->dataset.count)
+        return status_refuse(HPCLOAD_ERROR_USAGE,
+                             "hpcload_get_labels needs room for one label for each sample");
+    struct error err;
+    return sample_loader_labels(&loader->dataset, labels, &err) ? status_fail(&err) : 0;
+}
+
 /* ---- Batches ---- */
 
 int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **batch)
@@ -340,6 +464,12 @@ int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **ba
     if (status)
         return status;
 
+    struct error err;
+    if (loader->ring.fed && !loader->ring.fed_left)
+        return 0;
+    if (loader->ring.fed)
+        return ring_next(&loader->ring, stream, batch, &err) ? status_fail(&err) : 1;
+
     struct order_step step = order_step(&loader->order, loader->at);
     loader->resumed = false;
     loader->begun = step.samples > 0;
@@ -348,7 +478,6 @@ int hpcload_next(struct hpcload *loader, void *stream, struct hpcload_batch **ba
         return 0;
     }
 
-    struct error err;
     if (ring_next(&loader->ring, stream, batch, &err))
         return status_fail(&err);
     loader->at = step.next;
@@ -360,8 +489,7 @@ int hpcload_wait(struct hpcload *loader, int timeout_ms)
     int status = check_loader(loader);
     if (status)
         return status;
-    return !order_step(&loader->order, loader->at).samples ||
-           ring_wait(&loader->ring, MAX_OF(timeout_ms, 0));
+    return !hpcload_steps_left(loader) || ring_wait(&loader->ring, MAX_OF(timeout_ms, 0));
 }
 
 int hpcload_release(struct hpcload_batch *batch, void *stream)
@@ -480,6 +608,41 @@ void hpcload_memory_free(struct hpcload_memory *memory)
     pool_give(memory);
 }
 
+/* ---- Feeding ---- */
+
+static int check_fed(const struct hpcload *loader)
+{
+    int status = check_loader(loader);
+    if (status || loader->ring.fed)
+        return status;
+    return status_refuse(HPCLOAD_ERROR_USAGE,
+                         "this loader follows its own order: open it with `fed` to feed it");
+}
+
+int hpcload_begin_pass(struct hpcload *loader, uint64_t seed)
+{
+    int status = check_fed(loader);
+    if (!status) {
+        loader->order.seed = seed;
+        ring_seek(&loader->ring, &loader->order, loader->at);
+    }
+    return status;
+}
+
+int hpcload_feed(struct hpcload *loader, const uint64_t *indices, size_t count)
+{
+    int status = indices ? check_fed(loader) : refuse_null();
+    if (!status && (!count || count > loader->info.batch_size))
+        status = status_refuse(HPCLOAD_ERROR_USAGE,
+                               "a batch that is fed has from 1 to `batch_size` samples");
+    for (size_t i = 0; !status && i < count; i++)
+        status = check_index(loader, indices[i]);
+    if (status)
+        return status;
+    struct error err;
+    return ring_feed(&loader->ring, indices, count, &err) ? status_fail(&err) : 0;
+}
+
 /* ---- Position ---- */
 
 uint64_t hpcload_epoch(const struct hpcload *loader)
@@ -489,7 +652,9 @@ uint64_t hpcload_epoch(const struct hpcload *loader)
 
 uint64_t hpcload_steps_left(const struct hpcload *loader)
 {
-    return loader ? order_steps_left(&loader->order, loader->at) : 0;
+    if (!loader)
+        return 0;
+    return loader->ring.fed ? loader->ring.fed_left : order_steps_left(&loader->order, loader->at);
 }
 
 /* What the ring has prepared is kept if it is what comes next anyway. */
@@ -509,7 +674,7 @@ static void move_to(struct hpcload *loader, uint64_t seed, struct order_position
 
 int hpcload_set_epoch(struct hpcload *loader, uint64_t epoch)
 {
-    int status = check_loader(loader);
+    int status = check_movable(loader);
     if (!status && !(loader->resumed && epoch == loader->at.epoch))
         move_to(loader, loader->order.seed, (struct order_position){.epoch = epoch});
     return status;
@@ -517,7 +682,7 @@ int hpcload_set_epoch(struct hpcload *loader, uint64_t epoch)
 
 int hpcload_begin_epoch(struct hpcload *loader)
 {
-    int status = check_loader(loader);
+    int status = check_movable(loader);
     return status || !loader->begun ? status : hpcload_set_epoch(loader, loader->at.epoch + 1);
 }
 
@@ -528,7 +693,7 @@ uint64_t hpcload_seed(const struct hpcload *loader)
 
 int hpcload_set_seed(struct hpcload *loader, uint64_t seed)
 {
-    int status = check_loader(loader);
+    int status = check_movable(loader);
     if (!status && seed != loader->order.seed) {
         loader->order.seed = seed;
         ring_seek(&loader->ring, &loader->order, loader->at);
@@ -539,7 +704,7 @@ int hpcload_set_seed(struct hpcload *loader, uint64_t seed)
 static struct saved_state current_state(const struct hpcload *loader)
 {
     return (struct saved_state){
-        .data_hash = loader->dataset.data_hash,
+        .data_hash = loader->dataset.data_hash ^ loader->sampling.hash,
         .count = loader->order.count,
         .seed = loader->order.seed,
         .shuffle = loader->order.shuffle,
@@ -549,8 +714,9 @@ static struct saved_state current_state(const struct hpcload *loader)
 
 int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_MAX_BYTES])
 {
-    if (!loader || !state)
-        return refuse_null();
+    int status = state ? check_own_order(loader) : refuse_null();
+    if (status)
+        return status;
     struct saved_state current = current_state(loader);
     struct buf bytes = {0};
     saved_state_encode(&current, &bytes);
@@ -566,14 +732,14 @@ int hpcload_get_state(const struct hpcload *loader, uint8_t state[HPCLOAD_STATE_
 
 int hpcload_set_state(struct hpcload *loader, const void *state, size_t state_bytes)
 {
-    int status = state ? check_loader(loader) : refuse_null();
+    int status = state ? check_movable(loader) : refuse_null();
     if (status)
         return status;
 
     struct error err;
     struct saved_state saved, current = current_state(loader);
     if (saved_state_decode(state, state_bytes, &saved, &err) ||
-        (saved.format != SAVED_STATE_FORMAT &&
+        (saved.format != SAVED_STATE_FORMAT && !loader->order.sampling &&
          data_hash_compute(&loader->dataset, saved.format, &current.data_hash, &err)) ||
         saved_state_check_fits(&saved, &current, &err))
         return status_fail(&err);

@@ -375,6 +375,14 @@ void dataset_close(struct dataset *dataset)
     file_store_close(&dataset->store);
 }
 
+/* The target's layout has the data set's columns, but may place them otherwise. */
+static int64_t *int64_place(const struct dataset *dataset, const struct column *column,
+                            const struct sample_target *target)
+{
+    return column_place(&target->layout->columns[column - dataset->layout.columns], target->block,
+                        target->place);
+}
+
 int dataset_fill(const struct dataset *dataset, struct workspace *space,
                  struct sample_target *target, struct error *err)
 {
@@ -388,10 +396,9 @@ int dataset_fill(const struct dataset *dataset, struct workspace *space,
             return err->code;
 
     if (dataset->labels)
-        *(int64_t *)column_place(dataset->labels, target->block, target->place) =
+        *int64_place(dataset, dataset->labels, target) =
             samples_label(&dataset->samples, target->sample);
     if (dataset->indices)
-        *(int64_t *)column_place(dataset->indices, target->block, target->place) =
-            (int64_t)target->sample;
+        *int64_place(dataset, dataset->indices, target) = (int64_t)target->sample;
     return 0;
 }

@@ -15,6 +15,7 @@ enum purpose {
     FOR_SUBSTITUTE,
     FOR_REPEAT,
     FOR_VIEW,
+    FOR_WEIGHTS,
 };
 
 /* The finaliser of splitmix64. */
@@ -84,24 +85,75 @@ struct order_step order_step(const struct sample_order *order, struct order_posi
     };
 }
 
-uint64_t order_steps_left(const struct sample_order *order, struct order_position at)
+struct share {
+    uint64_t steps, samples;
+};
+
+static struct share share_left(const struct sample_order *order, struct order_position at)
 {
     /* Only the last two steps can be anything but full. */
     uint64_t full = order->batch_size * order->world_size;
     uint64_t steps = MAX_OF((order->count - at.done) / full, 1) - 1;
+    struct share left = {steps, steps * order->batch_size};
     at.done += steps * full;
 
-    for (struct order_step step; (step = order_step(order, at)).samples; at = step.next)
-        steps++;
-    return steps;
+    for (struct order_step step; (step = order_step(order, at)).samples; at = step.next) {
+        left.steps++;
+        left.samples += step.samples;
+    }
+    return left;
+}
+
+uint64_t order_steps_left(const struct sample_order *order, struct order_position at)
+{
+    return share_left(order, at).steps;
+}
+
+uint64_t order_samples_left(const struct sample_order *order, struct order_position at)
+{
+    return share_left(order, at).samples;
+}
+
+/* The first sample whose sum is above a random share of the total, so never one of weight 0. */
+static uint64_t draw_by_weight(const struct order_sampling *sampling, uint64_t random)
+{
+    uint64_t low = 0, high = sampling->samples - 1;
+    double point = (double)(random >> 11) * 0x1p-53 * sampling->weight_sums[high];
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (point < sampling->weight_sums[middle])
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static uint64_t sequence_place(const struct sample_order *order, struct order_position at,
+                               size_t place)
+{
+    return (at.done + place * order->world_size + order->rank) % order->count;
 }
 
 uint64_t order_sample(const struct sample_order *order, struct order_position at, size_t place)
 {
-    uint64_t x = (at.done + place * order->world_size + order->rank) % order->count;
+    const struct order_sampling *sampling = order->sampling;
+    uint64_t samples = sampling ? sampling->samples : order->count;
+    uint64_t draw = sequence_place(order, at, place) / (sampling ? sampling->repeats : 1);
     if (!order->shuffle)
-        return x;
-    return permute(absorb(absorb(FOR_SHUFFLE, order->seed), at.epoch), order->count, x);
+        return draw;
+    if (sampling && sampling->weight_sums)
+        return draw_by_weight(sampling,
+                              absorb(absorb(absorb(FOR_WEIGHTS, order->seed), at.epoch), draw));
+
+    /* An epoch that is longer than the data goes through it again, in another order. */
+    uint64_t key = absorb(absorb(FOR_SHUFFLE, order->seed), at.epoch);
+    return permute(order_repeat_key(key, draw / samples), samples, draw % samples);
+}
+
+uint64_t order_repeat(const struct sample_order *order, struct order_position at, size_t place)
+{
+    return order->sampling ? sequence_place(order, at, place) + 1 : 0;
 }
 
 uint64_t order_key(uint64_t seed, uint64_t epoch, uint64_t sample)
@@ -121,5 +173,9 @@ uint64_t order_view_key(uint64_t key, unsigned view)
 
 uint64_t order_substitute(const struct sample_order *order, uint64_t key, unsigned attempt)
 {
-    return absorb(absorb(FOR_SUBSTITUTE, key), attempt) % order->count;
+    const struct order_sampling *sampling = order->sampling;
+    uint64_t random = absorb(absorb(FOR_SUBSTITUTE, key), attempt);
+    if (sampling && sampling->weight_sums)
+        return draw_by_weight(sampling, random);
+    return random % (sampling ? sampling->samples : order->count);
 }

@@ -2,7 +2,8 @@
  *
  * An epoch is one sequence of all samples, the same on every rank. A step takes the next stretch of
  * it and deals that out to the ranks in turn. So a position in the sequence says all there is to
- * say about progress, whatever the number of ranks. */
+ * say about progress, whatever the number of ranks. With `sampling` the sequence is one of draws
+ * instead, and the rest holds as it is. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,12 +19,20 @@ enum order_tail {
     ORDER_EXACT,
 };
 
+/* How an epoch is drawn, where it is not each sample once. */
+struct order_sampling {
+    uint64_t samples;          /* to draw from */
+    uint64_t repeats;          /* how often each draw stands in the sequence, in a row */
+    const double *weight_sums; /* of each sample and those before it; NULL draws without weights */
+};
+
 struct sample_order {
-    uint64_t count; /* at least 1 */
+    uint64_t count; /* the sequence's length, at least 1 */
     uint64_t seed;
     bool shuffle;
     enum order_tail tail;
     uint64_t batch_size, rank, world_size;
+    const struct order_sampling *sampling; /* or NULL */
 };
 
 struct order_position {
@@ -38,10 +47,15 @@ struct order_step {
 };
 
 struct order_step order_step(const struct sample_order *order, struct order_position at);
+/* What this rank has left of the epoch. */
 uint64_t order_steps_left(const struct sample_order *order, struct order_position at);
+uint64_t order_samples_left(const struct sample_order *order, struct order_position at);
 
-/* The sample, below `count`, in place `place` of this rank's batch at `at`. */
+/* The sample in place `place` of this rank's batch at `at`. */
 uint64_t order_sample(const struct sample_order *order, struct order_position at, size_t place);
+
+/* 0, or where an epoch may have a sample twice, a number that only this place in it has. */
+uint64_t order_repeat(const struct sample_order *order, struct order_position at, size_t place);
 
 /* The key of a sample's augmentation. */
 uint64_t order_key(uint64_t seed, uint64_t epoch, uint64_t sample);

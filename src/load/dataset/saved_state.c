@@ -67,11 +67,12 @@ int saved_state_check_fits(const struct saved_state *saved, const struct saved_s
     if (saved->count != current->count)
         return error_set(err, ERR_CONFLICT,
                          "the state is from other data: it has %" PRIu64
-                         " samples, and this loader has %" PRIu64,
+                         " samples, and this loader has %" PRIu64 " in an epoch",
                          saved->count, current->count);
     if (saved->data_hash != current->data_hash)
         return error_set(err, ERR_CONFLICT,
-                         "the state is from other data, or from another subset of it");
+                         "the state is from other data, from another subset of it, or from other "
+                         "`weights` or `repeats`");
     if (saved->shuffle != current->shuffle)
         return error_set(err, ERR_CONFLICT, "the state was saved with shuffling %s, but it is %s",
                          saved->shuffle ? "on" : "off", current->shuffle ? "on" : "off");

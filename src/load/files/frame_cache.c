@@ -1,8 +1,10 @@
 #include "load/files/frame_cache.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct cached_frame {
     _Atomic(struct cached_frame *) *home; /* its place in its pack's table */
@@ -25,6 +27,7 @@ struct frame_cache {
     uint64_t limit_bytes;
     uint64_t wanted_bytes; /* if every frame were held */
     atomic_bool overflowed;
+    _Atomic pid_t process; /* whose threads use it; negated while one of them starts it anew */
 
     pthread_mutex_t lock; /* guards the rest, the frames' links and users, and writes to tables */
     pthread_cond_t changed;
@@ -38,6 +41,7 @@ struct frame_cache *frame_cache_new(uint64_t limit_bytes)
     if (cache)
         *cache = (struct frame_cache){
             .limit_bytes = limit_bytes,
+            .process = getpid(),
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .changed = PTHREAD_COND_INITIALIZER,
         };
@@ -85,6 +89,33 @@ int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struc
         cache->wanted_bytes += info->stored_bytes;
     }
     return 0;
+}
+
+/* The parent's workers may have been anywhere in the lock and the lists, so nothing of those is
+ * touched again. The frames stay behind in pages that the two processes share. */
+static void start_anew(struct frame_cache *cache)
+{
+    for (size_t i = 0; i < cache->table_count; i++) {
+        const struct pack_frames *table = &cache->tables[i];
+        for (size_t j = 0; table->frames && j < pack_info(table->pack)->frame_count; j++)
+            table->frames[j] = NULL;
+    }
+    cache->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    cache->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    cache->oldest = cache->newest = NULL;
+    cache->held_bytes = 0;
+}
+
+void frame_cache_follow_fork(struct frame_cache *cache)
+{
+    for (pid_t self = getpid(), seen; (seen = cache->process) != self;) {
+        if (seen == -self) {
+            sched_yield();
+        } else if (atomic_compare_exchange_strong(&cache->process, &seen, -self)) {
+            start_anew(cache);
+            cache->process = self;
+        }
+    }
 }
 
 bool frame_cache_overflowed(const struct frame_cache *cache)

@@ -24,5 +24,9 @@ int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struc
 int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, uint32_t number,
                      uint64_t position, void *out, size_t bytes, struct error *err);
 
+/* Call it before reading where the process may be a forked child, in which the cache starts anew.
+ */
+void frame_cache_follow_fork(struct frame_cache *cache);
+
 /* Whether frames have had to make room for others. */
 bool frame_cache_overflowed(const struct frame_cache *cache);

@@ -1,10 +1,12 @@
 #include "load/ring/ring.h"
 
+#include "os/placement.h"
 #include "os/platform.h"
 #include "os/thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 void batch_queue_push(struct batch_queue *queue, struct hpcload_batch *batch)
@@ -60,6 +62,18 @@ void ring_init(struct ring *ring)
         (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
+static int start_workers(struct ring *ring, struct error *err)
+{
+    pthread_mutex_lock(&ring->lock);
+    while (ring->workers < ring->first_threads && !ring_add_worker(ring, err))
+        continue;
+    bool started = ring->workers > 0;
+    if (started)
+        ring->first_threads = ring->workers;
+    pthread_mutex_unlock(&ring->lock);
+    return started ? 0 : err->code;
+}
+
 int ring_start(struct ring *ring, const struct sample_order *order, struct order_position at,
                struct error *err)
 {
@@ -71,15 +85,14 @@ int ring_start(struct ring *ring, const struct sample_order *order, struct order
     if (ring->gpu && thread_start(&ring->copier, ring_run_copier, ring, err))
         return err->code;
     ring->has_copier = ring->gpu != NULL;
+    return ring->fed ? 0 : start_workers(ring, err);
+}
 
-    pthread_mutex_lock(&ring->lock);
-    while (ring->workers < ring->first_threads && !ring_add_worker(ring, err))
-        continue;
-    bool started = ring->workers > 0;
-    if (started)
-        ring->first_threads = ring->workers;
-    pthread_mutex_unlock(&ring->lock);
-    return started ? 0 : err->code;
+static void drop_fed(struct ring *ring)
+{
+    for (struct fed_batch *batch; (batch = ring->first_fed); free(batch))
+        ring->first_fed = batch->next;
+    ring->fed_samples = ring->fed_left = 0;
 }
 
 void ring_stop_workers(struct ring *ring)
@@ -106,7 +119,9 @@ void ring_stop(struct ring *ring)
     for (size_t i = 0; ring->slots && ring->batches && i < ring->depth; i++) {
         pool_give(ring->slots[i].memory);
         pool_give(ring->batches[i].memory);
+        free(ring->slots[i].fed);
     }
+    drop_fed(ring);
     pool_close(ring->pool);
     free(ring->slots);
     free(ring->batches);
@@ -178,6 +193,7 @@ void ring_seek(struct ring *ring, const struct sample_order *order, struct order
     while (ring->ready.first)
         batch_queue_push(&ring->unused, batch_queue_pop(&ring->ready));
 
+    drop_fed(ring);
     ring->order = *order;
     ring->cursor = at;
     ring_advance(ring);
@@ -186,6 +202,41 @@ void ring_seek(struct ring *ring, const struct sample_order *order, struct order
 }
 
 /* ---- The caller's side ---- */
+
+struct late_start {
+    struct ring *ring;
+    struct error *err;
+};
+
+static int start_workers_late(void *context)
+{
+    const struct late_start *start = context;
+    return start_workers(start->ring, start->err);
+}
+
+int ring_feed(struct ring *ring, const uint64_t *samples, size_t count, struct error *err)
+{
+    pthread_mutex_lock(&ring->lock);
+    bool can_work = ring->workers || ring->broken.code;
+    pthread_mutex_unlock(&ring->lock);
+    if (!can_work && placement_run_unpinned(start_workers_late, &(struct late_start){ring, err}))
+        return err->code;
+
+    struct fed_batch *batch = malloc(sizeof *batch + count * sizeof *samples);
+    if (!batch)
+        return error_set(err, ERR_NOMEM, "feeding a batch");
+    *batch = (struct fed_batch){.earlier = ring->fed_samples, .count = count};
+    memcpy(batch->samples, samples, count * sizeof *samples);
+    ring->fed_samples += count;
+    ring->fed_left++;
+
+    pthread_mutex_lock(&ring->lock);
+    *(ring->first_fed ? &ring->last_fed->next : &ring->first_fed) = batch;
+    ring->last_fed = batch;
+    pthread_cond_signal(&ring->for_workers);
+    pthread_mutex_unlock(&ring->lock);
+    return 0;
+}
 
 static bool has_answer(const struct ring *ring)
 {
@@ -278,6 +329,12 @@ static int take_answer(struct ring *ring, struct hpcload_batch **out, struct err
                          ring->depth);
     if (!ring->ready.first && slot->failed.count) {
         *err = slot->failed.error;
+        if (ring->fed) {
+            /* The caller has no position to move, so this batch makes way for the next. */
+            slot->stale = true;
+            ring->fed_left--;
+            ring_advance(ring);
+        }
         return err->code;
     }
 
@@ -285,6 +342,7 @@ static int take_answer(struct ring *ring, struct hpcload_batch **out, struct err
     if (!*out)
         return error_set(err, ERR_NOMEM, "allocating a batch");
     count_loan(ring, *out);
+    ring->fed_left -= ring->fed;
     return 0;
 }
 

@@ -9,7 +9,8 @@
  * planned slots stale, and they are dropped as their workers finish.
  *
  * The ring runs ahead from epoch to epoch. It never says where an epoch ends: the caller follows
- * the same order, and asks only for batches that exist. */
+ * the same order, and asks only for batches that exist. A ring that is `fed` plans its slots from
+ * a queue of the caller's batches instead, and takes only the seed from the order. */
 #pragma once
 
 #include "load/dataset/dataset.h"
@@ -42,12 +43,21 @@ struct batch_queue {
     struct hpcload_batch *first, *last;
 };
 
+/* The samples of a batch that the caller has chosen. */
+struct fed_batch {
+    struct fed_batch *next;
+    uint64_t earlier; /* samples that were fed before it, since the last seek */
+    size_t count;
+    uint64_t samples[];
+};
+
 struct slot {
     struct hpcload_memory *memory; /* on the host */
     void *block;
     struct sample_order order;
     struct order_position at;
-    bool stale; /* planned before a seek, so to be thrown away */
+    struct fed_batch *fed; /* its own, or NULL */
+    bool stale;            /* planned before a seek, so to be thrown away */
     size_t samples, claimed, finished;
     struct bad_samples substituted, failed;
 };
@@ -60,10 +70,13 @@ struct ring {
     int first_threads; /* workers to start with; lowered if fewer can start */
     int max_threads;   /* more join, up to this, while workers mostly wait for their reads */
     bool substitute;
+    bool fed; /* its workers start with the first batch */
     /* `counters` may be set too, to count on from an earlier ring. */
 
     struct pool *pool;
     pid_t process;
+    uint64_t fed_samples; /* since the last seek; this and the next are the caller's thread's */
+    uint64_t fed_left;    /* batches that ring_next has yet to answer for */
 
     pthread_mutex_t lock; /* guards the rest, slots and batches, but not the samples in them */
     pthread_cond_t for_workers, for_copier, for_caller;
@@ -77,7 +90,8 @@ struct ring {
      * `taken` have left for the caller or the GPU, and those below `reclaimed` are empty again. */
     uint64_t planned, taken, reclaimed;
     struct sample_order order;
-    struct order_position cursor; /* of the next slot to plan */
+    struct order_position cursor;           /* of the next slot to plan */
+    struct fed_batch *first_fed, *last_fed; /* yet to be planned */
     struct hpcload_batch *batches;
     struct batch_queue unused, ready;
     size_t lent;
@@ -98,8 +112,11 @@ void ring_stop(struct ring *ring);
 /* Makes every later ring_next fail so. */
 void ring_fail(struct ring *ring, const struct error *err);
 
-/* Throws away what was prepared, and goes on from `at`. It does not wait. */
+/* Throws away what was prepared or fed, and goes on from `at`. It does not wait. */
 void ring_seek(struct ring *ring, const struct sample_order *order, struct order_position at);
+
+/* Queues a copy of a batch of the subset's samples. It does not wait. */
+int ring_feed(struct ring *ring, const uint64_t *samples, size_t count, struct error *err);
 
 /* Whether ring_next would now return at once. A negative timeout never passes. */
 bool ring_wait(struct ring *ring, long timeout_ms);

@@ -4,6 +4,7 @@
 #include "os/platform.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <time.h>
 
 /* A range is about this much work: enough that 64 workers rarely meet at the lock, and little
@@ -18,11 +19,8 @@ struct sample_range {
     struct bad_samples substituted, failed;
 };
 
-static bool plan_slot(struct ring *ring)
+static bool plan_from_order(struct ring *ring, struct slot *slot)
 {
-    if (ring->planned == ring->reclaimed + ring->depth)
-        return false;
-
     struct order_step step = order_step(&ring->order, ring->cursor);
     if (!step.samples) {
         ring->cursor = (struct order_position){.epoch = ring->cursor.epoch + 1};
@@ -31,14 +29,35 @@ static bool plan_slot(struct ring *ring)
     if (!step.samples)
         return false; /* there are fewer samples than ranks, and none is for this one */
 
-    struct slot *slot = ring_slot(ring, ring->planned++);
-    slot->order = ring->order;
     slot->at = ring->cursor;
-    slot->stale = false;
     slot->samples = step.samples;
+    ring->cursor = step.next;
+    return true;
+}
+
+static bool plan_from_queue(struct ring *ring, struct slot *slot)
+{
+    if (!ring->first_fed)
+        return false;
+    free(slot->fed);
+    slot->fed = ring->first_fed;
+    slot->samples = slot->fed->count;
+    ring->first_fed = slot->fed->next;
+    return true;
+}
+
+static bool plan_slot(struct ring *ring)
+{
+    struct slot *slot = ring_slot(ring, ring->planned);
+    if (ring->planned == ring->reclaimed + ring->depth ||
+        !(ring->fed ? plan_from_queue : plan_from_order)(ring, slot))
+        return false;
+
+    ring->planned++;
+    slot->order = ring->order;
+    slot->stale = false;
     slot->claimed = slot->finished = 0;
     slot->substituted.count = slot->failed.count = 0;
-    ring->cursor = step.next;
     return true;
 }
 
@@ -85,8 +104,10 @@ static bool is_samples_fault(const struct error *err)
 static int fill(const struct ring *ring, struct workspace *space, const struct slot *slot,
                 uint64_t i, struct sample_target *target, struct error *err)
 {
+    uint64_t repeat = slot->fed ? slot->fed->earlier + target->place + 1
+                                : order_repeat(&slot->order, slot->at, target->place);
     target->sample = dataset_sample(ring->dataset, i);
-    target->repeat = dataset_repeat(ring->dataset, i);
+    target->repeat = repeat ? repeat : dataset_repeat(ring->dataset, i);
     target->key = order_key(slot->order.seed, slot->at.epoch, target->sample);
     return dataset_fill(ring->dataset, space, target, err);
 }
@@ -116,8 +137,9 @@ static void work_on(const struct ring *ring, struct workspace *space, struct sam
 
     for (size_t i = 0; i < range->count && !range->failed.count; i++) {
         target.place = range->first + i;
-        if (!fill(ring, space, slot, order_sample(&slot->order, slot->at, target.place), &target,
-                  &err))
+        uint64_t sample = slot->fed ? slot->fed->samples[target.place]
+                                    : order_sample(&slot->order, slot->at, target.place);
+        if (!fill(ring, space, slot, sample, &target, &err))
             continue;
         bool replaced = ring->substitute && is_samples_fault(&err) &&
                         substitute(ring, space, slot, &target, &err);

@@ -271,6 +271,46 @@ static void a_forked_child_gets_an_error_and_the_parent_goes_on(void **state)
     assert_clean();
 }
 
+/* A pass that is dropped midway, then one with a bad batch in it, and a single sample. */
+static struct buf run_fed(const char *device)
+{
+    struct hpcload_image_options floats = *IMAGES(.dtype = HPCLOAD_FLOAT32);
+    struct hpcload *loader = open_loader(OPTIONS(.path = "data", .image = &floats, .fed = true,
+                                                 .device = device, .batch_size = 3, .prefetch = 2));
+    uint64_t bad = hpcload_get_info(loader)->samples - 1;
+    struct buf all = {0};
+    for (uint64_t pass = 0; pass < 2; pass++) {
+        assert_works(hpcload_begin_pass(loader, pass));
+        for (uint64_t i = 0; i < 6; i++)
+            assert_works(hpcload_feed(loader, (uint64_t[]){i == 2 ? bad : i, pass, 7}, 1 + i % 3));
+        buf_free(&all);
+        all = take_batches(loader, 2);
+    }
+    struct hpcload_batch *batch;
+    assert_int_equal(hpcload_next(loader, NULL, &batch), HPCLOAD_ERROR_UNSUPPORTED);
+    assert_int_equal(hpcload_steps_left(loader), 3);
+    struct buf rest = take_batches(loader, SIZE_MAX);
+    buf_put(&all, rest.data, rest.len);
+    buf_free(&rest);
+
+    float image[3 * IMAGE_WIDTH * IMAGE_HEIGHT];
+    assert_works(hpcload_load_sample(loader, 4, 0, (void *[]){image, NULL}, 2));
+    buf_put(&all, image, sizeof image);
+    hpcload_close(loader);
+    return all;
+}
+
+static void fed_batches_and_single_samples_are_the_hosts(void **state)
+{
+    (void)state;
+    write_text("data/c2/last.png", "not an image");
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        reseed(seed);
+        assert_same(run_fed("cuda"), run_fed("cpu"));
+        assert_clean();
+    }
+}
+
 #define gpu_test(test) cmocka_unit_test_setup_teardown(test, enter_test, scratch_leave)
 
 int main(void)
@@ -284,6 +324,7 @@ int main(void)
         gpu_test(cuda_means_the_current_device_and_leaves_the_thread_as_it_was),
         gpu_test(seeking_drops_what_was_on_its_way_to_the_device),
         gpu_test(batches_before_a_bad_sample_still_arrive),
+        gpu_test(fed_batches_and_single_samples_are_the_hosts),
         gpu_test(loans_may_be_held_and_released_by_another_thread),
         gpu_test(a_forked_child_gets_an_error_and_the_parent_goes_on),
     };

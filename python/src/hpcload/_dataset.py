@@ -1,0 +1,107 @@
+"""A loader's samples, one by one."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hpcload import _native
+from hpcload._errors import DataError
+from hpcload._handle import Handle
+from hpcload._native import lib
+from hpcload._output import Column, Output
+from hpcload._sealed import Sealed
+
+_NAME_BYTES = 8192
+# The arguments of Loader that have no say in what a sample is.
+_BATCH_ARGUMENTS = (
+    *("batch_size", "shuffle", "drop_last", "exact", "weights", "repeats", "epoch_samples"),
+    *("rank", "world_size", "slurm_ranks", "device", "threads", "prefetch", "prefetch_bytes"),
+)
+
+
+def sample_index(index: int, samples: int) -> int:
+    """As in a list, a negative one counts from the end."""
+    number = operator.index(index)
+    if not -samples <= number < samples:
+        raise IndexError(f"there is no sample {number} among {samples}")
+    return number % samples
+
+
+class Dataset(Sealed):
+    """What a loader found, as a map-style data set of the samples in use, over all ranks.
+
+    `dataset[i]` loads one on the calling thread, on the host, and leaves the loader where it is.
+    It works in the workers of torch's DataLoader too, forked or spawned.
+    """
+
+    def __init__(
+        self,
+        handle: Handle,
+        info: _native.Info,
+        classes: list[str],
+        output: Output,
+        columns: Sequence[Column],
+        assemble: Callable[[list[Any]], Any],
+        arguments: Mapping[str, Any],
+    ) -> None:
+        self._handle, self._output, self._columns = handle, output, columns
+        self._assemble = assemble
+        self._arguments = {k: v for k, v in arguments.items() if k not in _BATCH_ARGUMENTS}
+        self._samples: int = info.samples
+        self._data_hash: int = info.data_hash
+        self.classes = classes or [os.fsdecode(info.classes[i]) for i in range(info.class_count)]
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+        self.ignored_files: int = info.ignored_files
+        self._seal()
+
+    def __len__(self) -> int:
+        return self._samples
+
+    def __getitem__(self, index: int) -> Any:
+        """Random transforms draw from the global generator of torch, or of NumPy for its arrays."""
+        number = sample_index(index, self._samples)
+        arrays, buffers = self._output.empty_sample(self._columns)
+        seed = self._output.random_seed()
+        with self._handle.use_even_forked() as loader:
+            lib.hpcload_load_sample(loader, number, seed, buffers, len(buffers))
+        is_label = [not c.shape and c.dtype == self._output.int64 for c in self._columns]
+        return self._assemble([int(a) if label else a for a, label in zip(arrays, is_label)])
+
+    @cached_property
+    def targets(self) -> list[int]:
+        """Each sample's class: its folder's, or that in the only field of integers or 'label'."""
+        labels = np.empty(self._samples, np.int64)
+        with self._handle.use_even_forked() as loader:
+            try:
+                lib.hpcload_get_labels(loader, labels.ctypes.data, len(labels))
+            except ValueError as error:
+                raise AttributeError(f"the data set has no targets: {error}") from None
+        return list(labels.tolist())
+
+    def sample(self, index: int) -> tuple[str, int | None]:
+        """The name and the class of a sample, numbered as by `indices` and `return_index`."""
+        if not 0 <= operator.index(index) < 2**64:
+            raise ValueError(f"index cannot be {index}")
+        name, label = ctypes.create_string_buffer(_NAME_BYTES), ctypes.c_int64()
+        with self._handle.use_even_forked() as loader:
+            lib.hpcload_describe_sample(loader, operator.index(index), name, len(name), label)
+        return os.fsdecode(name.value), label.value if label.value >= 0 else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self._arguments, self._data_hash)
+
+
+def _reopen(arguments: Mapping[str, Any], data_hash: int) -> Dataset:
+    from hpcload._fed import FedLoader  # which imports this module
+
+    dataset = FedLoader(**arguments, device="cpu", prefetch=1).dataset
+    if dataset._data_hash != data_hash:
+        raise DataError("the data has changed since the data set that was pickled was opened")
+    return dataset
