@@ -128,35 +128,38 @@ def huge_file(setting: Setting) -> None:
     through_every_stage(setting, "One 20 GB file", source, "data", loading)
 
 
-def serial(setting: Setting) -> None:
-    """The share of the CPU time that more cores would not divide."""
+def serial_shares(setting: Setting, title: str, command: Words) -> None:
+    """The command has to be linked dynamically. It may start with variables to set."""
     shim, note = compile_helper(setting, "serial", "-shared", "-fPIC"), setting.work / "note"
     watched = ["env", f"LD_PRELOAD={shim}", f"SERIAL_NOTE={note}", "OPENBLAS_NUM_THREADS=1"]
+    rounds = []
+    for _ in range(setting.rounds):
+        empty(setting.scratch)
+        time.sleep(0.2)
+        run(*watched, *command)
+        rounds.append(map(float, note.read_text().split()))
+    alone, locked, whole = (statistics.median(column) for column in zip(*rounds))
+    print(f"  {title:26} alone {alone / whole:5.1%}, under one lock {locked / whole:5.1%}")
+    shares = {"alone": alone / whole, "locked": locked / whole}
+    setting.results.append({"row": "serial", "contender": title, **shares})
 
-    def times(command: Words) -> list[float]:
-        rounds = []
-        for _ in range(setting.rounds):
-            empty(setting.scratch)
-            time.sleep(0.2)
-            run(*watched, *command)
-            rounds.append(map(float, note.read_text().split()))
-        return [statistics.median(column) for column in zip(*rounds)]
 
-    def report(title: str, alone: float, locked: float, whole: float) -> None:
-        print(f"  {title:26} alone {alone / whole:5.1%}, under one lock {locked / whole:5.1%}")
-        shares = {"alone": alone / whole, "locked": locked / whole}
-        setting.results.append({"row": "serial", "contender": title, **shares})
-
+def serial(setting: Setting) -> None:
+    """The share of the CPU time that more cores would not divide."""
     print("\nSerial fraction   (goal: under 2%)")
+    dynamic = setting.build / "hpcstage"
     for name in setting.staged_corpora:
         corpus = setting.corpus(name)
         warm(corpus)
         pack = pack_of(setting, corpus)
-        report(f"pack {name}", *times(["hpcstage", "pack", "-j2", corpus, "-o", setting.scratch]))
-        extract = ["hpcstage", "extract", "-j2", pack, "-C", setting.scratch]
-        report(f"extract {name}", *times(extract))
+        commands: dict[str, Words] = {
+            "pack": [dynamic, "pack", "-j2", corpus, "-o", setting.scratch],
+            "extract": [dynamic, "extract", "-j2", pack, "-C", setting.scratch],
+        }
         if name in GOALS:
-            report(f"load {name}", *times(with_hpcload(setting, "epochs.py", name, corpus, 2)))
+            commands["load"] = with_hpcload(setting, "epochs.py", name, corpus, 2)
+        for verb, command in commands.items():
+            serial_shares(setting, f"{verb} {name}", command)
 
 
 ROWS = [serial, many_files, huge_file]

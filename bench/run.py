@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import corpora
+import rows_decode
 import rows_load
 import rows_scale
 import rows_stage
@@ -19,7 +20,7 @@ from measure import Setting, Unavailable, empty, remove, require
 
 ROWS: dict[str, Callable[[Setting], None]] = {
     row.__name__.replace("_", "-"): row
-    for module in (rows_sync, rows_stage, rows_load, rows_scale)
+    for module in (rows_sync, rows_stage, rows_decode, rows_load, rows_scale)
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
@@ -67,11 +68,27 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def as_on_a_cluster(build: Path) -> Path:
+    """A folder in which `hpcstage` is the static program, which `hpcsync install` sends."""
+    folder, static = build / "bench-programs", build / "hpcstage-static"
+    empty(folder)
+    if static.exists():
+        (folder / "hpcstage").symlink_to(static)
+    else:
+        print("This build has no static hpcstage, so the dynamic one is measured.")
+    return folder
+
+
 def main() -> int:
     arguments = parse_arguments()
     build: Path = arguments.build.resolve()
     os.environ["PATH"] = os.pathsep.join(
-        [str(build), os.environ["PATH"], str(Path(sys.executable).parent)]
+        [
+            str(as_on_a_cluster(build)),
+            str(build),
+            os.environ["PATH"],
+            str(Path(sys.executable).parent),
+        ]
     )
 
     def corpus(name: str) -> Path:

@@ -10,7 +10,10 @@
  *
  * The program has to run two workers. One that has a start and an end of its own, as Python does,
  * calls serial_begin and serial_end around the part that counts. With $SERIAL_PHASES set, each
- * phase is printed. */
+ * phase is printed.
+ *
+ * Set $SERIAL_CPU_CLOCK for a team that is fed by further threads. A mutex then counts only its
+ * holder's CPU time, and all of an OpenMP region is teamwork. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -37,6 +40,7 @@ enum {
 /* Mutexes that share a slot are added up, which errs on the high side. */
 static _Atomic int64_t held_ns[SLOTS];
 static int64_t alone_ns, begun_ns;
+static bool is_fed, in_fed_team;
 static _Thread_local int is_main;
 
 static int64_t now_ns(clockid_t clock)
@@ -51,11 +55,11 @@ static int64_t now_ns(clockid_t clock)
 static void end_phase(bool joined)
 {
     static int64_t own_before, all_before;
-    if (!is_main)
+    if (!is_main || in_fed_team)
         return;
     int64_t own = now_ns(CLOCK_THREAD_CPUTIME_ID) - own_before;
     int64_t all = now_ns(CLOCK_PROCESS_CPUTIME_ID) - all_before;
-    bool teamwork = joined && own > all / 4 && all - own > all / 4;
+    bool teamwork = joined && (is_fed || own > all / 4) && all - own > all / 4;
     alone_ns += teamwork ? 0 : own;
     own_before += own;
     all_before += all;
@@ -66,14 +70,17 @@ static void end_phase(bool joined)
 
 static void note_hold(const pthread_mutex_t *mutex, int sign)
 {
-    held_ns[(uintptr_t)mutex % SLOTS] += sign * now_ns(CLOCK_MONOTONIC);
+    held_ns[(uintptr_t)mutex % SLOTS] +=
+        sign * now_ns(is_fed ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC);
 }
 
 void GOMP_parallel(void (*work)(void *), void *state, unsigned threads, unsigned flags)
 {
     REAL(GOMP_parallel)
     end_phase(false);
+    in_fed_team = is_fed;
     real(work, state, threads, flags);
+    in_fed_team = false;
     end_phase(true);
 }
 
@@ -128,6 +135,7 @@ int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex, const s
 __attribute__((constructor)) static void start(void)
 {
     is_main = 1;
+    is_fed = getenv("SERIAL_CPU_CLOCK");
 }
 
 void serial_begin(void)
