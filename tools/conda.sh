@@ -4,7 +4,7 @@
 conda_loader=(binutils c-compiler make pkg-config libdeflate libjpeg-turbo xxhash zstd)
 # shellcheck disable=SC2034 # these are read by name
 {
-    conda_build=("${conda_loader[@]}" autoconf automake libtool isa-l libarchive zlib)
+    conda_build=("${conda_loader[@]}" autoconf automake libtool bzip2 libarchive liblzma-devel zlib)
     conda_sync=(libssh libutf8proc zstd-static) # conda-forge has no librsync
     conda_test=(bats-core cmocka)
 }

@@ -3,7 +3,7 @@
 # unpacked into a private folder, so the system gains no foreign architecture.
 
 cross_libraries=(libacl1-dev libarchive-dev libb2-dev libbz2-dev libc6-dev libcmocka-dev libdeflate-dev
-    libgomp1 libisal-dev libjpeg-dev liblz4-dev liblzma-dev librsync-dev libssh-dev libutf8proc-dev
+    libgomp1 libjpeg-dev liblz4-dev liblzma-dev librsync-dev libssh-dev libutf8proc-dev
     libxml2-dev libxxhash-dev libzstd-dev nettle-dev zlib1g-dev)
 
 # fetch_sysroot MACHINE DIR: Debian's packages for x86_64 or aarch64, from this system's sources.

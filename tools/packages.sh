@@ -2,7 +2,7 @@
 # The packages that ./setup needs, and how it gets them. It uses apt where it may.
 
 apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchive-dev libb2-dev
-    libdeflate-dev libisal-dev libjpeg-dev librsync-dev libssh-dev libutf8proc-dev libxxhash-dev
+    libdeflate-dev libjpeg-dev librsync-dev libssh-dev libutf8proc-dev libxxhash-dev
     libzstd-dev zlib1g-dev openssh-client libacl1-dev libbz2-dev liblz4-dev liblzma-dev libxml2-dev
     lowdown nettle-dev)
 # shellcheck disable=SC2034 # these are read by name
@@ -36,9 +36,9 @@ name_packages() {
 If something is missing, these provide it:
   apt:   ${apt_build[*]}
   dnf:   gcc make autoconf automake libtool pkgconf glibc-static libarchive-devel libdeflate-devel
-         isa-l-devel libjpeg-turbo-devel librsync-devel libssh-devel utf8proc-devel xxhash-devel
-         libzstd-devel zlib-devel openssh-clients
-  brew:  autoconf automake libtool pkgconf libarchive libdeflate isa-l jpeg-turbo libomp librsync
+         bzip2-devel libjpeg-turbo-devel librsync-devel libssh-devel utf8proc-devel xxhash-devel
+         xz-devel libzstd-devel zlib-devel openssh-clients
+  brew:  autoconf automake libtool pkgconf libarchive libdeflate xz jpeg-turbo libomp librsync
          libssh utf8proc xxhash zstd
   conda: ${conda_build[*]} ${conda_sync[*]}
 The tests also use cmocka, bats, git, rsync, GNU tar, bsdtar, zip, 7z and an OpenSSH server.

@@ -34,10 +34,11 @@ requirements:
       then: libgomp
       else: llvm-openmp
   host:
-    - isa-l
+    - bzip2
     - libarchive
     - libdeflate
     - libjpeg-turbo
+    - liblzma-devel
     - xxhash
     - zlib
     - zstd

@@ -1,9 +1,12 @@
 #include "source/serial/byte_stream.h"
 
+#include "os/memory.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -36,12 +39,18 @@ int byte_stream_stack(const struct byte_stream_methods *methods, size_t bytes,
     return rc;
 }
 
+static void release(struct byte_stream *in)
+{
+    if (in->methods->release && !in->released)
+        in->methods->release(in);
+    in->released = true;
+}
+
 void byte_stream_close(struct byte_stream *in)
 {
     while (in) {
         struct byte_stream *below = in->below;
-        if (in->methods->release)
-            in->methods->release(in);
+        release(in);
         free(in->buffer);
         free(in);
         in = below;
@@ -73,7 +82,9 @@ static int fetch(struct byte_stream *in, size_t least, struct error *err)
         rc = in->methods->lend(in, &in->lent, &got, err);
         in->lent_bytes = rc ? 0 : got;
     }
-    in->ended = !rc && !got;
+    /* A pipe stays open while the job runs, but its decoder's threads and memory need not. */
+    if ((in->ended = !rc && !got) && in->below)
+        release(in);
     return rc;
 }
 
@@ -115,6 +126,17 @@ int byte_stream_read(struct byte_stream *in, uint8_t *data, size_t bytes, size_t
     memcpy(data, shown, *got);
     byte_stream_consume(in, *got);
     return 0;
+}
+
+uint64_t byte_stream_memory_budget(void)
+{
+    /* Files on a tmpfs need most of the job's memory, and each thread reserves more addresses than
+     * it uses. */
+    uint64_t bytes = memory_available_bytes() / 4;
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
+        bytes = MIN_OF(bytes, limit.rlim_cur / 8);
+    return bytes;
 }
 
 int byte_stream_judge_junk(const struct byte_stream *in, uint64_t bytes, struct error *err)

@@ -29,7 +29,7 @@ struct byte_stream {
     size_t start, end;   /* of what has been pulled and not consumed */
     const uint8_t *lent; /* and what follows that, if it was lent */
     size_t lent_bytes;
-    bool ended;
+    bool ended, released;
     size_t segment_bytes; /* how much a decoder on it gives each worker; 0 but in tests */
 
     /* What it reads, unless it is a decoder or an inner archive. */
@@ -64,6 +64,9 @@ int decode_zstd(struct byte_stream **in, struct error *err);
 int decode_pack(struct byte_stream **in, struct error *err);
 /* lz4, lzip or compress, through libarchive. */
 int decode_libarchive(struct byte_stream **in, struct error *err);
+
+/* For decoders: how much memory their threads may take between them. */
+uint64_t byte_stream_memory_budget(void);
 
 /* For decoders: judges bytes that follow the compressed data. A few get a warning; more could be a
  * further archive whose start is damaged. */

@@ -1,6 +1,5 @@
 #include "source/serial/ahead/lookahead.h"
 
-#include "os/memory.h"
 #include "os/thread.h"
 
 #include <stdlib.h>
@@ -175,8 +174,7 @@ static void add_worker(struct lookahead *ahead)
 
 static bool make_slots(struct lookahead *ahead)
 {
-    /* Files on a tmpfs need most of the job's memory. */
-    ahead->most_workers = MIN_OF(ahead->most_workers, memory_available_bytes() / 4 / THREAD_BYTES);
+    ahead->most_workers = MIN_OF(ahead->most_workers, byte_stream_memory_budget() / THREAD_BYTES);
     if (!ahead->most_workers)
         return false;
     ahead->slot_count = SLOTS_A_THREAD * ahead->most_workers;

@@ -5,11 +5,9 @@
  * long, and the program's other threads are running, it starts again with as many as can be had. */
 #include "source/serial/byte_stream.h"
 
-#include "os/memory.h"
 #include "os/thread.h"
 
 #include <lzma.h>
-#include <sys/resource.h>
 
 #define HAS_THREADED_DECODER (LZMA_VERSION >= 50040002)
 
@@ -42,17 +40,12 @@ static int word_failure(const struct byte_stream *in, lzma_ret result, struct er
 static lzma_ret restart_on_threads(struct xz_bytes *self)
 {
 #if HAS_THREADED_DECODER
-    /* Files on a tmpfs need most of the job's memory. Past this, liblzma uses fewer threads. */
-    uint64_t memory_bytes = memory_available_bytes() / 4;
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_cur != RLIM_INFINITY)
-        memory_bytes = MIN_OF(memory_bytes, limit.rlim_cur / 8);
     /* It asks for some to spare, since the threads start only later. */
     int jobs = self->base.settings->options->jobs;
     lzma_mt options = {
         .threads = (uint32_t)MIN_OF(jobs, thread_probe(jobs + 3) - 3),
         .timeout = CANCEL_POLL_MS,
-        .memlimit_threading = memory_bytes,
+        .memlimit_threading = byte_stream_memory_budget(), /* past which it uses fewer threads */
         .memlimit_stop = UINT64_MAX,
     };
     if ((int)options.threads > 1 && !self->trial_input.failed) {

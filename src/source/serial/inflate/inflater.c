@@ -10,6 +10,7 @@
 enum {
     COPY_SYMBOLS = 16,
     AMPLE_SYMBOLS = 2 + 258 + 2 * COPY_SYMBOLS,
+    MORE_LITERAL_ENTRIES = 3, /* that the bits of one refill are sure to hold */
     AMPLE_INPUT_BYTES = 24,
     PAIRS_WORTH_BYTES = 2048,
     GO_ON = -1, /* beside enum inflate_result */
@@ -138,6 +139,14 @@ INLINED void use_bits(struct bit_buffer *in, uint32_t entry)
     in->count -= entry;
 }
 
+INLINED uint8_t *put_literals(struct bit_buffer *in, uint32_t entry, uint8_t *out, size_t width)
+{
+    use_bits(in, entry);
+    put_symbol(out, 0, HUFFMAN_BYTE_1(entry), width);
+    put_symbol(out, 1, HUFFMAN_BYTE_3(entry), width);
+    return out + HUFFMAN_BYTE_2(entry) * width;
+}
+
 INLINED uint32_t in_subtable(const uint32_t *table, uint32_t entry, uint64_t word)
 {
     return table[HUFFMAN_SUBTABLE_AT(entry) + bit_reader_low(word, HUFFMAN_BYTE_1(entry) % 64)];
@@ -176,15 +185,18 @@ INLINED bool decode_amply(const struct huffman_tables *tables, struct inflation 
                 entry = (bits + extra_bits) | HUFFMAN_MATCH | (HUFFMAN_BYTE_3(entry) + extra) << 24;
             }
         }
-        use_bits(&in, entry);
-        put_symbol(out, 0, HUFFMAN_BYTE_1(entry), width);
+        out = put_literals(&in, entry, out, width);
         if (!(entry & HUFFMAN_MATCH)) {
-            put_symbol(out, 1, HUFFMAN_BYTE_3(entry), width);
-            out += HUFFMAN_BYTE_2(entry) * width;
             entry = tables->main[bit_reader_low(in.word, HUFFMAN_MAIN_BITS)];
+#pragma GCC unroll 3
+            for (int i = 0; i < MORE_LITERAL_ENTRIES; i++) {
+                if (entry & (HUFFMAN_MATCH | HUFFMAN_RARE))
+                    break;
+                out = put_literals(&in, entry, out, width);
+                entry = tables->main[bit_reader_low(in.word, HUFFMAN_MAIN_BITS)];
+            }
             continue;
         }
-        out += HUFFMAN_BYTE_2(entry) * width;
         size_t length = HUFFMAN_BYTE_3(entry) + 3;
 
         entry = tables->distance[bit_reader_low(in.word, HUFFMAN_DISTANCE_BITS)];
