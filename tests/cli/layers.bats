@@ -54,6 +54,8 @@ chain() {
         chain archive/{pack,tar} archive
         chain archive/zip archive
         chain source source/{kinds,transfer,indexed,serial}
+        chain source/serial/{codecs,ahead} source/serial
+        chain source/serial/{codecs,inflate}
         chain ssh ssh/{openssh,link}
         chain ssh ssh/{libssh,link}
         chain stage/{cmd,job,out,scratch,publish}
