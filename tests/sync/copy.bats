@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # copy's names, wildcards and check for room, and copy --pack.
+# shellcheck disable=SC2030,SC2031,SC2154 # bats sets status, output and stderr
 
 load sync
 
@@ -68,7 +69,6 @@ with open("huge", "wb") as f: f.truncate(s.f_bavail * s.f_frsize + (8 << 30))'
 @test "a copy of very many files points to --pack" {
     mkdir many && (cd many && seq 10000 | xargs touch)
     run -0 --separate-stderr hpcsync copy -n many "$FAR"
-    # shellcheck disable=SC2154 # bats sets it
     contains "$stderr" "10,000 files will each take an inode there; hpcsync copy --pack"
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What spares the user words, or a detour by rsync: a left-out REMOTE, --into, diff, wildcards and
 # --max-size.
+# shellcheck disable=SC2030,SC2031,SC2154 # bats sets status, output and stderr
 
 load sync
 
@@ -46,7 +47,11 @@ load sync
     for word in results best.pt logs/ '*.csv' gone.py cedar; do
         hpcsync pull -F ../ssh "$word"
     done
-    [ -f results/a ] && [ -f best.pt ] && [ -f logs/b ] && [ -f x.csv ] && [ -f gone.py ]
+    [ -f results/a ]
+    [ -f best.pt ]
+    [ -f logs/b ]
+    [ -f x.csv ]
+    [ -f gone.py ]
     run -2 hpcsync watch -F ../ssh train.py
     run -1 hpcsync pull -F ../ssh narval
     [[ $output == *"a PATH of that name is ./narval"* ]]
@@ -62,7 +67,8 @@ pull_into() {
     [ "$(files_in "$FAR.all")" = "runs/1/best.pt sub/.gitignore sub/keep train.py" ]
     (cd sub && pull ../runs --into a/b)
     [ "$(files_in sub/a/b)" = runs/1/best.pt ]
-    [ ! -e runs ] && holds train.py edited
+    [ ! -e runs ]
+    holds train.py edited
     echo mine >"$FAR.all/train.py" && echo theirs, >"$FAR/train.py"
     run -1 pull --into "$FAR.all"
     holds "$FAR.all/train.py" mine
@@ -90,7 +96,6 @@ diff_applies() {
     run -0 --separate-stderr hpcsync diff "${REMOTE[@]}"
     [[ $output == *$'\n-39999\n+x\n'* && $output == *"Binary files a/binary and b/binary differ"* ]]
     [[ $output == *"b/tool has mode 644 there and 755 here"* && $output == *"b/link leads to new"* ]]
-    # shellcheck disable=SC2154 # bats sets it
     [[ $output != *slurm-1* && $stderr == *"not shown: slurm-1.out (only remote)"* ]]
     local patch=$output
     run -0 --separate-stderr hpcsync diff "${REMOTE[@]}" --json slurm-1.out
@@ -111,7 +116,8 @@ wildcards_expand() {
     pull 'runs/*/best.pt' 'lit[1]'
     [ "$(files_in .)" = ".hpcsync lit[1] runs/1/best.pt runs/2 b/best.pt runs/3/best.pt" ]
     (cd runs && pull '1/**/b?st.pt')
-    [ -f runs/1/deep/best.pt ] && [ ! -e runs/1/last.pt ]
+    [ -f runs/1/deep/best.pt ]
+    [ ! -e runs/1/last.pt ]
     run -1 pull '.*'
     [[ $output == *"cannot find .*"* ]]
     [ ! -e .git ]

@@ -32,7 +32,8 @@ restores_and_empties() {
     run -1 trash restore keep
     trash empty b.py
     run -0 --separate-stderr trash list
-    [[ $output == 2*Z-*" 5 B  a.py" ]] && [ ${#lines[@]} = 1 ]
+    [[ $output == 2*Z-*" 5 B  a.py" ]]
+    [ ${#lines[@]} = 1 ]
     trash empty
     [ "$(ls -A "$FAR/.hpctrash")" = .gitignore ]
     [ "$(files_in "$FAR")" = "b.py keep pkg/deep/c.py" ]
