@@ -187,20 +187,26 @@ static int choose_versions(struct trash_command *self, struct error *err)
 static int make_folders(struct trash_command *self, struct error *err)
 {
     struct strmap folders = {0};
+    struct batch batch = {0};
     int rc = 0;
     for (size_t i = 0; !rc && i < self->count; i++) {
         const char *path = self->files[i].path;
         for (const char *slash = path; !rc && (slash = strchr(slash, '/')); slash++) {
             size_t known = folders.count;
             const struct strmap_item *item = strmap_add(&folders, path, (size_t)(slash - path));
-            struct batch batch = {.failed = !item};
+            batch.failed |= !item;
             if (item && folders.count > known)
                 batch_add(&batch, OP_MKDIR, item->key, 0)->wanted =
                     (struct path_state){.type = ENTRY_DIR, .mode = 0700};
-            rc = execute(self, &batch, err); /* if it fails, so does the file */
-            batch_free(&batch);
+            if (batch.count == BATCH_MAX_OPS) {
+                rc = execute(self, &batch, err);
+                batch_free(&batch);
+            }
         }
     }
+    if (!rc)
+        rc = execute(self, &batch, err); /* where one fails, so do its files */
+    batch_free(&batch);
     strmap_free(&folders);
     return rc;
 }

@@ -162,8 +162,10 @@ static int describe(struct differ *self, const struct row *row, struct buf conte
     const char *name = labels[path_state_has_contents(near) ? SIDE_NEAR : SIDE_FAR];
     bool only_mode = row->reason >= REASON_MODE_NEAR && row->reason <= REASON_MODE_BOTH;
     int rc = 0;
-    if (near->type != far->type &&
-        (has_link || (near->type && far->type) || !(near->size + far->size)))
+    bool one_sided = !near->type || !far->type;
+    if (one_sided && !has_link && !near->size && !far->size)
+        buf_printf(out, "%s is empty, and exists only %s\n", name, near->type ? "here" : "there");
+    else if (near->type != far->type && (has_link || !one_sided))
         buf_printf(out, "%s is %s there and %s here\n", name, kind_of(far), kind_of(near));
     else if (near->type == far->type && !has_link && (only_mode || (near->mode ^ far->mode) & 0100))
         buf_printf(out, "%s has mode %03o there and %03o here\n", name, far->mode, near->mode);
