@@ -12,6 +12,7 @@ from pathlib import Path
 
 import corpora
 import rows_decode
+import rows_jobs
 import rows_load
 import rows_scale
 import rows_stage
@@ -20,7 +21,7 @@ from measure import Setting, Unavailable, empty, remove, require
 
 ROWS: dict[str, Callable[[Setting], None]] = {
     row.__name__.replace("_", "-"): row
-    for module in (rows_sync, rows_stage, rows_decode, rows_load, rows_scale)
+    for module in (rows_sync, rows_jobs, rows_stage, rows_decode, rows_load, rows_scale)
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]

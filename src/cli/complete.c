@@ -61,6 +61,7 @@ static bool role_of_operand(const struct cli_command *command, size_t index, cha
             return optional;
         }
         at += len + (at[len] == ' ');
+        at += text_starts_with(at, "[--] ") ? strlen("[--] ") : 0;
     }
     return false;
 }
@@ -73,6 +74,7 @@ static const char *names_for(const char *role, const char *typed)
         {"PATH", "files"},
         {"SRC", "files"},
         {"SOURCE", "files"},
+        {"SBATCH_ARG", "files"},
         {"ARCHIVE", "files " ARCHIVE_SUFFIXES},
         {"DIR|ARCHIVE", "files " ARCHIVE_SUFFIXES},
     };

@@ -20,7 +20,7 @@ in_home() {
 # follow LINES: runs them with the test's ssh settings in place of ~/.ssh/config.
 follow() {
     [ -n "$1" ]
-    bash -ec "$(sed -E "s#(^ssh|hpcsync (run|pull|copy|install|status)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
+    bash -ec "$(sed -E "s#(^ssh|hpcsync (run|submit|jobs|logs|pull|copy|install|status)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
 }
 
 offer_login() {
@@ -92,7 +92,7 @@ setup() {
 teardown() {
     [ -n "${SHARED:-}" ] || return 0
     ssh -F "$SSH_SETTINGS" -O exit sunbird 2>/dev/null || true
-    [ -n "${BATS_TEST_COMPLETED:-}" ] || cat "$SHARED/home/scratch/me/vit/results/log" || true
+    [ -n "${BATS_TEST_COMPLETED:-}" ] || cat "$SHARED"/home/scratch/me/vit/.hpcjobs/*/results/log || true
     "$CLUSTER" stop "$SHARED"
 }
 
@@ -107,19 +107,16 @@ teardown() {
 
     mkdir vit && cd vit
     write_project
-    run -0 follow "$(example 'hpcsync init' | grep -v ' pull ')" 3>&-
-    contains "$output" "Submitted batch job 1"
-    wait_until 60 has_ended 1
-    contains "$(student scontrol show job 1)" "JobState=COMPLETED"
-
-    follow "$(example 'hpcsync init' | grep ' pull ')" 3>&-
-    grep -qx "$seen" results/log
+    run -0 follow "$(example 'hpcsync init')" 3>&-
+    contains "$output" "job 1: COMPLETED"
+    contains "$output" "$seen"
+    grep -qx "$seen" runs/a/results/log
     nodes_are_clean
 
     # The pages on hpcsync, less what never ends or needs a site's modules.
     run -0 follow "$(sed -n 's/^    \(.*hpcsync [a-z]* sunbird\)/\1/p' "$HPC_SOURCE"/docs/{hpcsync,ssh}.md |
         grep -v 'watch\|module' | in_home)
         echo job \$job" 3>&-
-    contains "$output" "job 4"
-    student scancel 2 3 4
+    contains "$output" "job 3"
+    student scancel 2 3
 }

@@ -36,4 +36,5 @@ const char *transport_identity(const struct transport *transport)
 
 LEFT_OUT(command_install)
 LEFT_OUT(command_run)
+LEFT_OUT(command_submit)
 LEFT_OUT(command_watch)

@@ -152,7 +152,7 @@ static int list_files(const struct sync_args *args, const struct project *projec
     struct tree_list list = {0};
     int rc = project_paths(project, args->cli.operands, &memory, &named, err);
     if (!rc)
-        rc = project_selection(args, project->root, named, &options.selection, err);
+        rc = project_selection(args, project, named, false, &options.selection, err);
     if (!rc)
         rc = tree_walk(project->root, &options, &list, err);
     if (!rc) {
@@ -239,7 +239,7 @@ static int check_ignore(const struct sync_args *args, const struct project *proj
                         struct error *err)
 {
     struct selection *selection;
-    if (project_selection(args, project->root, (struct path_list){0}, &selection, err))
+    if (project_selection(args, project, (struct path_list){0}, false, &selection, err))
         return err->code;
     struct json json = {0};
     if (args->cli.json)

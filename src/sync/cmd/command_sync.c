@@ -1,5 +1,6 @@
 /* hpcsync push, pull, status and diff. */
 #include "cli/report.h"
+#include "sync/jobs/job_sync.h"
 #include "sync/project/operands.h"
 #include "sync/project/session.h"
 
@@ -59,14 +60,15 @@ static int sync_once(struct cli_args *cli, enum sync_mode mode)
     const struct sync_args *args = (const struct sync_args *)cli;
     struct sync_request request = {mode, cli->operands, .into = args->into};
     struct session *session = NULL;
-    struct sync_totals totals;
+    struct sync_totals totals = {0};
     struct error err;
     int rc = check_rsync_habit(args, mode, &err);
     if (!rc && mode == SYNC_PULL)
         rc = check_remote_given(args, &err);
     if (!rc)
-        rc = session_open_operands(args, &request.paths, &session, &err);
-    if (!rc)
+        rc = args->job ? job_sync_run(args, mode, cli->operands, &totals, &err)
+                       : session_open_operands(args, &request.paths, &session, &err);
+    if (!rc && !args->job)
         rc = session_sync(session, &request, &totals, &err);
     session_close(session);
     if (rc)

@@ -63,7 +63,7 @@ static int push_pending(struct watch *watch, struct error *err)
     struct sync_totals totals;
     int rc = session_sync(watch->session, &request, &totals, err);
     free(request.changed.items);
-    watch->behind = rc || totals.failures;
+    watch->behind = rc || totals.failures || totals.jobs_wait;
     watch->disconnected = rc != 0;
     return rc;
 }
@@ -135,7 +135,7 @@ int command_watch(struct cli_args *cli)
     if (!rc)
         rc = session_sync(watch.session, &(struct sync_request){.mode = SYNC_PUSH}, &totals, &err);
     if (!rc) {
-        watch.behind = totals.failures > 0;
+        watch.behind = totals.failures || totals.jobs_wait;
         on_stop_signals(request_stop);
         report_say(cli->report, NOTICE_INFO, "watching %s; Ctrl-C stops", options.root);
         rc = keep_watching(&watch, &err);

@@ -25,6 +25,7 @@ static const struct cli_command commands[] = {
                  "In quotes, a PATH may have the wildcards *, ?, [...] and **.\n\n"
                  "Examples:\n"
                  "  hpcsync pull results/\n"
+                 "  hpcsync pull --job 4711 --into runs/a\n"
                  "  hpcsync pull 'runs/*/best.pt' --into /tmp/best\n"
                  "  hpcsync pull sunbird --no-ignore --exclude '*.ckpt' runs/\n",
      0, CLI_MANY, .run = command_pull},
@@ -44,6 +45,25 @@ static const struct cli_command commands[] = {
                  "  hpcsync run sunbird -- sbatch job.sh\n"
                  "  hpcsync run --no-push sunbird -- squeue --me\n",
      0, 1, .runs_command = true, .run = command_run},
+    {"submit", "[REMOTE] [--] SBATCH_ARG...", "push, freeze the files for one job, and run sbatch",
+     REMOTE_HELP
+     "The job gets a folder of its own there, which no later push changes. Its id is all\n"
+     "that goes to stdout. Put -- before the words for sbatch if any starts with a dash.\n\n"
+     "Examples:\n"
+     "  hpcsync submit job.sh\n"
+     "  hpcsync submit sunbird -- --time=4:00:00 --array=0-9 job.sh --lr 3e-4\n",
+     1, CLI_MANY, .run = command_submit},
+    {"jobs", "[REMOTE]", "list the project's jobs, and how they ended",
+     REMOTE_HELP "\nExamples:\n  hpcsync jobs\n  hpcsync jobs --clean\n", 0, 1,
+     .run = command_jobs},
+    {"logs", "[REMOTE] [JOB]", "print the logs of a job, or of the latest one",
+     REMOTE_HELP
+     "It waits for a job that has not started. With -f it goes on until the job ends, and\n"
+     "exits 0 only if that succeeded. 4711_3 is one task of an array.\n\n"
+     "Example:\n  hpcsync logs -f\n",
+     0, 2, .run = command_logs},
+    {"cancel", "[REMOTE] JOB...", "cancel jobs of this project",
+     REMOTE_HELP "\nExample:\n  hpcsync cancel 4711 4712_3\n", 1, CLI_MANY, .run = command_cancel},
     {"copy", "SRC... DEST", "copy files or folders outside a project, either way",
      "Each SRC goes into the folder DEST under its own name. For a single file, DEST may be\n"
      "its new name. One side may be host:path, and a SRC in quotes may have wildcards. No\n"
@@ -77,19 +97,22 @@ static const struct cli_command commands[] = {
     {0},
 };
 
-#define WRITING "push pull watch run copy"
+#define ON_JOBS " jobs logs cancel"
+#define TRANSFERRING "push pull watch run copy"
+#define WRITING TRANSFERRING " submit"
 #define SYNCING WRITING " status diff"
 #define SELECTING SYNCING " ls check-ignore"
-#define IN_PROJECT "push pull status diff watch run ls check-ignore"
+#define IN_PROJECT "push pull status diff watch run ls check-ignore submit"
 #define AT(member) offsetof(struct sync_args, member)
 
 static const struct cli_option options[] = {
     {'C', "directory", "DIR", "the project's root", CLI_TEXT, AT(root),
-     IN_PROJECT " init install trash"},
+     IN_PROJECT ON_JOBS " init install trash"},
     {'F', NULL, "FILE", "ssh's configuration file", CLI_TEXT, AT(ssh_config),
-     SYNCING " install trash"},
+     SYNCING ON_JOBS " install trash"},
     {'n', "dry-run", NULL, "list what would be done, and change nothing", CLI_FLAG, AT(dry_run),
-     WRITING " trash"},
+     WRITING " jobs cancel"
+             " trash"},
     {0, "checksum", NULL, "hash every file, even one that looks untouched", CLI_FLAG, AT(checksum),
      SYNCING},
     {0, "bwlimit", "RATE", "use at most RATE bytes a second, as in 5M", CLI_TEXT, AT(bwlimit),
@@ -105,7 +128,14 @@ static const struct cli_option options[] = {
     {0, "into", "DIR", "fetch into DIR, in place of the project's root", CLI_TEXT, AT(into),
      "pull"},
     {0, "max-size", "SIZE", "leave out files over SIZE, as in 100M, and name them", CLI_TEXT,
-     AT(max_size), WRITING " diff"},
+     AT(max_size), TRANSFERRING " diff"},
+    {0, "job", "JOB", "fetch what this job made, and none of its frozen files", CLI_TEXT, AT(job),
+     "pull"},
+    {0, "job", "JOB", "compare with the files that were frozen for this job", CLI_TEXT, AT(job),
+     "diff"},
+    {'f', "follow", NULL, "go on until the job ends", CLI_FLAG, AT(follow), "logs"},
+    {0, "clean", NULL, "remove the folders of ended jobs that have nothing unfetched", CLI_FLAG,
+     AT(clean), "jobs"},
     {0, "no-push", NULL, "run CMD on whatever is there", CLI_FLAG, AT(no_push), "run"},
     {0, "exclude", "PATTERN", "leave out what matches, as in .gitignore", CLI_LIST, AT(exclude),
      SELECTING},
@@ -115,7 +145,7 @@ static const struct cli_option options[] = {
      SELECTING},
     {0, "no-ignore", NULL, "read no ignore file", CLI_FLAG, AT(no_ignore), IN_PROJECT},
     {0, "transport", "KIND", "auto, libssh or openssh", CLI_TEXT, AT(transport),
-     SYNCING " install trash"},
+     SYNCING ON_JOBS " install trash"},
     {0, "no-agent", NULL, "use SFTP, and run nothing of ours there", CLI_FLAG, AT(no_agent),
      SYNCING " trash"},
     {0, "connections", "N", "use up to N connections or channels for bulk data (default: 8)",
@@ -183,8 +213,9 @@ int main(int argc, char **argv)
         .name = "hpcsync",
         .summary = "Keep a project in step between this machine and a cluster, and lose nothing.",
         .examples = "  hpcsync init sunbird:/scratch/me/vit\n"
-                    "  hpcsync run sunbird -- sbatch job.sh\n"
-                    "  hpcsync pull sunbird results/\n",
+                    "  hpcsync submit job.sh\n"
+                    "  hpcsync logs -f\n"
+                    "  hpcsync pull --job 4711\n",
         .commands = commands,
         .options = options,
         .advise = advise,

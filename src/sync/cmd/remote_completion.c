@@ -1,5 +1,7 @@
 #include "sync/cmd/remote_completion.h"
 
+#include "base/text.h"
+#include "sync/jobs/job_cache.h"
 #include "sync/project/host_aliases.h"
 #include "sync/project/project.h"
 
@@ -27,6 +29,19 @@ static void offer_remotes(const struct cli_completion *completion)
     project_close(&project);
 }
 
+static void offer_jobs(const struct cli_completion *completion)
+{
+    struct project project = {0};
+    struct buf ids = {0};
+    struct error ignored;
+    if (!project_open((const struct sync_args *)completion->args, &project, &ignored))
+        job_cache_read_ids(project.root, &ids);
+    for (char *rest = buf_text(&ids), *id; rest && (id = text_next_line(&rest));)
+        cli_offer(completion, id, "");
+    buf_free(&ids);
+    project_close(&project);
+}
+
 void sync_complete(const struct cli_completion *completion)
 {
     const char *role = completion->role;
@@ -39,6 +54,8 @@ void sync_complete(const struct cli_completion *completion)
         cli_offer(completion, "list", "");
         cli_offer(completion, "restore", "");
         cli_offer(completion, "empty", "");
+    } else if (!strcmp(role, "JOB")) {
+        offer_jobs(completion);
     } else if (!strcmp(role, "KIND")) {
         cli_offer(completion, "auto", "");
         cli_offer(completion, "libssh", "");

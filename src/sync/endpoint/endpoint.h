@@ -58,6 +58,11 @@ struct endpoint_methods {
     /* May be NULL. Tells of the file system that holds a tree path, or will. */
     int (*measure)(struct endpoint *self, const char *path, struct space_left *out,
                    struct error *err);
+
+    /* May be NULL. Answers an encoded job_message about the root's jobs. Only ERR_REMOTE leaves the
+     * endpoint of no further use. */
+    int (*ask_jobs)(struct endpoint *self, const struct buf *request, struct buf *reply,
+                    struct error *err);
 };
 
 /* The first member of an implementation's own structure. */
@@ -71,6 +76,7 @@ struct endpoint {
     char *root; /* absolute, with links resolved as far as it exists */
     bool root_exists;
     bool root_is_home;
+    bool has_live_jobs; /* on record. Like the mode, it may be known only after a call. */
     uint16_t root_mode; /* 0 if it does not exist. Of an assumed root, it is known after a call. */
     uint64_t machine;   /* tells machines apart; 0 if the root is on storage that they share */
 };

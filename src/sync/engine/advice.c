@@ -87,7 +87,8 @@ void advice_on_ignored(const struct listing *far_notes, struct progress *progres
     for (size_t i = 0; i < far_notes->note_count; i++) {
         const char *name = far_notes->notes[i].path;
         if (far_notes->notes[i].kind != NOTE_IGNORED || !strcmp(name, ".git") ||
-            !strcmp(name, SELECTION_TRASH_NAME) || cache_pattern(name, true))
+            !strcmp(name, SELECTION_TRASH_NAME) || !strcmp(name, SELECTION_JOBS_NAME) ||
+            cache_pattern(name, true))
             continue;
         if (count++ < IGNORED_SHOWN)
             buf_printf(&list, "%s%s/", list.len ? ", " : "", name);

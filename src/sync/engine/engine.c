@@ -208,6 +208,8 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
         struct error later;
         int save_rc = record_save(run.record, run.table, rc ? &later : err);
         rc = rc ? rc : save_rc;
+        if (!rc && job->afterwards && !job->dry_run)
+            rc = job->afterwards(job->filter_context, job, run.ends[SIDE_FAR], outcome, err);
     }
     record_close(run.record);
     free(run.departed);
@@ -219,6 +221,7 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
 void sync_outcome_free(struct sync_outcome *outcome)
 {
     table_free(&outcome->table);
+    buf_free(&outcome->waiting_jobs);
     listing_free(&outcome->notes[SIDE_NEAR]);
     listing_free(&outcome->notes[SIDE_FAR]);
     *outcome = (struct sync_outcome){0};

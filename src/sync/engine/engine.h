@@ -7,11 +7,18 @@
 struct path_list {
     const char *const *items;
     size_t count;
-    bool root; /* was named too, and is not among the items */
+    bool root;      /* was named too, and is not among the items */
+    size_t implied; /* so many of the last items were not typed, and need not exist */
 };
 
 /* Says whether a sync is to pass over a path, on both sides. Nothing may be at `far`. */
 typedef bool row_filter(void *context, const char *path, const struct path_state *far);
+
+struct sync_job;
+struct sync_outcome;
+/* Called once a sync has done its work, and before the next one of these two folders may start. */
+typedef int sync_sequel(void *context, const struct sync_job *job, struct endpoint *far,
+                        const struct sync_outcome *outcome, struct error *err);
 
 struct sync_job {
     struct endpoint *near;
@@ -28,7 +35,12 @@ struct sync_job {
     struct path_list named;   /* tree paths, which the selection is narrowed to already */
     struct path_list changed; /* unless empty: the only tree paths that need a look */
     row_filter *leaves_out;   /* may be NULL */
-    void *filter_context;
+    sync_sequel *afterwards;  /* likewise; not in a dry run */
+    void *filter_context;     /* for both */
+    /* May be NULL. Names the jobs that wait to read the far folder, where that has any on record.
+     */
+    int (*name_waiting)(struct endpoint *far, struct progress *progress, struct buf *names,
+                        struct error *err);
     /* May be NULL. The only paths to look at, with their folders, as they stand on the near side,
      * which is the source. They are finished: one that changes is left out as REASON_VANISHED. One
      * that is listed as missing is removed, whichever side it first came from. */
@@ -44,6 +56,7 @@ struct sync_job {
     bool typed_remote, typed_like_scp;
     bool compare_only, dry_run, checksum, force, delete_all, no_trash;
     bool watching;      /* a file that goes on changing will be sent again */
+    bool freezes;       /* what a waiting job holds back is no conflict: see snapshot.h */
     int64_t max_delete; /* -1 if not given */
     uint64_t max_bytes; /* of a file that is sent; 0 for any */
     int streams;
@@ -63,6 +76,7 @@ struct sync_outcome {
     struct failure *warnings; /* about links that arrived, the last one first */
     struct trash_name trash;  /* the folder in the destination's trash; empty if none was made */
     struct listing notes[2];  /* of each side's scan, without the entries */
+    struct buf waiting_jobs;  /* "job 7": those behind REASON_JOB_WAITS */
 };
 
 /* Files that fail are reported through `progress` and listed; the rest go on. */

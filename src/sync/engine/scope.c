@@ -56,7 +56,8 @@ int scope_check_roots(const struct run *run, struct error *err)
 int scope_check_first_pull(const struct run *run, char *far, struct error *err)
 {
     const struct sync_job *job = run->job;
-    if (run->to != SIDE_NEAR || !job->typed_remote || (job->named.count && !job->typed_like_scp))
+    if (run->to != SIDE_NEAR || !job->typed_remote ||
+        (job->named.count > job->named.implied && !job->typed_like_scp))
         return 0;
     bool doubtful = job->typed_like_scp;
     for (size_t len; !doubtful && (len = path_dir_len(far));) {
@@ -209,13 +210,43 @@ static int mark_once_tracked(struct run *run, struct error *err)
     return rc;
 }
 
+static bool may_change_there(const struct row *row)
+{
+    const struct path_state *near = &row->state[SIDE_NEAR], *far = &row->state[SIDE_FAR];
+    if (!row_is_open(row) || !far->type || (!near->type && !row->base.type))
+        return false;
+    return near->type != far->type ||
+           (path_state_has_contents(far) &&
+            (!row->hash_status[SIDE_NEAR] || !row->hash_status[SIDE_FAR] ||
+             row->hash[SIDE_NEAR] != row->hash[SIDE_FAR] ||
+             near->mode != row->base.mode[SIDE_NEAR] || far->mode != row->base.mode[SIDE_FAR]));
+}
+
+/* A job that was submitted from the live folder reads its code when it starts. Until then, a push
+ * leaves the files there as they are. */
+static int heed_waiting_jobs(struct run *run, struct error *err)
+{
+    const struct sync_job *job = run->job;
+    struct endpoint *far = run->ends[SIDE_FAR];
+    if (!job->name_waiting || !far->has_live_jobs || job->force)
+        return 0;
+    bool any = false;
+    FOR_EACH_ROW (row, run->table)
+        any |= may_change_there(row);
+    if (any && job->name_waiting(far, job->progress, &run->outcome->waiting_jobs, err))
+        return err->code;
+    if (run->outcome->waiting_jobs.len)
+        run->rules.while_jobs_wait = job->freezes ? ACTION_KEEP : ACTION_CONFLICT;
+    return 0;
+}
+
 int scope_finish(struct run *run, struct error *err)
 {
     const struct sync_job *job = run->job;
     run->rules.max_bytes = job->max_bytes;
     exclude_faults(run, SIDE_NEAR);
     exclude_faults(run, SIDE_FAR);
-    for (size_t i = 0; i < job->named.count; i++)
+    for (size_t i = 0; i < job->named.count - job->named.implied; i++)
         if (!run->rules.no_removals) /* else the scan has said what is wrong */
             check_selects_something(run, job->named.items[i]);
     FOR_EACH_ROW (row, run->table) {
@@ -226,6 +257,8 @@ int scope_finish(struct run *run, struct error *err)
     }
     if (!job->is_project && job->named.count && run->to == SIDE_FAR)
         advice_on_many_files(run->table, job->progress);
+    if (heed_waiting_jobs(run, err))
+        return err->code;
     bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
     return job->is_project && may_leave_files ? mark_once_tracked(run, err) : 0;
 }

@@ -123,7 +123,7 @@ static void leave_what_is_not_checked_out(struct run *run)
     FOR_EACH_ROW (row, run->table) {
         if (!row->in_scope || row->state[SIDE_NEAR].type ||
             !selection_is_not_checked_out(run->job->selection, row->path) ||
-            (run->to == SIDE_NEAR && run->job->named.count))
+            (run->to == SIDE_NEAR && run->job->named.count > run->job->named.implied))
             continue;
         /* Its folders are missing for the same reason. */
         for (struct row *up = row; up && up->in_scope && !up->state[SIDE_NEAR].type;

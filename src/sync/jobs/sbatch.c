@@ -169,6 +169,26 @@ static const char *resolve(struct search *search, const char *base, const char *
     return kept;
 }
 
+static void add_wildcard(struct search *search, const char *chdir, const char *pattern)
+{
+    struct log_dirs *dirs = search->dirs;
+    if (*chdir == '/' || *pattern == '/' || dirs->wildcard_count == COUNT_OF(dirs->wildcards))
+        return;
+    struct buf text = {0};
+    buf_printf(&text, "%s/%s/", search->start, chdir);
+    for (const char *at = pattern; *at; at++) {
+        bool varies = *at == '%' && at[1];
+        if (varies)
+            at += strspn(at + 1, "0123456789");
+        at += varies && at[1];
+        buf_put_u8(&text, varies || strchr("[\\", *at) ? '*' : *at);
+    }
+    char *wildcard = keep(search, buf_text(&text));
+    buf_free(&text);
+    if (path_flatten(wildcard))
+        dirs->wildcards[dirs->wildcard_count++] = wildcard;
+}
+
 static void add_dir(struct search *search, const char *const *values, enum option which,
                     bool shell_expands)
 {
@@ -179,6 +199,7 @@ static void add_dir(struct search *search, const char *const *values, enum optio
     const char *folder = keep(search, buf_text(&below));
     buf_free(&below);
     const char *chdir = *values[which] != '/' && values[OPTION_CHDIR] ? values[OPTION_CHDIR] : "";
+    add_wildcard(search, chdir, values[which]);
     const char *dir = resolve(search, chdir, folder);
     if (*dir == '~' || strchr(dir, '$')) {
         if (!shell_expands)
@@ -202,6 +223,7 @@ static void add_dir(struct search *search, const char *const *values, enum optio
 static void take_submission(struct search *search, const char *const *argv, bool in_shell)
 {
     struct parser typed = {0}, written = {0};
+    search->dirs->runs_sbatch = true;
     for (; *argv; argv++) {
         char *script = typed.awaited || **argv == '-' ? NULL : read_named_file(search, *argv);
         if (script && text_starts_with(script, "#!")) {

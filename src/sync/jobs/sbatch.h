@@ -11,6 +11,9 @@
 struct log_dirs {
     const char *items[256];
     size_t count;
+    const char *wildcards[2]; /* tree paths that match the logs themselves, of the first sbatch */
+    size_t wildcard_count;
+    bool runs_sbatch;
     struct arena texts;
 };
 

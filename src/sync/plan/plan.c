@@ -362,6 +362,13 @@ static void hold_subtrees(struct table *table, const struct plan_rules *rules)
     }
 }
 
+static bool changes_what_is_there(const struct row *row, enum action action, enum side to)
+{
+    return action == ACTION_REMOVE || action == ACTION_CLEAR ||
+           ((action == ACTION_SEND || action == ACTION_RESTAMP) &&
+            path_state_has_contents(&row->state[to]));
+}
+
 size_t plan_table(struct table *table, const struct plan_rules *rules)
 {
     size_t asking = 0;
@@ -370,6 +377,8 @@ size_t plan_table(struct table *table, const struct plan_rules *rules)
         if (!row_is_open(row))
             continue;
         struct decision decision = plan_row(row, rules);
+        if (rules->while_jobs_wait && changes_what_is_there(row, decision.action, rules->to))
+            decision = (struct decision){rules->while_jobs_wait, REASON_JOB_WAITS};
         row->action = decision.action;
         row->reason = decision.reason;
         asking += decision.action == ACTION_HASH;

@@ -49,6 +49,7 @@ enum reason {
     REASON_DATABASE, /* a journal whose database the sides disagree on */
     REASON_VANISHED, /* the source lost it during the sync */
     REASON_TOO_LARGE,
+    REASON_JOB_WAITS, /* a job in the queue will read it */
     REASON_NOT_OURS,  /* the source has lost it, but no sync put it at the destination */
                       /* No --force gets past the rest. */
     REASON_LINK,      /* one side has a folder where the other has a link */
@@ -64,6 +65,8 @@ struct plan_rules {
     bool force, delete_all;
     bool no_removals;   /* a scan was incomplete */
     uint64_t max_bytes; /* of a file that is sent; 0 for any */
+    /* Unless ACTION_NONE: what becomes of a change to something that the destination has. */
+    enum action while_jobs_wait;
 };
 
 /* Sets the action and reason of every row in scope that is not done. Returns how many rows ask

@@ -41,6 +41,9 @@ static bool exists_as_path(const struct project *project, const char *word)
 /* Whether git tracks the name, or an ignore rule is written for it, as `results/` or `*.pt` is. */
 static bool is_known_name(const struct project *project, const char *word)
 {
+    for (size_t i = 0; i < project->file.output_count; i++)
+        if (path_within(project->file.outputs[i], word))
+            return true;
     struct selection *selection = NULL;
     struct arena memory = {0};
     struct selection_reason reason = {0};

@@ -109,6 +109,16 @@ bool project_is_known(const struct project *project)
     return project->declared || record_has_whole_sync(project->root, NULL);
 }
 
+int project_check_known(const struct project *project, struct error *err)
+{
+    if (project_is_known(project))
+        return 0;
+    error_record(err, ERR_REFUSED, 0,
+                 "did not upload %s, which is no project and was never synced as a whole",
+                 project->root);
+    return error_hint(err, "make it one with hpcsync init HOST:DIR, or name the project with -C");
+}
+
 const char *project_subfolder(const struct project *project)
 {
     const char *below = project->path_base + strlen(project->root);
@@ -234,9 +244,64 @@ static int apply_flags(const struct sync_args *args, struct selection *selection
     return rc;
 }
 
-int project_selection(const struct sync_args *args, const char *root, struct path_list named,
-                      struct selection **out, struct error *err)
+const char *project_exact_pattern(const char *path, struct arena *memory)
 {
+    char *pattern = arena_alloc(memory, 2 * strlen(path) + 2), *to = pattern;
+    if (!pattern)
+        return NULL;
+    for (*to++ = '/'; *path; *to++ = *path++)
+        if (strchr("*?[{#\\ ", *path))
+            *to++ = '\\';
+    *to = '\0';
+    return pattern;
+}
+
+static int exclude_outputs(const struct project_file *file, struct selection *selection,
+                           struct error *err)
+{
+    struct arena memory = {0};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < file->output_count; i++) {
+        const char *pattern = project_exact_pattern(file->outputs[i], &memory);
+        rc = pattern ? selection_exclude(selection, pattern, err)
+                     : error_set(err, ERR_NOMEM, "cannot leave out %s", file->outputs[i]);
+    }
+    arena_free(&memory);
+    return rc;
+}
+
+int project_name_outputs(const struct sync_args *args, const struct project *project,
+                         struct arena *memory, struct path_list *named, struct error *err)
+{
+    const struct project_file *file = &project->file;
+    if (!file->output_count || (named->count && !named->root))
+        return 0;
+    const char **items = arena_alloc(memory, (named->count + file->output_count) * sizeof *items);
+    if (!items)
+        return error_set(err, ERR_NOMEM, "cannot use the outputs");
+    *named = (struct path_list){memcpy(items, named->items, named->count * sizeof *items),
+                                named->count, true};
+    struct selection *flags = NULL;
+    int rc = selection_new(NULL, SELECTION_NO_FILES, NULL, &flags, err);
+    if (!rc)
+        rc = apply_flags(args, flags, err);
+    for (size_t i = 0; !rc && i < file->output_count; i++) {
+        enum verdict verdict;
+        rc = selection_test(flags, file->outputs[i], true, &verdict, NULL, err);
+        if (!rc && verdict == VERDICT_SELECTED) {
+            items[named->count++] = file->outputs[i];
+            named->implied++;
+        }
+    }
+    selection_free(flags);
+    return rc;
+}
+
+int project_selection(const struct sync_args *args, const struct project *project,
+                      struct path_list named, bool for_pull, struct selection **out,
+                      struct error *err)
+{
+    const char *root = project->root;
     enum selection_files files = !root             ? SELECTION_NO_FILES
                                  : args->no_ignore ? SELECTION_PROJECT_UNFILTERED
                                                    : SELECTION_PROJECT;
@@ -245,6 +310,10 @@ int project_selection(const struct sync_args *args, const char *root, struct pat
         return err->code;
     /* A copy into a subfolder leaves a trash there, which no sync carries either. */
     int rc = selection_exclude(selection, SELECTION_TRASH_NAME "/", err);
+    if (!rc)
+        rc = selection_exclude(selection, SELECTION_JOBS_NAME "/", err);
+    if (!rc && !for_pull)
+        rc = exclude_outputs(&project->file, selection, err);
     if (!rc)
         rc = apply_flags(args, selection, err);
     for (size_t i = 0; !rc && i < named.count; i++)

@@ -25,6 +25,8 @@ bool project_is_absent(const struct sync_args *args);
 
 /* Whether the root is declared, or has been synced as a whole: else it is just where we stand. */
 bool project_is_known(const struct project *project);
+/* Refuses a root that is not, for a command that would upload it unasked. */
+int project_check_known(const struct project *project, struct error *err);
 /* The tree path of the folder that a relative PATH starts from. */
 const char *project_subfolder(const struct project *project);
 
@@ -45,7 +47,13 @@ int project_path(const struct project *project, const char *typed, struct arena 
 int project_paths(const struct project *project, struct cli_list typed, struct arena *memory,
                   struct path_list *out, struct error *err);
 
-/* What the flags and the ignore files select, narrowed to `named`. Without a `root`, as in `copy`,
- * no ignore file is read. */
-int project_selection(const struct sync_args *args, const char *root, struct path_list named,
-                      struct selection **out, struct error *err);
+/* What the flags and the ignore files select, narrowed to `named`. Without a root, as in `copy`,
+ * no ignore file is read. The outputs are left out, unless it is `for_pull`. */
+int project_selection(const struct sync_args *args, const struct project *project,
+                      struct path_list named, bool for_pull, struct selection **out,
+                      struct error *err);
+/* Has a pull of the whole project name the outputs too, other than those that a flag excludes. */
+int project_name_outputs(const struct sync_args *args, const struct project *project,
+                         struct arena *memory, struct path_list *named, struct error *err);
+/* The pattern that matches this tree path alone; NULL without memory. */
+const char *project_exact_pattern(const char *path, struct arena *memory);

@@ -105,6 +105,41 @@ static char *unquote(char *text)
     return text;
 }
 
+static int add_output(struct project_file *file, char *name, struct error *err)
+{
+    const char *fault = *name == '/' || *name == '~' ? "does not start from the project's root"
+                        : strpbrk(name, "*?$")       ? "has a wildcard or a variable"
+                        : strpbrk(name, "\"'")       ? "has a stray quote"
+                        : strstr(name, "/ ")         ? "may be two folders: quote each by itself"
+                                                     : NULL;
+    if (fault)
+        return error_set(err, ERR_REFUSED, "the output '%s' %s", name, fault);
+    for (char *slash = name; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    path_tidy(name);
+    if (path_fault(name) || text_starts_with(name, ".hpc") || path_within(name, ".git"))
+        return error_set(err, ERR_REFUSED, "'%s' is no folder for outputs", *name ? name : ".");
+    if (file->output_count == OUTPUTS_MAX)
+        return error_set(err, ERR_REFUSED, "there are over %d outputs", OUTPUTS_MAX);
+    file->outputs[file->output_count++] = name;
+    return 0;
+}
+
+/* Blanks or commas stand between the names, and a name with either is in quotes. */
+static int add_outputs(struct project_file *file, char *rest, struct error *err)
+{
+    while (*(rest += strspn(rest, BLANKS ","))) {
+        char *close = *rest == '"' || *rest == '\'' ? strchr(rest + 1, *rest) : NULL;
+        char *name = rest + (close != NULL),
+             *end = close ? close : rest + strcspn(rest, BLANKS ",");
+        rest = end + (*end != '\0');
+        *end = '\0';
+        if (add_output(file, name, err))
+            return err->code;
+    }
+    return 0;
+}
+
 static int parse_line(struct project_file *file, char *line, unsigned number, struct error *err)
 {
     line[setting_bytes(line)] = '\0';
@@ -116,8 +151,10 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
     char *equals = strchr(line, '=');
     if (equals) {
         *equals = '\0';
-        const char *value = unquote(trim(equals + 1));
         char *key = trim(line);
+        if (!strcasecmp(key, "outputs"))
+            return add_outputs(file, equals + 1, err);
+        const char *value = unquote(trim(equals + 1));
         size_t word = strcspn(key, BLANKS);
         if (word == strlen("remote") && !strncasecmp(key, "remote", word))
             return add_remote(file, unquote(trim(key + word)), value, number, err);
@@ -139,8 +176,9 @@ static int parse_line(struct project_file *file, char *line, unsigned number, st
         }
     }
     error_record(err, ERR_REFUSED, 0, "'%s' is not a setting", line);
-    return error_hint(err, "a line reads `remote NAME = HOST:DIR`, `default = NAME` or `persist = "
-                           "SECONDS`; for a setting of a later release, upgrade hpcstage");
+    return error_hint(err,
+                      "a line reads `remote NAME = HOST:DIR`, `default = NAME`, `outputs = DIR...` "
+                      "or `persist = SECONDS`; for a setting of a later release, upgrade hpcstage");
 }
 
 int project_file_parse(struct buf *saved, const char *name, struct project_file *out,

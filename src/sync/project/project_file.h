@@ -2,6 +2,7 @@
  *
  *     remote sunbird = sunbird:~/project
  *     default = sunbird
+ *     outputs = runs/ wandb/
  *     persist = 600
  */
 #pragma once
@@ -11,6 +12,7 @@
 
 #define PROJECT_FILE_NAME ".hpcsync"
 #define PROJECT_FILE_MAX_BYTES ((size_t)1 << 20)
+#define OUTPUTS_MAX 64
 #define PERSIST_DEFAULT_S 600
 
 struct named_remote {
@@ -24,6 +26,8 @@ struct project_file {
     struct named_remote *remotes;
     const char *default_name; /* NULL, or that of one of them */
     unsigned default_line;
+    const char *outputs[OUTPUTS_MAX]; /* tree paths of the folders that jobs write and share */
+    size_t output_count;
     unsigned persist_s;
     const char *text; /* all of it, as UTF-8 with \n line ends */
     struct arena memory;

@@ -9,6 +9,8 @@
 #include "os/state_dir.h"
 #include "ssh/transport.h"
 #include "sync/endpoint/renamed_file.h"
+#include "sync/endpoint/slurm/job_client.h"
+#include "sync/endpoint/slurm/job_endpoint.h"
 #include "sync/plan/pulled_links.h"
 #include "sync/project/operands.h"
 #include "sync/project/unified_diff.h"
@@ -27,7 +29,7 @@ struct session {
     struct remote remote;
     bool guessed_dir;  /* and the user has yet to be told */
     bool typed_remote; /* as a place, not by a name */
-    bool use_sftp;
+    bool use_sftp, needs_agent;
     uint64_t max_bytes;
     char *assumed_root; /* during a sync: see struct endpoint_root */
     struct transport *transport;
@@ -200,7 +202,7 @@ static int open_far(struct session *session, const struct endpoint_root *root, s
 {
     int jobs = session->args->cli.jobs, rc = 0;
     if (!session->far && !session->transport)
-        rc = local_endpoint_new(jobs, &session->meter, &session->far, err);
+        rc = job_endpoint_new(jobs, &session->meter, &session->far, err);
     else if (!session->far && session->use_sftp)
         rc = sftp_endpoint_new(session->transport, &session->meter, &session->far, err);
     else if (!session->far)
@@ -212,7 +214,7 @@ static int open_far(struct session *session, const struct endpoint_root *root, s
     return rc;
 }
 
-static const char *far_name(const struct session *session)
+const char *session_far_name(const struct session *session)
 {
     return session->remote.host ? remote_name(&session->remote) : "remote folder";
 }
@@ -234,7 +236,13 @@ static int connect_far(void *context, const struct endpoint_root *wanted, struct
     struct report *report = session->args->cli.report;
     struct endpoint_root root = *wanted;
     root.assumed = session->assumed_root;
+    if (session->needs_agent && session->transport && session->use_sftp)
+        return error_set(err, ERR_UNSUPPORTED,
+                         "jobs need hpcsync's agent, and %s is reached by SFTP",
+                         session_far_name(session));
     int rc = open_far(session, &root, err);
+    if (rc == ERR_UNSUPPORTED && session->needs_agent)
+        return error_hint(err, "jobs need it, and SFTP alone will not do: name a login node");
     if (rc == ERR_UNSUPPORTED && session->transport && !session->use_sftp) {
         report_say(report, NOTICE_WARNING, "%s; using SFTP, which is slower", err->message);
         session->use_sftp = true;
@@ -243,7 +251,7 @@ static int connect_far(void *context, const struct endpoint_root *wanted, struct
     /* A login or a link that fails has named the host. */
     bool names_host = session->transport && (rc == ERR_REMOTE || rc == ERR_REFUSED);
     if (rc)
-        return names_host ? rc : error_prefix(err, "%s", far_name(session));
+        return names_host ? rc : error_prefix(err, "%s", session_far_name(session));
 
     if (!strcmp(root.dir, session->remote.dir)) {
         free(session->far_root);
@@ -288,6 +296,21 @@ int session_expand(struct session *session, enum side side, const char *dir, con
     return wildcards_expand((struct endpoint_opener){open_folder, &folder}, pattern, matches, err);
 }
 
+void session_need_agent(struct session *session)
+{
+    session->needs_agent = true;
+}
+
+int session_reach_jobs(struct session *session, struct endpoint **out, struct error *err)
+{
+    session_need_agent(session);
+    *out = session->far;
+    if (*out && (*out)->methods->ask_jobs && session->far_root &&
+        !strcmp((*out)->root, session->far_root))
+        return 0;
+    return connect_far(session, &(struct endpoint_root){session->remote.dir}, out, err);
+}
+
 int session_connect(struct session *session, struct error *err)
 {
     struct endpoint *far;
@@ -304,7 +327,7 @@ static struct sync_job new_job(struct session *session, enum sync_mode mode)
         .context = session,
         .far_dir = session->remote.dir,
         .far_account = session->transport ? transport_identity(session->transport) : "",
-        .far_name = far_name(session),
+        .far_name = session_far_name(session),
         .progress = report_progress(args->cli.report),
         .to = mode == SYNC_PULL ? SIDE_NEAR : SIDE_FAR,
         .is_project = session->project.root != NULL,
@@ -387,7 +410,8 @@ static int run_job(struct session *session, struct sync_job *job, const struct m
                    struct summary *summary, struct error *err)
 {
     uint64_t start_ms = platform_now_ms();
-    if (project_selection(session->args, session->project.root, job->named, &job->selection, err))
+    if (project_selection(session->args, &session->project, job->named, job->to == SIDE_NEAR,
+                          &job->selection, err))
         return err->code;
     /* Ignore files keep results and data from going up, so they hold back nothing that is asked
      * for. */
@@ -484,6 +508,9 @@ int session_sync(struct session *session, const struct sync_request *request,
     job.near_dir = into.dir ? into.dir : job.near_dir;
     job.far_dir = request->far_dir ? request->far_dir : job.far_dir;
     job.leaves_out = request->leaves_out;
+    job.afterwards = request->afterwards;
+    job.freezes = request->freezes;
+    job.name_waiting = request->mode == SYNC_PUSH ? job_client_name_waiting : NULL;
     job.filter_context = request->context;
     job.typed_remote =
         session->typed_remote && !session->args->root && !request->into && !request->far_dir;
@@ -491,6 +518,8 @@ int session_sync(struct session *session, const struct sync_request *request,
                                                        !strcmp(request->paths.items[0], "./"));
     if (!rc)
         rc = expand_named(session, &job, &memory, err);
+    if (!rc && request->mode == SYNC_PULL && !request->far_dir)
+        rc = project_name_outputs(session->args, &session->project, &memory, &job.named, err);
     if (!rc)
         rc = run_job(session, &job, NULL, &summary, err);
     if (!rc && !(request->watching && summary_is_idle(&summary)))
@@ -554,7 +583,8 @@ const char *session_root(const struct session *session)
 
 int session_selection(const struct session *session, struct selection **out, struct error *err)
 {
-    return project_selection(session->args, session->project.root, (struct path_list){0}, out, err);
+    return project_selection(session->args, &session->project, (struct path_list){0}, false, out,
+                             err);
 }
 
 struct transport *session_transport(const struct session *session)

@@ -32,7 +32,9 @@ struct sync_request {
     bool no_output; /* leave stdout alone, whatever --json says */
     /* Unless NULL: the folders that stand in for the remote's, and in a pull for the root. */
     const char *far_dir, *into;
-    row_filter *leaves_out; /* may be NULL */
+    row_filter *leaves_out;  /* may be NULL */
+    sync_sequel *afterwards; /* likewise */
+    bool freezes;            /* see struct sync_job */
     void *context;
 };
 
@@ -72,6 +74,13 @@ int session_endpoint(struct session *session, enum side side, const struct endpo
 /* Adds the tree paths in that end's folder `dir` that `pattern` stands for. */
 int session_expand(struct session *session, enum side side, const char *dir, const char *pattern,
                    struct strmap *matches, struct error *err);
+
+/* From now on, a host where the agent cannot run is ERR_UNSUPPORTED rather than served by SFTP. */
+void session_need_agent(struct session *session);
+/* That, and the far end at the remote's folder, to ask about jobs. It logs in if need be. */
+int session_reach_jobs(struct session *session, struct endpoint **out, struct error *err);
+/* For messages. */
+const char *session_far_name(const struct session *session);
 
 int session_connect(struct session *session, struct error *err);
 /* Ends the agent or SFTP, and keeps the login for a command. */

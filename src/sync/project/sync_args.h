@@ -10,6 +10,7 @@ struct sync_args {
     const char *transport;  /* "auto", "libssh" or "openssh"; NULL if not given */
     const char *bwlimit, *max_size;
     const char *into; /* of pull */
+    const char *job;  /* of pull and diff */
     const char *name; /* of init */
     const char *trash_time;
     struct cli_list exclude, include, exclude_from;
@@ -17,7 +18,7 @@ struct sync_args {
     int64_t connections;
     int64_t level; /* -1 if not given */
     bool dry_run, checksum, delete_all, no_trash, force;
-    bool no_push, no_ignore, no_agent, nul;
+    bool no_push, no_ignore, no_agent, nul, follow, clean;
     bool pack, follow_links, keep_links, keep_lfs_pointers;
 };
 
@@ -33,4 +34,8 @@ int command_ls(struct cli_args *cli);
 int command_check_ignore(struct cli_args *cli);
 int command_watch(struct cli_args *cli);
 int command_run(struct cli_args *cli);
+int command_submit(struct cli_args *cli);
+int command_jobs(struct cli_args *cli);
+int command_logs(struct cli_args *cli);
+int command_cancel(struct cli_args *cli);
 int command_install(struct cli_args *cli);

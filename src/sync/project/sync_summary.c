@@ -28,6 +28,7 @@ static const struct {
     [REASON_DATABASE] = {"database", "the journal of a database that differs"},
     [REASON_VANISHED] = {"vanished", "removed there during the sync"},
     [REASON_TOO_LARGE] = {"too-large", "over --max-size"},
+    [REASON_JOB_WAITS] = {"job-waits", "a job that waits in the queue will read the old one"},
     [REASON_NOT_OURS] = {"not-sent", "no sync put it there, so none removes it"},
     [REASON_LINK] =
         {"link",
@@ -104,8 +105,8 @@ static bool say_problem(struct summary *summary, const struct row *row)
     const char *why = REASONS[row->reason].words;
     bool cut = row->reason == REASON_CUT_NEAR || row->reason == REASON_CUT_FAR;
     summary->saw_cut |= row->action == ACTION_CONFLICT && cut;
-    summary->force_would_help |=
-        row->action == ACTION_CONFLICT && row->reason < REASON_LINK && !cut;
+    summary->force_would_help |= row->action == ACTION_CONFLICT && row->reason < REASON_LINK &&
+                                 !cut && row->reason != REASON_JOB_WAITS;
     if (row->action == ACTION_CONFLICT)
         report_say(report,
                    summary->totals.conflicts++ < CONFLICTS_SHOWN ? NOTICE_ERROR : NOTICE_DETAIL,
@@ -182,9 +183,14 @@ void summary_add(struct summary *summary, const struct sync_job *job, const char
 
     if (job->to == SIDE_FAR)
         advice_on_named(job, outcome);
-    else if (job->is_project && (!job->named.count || job->named.root))
+    else if (job->is_project && !job->leaves_out && (!job->named.count || job->named.root))
         advice_on_ignored(&outcome->notes[SIDE_FAR], job->progress);
 
+    FOR_EACH_ROW (row, &outcome->table)
+        if (row->in_scope && row->action == ACTION_CONFLICT && row->reason == REASON_JOB_WAITS &&
+            !summary->waiting_jobs.len)
+            buf_printf(&summary->waiting_jobs, "%s", (const char *)outcome->waiting_jobs.data);
+    summary->totals.jobs_wait = summary->waiting_jobs.len;
     summary->totals.failures += outcome->failure_count;
     for (const struct failure *failure = outcome->failures; failure; failure = failure->next)
         add_json_remark(&summary->json_failures, failure->path, failure->message);
@@ -318,6 +324,11 @@ static void print_advice(const struct summary *summary, const char *trash)
         report_say(report, NOTICE_INFO,
                    "files in conflict were left alone; --force overwrites them, and keeps the old "
                    "ones in " SELECTION_TRASH_NAME);
+    if (summary->waiting_jobs.len)
+        report_say(report, NOTICE_ERROR,
+                   "still to start from the live folder: %.*s; hpcsync submit gives each job its "
+                   "own files, and --force changes them under the waiting one",
+                   (int)summary->waiting_jobs.len, (const char *)summary->waiting_jobs.data);
     if (summary->saw_cut)
         report_say(report, NOTICE_INFO,
                    "a file that is cut short and has its old mtime is what a power loss leaves: "
@@ -352,6 +363,7 @@ void summary_free(struct summary *summary)
     buf_free(&summary->near);
     buf_free(&summary->far);
     buf_free(&summary->trash);
+    buf_free(&summary->waiting_jobs);
     buf_free(&summary->json_changes.text);
     buf_free(&summary->json_failures.text);
     buf_free(&summary->json_warnings.text);

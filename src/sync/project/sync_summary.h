@@ -17,6 +17,7 @@ struct sync_totals {
     uint64_t files, bytes; /* sent, or with -n to be sent */
     uint64_t removed;
     uint64_t conflicts, failures; /* with none of either, all match but a job's files */
+    bool jobs_wait;               /* some of the conflicts will pass once a job has started */
 };
 
 /* Set the first four members, and zero the rest. */
@@ -32,6 +33,7 @@ struct summary {
     bool saw_cut, force_would_help;
     uint64_t sent_bytes, received_bytes, elapsed_ms;
     struct buf near, far, trash; /* as the user would name them */
+    struct buf waiting_jobs;
     struct json json_changes, json_failures, json_warnings;
     struct buf diff; /* what has yet to be printed */
 };

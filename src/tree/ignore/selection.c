@@ -427,8 +427,10 @@ enum verdict selection_step(struct selection *selection, struct selection_scope 
         scope->flags |= IN_CHOSEN;
     struct selection_reason unused = {0};
     reason = reason ? reason : &unused;
-    if (selection->is_project && !strcmp(path, SELECTION_TRASH_NAME)) {
-        *reason = (struct selection_reason){"built in", "/" SELECTION_TRASH_NAME};
+    bool is_trash = !strcmp(path, SELECTION_TRASH_NAME);
+    if (selection->is_project && (is_trash || !strcmp(path, SELECTION_JOBS_NAME))) {
+        *reason = (struct selection_reason){"built in", is_trash ? "/" SELECTION_TRASH_NAME
+                                                                 : "/" SELECTION_JOBS_NAME};
         return VERDICT_IGNORED;
     }
 

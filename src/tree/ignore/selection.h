@@ -11,13 +11,14 @@
 #include "tree/ignore/folder_clues.h"
 
 #define SELECTION_TRASH_NAME ".hpctrash"
+#define SELECTION_JOBS_NAME ".hpcjobs"
 
 struct selection;
 
 enum selection_files {
-    SELECTION_NO_FILES,           /* flags and named paths only */
-    SELECTION_DATASET,            /* the root's .hpcignore */
-    SELECTION_PROJECT,            /* every ignore file; the root's trash folder is never selected */
+    SELECTION_NO_FILES, /* flags and named paths only */
+    SELECTION_DATASET,  /* the root's .hpcignore */
+    SELECTION_PROJECT,  /* every ignore file; the root's trash and jobs are never selected */
     SELECTION_PROJECT_UNFILTERED, /* --no-ignore: a project, but no ignore file applies */
 };
 

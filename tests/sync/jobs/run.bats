@@ -175,6 +175,7 @@ END
     echo 'logs/' >.rsyncignore
     printf '%s\n' '#!/bin/bash' '#SBATCH --output=logs/%x/%j.out' '#SBATCH -e logs/errors/%j' \
         'python train.py' >job.sh
+    remote_program squeue true
     remote_program sbatch 'echo "$@"; find logs -type d | sort'
     run -0 --separate-stderr there -- sbatch -J first job.sh
     [ "$output" = $'-J first job.sh\nlogs\nlogs/errors\nlogs/first' ]

@@ -3,6 +3,7 @@
 #include "os/thread.h"
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"
+#include "sync/endpoint/slurm/job_endpoint.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -87,6 +88,8 @@ static int answer(struct agent *agent, struct frame *request, struct buf *reply,
         return answer_scan(agent, &in, reply, err);
     if (request->type == FRAME_BATCH)
         return answer_batch(agent, &in, reply, err);
+    if (request->type == FRAME_JOBS)
+        return agent->endpoint->methods->ask_jobs(agent->endpoint, &request->body, reply, err);
     if (request->type == FRAME_MEASURE)
         return answer_measure(agent, &in, reply, err);
     return error_set(err, ERR_DAMAGED, "a reply came in place of a request");
@@ -151,7 +154,7 @@ static int run_agent(struct error *err)
     };
     int rc = wire_compressors_new(cpus, &agent.wire.compressors, err);
     if (!rc)
-        rc = local_endpoint_new(cpus, NULL, &agent.endpoint, err);
+        rc = job_endpoint_new(cpus, NULL, &agent.endpoint, err);
     /* The first request opens the folder, whose file system decides the number of threads. */
     if (!rc && serve_one(&agent)) {
         int threads = MAX_OF(agent.endpoint->parallel, AGENT_MAX_CPUS);

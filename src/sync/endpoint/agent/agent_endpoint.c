@@ -397,6 +397,17 @@ static int agent_measure(struct endpoint *endpoint, const char *path, struct spa
     return rc;
 }
 
+/* The first agent alone has the login shell, and the folder that is yet to be submitted. */
+static int agent_ask_jobs(struct endpoint *endpoint, const struct buf *request, struct buf *reply,
+                          struct error *err)
+{
+    struct agent_endpoint *self = (struct agent_endpoint *)endpoint;
+    struct buf message = {0};
+    close_extra_lanes(self);
+    buf_put(&message, request->data, request->len);
+    return call_agent(self, FRAME_JOBS, &message, LISTING_MAX_BYTES, reply, err);
+}
+
 static void agent_free(struct endpoint *endpoint)
 {
     struct agent_endpoint *self = (struct agent_endpoint *)endpoint;
@@ -416,8 +427,9 @@ static void agent_free(struct endpoint *endpoint)
 int agent_endpoint_new(struct transport *transport, int threads, struct meter *meter,
                        struct endpoint **out, struct error *err)
 {
-    static const struct endpoint_methods methods = {agent_open,  agent_scan, agent_execute,
-                                                    agent_widen, agent_free, agent_measure};
+    static const struct endpoint_methods methods = {agent_open,    agent_scan, agent_execute,
+                                                    agent_widen,   agent_free, agent_measure,
+                                                    agent_ask_jobs};
     struct compressors *compressors;
     if (wire_compressors_new(MIN_OF(threads, CALLS_IN_FLIGHT / 2), &compressors, err))
         return err->code;

@@ -61,6 +61,7 @@ void protocol_put_facts(struct buf *out, const struct endpoint *endpoint)
     buf_put_string(out, endpoint->root);
     buf_put_u8(out, endpoint->root_exists);
     buf_put_u8(out, endpoint->root_is_home);
+    buf_put_u8(out, endpoint->has_live_jobs);
     buf_put_u16(out, endpoint->root_mode);
     buf_put_u64(out, endpoint->machine);
 }
@@ -70,6 +71,7 @@ int protocol_get_facts(struct cursor *in, struct endpoint *endpoint, struct erro
     const char *root = cursor_string(in);
     endpoint->root_exists = cursor_u8(in);
     endpoint->root_is_home = cursor_u8(in);
+    endpoint->has_live_jobs = cursor_u8(in);
     endpoint->root_mode = cursor_u16(in) & 0777;
     endpoint->machine = cursor_u64(in);
     in->failed |= root[0] != '/';

@@ -185,7 +185,7 @@ int wire_read_header(struct wire *wire, struct frame *frame, struct error *err)
     frame->stored_bytes = cursor_u32(&in);
     frame->plain_bytes = cursor_u32(&in);
     frame->checksum = cursor_u64(&in);
-    if (frame->type < FRAME_OPEN || frame->type > FRAME_MEASURE ||
+    if (frame->type < FRAME_OPEN || frame->type > FRAME_JOBS ||
         frame->stored_bytes > frame->plain_bytes)
         return error_set(err, ERR_DAMAGED, "a message has a malformed header");
     return 0;

@@ -15,6 +15,7 @@ enum frame_type {
     FRAME_REPLY,
     FRAME_ERROR,
     FRAME_MEASURE,
+    FRAME_JOBS,
 };
 
 struct frame {
