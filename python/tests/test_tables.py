@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 import tarfile
 import tempfile
 
@@ -134,6 +135,18 @@ def test_a_data_set_keeps_its_selection_and_its_format(dataset):
         open_on(dataset.to_iterable_dataset())
 
 
+def test_single_samples_targets_and_weights_go_by_the_data_sets_numbers(dataset, tmp_path):
+    chosen = dataset.shuffle(seed=0).select(range(9))
+    for data in chosen, write_parts(chosen.flatten_indices().data.table, tmp_path):
+        loader = open_on(data, layout="NHWC", shuffle=True, weights=[0] * 4 + [1] + [0] * 4)
+        assert {row["caption"] for row in rows_of(loader)} == {chosen[4]["caption"]}
+        assert loader.dataset.targets == list(chosen["label"])
+        for samples in loader.dataset, pickle.loads(pickle.dumps(loader.dataset)):
+            assert samples[5]["caption"] == chosen[5]["caption"]
+            np.testing.assert_array_equal(samples[5]["image"], chosen[5]["image"])
+        loader.preview(tmp_path / "grid.png")  # which must not pass for the folder's data
+
+
 def test_images_may_be_paths(tmp_path):
     paths = [str(tmp_path / f"{i}.png") for i in range(3)]
     for path, pixels in zip(paths, PIXELS):
@@ -222,6 +235,10 @@ def test_a_folder_of_other_data_or_of_several_splits_is_no_table(dataset, tmp_pa
     folder = write_parts(table, write_parts(table, tmp_path / "both"), "test")
     with pytest.raises(ValueError, match=r"test-0.parquet and train-0.parquet"):
         open_on(folder)
+    for name in "train-00000-of-00001.parquet", "extra-00000-of-00001.parquet":
+        parquet.write_table(table, photos / "class0" / name)
+    with pytest.raises(ValueError, match="different splits"):
+        open_on(photos, fields=["label"])
 
 
 def test_parquet_files_that_do_not_fit_are_named(dataset, tmp_path, copies):

@@ -26,7 +26,8 @@ _MOST_BYTES_IN_MEMORY = 1 << 30
 _MOST_STRAYS = 20
 _MOST_OTHERS = 1000
 _SAMPLES = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?|p[pg]m|npy|pth?|tar|zst|tgz|gz)$", re.I)
-_HELD_OUT = {"test", "val", "valid", "validation", "dev", "eval"}
+_SPLITS = {"train", "training", "test", "val", "valid", "validation", "dev", "eval"}
+_HUB_NAME = re.compile(r"^(\w+)-\d{5}-of-\d{5}")  # starts with its split
 
 
 def import_pyarrow() -> Any:
@@ -48,7 +49,7 @@ def _files_below(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def _in_folder(folder: str, certain: bool) -> list[str]:
-    """Parquet files beside samples or shards describe those, unless they dwarf a few strays."""
+    """Parquet files beside samples or shards describe those, unless they outweigh a few strays."""
     tables, samples = [], []
     for count, entry in enumerate(_files_below(folder)):
         if entry.name.lower().endswith(".parquet"):
@@ -57,22 +58,22 @@ def _in_folder(folder: str, certain: bool) -> list[str]:
             samples.append(entry.path)
         if not certain and (len(samples) > _MOST_STRAYS or count - len(tables) > _MOST_OTHERS):
             return []
-    if tables and samples and not certain:
+    is_one_stray = len(samples) == 1 and not samples[0].endswith((".tar", ".zst", "gz"))
+    if tables and samples and not (certain or is_one_stray):
         table_bytes, sample_bytes = (sum(map(os.path.getsize, f)) for f in (tables, samples))
-        if table_bytes < 20 * (sample_bytes + 1024 * len(samples)):
+        if table_bytes < sample_bytes + 4096 * len(samples):
             return []
     return sorted(tables)
 
 
 def _refuse_splits(folder: str, files: Sequence[str]) -> None:
-    splits: dict[str, str] = {}
+    splits: dict[frozenset[str], str] = {}
     for file in files:
         name = os.path.relpath(file, folder)
-        words = set(re.findall("[a-z]+", name.lower()))
-        for word in words & {"train", "training", *_HELD_OUT}:
-            splits.setdefault(word, name)
-    if len(set(splits.values())) > 1:
-        one, other, *_ = sorted(set(splits.values()))
+        words = set(re.findall("[a-z]+", name.lower())) & _SPLITS
+        splits.setdefault(frozenset(words.union(_HUB_NAME.findall(os.path.basename(name)))), name)
+    if len(splits) > 1:
+        one, other, *_ = splits.values()
         raise ValueError(
             f"{folder} holds both {one} and {other}, which look like different splits: name the "
             "files, with a list or a pattern such as data/train-*.parquet"

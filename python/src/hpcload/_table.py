@@ -210,7 +210,8 @@ class Table:
 
     def complete(self, loaded: Mapping[str, Any], to_list: Callable[[Any], Any]) -> dict[str, Any]:
         """From the library's fields, of a batch or of one sample."""
-        rows: Any = to_list(loaded["index"]) if self._looks_up else None
+        rows = loaded["index"] if self._looks_up else 0
+        rows = rows if isinstance(rows, int) else to_list(rows)
         result = {}
         for name, part in self._parts.items():
             if isinstance(part, str):

@@ -17,11 +17,12 @@ int file_store_add_memory(struct file_store *store, const char *name, struct fil
                           struct error *err)
 {
     struct file_source *source = *out = malloc(sizeof *source);
-    if (source)
-        *source = (struct file_source){SOURCE_MEMORY, store->count, strdup(name), "", .fd = -1};
-    if (file_store_add_source(store, source, err))
-        return err->code;
-    return source->path ? 0 : error_set(err, ERR_NOMEM, "opening %s", name);
+    if (!source)
+        return error_set(err, ERR_NOMEM, "opening %s", name);
+    *source = (struct file_source){SOURCE_MEMORY, store->count, strdup(name), "", .fd = -1};
+    bool named = source->path != NULL;
+    int rc = file_store_add_source(store, source, err);
+    return rc || named ? rc : error_set(err, ERR_NOMEM, "opening %s", name);
 }
 
 int file_store_append(struct file_store *store, struct file_source *source, const void *data,
@@ -100,9 +101,10 @@ static int find_or_add(struct file_store *store, struct file_maker *maker, struc
             return 0;
         }
     }
-    if (file_store_add_memory(store, "", out, err)) {
+    int rc = file_store_add_memory(store, "", out, err);
+    if (rc) {
         file_maker_free(maker);
-        return err->code;
+        return rc;
     }
     (*out)->kind = SOURCE_MADE;
     (*out)->maker = maker;
@@ -113,8 +115,9 @@ int file_store_add_maker(struct file_store *store, struct file_maker *maker, uin
                          struct file_list *out, struct error *err)
 {
     struct file_source *source;
-    if (find_or_add(store, maker, &source, err))
-        return err->code;
+    int rc = find_or_add(store, maker, &source, err);
+    if (rc)
+        return rc;
     if (count >= EXTENT_SELF)
         return error_set(err, ERR_REFUSED, "a field has over four billion samples");
     *out = (struct file_list){calloc(count, sizeof *out->items), 0, count};
