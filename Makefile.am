@@ -2,7 +2,8 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir)/src -I$(top_srcdir)/include \
 	$(ZSTD_CFLAGS) $(XXHASH_CFLAGS) $(LIBARCHIVE_CFLAGS) $(ZLIB_CFLAGS) $(LZMA_CFLAGS) \
-	$(LIBSSH_CFLAGS) $(UTF8PROC_CFLAGS) $(JPEG_CFLAGS) $(DEFLATE_CFLAGS) $(CMOCKA_CFLAGS)
+	$(LIBSSH_CFLAGS) $(UTF8PROC_CFLAGS) $(JPEG_CFLAGS) $(DEFLATE_CFLAGS) $(WEBP_CFLAGS) \
+	$(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -ffunction-sections -fdata-sections $(WARN_CFLAGS)
 AM_LDFLAGS = -pthread $(GC_LDFLAGS)
 

@@ -301,10 +301,39 @@ struct hpcload_sample {
 typedef int hpcload_decode_fn(void *context, const struct hpcload_sample *sample, void *out,
                               size_t out_bytes);
 
+/* An image file that the library cannot read, such as a GIF or a TIFF. The library owns this
+ * structure, and it is all valid only during the call. */
+struct hpcload_image_request {
+    const void *data;
+    size_t bytes;
+    uint64_t max_pixels; /* a larger image will be refused, so need not be decoded */
+    char *error;         /* where to say what is wrong with it */
+    size_t error_bytes;
+};
+
+/* A whole image, in dense rows from the top. */
+struct hpcload_pixels {
+    size_t size;
+    const void *data;
+    int height, width;
+    int channels;             /* 1, or 3 for interleaved RGB */
+    enum hpcload_dtype dtype; /* UINT8, or for grey UINT16 */
+    const uint8_t *palette;   /* NULL, or the 256 RGB colours that one channel of bytes names */
+};
+
+/* Decodes a file, passes the result to hpcload_give_pixels and returns 0. Or it returns
+ * HPCLOAD_ERROR_UNSUPPORTED for a format that it does not know, HPCLOAD_ERROR_MEMORY, or anything
+ * else for a damaged file. It is called from hpcload_open on, by several threads at once, and must
+ * make no other call on the loader. */
+typedef int hpcload_read_image_fn(void *context, struct hpcload_image_request *request);
+
+/* Copies the pixels. Only the function that was given `request` may call it. */
+int hpcload_give_pixels(struct hpcload_image_request *request, const struct hpcload_pixels *pixels);
+
 /* How a file becomes a field. B stands for the samples in a batch. */
 enum hpcload_kind {
     HPCLOAD_KIND_AUTO, /* CUSTOM with `decode`, TOKENS with `window`, else by the file's suffix */
-    HPCLOAD_IMAGE,     /* JPEG or PNG: [B, C, H, W] or [B, H, W, C] */
+    HPCLOAD_IMAGE,     /* JPEG, PNG or WebP: [B, C, H, W] or [B, H, W, C] */
     HPCLOAD_TENSOR,    /* .npy or .pt, all of one type and shape: [B, ...] */
     HPCLOAD_INTEGER,   /* a decimal number as text, such as WebDataset's .cls: int64 [B] */
     HPCLOAD_BYTES,     /* uint8 [B, longest], padded with zeros, then NAME_size: int64 [B] */
@@ -405,7 +434,7 @@ enum hpcload_pairing {
     HPCLOAD_PAIR_BY_POSITION,
 };
 
-/* Nothing that the options point to is used after hpcload_open returns, but a field's `context`
+/* Nothing that the options point to is used after hpcload_open returns, but the callbacks' contexts
  * and an array's `data`. */
 struct hpcload_options {
     size_t size;
@@ -478,6 +507,12 @@ struct hpcload_options {
     bool balanced; /* instead of `weights`: every class of hpcload_get_labels is as likely */
 
     bool fed; /* the loader has no order, and gives the batches of hpcload_feed */
+
+    /* For images and masks whose content is in another format. Files that are named as such are
+     * refused at open, unless their suffix is among `read_image_suffixes` ("bmp;tif;tiff"). */
+    hpcload_read_image_fn *read_image;
+    void *read_image_context;
+    const char *read_image_suffixes;
 };
 
 /* ---- Opening ---- */

@@ -22,11 +22,11 @@ HERE = Path(__file__).resolve().parent
 TOP = HERE / "native" if (HERE / "native").is_dir() else HERE.parent
 FOLDERS = ("include", "src/base", "src/os", "src/tree", "src/archive", "src/load")
 KERNEL = "src/load/ring/cuda/normalize.ptx"
-MODULES = ("libzstd", "libxxhash", "libjpeg", "libdeflate")
+MODULES = ("libzstd", "libxxhash", "libjpeg", "libdeflate", "libwebp")
 MISSING = """libhpcload needs pkg-config and the headers of its libraries. Install one set:
-  apt:   pkg-config libzstd-dev libxxhash-dev libjpeg-dev libdeflate-dev
-  dnf:   pkgconf libzstd-devel xxhash-devel libjpeg-turbo-devel libdeflate-devel
-  conda: pkg-config zstd xxhash libjpeg-turbo libdeflate"""
+  apt:   pkg-config libzstd-dev libxxhash-dev libjpeg-dev libdeflate-dev libwebp-dev
+  dnf:   pkgconf libzstd-devel xxhash-devel libjpeg-turbo-devel libdeflate-devel libwebp-devel
+  conda: pkg-config zstd xxhash libjpeg-turbo libdeflate libwebp-base"""
 
 
 def read_version() -> str:
@@ -89,7 +89,10 @@ class BuildLibrary(build_ext):
 
         library = Path(self.get_ext_fullpath(ext.name)).resolve()
         library.parent.mkdir(parents=True, exist_ok=True)
-        link = ["-shared", "-Wl,--gc-sections,-z,nodelete,--version-script=src/load/api/hpcload.map"]
+        link = [
+            "-shared",
+            "-Wl,--gc-sections,-z,nodelete,--version-script=src/load/api/hpcload.map",
+        ]
         # Libraries from conda or a module must be found later, when it is no longer loaded.
         libraries = pkg_config("--libs")
         link += [f"-Wl,-rpath,{flag[2:]}" for flag in libraries if flag.startswith("-L")]

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Compilers and libraries from conda-forge, for a user without root and for an old glibc.
 
-conda_loader=(binutils c-compiler make pkg-config libdeflate libjpeg-turbo xxhash zstd)
+conda_loader=(binutils c-compiler make pkg-config libdeflate libjpeg-turbo libwebp-base xxhash zstd)
 # shellcheck disable=SC2034 # these are read by name
 {
     conda_build=("${conda_loader[@]}" autoconf automake libtool bzip2 libarchive liblzma-devel zlib)

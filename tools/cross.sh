@@ -4,7 +4,7 @@
 
 cross_libraries=(libacl1-dev libarchive-dev libb2-dev libbz2-dev libc6-dev libcmocka-dev libdeflate-dev
     libgomp1 libjpeg-dev liblz4-dev liblzma-dev librsync-dev libssh-dev libutf8proc-dev
-    libxml2-dev libxxhash-dev libzstd-dev nettle-dev zlib1g-dev)
+    libwebp-dev libxml2-dev libxxhash-dev libzstd-dev nettle-dev zlib1g-dev)
 
 # fetch_sysroot MACHINE DIR: Debian's packages for x86_64 or aarch64, from this system's sources.
 fetch_sysroot() {

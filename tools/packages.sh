@@ -4,7 +4,7 @@
 apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchive-dev libb2-dev
     libdeflate-dev libjpeg-dev librsync-dev libssh-dev libutf8proc-dev libxxhash-dev
     libzstd-dev zlib1g-dev openssh-client libacl1-dev libbz2-dev liblz4-dev liblzma-dev libxml2-dev
-    lowdown nettle-dev)
+    libwebp-dev lowdown nettle-dev)
 # shellcheck disable=SC2034 # these are read by name
 {
     apt_demo=(dataset-fashion-mnist openssh-server procps)
@@ -37,9 +37,9 @@ If something is missing, these provide it:
   apt:   ${apt_build[*]}
   dnf:   gcc make autoconf automake libtool pkgconf glibc-static libarchive-devel libdeflate-devel
          bzip2-devel libjpeg-turbo-devel librsync-devel libssh-devel utf8proc-devel xxhash-devel
-         xz-devel libzstd-devel zlib-devel openssh-clients
+         xz-devel libwebp-devel libzstd-devel zlib-devel openssh-clients
   brew:  autoconf automake libtool pkgconf libarchive libdeflate xz jpeg-turbo libomp librsync
-         libssh utf8proc xxhash zstd
+         libssh utf8proc webp xxhash zstd
   conda: ${conda_build[*]} ${conda_sync[*]}
 The tests also use cmocka, bats, git, rsync, GNU tar, bsdtar, zip, 7z and an OpenSSH server.
 END

@@ -21,7 +21,7 @@ can_build() {
         { [ -x configure ] || { has autoreconf && has automake && { has libtoolize || has glibtoolize; }; }; } &&
         pkg-config --exists 'libzstd >= 1.4.0' 'libxxhash >= 0.8.0' &&
         { ! wants stage || pkg-config --exists 'libarchive >= 3.3.3' libdeflate liblzma zlib; } &&
-        { ! wants loader || pkg-config --exists libjpeg libdeflate; }
+        { ! wants loader || pkg-config --exists libjpeg libdeflate libwebp; }
 }
 
 can_build_sync() {

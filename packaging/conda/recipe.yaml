@@ -38,6 +38,7 @@ requirements:
     - libarchive
     - libdeflate
     - libjpeg-turbo
+    - libwebp-base
     - liblzma-devel
     - xxhash
     - zlib

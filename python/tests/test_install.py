@@ -68,7 +68,7 @@ def test_from_a_wheel_made_from_the_source_distribution(checkout, classes, monke
 
     monkeypatch.setenv("CC", "false")
     mapped = install_and_use(wheel, checkout, classes)
-    for library in ("libjpeg", "libdeflate", "libzstd", "libxxhash"):
+    for library in ("libjpeg", "libdeflate", "libwebp", "libzstd", "libxxhash"):
         assert any(f"/site/hpcload.libs/{library}-" in path for path in mapped)
 
 

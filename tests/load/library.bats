@@ -49,7 +49,7 @@ setup() {
 @test "the library links only libc, zstd, xxHash and the codecs" {
     readelf -d "$library" | sed -nE 's/.*NEEDED.*\[(.*)\]/\1/p' >needed
     grep -q libzstd needed
-    run ! grep -vE '^(lib(c|m|dl|rt|pthread|zstd|xxhash|jpeg|deflate)\.so|ld-linux|ld64)' needed
+    run ! grep -vE '^(lib(c|m|dl|rt|pthread|zstd|xxhash|jpeg|deflate|webp)\.so|ld-linux|ld64)' needed
 }
 
 @test "the library has no way to print, exit or abort" {

@@ -240,10 +240,10 @@ static void nothing_is_dropped_without_a_word(void **state)
 {
     (void)state;
     write_classes("data", 6);
-    write_text("data/c1/x.webp", "RIFF");
+    write_text("data/c1/x.gif", "GIF8");
     write_text("data/c2/y.TIFF", "II");
     assert_refused(OPTIONS(.path = "data"), HPCLOAD_ERROR_UNSUPPORTED,
-                   "2 images are not JPEG or PNG, such as data/c1/x.webp");
+                   "2 images are not JPEG, PNG or WebP, such as data/c1/x.gif");
     const struct hpcload_field_options chosen[] = {FIELD(.suffix = "png;.jpg")};
     struct hpcload *loader = open_loader(OPTIONS(.path = "data", FIELDS(chosen)));
     assert_int_equal(hpcload_get_info(loader)->samples, 6);

@@ -17,6 +17,19 @@ from hpcload._native import Options, lib
 _CLOSE_WAIT_SECONDS = 3
 
 
+_this_thread = threading.local()
+
+
+@contextmanager
+def library_thread() -> Iterator[None]:
+    """Marks Python code that the library has called, in which garbage may be collected too."""
+    _this_thread.is_lent = True
+    try:
+        yield
+    finally:
+        _this_thread.is_lent = False
+
+
 class Handle:
     """An open `struct hpcload`, closed on request, when it is collected, or at exit."""
 
@@ -75,7 +88,13 @@ def _closing(lock: threading.RLock, pid: int) -> Iterator[bool]:
             lock.release()
 
 
-def _close(pointer: c_void_p, lock: threading.RLock, pid: int, _options: Options) -> None:
+def _close(pointer: c_void_p, lock: threading.RLock, pid: int, options: Options) -> None:
+    if getattr(_this_thread, "is_lent", False):
+        # Closing waits for the workers, and this may be one of them.
+        threading.Thread(
+            target=_close, args=(pointer, lock, pid, options), name="hpcload-close"
+        ).start()
+        return
     with _closing(lock, pid) as possible:
         if possible:
             lib.hpcload_close(pointer)

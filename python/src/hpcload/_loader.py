@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, TypedDict, cast
 
-from hpcload import _native, _preview, _ranks
+from hpcload import _native, _pillow, _preview, _ranks
 from hpcload._dataset import Dataset
 from hpcload._errors import DataError, Error
 from hpcload._handle import Handle, open_handle
@@ -228,6 +228,7 @@ class Loader(Sealed):
             **_ranks.rank_members(rank, world_size),
             **class_members(classes),
             **sampling_members(weights, repeats, epoch_samples),
+            **_pillow.reader_members(),
             fed=self._is_fed,
             pair_by=enum_value("pair_by", pair_by, _native.PAIRINGS),
             format=enum_value("format", format, _native.FORMATS),

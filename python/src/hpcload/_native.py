@@ -220,6 +220,31 @@ class FieldOptions(Sized):
     )
 
 
+class ImageRequest(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("bytes", c_size_t),
+        ("max_pixels", c_uint64),
+        ("error", c_void_p),
+        ("error_bytes", c_size_t),
+    )
+
+
+class Pixels(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("data", c_void_p),
+        ("height", c_int),
+        ("width", c_int),
+        ("channels", c_int),
+        ("dtype", c_int),
+        ("palette", c_char_p),
+    )
+
+
+ReadImage = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(ImageRequest))
+
+
 class Options(Sized):
     _fields_ = (
         ("size", c_size_t),
@@ -258,6 +283,9 @@ class Options(Sized):
         ("epoch_samples", c_uint64),
         ("balanced", c_bool),
         ("fed", c_bool),
+        ("read_image", ReadImage),
+        ("read_image_context", c_void_p),
+        ("read_image_suffixes", c_char_p),
     )
 
 
@@ -331,6 +359,7 @@ class Stats(Sized):
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
     "last_error": (c_char_p,),
+    "give_pixels": (c_int, POINTER(ImageRequest), POINTER(Pixels)),
     "open": (c_int, POINTER(Options), POINTER(c_void_p)),
     "set_device": (c_int, c_void_p, c_char_p),
     "close": (None, c_void_p),

@@ -270,10 +270,3 @@ def test_images_of_two_sizes_need_a_transform(tmp_path):
     save_image(tmp_path / "a/2.png", noise(0, 8, 9))
     with pytest.raises(hpcload.DataError, match=r"2\.png.*9 x 8.*transform"):
         load_all(tmp_path)
-
-
-def test_formats_that_are_not_decoded_are_refused_at_once(tmp_path):
-    for name in ("1.png", "2.bmp", "3.tiff"):
-        save_image(tmp_path / "a" / name, noise(0, 8, 8))
-    with pytest.raises(hpcload.DataError, match=r"\b2 .*(2\.bmp|3\.tiff)"):
-        hpcload.Loader(tmp_path)

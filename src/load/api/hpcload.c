@@ -8,6 +8,7 @@
 #include "load/dataset/sample_loader.h"
 #include "load/dataset/sampling.h"
 #include "load/dataset/saved_state.h"
+#include "load/image/codec/foreign.h"
 #include "load/image/codec/jpeg.h"
 #include "load/ring/cuda/driver.h"
 #include "load/ring/ring.h"
@@ -98,6 +99,14 @@ static int check_batch(const struct hpcload_batch *batch)
 const char *hpcload_version(void)
 {
     return PACKAGE_VERSION;
+}
+
+int hpcload_give_pixels(struct hpcload_image_request *request, const struct hpcload_pixels *pixels)
+{
+    if (!request || !pixels)
+        return refuse_null();
+    struct error err;
+    return foreign_take_pixels(request, pixels, &err) ? status_fail(&err) : 0;
 }
 
 /* ---- Opening ---- */

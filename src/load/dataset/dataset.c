@@ -217,6 +217,7 @@ static int find_samples(struct dataset *dataset, const struct hpcload_options *o
     struct samples *samples = &dataset->samples;
     samples->format = options->format;
     samples->allow_gaps = options->substitute;
+    samples->foreign_suffixes = options->read_image ? options->read_image_suffixes : NULL;
     if (dataset->field_count && !samples->pick_count)
         return refuse_idle_sorting(options, err);
     if (!options->format && path_is_npz(&dataset->store)) {
@@ -357,8 +358,11 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
         return error_set(err, ERR_NOMEM, "opening the data");
 
     if (file_store_open(&dataset->store, options->paths, options->path_count, options->cache_bytes,
-                        err) ||
-        find_fields(dataset, options, err) || refuse_idle_max_pixels(dataset, options, err) ||
+                        err))
+        return err->code;
+    dataset->store.read_image = options->read_image;
+    dataset->store.read_image_context = options->read_image_context;
+    if (find_fields(dataset, options, err) || refuse_idle_max_pixels(dataset, options, err) ||
         settle_fields(dataset, options, err) || copy_subset(dataset, options, err))
         return err->code;
     return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);

@@ -40,7 +40,7 @@ static struct sample_space *take_space(struct sample_loader *loader)
     struct sample_space *own = atomic_exchange(&loader->spare, NULL);
     if (own || !(own = calloc(1, sizeof *own)))
         return own;
-    own->space.reader.store = &loader->dataset->store;
+    own->space = workspace_over(&loader->dataset->store);
     if ((own->block = placement_alloc(loader->layout.staged_bytes)))
         return own;
     free(own);
@@ -116,7 +116,7 @@ int sample_loader_labels(const struct dataset *dataset, int64_t *labels, struct 
     struct column *column = &layout.columns[field->column];
     column->staged_offset = 0;
 
-    struct workspace space = {.reader = {.store = &dataset->store}};
+    struct workspace space = workspace_over(&dataset->store);
     struct sample_target target = {.layout = &layout, .block = &stored};
     int rc = 0;
     frame_cache_follow_fork(dataset->store.cache);

@@ -11,8 +11,6 @@
 
 #define FILES_MEASURED 16
 #define TAR_PADDING_BYTES 10240
-/* What is an image to a user, whether or not a codec reads it. */
-#define IMAGE_SUFFIXES "bmp;ppm;pgm;tif;tiff;webp;gif;avif;heic;heif;jxl;jp2"
 #define NAME_THE_SHARDS \
     "name the shards themselves, with a list or a range such as shard-{000..099}.tar"
 
@@ -227,6 +225,13 @@ static int gather(struct samples *samples, struct file_store *store, struct file
     return 0;
 }
 
+static bool is_unread_image(const struct samples *samples, const struct file_entry *item)
+{
+    return item->extent != EXTENT_DIR && !suffix_ends(item->name, codec_summary()->suffixes) &&
+           suffix_ends(item->name, field_suffixes(HPCLOAD_IMAGE)) &&
+           !(samples->foreign_suffixes && suffix_ends(item->name, samples->foreign_suffixes));
+}
+
 /* A caller who names suffixes has chosen what to leave out. Anyone else must be told. */
 static int refuse_foreign_images(const struct samples *samples, const struct file_store *store,
                                  const struct file_list *all, struct error *err)
@@ -240,8 +245,7 @@ static int refuse_foreign_images(const struct samples *samples, const struct fil
     const struct file_entry *example = NULL;
     uint64_t count = 0;
     for (size_t i = 0; wants_images && i < all->count; i++)
-        if (all->items[i].extent != EXTENT_DIR && suffix_ends(all->items[i].name, IMAGE_SUFFIXES) &&
-            !suffix_ends(all->items[i].name, field_suffixes(HPCLOAD_IMAGE)) && !count++)
+        if (is_unread_image(samples, &all->items[i]) && !count++)
             example = &all->items[i];
     if (!example)
         return 0;
@@ -249,7 +253,9 @@ static int refuse_foreign_images(const struct samples *samples, const struct fil
     error_record(err, ERR_UNSUPPORTED, 0, "%s image%s not %s, such as %s", text_count(count).text,
                  count == 1 ? " is" : "s are", codec_summary()->names,
                  file_store_name(store, example).text);
-    return error_hint(err, "convert them, or leave them out by giving the field a suffix");
+    return error_hint(err,
+                      "convert them, leave them out by giving the field a suffix, or have them "
+                      "read: in Python by Pillow or its plugins, in C by `read_image`");
 }
 
 /* Images or tensors, whichever there are more of: a mean.npy beside photos is no sample. */

@@ -31,6 +31,7 @@ struct class_folder {
 struct samples {
     enum hpcload_format format;
     bool allow_gaps; /* a group that lacks a file is a bad sample, rather than an error at once */
+    const char *foreign_suffixes; /* NULL, or of images that the caller reads; only during open */
     struct file_pick picks[HPCLOAD_MAX_FIELDS];
     size_t pick_count; /* 0 at first: whatever can be decoded */
 

@@ -225,7 +225,7 @@ static bool is_picture(const uint8_t *numbers, const struct tensor_view *view)
 
 static bool starts_with_picture(const struct field *field, const struct file_store *store)
 {
-    struct workspace space = {.reader = {.store = store}};
+    struct workspace space = workspace_over(store);
     const struct buf *file = &space.reader.file;
     const uint8_t *numbers;
     struct tensor_view view;

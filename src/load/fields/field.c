@@ -29,7 +29,7 @@ const struct field_kind *field_kind(enum hpcload_kind kind)
 
 const char *field_suffixes(enum hpcload_kind kind)
 {
-    return kind == HPCLOAD_IMAGE ? codec_summary()->suffixes : kinds[kind]->suffixes;
+    return kind == HPCLOAD_IMAGE ? codec_summary()->image_suffixes : kinds[kind]->suffixes;
 }
 
 enum hpcload_kind field_kind_of_name(const char *name, size_t len)
@@ -44,6 +44,15 @@ enum hpcload_kind field_kind_of_name(const char *name, size_t len)
 static const struct field_kind *row_of(const struct field *field)
 {
     return field->is_mask ? &field_mask : field->is_raster ? &field_raster : kinds[field->kind];
+}
+
+struct workspace workspace_over(const struct file_store *store)
+{
+    return (struct workspace){
+        .reader = {.store = store},
+        .images = {.read_image = store->read_image,
+                   .read_image_context = store->read_image_context},
+    };
 }
 
 void workspace_free(struct workspace *space)
@@ -154,7 +163,7 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
         .options = options,
         .tolerant = tolerant,
         .store = store,
-        .space = {.reader = {.store = store}},
+        .space = workspace_over(store),
         .column = {.name = field->name},
     };
     field->count = field->files.count;

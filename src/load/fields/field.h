@@ -61,7 +61,7 @@ struct field {
     const struct file_entry *model; /* the sample that the shape was taken from, or NULL */
 };
 
-/* What one thread needs to fill fields. Zero-initialise it and set reader.store. */
+/* What one thread needs to fill fields. */
 struct workspace {
     struct file_reader reader;
     struct image_decoder images;
@@ -77,6 +77,7 @@ struct workspace {
 
 /* Forgets the last sample, but for `draws`. */
 void workspace_begin_sample(struct workspace *space);
+struct workspace workspace_over(const struct file_store *store);
 void workspace_free(struct workspace *space);
 
 /* Where one sample goes. */

@@ -28,7 +28,7 @@ static bool is_grey_png(const struct image_info *info)
 void field_image_peek(struct field *field, const struct hpcload_field_options *options,
                       const struct file_store *store)
 {
-    struct workspace space = {.reader = {.store = store}};
+    struct workspace space = workspace_over(store);
     const struct file_list *files = &field->files;
     struct image_info info;
     for (size_t i = 0; !field->first_item && i < MIN_OF(files->count, PEEK_ATTEMPTS); i++) {

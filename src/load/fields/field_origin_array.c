@@ -108,7 +108,7 @@ int field_origin_rows(struct field *field, struct file_store *store, struct erro
     self->maker.identity = field->rows_identity;
 
     struct field_setup job = {&self->rows, &(struct hpcload_field_options){0}, .store = store,
-                              .space = {.reader = {.store = store}}};
+                              .space = workspace_over(store)};
     int rc = field_array_open(&job, NULL, count_rows, err);
     workspace_free(&job.space);
     if (!rc)

@@ -7,6 +7,8 @@
 #include "load/files/mapped_files.h"
 #include "load/files/zip_member.h"
 
+#include <hpcload.h>
+
 #define STORE_MAX_FILE_BYTES ((uint64_t)INT32_MAX) /* of one that is read whole */
 
 struct file_store {
@@ -16,6 +18,8 @@ struct file_store {
     size_t count, cap;
     size_t first_path, path_count;
     struct frame_cache *cache;
+    hpcload_read_image_fn *read_image; /* the caller's, for whoever decodes these files */
+    void *read_image_context;
     struct mapped_files mapped;
 };
 

@@ -1,33 +1,55 @@
 #include "load/image/image.h"
 
+#include "load/image/codec/foreign.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #define TRIAL_DRAWS 64
 
+#define FOREIGN_ROW CODEC_MAX_ROWS
+
+static const struct image_codec *codec_of(size_t row)
+{
+    return row == FOREIGN_ROW ? &foreign_codec : codec_rows[row];
+}
+
 void image_decoder_free(struct image_decoder *decoder)
 {
-    for (size_t i = 0; codec_rows[i]; i++)
+    for (size_t i = 0; i < COUNT_OF(decoder->readers); i++)
         if (decoder->readers[i])
-            codec_rows[i]->free_reader(decoder->readers[i]);
+            codec_of(i)->free_reader(decoder->readers[i]);
     recipe_draw_free(&decoder->drawn);
     canvas_free(&decoder->canvas);
+}
+
+static int open_as(struct image_decoder *decoder, const void *data, size_t bytes,
+                   uint64_t max_pixels, struct image_info *out, struct error *err)
+{
+    const struct image_codec *codec = codec_of(decoder->row);
+    void **reader = &decoder->readers[decoder->row];
+    if (!*reader && !(*reader = codec->new_reader()))
+        return error_set(err, ERR_NOMEM, "decoding an image");
+    if (decoder->row == FOREIGN_ROW)
+        foreign_prepare(*reader, decoder->read_image, decoder->read_image_context, max_pixels);
+    return codec->open(*reader, data, bytes, out, err);
 }
 
 int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, uint64_t max_pixels,
                 struct image_info *out, struct error *err)
 {
-    if (codec_find(data, bytes, &decoder->row, err))
-        return err->code;
-    const struct image_codec *codec = codec_rows[decoder->row];
-    void **reader = &decoder->readers[decoder->row];
-    if (!*reader && !(*reader = codec->new_reader()))
-        return error_set(err, ERR_NOMEM, "decoding an image");
-    if (codec->open(*reader, data, bytes, out, err))
-        return err->code;
-
     if (!max_pixels)
         max_pixels = IMAGE_DEFAULT_MAX_PIXELS;
+    int rc = codec_find(data, bytes, &decoder->row, err);
+    if (!rc)
+        rc = open_as(decoder, data, bytes, max_pixels, out, err);
+    if (rc == ERR_UNSUPPORTED && decoder->read_image) {
+        decoder->row = FOREIGN_ROW;
+        rc = open_as(decoder, data, bytes, max_pixels, out, err);
+    }
+    if (rc)
+        return rc;
+
     if ((uint64_t)out->width * out->height > max_pixels ||
         MAX_OF(out->width, out->height) > IMAGE_MAX_SIDE)
         return error_set(err, ERR_REFUSED,
@@ -40,8 +62,8 @@ int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, u
 static int read_region(struct image_decoder *decoder, const struct region *region, bool as_stored,
                        struct pixels *out, struct error *err)
 {
-    return codec_rows[decoder->row]->read(decoder->readers[decoder->row], region, as_stored, out,
-                                          err);
+    return codec_of(decoder->row)
+        ->read(decoder->readers[decoder->row], region, as_stored, out, err);
 }
 
 static int draw_edits(struct image_decoder *decoder, const struct image_spec *spec,

@@ -10,9 +10,12 @@
 
 /* Scratch memory and codec state, reused from image to image. Each thread zero-initialises one. */
 struct image_decoder {
-    void *readers[CODEC_MAX_ROWS]; /* made at first use */
-    size_t row;                    /* of the open image's codec */
-    struct recipe_draw drawn;      /* for the last image; clear its `leads` for each sample */
+    void *readers[CODEC_MAX_ROWS + 1]; /* made at first use */
+    size_t row;                        /* of the open image's codec */
+    /* If this is set, it gets what the codecs do not read, in a row after theirs. */
+    hpcload_read_image_fn *read_image;
+    void *read_image_context;
+    struct recipe_draw drawn; /* for the last image; clear its `leads` for each sample */
     struct canvas canvas;
 
     /* The last image that was kept, and how it was read. */

@@ -208,7 +208,7 @@ static void add_workers_if_stalled(struct ring *ring, uint64_t busy_ns, uint64_t
 void *ring_run_worker(void *context)
 {
     struct ring *ring = context;
-    struct workspace space = {.reader = {.store = &ring->dataset->store}};
+    struct workspace space = workspace_over(&ring->dataset->store);
     struct sample_range range = {0};
 
     pthread_mutex_lock(&ring->lock);

@@ -8,8 +8,8 @@
 bool tensor_detect(const void *file, size_t bytes)
 {
     const uint8_t *start = file;
-    return bytes &&
-           (start[0] == 0x93 || start[0] == 'P' || start[0] == 0x80); /* .npy, zip, pickle */
+    bool zip = bytes && start[0] == 'P' && (bytes == 1 || start[1] == 'K'); /* not a PPM image */
+    return zip || (bytes && (start[0] == 0x93 || start[0] == 0x80));        /* .npy, pickle */
 }
 
 int tensor_parse(const void *file, size_t bytes, struct tensor_view *out, struct error *err)

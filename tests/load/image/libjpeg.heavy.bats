@@ -13,7 +13,7 @@ check_prefix() {
     # Nothing else of the prefix may be seen, since a conda environment has every other library too.
     rm -rf jpeg && mkdir jpeg
     cp -P "$1"/include/j{config,error,morecfg,peglib}.h "$1"/lib/libjpeg.so* jpeg
-    read -ra flags < <(pkg-config --cflags --libs libdeflate libxxhash cmocka)
+    read -ra flags < <(pkg-config --cflags --libs libdeflate libwebp libxxhash cmocka)
     cc -std=c11 -D_GNU_SOURCE -Ijpeg -I"$HPC_SOURCE"/{src,include} -c "${flags[@]}" \
         "$BATS_TEST_DIRNAME"/{test_image,test_jpeg_trial,encode}.c \
         "$HPC_SOURCE"/src/load/image/codec/{entropy,jpeg,jpeg_trial}.c

@@ -320,9 +320,12 @@ static void other_files_and_sizes_are_named(void **state)
     buf_clear(&file);
     assert_refused(*state, &file, centre, ERR_DAMAGED, "empty");
     buf_puts(&file, "RIFF....WEB");
-    assert_refused(*state, &file, centre, ERR_UNSUPPORTED, "not a JPEG or PNG");
+    assert_refused(*state, &file, centre, ERR_UNSUPPORTED, "not a JPEG, PNG or WebP");
     buf_puts(&file, "P");
-    assert_refused(*state, &file, centre, ERR_UNSUPPORTED, "a WebP image");
+    assert_refused(*state, &file, centre, ERR_DAMAGED, "the WebP image is");
+    buf_clear(&file);
+    buf_puts(&file, "GIF89a");
+    assert_refused(*state, &file, centre, ERR_UNSUPPORTED, "a GIF image");
     buf_free(&file);
 }
 

@@ -3,8 +3,10 @@
 #include <pthread.h>
 #include <string.h>
 
-const struct image_codec *const codec_rows[CODEC_MAX_ROWS] = {&jpeg_codec, &png_codec,
+const struct image_codec *const codec_rows[CODEC_MAX_ROWS] = {&jpeg_codec, &png_codec, &webp_codec,
                                                               &raw_pixels_codec};
+
+#define FOREIGN_SUFFIXES "bmp;ppm;pgm;tif;tiff;gif;avif;heic;heif;jxl;jp2"
 
 static struct codec_summary summary;
 
@@ -12,9 +14,13 @@ static void summarise(void)
 {
     char *name = summary.names, *suffix = summary.suffixes;
     for (size_t i = 0; codec_rows[i] && codec_rows[i]->suffixes; i++) {
-        name = stpcpy(stpcpy(name, i ? " or " : ""), codec_rows[i]->name);
+        const char *joint = !i                                                 ? ""
+                            : codec_rows[i + 1] && codec_rows[i + 1]->suffixes ? ", "
+                                                                               : " or ";
+        name = stpcpy(stpcpy(name, joint), codec_rows[i]->name);
         suffix = stpcpy(stpcpy(suffix, i ? ";" : ""), codec_rows[i]->suffixes);
     }
+    stpcpy(stpcpy(summary.image_suffixes, summary.suffixes), ";" FOREIGN_SUFFIXES);
 }
 
 const struct codec_summary *codec_summary(void)
@@ -36,10 +42,13 @@ int codec_find(const uint8_t *data, size_t bytes, size_t *row, struct error *err
         size_t offset;
         const char *magic, *what;
     } others[] = {
-        {0, "GIF8", "a GIF image"},      {8, "WEBP", "a WebP image"},
-        {0, "BM", "a BMP image"},        {0, "II*", "a TIFF image"},
-        {0, "MM", "a TIFF image"},       {4, "ftyp", "a HEIF or AVIF image"},
-        {0, "<", "an HTML or XML page"}, {0, "version https://git-lfs", "a Git LFS pointer"},
+        {0, "GIF8", "a GIF image"},
+        {0, "BM", "a BMP image"},
+        {0, "II*", "a TIFF image"},
+        {0, "MM", "a TIFF image"},
+        {4, "ftyp", "a HEIF or AVIF image"},
+        {0, "<", "an HTML or XML page"},
+        {0, "version https://git-lfs", "a Git LFS pointer"},
     };
     for (*row = 0; codec_rows[*row]; ++*row)
         if (has_magic(data, bytes, codec_rows[*row]->magic_offset, codec_rows[*row]->magic))

@@ -22,7 +22,7 @@ struct image_codec {
                 struct error *err);
 };
 
-extern const struct image_codec jpeg_codec, png_codec, raw_pixels_codec;
+extern const struct image_codec jpeg_codec, png_codec, webp_codec, raw_pixels_codec;
 
 #define CODEC_MAX_ROWS 8
 extern const struct image_codec *const codec_rows[CODEC_MAX_ROWS]; /* up to the first NULL */
@@ -31,7 +31,8 @@ extern const struct image_codec *const codec_rows[CODEC_MAX_ROWS]; /* up to the 
 int codec_find(const uint8_t *data, size_t bytes, size_t *row, struct error *err);
 
 struct codec_summary {
-    char names[128], suffixes[128]; /* "JPEG or PNG", "jpg;jpeg;png" */
+    char names[128], suffixes[128]; /* of the rows: "JPEG, PNG or WebP", "jpg;jpeg;png;webp" */
+    char image_suffixes[256];       /* those, and whatever else is an image to a user */
 };
 
 const struct codec_summary *codec_summary(void);
