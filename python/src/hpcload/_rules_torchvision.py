@@ -84,9 +84,13 @@ def resizing(t: Any, context: Context) -> str:
     raise Obstacle(f"this {name} filter differs on a tensor: resize before the image becomes one")
 
 
+def _floors_masks(t: Any, context: Context) -> bool:
+    return context.family == "v2" and interpolation_name(t.interpolation) != "nearest-exact"
+
+
 def _warping(t: Any, context: Context, default_fill: int | None = 0) -> dict[str, Any]:
     name = interpolation_name(t.interpolation).removesuffix("-exact")
-    members = _fills(t, context) | {"interpolation": name}
+    members = _fills(t, context) | {"interpolation": name, "v2": context.family == "v2"}
     if context.on_tensor and name != "nearest" and context.family != "own":
         # Its edges fade once without a fill, and twice with one. A policy's zeros stand for none.
         has_fill = _given_fills(t, context)[0] is not None or (context.family, default_fill) == (
@@ -159,14 +163,15 @@ def resize(size: Any, max_size: int | None, interpolation: str) -> Op:
 
 @rule(RULES, "Resize", "size max_size interpolation antialias")
 def _resize(t: Any, context: Context) -> list[Op]:
-    return [resize(t.size, t.max_size, resizing(t, context))]
+    return [resize(t.size, t.max_size, resizing(t, context)).having(v2=_floors_masks(t, context))]
 
 
 @rule(SHARED, "RandomResize", "min_size max_size interpolation antialias")
 def _random_resize(t: Any, context: Context) -> list[Op]:
     if not 0 < t.min_size < t.max_size:
         raise ValueError("RandomResize needs 0 < min_size < max_size")
-    return [op("resize", shorter=(t.min_size, t.max_size - 1), interpolation=resizing(t, context))]
+    members = {"interpolation": resizing(t, context), "v2": _floors_masks(t, context)}
+    return [op("resize", shorter=(t.min_size, t.max_size - 1), **members)]
 
 
 @rule(RULES, "CenterCrop", "size")
@@ -177,8 +182,8 @@ def _center_crop(t: Any, context: Context) -> list[Op]:
 @rule(RULES, "RandomResizedCrop", "size scale ratio _log_ratio interpolation antialias")
 def random_resized_crop(t: Any, context: Context) -> list[Op]:
     ranges = {"scale": positive_range("scale", t.scale), "ratio": _ratio(t)}
-    size = size_members(t.size)
-    return [op("random_resized_crop", **size, **ranges, interpolation=resizing(t, context))]
+    members = size_members(t.size) | {"v2": context.family == "v2"}
+    return [op("random_resized_crop", **members, **ranges, interpolation=resizing(t, context))]
 
 
 @rule(SHARED, "Pad", "padding padding_mode" + _FILLS)
@@ -282,7 +287,7 @@ def _policy(kind: str, t: Any, context: Context, **members: Any) -> list[Op]:
     ):
         raise Obstacle("its table of operations was edited")
     members |= _warping(t, context, default_fill=None)
-    return [op(kind, v2=context.family == "v2", **members)]
+    return [op(kind, **members)]
 
 
 @rule(SHARED, "RandAugment", "num_ops magnitude num_magnitude_bins" + _POLICY)

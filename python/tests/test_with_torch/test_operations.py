@@ -12,6 +12,7 @@ from PIL import Image, ImageFilter
 from timm.data import auto_augment
 from timm.data import transforms as timm_transforms
 from timm.data.random_erasing import RandomErasing as TimmErasing
+from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 import hpcload
@@ -195,6 +196,31 @@ def test_nearest_warps_of_tensors_differ_only_where_two_pixels_are_as_near(nativ
         image = picture(r).convert("RGB")
         transform = v2.Compose([v2.ToImage(), r.choice([rotation, affine])(v2, r, NEAREST)])
         assert np.mean(native(image, transform)[0] != planes(transform(image))) < 0.002, transform
+
+
+def test_masks_move_as_torchvision_moves_them(write):
+    """Under v2 as a Mask, and under v1 as a palette image."""
+    r = random.Random(0)
+    for T in [v1, v2] * 12:
+        image = picture(r).convert("RGB")
+        mask = Image.fromarray(noise(0, image.height, image.width)).convert("P")
+        moves = [T.Resize(size(r), BICUBIC), T.RandomVerticalFlip(1), T.Pad(3, 255)]
+        moves += r.choice([[], [T.RandomResizedCrop(33, (2, 2))], [T.RandomRotation((9, 9))]])
+        if T is v1:
+            expected, transform = np.asarray(v1.Compose(moves)(mask)), [*moves, v1.ColorJitter(1)]
+        else:
+            types = {tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64, "others": None}
+            transform = v2.Compose(
+                [*moves, v2.ColorJitter(1), v2.ToImage(), v2.ToDtype(types, True)]
+            )
+            expected = transform(image, tv_tensors.Mask(mask))[1][0].numpy()
+        fields = {
+            "x": write("x.png", image, 1),
+            "y": hpcload.Field(write("y.png", mask, 1), kind="mask"),
+        }
+        got = next(iter(hpcload.Loader(fields=fields, transform=transform, output="numpy")))["y"][0]
+        assert got.dtype == expected.dtype
+        assert np.array_equal(got, expected), transform
 
 
 def test_pillows_blur_gives_its_bytes(native):

@@ -73,6 +73,11 @@ static void narrow(enum hpcload_dtype type, const int64_t *in, void *out, size_t
 bool dtype_convert(enum hpcload_dtype from, const void *in, enum hpcload_dtype to, void *out,
                    size_t count, int64_t *misfit)
 {
+    if (to == HPCLOAD_INT64 && from != HPCLOAD_UINT64) {
+        dtype_widen(from, in, out, count);
+        return true;
+    }
+
     /* A uint64 that is too large has turned negative. */
     int64_t least = from == HPCLOAD_UINT64 ? 0 : dtypes[to].least, most = dtypes[to].most;
     int64_t wide[512];

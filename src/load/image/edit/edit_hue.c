@@ -1,7 +1,9 @@
 /* Turns hues. Pillow goes through an HSV image of bytes, where a step of hue is up to six levels,
- * so each of its roundings is kept here, whether in floats or in doubles. */
+ * so each rounding on the way there is kept, whether in floats or in doubles. */
 #include "load/image/edit/canvas.h"
 #include "load/image/edit/vector_loop.h"
+
+#include <math.h>
 
 #define RUN_PIXELS 1024
 
@@ -27,13 +29,14 @@ static ALWAYS_INLINE struct hue_parts take_apart(float red, float green, float b
     };
 }
 
-/* One channel, which has the value in `sixth` 5 and 0, and then falls. */
-static ALWAYS_INLINE int channel_at(int sixth, int value, int falling, int least, int rising)
+/* One channel, which has the value in `sixth` 5 and 0, then falls, rests at the least and rises.
+ * So in each sixth only one channel is on the slope. */
+static ALWAYS_INLINE uint8_t channel_at(uint8_t sixth, uint8_t value, uint8_t slope, uint8_t least)
 {
-    sixth = sixth >= 6 ? sixth - 6 : sixth;
-    int level = sixth == 1 ? falling : value;
-    level = (unsigned)(sixth - 2) < 2 ? least : level;
-    return sixth == 4 ? rising : level;
+    /* Masks, since the compiler would make branches of choices that depend on each other. */
+    sixth -= 6 & -(sixth >= 6);
+    uint8_t slopes = -((sixth == 1) | (sixth == 4)), rests = -((sixth == 2) | (sixth == 3));
+    return (slope & slopes) | (least & rests) | (value & ~(slopes | rests));
 }
 
 VECTOR_LOOP(to_hsv,
@@ -55,15 +58,14 @@ VECTOR_LOOP(from_hsv,
             (red, green, blue, count))
 {
     for (size_t i = 0; i < count; i++) {
-        int value = blue[i], sixth = red[i] * 6 / 255;
-        float past = (float)(red[i] * 6 - sixth * 255) / 255, saturation = (float)green[i] / 255;
-        int least = (int)(value * (1.0 - saturation) + 0.5);
-        int falling = (int)(value * (1.0 - saturation * past) + 0.5);
-        int rising = (int)(value * (1.0 - saturation * (1.0 - past)) + 0.5);
-        sixth = sixth == 6 ? 0 : sixth;
-        red[i] = channel_at(sixth, value, falling, least, rising);
-        green[i] = channel_at(sixth + 4, value, falling, least, rising);
-        blue[i] = channel_at(sixth + 2, value, falling, least, rising);
+        uint16_t sixths = red[i] * 6, sixth = sixths / 255, value = blue[i];
+        uint16_t least = (uint16_t)(value * (255 - green[i]) + 127) / 255;
+        uint16_t past = sixths - sixth * 255, down = past ^ (255 & (sixth % 2 - 1));
+        uint16_t lost = green[i] * down;
+        int slope = value - (int)((float)(value * lost + 255 * 255 / 2) * (1.0F / (255 * 255)));
+        red[i] = channel_at(sixth, value, slope, least);
+        green[i] = channel_at(sixth + 4, value, slope, least);
+        blue[i] = channel_at(sixth + 2, value, slope, least);
     }
 }
 
@@ -78,12 +80,11 @@ VECTOR_LOOP(turn_floats,
         int sixth = (int)sixths;
         float past = sixths - (float)sixth, top = parts.value * (255.999F / 255);
         int least = (int)(top * (1 - parts.saturation));
-        int falling = (int)(top * (1 - parts.saturation * past));
-        int rising = (int)(top * (1 - parts.saturation * (1 - past)));
+        int slope = (int)(top * (1 - parts.saturation * fabsf((float)(~sixth & 1) - past)));
         sixth %= 6;
-        red[i] = channel_at(sixth, (int)top, falling, least, rising);
-        green[i] = channel_at(sixth + 4, (int)top, falling, least, rising);
-        blue[i] = channel_at(sixth + 2, (int)top, falling, least, rising);
+        red[i] = channel_at(sixth, (int)top, slope, least);
+        green[i] = channel_at(sixth + 4, (int)top, slope, least);
+        blue[i] = channel_at(sixth + 2, (int)top, slope, least);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define WARPING " amount center has_center interpolation fill mask_fill "
+#define WARPING " amount center has_center interpolation fill mask_fill v2 "
 #define RADIANS (M_PI / 180)
 
 static void add_warp(const struct recipe_op *op, struct op_draw *draw, const double matrix[6],
@@ -14,7 +14,7 @@ static void add_warp(const struct recipe_op *op, struct op_draw *draw, const dou
     struct warp warp = {
         .interpolation = op_interpolation(op, draw),
         .fill = op_fill(op, draw),
-        .as_tensor = op->given.as_tensor,
+        .as_tensor = op->given.as_tensor || (op->given.v2 && draw->edits->subject == EDIT_MASK),
         /* A policy's default fill is None rather than 0. */
         .fades_to_fill = op->row->effect != OP_MIXES || fill[0] + fill[1] + fill[2] > 0,
     };

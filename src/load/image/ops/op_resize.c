@@ -74,8 +74,8 @@ static int draw_crop(const struct recipe_op *op, struct op_draw *draw)
 }
 
 const struct op_row op_resize = {"Resize", OP_MOVES,
-                                 " height width shorter max_size interpolation ", draw_resize,
+                                 " height width shorter max_size interpolation v2 ", draw_resize,
                                  settle_resize};
 const struct op_row op_random_resized_crop = {"RandomResizedCrop", OP_MOVES,
-                                              " height width scale ratio interpolation ", draw_crop,
-                                              settle_crop};
+                                              " height width scale ratio interpolation v2 ",
+                                              draw_crop, settle_crop};

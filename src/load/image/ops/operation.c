@@ -61,7 +61,7 @@ enum hpcload_interpolation op_interpolation(const struct recipe_op *op, struct o
     enum hpcload_interpolation given = op->given.interpolation;
     bool cubic = dice_below(&draw->dice, 2);
     if (draw->edits->subject == EDIT_MASK)
-        return HPCLOAD_NEAREST;
+        return op->given.v2 ? HPCLOAD_NEAREST_FLOOR : HPCLOAD_NEAREST;
     if (given == HPCLOAD_BILINEAR_OR_BICUBIC)
         return cubic ? HPCLOAD_BICUBIC : HPCLOAD_BILINEAR;
     return given;
