@@ -33,7 +33,6 @@ endif
 if BUILD_SYNC
 include src/ssh/Makemodule.am
 include src/sync/Makemodule.am
-include src/sync/cmd/Makemodule.am
 include src/stage/static/Makemodule.am
 endif
 if BUILD_LOADER

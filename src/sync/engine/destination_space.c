@@ -104,11 +104,12 @@ int destination_space_check(struct run *run, struct error *err)
         any |= will_be_written(row);
     const struct endpoint *end = run->ends[run->to];
     struct space_left left, need = {0};
-    if (!any || run->job->is_project || !run->job->named.count || !end->methods->measure)
+    if (!any || !end->methods->measure)
         return 0;
     if (find_room(run, &left, &need, err))
         return err->code;
-    if (need.bytes > left.bytes && end->root_exists && credit_partial_files(run, &need, err))
+    if (need.bytes > left.bytes && end->root_exists && !run->job->dry_run &&
+        credit_partial_files(run, &need, err))
         return err->code;
 
     if (need.bytes > left.bytes) {

@@ -74,6 +74,11 @@ static int review_first_plan(struct run *run, struct error *err)
     const struct sync_job *job = run->job;
     if (run->first_sync && job->is_project && job->to == SIDE_FAR && !job->compare_only)
         advice_on_first_push(run->table, job->progress);
+    bool is_copy = !job->is_project && job->named.count;
+    if (is_copy && job->to == SIDE_FAR)
+        advice_on_many_files(run->table, job->progress);
+    if (is_copy && destination_space_check(run, err))
+        return err->code;
     return limit_removals(run, err);
 }
 

@@ -74,7 +74,7 @@ static void take_release(const struct pass *pass, struct row *row, const struct 
 int removal_prepare(struct run *run, struct error *err)
 {
     struct pass pass = {run, run->to, wants_release, add_release, take_release};
-    if (destination_space_check(run, err) || run_pass(pass, err))
+    if (run_pass(pass, err))
         return err->code;
     FOR_EACH_ROW (row, run->table)
         if (needs_trash(run, row))

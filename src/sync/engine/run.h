@@ -128,7 +128,7 @@ void database_reopen(struct run *run);
 /* send/send.c: carries out ACTION_SEND, ACTION_MKDIR and ACTION_RESTAMP. */
 int send_run(struct run *run, struct error *err);
 
-/* removal.c: checks for room, and makes the trash if the plan needs it; carries out ACTION_REMOVE
+/* removal.c: makes the trash if the plan needs it; carries out ACTION_REMOVE
  * and ACTION_CLEAR. */
 int removal_prepare(struct run *run, struct error *err);
 int removal_run(struct run *run, struct error *err);

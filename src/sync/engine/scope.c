@@ -1,7 +1,6 @@
 /* The limits on what one run may touch. */
 #include "base/path.h"
 #include "os/process.h"
-#include "sync/engine/advice.h"
 #include "sync/engine/run.h"
 #include "sync/plan/name_folding.h"
 
@@ -255,8 +254,6 @@ int scope_finish(struct run *run, struct error *err)
         if (row->in_scope && prepare_row(run, row, err))
             return err->code;
     }
-    if (!job->is_project && job->named.count && run->to == SIDE_FAR)
-        advice_on_many_files(run->table, job->progress);
     if (heed_waiting_jobs(run, err))
         return err->code;
     bool may_leave_files = run->to == SIDE_FAR && !job->delete_all && !job->compare_only;
