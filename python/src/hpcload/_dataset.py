@@ -7,7 +7,7 @@ import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,13 +35,22 @@ def sample_index(index: int, samples: int) -> int:
 
 
 class Dataset(Sealed):
-    """What a loader found, as a map-style data set of the samples in use, over all ranks.
+    """A map-style data set over anything that Loader reads, with those of its arguments that say
+    what a sample is: `path` or `fields`, `transform`, `views`, `indices` and so on.
 
-    `dataset[i]` loads one on the calling thread, on the host, and leaves the loader where it is.
-    It works in the workers of torch's DataLoader too, forked or spawned.
+    `dataset[i]` loads a sample on the calling thread, on the host. It works in the workers of
+    torch's DataLoader, forked or spawned, and hpcload.DataLoader reads it natively.
+    A Loader's `dataset` is one too.
     """
 
-    def __init__(
+    def __init__(self, path: Any = None, **arguments: Any) -> None:
+        from hpcload._fed import FedLoader  # which imports this module
+
+        if misplaced := sorted(arguments.keys() & {*_BATCH_ARGUMENTS, "seed"}):
+            raise TypeError(f"a Dataset takes no {misplaced[0]}: batches are the DataLoader's")
+        vars(self).update(vars(FedLoader(path, **arguments, device="cpu", prefetch=1).dataset))
+
+    def _describe(
         self,
         handle: Handle,
         info: _native.Info,
@@ -64,6 +73,11 @@ class Dataset(Sealed):
     def __len__(self) -> int:
         return self._samples
 
+    def __add__(self, other: Any) -> Any:
+        from torch.utils.data import ConcatDataset
+
+        return ConcatDataset([cast(Any, self), other])
+
     def __getitem__(self, index: int) -> Any:
         """Random transforms draw from the global generator of torch, or of NumPy for its arrays."""
         number = sample_index(index, self._samples)
@@ -71,6 +85,9 @@ class Dataset(Sealed):
         seed = self._output.random_seed()
         with self._handle.use_even_forked() as loader:
             lib.hpcload_load_sample(loader, number, seed, buffers, len(buffers))
+        return self._sample_of(arrays)
+
+    def _sample_of(self, arrays: Sequence[Any]) -> Any:
         is_label = [not c.shape and c.dtype == self._output.int64 for c in self._columns]
         return self._assemble([int(a) if label else a for a, label in zip(arrays, is_label)])
 
@@ -99,9 +116,7 @@ class Dataset(Sealed):
 
 
 def _reopen(arguments: Mapping[str, Any], data_hash: int) -> Dataset:
-    from hpcload._fed import FedLoader  # which imports this module
-
-    dataset = FedLoader(**arguments, device="cpu", prefetch=1).dataset
+    dataset = Dataset(**{name: value for name, value in arguments.items() if name != "seed"})
     if dataset._data_hash != data_hash:
         raise DataError("the data has changed since the data set that was pickled was opened")
     return dataset

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, TypedDict, cast
 
 from hpcload import _native, _pillow, _preview, _ranks
 from hpcload._dataset import Dataset
 from hpcload._errors import DataError, Error
+from hpcload._frameworks import check_framework
 from hpcload._handle import Handle, open_handle
 from hpcload._native import enum_value, lib, positive
 from hpcload._options import (
@@ -250,15 +251,20 @@ class Loader(Sealed):
         self._handle = open_handle(options)
         self._substitutes: bool = options.substitute
         self._ranks_given = rank is not None
+        self._exact, self._shuffles = options.exact, options.shuffle
         self._iterations = 0
 
         with self._handle.use() as loader:
             info = lib.hpcload_get_info(loader).contents
         self._steps: int = info.steps
+        self._has_leftover = not options.drop_last and info.samples % info.world_size != 0
         self._columns = [self._output.column(f.contents) for f in info.fields[: info.field_count]]
         places = _find_parts([column.name for column in self._columns], views, parts)
-        self._assemble = partial(_assemble, places, bool(parts), table, self._output)
-        self.dataset = Dataset(
+        self._assemble: Callable[[list[Any]], Any] = partial(
+            _assemble, places, bool(parts), table, self._output
+        )
+        self.dataset = Dataset.__new__(Dataset)
+        self.dataset._describe(
             self._handle,
             info,
             table.classes if table else [],
@@ -298,6 +304,8 @@ class Loader(Sealed):
     def __iter__(self) -> Iterator[Any]:
         if not self._ranks_given:
             _ranks.check_group(self.rank, self.world_size)
+        leftover = self._has_leftover and not self._ranks_given
+        check_framework(self.world_size, leftover, self._exact, self._shuffles)
         with self._handle.use() as loader:
             self._settle_seed(loader)
             lib.hpcload_begin_epoch(loader)

@@ -66,7 +66,7 @@ teardown() {
     contains "$(hpcstage extract pets.tar.zst toys.tar.zst -C out 2>&1)" "reused 24 files"
 
     make_data later/pets second
-    tar -cf later.tar -C later pets
+    tar -cf later.tar --mtime=@1000000000 -C later pets # newer files would be kept, as edits
     hpcstage extract later.tar -C out
     diff -r later/pets out/pets
     hpcstage extract pets.tar.zst -C out

@@ -1,0 +1,161 @@
+"""torch's DataLoader, on the library wherever that gives the same batches."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch.utils import data
+
+from hpcload._delivery import Delivery, current_gpu, moving_to, pinning
+from hpcload._errors import DeviceError
+from hpcload._native_pass import Engine, NativePass, open_engine
+from hpcload._torch_datasets import Contents, NotNative, read_dataset
+
+T_co = TypeVar("T_co", covariant=True)
+_GUESSED_BATCH_SIZE = 256  # for a batch sampler that does not say; larger batches are split
+_log = logging.getLogger("hpcload")
+
+
+class _Timeout(float):
+    """accelerate and Trainer build a new loader, always of torch's class, from the attributes of
+    the user's. `timeout` is one that they pass on untouched, so it carries word of our class."""
+
+    device: torch.device | None = None
+
+
+@functools.wraps(data.DataLoader.__init__)
+def _new(cls: type, *_arguments: Any, **keywords: Any) -> Any:
+    was_ours = cls is data.DataLoader and isinstance(keywords.get("timeout"), _Timeout)
+    return object.__new__(DataLoader if was_ours else cls)
+
+
+data.DataLoader.__new__ = staticmethod(_new)  # type: ignore[assignment,method-assign]
+
+
+def _touches_dataset(function: Any) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(function, "__code__", None)
+    return code is None or "dataset" in (*code.co_names, *code.co_freevars)
+
+
+class DataLoader(data.DataLoader[T_co]):
+    """`torch.utils.data.DataLoader`, with its arguments and its batches.
+
+    The data sets and transforms that hpcload knows are loaded by native threads, and all else
+    exactly as in torch. `native` says which.
+
+    Args:
+        device: Where the batches are delivered, such as "cuda". The default is the host.
+    """
+
+    # Lightning builds a loader again from this signature, so it names torch's arguments.
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        batch_sampler: Any = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        *,
+        device: str | int | torch.device | None = None,
+        **keywords: Any,
+    ) -> None:
+        device = getattr(timeout, "device", None) if device is None else device
+        self.device = None if device is None else torch.device(device)
+        if self.device is not None and self.device.type not in ("cpu", "cuda"):
+            raise ValueError(f"device must be the CPU or a CUDA device, not '{self.device}'")
+        marked = _Timeout(timeout)
+        marked.device = self.device
+        super().__init__(
+            *(dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn),
+            *(pin_memory, drop_last, marked, worker_init_fn, multiprocessing_context, generator),
+            **keywords,
+        )
+        self._engines: list[Engine] = []
+        self._last_pass: weakref.ref[NativePass] | None = None
+        self._obstacle = ""
+
+    @property
+    def native(self) -> bool:
+        """Whether an epoch that began now would run on libhpcload. If not, the log says why."""
+        return self._prepare() is not None
+
+    def __iter__(self) -> Any:
+        contents = self._prepare()
+        if isinstance(self._iterator, NativePass) != (contents is not None):
+            self._iterator = None
+        batches = super().__iter__() if contents is None else self._begin(contents)
+        if gpu := self._gpu():
+            return Delivery(batches, moving_to(gpu))
+        if contents is not None and batches._pin_memory:
+            return Delivery(batches, pinning())
+        return batches
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = None if isinstance(self._iterator, NativePass) else self._iterator
+        return {**vars(self), "_engines": [], "_last_pass": None, "_iterator": kept}
+
+    def _gpu(self) -> torch.device | None:
+        return current_gpu(self.device) if self.device and self.device.type == "cuda" else None
+
+    def _begin(self, contents: Contents) -> NativePass:
+        batches = self._iterator if isinstance(self._iterator, NativePass) else NativePass(self)
+        batches.begin(self, contents, self._engines)
+        self._last_pass = weakref.ref(batches)
+        if self.persistent_workers:
+            self._iterator = batches
+        return batches
+
+    def _prepare(self) -> Contents | None:
+        try:
+            self._check_arguments()
+            contents = read_dataset(self.dataset)
+            self._open_engines(contents)
+        except DeviceError:
+            raise
+        except Exception as error:  # torch then meets a real fault itself, as the script expects
+            self._engines = []
+            reason = " ".join(str(error).split()) or type(error).__name__
+            if reason != self._obstacle:
+                _log.warning("hpcload.DataLoader runs as torch's: %s", reason)
+            self._obstacle = reason
+            return None
+        return contents
+
+    def _check_arguments(self) -> None:
+        if isinstance(self.dataset, data.IterableDataset):
+            raise NotNative("the data set is iterable; hpcload.Dataset reads shards natively")
+        if self.batch_sampler is None:
+            raise NotNative("batch_size is None: give a batch_size or a batch_sampler")
+        if self.timeout:
+            raise NotNative("timeout watches worker processes: leave it out")
+        if self.num_workers and self.worker_init_fn and _touches_dataset(self.worker_init_fn):
+            raise NotNative("worker_init_fn may change the data set: do that before the loop")
+
+    def _open_engines(self, contents: Contents) -> None:
+        """Keeps those of the last epoch that still fit, unless its iterator is still in use."""
+        last = self._last_pass and self._last_pass()
+        in_use = last is not None and last is not self._iterator and last.engines is self._engines
+        old, self._engines = [] if in_use else self._engines, []
+        is_plain = self.collate_fn is data.default_collate and len(contents.parts) == 1
+        device = str(self._gpu() or "cpu") if is_plain else "cpu"
+        size = getattr(self.batch_sampler, "batch_size", None) or _GUESSED_BATCH_SIZE
+        for part, engine in zip(contents.parts, [*old, *[None] * len(contents.parts)]):
+            if engine and engine.device == device and part.is_served_like(engine.part):
+                self._engines.append(Engine(part, engine.loader, device))
+            else:
+                self._engines.append(open_engine(part, min(size, len(contents.numbers)), device))

@@ -1,0 +1,210 @@
+"""One epoch of a DataLoader on the library: torch's sampler feeds its indices to the ring."""
+
+from __future__ import annotations
+
+import random
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, _DatasetKind, default_collate
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from hpcload import _ranks
+from hpcload._dataset import Dataset
+from hpcload._errors import DataError
+from hpcload._fed import FedLoader
+from hpcload._torch_datasets import Contents, NotNative, Numbers, Part
+
+_TRIAL_SAMPLES = 8
+# Their samplers do not look at training, so it makes no difference when they are asked.
+_STEADY_SAMPLERS = ("torch", "accelerate", "lightning", "pytorch_lightning", "timm", "transformers")
+
+
+@dataclass
+class Engine:
+    """The loader that serves a part."""
+
+    part: Part
+    loader: FedLoader
+    device: str
+
+
+def open_engine(part: Part, batch_size: int, device: str) -> Engine:
+    arguments = {**part.arguments, "output": "torch", "batch_size": batch_size, "device": device}
+    if part.paths:
+        arguments["fields"] = {"image": part.paths}
+    loader = FedLoader(**arguments)
+    loader._assemble = list  # the part shapes its tensors
+    if isinstance(part.key, Dataset) and part.key._data_hash != loader.dataset._data_hash:
+        raise NotNative("the files or lists have changed since the Dataset was made: make it again")
+    if part.paths:
+        _try_samples(loader, part.count)
+    return Engine(part, loader, device)
+
+
+def _try_samples(loader: FedLoader, count: int) -> None:
+    """One bad file is left to Pillow. More show a data set that we cannot serve, as when its
+    images keep sizes of their own."""
+    loader.begin(0)
+    for number in range(0, count, -(-count // _TRIAL_SAMPLES)):
+        loader.feed([number])
+    failed = False
+    while loader.pending:
+        try:
+            loader.take()
+        except (DataError, OSError) as error:
+            if failed:
+                raise NotNative(str(error)) from None
+            failed = True
+
+
+def _is_steady(sampler: Any) -> bool:
+    inner = [getattr(sampler, name, None) for name in ("sampler", "batch_sampler", "_sampler")]
+    package = type(sampler).__module__.partition(".")[0]
+    known = package in _STEADY_SAMPLERS or type(sampler) in (list, tuple, range, np.ndarray)
+    return known and all(_is_steady(each) for each in inner if each is not None)
+
+
+@contextmanager
+def _as_in_a_worker(seed: int) -> Iterator[None]:
+    """Random numbers that leave those of the training process, and so its shuffling, alone."""
+    states = torch.get_rng_state(), random.getstate(), np.random.get_state()
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed([seed % 2**32, seed >> 32])
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        random.setstate(states[1])
+        np.random.set_state(states[2])
+
+
+def _mix(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0])
+
+
+@dataclass
+class _Share:
+    """What one engine was fed of a batch."""
+
+    engine: Engine
+    places: Numbers  # in the batch
+    numbers: Numbers  # in its part
+
+    def labels(self) -> list[Any] | None:
+        part = self.engine.part
+        if part.labels is None:
+            return None
+        labels = [part.labels[number] for number in self.numbers.tolist()]
+        return labels if part.target_transform is None else list(map(part.target_transform, labels))
+
+    def collated(self, columns: list[torch.Tensor]) -> Any:
+        batch, labels = self.engine.part.to_batch(columns), self.labels()
+        return batch if labels is None else [*batch, default_collate(labels)]
+
+    def samples(self, columns: list[torch.Tensor]) -> Iterator[Any]:
+        samples = (self.engine.part.to_sample(list(row)) for row in zip(*columns))
+        labels = self.labels()
+        return samples if labels is None else ((*s, label) for s, label in zip(samples, labels))
+
+
+class NativePass(_BaseDataLoaderIter):
+    """It draws on the sampler and the generator when torch's iterator would, so that their later
+    numbers are the same too. With persistent workers, one serves every epoch."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        super().__init__(loader)
+        self._passes = 0
+        self.engines: list[Engine] = []  # until the pass ends
+
+    def begin(self, loader: DataLoader[Any], contents: Contents, engines: list[Engine]) -> None:
+        self.engines, self._numbers = engines, contents.numbers
+        self._fed: deque[tuple[Any, list[_Share]]] = deque()
+        self._drawn = 0
+        self._failure: Exception | None = None  # of the sampler, or its end
+        self._passes += 1
+        rank, _ = _ranks.process_group() or (engines[0].loader.rank, 0)
+        self._seed = _mix(int(self._base_seed), self._passes, rank)
+        for number, engine in enumerate(engines):
+            engine.loader.begin(_mix(self._seed, number))
+
+        self._ahead, self._last_early = 0, float("inf")
+        if loader.num_workers:
+            self._reset(loader)
+            self._ahead = (loader.prefetch_factor or 2) * loader.num_workers
+            self._draw(self._ahead)
+        elif _is_steady(self._index_sampler):
+            # Not the last batch: a RandomSampler uses its generator once more when it ends.
+            self._ahead, self._last_early = engines[0].loader.ahead, len(self) - 1
+
+    def _draw(self, pending: float) -> None:
+        while len(self._fed) < pending and self._failure is None:
+            try:
+                indices = next(self._sampler_iter)
+            except Exception as error:
+                self._failure = error
+            else:
+                self._fed.append((indices, self._feed(indices)))
+                self._drawn += 1
+
+    def _feed(self, indices: Any) -> list[_Share]:
+        """Nothing is fed of a batch that only the data set itself can judge."""
+        try:
+            given = np.asarray(indices)
+            if given.ndim != 1 or given.dtype.kind not in "iu":
+                return []
+            numbers = self._numbers[given]
+        except (IndexError, ValueError):
+            return []
+        shares = []
+        for engine in self.engines:
+            own, size = numbers - engine.part.start, engine.loader.batch_size
+            mine = np.flatnonzero((own >= 0) & (own < engine.part.count))
+            for places in (mine[at : at + size] for at in range(0, len(mine), size)):
+                shares.append(_Share(engine, places, own[places]))
+                engine.loader.feed(shares[-1].numbers)
+        return shares
+
+    def _next_data(self) -> Any:
+        self._draw(1)
+        if not self._fed:
+            failure, self._failure = self._failure, StopIteration()
+            self.engines = []
+            raise failure or StopIteration()
+        indices, shares = self._fed.popleft()
+        self._draw(min(self._ahead, len(self._fed) + self._last_early - self._drawn))
+
+        batches = []
+        for share in shares:
+            try:
+                batches.append(share.engine.loader.take())
+            except (DataError, OSError):
+                continue
+        is_whole = bool(shares) and len(batches) == len(shares)
+        is_plain = is_whole and len(shares) == 1 and self._collate_fn is default_collate
+        runs_no_code = is_plain and shares[0].engine.part.target_transform is None
+        apart = self._num_workers and not runs_no_code
+        with _as_in_a_worker(_mix(self._seed, self._num_yielded)) if apart else nullcontext():
+            if is_plain:
+                return shares[0].collated(batches[0])
+            return self._collate(shares, batches) if is_whole else self._fetch_as_torch(indices)
+
+    def _collate(self, shares: list[_Share], batches: list[Any]) -> Any:
+        samples = {}
+        for share, batch in zip(shares, batches):
+            samples.update(zip(share.places.tolist(), share.samples(batch)))
+        return self._collate_fn([samples[place] for place in range(len(samples))])
+
+    def _fetch_as_torch(self, indices: Any) -> Any:
+        """For a batch with a sample that we refuse: Pillow may read it, and if not, the error is
+        the one that the script knows."""
+        fetcher = _DatasetKind.create_fetcher(  # type: ignore[no-untyped-call]
+            self._dataset_kind, self._dataset, True, self._collate_fn, self._drop_last
+        )
+        return fetcher.fetch(indices)

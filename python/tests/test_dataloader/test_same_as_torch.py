@@ -1,0 +1,398 @@
+"""hpcload.DataLoader beside torch's, on the real data set classes."""
+
+import copy
+import functools
+import inspect
+import logging
+import pickle
+import random
+import sys
+
+import numpy as np
+import pyarrow
+import pytest
+import timm.data
+import torch
+from PIL import Image, ImageFile
+from torch.utils import data
+from torchvision import datasets
+from torchvision import transforms as t
+from torchvision.transforms import v2
+
+import hpcload
+from support import noise, run, save_image, script, write_classes
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+PLAIN = t.Compose([t.Resize(10, t.InterpolationMode.BICUBIC), t.CenterCrop(8), t.ToTensor()])
+RANDOM = t.Compose([t.RandomResizedCrop(8), t.RandomHorizontalFlip(), t.ToTensor()])
+on_a_gpu = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="GPU: PyTorch has no CUDA device here"
+)
+
+
+def assert_same(ours, theirs):
+    assert type(ours) is type(theirs)
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs)
+        assert_same(list(ours.values()), list(theirs.values()))
+    elif isinstance(theirs, (list, tuple)):
+        assert len(ours) == len(theirs)
+        for pair in zip(ours, theirs):
+            assert_same(*pair)
+    elif isinstance(theirs, (torch.Tensor, np.ndarray)):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    else:
+        assert ours == theirs
+
+
+def compare(dataset, *arguments, native=True, epochs=2, each=dict, **options):
+    """`each` makes the arguments that a loader uses up, such as a generator."""
+    results = []
+    for kind in (hpcload.DataLoader, data.DataLoader):
+        torch.manual_seed(1)
+        loader = kind(dataset, *arguments, **options, **each())
+        assert kind is data.DataLoader or loader.native == native
+        batches = [list(loader) for _ in range(epochs)]
+        results.append([len(loader), batches, torch.get_rng_state()])
+    assert results[1][1][0]
+    assert_same(*results)
+
+
+@pytest.fixture
+def folder(classes):
+    return datasets.ImageFolder(classes, PLAIN)
+
+
+@pytest.fixture
+def never_as_torch(monkeypatch):
+    """So that a wrong native batch cannot hide behind the way out for bad samples."""
+    from hpcload._native_pass import NativePass
+
+    monkeypatch.setattr(NativePass, "_fetch_as_torch", None)
+
+
+def test_it_has_torchs_arguments_and_attributes(folder):
+    ours, theirs = (
+        kind(folder, 4, drop_last=True) for kind in (hpcload.DataLoader, data.DataLoader)
+    )
+    assert isinstance(ours, data.DataLoader) and type(theirs) is data.DataLoader
+    for name, value in vars(theirs).items():
+        assert getattr(ours, name) == value or "sampler" in name
+    named = [inspect.signature(type(loader)).parameters for loader in (ours, theirs)]
+    assert list(named[0])[:13] == list(named[1])[:13]
+    assert all(named[0][name].default == named[1][name].default for name in list(named[1])[:13])
+    assert len(iter(ours)) == 12
+    with pytest.raises(ValueError, match="mutually exclusive"):
+        hpcload.DataLoader(folder, shuffle=True, sampler=[0])
+
+
+def seeded():
+    return torch.Generator().manual_seed(3)
+
+
+ORDERS = {
+    "in order": lambda: {"batch_size": 7},
+    "shuffled": lambda: {"batch_size": 7, "shuffle": True, "drop_last": True},
+    "generator": lambda: {"batch_size": 10, "shuffle": True, "generator": seeded()},
+    "workers": lambda: {"batch_size": 7, "shuffle": True, "num_workers": 1},
+    "persistent": lambda: {
+        **{"batch_size": 7, "shuffle": True, "generator": seeded()},
+        **{"num_workers": 1, "persistent_workers": True},
+    },
+    "weighted": lambda: {"batch_size": 8, "sampler": data.WeightedRandomSampler(range(50), 70)},
+    "distributed": lambda: {"batch_size": 8, "sampler": data.DistributedSampler(range(50), 3, 1)},
+    "uneven batches": lambda: {"batch_sampler": [[3], [-1, 4, 4], np.arange(60) % 50]},
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_every_sampler_gives_torchs_order(folder, order, never_as_torch):
+    compare(folder, each=ORDERS[order], epochs=3)
+
+
+def test_a_look_at_one_batch_leaves_the_generator_as_in_torch(folder):
+    def labels(kind):
+        loader = kind(folder, 25, shuffle=True, generator=seeded())
+        return [next(iter(loader))[1], [batch[1] for batch in loader]]
+
+    assert_same(labels(hpcload.DataLoader), labels(data.DataLoader))
+
+
+def test_a_sampler_that_follows_training_is_not_asked_early(folder):
+    seen = []
+
+    class Follower:
+        def __iter__(self):
+            return ([len(seen) * 10] for _ in range(5))
+
+    loader = hpcload.DataLoader(folder, batch_sampler=Follower())
+    assert loader.native
+    for _, labels in loader:
+        seen.append(int(labels))
+    assert seen == [0, 1, 2, 3, 4]
+
+
+def unread(kind, **attributes):
+    """A data set as its constructor leaves it, without the download."""
+    dataset = object.__new__(kind)
+    vars(dataset).update(transform=PLAIN, target_transform=None, **attributes)
+    return dataset
+
+
+def known_datasets(classes):
+    folder = datasets.ImageFolder(classes, PLAIN)
+    paths, labels = map(list, zip(*folder.samples))
+    colour, grey, loader = noise(0, 50, 3, 12, 12), noise(1, 50, 12, 12), folder.loader
+    other = datasets.ImageFolder(classes, t.Compose([t.Resize(8), t.ToTensor()]), lambda y: y + 5)
+    tensors = torch.randn(50, 3), torch.arange(50), torch.randn(4, 50).half().T
+    lists = {"_image_files": paths, "_labels": labels, "loader": loader}
+    pairs = {"_samples": folder.samples, "loader": loader}
+    return {
+        "ImageNet": unread(datasets.ImageNet, samples=folder.samples, loader=loader),
+        "CIFAR": unread(datasets.CIFAR100, data=colour.transpose(0, 2, 3, 1), targets=labels),
+        "MNIST": unread(datasets.FashionMNIST, data=torch.tensor(grey), targets=torch.arange(50)),
+        "USPS": unread(datasets.USPS, data=grey, targets=labels),
+        **{
+            name: unread(getattr(datasets, name), data=colour, labels=np.uint8(labels))
+            for name in ("SVHN", "STL10")
+        },
+        **{
+            name: unread(getattr(datasets, name), **lists)
+            for name in ("DTD", "FGVCAircraft", "Flowers102", "Food101", "SUN397")
+        },
+        **{
+            name: unread(getattr(datasets, name), **pairs)
+            for name in ("Imagenette", "StanfordCars", "GTSRB")
+        },
+        "timm": timm.data.ImageDataset(str(classes), transform=timm.data.create_transform(8)),
+        "tensors": data.TensorDataset(*tensors),
+        "one tensor": data.TensorDataset(tensors[0]),
+        "a subclass": type("Renamed", (datasets.ImageFolder,), {})(classes, PLAIN),
+        "Subset": data.Subset(data.Subset(folder, torch.arange(49, 5, -1)), [0, -1, 7, 7, 3]),
+        "random_split": data.random_split(folder, [20, 30])[1],
+        "ConcatDataset": folder + data.Subset(folder, [9, 2]) + copy.copy(folder) + other,
+    }
+
+
+def test_each_known_data_set_is_native_and_the_same(classes, never_as_torch):
+    for name, dataset in known_datasets(classes).items():
+        print(name, file=sys.stderr)
+        compare(dataset, 8, shuffle=True)
+        compare(dataset, 8, collate_fn=list, epochs=1)
+
+
+def test_samples_and_transforms_are_read_at_each_epoch(folder, never_as_torch):
+    rows = torch.arange(12.0).view(6, 2)
+    datasets_ = folder, data.TensorDataset(rows), data.TensorDataset(rows.T)
+    loaders = [(hpcload.DataLoader(d, 9), data.DataLoader(d, 9)) for d in datasets_]
+    for edit in (
+        lambda: None,
+        lambda: folder.samples.reverse(),
+        lambda: folder.samples.__setitem__(0, (folder.samples[0][0], 77)),
+        lambda: setattr(folder, "samples", folder.samples[:20]),
+        lambda: setattr(folder, "transform", t.Compose([t.CenterCrop(6), t.ToTensor()])),
+        lambda: setattr(folder.transform.transforms[0], "size", (4, 4)),
+        lambda: setattr(folder, "target_transform", lambda label: [label, str(label)]),
+        lambda: rows.mul_(2),
+    ):
+        edit()
+        for ours, theirs in loaders:
+            assert ours.native
+            assert_same(list(ours), list(theirs))
+
+
+def test_two_loops_at_once_do_not_disturb_each_other(folder, never_as_torch):
+    ours, theirs = hpcload.DataLoader(folder, 8), data.DataLoader(folder, 8)
+    assert_same(list(zip(ours, ours)), list(zip(theirs, theirs)))
+    assert_same(list(pickle.loads(pickle.dumps(ours))), list(theirs))
+
+
+def mixed_up(samples):
+    return v2.MixUp(num_classes=5)(*data.default_collate(samples)), random.random()
+
+
+def test_a_random_collate_fn_is_native_and_leaves_the_process_its_numbers(folder):
+    compare(folder, 8, shuffle=True, collate_fn=lambda samples: mixed_up(samples)[0], epochs=1)
+
+    def draws(kind):
+        torch.manual_seed(0), random.seed(0)
+        batches = list(kind(folder, 8, shuffle=True, num_workers=1, collate_fn=mixed_up))
+        return [number for _, number in batches], (torch.rand(1), random.random())
+
+    (numbers, after), (_, expected) = draws(hpcload.DataLoader), draws(data.DataLoader)
+    assert after == expected and len(set(numbers)) == 7
+
+
+def test_crops_follow_torchs_seed_and_differ_by_epoch_rank_and_repeat(classes, monkeypatch):
+    def epochs(seed, **options):
+        torch.manual_seed(seed)
+        loader = hpcload.DataLoader(
+            datasets.ImageFolder(classes, RANDOM), 8, sampler=[0] * 8, **options
+        )
+        assert loader.native
+        return torch.cat([images for _ in range(2) for images, _ in loader])
+
+    for options in ({}, {"num_workers": 1, "persistent_workers": True}):
+        first = epochs(0, **options)
+        assert torch.equal(first, epochs(0, **options))
+        assert len(torch.cat([first, epochs(1, **options)]).unique(dim=0)) > 28
+    monkeypatch.setattr(hpcload._ranks, "process_group", lambda: (1, 2))
+    assert len(torch.cat([first, epochs(0, **options)]).unique(dim=0)) > 28
+
+
+class Indexed(datasets.ImageFolder):
+    def __getitem__(self, index):
+        return *super().__getitem__(index), index
+
+
+class Batched(datasets.ImageFolder):
+    def __getitems__(self, indices):
+        return [self[0] for _ in indices]
+
+
+class Counting(data.IterableDataset):
+    def __iter__(self):
+        return iter(range(9))
+
+    def __len__(self):
+        return 9
+
+
+def shift_labels(_worker):
+    data.get_worker_info().dataset.target_transform = functools.partial(int.__add__, 1)
+
+
+def upside_down(path):
+    return Image.open(path).rotate(180)
+
+
+OBSTACLES = {
+    "Indexed has a __getitem__": lambda path: (data.Subset(Indexed(path, PLAIN), [1, 2]), {}),
+    "Batched has a __getitems__": lambda path: (Batched(path, PLAIN), {}),
+    "Lambda": lambda path: (datasets.ImageFolder(path, t.Compose([PLAIN, t.Lambda(abs)])), {}),
+    "`loader`": lambda path: (datasets.ImageFolder(path, PLAIN, loader=upside_down), {}),
+    "ToTensor": lambda path: (datasets.ImageFolder(path), {"collate_fn": list}),
+    "iterable": lambda _: (Counting(), {}),
+    "list has": lambda _: ([1, 2, 3], {}),
+    "batch_size is None": lambda path: (datasets.ImageFolder(path, PLAIN), {"batch_size": None}),
+    "worker_init_fn": lambda path: (
+        datasets.ImageFolder(path, PLAIN),
+        {"num_workers": 1, "worker_init_fn": shift_labels},
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", OBSTACLES)
+def test_all_else_runs_as_in_torch_and_says_why_once(classes, cause, caplog):
+    dataset, options = OBSTACLES[cause](classes)
+    with caplog.at_level(logging.WARNING, "hpcload"):
+        compare(dataset, native=False, **{"batch_size": 8, **options})
+    (line,) = caplog.messages
+    assert cause in line and "\n" not in line
+
+
+def test_images_that_keep_sizes_of_their_own_are_left_to_torch(tmp_path):
+    for i in range(6):
+        save_image(tmp_path / "a" / f"{i}.png", noise(i, 5 + i, 9, 3))
+    compare(datasets.ImageFolder(tmp_path, t.ToTensor()), native=False)
+
+
+def test_a_bad_file_has_the_fate_that_it_has_in_torch(tmp_path, monkeypatch):
+    write_classes(tmp_path, 20)
+    cut = tmp_path / "class4" / "cut.jpg"
+    save_image(cut, noise(0, 64, 64, 3))
+    cut.write_bytes(cut.read_bytes()[:-400])
+    dataset = datasets.ImageFolder(tmp_path, PLAIN)
+    with pytest.raises(OSError, match="truncated"):
+        list(hpcload.DataLoader(dataset, 4))
+    with pytest.raises(IndexError):
+        list(hpcload.DataLoader(dataset, 4, sampler=[0, 21]))
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    compare(dataset, 4)
+
+
+def our_datasets(classes):
+    paths = sorted(classes.rglob("*.png"))
+    images = [{"bytes": path.read_bytes(), "path": path.name} for path in paths]
+    table = pyarrow.table({"image": images, "name": [path.name for path in paths], "y": range(50)})
+    return [
+        hpcload.Dataset(table, transform=PLAIN),
+        hpcload.Dataset(classes, output="numpy", return_index=True),
+        hpcload.Dataset(classes, transform=PLAIN),
+        hpcload.Dataset(classes, views=[PLAIN, t.ToTensor()], indices=range(3, 30)),
+        hpcload.Dataset(fields={"x": paths, "y": range(50), "z": np.eye(50)}, transform=PLAIN),
+    ]
+
+
+def test_our_data_set_is_native_under_our_loader_and_ordinary_under_torchs(classes, never_as_torch):
+    assert_same(
+        hpcload.Dataset(classes, transform=PLAIN)[7], datasets.ImageFolder(classes, PLAIN)[7]
+    )
+    for dataset in our_datasets(classes):
+        compare(dataset, 8, shuffle=True, num_workers=1, epochs=1)
+        compare(data.Subset(dataset, [5, 1, 5]) + dataset, 8, collate_fn=list, num_workers=1, epochs=1)
+    with pytest.raises(TypeError, match="batch_size"):
+        hpcload.Dataset(classes, batch_size=4)
+
+
+def test_our_data_set_keeps_its_samples_when_its_lists_are_edited(classes):
+    paths = sorted(classes.rglob("*.png"))
+    dataset = hpcload.Dataset(fields={"x": paths}, transform=PLAIN)
+    paths.reverse()
+    compare(dataset, 8, native=False)
+
+
+def test_delivery_works_ahead_and_keeps_errors_in_their_place():
+    from hpcload._delivery import Delivery
+
+    batches = Delivery(map(lambda n: 6 // n, [1, 2, 0, 3]), lambda n: lambda: -n)
+    assert [next(batches), next(batches)] == [-6, -3]
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    assert list(batches) == [-2] and list(batches) == []
+
+
+def test_a_missing_gpu_is_an_error(folder, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for dataset in (folder, [1, 2]):
+        with pytest.raises(hpcload.DeviceError, match="no GPU"):
+            iter(hpcload.DataLoader(dataset, device="cuda"))
+
+
+@on_a_gpu
+@pytest.mark.parametrize("kind", [datasets.ImageFolder, Indexed])
+def test_batches_arrive_pinned_or_on_the_gpu(classes, kind):
+    dataset = kind(classes, PLAIN)
+    pinned = hpcload.DataLoader(dataset, 8, pin_memory=True)
+    there = hpcload.DataLoader(dataset, 8, device="cuda")
+    assert there.native == (kind is not Indexed)
+    for expected, on_host, on_gpu in zip(data.DataLoader(dataset, 8), pinned, there):
+        assert all(part.is_pinned() for part in on_host) and all(part.is_cuda for part in on_gpu)
+        assert_same(on_host, expected)
+        torch.testing.assert_close([part.cpu() for part in on_gpu], expected)
+
+
+def test_the_package_needs_no_torch_until_its_class_is_asked_for():
+    code = """
+        import sys
+        sys.modules["torch"] = None
+        from hpcload import *
+        try:
+            from hpcload import DataLoader
+        except ImportError as error:
+            print(error)
+    """
+    assert "needs PyTorch" in run(*script(code))
+
+
+def test_the_comparison_gives_both_rates(classes, capsys, monkeypatch):
+    from hpcload import __main__
+
+    monkeypatch.setattr(__main__, "_BATCH_SIZE", 2)
+    monkeypatch.setattr(sys, "argv", ["hpcload", str(classes), "--seconds=0.01"])
+    __main__.main()
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("50 images") and [line[-1] for line in lines[2:4]] == ["x", "x"]
+    monkeypatch.setattr(sys, "argv", ["hpcload", str(classes / "class0")])
+    with pytest.raises(SystemExit, match="class folder"):
+        __main__.main()
