@@ -111,6 +111,11 @@ static int on_unlink(const char *path)
     return answer(unlink(request(path)));
 }
 
+static int on_rmdir(const char *path)
+{
+    return answer(rmdir(request(path)));
+}
+
 static int on_chmod(const char *path, mode_t mode, struct fuse_file_info *file)
 {
     (void)file;
@@ -158,6 +163,7 @@ int main(int argc, char **argv)
         .symlink = on_symlink,
         .rename = on_rename,
         .unlink = on_unlink,
+        .rmdir = on_rmdir,
         .chmod = on_chmod,
         .chown = on_chown,
         .utimens = on_utimens,

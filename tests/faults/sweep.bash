@@ -5,11 +5,13 @@
 # sweep PROGRAM KIND PREPARE JUDGE COMMAND...
 # PREPARE restores the starting state. JUDGE gets the command's exit status, with its output in
 # $BATS_TEST_TMPDIR/said, and fails if a promise was broken. A crash or a hang always fails.
+# $SWEEP_STATUSES is a pattern for the statuses that are no crash, if there are more than 0 and 1.
+# A command with hundreds of calls may set $SWEEP_STRIDE, to fail only one in so many.
 sweep() {
     local program=$1 kind=$2 prepare=$3 judge=$4 note=$BATS_TEST_TMPDIR/struck at status
     shift 4
     trap - DEBUG # for bats to trace each command would take most of the time
-    for ((at = 1; ; at++)); do
+    for ((at = 1; ; at += ${SWEEP_STRIDE:-1})); do
         "$prepare"
         : >"$note"
         status=0
@@ -18,7 +20,8 @@ sweep() {
             status=$?
         [ -s "$note" ] || break
         echo "$kind at call $at, $(<"$note"): status $status"
-        [[ $status == [01] || $kind:$status == kill:137 ]] || sweep_failed
+        # shellcheck disable=SC2053 # it is a pattern
+        [[ $status == ${SWEEP_STATUSES:-[01]} || $kind:$status == kill:137 ]] || sweep_failed
         [[ $status != 1 || -s $BATS_TEST_TMPDIR/said ]] || sweep_failed
         "$judge" "$status"
     done

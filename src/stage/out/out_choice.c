@@ -14,6 +14,7 @@
 #define WRAPPER_MS 2000
 #define LAUNCHER_MS 5000
 #define LASTING_MS 50 /* one write of a few lines takes less */
+#define ONE_WRITE_BYTES 4096
 #define IDLE_MS 300
 #define LOG_BYTES_PER_MS 10000 /* a log is sent whole each time, so a huge one goes less often */
 #define OVERDUE_SETTLES 2
@@ -38,6 +39,11 @@ static bool has_passed(const struct out_moment *moment, uint64_t then_ms, uint64
 static bool is_overdue(const struct out_moment *moment, uint64_t since_ms)
 {
     return has_passed(moment, since_ms, OVERDUE_SETTLES * out_settle_ms(moment));
+}
+
+static bool is_about_as_large(uint64_t bytes, uint64_t whole_bytes)
+{
+    return whole_bytes && bytes >= whole_bytes - whole_bytes / 10;
 }
 
 /* ---- What was cut short. A dying process closes its files just as a living one does. ---- */
@@ -81,6 +87,10 @@ static bool file_was_cut(const struct out_file *file, const struct out_moment *m
         file->closed_ms + (ending->signal ? DEATH_MS : WRAPPER_MS) >= ending->ended_ms;
     if (ending->signal && !closed_by_death)
         return false;
+    /* An exception closes the file on its way out, as when the disk is full. */
+    if (file->sent.bytes > (file->bytes ? ONE_WRITE_BYTES : 0) &&
+        !is_about_as_large(file->bytes, file->sent.bytes))
+        return true;
     return idle || (closed_by_death &&
                     ((shorter && was_killed(ending)) || (lasting && had_no_warning(moment))));
 }
@@ -102,20 +112,6 @@ static bool folder_was_cut(const struct out_file *folder, uint64_t latest_ms,
 }
 
 /* ---- What is finished ---- */
-
-struct out_file *out_checkpoint_folder(const struct out_file *file)
-{
-    struct out_file *found = NULL;
-    for (struct out_file *up = file->folder; up; up = up->folder)
-        if (up->type == ENTRY_DIR && up->checkpoint_name)
-            found = up;
-    return found;
-}
-
-static bool is_about_as_large(uint64_t bytes, uint64_t whole_bytes)
-{
-    return whole_bytes && bytes >= whole_bytes - whole_bytes / 10;
-}
 
 /* Checkpoints may be rotated away faster than they settle. One then goes if it looks like those. */
 static bool stands_for_lost(const struct out_table *table, const struct out_file *file,
@@ -172,15 +168,13 @@ static bool is_milestone(const struct out_file *file)
 static uint64_t date_folders(struct out_table *table)
 {
     uint64_t latest_ms = 0;
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table) {
         for (struct out_file *up = file; up; up = up->folder) {
             up->busy = false;
             up->latest_ms = up->pending ? up->changed_ms : 0;
         }
     }
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table) {
         if (!is_milestone(file))
             continue;
         /* Closing a file is none: death does that too. */
@@ -196,12 +190,11 @@ static uint64_t date_folders(struct out_table *table)
 static void hold_folders(struct out_table *table, uint64_t latest_ms,
                          const struct out_moment *moment)
 {
-    FOR_EACH_PENDING(file, table)
-    if (file->type && file->fate != OUT_SEND && is_milestone(file))
-        for (struct out_file *up = file->folder; up; up = up->folder)
-            up->busy = true;
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table)
+        if (file->type && file->fate != OUT_SEND && is_milestone(file))
+            for (struct out_file *up = file->folder; up; up = up->folder)
+                up->busy = true;
+    FOR_EACH_PENDING (file, table) {
         bool current = file->type == ENTRY_FILE && !is_milestone(file) &&
                        (moment->ending.ended_ms || is_overdue(moment, file->since_ms));
         for (struct out_file *up = file; up && file->fate == OUT_SEND && !current;
@@ -232,8 +225,7 @@ static void follow_pointer(struct out_table *table, struct out_file *pointer,
                            const struct out_moment *moment)
 {
     for (int turn = 0; turn < 2 && pointer->fate == OUT_SEND; turn++) {
-        FOR_EACH_PENDING(file, table)
-        {
+        FOR_EACH_PENDING (file, table) {
             const struct out_file *folder = out_checkpoint_folder(file);
             if (!file->type || file->fate == OUT_SEND ||
                 !(folder || (file->type == ENTRY_FILE && is_milestone(file))) ||
@@ -253,19 +245,24 @@ size_t out_choose_files(struct out_table *table, const struct out_moment *moment
     if (is_overdue(moment, table->lost.last_ms))
         table->lost = (struct out_losses){0};
     uint64_t latest_ms = date_folders(table);
-    FOR_EACH_PENDING(file, table)
-    file->fate = judge(table, file, moment);
+    FOR_EACH_PENDING (file, table)
+        file->fate = judge(table, file, moment);
     hold_folders(table, latest_ms, moment);
 
     /* Among thousands of short results, those that are written again and again are the pointers. */
     size_t chosen = 0, pointers = 0;
-    FOR_EACH_PENDING(file, table)
-    if (file->fate == OUT_SEND && file->names && !file->held &&
-        (file->type == ENTRY_SYMLINK || file->sent.version || file->replaced_bytes) &&
-        pointers++ < POINTERS_MAX)
-        follow_pointer(table, file, moment);
-    FOR_EACH_PENDING(file, table)
-    chosen += file->fate != OUT_WAIT;
+    FOR_EACH_PENDING (file, table)
+        if (file->fate == OUT_SEND && file->names && !file->held &&
+            (file->type == ENTRY_SYMLINK || file->sent.version || file->replaced_bytes) &&
+            pointers++ < POINTERS_MAX)
+            follow_pointer(table, file, moment);
+    FOR_EACH_PENDING (file, table) {
+        /* A file can take a folder's name only as that is emptied. */
+        for (const struct out_file *up = file->folder; up && !file->type; up = up->folder)
+            if (up->pending && up->type && up->type != ENTRY_DIR && up->fate == OUT_SEND)
+                file->fate = OUT_SEND;
+        chosen += file->fate != OUT_WAIT;
+    }
     return chosen;
 }
 
@@ -281,10 +278,11 @@ static int compare_times(const void *a, const void *b)
 static void list_undelivered(const struct out_table *table, const struct out_moment *moment,
                              struct buf *times)
 {
-    FOR_EACH_PENDING(file, table)
-    if (file->type && is_milestone(file) &&
-        (!file->held || !has_passed(moment, file->since_ms, PATIENCE_SETTLES * moment->settle_ms)))
-        buf_put(times, &file->since_ms, sizeof file->since_ms);
+    FOR_EACH_PENDING (file, table)
+        if (file->type && is_milestone(file) &&
+            (!file->held ||
+             !has_passed(moment, file->since_ms, PATIENCE_SETTLES * moment->settle_ms)))
+            buf_put(times, &file->since_ms, sizeof file->since_ms);
     if (times->len)
         qsort(times->data, times->len / sizeof(uint64_t), sizeof(uint64_t), compare_times);
 }
@@ -322,20 +320,29 @@ static bool must_stay(const struct out_table *table, const struct out_file *file
                            succeeded ? file->changed_ms : UINT64_MAX);
 }
 
+/* To remove every last file is to clean up the node, as many scripts do at their end. */
+static bool has_any_file(const struct out_table *table)
+{
+    size_t position = 0;
+    for (const struct strmap_item *item; (item = strmap_next(&table->files, &position));)
+        if (item->value && ((const struct out_file *)item->value)->type == ENTRY_FILE)
+            return true;
+    return false;
+}
+
 size_t out_choose_removals(struct out_table *table, const struct out_moment *moment)
 {
     struct buf undelivered = {0};
     list_undelivered(table, moment, &undelivered);
     /* The files of one checkpoint go together, so the first that has to stay holds up the rest. */
-    uint64_t held_ms = undelivered.failed ? 0 : UINT64_MAX;
+    uint64_t held_ms = undelivered.failed || !has_any_file(table) ? 0 : UINT64_MAX;
     if (!moment->ending.ended_ms)
         held_ms = MIN_OF(held_ms, moment->now_ms - MIN_OF(out_settle_ms(moment), moment->now_ms));
-    FOR_EACH_PENDING(file, table)
-    if (!file->type && (file->stale || must_stay(table, file, &undelivered, moment)))
-        held_ms = MIN_OF(held_ms, file->changed_ms - MIN_OF(DEATH_MS, file->changed_ms));
+    FOR_EACH_PENDING (file, table)
+        if (!file->type && (file->stale || must_stay(table, file, &undelivered, moment)))
+            held_ms = MIN_OF(held_ms, file->changed_ms - MIN_OF(DEATH_MS, file->changed_ms));
     size_t chosen = 0;
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table) {
         file->fate = !file->type && file->changed_ms < held_ms ? OUT_REMOVE : OUT_WAIT;
         chosen += file->fate == OUT_REMOVE;
     }

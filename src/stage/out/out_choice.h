@@ -31,6 +31,3 @@ uint64_t out_settle_ms(const struct out_moment *moment);
 size_t out_choose_files(struct out_table *table, const struct out_moment *moment);
 /* Call it when those have been delivered, or have failed to be. */
 size_t out_choose_removals(struct out_table *table, const struct out_moment *moment);
-
-/* The outermost checkpoint folder that it lies in, or NULL. */
-struct out_file *out_checkpoint_folder(const struct out_file *file);

@@ -143,11 +143,10 @@ static int clear(const struct out_claim *claim, const char *prefix, const char *
 
 /* Half a checkpoint under a hidden name would count against the quota for days. A live writer that
  * loses its temporary file here starts again. */
-static void clear_up_after_kill(const struct out_claim *claim, const struct out_place *place)
+static void clear_up_after_kill(const struct out_place *place)
 {
     struct error ignored;
     struct tree_list list;
-    (void)clear(claim, HIDEOUT_PREFIX, slurm_job_id() ? hideouts_of_run().text : NULL, &ignored);
     if (place->is_pack ||
         tree_walk(place->path.text, &(struct walk_options){.names_only = true}, &list, &ignored))
         return;
@@ -269,8 +268,11 @@ int out_claim_take(const struct out_place *place, const struct lock_wait *wait,
     }
     if (rc == ERR_IO)
         (void)error_sys(err, err->sys, "cannot write to %s", place->path.text);
+    if (!rc && claim->lock)
+        (void)clear(claim, HIDEOUT_PREFIX, slurm_job_id() ? hideouts_of_run().text : NULL,
+                    &(struct error){0});
     if (!rc && killed)
-        clear_up_after_kill(claim, place);
+        clear_up_after_kill(place);
     if (!rc)
         rc = ticker_start(&claim->ticker, tend, claim, TICK_MS, err);
     if (rc)

@@ -90,8 +90,8 @@ static int list_as_found(struct out_table *table, uint64_t examine_ms, struct er
 {
     uint64_t now_ms = platform_now_ms();
     int rc = out_table_list(table, now_ms, err);
-    FOR_EACH_PENDING(file, table)
-    file->opened_ms = file->written_ms = 0;
+    FOR_EACH_PENDING (file, table)
+        file->opened_ms = file->written_ms = 0;
     return rc ? rc : out_table_look(table, now_ms, examine_ms, err);
 }
 
@@ -104,8 +104,8 @@ int out_delivery_fetch(struct out_delivery *delivery, struct error *err)
     sync_outcome_free(&outcome);
     if (error_latch_take(&failures, err) || list_as_found(delivery->table, 0, err))
         return err->code;
-    FOR_EACH_PENDING(file, delivery->table)
-    out_table_settle(delivery->table, file);
+    FOR_EACH_PENDING (file, delivery->table)
+        out_table_settle(delivery->table, file);
     out_table_tidy(delivery->table);
     return 0;
 }
@@ -135,10 +135,10 @@ int out_delivery_resume(struct out_delivery *delivery, struct error *err)
         (void)sync_with(delivery, job, NULL, &outcome, &failures);
         rc = error_latch_take(&failures, err);
     }
-    FOR_EACH_PENDING(file, table)
-    if (!rc && !file->database &&
-        was_delivered(table_find(&outcome.table, file->path), trust_record))
-        out_table_settle(table, file);
+    FOR_EACH_PENDING (file, table)
+        if (!rc && !file->database &&
+            was_delivered(table_find(&outcome.table, file->path), trust_record))
+            out_table_settle(table, file);
     out_table_tidy(table);
     sync_outcome_free(&outcome);
     return rc;
@@ -156,9 +156,9 @@ struct out_batch {
     struct sync_outcome outcome;
 };
 
-#define FOR_EACH_IN_BATCH(each, batch)               \
-    FOR_EACH_PENDING(each, (batch)->delivery->table) \
-    if ((each)->pending && (each)->fate == (batch)->fate)
+#define FOR_EACH_IN_BATCH(each, batch)                \
+    FOR_EACH_PENDING (each, (batch)->delivery->table) \
+        if ((each)->pending && (each)->fate == (batch)->fate)
 
 static int mark_unrevealed(struct out_delivery *delivery, struct error *err)
 {
@@ -171,8 +171,7 @@ static int mark_unrevealed(struct out_delivery *delivery, struct error *err)
 static int hide_new_folders(struct out_batch *batch, bool *any, struct error *err)
 {
     struct out_endpoint *far = batch->delivery->far;
-    FOR_EACH_IN_BATCH(file, batch)
-    {
+    FOR_EACH_IN_BATCH (file, batch) {
         const struct out_file *top = NULL;
         for (const struct out_file *up = file->folder; up; up = up->folder)
             top = up->sent.version ? top : up;
@@ -206,8 +205,7 @@ static enum result result_of(const struct out_batch *batch, const struct out_fil
 
 static void spoil_incomplete(struct out_batch *batch)
 {
-    FOR_EACH_IN_BATCH(file, batch)
-    {
+    FOR_EACH_IN_BATCH (file, batch) {
         if (result_of(batch, file) != RESULT_LATER)
             continue;
         if (out_checkpoint_folder(file))
@@ -259,8 +257,7 @@ static void count_arrival(const struct out_batch *batch, const struct out_file *
 static void take_results(struct out_batch *batch)
 {
     struct out_delivery *delivery = batch->delivery;
-    FOR_EACH_IN_BATCH(file, batch)
-    {
+    FOR_EACH_IN_BATCH (file, batch) {
         enum result result = result_of(batch, file);
         if (result == RESULT_LATER || (result == RESULT_CONFLICT && batch->aside))
             file->fate = OUT_WAIT;
@@ -285,15 +282,14 @@ static int send_batch(struct out_batch *batch, struct error *err)
         rc = hide_new_folders(batch, &hides, err);
     if (!rc)
         rc = outbox_fill(batch->box.text, delivery->table, batch->fate, &batch->versions, err);
-    FOR_EACH_PENDING(file, delivery->table)
-    if (file->missed && out_checkpoint_folder(file))
-        out_endpoint_spoil(delivery->far, file->path);
+    FOR_EACH_PENDING (file, delivery->table)
+        if (file->missed && out_checkpoint_folder(file))
+            out_endpoint_spoil(delivery->far, file->path);
     if (!rc && batch->versions.count)
         rc = send_versions(batch, err);
     if (!rc)
         rc = out_endpoint_reveal(delivery->far, &collided, err);
-    FOR_EACH_PENDING(file, delivery->table)
-    {
+    FOR_EACH_PENDING (file, delivery->table) {
         delivery->unrevealed |= out_endpoint_is_spoiled(delivery->far, file->path);
         if (out_endpoint_is_spoiled(delivery->far, file->path) && file->fate == batch->fate)
             file->fate = OUT_WAIT;
@@ -316,8 +312,8 @@ static bool deliver(struct out_delivery *delivery, enum out_fate fate, const cha
                               failures};
     struct error err;
     bool any = false;
-    FOR_EACH_IN_BATCH(file, &batch)
-    any = true;
+    FOR_EACH_IN_BATCH (file, &batch)
+        any = true;
     if (!any)
         return false;
     delivery->turns++;
@@ -328,8 +324,7 @@ static bool deliver(struct out_delivery *delivery, enum out_fate fate, const cha
     listing_free(&batch.versions);
     sync_outcome_free(&batch.outcome);
     any = false;
-    FOR_EACH_IN_BATCH(file, &batch)
-    {
+    FOR_EACH_IN_BATCH (file, &batch) {
         file->fate = failed ? OUT_WAIT : file->fate;
         any = !failed;
     }
@@ -341,9 +336,9 @@ static void send(struct out_delivery *delivery, struct error_latch *failures)
 {
     if (!deliver(delivery, OUT_SEND, NULL, failures))
         return;
-    FOR_EACH_PENDING(file, delivery->table)
-    for (struct out_file *up = file->folder; file->fate == OUT_SEND && up; up = up->folder)
-        up->sent.version = up->sent.version ? up->sent.version : up->version;
+    FOR_EACH_PENDING (file, delivery->table)
+        for (struct out_file *up = file->folder; file->fate == OUT_SEND && up; up = up->folder)
+            up->sent.version = up->sent.version ? up->sent.version : up->version;
     if (deliver(delivery, OUT_SEND, NULL, failures))
         (void)deliver(delivery, OUT_SEND, OUT_CONFLICTS_NAME, failures);
 }
@@ -351,15 +346,15 @@ static void send(struct out_delivery *delivery, struct error_latch *failures)
 /* A short file or a link may say which checkpoint is the latest. */
 static bool goes_last(const struct out_file *file)
 {
-    return file->type != ENTRY_DIR && file->bytes <= POINTER_MAX_BYTES && !file->log_name &&
-           !file->held && (!file->folder || file->folder->sent.version);
+    return file->type && file->type != ENTRY_DIR && !file->has_entries &&
+           file->bytes <= POINTER_MAX_BYTES && !file->log_name && !file->held &&
+           (!file->folder || file->folder->sent.version);
 }
 
 static void send_in_order(struct out_delivery *delivery, struct error_latch *failures)
 {
     struct out_table *table = delivery->table;
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table) {
         file->goes_last = file->fate == OUT_SEND && goes_last(file);
         file->goes_first = file->fate == OUT_SEND && !file->goes_last;
         if (file->goes_last)
@@ -367,11 +362,11 @@ static void send_in_order(struct out_delivery *delivery, struct error_latch *fai
     }
     send(delivery, failures);
     bool behind = false;
-    FOR_EACH_PENDING(file, table)
-    behind |= file->goes_first && file->pending && !out_file_is_log(file) && !file->database;
-    FOR_EACH_PENDING(file, table)
-    if (file->goes_last && !(behind && file->names && file->sent.version))
-        file->fate = OUT_SEND;
+    FOR_EACH_PENDING (file, table)
+        behind |= file->goes_first && file->pending && !out_file_is_log(file) && !file->database;
+    FOR_EACH_PENDING (file, table)
+        if (file->goes_last && !(behind && file->names && file->sent.version))
+            file->fate = OUT_SEND;
     send(delivery, failures);
 }
 

@@ -40,6 +40,7 @@ struct out_node {
 
     struct ticker ticker; /* it has all of the above while it runs */
     bool needs_listing, noted_pending, failing;
+    int64_t taken_ns; /* when the events last were, by the wall clock */
     uint64_t next_listing_ms, next_delivery_ms;
 };
 
@@ -106,28 +107,41 @@ static struct out_moment moment_of(const struct out_node *node, struct out_endin
     return (struct out_moment){platform_now_ms(), node->settle_ms, ending};
 }
 
-static int catch_up(struct out_node *node, bool last, struct error *err)
+static void take_events(struct out_node *node)
 {
-    int64_t looked_ns = wall_clock_ns() - CLOCK_STEP_NS;
+    node->taken_ns = wall_clock_ns() - CLOCK_STEP_NS;
     if (node->events && !out_events_take(node->events, out_table_hear, &node->table))
         node->needs_listing = true;
     node->needs_listing |= node->table.failed;
+}
+
+/* Brings the table up to date after that. What cannot be read does not hold up the rest. */
+static int catch_up(struct out_node *node, bool last, struct error *err)
+{
     struct out_moment moment = moment_of(node, (struct out_ending){0});
     uint64_t settle_ms = out_settle_ms(&moment);
+    int rc = 0;
     if (last || (node->needs_listing &&
                  (moment.now_ms >= node->next_listing_ms || settle_ms < node->settle_ms))) {
-        int rc = out_table_list(&node->table, moment.now_ms, err);
+        rc = out_table_list(&node->table, moment.now_ms, err);
         uint64_t pause_ms = (platform_now_ms() - moment.now_ms) * LISTING_SHARE;
         node->next_listing_ms =
             moment.now_ms + MIN_OF(MAX_OF(pause_ms, settle_ms / 10), settle_ms * 3 / 2);
         node->needs_listing = rc;
-        if (rc && err->sys != ENOENT)
-            return rc;
+        rc = rc && err->sys != ENOENT ? rc : 0;
     }
     if (!node->needs_listing)
-        node->note.looked_ns = looked_ns;
+        node->note.looked_ns = node->taken_ns;
     uint64_t examine_ms = last ? UINT64_MAX : moment.now_ms - MIN_OF(settle_ms / 2, moment.now_ms);
-    return out_table_look(&node->table, moment.now_ms, examine_ms, err);
+    int look_rc =
+        out_table_look(&node->table, moment.now_ms, examine_ms, rc ? &(struct error){0} : err);
+    return rc ? rc : look_rc;
+}
+
+static int catch_up_wholly(struct out_node *node, struct error *err)
+{
+    take_events(node);
+    return catch_up(node, true, err);
 }
 
 /* Tells whoever finds the slot after a SIGKILL what would have been set aside. */
@@ -160,6 +174,11 @@ static void tick(void *context)
 {
     struct out_node *node = context;
     struct error err, ignored;
+    take_events(node);
+    /* All that is meant for a pack stays pending, but needs no more thought once it has settled. */
+    if (node->note.place.is_pack && !node->needs_listing &&
+        platform_now_ms() > node->table.changed_ms + 2 * node->settle_ms)
+        return;
     int rc = catch_up(node, false, &err);
     if (node->table.pending_count || node->noted_pending)
         (void)write_note(node, killed_now(), &ignored); /* an older one only doubts more */
@@ -181,9 +200,9 @@ static void tick(void *context)
 
 static const struct out_file *any_left(const struct out_node *node, bool only_held)
 {
-    FOR_EACH_PENDING(file, &node->table)
-    if (only_held ? file->held && !out_file_is_log(file) && !file->database : file->type)
-        return file;
+    FOR_EACH_PENDING (file, &node->table)
+        if (only_held ? file->held && !out_file_is_log(file) && !file->database : file->type)
+            return file;
     return NULL;
 }
 
@@ -194,7 +213,7 @@ static int deliver_rest(struct out_node *node, struct out_ending ending, struct 
         if (turn == LAST_TURNS)
             return error_set(err, ERR_CONFLICT, "%s/%s is still being written", node->table.root,
                              any_left(node, false)->path);
-        if (turn && catch_up(node, true, err))
+        if (turn && catch_up_wholly(node, err))
             return err->code;
         struct out_moment moment = moment_of(node, ending);
         rc = out_delivery_run(&node->delivery, &moment, err);
@@ -206,8 +225,7 @@ static int deliver_rest(struct out_node *node, struct out_ending ending, struct 
 static int resume(struct out_node *node, struct error *err)
 {
     int rc = out_delivery_resume(&node->delivery, err);
-    FOR_EACH_PENDING(file, &node->table)
-    {
+    FOR_EACH_PENDING (file, &node->table) {
         struct stat st;
         struct tree_entry entry = {.mtime_s = INT32_MAX};
         if (!lstat(own_path_in(node->table.root, file->path).text, &st))
@@ -294,11 +312,11 @@ int out_node_finish(struct out_node *node, const struct out_ending *ending,
     ticker_stop(&node->ticker);
     out_slot_free_reserve(&node->slot);
     struct error later;
-    int unread_rc = catch_up(node, true, err);
+    int unread_rc = catch_up_wholly(node, err);
     for (uint64_t until_ms = platform_now_ms() + CLOSING_MS;
          !unread_rc && any_left(node, true) && platform_now_ms() < until_ms;) {
         platform_sleep_ms(CLOSING_MS / 20);
-        unread_rc = catch_up(node, true, err);
+        unread_rc = catch_up_wholly(node, err);
     }
     if (!node->needs_listing)
         node->note.looked_ns = wall_clock_ns();

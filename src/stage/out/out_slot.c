@@ -119,9 +119,9 @@ int out_slot_write_note(const struct out_slot *slot, const struct out_note *note
     buf_put_string(&file, note->label.text);
     buf_put_u64(&file, liveness_space().boot);
     buf_put_u64(&file, (uint64_t)note->looked_ns);
-    FOR_EACH_PENDING(pending, table)
-    if (pending->fate == OUT_SET_ASIDE)
-        buf_put_string(&file, pending->path);
+    FOR_EACH_PENDING (pending, table)
+        if (pending->fate == OUT_SET_ASIDE)
+            buf_put_string(&file, pending->path);
     int rc = write_file(own_path_in(slot->dir.text, NOTE_NAME).text, &file, err);
     buf_free(&file);
     return rc;

@@ -24,7 +24,18 @@ uint64_t out_version(const struct tree_entry *entry)
 
 bool out_file_is_log(const struct out_file *file)
 {
-    return file->type == ENTRY_FILE && (file->log_name || (file->text && !file->checkpoint_name));
+    /* Text that is shorter than it was is being written anew, and not added to. */
+    return file->type == ENTRY_FILE && (file->log_name || (file->text && !file->checkpoint_name &&
+                                                           file->bytes >= file->sent.bytes));
+}
+
+struct out_file *out_checkpoint_folder(const struct out_file *file)
+{
+    struct out_file *found = NULL;
+    for (struct out_file *up = file->folder; up; up = up->folder)
+        if (up->type == ENTRY_DIR && up->checkpoint_name)
+            found = up;
+    return found;
 }
 
 static void free_file(struct out_file *file)
@@ -68,7 +79,7 @@ static void mark(struct out_table *table, struct out_file *file, uint64_t at_ms)
         file->since_ms = at_ms;
     }
     file->pending = file->stale = true;
-    file->changed_ms = at_ms;
+    file->changed_ms = table->changed_ms = at_ms;
 }
 
 /* The path's record, with those of its folders. NULL without memory. */
@@ -192,6 +203,7 @@ static int look_at(struct out_table *table, struct out_file *file, const char *f
     file->version = version;
     file->log_name = out_name_is_log(path_base(file->path));
     file->checkpoint_name = out_name_is_checkpoint(path_base(file->path), file->type == ENTRY_DIR);
+    file->checkpoint_name |= file->type == ENTRY_FILE && out_checkpoint_folder(file);
     file->stale = file->examined = false;
     file->held &= file->type == ENTRY_FILE;
     return 0;
@@ -244,11 +256,10 @@ static bool is_part_of_database(const struct out_table *table, const struct out_
 int out_table_look(struct out_table *table, uint64_t now_ms, uint64_t examine_ms, struct error *err)
 {
     int rc = 0;
-    FOR_EACH_PENDING(file, table)
-    if (refresh(table, file, now_ms, examine_ms, err))
-        rc = err->code;
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table)
+        if (refresh(table, file, now_ms, examine_ms, err))
+            rc = err->code;
+    FOR_EACH_PENDING (file, table) {
         bool as_sent = file->version == file->sent.version && !(file->dirty && file->type);
         if (!file->stale && (as_sent || is_part_of_database(table, file)))
             file->pending = file->dirty = false;
@@ -305,8 +316,7 @@ static void forget(struct out_table *table)
 void out_table_tidy(struct out_table *table)
 {
     size_t kept = 0;
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table) {
         if (file->sent.arrived_bytes == JUST_NOW)
             file->sent.arrived_bytes = table->arrived_bytes;
         if (file->pending) {

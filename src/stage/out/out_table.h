@@ -75,6 +75,7 @@ struct out_table {
     struct out_file **pending;
     size_t pending_count, pending_cap, forgotten;
 
+    uint64_t changed_ms;
     uint64_t arrived_bytes; /* of all that was delivered, other than logs */
     /* Files that were removed before they could be delivered. */
     struct out_losses {
@@ -104,6 +105,8 @@ void out_table_tidy(struct out_table *table);
 
 /* Stands for one state of a path, whatever links are made to it. 0 for nothing. */
 uint64_t out_version(const struct tree_entry *entry);
+/* The outermost checkpoint folder that it lies in, or NULL. */
+struct out_file *out_checkpoint_folder(const struct out_file *file);
 /* Whether it is of use at any length. */
 bool out_file_is_log(const struct out_file *file);
 

@@ -247,8 +247,7 @@ int outbox_fill(const char *box, struct out_table *table, enum out_fate fate, st
     else if (mkdir(box, 0700) ||
              chmod(box, 0755)) /* the engine would keep a private one's files so */
         rc = error_sys(err, errno, "cannot create %s", box);
-    FOR_EACH_PENDING(file, table)
-    {
+    FOR_EACH_PENDING (file, table) {
         int sys = !rc && file->pending && file->fate == fate ? add(&filling, file) : 0;
         file->missed = sys == CHANGED || sys == ENOENT || sys == ENOTDIR;
         if (file->missed)

@@ -50,14 +50,16 @@ let_deliveries_pass() {
 @test "{out} starts as DIR, and what the command makes of it comes back, however it ends" {
     make_pack pets
     make_data runs old
+    make_data runs/dog/old
     chmod 700 runs
     cp -a runs expected
     work='rm -r "$1/emu" "$1/cat/1.txt"; echo new >"$1/dog/1.txt"; mkdir -p "$1/a b/empty"
         cp "$2/cat/2.txt" "$1/a b"; chmod +x "$1/cat/3.txt"; ln -s dog/1.txt "$1/latest"
+        rm -r "$1/dog/old"; echo flat >"$1/dog/old"; seq 500000 >"$1/a b/large"
         rm -r "$1/cat/4.txt"; mkdir "$1/cat/4.txt"; echo deep >"$1/cat/4.txt/in"'
     sh -c "$work" - expected pets
     run -3 hpcstage run pets.tar.zst --out runs -- sh -c "$work; exit 3" - {out} {}
-    contains "$output" "delivered 5 files"
+    contains "$output" "delivered 7 files"
     diff -r --no-dereference expected runs
     diff <(cd expected && find . -printf '%p %m\n' | sort) <(cd runs && find . -printf '%p %m\n' | sort)
     holds "$STORE"
@@ -179,6 +181,34 @@ let_deliveries_pass() {
     run -137 hpcstage run --out runs -- bash -c \
         'cd {out}; exec 3>model.bin; echo half >&3; sleep 0.1; echo whole >model.json; kill -9 $$'
     holds runs .hpcstage-unfinished model.json
+
+    run -1 hpcstage run --out runs -- sh -c ': >{out}/model.json; exit 1'
+    says runs/model.json whole
+}
+
+@test "a script that cleans up its {out} removes nothing from DIR" {
+    make_data runs
+    cp -a runs before
+    hpcstage run --out runs -- sh -c 'rm -r {out}/*'
+    hpcstage run --out runs -- rm -r {out}
+    diff -r before runs
+}
+
+@test "on a full destination the old checkpoint stays, and the new one goes once there is room" {
+    need_root "mount a small file system"
+    mkdir runs
+    export -f begin end_with says start finish reap is_gone wait_until holds
+    unshare --mount bash -ec '
+        mount -t tmpfs -o size=8m small runs
+        head -c 3M /dev/urandom | tee runs/1.pt >runs/.hpctmp.ffffffffffffffff.filler
+        begin "head -c 3M /dev/urandom >2.pt; rm 1.pt"
+        wait_until 20 grep -q "No space left on device; the results wait" said
+        [ "$(ls runs)" = 1.pt ]
+        rm runs/.*.filler
+        wait_until 20 test ! -e runs/1.pt
+        cmp "$OUT/2.pt" runs/2.pt
+        end_with 0
+        holds runs 2.pt'
 }
 
 @test "after SIGKILL the next run on the node delivers what was finished, and starts from that" {
