@@ -14,6 +14,7 @@ import corpora
 import rows_decode
 import rows_jobs
 import rows_load
+import rows_out
 import rows_scale
 import rows_stage
 import rows_sync
@@ -21,11 +22,12 @@ from measure import Setting, Unavailable, empty, remove, require
 
 ROWS: dict[str, Callable[[Setting], None]] = {
     row.__name__.replace("_", "-"): row
-    for module in (rows_sync, rows_jobs, rows_stage, rows_decode, rows_load, rows_scale)
+    for module in (rows_sync, rows_jobs, rows_stage, rows_out, rows_decode, rows_load, rows_scale)
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
 MAKE_THEIR_DATA = ["rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
+MAKE_THEIR_DATA += ["results", "results-flat", "results-idle"]
 
 
 def parse_arguments() -> argparse.Namespace:
