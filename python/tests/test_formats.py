@@ -2,6 +2,7 @@
 
 import io
 import random
+import signal
 
 import numpy as np
 import pyarrow
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 import hpcload
+from hpcload._fed import FedLoader
 from support import noise, run, script
 
 FORMATS = [
@@ -168,3 +170,13 @@ def test_a_table_holds_them_too_and_gives_single_samples():
         sample = dataset[i]
         assert np.array_equal(sample.pop("image"), Image.open(io.BytesIO(data)).convert("RGB"))
         assert sample == {"id": 7 + i, "label": 1 - i, "note": "ab"[i]}
+
+
+def test_ctrl_c_inside_pillow_is_no_bad_sample(tmp_path, monkeypatch):
+    write(tmp_path, {"a/0.bmp": encode("BMP", "RGB", {})})
+    dataset = FedLoader(tmp_path, output="numpy").dataset
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "open", lambda *_: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            dataset[0]
+    assert dataset[0][1] == 0

@@ -22,12 +22,22 @@ _this_thread = threading.local()
 
 @contextmanager
 def library_thread() -> Iterator[None]:
-    """Marks Python code that the library has called, in which garbage may be collected too."""
+    """Marks Python code that the library has called, in which garbage may be collected too.
+
+    Ctrl-C or a handler's exit cannot pass through the library, so it waits for the end of `use`.
+    """
     _this_thread.is_lent = True
     try:
         yield
+    except (KeyboardInterrupt, SystemExit) as interruption:
+        _this_thread.interruption = interruption
     finally:
         _this_thread.is_lent = False
+
+
+def _raise_interruption() -> None:
+    if interruption := vars(_this_thread).pop("interruption", None):
+        raise interruption from None
 
 
 class Handle:
@@ -64,6 +74,7 @@ class Handle:
                 self._in_use = nested
                 if self._closed:
                     self.close()
+                _raise_interruption()
 
     @contextmanager
     def use_even_forked(self) -> Iterator[c_void_p]:
@@ -74,7 +85,10 @@ class Handle:
         elif self._closed:
             raise ValueError("the loader is closed")
         else:
-            yield self._pointer
+            try:
+                yield self._pointer
+            finally:
+                _raise_interruption()
 
 
 @contextmanager

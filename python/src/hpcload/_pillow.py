@@ -70,6 +70,7 @@ def _decode(request: _native.ImageRequest) -> tuple[int, str]:
 
 def _read_image(_context: int | None, pointer: Any) -> int:
     request = pointer.contents
+    status, why = _DATA, "interrupted"
     with library_thread():
         try:
             status, why = _decode(request)

@@ -290,6 +290,9 @@ def test_the_bindings_match_the_header(tmp_path):
         "field_options": _native.FieldOptions,
         "options": _native.Options,
         "field": _native.Field,
+        "field_meaning": _native.FieldMeaning,
+        "image_request": _native.ImageRequest,
+        "pixels": _native.Pixels,
         "info": _native.Info,
         "stats": _native.Stats,
     }
