@@ -121,7 +121,7 @@ enum hpcload_op_kind {
     HPCLOAD_OP_GAUSSIAN_BLUR, /* a kernel of `height` by `width`, a sigma of `amount` (0.1 to 2) */
     HPCLOAD_OP_PILLOW_BLUR,   /* ImageFilter.GaussianBlur with a radius of `amount` (0.1 to 2) */
 
-    /* torchvision's policies. All read `interpolation` (nearest), the fills and `v2`. */
+    /* torchvision's policies. All read `interpolation` (nearest) and the fills. */
     HPCLOAD_OP_RAND_AUGMENT,    /* `count` (2), `magnitude` (9), `bins` (31) */
     HPCLOAD_OP_TRIVIAL_AUGMENT, /* TrivialAugmentWide: `bins` (31) */
     HPCLOAD_OP_AUTO_AUGMENT,    /* `name`: "imagenet" (the default), "cifar10" or "svhn" */
@@ -132,7 +132,7 @@ enum hpcload_op_kind {
     HPCLOAD_OP_TIMM_RAND_AUGMENT, /* `count` (2), each with a chance of 0.5; `increasing` */
     HPCLOAD_OP_TIMM_AUGMENT,      /* one AugmentOp by its `name`, such as "ShearX" */
 
-    /* Sets boxes of the result to `fill` or `noise`. It acts after normalising, so only another
+    /* Sets boxes of the result to `fill`, in the result's units, or to `noise`. Only another
      * ERASE may follow. There are `min_count` (1) to `count` (as many) boxes, which together take
      * `scale` (0.02 to 0.33) of the area; `ratio` (0.3 to 3.3) is height over width. */
     HPCLOAD_OP_ERASE,
@@ -207,7 +207,9 @@ struct hpcload_op {
     double magnitude_max;
     int bins;
     bool increasing; /* timm's "inc1" */
-    bool v2;         /* the thresholds of torchvision's v2, which rounds them differently */
+    /* Follows torchvision's v2, which moves masks as tensors and rounds its policies' thresholds
+     * differently. For the resizes, the warps and torchvision's policies. */
+    bool v2;
 
     /* Gives what torchvision gives for a uint8 tensor, whose greys, hues and warps differ from a
      * Pillow image's. Any operation may have it. */

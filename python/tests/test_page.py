@@ -46,7 +46,7 @@ def test_training(opened):
 def test_fields(opened):
     save_image(Path("image.png"), noise(0, 4, 4, 3))
     np.save("x.npy", np.zeros((3, 2)))
-    np.save("y.npy", np.arange(3))
+    np.savez("data.npz", y=np.arange(3))
     members = {"png": Path("image.png").read_bytes(), "cls": b"7"}
     members["depth.npy"] = Path("y.npy").read_bytes()
     for shard in range(100):
@@ -84,7 +84,10 @@ def test_masks_and_views(opened):
     save_image(Path("mask.png"), noise(1, 40, 60) % 3 * 7)
     names = vars(hpcload) | {"image_paths": ["image.jpg"], "mask_paths": ["mask.png"]}
     run_example("mask_paths", **names)
-    run_example("query", **names)
-    [masked], [views] = opened
+    [masked] = opened[0]
     assert np.unique(masked["mask"]).tolist() == [0, 7, 14]
+
+    write_classes(Path("photos"), 5)
+    views = run_example("query", **names)
+    assert views["query"].shape == (5, 3, 224, 224)
     assert not np.array_equal(views["query"], views["key"])

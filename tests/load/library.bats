@@ -93,6 +93,17 @@ setup() {
     [ "$(cut -d ' ' -f 1 <<<"$output" | xargs)" = "64 64 22" ]
 }
 
+@test "the manual's recipe runs in its first program" {
+    local page=$HPC_SOURCE/docs/libhpcload.md
+    awk '/^```/ { inside = 0 } /^struct hpcload_op ops/ { inside = 1 } inside' "$page" >recipe.h
+    awk '/^```/ { fence++; next } fence == 1' "$page" |
+        sed -e '/struct hpcload_image_options image/,/};/c #include "recipe.h"' >deit.c
+    grep -q recipe.h deit.c
+    cc -Wall -Werror deit.c -I"$HPC_SOURCE/include" "$library" -Wl,-rpath,"${library%/*}"
+    run -0 ./a.out "$DATA/test"
+    [ "$(cut -d ' ' -f 1 <<<"$output" | xargs)" = "64 64 22" ]
+}
+
 @test "the C example names a broken image and an unreadable folder, and exits 1" {
     cp -r "$DATA" data
     truncate -s 60 data/train/rows1/301.png
