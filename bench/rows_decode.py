@@ -64,19 +64,28 @@ def gz_fields(setting: Setting) -> None:
     tar_gz(setting, "fields", 4.5)
 
 
-def other_codecs(setting: Setting) -> None:
-    """A .tar.xz in blocks, a .tar.bz2, and a .tar.zst of many frames."""
-    require("xz", "bzip2", "pzstd")
-    for compressor, decompressor, limit_bytes in (
-        ("xz -1 -T2", "xz -T0", 40_000_000),
-        ("bzip2", "bzip2", 30_000_000),
-        ("pzstd", "pzstd", 400_000_000),
-    ):
-        corpus, archive = part_of(setting, "fields", limit_bytes), setting.work / "data"
-        run(*tar_through(corpus, compressor, archive))
-        peers = {f"tar -I {decompressor}": f'tar -I "{decompressor}" -xf "$1" -C "$2"'}
-        contenders = ours_and_peers(setting, corpus, archive, peers)
-        race(setting, f"Extract {corpus.name} from {compressor}", contenders, goal="1.7x -j 1")
+def compressed_by(setting: Setting, compressor: str, decompressor: str, limit_bytes: int) -> None:
+    require(compressor.split()[0])
+    corpus, archive = part_of(setting, "fields", limit_bytes), setting.work / "data"
+    run(*tar_through(corpus, compressor, archive))
+    peers = {f"tar -I {decompressor}": f'tar -I "{decompressor}" -xf "$1" -C "$2"'}
+    contenders = ours_and_peers(setting, corpus, archive, peers)
+    race(setting, f"Extract {corpus.name} from {compressor}", contenders, goal="1.7x -j 1")
 
 
-ROWS = [gz_photos, gz_fields, other_codecs]
+def xz(setting: Setting) -> None:
+    """A .tar.xz in blocks."""
+    compressed_by(setting, "xz -1 -T2", "xz -T0", 100_000_000)
+
+
+def bzip2(setting: Setting) -> None:
+    """A .tar.bz2."""
+    compressed_by(setting, "bzip2", "bzip2", 60_000_000)
+
+
+def pzstd(setting: Setting) -> None:
+    """A .tar.zst of many frames."""
+    compressed_by(setting, "pzstd", "pzstd", 500_000_000)
+
+
+ROWS = [gz_photos, gz_fields, xz, bzip2, pzstd]

@@ -4,6 +4,7 @@
 
 #include "gzip_streams.h"
 #include "os/thread.h"
+#include "source/serial/inflate/inflater.h"
 
 #include <string.h>
 #include <sys/resource.h>
@@ -184,6 +185,62 @@ static void a_copy_from_before_the_member_is_damage(void **state)
     buf_free(&gzip);
 }
 
+static void a_gzip_header_may_have_every_field(void **state)
+{
+    (void)state;
+    uint8_t packed[200];
+    gz_header header = {.extra = (Bytef *)"BC\2\0xy",
+                        .extra_len = 6,
+                        .name = (Bytef *)"name",
+                        .comment = (Bytef *)"comment",
+                        .hcrc = 1};
+    z_stream zlib = {(Bytef *)"text", 4, .next_out = packed, sizeof packed};
+    assert_int_equal(deflateInit2(&zlib, 9, Z_DEFLATED, 16 + MAX_WBITS, 8, 0), Z_OK);
+    assert_int_equal(deflateSetHeader(&zlib, &header), Z_OK);
+    assert_int_equal(deflate(&zlib, Z_FINISH), Z_STREAM_END);
+    deflateEnd(&zlib);
+
+    struct decoding_setup setup = {decode_gzip, 1};
+    assert_decodes(setup, &(struct buf){packed, zlib.total_out},
+                   &(struct buf){(uint8_t *)"text", 4});
+    for (size_t bit = 0; bit < 8 * zlib.total_out; bit++) {
+        assert_true(gzip_agrees_with_zlib(&setup, packed, bit / 8));
+        packed[bit / 8] ^= 1u << bit % 8;
+        assert_true(gzip_agrees_with_zlib(&setup, packed, zlib.total_out));
+        packed[bit / 8] ^= 1u << bit % 8;
+    }
+}
+
+/* Windows writes these copies, and 7-Zip does not. */
+static void deflate64_has_copies_of_64_kib(void **state)
+{
+    (void)state;
+    /* A last block with the fixed codes, whose first bit is the highest. Numbers go lowest first.
+     */
+    static const char bits[] = "1 10"
+                               "10010001 10010010 10010011"      /* abc */
+                               "11000101 1111111111111111 00010" /* 65,538 from 3 back */
+                               "11000101 1000000000000000 11111" /* 4 from 49,153 */
+                               "11111111111111"                  /* + 16,383 back */
+                               "0000000";
+    uint8_t packed[64] = {0}, *out = malloc(70000);
+    for (size_t i = 0, at = 0; bits[i]; i++)
+        if (bits[i] != ' ')
+            packed[at / 8] |= (uint8_t)((bits[i] - '0') << at % 8), at++;
+    struct inflater *inflater = malloc(sizeof *inflater);
+    assert_true(inflater && out);
+    struct inflation io = {{packed, sizeof packed}, out, 0, 1000};
+    inflater_restart(inflater, true);
+    assert_int_equal(inflater_run(inflater, &io), INFLATE_NEEDS_ROOM);
+    io.room = 70000;
+    assert_int_equal(inflater_run(inflater, &io), INFLATE_END);
+    assert_int_equal(io.at, 3 + 65538 + 4);
+    for (size_t i = 0; i < io.at; i++)
+        assert_int_equal(out[i], "abc"[(i < 3 + 65538 ? i : i - 65536) % 3]);
+    free(inflater);
+    free(out);
+}
+
 static void what_outgrows_a_segment_is_left_to_the_reader(void **state)
 {
     (void)state;
@@ -317,6 +374,8 @@ int main(void)
         cmocka_unit_test(workers_do_nearly_all_of_the_inflating),
         cmocka_unit_test(false_starts_cost_only_time),
         cmocka_unit_test(a_copy_from_before_the_member_is_damage),
+        cmocka_unit_test(a_gzip_header_may_have_every_field),
+        cmocka_unit_test(deflate64_has_copies_of_64_kib),
         cmocka_unit_test(what_outgrows_a_segment_is_left_to_the_reader),
         scratch_test(each_tools_output_is_decoded_in_parallel_or_refused),
         scratch_test(a_false_bzip2_mark_costs_only_time),

@@ -192,7 +192,8 @@ static void measure_ratio(struct lookahead *ahead, const struct lookahead_place 
     uint64_t decoded_bytes = place->decoded_bytes - ahead->measured_bytes;
     if (ahead->segment_bytes && decoded_bytes < ahead->target_bytes / 2)
         return;
-    double ratio = (double)(place->bit / 8 - ahead->measured_offset) / (double)decoded_bytes;
+    uint64_t read_bytes = place->bit / 8 - ahead->measured_offset;
+    double ratio = (double)read_bytes / (double)decoded_bytes;
     size_t bytes = (size_t)(MIN_OF(ratio, 1) * (double)ahead->target_bytes);
     if (ahead->segment_bytes)
         bytes = MIN_OF(bytes, 2 * ahead->segment_bytes);

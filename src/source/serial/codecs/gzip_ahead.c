@@ -260,8 +260,8 @@ static void decode_segment(void *inflater, struct segment *segment, struct byte_
     if (!segment_reserve(segment, 2 * HISTORY + LEAST_ROOM_BYTES))
         return;
     wide_symbol *markers = (wide_symbol *)segment->out;
-    for (uint16_t i = 0; i < HISTORY; i++)
-        markers[i] = FIRST_MARKER + i;
+    for (unsigned i = 0; i < HISTORY; i++)
+        markers[i] = (uint16_t)(FIRST_MARKER + i);
 
     /* In damaged data each true start runs into the same fault, so the waste has a limit. */
     uint64_t wasted_bytes = 0, limit_bytes = 2 * (segment->end - segment->start);
