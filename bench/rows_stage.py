@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import subprocess
+import tarfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -197,4 +198,27 @@ def reuse(setting: Setting) -> None:
         race(setting, f"Staged already, {corpus.name}", [contender], goal=f"{goal_ms:.0f} ms")
 
 
-ROWS = [extract, extract_to_disk, pack, slow_storage, reuse]
+def shards(setting: Setting) -> None:
+    """Extracting 1,000 tar shards of 50 files each into one folder."""
+    corpus, folder, out = setting.work / "set", setting.work / "shards", setting.scratch / "set"
+    corpus.mkdir()
+    folder.mkdir()
+    for shard in range(1000):
+        with tarfile.open(folder / f"{shard:04}.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+            for sample in range(50):
+                path = corpus / f"{shard:04}-{sample:02}.bin"
+                path.write_bytes(path.name.encode() * 100)
+                tar.add(path, path.name)
+    check = partial(run, "diff", "-rq", "-x", ".hpcstage", corpus, out)
+    commands = {
+        "hpcstage extract": 'hpcstage extract "$1"/*.tar -C "$2"',
+        "a loop of tar": 'mkdir "$2"; for shard in "$1"/*.tar; do tar -xf "$shard" -C "$2"; done',
+    }
+    contenders = [
+        Contender(name, script(text, folder, out), partial(empty, setting.scratch), check, folder)
+        for name, text in commands.items()
+    ]
+    race(setting, "1,000 tar shards", contenders, goal="2x the loop")
+
+
+ROWS = [extract, extract_to_disk, pack, slow_storage, reuse, shards]

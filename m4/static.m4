@@ -7,7 +7,9 @@ AC_DEFUN([HPC_CHECK_STATIC_STAGE], [
         AC_MSG_CHECKING([for the libraries of a static hpcstage])
         hpc_saved_libs=$LIBS
         hpc_static_libs=`$PKG_CONFIG --static --libs libarchive zlib libzstd libxxhash libutf8proc 2>/dev/null`
-        hpc_static_libs="$hpc_static_libs $AGENT_LIBS"
+        dnl librsync's libb2 comes first, or libarchive would bring its own under the same names.
+        dnl It never calls them, since it is shown no RAR's hashes.
+        hpc_static_libs="$AGENT_LIBS $hpc_static_libs"
         LIBS="-static $OPENMP_CFLAGS $hpc_static_libs -pthread"
         AC_LINK_IFELSE([AC_LANG_PROGRAM(
                 [[char archive_read_support_format_7zip(void), archive_read_support_filter_lz4(void);
@@ -26,6 +28,9 @@ send: that needs a static libarchive (apt: libacl1-dev libbz2-dev liblz4-dev lib
     AH_BOTTOM([#ifdef HPC_STATIC_STAGE
 #/**/undef HAVE_ISAL
 #endif])
+    dnl For a program that the build runs.
+    AS_IF([test "x$cross_compiling" = xyes], [: "${CC_FOR_BUILD:=cc}"], [: "${CC_FOR_BUILD:=$CC}"])
+    AC_SUBST([CC_FOR_BUILD])
     AC_SUBST([STATIC_STAGE_LIBS])
     AM_CONDITIONAL([BUILD_STATIC_STAGE], [test -n "$STATIC_STAGE_LIBS"])
 ])

@@ -52,7 +52,8 @@ static int read_parts(const struct input *input, uint64_t offset, uint8_t *data,
         int fd = open(part->path, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             return error_sys(err, errno, "cannot open %s", part->path);
-        int rc = read_file(fd, part->path, offset - part->start, data, share, err);
+        int rc =
+            read_file(fd, part->path, offset - part->start + part->lead_bytes, data, share, err);
         io_close(&fd);
         if (rc)
             return rc;

@@ -10,6 +10,7 @@
 struct input_part {
     const char *path;
     uint64_t start, bytes;
+    uint64_t lead_bytes; /* of the file, which come before those and do not count */
 };
 
 /* It borrows all that it points to. */

@@ -8,6 +8,7 @@
 struct source_options {
     const char *const *includes, *const *excludes; /* NULL-terminated, or NULL */
     const char *only;                              /* NULL, or the one member to take */
+    const char *name_encoding;                     /* NULL, or that of names in a code page */
     unsigned strip_components;
     bool nested, keep_mac_files, keep_lfs_pointers, salvage;
     /* A folder's links: all are followed, or all kept. With neither, those that lead out of it are
@@ -15,6 +16,7 @@ struct source_options {
     bool follow_links, keep_links, refuse_links_out;
     bool no_ignore_file;       /* a folder's .hpcignore has no say */
     const struct stat *output; /* may be NULL; the file that a pack replaces, and must leave out */
+    bool is_shard;             /* of a set, in which the filters may choose from others only */
     int jobs;
     const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */
 };

@@ -34,11 +34,12 @@ static int need_writer(struct sink *sink, void **worker, struct error *err)
     return rc;
 }
 
+/* Whatever mode an archive claims, the owner can read what was staged. */
 static struct tree_put put_for(const struct member_row *row)
 {
     return (struct tree_put){
         .path = row->member.path,
-        .mode = row->member.mode,
+        .mode = row->member.mode | S_IRUSR | (row->member.type == MEMBER_DIR ? S_IXUSR : 0),
         .mtime = {.tv_sec = (time_t)row->member.mtime_s},
         .route = TREE_DIRECT,
     };

@@ -1,7 +1,9 @@
 /* Opening a source, and choosing how to read it. */
 #include "source/source_private.h"
 
+#include "archive/tar/tar_scan.h"
 #include "os/io.h"
+#include "source/indexed/name_encoding.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +53,9 @@ static int open_file(struct source *source, struct error *err)
     if (!S_ISREG(source->st.st_mode) || lseek(source->fd, 0, SEEK_CUR))
         return 0;
     source->input = (struct input){source->settings.name, (uint64_t)source->st.st_size, source->fd};
-    int rc = source->is_stdin ? 0 : split_parts_find(source->path, &source->parts, err);
+    int rc = source->is_stdin
+                 ? 0
+                 : split_parts_find(source->path, source->settings.options, &source->parts, err);
     if (!rc && source->parts.count) {
         source->input.parts = source->parts.parts;
         source->input.part_count = source->parts.count;
@@ -103,9 +107,17 @@ static int open_container(struct source *source, struct error *err)
 /* The likeliest damage to a split archive is the loss of its last part. */
 int source_explain(const struct source *source, int rc, struct error *err)
 {
-    if (rc == ERR_DAMAGED && source->parts.count && source->parts.next)
-        error_hint(err, "check that %.200s is not missing, and that each part is whole",
-                   source->parts.next);
+    const struct split_parts *parts = &source->parts;
+    char hint[sizeof err->hint];
+    if (rc != ERR_DAMAGED || !parts->next)
+        return rc;
+    memcpy(hint, err->hint, sizeof hint);
+    if (parts->count && !tar_ended_between_members(err))
+        error_hint(err, "check that %.200s is not missing, and that each part or volume is whole",
+                   parts->next);
+    else
+        error_hint(err, "if it has more parts, %.100s is missing; %s", path_base(parts->next),
+                   hint);
     return rc;
 }
 
@@ -124,6 +136,8 @@ int source_open(const char *path, const struct source_options *options, struct p
 
     source->path = strdup(path);
     int rc = source->path ? open_file(source, err) : error_set(err, ERR_NOMEM, "opening %s", path);
+    if (!rc)
+        rc = name_encoding_check(options->name_encoding, err);
     if (!rc)
         rc = choose_names(source, err);
     if (!rc)
@@ -150,6 +164,11 @@ void source_close(struct source *source)
     io_close(&source->fd);
     free(source->path);
     free(source);
+}
+
+uint64_t source_input_bytes(const struct source *source)
+{
+    return source->input.bytes;
 }
 
 const char *source_name(const struct source *source)
@@ -241,6 +260,10 @@ int source_prepare(struct source *source, struct error *err)
     bool nested = source->settings.options->nested;
     if (source->prepared)
         return 0;
+    if (source->parts.count > 1)
+        progress_notice(source->settings.progress, NOTICE_INFO, "reading %zu parts, %s to %s",
+                        source->parts.count, source->parts.parts[0].path,
+                        path_base(source->parts.parts[source->parts.count - 1].path));
     int rc = source_is_pipe(source) ? open_as_stream(source, err) : 0;
     if (!rc && container->catalog)
         rc = list_catalog(source, nested ? &source->outer : &source->table, err);

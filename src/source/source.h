@@ -1,5 +1,5 @@
-/* A SOURCE of any kind (pack, tar, zip, 7z, split parts, stdin, folder, single file) behind one
- * interface. Where its contents end up, and who shares them, is decided above this. */
+/* A SOURCE of any kind (pack, tar, zip, 7z, RAR, split parts, stdin, folder, single file) behind
+ * one interface. Where its contents end up, and who shares them, is decided above this. */
 #pragma once
 
 #include "archive/read_settings.h"
@@ -15,6 +15,12 @@ int source_open(const char *path, const struct source_options *options, struct p
                 struct source **out, struct error *err);
 void source_close(struct source *source);
 
+/* Of paths that are parts of one archive, keeps the first. */
+int source_drop_further_parts(const char **paths, size_t *count,
+                              const struct source_options *options, struct error *err);
+
+/* The size of its file or files; 0 for a folder or a pipe. */
+uint64_t source_input_bytes(const struct source *source);
 /* A short name for people: "imagenet" for /project/imagenet.tar.zst. */
 const char *source_name(const struct source *source);
 
@@ -43,6 +49,10 @@ struct source_result {
      * (it exists even if empty), or the copy of a single file. Else "". */
     char top[PATH_NAME_MAX_BYTES + 1];
 };
+
+/* ERR_REFUSED if the options chose no file of `name`. Reading checks it, unless `is_shard`. */
+int source_check_selection(const struct source_options *options, const char *name,
+                           const struct source_result *result, struct error *err);
 
 /* Writes the members into `dir`, an empty folder that nobody else sees, where tar would put them,
  * and checks them in the same pass. After a failure the caller removes `dir`. Messages call it

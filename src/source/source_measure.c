@@ -58,6 +58,8 @@ void source_put_options(struct buf *out, const struct source_options *options)
     buf_put_u8(out, options->nested | options->keep_mac_files << 1 | options->salvage << 2 |
                         options->follow_links << 3 | options->keep_links << 4 |
                         options->keep_lfs_pointers << 5);
+    if (options->name_encoding)
+        buf_put_string(out, options->name_encoding);
 }
 
 int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err)

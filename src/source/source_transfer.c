@@ -151,9 +151,15 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
     count(source, out);
     if (faults && !out->damaged)
         out->damaged = 1;
+    return options->is_shard ? 0 : source_check_selection(options, source->settings.name, out, err);
+}
+
+int source_check_selection(const struct source_options *options, const char *name,
+                           const struct source_result *result, struct error *err)
+{
     bool filtered = options->includes || options->excludes || options->strip_components;
-    if (out->files || out->links || out->damaged || !filtered)
+    if (result->files || result->links || result->damaged || !filtered)
         return 0;
-    error_record(err, ERR_REFUSED, 0, "the options select no file of %s", source->settings.name);
+    error_record(err, ERR_REFUSED, 0, "the options select no file of %s", name);
     return error_hint(err, "hpcstage list names its members");
 }

@@ -3,6 +3,7 @@
 
 load ../support/common
 load ../support/sshd
+load ../stage/trees
 
 setup() {
     common_setup
@@ -46,6 +47,21 @@ teardown() {
         diff -r --no-dereference data "from-$archive/data"
         HPCSTAGE_SCRATCH=$PWD/scratch "${stage[@]}" run "$archive" -- diff -r data {}
     done
+}
+
+@test "the static hpcstage decodes names as iconv does, without its modules" {
+    need strace
+    for pair in gbk:训练集/朗誠 big5:資料/許功蓋 cp932:'画像\表示ｿ①' cp949:데이터/똠 cp866:данные/Ё cp1252:€; do
+        make_windows_zip names.zip "${pair%%:*}" "${pair#*:}"
+        list=(list names.zip --name-encoding "${pair%%:*}")
+        run -0 strace -f -o calls -e trace=%file "$HPC_BUILD/hpcstage-static" "${list[@]}"
+        [ "$output" = "$(tr '\134' / <<<"${pair#*:}")" ]
+        [ "$output" = "$(hpcstage "${list[@]}")" ]
+        contains "$(<calls)" names.zip
+        lacks "$(<calls)" gconv
+    done
+    run -1 "$HPC_BUILD/hpcstage-static" list names.zip --name-encoding Shift_JIS
+    run -2 "$HPC_BUILD/hpcstage-static" list names.zip --name-encoding klingon
 }
 
 @test "on an old kernel, the agent takes a push and a change to it" {

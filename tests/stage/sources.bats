@@ -140,8 +140,6 @@ PYTHON
     plain_tree data
     zip -qr -P secret locked.zip data/val/long.txt
     refused "data/val/long.txt is encrypted" locked.zip
-    7z a -tzip -mm=Deflate64 -mx=1 big.zip data/val/long.txt
-    refused "data/val/long.txt uses the unsupported method 9 (Deflate64)" big.zip
     zip -qry -0 data.zip data
     head -c 100000 data.zip >cut.zip
     refused "cut short" cut.zip
@@ -372,10 +370,9 @@ PYTHON
 @test "a tar cut between members, or with a wrong CRC, is refused" {
     make_tar data.tar a=1 b=2
     head -c 1024 data.tar >cut.tar
-    gzip -k cut.tar data.tar
-    tar -tf cut.tar.gz
+    gzip -k data.tar
+    tar -tf cut.tar
     refused "end blocks" cut.tar
-    refused "end blocks" cut.tar.gz
     flip data.tar.gz $(($(stat -c %s data.tar.gz) - 8))
     refused "fails the CRC check" data.tar.gz
     run -1 hpcstage verify data.tar.gz

@@ -109,6 +109,19 @@ with tarfile.open(sys.argv[1], "w:gz" if sys.argv[1].endswith("gz") else "w") as
         tar.addfile(member, io.BytesIO(value.encode()))' "$@"
 }
 
+# make_windows_zip FILE ENCODING NAME...: the names are not marked as UTF-8.
+make_windows_zip() {
+    python3 -X utf8 -c 'import sys, zipfile
+class Member(zipfile.ZipInfo):
+    def _encodeFilenameFlags(self):
+        return self.filename.encode(sys.argv[2]), 0
+with zipfile.ZipFile(sys.argv[1], "w") as archive:
+    for name in sys.argv[3:]:
+        member = Member(name)
+        member.create_system = 0
+        archive.writestr(member, "")' "$@"
+}
+
 teardown() {
     chmod -R u+w "$BATS_TEST_TMPDIR"
 }

@@ -4,6 +4,7 @@
 #include "archive/tar/tar_header.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,7 +87,24 @@ static int cut_short(const struct tar_scan *scan, const char *where, const char 
 {
     error_record(err, ERR_DAMAGED, 0, "%s is cut short: it ends %s%s", scan->input->name, where,
                  path);
-    return error_hint(err, "copy or download it again");
+    return error_hint(err, "copy or download it again; if it is a part, or a volume from `tar -M`, "
+                           "put the others beside it, named alike but for a number");
+}
+
+int tar_refuse_without_end(const char *name, bool is_plain_file, struct error *err)
+{
+    error_record(err, ERR_DAMAGED, 0,
+                 "%s lacks tar's end blocks: it was never closed, or is cut short between members",
+                 name);
+    err->sys = ENODATA;
+    return error_hint(
+        err, "if it has every member and no further volume, %s`truncate -s +1024 FILE` adds them",
+        is_plain_file ? "" : "save it as a plain tar; ");
+}
+
+bool tar_ended_between_members(const struct error *err)
+{
+    return err->code == ERR_DAMAGED && err->sys == ENODATA;
 }
 
 static int unsupported(const struct tar_scan *scan, const char *what, struct error *err)
@@ -299,6 +317,9 @@ static int scan_all(struct tar_scan *scan, tar_visit *visit, void *context, stru
         scan->offset += TAR_BLOCK_BYTES + tar_padded(scan->skipped);
     }
 
+    if (!ended && scan->offset && scan->offset == scan->input->bytes)
+        return tar_refuse_without_end(scan->input->name, true, err);
+
     /* A last, partial block could be the start of another tar. */
     uint8_t rest[TAR_BLOCK_BYTES] = {0};
     int rc =
@@ -318,6 +339,33 @@ int tar_scan(const struct input *input, tar_visit *visit, void *context, struct 
     buf_free(&scan.next.path);
     buf_free(&scan.next.target);
     return rc;
+}
+
+/* GNU's format has an 'M' header there. pax has defaults that name the member, then the headers of
+ * a file with a made-up name. A label and long names may come first. */
+uint64_t tar_volume_lead_bytes(const struct input *input, const uint8_t head[TAR_BLOCK_BYTES])
+{
+    static const char key[] = " GNU.volume.filename=";
+    struct tar_header header;
+    struct error ignored;
+    bool continues = false;
+    memcpy(&header, head, sizeof header);
+    for (uint64_t at = TAR_BLOCK_BYTES, turn = 0; turn < 8; turn++, at += TAR_BLOCK_BYTES) {
+        int64_t size;
+        char text[2 * TAR_BLOCK_BYTES] = "";
+        if (!tar_is_header((const uint8_t *)&header) ||
+            !parse_number(header.size, sizeof header.size, &size) || size < 0)
+            break;
+        if (!header.type || !strchr("VLgx", header.type))
+            return continues || header.type == 'M' ? at : 0;
+        if (header.type == 'g' &&
+            !input_read(input, at, text, MIN_OF((uint64_t)size, sizeof text - 1), &ignored))
+            continues |= strstr(text, key) != NULL;
+        at += tar_padded((uint64_t)size);
+        if (input_read(input, at, &header, sizeof header, &ignored))
+            break;
+    }
+    return 0;
 }
 
 static int add_member(void *context, const struct member *member, struct error *err)

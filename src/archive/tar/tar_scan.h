@@ -18,5 +18,14 @@ typedef int tar_visit(void *context, const struct member *member, struct error *
 /* ERR_DAMAGED for a bad header, or a tar cut short, even between members. ERR_UNSUPPORTED for a
  * sparse member, whose content is not one range. */
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err);
+/* The error for a tar whose members are whole but which has no end blocks. `is_plain_file` says
+ * which remedy applies. */
+int tar_refuse_without_end(const char *name, bool is_plain_file, struct error *err);
+bool tar_ended_between_members(const struct error *err);
+
+/* Of a later volume from `tar -M`, whose first block is `head`: the size of the headers before the
+ * rest of the member that it continues. Else 0. */
+uint64_t tar_volume_lead_bytes(const struct input *input, const uint8_t head[TAR_BLOCK_BYTES]);
+
 /* Adds each member to the table, which the caller then finishes. */
 int tar_list(const struct input *input, struct member_table *table, struct error *err);

@@ -2,7 +2,6 @@
 
 #include "archive/read_settings.h"
 #include "base/cursor.h"
-#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +35,7 @@ struct zip_parser {
     bool wraps;     /* offsets have lost their upper bits */
     uint64_t last_end;
     uint64_t count;
-    struct buf name;
+    uint64_t last_volume;
 };
 
 static int view(struct zip_parser *parser, uint64_t offset, size_t bytes, struct cursor *out,
@@ -72,7 +71,7 @@ static int find_end_record(struct zip_parser *parser, uint64_t *offset, struct e
 }
 
 struct extent {
-    uint64_t disk, bytes, offset;
+    uint64_t volume, bytes, offset;
 };
 
 /* Replaces what the end record says, if a zip64 one stands before it. */
@@ -87,8 +86,9 @@ static int read_end64(struct zip_parser *parser, struct extent *extent, struct e
         return rc;
     if (memcmp(cursor_bytes(&in, 16), "PK\6\6", 4))
         return malformed(parser, err);
-    extent->disk = cursor_u32(&in);
-    cursor_bytes(&in, 12);
+    parser->last_volume = cursor_u32(&in);
+    extent->volume = cursor_u32(&in);
+    cursor_u64(&in);
     parser->count = cursor_u64(&in);
     extent->bytes = cursor_u64(&in);
     extent->offset = cursor_u64(&in);
@@ -113,30 +113,52 @@ static int check_shift(struct zip_parser *parser, struct error *err)
     return 0;
 }
 
-static int locate(struct zip_parser *parser, struct error *err)
+static int read_end(struct zip_parser *parser, struct extent *extent, struct error *err)
 {
     struct cursor in;
     int rc = find_end_record(parser, &parser->end, err);
     if (rc || (rc = view(parser, parser->end, END_BYTES, &in, err)))
         return rc;
     cursor_u32(&in);
-    struct extent extent = {.disk = cursor_u16(&in)};
-    cursor_u32(&in);
+    parser->last_volume = cursor_u16(&in);
+    extent->volume = cursor_u16(&in);
+    cursor_u16(&in);
     parser->count = cursor_u16(&in);
-    extent.bytes = cursor_u32(&in);
-    extent.offset = cursor_u32(&in);
-    if ((rc = read_end64(parser, &extent, err)))
-        return rc;
+    extent->bytes = cursor_u32(&in);
+    extent->offset = cursor_u32(&in);
+    return read_end64(parser, extent, err);
+}
 
-    if (extent.disk) {
-        error_record(err, ERR_UNSUPPORTED, 0, "%s is one volume of a spanned zip",
-                     parser->input->name);
-        return error_hint(err, "join the volumes with `zip -s 0 NAME.zip --out whole.zip`");
+/* In a spanned zip, an offset counts from the start of a volume. */
+static bool add_volume_start(const struct zip_parser *parser, uint64_t volume, uint64_t *offset)
+{
+    if (!parser->last_volume)
+        return true;
+    if (volume > parser->last_volume || *offset > parser->input->parts[volume].bytes)
+        return false;
+    *offset += parser->input->parts[volume].start;
+    return true;
+}
+
+static int locate(struct zip_parser *parser, struct error *err)
+{
+    struct extent extent;
+    int rc = read_end(parser, &extent, err);
+    if (rc)
+        return rc;
+    if (parser->last_volume && parser->last_volume + 1 != parser->input->part_count) {
+        error_record(err, ERR_UNSUPPORTED, 0, "%s ends a spanned zip of %llu volumes",
+                     parser->input->name, (unsigned long long)parser->last_volume + 1);
+        return error_hint(err, "keep them as files of their own, NAME.z01 and on beside NAME.zip");
     }
+    if (!add_volume_start(parser, extent.volume, &extent.offset))
+        return malformed(parser, err);
     if (extent.bytes > parser->end || extent.offset > parser->end - extent.bytes)
         return malformed(parser, err);
     parser->at = parser->start = parser->end - extent.bytes;
     parser->shift = parser->start - extent.offset;
+    if (parser->shift && parser->last_volume)
+        return archive_damaged(err, parser->input->name, "one of its volumes is cut short");
     return parser->shift ? check_shift(parser, err) : 0;
 }
 
@@ -171,7 +193,8 @@ static uint32_t name_crc(struct cursor name)
 }
 
 /* Returns whether a field gave the name in UTF-8. */
-static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct cursor *name)
+static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct cursor *name,
+                         uint64_t *volume)
 {
     bool renamed = false;
     while (extras.left >= 4) {
@@ -181,6 +204,8 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
         struct cursor field = cursor_over(cursor_bytes(&extras, bytes), bytes);
         if (id == EXTRA_ZIP64) {
             apply_zip64(&field, entry);
+            if (*volume == UINT16_MAX)
+                *volume = cursor_u32(&field);
         } else if ((id == EXTRA_TIMES && bytes >= 5 && cursor_u8(&field) & 1) ||
                    (id == EXTRA_OLD_UNIX && bytes >= 8 && cursor_bytes(&field, 4))) {
             entry->stamp = (int32_t)cursor_u32(&field);
@@ -196,34 +221,6 @@ static bool apply_extras(struct cursor extras, struct zip_entry *entry, struct c
         }
     }
     return renamed;
-}
-
-static void put_cp437(struct buf *out, uint8_t byte)
-{
-    static const char upper_half[] = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒ"
-                                     "áíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐"
-                                     "└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀"
-                                     "αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u00A0";
-    const uint8_t *at = (const uint8_t *)upper_half;
-    for (int skip = byte - 0x80; skip; skip--)
-        at += *at >= 0xE0 ? 3 : 2;
-    buf_put(out, at, *at >= 0xE0 ? 3 : 2);
-}
-
-/* `path` holds `name` as it is. */
-static void convert_windows_name(struct buf *path, struct cursor name, bool is_utf8)
-{
-    is_utf8 = is_utf8 || !buf_text(path) || text_is_utf8((char *)path->data);
-    if (!is_utf8) {
-        buf_clear(path);
-        for (size_t i = 0; i < name.left; i++)
-            (name.at[i] < 0x80 ? buf_put_u8 : put_cp437)(path, name.at[i]);
-    }
-    /* In Asian code pages a backslash can be half of a character. */
-    if (is_utf8 || !memchr(name.at, '/', name.left))
-        for (uint8_t *at = path->data;
-             !path->failed && (at = memchr(at, '\\', path->len - (size_t)(at - path->data)));)
-            *at = '/';
 }
 
 static bool is_windows(unsigned host)
@@ -262,7 +259,8 @@ static int parse_record(struct zip_parser *parser, struct zip_entry *entry, stru
     entry->size = cursor_u32(&in);
     size_t name_len = cursor_u16(&in), extra_bytes = cursor_u16(&in),
            comment_bytes = cursor_u16(&in);
-    cursor_u32(&in);
+    uint64_t volume = cursor_u16(&in);
+    cursor_u16(&in);
     uint32_t attributes = cursor_u32(&in);
     entry->offset = cursor_u32(&in);
 
@@ -271,24 +269,21 @@ static int parse_record(struct zip_parser *parser, struct zip_entry *entry, stru
     parser->at += RECORD_BYTES + name_len + extra_bytes + comment_bytes;
     struct cursor name = cursor_over(cursor_bytes(&in, name_len), name_len);
     entry->name_hash = hash_name(name.at, name.left);
-    bool is_utf8 = apply_extras(in, entry, &name) || flags & FLAG_UTF8;
+    entry->is_utf8 = apply_extras(in, entry, &name, &volume) || flags & FLAG_UTF8;
+    entry->from_windows = windows;
     if (parser->wraps) {
         entry->offset = parser->last_end + (uint32_t)(entry->offset - parser->last_end);
         parser->last_end = entry->offset + entry->packed_bytes;
     }
     if (!name.left || memchr(name.at, '\0', name.left) ||
+        !add_volume_start(parser, volume, &entry->offset) ||
         entry->offset > parser->start - parser->shift)
         return malformed(parser, err);
     entry->offset += parser->shift;
 
-    struct buf *path = &parser->name;
-    buf_clear(path);
-    buf_put(path, name.at, name.left);
-    if (windows)
-        convert_windows_name(path, name, is_utf8);
-    if (path->failed || !(entry->path = arena_strndup(strings, (char *)path->data, path->len)))
+    if (!(entry->path = arena_strndup(strings, (const char *)name.at, name.left)))
         return error_set(err, ERR_NOMEM, "listing %s", parser->input->name);
-    apply_attributes(entry, windows, attributes, path->data[path->len - 1] == '/');
+    apply_attributes(entry, windows, attributes, name.at[name.left - 1] == '/');
     return 0;
 }
 
@@ -346,12 +341,20 @@ bool zip_directory_exists(const struct input *input)
     return found;
 }
 
+uint64_t zip_directory_last_volume(const struct input *input)
+{
+    struct zip_parser parser = {.input = input};
+    struct error ignored;
+    int rc = read_end(&parser, &(struct extent){0}, &ignored);
+    input_window_free(&parser.window);
+    return rc ? 0 : parser.last_volume;
+}
+
 int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err)
 {
     struct zip_parser parser = {.input = input};
     int rc = parse(&parser, out, err);
     input_window_free(&parser.window);
-    buf_free(&parser.name);
     return rc;
 }
 

@@ -9,7 +9,7 @@
 #define ZIP_METHOD_STORED 0
 
 struct zip_entry {
-    const char *path; /* with forward slashes, and in UTF-8 if it came from Windows */
+    const char *path; /* as stored, unless a further field has it in UTF-8 */
     uint64_t offset;  /* of its local header */
     uint64_t packed_bytes, size;
     int64_t stamp; /* see zip_entry_mtime_s */
@@ -17,7 +17,7 @@ struct zip_entry {
     uint32_t name_hash; /* of the name as stored, which the local header must repeat */
     uint16_t method, mode;
     uint8_t type; /* enum member_type */
-    bool encrypted, is_dos_time;
+    bool encrypted, is_dos_time, is_utf8, from_windows;
 };
 
 /* The entries are in the order of their offsets, and do not overlap. */
@@ -31,7 +31,10 @@ struct zip_directory {
 };
 
 bool zip_directory_exists(const struct input *input);
-/* Zero-initialise `out`, and free it after a failure too. */
+/* The number that the directory gives its own volume, which is 0 unless the zip is spanned. */
+uint64_t zip_directory_last_volume(const struct input *input);
+/* A spanned zip's volumes are the input's parts. Zero-initialise `out`, and free it after a failure
+ * too. */
 int zip_directory_load(const struct input *input, struct zip_directory *out, struct error *err);
 void zip_directory_free(struct zip_directory *directory);
 

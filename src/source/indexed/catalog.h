@@ -1,5 +1,5 @@
 /* A source that can list its members first and then read any of them, on many threads: a pack,
- * a zip, a plain tar, a folder or a single file. */
+ * a zip, a RAR, a plain tar, a folder or a single file. */
 #pragma once
 
 #include "archive/member_table.h"
@@ -40,13 +40,16 @@ struct catalog {
     /* Of a folder that has been read for a pack: something that not everyone may read belongs to
      * another group than the folder does. */
     atomic_bool mixed_groups;
-    bool thorough; /* go on past damage, and check all that can be checked */
+    bool one_reader; /* of a listed catalog: only one that goes from start to end is quick */
+    bool thorough;   /* go on past damage, and check all that can be checked */
 };
 
 /* These borrow their arguments. Close the catalog after a failure too. */
 int catalog_open_pack(const struct read_settings *settings, const struct input *input,
                       struct catalog **out, struct error *err);
 int catalog_open_zip(const struct read_settings *settings, const struct input *input,
+                     struct catalog **out, struct error *err);
+int catalog_open_rar(const struct read_settings *settings, const struct input *input,
                      struct catalog **out, struct error *err);
 /* Its `list` fails with ERR_UNSUPPORTED where only a stream can read the tar. */
 int catalog_open_tar(const struct read_settings *settings, const struct input *input,

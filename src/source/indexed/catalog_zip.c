@@ -2,6 +2,8 @@
 #include "source/indexed/catalog.h"
 
 #include "archive/zip/zip_directory.h"
+#include "base/text.h"
+#include "source/indexed/name_encoding.h"
 #include "source/serial/inflate/inflater.h"
 #include "source/serial/member_stream.h"
 
@@ -201,12 +203,12 @@ static int list(struct catalog *catalog, struct member_table *table, struct erro
 {
     struct zip_directory *directory = &((struct zip_catalog *)catalog)->directory;
     struct zip_reader reader = {0};
+    struct name_decoder names = {catalog->settings};
     char target[PATH_MAX_BYTES];
     int rc = zip_directory_load(catalog->input, directory, err);
     for (size_t i = 0; i < directory->count && !rc; i++) {
         const struct zip_entry *entry = &directory->entries[i];
         struct member member = {
-            .path = entry->path,
             .target = entry->type == MEMBER_SYMLINK ? target : NULL,
             .size = entry->type == MEMBER_FILE ? entry->size : 0,
             .position = i,
@@ -214,11 +216,17 @@ static int list(struct catalog *catalog, struct member_table *table, struct erro
             .mode = entry->mode,
             .type = entry->type,
         };
-        if (member.target)
+        rc = name_decode(&names, entry->path, entry->is_utf8, entry->from_windows, &member.path,
+                         err);
+        /* Only now is a final backslash known to be one. */
+        if (!rc && member.type == MEMBER_FILE && text_ends_with(member.path, "/"))
+            member = (struct member){member.path, .mtime_s = member.mtime_s, 0755, MEMBER_DIR};
+        if (!rc && member.target)
             rc = read_target(catalog, &reader, entry, target, err);
         if (!rc)
             rc = member_table_add(table, &member, NULL, err);
     }
+    name_decoder_free(&names);
     release_reader(&reader);
     return rc;
 }

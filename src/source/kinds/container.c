@@ -1,6 +1,7 @@
 #include "source/kinds/container.h"
 
 #include "archive/pack/pack_format.h"
+#include "archive/tar/tar_scan.h"
 #include "archive/zip/zip_directory.h"
 #include "base/text.h"
 #include "os/io.h"
@@ -80,7 +81,8 @@ static int not_an_archive(const char *name, const uint8_t *data, size_t bytes, s
         what = "a Git LFS pointer, not an archive";
     error_record(err, ERR_DAMAGED, 0, "%s is %s", name, what);
     error_hint(err, is_pointer ? LFS_POINTER_REMEDY
-                               : "copy or download it again; `file` shows what it holds");
+                               : "copy or download it again, with any other parts that it has; "
+                                 "`file` shows what it holds");
     return ERR_DAMAGED;
 }
 
@@ -111,13 +113,22 @@ static int open_bytes(struct byte_stream *in, bool expected, struct container *o
     int rc;
     const uint8_t *head;
     size_t bytes;
+    uint64_t vouched_bytes = 0;
     for (int layer = 0; !(rc = byte_stream_peek(in, SOURCE_FORMAT_HEAD_BYTES, &head, &bytes, err));
          layer++) {
         const struct source_format *format = identify(head, bytes, expected);
         if (!out->format || format != &format_tar)
             out->format = format && format->decode && layer == COMPRESSION_LAYERS ? NULL : format;
+        /* libarchive would take the rest of a member for a file. */
+        if (format == &format_tar &&
+            tar_volume_lead_bytes(&(struct input){in->name, bytes, .memory = head}, head)) {
+            rc = archive_damaged(err, in->name, "it is a later volume of a multi-volume tar");
+            error_hint(err, "give the volumes as plain files, named alike but for a number");
+            break;
+        }
         if (format == &format_tar)
-            return member_stream_tar(in, &out->stream, err);
+            return member_stream_tar(in, vouched_bytes, &out->stream, err);
+        vouched_bytes = format && format->vouches_for ? format->vouches_for(head, bytes) : 0;
         if (!out->format)
             rc = expected ? not_an_archive(in->name, head, bytes, err) : 0;
         else if (out->format->decode && !(rc = out->format->decode(&in, err)))
@@ -171,7 +182,7 @@ int container_open_ruin(const struct read_settings *settings, const struct input
     out->format = &format_pack;
     int rc = byte_stream_open_input(settings, input, PACK_LEAD_BYTES, &in, err);
     if (!rc && !(rc = decode_pack(&in, err)))
-        return member_stream_tar(in, &out->stream, err);
+        return member_stream_tar(in, 0, &out->stream, err);
     byte_stream_close(in);
     return rc;
 }

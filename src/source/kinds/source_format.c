@@ -3,9 +3,11 @@
 #include "archive/pack/pack_format.h"
 #include "archive/tar/tar_scan.h"
 #include "base/cursor.h"
+#include "source/indexed/rar_directory.h"
 
 #include <string.h>
 #include <strings.h>
+#include <zstd.h>
 
 static bool is_tar(const uint8_t *head, size_t bytes)
 {
@@ -30,6 +32,36 @@ static bool is_not_from_torch(const uint8_t *head, size_t bytes)
            memcmp(field, "FB", 2);
 }
 
+static uint64_t always_vouches(const uint8_t *head, size_t bytes)
+{
+    (void)head, (void)bytes;
+    return UINT64_MAX;
+}
+
+/* A further field marks a file of many members, such as bgzip's, which may be cut between two. */
+static uint64_t gzip_vouches(const uint8_t *head, size_t bytes)
+{
+    return bytes > 3 && !(head[3] & 4) ? UINT64_MAX : 0;
+}
+
+/* Only for the first frame, where that tells its size, as writers of many frames do. */
+static uint64_t zstd_vouches(const uint8_t *head, size_t bytes)
+{
+    uint64_t size = ZSTD_getFrameContentSize(head, bytes);
+    return size != ZSTD_CONTENTSIZE_ERROR && head[4] & 4 ? size : 0;
+}
+
+static uint64_t xz_vouches(const uint8_t *head, size_t bytes)
+{
+    return bytes > 7 && head[7] ? UINT64_MAX : 0;
+}
+
+static uint64_t lz4_vouches(const uint8_t *head, size_t bytes)
+{
+    return bytes > 4 && head[0] == 4 && head[4] & 4 ? UINT64_MAX : 0;
+}
+
+const struct source_format format_rar = {"rar", {".rar"}, {RAR_MAGIC}, NULL, catalog_open_rar};
 const struct source_format format_tar = {"tar", {".tar"}, {NULL}, is_tar, catalog_open_tar};
 const struct source_format format_pack = {"pack", .matches = is_pack, catalog_open_pack,
                                           .decode = decode_pack};
@@ -47,16 +79,17 @@ static const struct source_format *const formats[] = {
     &format_tar,
     &format_pack,
     &format_zip,
+    &format_rar,
     ROW("7z", {".7z"}, {"7z\xBC\xAF\x27\x1C"}, .open_stream = member_stream_7z),
-    ROW("tar.gz", {".tar.gz", ".tgz"}, {"\x1F\x8B\x08"}, .decode = decode_gzip),
+    ROW("tar.gz", {".tar.gz", ".tgz"}, {"\x1F\x8B\x08"}, .decode = decode_gzip, gzip_vouches),
     ROW("tar.zst", {".tar.zst", ".tar.zstd", ".tzst"}, {"\x28\xB5\x2F\xFD", "\x50\x2A\x4D\x18"},
-        .decode = decode_zstd),
-    ROW("tar.xz", {".tar.xz", ".txz"}, {"\3757zXZ"}, .decode = decode_xz),
+        .decode = decode_zstd, zstd_vouches),
+    ROW("tar.xz", {".tar.xz", ".txz"}, {"\3757zXZ"}, .decode = decode_xz, xz_vouches),
     ROW("tar.bz2", {".tar.bz2", ".tbz", ".tbz2"}, {"BZh"}, decode_bzip2_matches,
-        .decode = decode_bzip2),
+        .decode = decode_bzip2, always_vouches),
     ROW("tar.lz4", {".tar.lz4"}, {"\x04\x22\x4D\x18", "\x02\x21\x4C\x18"},
-        .decode = decode_libarchive),
-    ROW("tar.lz", {".tar.lz"}, {"LZIP"}, .decode = decode_libarchive),
+        .decode = decode_libarchive, lz4_vouches),
+    ROW("tar.lz", {".tar.lz"}, {"LZIP"}, .decode = decode_libarchive, always_vouches),
     ROW("tar.Z", {".tar.Z"}, {"\x1F\x9D"}, .decode = decode_libarchive, .needs_suffix = ".Z"),
 };
 

@@ -19,12 +19,14 @@ struct source_format {
     int (*open_stream)(struct byte_stream *in, struct member_stream **out, struct error *err);
     /* or it is a compression, with a tar or any other format inside. */
     int (*decode)(struct byte_stream **in, struct error *err);
+    /* Of a compression: how many decoded bytes its checksum shows to be all that were written. */
+    uint64_t (*vouches_for)(const uint8_t *head, size_t bytes);
 
     const char *needs_suffix; /* where the magic is so short that it turns up in data by chance */
 };
 
 /* The rows that have rules of their own. */
-extern const struct source_format format_tar, format_pack, format_zip;
+extern const struct source_format format_tar, format_pack, format_zip, format_rar;
 
 /* By SOURCE_FORMAT_HEAD_BYTES, or all that there are. NULL if it is no archive. */
 const struct source_format *source_format_of(const uint8_t *head, size_t bytes);

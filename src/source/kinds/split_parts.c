@@ -1,235 +1,268 @@
+/* Names only suggest. Each counter in a name is wound back to a first file, and the series is one
+ * archive if the content of its second file goes on from that of the first. */
 #include "source/kinds/split_parts.h"
 
-#include "archive/tar/tar_scan.h"
-#include "base/buf.h"
-#include "base/path.h"
 #include "base/text.h"
 #include "source/indexed/file_version.h"
-#include "source/kinds/source_format.h"
+#include "source/kinds/part_file.h"
+#include "source/kinds/part_name.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <strings.h>
 
+/* How far past the last part we look for more. A wider gap shows as an archive cut short. */
 enum {
-    COUNTER_LIMIT = 12,
-    /* How far past the last part we look for more. A wider gap shows as an archive cut short. */
-    GAP_LIMIT = 26,
+    GAP_LIMIT = 26
 };
 
-/* A path that ends with a counter. */
-struct part_name {
-    char text[4096 + 2 * COUNTER_LIMIT];
-    char *counter;
-    char low, high; /* of its digits */
+struct part_search {
+    struct part_file given;
+    const struct source_options *options;
+    struct split_parts *out;
+    bool met;                                            /* the given file is among the parts */
+    char lost[PART_PATH_BYTES + 2 * PART_COUNTER_LIMIT]; /* a first part that seems to be missing */
 };
 
-static bool in_range(char c, char low, char high)
+static int keep(struct part_search *search, const char *text, const char **out, struct error *err)
 {
-    return c >= low && c <= high;
+    *out = arena_strdup(&search->out->strings, text);
+    return *out ? 0 : error_set(err, ERR_NOMEM, "opening %s", search->given.path);
 }
 
-/* Returns false unless a counter follows a dot, a dash, an underscore or "part". */
-static bool parse(const char *path, struct part_name *out)
+static int add(struct part_search *search, const char *path, uint64_t lead_bytes, struct error *err)
 {
-    size_t len = strlen(path), at = len;
-    if (!len || len >= sizeof out->text - 2 * COUNTER_LIMIT)
-        return false;
-    bool digits = in_range(path[len - 1], '0', '9');
-    out->low = digits ? '0' : 'a';
-    out->high = digits ? '9' : 'z';
-    while (at && in_range(path[at - 1], out->low, out->high))
-        at--;
-    if (!digits && len - at >= 6 && !strncmp(path + at, "part", 4))
-        at += 4;
-
-    memcpy(out->text, path, len + 1);
-    out->counter = out->text + at;
-    bool marked =
-        (at && strchr(".-_", path[at - 1])) || (at >= 4 && !strncmp(path + at - 4, "part", 4));
-    return marked && len - at >= (digits ? 1 : 2) && len - at <= COUNTER_LIMIT;
-}
-
-static bool exists(const char *path)
-{
-    struct stat st;
-    return !stat(path, &st) && S_ISREG(st.st_mode);
-}
-
-static void increment(struct part_name *path)
-{
-    size_t len = strlen(path->counter), at = len;
-    while (at && path->counter[at - 1] == path->high)
-        path->counter[--at] = path->low;
-    if (at) {
-        path->counter[at - 1]++;
-    } else if (len < 2 * COUNTER_LIMIT - 2) {
-        path->counter[0] = (char)(path->low + 1);
-        path->counter[len] = path->low;
-        path->counter[len + 1] = '\0';
-        return;
-    }
-
-    /* GNU split goes from yz to zaaa, and from 89 to 9000, unless it was given a width. */
-    const char highest[] = {path->high, '\0'};
-    if (at && at == strspn(path->counter, highest) && len < 2 * COUNTER_LIMIT - 3 &&
-        !exists(path->text)) {
-        memcpy(path->counter + len, (char[]){path->low, path->low, '\0'}, 3);
-        if (!exists(path->text))
-            path->counter[len] = '\0';
-    }
-}
-
-/* Moves to the first part. If there is none, it is left at the name that one would have. */
-static bool rewind_to_first(struct part_name *path)
-{
-    bool digits = path->low == '0';
-    size_t width = strlen(path->counter);
-    size_t least = !digits ? 2 : path->counter[0] == '0' ? width : 1;
-    for (size_t len = width; len >= least; len--) {
-        memset(path->counter, path->low, len);
-        path->counter[len] = '\0';
-        if (exists(path->text))
-            return true;
-        path->counter[len - 1] = (char)(path->low + digits);
-        if (digits && exists(path->text))
-            return true;
-    }
-    return false;
-}
-
-static int add(struct split_parts *parts, const char *path, struct error *err)
-{
+    struct split_parts *parts = search->out;
     struct stat st;
     if (stat(path, &st))
         return error_sys(err, errno, "cannot read %s", path);
     struct input_part *grown =
         array_grow(parts->parts, &parts->cap, parts->count + 1, sizeof *grown);
-    if (grown)
-        parts->parts = grown;
-    const char *copy = arena_strdup(&parts->strings, path);
-    if (!grown || !copy)
+    if (!grown)
         return error_set(err, ERR_NOMEM, "opening %s", path);
-    grown[parts->count++] = (struct input_part){copy, parts->bytes, (uint64_t)st.st_size};
-    parts->bytes += (uint64_t)st.st_size;
+    parts->parts = grown;
+    uint64_t bytes = (uint64_t)st.st_size - MIN_OF(lead_bytes, (uint64_t)st.st_size);
+    grown[parts->count] = (struct input_part){NULL, parts->bytes, bytes, lead_bytes};
+    parts->bytes += bytes;
     parts->versions += file_version_of_stat(&st);
-    return 0;
+    search->met |= !strcmp(path, search->given.path);
+    return keep(search, path, &grown[parts->count++].path, err);
 }
 
-/* One file as an input, through `part`. A file that cannot be read counts as empty. */
-static struct input input_of(const char *path, struct input_part *part)
+static int missing(const struct part_search *search, const char *part, struct error *err)
 {
-    struct stat st;
-    *part = (struct input_part){path, 0, stat(path, &st) ? 0 : (uint64_t)st.st_size};
-    return (struct input){path, part->bytes, -1, part, 1};
+    error_record(err, ERR_DAMAGED, 0, "%s belongs to a split archive whose %s %s is missing",
+                 search->given.path, search->given.is_later_volume ? "volume" : "part", part);
+    return error_hint(err, "put it beside the others");
 }
 
-static const struct source_format *format_of(const char *path)
+/* The given path with `letter` and two more characters as its suffix, in the case that it has. */
+static const char *with_suffix(const struct part_search *search, char letter, const char *rest,
+                               char out[PART_PATH_BYTES])
 {
-    struct input_part part;
-    struct input input = input_of(path, &part);
-    uint8_t start[SOURCE_FORMAT_HEAD_BYTES];
-    size_t bytes = MIN_OF(sizeof start, input.bytes);
-    struct error ignored;
-    return input_read(&input, 0, start, bytes, &ignored) ? NULL : source_format_of(start, bytes);
+    const char *path = search->given.path, *dot = strrchr(path, '.');
+    size_t len = (size_t)(dot + 1 - path);
+    snprintf(out, PART_PATH_BYTES, "%.*s%c%s", (int)len, path, letter, rest);
+    for (char *at = out + len; isupper((unsigned char)dot[1]) && *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    return out;
 }
 
-static int pass(void *settings, const struct member *member, struct error *err)
+/* Whether the given suffix is `own`, or one of `letters` and a number. */
+static bool has_volume_suffix(const struct part_search *search, const char *own,
+                              const char *letters)
 {
-    (void)settings, (void)member, (void)err;
-    return 0;
+    const char *path = search->given.path, *dot = strrchr(path, '.');
+    return dot && dot[1] && strlen(path) + PART_COUNTER_LIMIT < PART_PATH_BYTES &&
+           (!strcasecmp(dot + 1, own) ||
+            (strchr(letters, tolower((unsigned char)dot[1])) && strlen(dot + 2) >= 2 &&
+             text_parse_number(dot + 2, &(uint64_t){0})));
 }
 
-/* Whether numbered files are whole archives, such as backup.tar.1 and backup.tar.2. */
-static bool stand_alone(const char *first, const char *second, const struct source_format *format)
+/* NAME.z01, NAME.z02 and so on, and last NAME.zip, which tells how many there are. */
+static int try_spanned_zip(struct part_search *search, struct error *err)
 {
-    if (format_of(second) != format)
-        return false;
-    /* A part of a tar may well begin with a header, so the first must be seen to end. */
-    struct input_part part;
-    struct input input = input_of(first, &part);
-    struct error ignored;
-    return format != &format_tar || !tar_scan(&input, pass, NULL, &ignored);
+    char last[PART_PATH_BYTES], path[PART_PATH_BYTES], number[24];
+    if (!has_volume_suffix(search, "zip", "z"))
+        return 0;
+    struct part_file end = part_file_at(with_suffix(search, 'z', "ip", last));
+    uint64_t count = part_file_zip_volumes(&end);
+    if (!count && strcmp(last, search->given.path) && !end.format &&
+        part_file_at(with_suffix(search, 'z', "01", path)).format == &format_zip)
+        return end.bytes ? archive_damaged(err, last, "it is cut short, or is not the last volume")
+                         : missing(search, last, err);
+    int rc = 0;
+    for (uint64_t i = 1; !rc && i <= count; i++) {
+        snprintf(number, sizeof number, "%02llu", (unsigned long long)i);
+        rc = part_exists(with_suffix(search, 'z', number, path)) ? add(search, path, 0, err)
+                                                                 : missing(search, path, err);
+    }
+    return rc || !count || (rc = add(search, last, 0, err))
+               ? rc
+               : keep(search, last, &search->out->whole, err);
 }
 
-static int missing(const char *path, const char *part, struct error *err)
+/* NAME.rar, then NAME.r00 to NAME.r99, NAME.s00 and so on. */
+static int try_old_rar(struct part_search *search, struct error *err)
 {
-    error_record(err, ERR_DAMAGED, 0, "%s belongs to a split archive whose part %s is missing",
-                 path, part);
-    return error_hint(err, "put that part beside the others");
+    char first[PART_PATH_BYTES], path[PART_PATH_BYTES];
+    if (search->given.format != &format_rar || !has_volume_suffix(search, "rar", "rstuvwxyz") ||
+        !part_file_at(with_suffix(search, 'r', "00", path)).is_later_volume)
+        return 0;
+    int rc = part_exists(with_suffix(search, 'r', "ar", first)) ? add(search, first, 0, err)
+                                                                : missing(search, first, err);
+    for (int i = 1; !rc && part_exists(path) && i < 900; i++) {
+        rc = add(search, path, 0, err);
+        with_suffix(search, (char)('r' + i / 100),
+                    (char[]){(char)('0' + i / 10 % 10), (char)('0' + i % 10), '\0'}, path);
+    }
+    return rc || (rc = keep(search, path, &search->out->next, err))
+               ? rc
+               : keep(search, first, &search->out->whole, err);
 }
 
-static int collect(const char *given, struct part_name *path, struct split_parts *out,
-                   struct error *err)
+/* A counter that ends the name can run into a suffix: data.tar.gy, data.tar.gz. */
+static bool is_there(const struct part_name *name)
 {
-    bool met = false;
-    for (; exists(path->text) && !source_format_suffix(path->text); increment(path)) {
-        met |= !strcmp(path->text, given);
-        int rc = add(out, path->text, err);
+    return part_exists(name->text) && (name->path[name->end] || !source_format_suffix(name->text));
+}
+
+/* Adds the series that starts at `name`. */
+static int collect(struct part_search *search, struct part_name *name, struct part_file first,
+                   bool by_name, struct error *err)
+{
+    for (uint64_t last_bytes = first.bytes; is_there(name); part_name_increment(name)) {
+        struct part_file file = part_file_at(name->text);
+        /* After a short part, one that starts afresh is another archive. */
+        if (!by_name && last_bytes < first.bytes && file.format == first.format &&
+            !file.is_later_volume)
+            return 0;
+        last_bytes = file.bytes;
+        int rc = add(search, name->text, first.format == &format_tar ? file.lead_bytes : 0, err);
         if (rc)
             return rc;
     }
-    if (!(out->next = arena_strdup(&out->strings, path->text)))
-        return error_set(err, ERR_NOMEM, "opening %s", given);
+    if (keep(search, name->text, &search->out->next, err))
+        return err->code;
 
-    for (int i = 0; i < GAP_LIMIT; i++) {
-        increment(path);
-        if (exists(path->text) && !source_format_suffix(path->text))
-            return missing(given, out->next, err);
-    }
     /* Far from any part, letters are more likely a suffix: data.aa and data.py. */
-    if (!met && path->low == '0')
-        return missing(given, out->next, err);
-    if (!met)
-        out->count = 0;
-    return 0;
+    bool has_gap = !search->met && name->low == '0';
+    for (int i = 0; i < GAP_LIMIT && !has_gap; i++) {
+        part_name_increment(name);
+        has_gap = is_there(name);
+    }
+    return has_gap ? missing(search, search->out->next, err) : 0;
 }
 
-static char *without_counter(const struct part_name *path, struct arena *strings)
+/* Where no first part starts an archive: the given file may still show that there should be one. */
+static void note_lost(struct part_search *search, struct part_name *name, bool has_first)
 {
-    size_t len = (size_t)(path->counter - path->text);
-    for (bool had_part = false;; had_part = true) {
-        len -= len && strchr(".-_", path->text[len - 1]);
-        if (had_part || len < 5 || strncmp(path->text + len - 4, "part", 4))
-            return arena_strndup(strings, path->text, len);
-        len -= 4;
+    const struct part_file *given = &search->given;
+    if (*search->lost || (given->format && !given->is_later_volume) ||
+        (!given->format && !source_format_suffix(given->path)))
+        return;
+    struct part_name other = *name;
+    for (int i = 0; i < GAP_LIMIT && !*search->lost; i++, part_name_increment(&other)) {
+        struct part_file file = part_file_at(other.text);
+        if (file.bytes < SOURCE_FORMAT_HEAD_BYTES || file.format != given->format ||
+            (!given->format && !strcmp(other.text, given->path)))
+            continue;
+        char *last = name->text + name->start + strlen(name->counter) - 1;
+        if (has_first && *last != '1')
+            return;
+        *last = has_first ? '0' : *last;
+        memcpy(search->lost, name->text, sizeof search->lost);
     }
 }
 
-int split_parts_find(const char *given, struct split_parts *out, struct error *err)
+static int try_counter(struct part_search *search, struct part_name *name, struct error *err)
 {
-    struct part_name path;
-    if (source_format_suffix(given) || source_format_is_data(given) || !parse(given, &path))
-        return 0;
-    if (!(out->whole = without_counter(&path, &out->strings)))
-        return error_set(err, ERR_NOMEM, "opening %s", given);
+    const struct part_file *given = &search->given;
+    size_t width = strlen(name->counter);
+    bool by_name = name->is_marked && !given->path[name->end] && (name->low == '0' || width > 1);
     /* Letters this early in the alphabet are a counter, unlike those of data.tar.sig. */
-    bool is_counter =
-        path.low == '0' || !strncmp(path.counter, "aaaaaaaaaaaa", strlen(path.counter) - 1);
-    bool claims_archive = is_counter && source_format_suffix(out->whole);
-
-    if (!rewind_to_first(&path))
-        return claims_archive && !format_of(given) ? missing(given, path.text, err) : 0;
-    const struct source_format *format = format_of(path.text);
-    if (!format && !claims_archive)
+    bool is_counter = name->low == '0' ||
+                      strspn(name->counter, (char[]){name->low, '\0'}) >= MAX_OF(width - 1, 1);
+    /* This spares whole archives, of which there may be thousands, a look-up for each word. */
+    if (given->format && !given->is_later_volume && !by_name && !is_counter &&
+        (width > 1 || !name->is_marked))
         return 0;
-    char *last = path.text + strlen(path.text) - 1;
-    if (!format && *last == '1') {
-        *last = '0';
-        return missing(given, path.text, err);
+    char whole[PART_PATH_BYTES];
+    part_name_whole(name, whole);
+    bool claims_archive = by_name && is_counter && source_format_suffix(whole);
+
+    bool has_first = part_name_rewind(name);
+    struct part_file first = {name->text};
+    if (has_first)
+        first = strcmp(name->text, given->path) ? part_file_at(name->text) : *given;
+    if (!first.format || first.is_later_volume) {
+        if (!claims_archive || (!has_first && given->format)) {
+            if (name->low == '0' || (is_counter && name->is_marked))
+                note_lost(search, name, has_first);
+            return 0;
+        }
+        char *last = name->text + strlen(name->text) - 1;
+        if (!has_first || *last == '1') {
+            *last = has_first ? '0' : *last;
+            return missing(search, name->text, err);
+        }
     }
 
-    struct part_name second = path;
-    second.counter = second.text + (path.counter - path.text);
-    increment(&second);
-    if (format && exists(second.text) && stand_alone(path.text, second.text, format))
+    struct part_name next = *name;
+    part_name_increment(&next);
+    struct part_file second = part_file_at(next.text);
+    if (second.bytes ? first.format && !part_file_goes_on(&first, &second, by_name, search->options)
+                     : !by_name && given->format && !given->is_later_volume) {
+        bool looks_first = !second.bytes && name->is_marked && is_counter && !search->out->next &&
+                           !strcmp(name->text, given->path);
+        return looks_first ? keep(search, next.text, &search->out->next, err) : 0;
+    }
+    if (!second.bytes && !by_name && !given->is_later_volume &&
+        !part_file_goes_on(&first, given, false, search->options))
         return 0;
-    int rc = collect(given, &path, out, err);
+    int rc = collect(search, name, first, by_name, err);
     /* Alone, a compressed shard-00000 or log.1 is a file like any other. */
-    if (out->count == 1 && !claims_archive && format && !format->open_catalog && format->decode)
-        out->count = 0;
-    return rc;
+    if (search->out->count == 1 && !claims_archive && first.format && !first.format->open_catalog &&
+        first.format->decode)
+        search->met = false;
+    return rc ? rc : keep(search, whole, &search->out->whole, err);
+}
+
+/* Drops a series that the given file turned out not to be in. */
+static bool is_found(struct part_search *search)
+{
+    if (!search->met && search->out->count)
+        *search->out = (struct split_parts){search->out->parts, 0, search->out->cap,
+                                            .strings = search->out->strings};
+    return search->met;
+}
+
+int split_parts_find(const char *path, const struct source_options *options,
+                     struct split_parts *out, struct error *err)
+{
+    if (source_format_is_data(path))
+        return 0;
+    struct part_search search = {part_file_at(path), options, out};
+    int rc = try_spanned_zip(&search, err);
+    if (!rc && !is_found(&search))
+        rc = try_old_rar(&search, err);
+
+    struct part_name name;
+    size_t len = strlen(path) - source_format_suffix(path), turn = 0;
+    while (!rc && !is_found(&search) && part_name_read(path, len, &turn, &name))
+        rc = try_counter(&search, &name, err);
+    if (rc || search.met)
+        return rc;
+    if (*search.lost)
+        return missing(&search, search.lost, err);
+    if (!search.given.is_later_volume)
+        return 0;
+    error_record(err, ERR_DAMAGED, 0, "%s is a later volume of a %s whose earlier ones are missing",
+                 path, search.given.format == &format_tar ? "multi-volume tar" : "RAR");
+    return error_hint(err, "put all the volumes in one folder, named alike but for a number");
 }
 
 int split_parts_check_unchanged(const struct split_parts *parts, const char *name,

@@ -22,8 +22,10 @@ struct member_stream {
 };
 
 /* These own `in` from the call on; a 7z's must be an input's. Close them after a failure too. */
-int member_stream_tar(struct byte_stream *in, struct member_stream **out, struct error *err);
 int member_stream_7z(struct byte_stream *in, struct member_stream **out, struct error *err);
+/* A tar needs no end blocks if it ends within `vouched_bytes`: see struct source_format. */
+int member_stream_tar(struct byte_stream *in, uint64_t vouched_bytes, struct member_stream **out,
+                      struct error *err);
 /* The zip member whose local header starts the byte stream, ready to read. */
 int member_stream_zip_member(struct byte_stream *in, struct member_stream **out, struct error *err);
 void member_stream_close(struct member_stream *stream);

@@ -19,6 +19,7 @@ struct archive_stream {
     struct member_stream base;
     struct bridge bridge;
     bool is_tar;
+    uint64_t vouched_bytes;
     /* Tar names keep their bytes in the C locale, which is ours; 7z's UTF-16 needs a UTF-8 one. */
     locale_t locale;
 
@@ -46,11 +47,18 @@ static int fail_in_entry(const struct archive_stream *self, struct error *err)
     return rc;
 }
 
-/* A tar cut between two members looks whole to libarchive. */
-static int check_end_blocks(const struct bridge *bridge, uint64_t members_end, struct error *err)
+/* A tar cut between two members looks whole to libarchive. One that its writer never closed is
+ * whole, if the compression around it shows that nothing was lost since. */
+static int check_end_blocks(const struct archive_stream *self, uint64_t members_end,
+                            struct error *err)
 {
+    const struct bridge *bridge = &self->bridge;
     if (bridge->failure.code)
         return bridge_error(bridge, err);
+    if (bridge->fed_bytes == members_end)
+        return members_end <= self->vouched_bytes
+                   ? 0
+                   : tar_refuse_without_end(bridge->name, bridge->in->input, err);
     if (bridge->fed_bytes < members_end + TAR_BLOCK_BYTES || bridge->nonzero_end > members_end)
         return archive_damaged(err, bridge->name, "it is cut short, without tar's end blocks");
     return 0;
@@ -114,7 +122,7 @@ static int advance(struct archive_stream *self, struct member *member, struct er
     int result = archive_read_next_header(archive, &self->entry);
     member->path = NULL;
     if (result == ARCHIVE_EOF)
-        return self->is_tar ? check_end_blocks(&self->bridge, members_end, err) : 0;
+        return self->is_tar ? check_end_blocks(self, members_end, err) : 0;
     if (result == ARCHIVE_RETRY && self->is_tar && ends_in_junk(self, members_end))
         return 0;
     if (!is_harmless(&self->bridge, result) || (result != ARCHIVE_OK && !self->is_tar))
@@ -206,9 +214,13 @@ static int start(struct byte_stream *in, bridge_setup *setup, bool seeks,
     return bridge_open(&self->bridge, in, setup, seeks, err);
 }
 
-int member_stream_tar(struct byte_stream *in, struct member_stream **out, struct error *err)
+int member_stream_tar(struct byte_stream *in, uint64_t vouched_bytes, struct member_stream **out,
+                      struct error *err)
 {
-    return start(in, support_tar, false, out, err);
+    int rc = start(in, support_tar, false, out, err);
+    if (!rc)
+        ((struct archive_stream *)*out)->vouched_bytes = vouched_bytes;
+    return rc;
 }
 
 int member_stream_7z(struct byte_stream *in, struct member_stream **out, struct error *err)

@@ -96,7 +96,9 @@ static int retract(struct batch_worker *worker, struct batch_lane *lane, struct 
 
 bool batch_is_read_in_lane(const struct transfer *transfer, const struct batch_load *load)
 {
-    return transfer->stream || (load->large && transfer->catalog->methods->sequential);
+    if (transfer->stream || load->chunk.row->member.type != MEMBER_FILE)
+        return transfer->stream;
+    return transfer->catalog->one_reader || (load->large && transfer->catalog->methods->sequential);
 }
 
 static int read_in_lane(struct transfer *transfer, struct batch_lane *lane, struct batch_load *load,

@@ -98,7 +98,8 @@ static int run(struct transfer *transfer, struct member_row **rows, size_t count
     transfer->idle = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     transfer->hashing =
         transfer->sink->tar_layout || (transfer->catalog && transfer->catalog->methods->hashed);
-    transfer->lane_count = transfer->stream || transfer->sink->tar_layout ? 1 : threads;
+    bool in_order = transfer->stream || (transfer->catalog && transfer->catalog->one_reader);
+    transfer->lane_count = in_order || transfer->sink->tar_layout ? 1 : threads;
     if (!(transfer->lanes = malloc(transfer->lane_count * sizeof *transfer->lanes)))
         return batch_out_of_memory(transfer, err);
     divide(transfer, rows, count, cost);

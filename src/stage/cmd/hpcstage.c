@@ -15,7 +15,7 @@ static const struct cli_command commands[] = {
      "  hpcstage pack ILSVRC2012_img_train.tar --nested -o train.tar.zst\n",
      1, 1, false, hpcstage_pack, "the output is named with -o, as in hpcstage pack DIR -o OUT"},
     {"extract", "SOURCE...", "stage data on this node, and print each data set's path",
-     "SOURCE is a pack, a tar, a zip or 7z, split parts, a folder, a file, or - for stdin.\n"
+     "SOURCE is a pack, a tar, a zip, 7z or RAR, split parts, a folder, a file, or - for stdin.\n"
      "Without -C it goes to the node's scratch, where tasks and jobs share one copy. The data\n"
      "appears whole or not at all. In the batch script of a multi-node job, every node gets it.\n"
      "\n"
@@ -86,6 +86,8 @@ static const struct cli_option options[] = {
      "extract run"},
     {0, "out", "DIR", "bring what CMD writes in {out} to DIR, or into a NAME.tar.zst", CLI_TEXT,
      AT(out), "run"},
+    {0, "merge", NULL, "make one data set of all the sources, such as shards", CLI_FLAG, AT(merge),
+     "extract run scratch"},
     {0, "keep", NULL, "leave the copy for later jobs", CLI_FLAG, AT(keep), "run"},
     {0, "force", NULL, "give up results that cannot be moved off the node", CLI_FLAG, AT(force),
      "clean"},
@@ -98,6 +100,8 @@ static const struct cli_option options[] = {
      AT(strip_components), CHOOSING, 0, PATH_MAX_BYTES},
     {0, "nested", NULL, "unpack inner archives too: a.tar into a/", CLI_FLAG, AT(nested),
      CHOOSING " info verify cat"},
+    {0, "name-encoding", "NAME", "the code page of a zip's or RAR's names: GBK, CP932, CP949, ...",
+     CLI_TEXT, AT(name_encoding), CHOOSING " info verify cat"},
     {0, "keep-mac-files", NULL, "keep __MACOSX/ and ._* files", CLI_FLAG, AT(keep_mac_files),
      CHOOSING},
     {0, "keep-lfs-pointers", NULL, "take Git LFS pointers as they are", CLI_FLAG,

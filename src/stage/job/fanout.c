@@ -150,8 +150,8 @@ static int take_outcomes(struct stage_job *job, const struct srun_step *step, st
 
 static int refuse_streams(const struct stage_job *job, struct error *err)
 {
-    for (size_t i = 0; i < job->count; i++) {
-        const char *operand = job->sources[i].operand;
+    for (size_t i = 0; i < job->args->cli.operands.count; i++) {
+        const char *operand = job->args->cli.operands.items[i];
         struct stat st;
         if (!strcmp(operand, "-") || !strcmp(operand, "/dev/stdin") ||
             (!stat(operand, &st) && !S_ISREG(st.st_mode) && !S_ISDIR(st.st_mode))) {

@@ -43,6 +43,9 @@ static int look_for(const char *dir, bool *exists, struct error *err)
 static int refuse_itself(const struct named_folder *target, const struct staged_source *staged,
                          struct error *err)
 {
+    for (size_t i = 0; i < staged->shard_count; i++)
+        if (refuse_itself(target, &staged->shards[i], err))
+            return err->code;
     struct stat source, there;
     if (staged->staging->options.strip_components || stat(staged->operand, &source) ||
         !S_ISDIR(source.st_mode))

@@ -9,6 +9,7 @@ struct stage_args {
 
     /* Which members count, for every command that reads a source. */
     struct cli_list includes, excludes;
+    const char *name_encoding;
     int64_t strip_components;
     bool nested, keep_mac_files, keep_lfs_pointers, salvage, follow_links, keep_links;
 
@@ -18,7 +19,7 @@ struct stage_args {
 
     /* extract, run and clean */
     const char *directory, *out;
-    bool restage, keep, this_node, force;
+    bool merge, restage, keep, this_node, force;
 
     /* list */
     bool nul;

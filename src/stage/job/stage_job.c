@@ -2,7 +2,7 @@
 
 #include "cli/report.h"
 #include "stage/job/interrupt.h"
-#include "stage/job/named_folder.h"
+#include "stage/job/job_sources.h"
 #include "stage/publish/slurm.h"
 
 #include <stdlib.h>
@@ -11,22 +11,16 @@
 
 int stage_job_open(struct stage_job *job, const struct stage_args *args, struct error *err)
 {
-    const struct cli_list *operands = &args->cli.operands;
     *job = (struct stage_job){
         .args = args,
         .staging = {stage_source_options(args), interrupt_catch(),
                     report_progress(args->cli.report), args->restage, args->force, getcwd(NULL, 0)},
-        .sources = calloc(operands->count + 1, sizeof *job->sources),
         .nodes = args->this_node ? 0 : slurm_nodes_to_reach(),
         .token = platform_random(),
     };
     job->staging.options.cancel = job->staging.cancel;
-    if (!job->sources)
-        return error_set(err, ERR_NOMEM, "cannot start");
-    job->sources->staging = &job->staging; /* even if there is none */
-    for (; job->count < operands->count; job->count++)
-        job->sources[job->count] =
-            (struct staged_source){&job->staging, operands->items[job->count]};
+    if (job_sources_list(job, err))
+        return err->code;
     /* tar takes any -C for a local folder, and scripts make names such as run-12:30. */
     const char *dir = args->out ? args->out : args->directory;
     const char *colon = dir ? strchr(dir, ':') : NULL;
@@ -111,10 +105,8 @@ int stage_job_stage(struct stage_job *job, enum lease_kind kind, struct error *e
 {
     const char *dir = job->args->directory;
     report_start(job->args->cli.report, "staging");
-    /* A mistyped name should show before anything is written. */
-    int rc = staged_source_open_all(job->sources, job->count, err);
-    for (size_t i = 0; !rc && dir && i < job->count; i++)
-        rc = named_folder_stage(dir, &job->sources[i], err);
+    int rc = dir ? job_sources_extract(job, dir, err)
+                 : staged_source_open_all(job->sources, job->count, err);
     if (!rc && !dir && !stage_job_store(job))
         rc = choose_stores(job, err);
     if (!rc && !dir)

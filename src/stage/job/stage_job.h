@@ -12,6 +12,7 @@ struct stage_job {
     struct staging staging;
     struct staged_source *sources;
     size_t count;
+    char set_name[256];   /* for messages, of sources that are staged as one */
     size_t nodes;         /* to reach through srun; 0 for this one alone */
     uint64_t token;       /* names its leases */
     struct out_place out; /* of --out */

@@ -9,6 +9,7 @@
 #include "stage/publish/name_list.h"
 #include "stage/publish/own_path.h"
 #include "stage/publish/receipt.h"
+#include "stage/publish/shard_set.h"
 #include "tree/writer.h"
 
 #include <errno.h>
@@ -177,7 +178,8 @@ int publish_find(const struct destination *destination, struct staged_source *st
         if (!hash128_equal(receipt->fingerprint, staged->fingerprint))
             continue;
         *findings = check_receipt(receipt, dir.text, staged->staging);
-        if (!(*findings & MANIFEST_HARMED) && !staged->staging->restage) {
+        if (!(*findings & MANIFEST_HARMED) && !staged->staging->restage &&
+            shard_set_take_results(staged, receipt->shards)) {
             staged->reused = true;
             staged->result = receipt->result;
             rc = staged_source_locate(staged, dir.text, err);
@@ -226,8 +228,7 @@ static int extract_guarded(struct publication *work, struct error *err)
         rc = memory_guard_start(&guard, work->build_dir.text, &work->space, &staged->size,
                                 staged->staging->cancel, err);
     if (!rc)
-        rc = source_extract(staged->source, work->build_dir.text, work->dir.text, &staged->result,
-                            err);
+        rc = staged_source_extract(staged, work->build_dir.text, work->dir.text, err);
     if (memory_guard_stop(&guard)) {
         rc = error_set(err, ERR_REFUSED,
                        "no room in %s: it is in memory, and the data needs more than the %s that "
@@ -290,7 +291,8 @@ static int build(struct publication *work, struct error *err)
     return rc ? rc : list_build(work, err);
 }
 
-/* When a source of this name was first extracted there, as far as the receipts tell. */
+/* When a source of this name, or a set that may have had it, was first extracted there, as far as
+ * the receipts tell. */
 static int64_t first_extracted_ns(const struct publication *work)
 {
     int64_t first_ns = INT64_MAX;
@@ -298,7 +300,8 @@ static int64_t first_extracted_ns(const struct publication *work)
         const struct receipt *older = &work->older.items[i];
         int64_t time_ns = manifest_time_ns(older->manifest);
         struct stat st;
-        if (strcmp(older->name, work->staged->name))
+        if (strcmp(older->name, work->staged->name) && !older->shards.left &&
+            !work->staged->shard_count)
             continue;
         if (!time_ns && !stat(receipts_path(work->destination).text, &st))
             time_ns = (int64_t)((uint64_t)st.st_mtime * 1000000000);
@@ -360,7 +363,8 @@ static int write_receipt(const struct publication *work, const struct lock *lock
 {
     const struct staged_source *staged = work->staged;
     const struct source_result *result = &staged->result;
-    struct buf manifest = {0}, file = {0};
+    struct buf manifest = {0}, shards = {0}, file = {0};
+    shard_set_put_results(staged, &shards);
     /* On shared storage a receipt outlives this node, so it must not get there before the data. */
     int rc = work->space.fs.kind == FS_SHARED ? platform_flush_fs(work->dir.text, err) : 0;
     if (!rc)
@@ -378,6 +382,7 @@ static int write_receipt(const struct publication *work, const struct lock *lock
                      .inodes = work->list.count},
             .result = *result,
             .manifest = cursor_over(manifest.data, manifest.len),
+            .shards = cursor_over(shards.data, shards.len),
         };
         receipts_put_start(&file);
         receipts_put(&file, &receipt);
@@ -388,6 +393,7 @@ static int write_receipt(const struct publication *work, const struct lock *lock
         rc = publish_note(work->destination, work->destination->receipts, &file, err);
     }
     buf_free(&manifest);
+    buf_free(&shards);
     buf_free(&file);
     return rc;
 }

@@ -8,6 +8,7 @@
  *         varints   bytes and inodes taken; files, folders, links, bytes and macOS files
  *         string    the top name
  *         varint    the length of the manifest (manifest.c), which follows
+ *         varint    the length of each shard's counts and top name, which follow; not in version 1
  *     u64  XXH3-64 of all that stands before it */
 #include "stage/publish/receipt.h"
 
@@ -30,23 +31,34 @@ void receipts_put_start(struct buf *out)
     buf_put_u32(out, VERSION_NOW);
 }
 
+void receipt_put_result(struct buf *out, const struct source_result *result)
+{
+    const uint64_t counts[] = {result->files, result->folders, result->links, result->bytes,
+                               result->mac_files};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        buf_put_varint(out, counts[i]);
+    buf_put_string(out, result->top);
+}
+
+static void put_bytes(struct buf *out, struct cursor bytes)
+{
+    buf_put_varint(out, bytes.left);
+    if (bytes.left)
+        buf_put(out, bytes.at, bytes.left);
+}
+
 void receipts_put(struct buf *out, const struct receipt *receipt)
 {
-    const struct source_result *result = &receipt->result;
-    const uint64_t counts[] = {receipt->size.bytes, receipt->size.inodes, result->files,
-                               result->folders,     result->links,        result->bytes,
-                               result->mac_files};
     buf_put_u64(out, receipt->fingerprint.low);
     buf_put_u64(out, receipt->fingerprint.high);
     buf_put_string(out, receipt->name);
     buf_put_u64(out, receipt->boot);
     buf_put_u64(out, receipt->origin);
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        buf_put_varint(out, counts[i]);
-    buf_put_string(out, result->top);
-    buf_put_varint(out, receipt->manifest.left);
-    if (receipt->manifest.left)
-        buf_put(out, receipt->manifest.at, receipt->manifest.left);
+    buf_put_varint(out, receipt->size.bytes);
+    buf_put_varint(out, receipt->size.inodes);
+    receipt_put_result(out, &receipt->result);
+    put_bytes(out, receipt->manifest);
+    put_bytes(out, receipt->shards);
 }
 
 void receipts_put_end(struct buf *out)
@@ -55,31 +67,44 @@ void receipts_put_end(struct buf *out)
         buf_put_u64(out, hash64(out->data, out->len));
 }
 
+bool receipt_take_result(struct cursor *in, struct source_result *result)
+{
+    *result = (struct source_result){0};
+    uint64_t *counts[] = {&result->files, &result->folders, &result->links, &result->bytes,
+                          &result->mac_files};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        *counts[i] = cursor_varint(in);
+    const char *top = cursor_string(in);
+    if (in->failed || strlen(top) >= sizeof result->top || strchr(top, '/') ||
+        (*top && path_fault(top)))
+        return false;
+    memcpy(result->top, top, strlen(top) + 1);
+    return true;
+}
+
+static struct cursor take_bytes(struct cursor *in)
+{
+    size_t bytes = cursor_count(in, 1);
+    return cursor_over(cursor_bytes(in, bytes), bytes);
+}
+
 static bool parse_receipt(struct cursor *in, uint32_t version, struct receipt *receipt)
 {
     *receipt = (struct receipt){0};
-    struct source_result *result = &receipt->result;
-    uint64_t *counts[] = {&receipt->size.bytes, &receipt->size.inodes, &result->files,
-                          &result->folders,     &result->links,        &result->bytes,
-                          &result->mac_files};
     receipt->fingerprint.low = cursor_u64(in);
     receipt->fingerprint.high = cursor_u64(in);
     receipt->name = cursor_string(in);
     receipt->boot = cursor_u64(in);
     receipt->origin = version < VERSION_NOW ? 0 : cursor_u64(in);
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        *counts[i] = cursor_varint(in);
-    const char *top = cursor_string(in);
-    uint64_t manifest_bytes = cursor_varint(in);
-    const uint8_t *manifest = cursor_bytes(in, manifest_bytes);
-
-    if (in->failed || strlen(top) >= sizeof result->top || strchr(top, '/') ||
-        (*top && path_fault(top)))
-        return false;
-    memcpy(result->top, top, strlen(top) + 1);
-    if (version == VERSION_NOW) /* an older manifest has another form, and vouches for nothing */
-        receipt->manifest = cursor_over(manifest, manifest_bytes);
-    return true;
+    receipt->size.bytes = cursor_varint(in);
+    receipt->size.inodes = cursor_varint(in);
+    bool is_sound = receipt_take_result(in, &receipt->result);
+    struct cursor manifest = take_bytes(in);
+    if (version == VERSION_NOW) { /* an older manifest has another form, and vouches for nothing */
+        receipt->manifest = manifest;
+        receipt->shards = take_bytes(in);
+    }
+    return is_sound && !in->failed;
 }
 
 static int parse_receipts(struct cursor in, uint32_t version, const char *path,

@@ -18,6 +18,7 @@ struct receipt {
     struct source_size size; /* the room that removing the data gives back */
     struct source_result result;
     struct cursor manifest;
+    struct cursor shards; /* of a set: see shard_set_put_results */
 };
 
 /* The items point into the bytes that they were parsed from. */
@@ -33,6 +34,9 @@ int receipts_load(const char *path, struct receipts *out, struct error *err);
 int receipts_parse(const void *data, size_t bytes, const char *path, struct receipts *out,
                    struct error *err);
 void receipts_free(struct receipts *receipts);
+
+void receipt_put_result(struct buf *out, const struct source_result *result);
+bool receipt_take_result(struct cursor *in, struct source_result *result);
 
 /* A file is its start, any number of receipts, and its end. */
 void receipts_put_start(struct buf *out);

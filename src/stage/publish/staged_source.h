@@ -3,6 +3,9 @@
 
 #include "source/source.h"
 
+/* Up to this many sources stay open, and are staged one after another. */
+#define STAGED_SOURCES_FEW 8
+
 /* What the sources of one command share. */
 struct staging {
     struct source_options options; /* its `cancel` is the one below */
@@ -17,13 +20,20 @@ struct staging {
     bool in_step;
 };
 
-/* Set the first two members and zero the rest. */
+/* Set the first two members, for a set of shards the next three too, and zero the rest. */
 struct staged_source {
     const struct staging *staging;
     const char *operand;
+    struct staged_source *shards; /* see shard_set.h; they are closed with it */
+    size_t shard_count;
+    bool later_wins; /* where two of them have a file of one name */
+    bool is_shard;
+    int jobs; /* its share of the threads, or 0 for all */
 
     /* From staged_source_open. */
     struct source *source; /* NULL while it is suspended */
+    struct source_options options;
+    uint64_t input_bytes;
     char *name;
     struct hash128 fingerprint; /* random unless `repeatable` */
     uint64_t origin;            /* see struct receipt */
@@ -44,9 +54,16 @@ struct staged_source {
 
 /* Opens the source, unless it is open, and refuses one that has changed since it was suspended. */
 int staged_source_open(struct staged_source *staged, struct error *err);
-/* The same for a list, of which only the first few stay open. */
+/* The same for a list. Those of a long one are left suspended. */
 int staged_source_open_all(struct staged_source *sources, size_t count, struct error *err);
 int staged_source_measure(struct staged_source *staged, struct error *err);
+/* As source_extract does, for a source that is open. It sets `result`. */
+int staged_source_extract(struct staged_source *staged, const char *dir, const char *shown,
+                          struct error *err);
+/* Runs `job` for each source, and for more than a few in parallel. */
+typedef int staged_source_job(void *context, struct staged_source *staged, struct error *err);
+int staged_source_each(struct staged_source *sources, size_t count, staged_source_job *job,
+                       void *context, struct error *err);
 /* Closes the source until it is next needed, if it can be opened again. */
 void staged_source_suspend(struct staged_source *staged);
 /* Sets `path` from `result`, given the folder that holds the members. */

@@ -1,5 +1,6 @@
 #include "stage/scratch/copy_store.h"
 
+#include "base/strmap.h"
 #include "base/text.h"
 #include "os/io.h"
 #include "stage/publish/free_space.h"
@@ -8,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #define STORE_NAMES 10
@@ -81,21 +83,23 @@ struct store_pass {
 
 static int visit_copies(const char *store, struct store_pass *pass, struct error *err)
 {
-    struct name_list ids, spared = {0};
+    struct name_list ids;
+    struct strmap spared = {0};
     int rc = staged_copy_list(store, &ids, err);
-    for (size_t i = 0; i < pass->spared_count; i++)
-        name_list_add(&spared, staged_copy_id(&pass->spared[i]).text);
-    if (!rc)
-        rc = name_list_check(&spared, err);
+    for (size_t i = 0; !rc && i < pass->spared_count; i++) {
+        struct own_path id = staged_copy_id(&pass->spared[i]);
+        if (!strmap_add(&spared, id.text, strlen(id.text)))
+            rc = error_set(err, ERR_NOMEM, "cannot read %s", store);
+    }
     for (size_t i = 0; !rc && !pass->over && i < ids.count; i++) {
         struct staged_copy copy;
-        if (name_list_has(&spared, ids.items[i]))
+        if (strmap_find(&spared, ids.items[i], strlen(ids.items[i])))
             continue;
         staged_copy_open(&copy, store, ids.items[i]);
         rc = pass->visit(pass, &copy, err);
         staged_copy_close(&copy);
     }
-    name_list_free(&spared);
+    strmap_free(&spared);
     name_list_free(&ids);
     return rc;
 }
@@ -181,6 +185,7 @@ struct request {
     struct lease lease;
     struct buf lease_file;
     struct lease_name lease_name;
+    atomic_bool has_leases;
 };
 
 struct eviction {
@@ -218,6 +223,11 @@ static int evict_one(struct store_pass *pass, struct staged_copy *copy, struct e
 
 static int evict(const struct request *request, struct eviction *eviction, struct error *err)
 {
+    /* Each of a thousand sources would otherwise list the copies of all the others. */
+    struct free_space space;
+    int rc = free_space_measure(request->store, &space, err);
+    if (rc || (eviction->need && !free_space_judge(&space, eviction->need)))
+        return rc;
     return visit_copies(request->store,
                         &(struct store_pass){request->sources, request->count, evict_one, eviction},
                         err);
@@ -352,6 +362,22 @@ static int stage_one(const struct request *request, struct staged_source *staged
     return attempt(request, staged, err);
 }
 
+static int stage_and_explain(void *context, struct staged_source *staged, struct error *err)
+{
+    struct request *request = context;
+    int rc = stage_one(request, staged, err);
+    staged_source_suspend(staged);
+    if (rc)
+        (void)staged_source_name_in_error(staged, err);
+    else
+        request->has_leases = true;
+    if (rc == ERR_IO && err->sys == ENOSPC && !staged->size.exact)
+        (void)error_hint(err,
+                         "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
+                         "`hpcstage pack`: a pack tells its size, so a place is chosen that fits");
+    return rc;
+}
+
 int copy_store_stage(char *const *stores, struct staged_source *sources, size_t count,
                      enum lease_kind kind, uint64_t token, struct error *err)
 {
@@ -362,21 +388,10 @@ int copy_store_stage(char *const *stores, struct staged_source *sources, size_t 
     lease_encode(&request.lease, &request.lease_file);
 
     int rc = make_store(store, err);
-    for (size_t i = 0; !rc && i < count; i++) {
-        rc = stage_one(&request, &sources[i], err);
-        staged_source_suspend(&sources[i]);
-        if (rc)
-            (void)staged_source_name_in_error(&sources[i], err);
-        if (rc == ERR_IO && err->sys == ENOSPC && !sources[i].size.exact)
-            (void)error_hint(
-                err, "name a larger folder in HPCSTAGE_SCRATCH, or convert the source with "
-                     "`hpcstage pack`: a pack tells its size, so a place is chosen that fits");
-        if (rc && i)
-            (void)copy_store_release(store, sources->staging, token, false, &(bool){false},
-                                     &ignored);
-    }
-    if (!rc && sources->staging->spare.inodes) /* a lack of room shows when it is used */
-        (void)evict(&request, &(struct eviction){.need = &sources->staging->spare}, &ignored);
+    if (!rc)
+        rc = staged_source_each(sources, count, stage_and_explain, &request, err);
+    if (rc && request.has_leases)
+        (void)copy_store_release(store, sources->staging, token, false, &(bool){false}, &ignored);
     buf_free(&request.lease_file);
     return rc;
 }

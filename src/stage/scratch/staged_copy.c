@@ -1,5 +1,6 @@
 #include "stage/scratch/staged_copy.h"
 
+#include "base/strmap.h"
 #include "os/platform.h"
 #include "stage/publish/receipt.h"
 
@@ -64,14 +65,18 @@ static int sort_by_use(const char *store, struct name_list *ids, struct error *e
 int staged_copy_list(const char *store, struct name_list *ids, struct error *err)
 {
     struct name_list entries;
+    struct strmap seen = {0};
     *ids = (struct name_list){0};
     int rc = name_list_read(store, "", &entries, err);
     for (size_t i = 0; !rc && i < entries.count; i++) {
         char *id = entries.items[i];
         id[strcspn(id, ".")] = '\0';
-        if (is_id(id) && !name_list_has(ids, id))
+        size_t before = seen.count;
+        ids->failed |= is_id(id) && !strmap_add(&seen, id, strlen(id));
+        if (seen.count > before)
             name_list_add(ids, id);
     }
+    strmap_free(&seen);
     name_list_free(&entries);
     return rc || (rc = name_list_check(ids, err)) ? rc : sort_by_use(store, ids, err);
 }

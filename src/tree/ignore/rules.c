@@ -7,9 +7,18 @@
 #include <string.h>
 
 #define MAX_CHOICES 256
+#define INDEX_LEAST_RULES 16
+
+static void drop_index(struct rules *rules)
+{
+    strmap_free(&rules->literal_chains);
+    rules->literal_chains = (struct strmap){0};
+    rules->indexed = rules->other_chain = 0;
+}
 
 void rules_free(struct rules *rules)
 {
+    drop_index(rules);
     free(rules->items);
     arena_free(&rules->strings);
     rules->items = NULL;
@@ -145,6 +154,25 @@ static void warn_if_doubtful(const struct rules *rules, const struct rule *rule,
         progress_notice(progress, NOTICE_WARNING, "%s: '%s' %s", rules->origin, rule->text, doubt);
 }
 
+static bool extend_index(struct rules *rules)
+{
+    for (; rules->count >= INDEX_LEAST_RULES && rules->indexed < rules->count; rules->indexed++) {
+        struct rule *rule = &rules->items[rules->indexed];
+        if (!rule->literal || (rule->reach != RULE_FROM_TOP && rule->slashes)) {
+            rule->earlier = rules->other_chain;
+            rules->other_chain = rules->indexed + 1;
+            continue;
+        }
+        struct strmap_item *item =
+            strmap_add(&rules->literal_chains, rule->pattern, rule->pattern_len);
+        if (!item)
+            return false;
+        rule->earlier = item->number;
+        item->number = rules->indexed + 1;
+    }
+    return true;
+}
+
 static int add_rule(struct rules *rules, const char *line, unsigned number,
                     struct progress *progress, struct error *err)
 {
@@ -167,9 +195,13 @@ static int add_rule(struct rules *rules, const char *line, unsigned number,
         rule.tail_len++;
     if (line[strspn(line, " \t")])
         warn_if_doubtful(rules, &rule, progress);
+    if (rules->indexed > rules->count) /* some have been taken out */
+        drop_index(rules);
     if (rule.pattern_len)
         items[rules->count++] = rule;
-    return 0;
+    return extend_index(rules)
+               ? 0
+               : error_set(err, ERR_NOMEM, "cannot read the rules of %s", rules->origin);
 }
 
 /* Adds a rule for each choice of {a,b}, as long as *budget lasts. */
@@ -288,6 +320,28 @@ static bool matches(const struct rule *rule, enum glob_dialect dialect, const ch
     return glob_match(rule->pattern, dialect, text, len, rule->reach == RULE_AT_ANY_DEPTH);
 }
 
+static size_t literal_chain(const struct rules *rules, const char *text)
+{
+    const struct strmap_item *item = strmap_find(&rules->literal_chains, text, strlen(text));
+    return item ? item->number : 0;
+}
+
+static const struct rule *match_by_index(const struct rules *rules, const char *path, size_t len,
+                                         bool is_dir)
+{
+    const char *name = path_base(path);
+    const size_t chains[] = {literal_chain(rules, name),
+                             name == path ? 0 : literal_chain(rules, path), rules->other_chain};
+    bool last_wins = rules->dialect == GLOB_GIT;
+    size_t best = 0;
+    for (size_t i = 0; i < COUNT_OF(chains); i++)
+        for (size_t at = chains[i]; at > (last_wins ? best : 0); at = rules->items[at - 1].earlier)
+            if ((last_wins || !best || at < best) &&
+                matches(&rules->items[at - 1], rules->dialect, path, len, is_dir))
+                best = at;
+    return best ? &rules->items[best - 1] : NULL;
+}
+
 const struct rule *rules_match(const struct rules *rules, const char *path, bool is_dir)
 {
     if (!rules->count)
@@ -298,6 +352,8 @@ const struct rule *rules_match(const struct rules *rules, const char *path, bool
         rules_fold_case(folded, path);
         path = folded;
     }
+    if (rules->indexed == rules->count)
+        return match_by_index(rules, path, len, is_dir);
     for (size_t i = 0; i < rules->count; i++) {
         const struct rule *rule =
             &rules->items[rules->dialect == GLOB_GIT ? rules->count - 1 - i : i];

@@ -5,6 +5,7 @@
 #include "base/buf.h"
 #include "base/cursor.h"
 #include "base/progress.h"
+#include "base/strmap.h"
 #include "tree/ignore/glob.h"
 
 #define RULES_MAX_FILE_BYTES ((size_t)64 << 20)
@@ -26,6 +27,7 @@ struct rule {
     size_t slashes; /* between those last names */
     bool dirs_only, literal;
     bool covers_dir; /* rsync's three final stars, which also match the folder itself */
+    size_t earlier;  /* in the index: 1 + the place of the rule before it in its chain, or 0 */
 };
 
 /* Zero-initialise it, then set `dialect`, `origin` and the two flags. */
@@ -37,6 +39,12 @@ struct rules {
     struct rule *items;
     size_t count, cap;
     struct arena strings;
+
+    /* The index, which holds while it has all `count` rules. It has a chain of the rules that spell
+     * out each name or path, and one of all the others, as 1 + the place of the last. */
+    size_t indexed;
+    struct strmap literal_chains;
+    size_t other_chain;
 };
 
 void rules_free(struct rules *rules);
