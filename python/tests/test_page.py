@@ -5,6 +5,7 @@ import io
 import re
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -46,6 +47,7 @@ def test_training(opened):
 def test_fields(opened):
     save_image(Path("image.png"), noise(0, 4, 4, 3))
     np.save("x.npy", np.zeros((3, 2)))
+    np.save("y.npy", np.arange(3))
     np.savez("data.npz", y=np.arange(3))
     members = {"png": Path("image.png").read_bytes(), "cls": b"7"}
     members["depth.npy"] = Path("y.npy").read_bytes()
@@ -59,12 +61,24 @@ def test_fields(opened):
     Path("clips").mkdir()
     Path("clips/a.flac").write_bytes(b"fLaC")
 
-    run_example("import Field", low_paths=["x.npy"], high_paths=["y.npy"])
-    assert [len(loader) for loader in opened] == [1, 100, 3, 2, 1]
+    Path("slices").mkdir()
+    np.savez("slices/0.npz", image=np.ones((4, 4), "f4"), label=noise(0, 4, 4))
+    save_image(Path("photos/a.png"), noise(0, 4, 4, 3))
+    names = {
+        "cifar": SimpleNamespace(data=noise(0, 4, 8, 8, 3), targets=[0, 1, 2, 3]),
+        "csv": {"path": ["a.png"], "tags": np.ones((1, 5))},
+        "tag_columns": "tags",
+    }
+
+    run_example("import Field", low_paths=["x.npy"], high_paths=["y.npy"], **names)
+    assert [len(loader) for loader in opened] == [1, 100, 3, 4, 1, 1, 2, 1]
     assert [list(next(iter(loader))) for loader in opened] == [
         ["lr", "hr"],
         ["image", "label", "depth"],
         ["x", "y"],
+        ["image", "label"],
+        ["image", "tags"],
+        ["scan", "mask"],
         ["tokens"],
         ["sound", "sound_size"],
     ]
