@@ -8,36 +8,21 @@ one in hr a whole number of times larger than its partner.
 
 import argparse
 from pathlib import Path
+from typing import cast
 
 import lightning
 import torch
 from torch import nn
+from torch.utils.data import Dataset, random_split
 
 import hpcload
 
 
-class Pairs(lightning.LightningDataModule):
-    """Lightning calls the loader methods on each rank, once its group and its GPU are set."""
-
-    def __init__(self, data: Path, batch_size: int) -> None:
-        super().__init__()
-        low = sorted((data / "lr").glob("*.pt"))
-        if not low:
-            raise SystemExit(f"there are no .pt files in {data / 'lr'}")
-        self.files = {"lr": low, "hr": [data / "hr" / path.name for path in low]}
-        self.batch_size = batch_size
-
-    def train_dataloader(self) -> hpcload.Loader:
-        kept = [i for i in range(len(self.files["lr"])) if i % 10 != 0]
-        return hpcload.Loader(
-            fields=self.files, indices=kept, batch_size=self.batch_size, shuffle=True
-        )
-
-    def val_dataloader(self) -> hpcload.Loader:
-        held_out = range(0, len(self.files["lr"]), 10)
-        return hpcload.Loader(
-            fields=self.files, indices=held_out, batch_size=self.batch_size, exact=True
-        )
+def find_pairs(data: Path) -> hpcload.Dataset:
+    low = sorted((data / "lr").glob("*.pt"))
+    if not low:
+        raise SystemExit(f"there are no .pt files in {data / 'lr'}")
+    return hpcload.Dataset(fields={"lr": low, "hr": [data / "hr" / path.name for path in low]})
 
 
 class Upscaler(lightning.LightningModule):
@@ -73,11 +58,14 @@ def main() -> None:
     args = parser.parse_args()
 
     lightning.seed_everything(0)
-    pairs = Pairs(args.data, args.batch_size)
-    low, high = (torch.load(pairs.files[name][0], weights_only=True) for name in ("lr", "hr"))
+    pairs = find_pairs(args.data)
+    kept, held_out = random_split(cast("Dataset[object]", pairs), [0.9, 0.1])
+    train = hpcload.DataLoader(kept, args.batch_size, shuffle=True)
+    val = hpcload.DataLoader(held_out, args.batch_size)
+    low, high = pairs[0]["lr"], pairs[0]["hr"]
     model = Upscaler(channels=len(low), factor=high.shape[-1] // low.shape[-1])
     trainer = lightning.Trainer(max_epochs=args.epochs, devices=args.devices, logger=False)
-    trainer.fit(model, datamodule=pairs, ckpt_path=args.resume)
+    trainer.fit(model, train, val, ckpt_path=args.resume)
     if trainer.is_global_zero:
         print(f"validation loss {trainer.callback_metrics['val_loss']:.4f}")
 

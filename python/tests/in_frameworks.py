@@ -67,7 +67,7 @@ def with_lightning(kind, dataset, work):
     trainer = lightning_trainer(max_epochs=2)
     trainer.fit(model, kind(dataset, 4, True), kind(dataset, 4))
     trainer.save_checkpoint(work / "lightning.ckpt")
-    resumed.train_dataloader = lambda: kind(dataset, 4, True)
+    resumed.train_dataloader = lambda: kind(dataset, 4, shuffle=True)
     lightning_trainer(max_epochs=3).fit(resumed, ckpt_path=work / "lightning.ckpt")
     return {
         "seen": model.seen + resumed.seen,

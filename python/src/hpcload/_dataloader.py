@@ -6,11 +6,12 @@ import functools
 import logging
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch.utils import data
 
+from hpcload._dataset import Dataset
 from hpcload._delivery import Delivery, current_gpu, moving_to, pinning
 from hpcload._errors import DeviceError
 from hpcload._native_pass import Engine, NativePass, open_engine
@@ -34,7 +35,7 @@ def _new(cls: type, *_arguments: Any, **keywords: Any) -> Any:
     return object.__new__(DataLoader if was_ours else cls)
 
 
-data.DataLoader.__new__ = staticmethod(_new)  # type: ignore[assignment,method-assign]
+data.DataLoader.__new__ = staticmethod(_new)  # type: ignore[method-assign]
 
 
 def _touches_dataset(function: Any) -> bool:
@@ -57,7 +58,7 @@ class DataLoader(data.DataLoader[T_co]):
     # Lightning builds a loader again from this signature, so it names torch's arguments.
     def __init__(
         self,
-        dataset: Any,
+        dataset: data.Dataset[T_co] | Dataset,
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Any = None,
@@ -80,9 +81,20 @@ class DataLoader(data.DataLoader[T_co]):
             raise ValueError(f"device must be the CPU or a CUDA device, not '{self.device}'")
         marked = _Timeout(timeout)
         marked.device = self.device
-        super().__init__(
-            *(dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn),
-            *(pin_memory, drop_last, marked, worker_init_fn, multiprocessing_context, generator),
+        super().__init__(  # by name, for Lightning may record this call and repeat it with changes
+            cast("data.Dataset[T_co]", dataset),
+            batch_size=batch_size,
+            shuffle=shuffle,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            num_workers=num_workers,
+            collate_fn=collate_fn,
+            pin_memory=pin_memory,
+            drop_last=drop_last,
+            timeout=marked,
+            worker_init_fn=worker_init_fn,
+            multiprocessing_context=multiprocessing_context,
+            generator=generator,
             **keywords,
         )
         self._engines: list[Engine] = []
@@ -148,7 +160,7 @@ class DataLoader(data.DataLoader[T_co]):
 
     def _open_engines(self, contents: Contents) -> None:
         """Keeps those of the last epoch that still fit, unless its iterator is still in use."""
-        last = self._last_pass and self._last_pass()
+        last = self._last_pass() if self._last_pass else None
         in_use = last is not None and last is not self._iterator and last.engines is self._engines
         old, self._engines = [] if in_use else self._engines, []
         is_plain = self.collate_fn is data.default_collate and len(contents.parts) == 1

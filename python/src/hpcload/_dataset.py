@@ -48,7 +48,8 @@ class Dataset(Sealed):
 
         if misplaced := sorted(arguments.keys() & {*_BATCH_ARGUMENTS, "seed"}):
             raise TypeError(f"a Dataset takes no {misplaced[0]}: batches are the DataLoader's")
-        vars(self).update(vars(FedLoader(path, **arguments, device="cpu", prefetch=1).dataset))
+        loader = FedLoader(path, **arguments, rank=0, world_size=1, device="cpu", prefetch=1)
+        vars(self).update(vars(loader.dataset))
 
     def _describe(
         self,

@@ -196,7 +196,7 @@ class NativePass(_BaseDataLoaderIter):
             return self._collate(shares, batches) if is_whole else self._fetch_as_torch(indices)
 
     def _collate(self, shares: list[_Share], batches: list[Any]) -> Any:
-        samples = {}
+        samples: dict[int, Any] = {}
         for share, batch in zip(shares, batches):
             samples.update(zip(share.places.tolist(), share.samples(batch)))
         return self._collate_fn([samples[place] for place in range(len(samples))])

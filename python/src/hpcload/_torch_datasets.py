@@ -239,7 +239,7 @@ def _numbers(dataset: Any, of_leaves: dict[int, Numbers]) -> Numbers:
         indices = np.asarray(dataset.indices)
         if indices.ndim != 1 or indices.dtype.kind not in "iu":
             raise NotNative("a Subset has no list of whole numbers")
-        return _numbers(dataset.dataset, of_leaves)[indices]
+        return _numbers(dataset.dataset, of_leaves).take(indices)
     if kind != _CONCAT:
         return of_leaves[id(dataset)]
     members = [_numbers(member, of_leaves) for member in dataset.datasets]

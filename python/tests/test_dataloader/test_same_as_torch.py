@@ -75,7 +75,8 @@ def test_it_has_torchs_arguments_and_attributes(folder):
     ours, theirs = (
         kind(folder, 4, drop_last=True) for kind in (hpcload.DataLoader, data.DataLoader)
     )
-    assert isinstance(ours, data.DataLoader) and type(theirs) is data.DataLoader
+    assert isinstance(ours, data.DataLoader)
+    assert type(theirs) is data.DataLoader
     for name, value in vars(theirs).items():
         assert getattr(ours, name) == value or "sampler" in name
     named = [inspect.signature(type(loader)).parameters for loader in (ours, theirs)]
@@ -220,7 +221,8 @@ def test_a_random_collate_fn_is_native_and_leaves_the_process_its_numbers(folder
         return [number for _, number in batches], (torch.rand(1), random.random())
 
     (numbers, after), (_, expected) = draws(hpcload.DataLoader), draws(data.DataLoader)
-    assert after == expected and len(set(numbers)) == 7
+    assert after == expected
+    assert len(set(numbers)) == 7
 
 
 def test_crops_follow_torchs_seed_and_differ_by_epoch_rank_and_repeat(classes, monkeypatch):
@@ -288,7 +290,8 @@ def test_all_else_runs_as_in_torch_and_says_why_once(classes, cause, caplog):
     with caplog.at_level(logging.WARNING, "hpcload"):
         compare(dataset, native=False, **{"batch_size": 8, **options})
     (line,) = caplog.messages
-    assert cause in line and "\n" not in line
+    assert cause in line
+    assert "\n" not in line
 
 
 def test_images_that_keep_sizes_of_their_own_are_left_to_torch(tmp_path):
@@ -330,7 +333,9 @@ def test_our_data_set_is_native_under_our_loader_and_ordinary_under_torchs(class
     )
     for dataset in our_datasets(classes):
         compare(dataset, 8, shuffle=True, num_workers=1, epochs=1)
-        compare(data.Subset(dataset, [5, 1, 5]) + dataset, 8, collate_fn=list, num_workers=1, epochs=1)
+        compare(
+            data.Subset(dataset, [5, 1, 5]) + dataset, 8, collate_fn=list, num_workers=1, epochs=1
+        )
     with pytest.raises(TypeError, match="batch_size"):
         hpcload.Dataset(classes, batch_size=4)
 
@@ -345,11 +350,12 @@ def test_our_data_set_keeps_its_samples_when_its_lists_are_edited(classes):
 def test_delivery_works_ahead_and_keeps_errors_in_their_place():
     from hpcload._delivery import Delivery
 
-    batches = Delivery(map(lambda n: 6 // n, [1, 2, 0, 3]), lambda n: lambda: -n)
+    batches = Delivery((6 // n for n in [1, 2, 0, 3]), lambda n: lambda: -n)
     assert [next(batches), next(batches)] == [-6, -3]
     with pytest.raises(ZeroDivisionError):
         next(batches)
-    assert list(batches) == [-2] and list(batches) == []
+    assert list(batches) == [-2]
+    assert list(batches) == []
 
 
 def test_a_missing_gpu_is_an_error(folder, monkeypatch):
@@ -367,7 +373,8 @@ def test_batches_arrive_pinned_or_on_the_gpu(classes, kind):
     there = hpcload.DataLoader(dataset, 8, device="cuda")
     assert there.native == (kind is not Indexed)
     for expected, on_host, on_gpu in zip(data.DataLoader(dataset, 8), pinned, there):
-        assert all(part.is_pinned() for part in on_host) and all(part.is_cuda for part in on_gpu)
+        assert all(part.is_pinned() for part in on_host)
+        assert all(part.is_cuda for part in on_gpu)
         assert_same(on_host, expected)
         torch.testing.assert_close([part.cpu() for part in on_gpu], expected)
 
@@ -392,7 +399,8 @@ def test_the_comparison_gives_both_rates(classes, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["hpcload", str(classes), "--seconds=0.01"])
     __main__.main()
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0].startswith("50 images") and [line[-1] for line in lines[2:4]] == ["x", "x"]
+    assert lines[0].startswith("50 images")
+    assert [line[-1] for line in lines[2:4]] == ["x", "x"]
     monkeypatch.setattr(sys, "argv", ["hpcload", str(classes / "class0")])
     with pytest.raises(SystemExit, match="class folder"):
         __main__.main()

@@ -39,4 +39,5 @@ def test_it_learns_natively(colours, name, arguments):
     names = {}
     exec(text.replace("from torch.utils.data import", "from hpcload import"), names)
     accuracy, loaders = names["main"](arguments.format(colours).split())
-    assert accuracy == 1 and all(loader.native for loader in loaders)
+    assert accuracy == 1
+    assert all(loader.native for loader in loaders)
