@@ -71,7 +71,12 @@ def train_step(images, labels):
     assert images.shape[1:] == (3, 224, 224)
     seen[:] += np.bincount(labels, minlength=10)
 
-$(example 'hpcload.Loader')
+import hpcload  # the cluster's Python has no torch
+
+loader = hpcload.Loader(args.data, 256, shuffle=True, normalize=(mean, std),
+                        transform=hpcload.RandomResizedCrop(224, flip=True))
+for images, labels in loader:
+    train_step(images, labels)
 print("seen", *seen)
 END
 }

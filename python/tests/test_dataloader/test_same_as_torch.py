@@ -6,6 +6,7 @@ import inspect
 import logging
 import pickle
 import random
+import re
 import sys
 
 import numpy as np
@@ -20,7 +21,7 @@ from torchvision import transforms as t
 from torchvision.transforms import v2
 
 import hpcload
-from support import noise, run, save_image, script, write_classes
+from support import SOURCE, noise, run, save_image, script, write_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 PLAIN = t.Compose([t.Resize(10, t.InterpolationMode.BICUBIC), t.CenterCrop(8), t.ToTensor()])
@@ -345,6 +346,21 @@ def test_our_data_set_keeps_its_samples_when_its_lists_are_edited(classes):
     dataset = hpcload.Dataset(fields={"x": paths}, transform=PLAIN)
     paths.reverse()
     compare(dataset, 8, native=False)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = sorted(write_classes(tmp_path / "photos", 5).rglob("*.png"))
+    names = {"ImageFolder": datasets.ImageFolder, "transform": PLAIN, "hpcload": hpcload}
+    names |= {"image_paths": paths, "labels": [4, 3, 2, 1, 0]}
+    section = (
+        (SOURCE / "docs/python.md").read_text().split("\n## DataLoader\n")[1].split("\n## ")[0]
+    )
+    for block in re.findall(r"```python\n(.*?)```", section, re.S):
+        exec(block, names)
+    assert section.split("\n")[2] in (SOURCE / "README.md").read_text()
+    assert len(next(iter(names["loader"]))[0]) == 5
+    assert names["dataset"][1]["label"] == 3
 
 
 def test_delivery_works_ahead_and_keeps_errors_in_their_place():
