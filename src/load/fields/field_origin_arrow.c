@@ -83,9 +83,8 @@ static int take_chunks(struct arrow_column *self, struct ArrowArrayStream *strea
 static int read_buffer(const struct arrow_column *self, const struct ArrowArray *array, int buffer,
                        uint64_t offset, void *out, size_t bytes, struct error *err)
 {
-    return bytes ? mapped_files_read(self->memory, (const uint8_t *)array->buffers[buffer] + offset,
-                                     out, bytes, err)
-                 : 0;
+    return mapped_files_read(self->memory, (const uint8_t *)array->buffers[buffer] + offset, out,
+                             bytes, err);
 }
 
 /* Reads `count` offsets, from that of the slot `first`. */
@@ -160,6 +159,8 @@ static int load_value(const struct file_maker *maker, struct file_reader *reader
     if (locate(self, row, &array, range, err) ||
         file_reader_make_room(reader, range[1] - range[0], err))
         return err->code;
+    if (!reader->file.len)
+        return 0; /* the buffer may be NULL */
     return read_buffer(self, array, CONTENTS, range[0], reader->file.data, reader->file.len, err);
 }
 
