@@ -64,6 +64,20 @@ load sync
     [ ! -e "$FAR/.hpcjobs" ]
 }
 
+@test "a file that changes there between the push and the freeze stops the submission" {
+    mkdir ../bin
+    # The commit is looked up at just that moment.
+    printf '%s\n' '#!/bin/sh' "case \$* in *'--verify HEAD') echo rate=2 >'$FAR/config' ;; esac" \
+        "exec $(type -P git) \"\$@\"" >../bin/git
+    printf '#!/bin/sh\nexit 1\n' | tee ../bin/{sbatch,squeue,sacct} >job.sh
+    chmod +x ../bin/*
+    echo "remote far = $FAR" >.hpcsync
+    echo rate=1 >config
+    PATH=$PWD/../bin:$PATH run -1 hpcsync submit job.sh
+    contains "$output" "config changed just after the push"
+    [ ! -e "$FAR/.hpcjobs" ]
+}
+
 @test "a host with only SFTP is refused before anything is pushed" {
     sshd_available || skip "needs sshd"
     (

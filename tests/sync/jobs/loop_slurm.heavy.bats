@@ -182,6 +182,13 @@ forget_ended_jobs() {
     contains "$output" "job $live; hpcsync submit"
     [ -e "$FAR/new.yaml" ]
     frozen=$(hs submit job.sh)
+    hpcsync watch -F "$SSHD_CONFIG" 2>../said 3>&- &
+    started+=($!)
+    wait_until 20 grep -q watching ../said
+    echo 'rate=9' >new.yaml
+    wait_until 20 grep -q 'conflict: new.yaml' ../said
+    kill $!
+    reap $!
     finish "$live"
     [ "$(hs logs "$live")" = 'rate 1' ]
     [ "$(hs logs -f "$frozen")" = 'rate 2' ]
