@@ -31,8 +31,8 @@ int job_choice_open(const struct sync_args *args, struct cli_list *operands, str
                     struct error *err)
 {
     struct job_name name;
-    const char *remote = operands->count ? operands->items[0] : NULL;
-    if (remote && !job_name_parse(remote, &name) &&
+    const char *remote = operands->count ? operands->items[0] : "";
+    if (operands->count && !job_name_parse(remote, &name) &&
         (operands_names_remote(args, remote) || !records_remotes(args)))
         *operands = (struct cli_list){operands->items + 1, operands->count - 1};
     else

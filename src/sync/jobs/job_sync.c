@@ -161,8 +161,9 @@ static int find_folder(struct job_sync *self, enum sync_mode mode, struct error 
         return error_hint(err, "give --job %" PRIu64 ", and narrow it by a PATH", name.id);
     }
     if (job_choice_ask(self->session, &self->args, &(struct job_message){JOB_LIST_STORED},
-                       &self->jobs, err) ||
-        job_choice_find(&self->jobs.jobs, name, &self->job, err))
+                       &self->jobs, err))
+        return err->code;
+    if (job_choice_find(&self->jobs.jobs, name, &self->job, err) || !self->job)
         return err->code;
     self->folder = *self->job->runs_in ? self->job->runs_in : self->job->folder;
     if (strcmp(self->folder, JOB_RUNS_LIVE))

@@ -57,9 +57,11 @@ static int find_root(struct project *project, struct error *err)
     if (!dir)
         return error_set(err, ERR_NOMEM, "cannot find the project");
     for (; !is_home_or_top(dir); dir[path_dir_len(dir)] = '\0') {
-        if (holds_marker(dir, &project->declared, err))
+        bool found;
+        if (holds_marker(dir, &found, err))
             return err->code;
-        if (project->declared)
+        project->declared = found;
+        if (found)
             return 0;
     }
     memcpy(dir, project->cwd, strlen(project->cwd) + 1);
@@ -141,7 +143,7 @@ int project_default_remote(const struct project *project, const char **name, str
     *name = last && !last->next ? last->name : project->file.default_name;
     if (*name)
         return 0;
-    if (!last) {
+    if (!last || !last->next) {
         error_record(err, ERR_USAGE, 0, "no REMOTE is given, and %s records none", project->root);
         return error_hint(err, "give one, or record it with hpcsync init HOST:DIR");
     }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # submit, jobs, logs, cancel and pull --job on a real Slurm, which has no accounting. The sshd runs on
 # its login host as an ordinary user, allows one session, and its key takes a passphrase.
-# shellcheck disable=SC2016,SC2154 # the jobs expand these; bats sets $stderr
+# shellcheck disable=SC2012,SC2016,SC2030,SC2031,SC2154 # jobs expand these; bats sets $stderr
 
 load ../../support/common
 load ../../support/sshd
@@ -60,10 +60,7 @@ student() {
 }
 
 hang_up() {
-    local socket
-    for socket in $(find "$XDG_RUNTIME_DIR" -type s); do
-        ssh -F "$SSHD_CONFIG" -S "$socket" -O exit sunbird 2>/dev/null || true
-    done
+    find "$XDG_RUNTIME_DIR" -type s -exec ssh -F "$SSHD_CONFIG" -S {} -O exit sunbird \; 2>/dev/null
 }
 
 # From here on, hpcsync itself runs on the login host, and its REMOTE is a local folder.
@@ -341,6 +338,27 @@ forget_ended_jobs() {
     contains "$output" "conflict: score"
     hs pull --job "$job" --into b score
     [ "$(cat score b/score)" = $'1\n2' ]
+}
+
+@test "submissions at once, from a subfolder or of a script elsewhere, each run their own script" {
+    on_login_host
+    mkdir sub
+    script 'echo "${PWD##*/} $1"'
+    mv job.sh sub
+    cp sub/job.sh ../other.sh
+    cd sub
+    local n pids=()
+    for n in 1 2 3; do
+        hs submit job.sh "$n" >"../../id$n" 3>&- &
+        pids+=($!)
+    done
+    for n in "${pids[@]}"; do ends_with 0 "$n"; done
+    hs submit -- -D .. -o 'logs/%x.%3j' "$TOP/other.sh" 4 >../../id4
+    for n in 1 2 3; do
+        [ "$(hs logs -f "$(cat "../../id$n")")" = "sub $n" ]
+    done
+    [[ $(hs logs -f) == 20*' 4' ]]
+    [ "$(field "$(cat ../../id4)" 'j["name"], j["live"]')" = "('other.sh', False)" ]
 }
 
 @test "a failed sbatch leaves no folder, and cancel takes only this project's jobs" {

@@ -305,7 +305,7 @@ static int survey_cluster(struct survey *survey, struct error *err)
             continue;
         size_t count;
         const struct queue_row *rows = slurm_queue_find(&queue, job->id, &count);
-        if (rows && !is_job_of(survey, job, rows))
+        if (!rows || !is_job_of(survey, job, rows))
             count = 0;
         if (count && !*job->workdir)
             take_facts(survey, job, rows);
