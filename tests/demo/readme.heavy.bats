@@ -20,7 +20,7 @@ in_home() {
 # follow LINES: runs them with the test's ssh settings in place of ~/.ssh/config.
 follow() {
     [ -n "$1" ]
-    bash -ec "$(sed -E "s#(^ssh|hpcsync (run|submit|jobs|logs|pull|copy|install|status)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
+    bash -ec "$(sed -E "s#(^ssh|hpcsync (run|submit|jobs|logs|push|pull|copy|install|status)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
 }
 
 offer_login() {
