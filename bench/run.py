@@ -26,7 +26,7 @@ ROWS: dict[str, Callable[[Setting], None]] = {
     for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
-MAKE_THEIR_DATA = ["rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
+MAKE_THEIR_DATA = ["shards", "rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
 MAKE_THEIR_DATA += ["results", "results-flat", "results-idle"]
 
 

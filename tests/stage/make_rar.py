@@ -1,7 +1,7 @@
 """Writes a folder as a RAR, since no free program does.
 
-Its compression is the least that a decoder must understand: codes of one length, and in RAR 5 one
-kind of match, which in a solid archive reaches into the file before.
+Its compression is the least that a decoder must understand: fixed codes and one kind of match,
+which in a solid archive reaches into the file before.
 """
 
 import argparse
@@ -52,8 +52,13 @@ def tables(*sizes_and_lengths):
 
 
 def compress4(data):
-    codes = tables((256, 9), (1, 1), (42, 0), (2, 1), (58, 0), (2, 1), (15, 0), (2, 1), (26, 0))
-    return as_bytes("00" + codes + "".join(f"1{byte:08b}" for byte in data) + "001") + bytes(2)
+    main = [(256, 9), (1, 2), (21, 0), (1, 2), (20, 0)]
+    codes, at = [tables(*main, (2, 0), (2, 1), (56, 0), (2, 1), (15, 0), (2, 1), (26, 0))], 0
+    while at < len(data):
+        repeats = at >= 4 and data[at : at + 10] == data[at - 4 : at + 6]
+        codes.append("011" if repeats else f"1{data[at]:08b}")
+        at += 10 if repeats else 1
+    return as_bytes("00" + "".join(codes) + "0001") + bytes(2)
 
 
 def compress5(data, history):

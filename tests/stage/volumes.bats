@@ -51,6 +51,13 @@ gives_data() {
     hpcstage cat data.rar data/z | cmp - data/z
 }
 
+@test "a RAR 4 member with a match across the end of its window" {
+    mkdir long
+    python3 -c 'print("start" + "abcd" * 1050000)' >long/text
+    make_rar long.rar long --version 4 --compress
+    hpcstage cat long.rar long/text | cmp - long/text
+}
+
 @test "RAR volumes under their old names, and a missing one" {
     make_rar 'v{}' data --version 4 --volume-bytes 30000
     mv v1 data.rar && mv v2 data.r00 && mv v3 data.r01

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define RAR4_WINDOW_BYTES (4 << 20)
 #define UNRAR_REMEDY "unpack it with `unrar x`, then run `hpcstage pack` on the folder"
 
 struct rar_catalog {
@@ -17,7 +16,7 @@ struct rar_catalog {
 };
 
 struct rar_reader {
-    struct rar_unpacker unpacker;
+    struct rar_unpacker unpacker, second;
     struct rar_position position; /* in a stored member */
     uint32_t crc;
     struct blake2sp blake2;
@@ -67,9 +66,13 @@ static int read_entry(const struct rar_catalog *self, struct rar_reader *reader,
         rc = entry->method ? rar_unpacker_read(&reader->unpacker, chunk->buffer, chunk->bytes, err)
                            : rar_read_packed(input, &self->directory, entry, &reader->position,
                                              chunk->buffer, chunk->bytes, err);
+    if (!rc && entry->method && self->directory.version == 4 &&
+        !(chunk->offset % RAR4_WINDOW_BYTES))
+        rc = rar_unpacker_mend(&reader->unpacker, &reader->second, number, chunk->offset,
+                               chunk->buffer, err);
     if (rc)
         return error_prefix(err, "cannot read %s", path);
-    /* In libarchive 3.6, a match that runs over the end of the window spoils its start. */
+    /* Not all that libarchive spoils can be mended. */
     if ((rc = check_chunk(reader, entry, chunk, input->name, path, err)) && entry->method &&
         self->directory.version == 4 && entry->member.size > RAR4_WINDOW_BYTES) {
         error_record(err, ERR_DAMAGED, 0,
@@ -91,6 +94,7 @@ static int read_chunk(struct catalog *catalog, void *reader, struct member_chunk
 static void release_reader(void *reader)
 {
     rar_unpacker_close(&((struct rar_reader *)reader)->unpacker);
+    rar_unpacker_close(&((struct rar_reader *)reader)->second);
 }
 
 /* RAR 5 has a link's target in the header, and RAR 4 as its content. */

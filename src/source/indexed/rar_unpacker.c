@@ -7,14 +7,22 @@ enum {
     LEAST_WINDOW_BYTES = 128 << 10,
     /* libarchive's decoders look ahead of the data. */
     TAIL_BYTES = 64,
+    RAR4_BLOCK_BYTES = 128 << 10, /* what it gives at a time */
+    RAR4_MATCH_MAX_BYTES = 260,
+    LEAD_BYTES = 512,
 };
+
+/* A RAR 4 block that decodes to LEAD_BYTES zeros and announces another. Its bits give two code
+ * lengths a code each, then the byte 0 and the block's end, and then use those. */
+static const uint8_t lead_block[125] = {
+    [0] = 0x04, [1] = 0x40, [10] = 0x20, [42] = 0x20, [124] = 3};
 
 /* The archive that libarchive is shown. */
 struct shown_archive {
     struct byte_stream base;
     const struct rar_directory *directory;
     size_t next, end; /* the entries still to come */
-    bool solid, ended;
+    bool solid, has_lead, ended;
 
     struct buf headers, body;
     size_t headers_given;
@@ -104,18 +112,21 @@ static void put_file5(struct shown_archive *self, const struct rar_entry *entry,
 static void put_file4(struct shown_archive *self, const struct rar_entry *entry)
 {
     struct buf *out = &self->body;
-    uint64_t packed_bytes = entry->packed_bytes + TAIL_BYTES;
+    uint64_t packed_bytes = entry->packed_bytes + self->has_lead * sizeof lead_block + TAIL_BYTES;
+    uint64_t size = entry->member.size + self->has_lead * LEAD_BYTES;
     buf_put_u32(out, (uint32_t)packed_bytes);
-    buf_put_u32(out, (uint32_t)entry->member.size);
+    buf_put_u32(out, (uint32_t)size);
     buf_put_u8(out, 0);
     buf_put_u32(out, entry->crc);
     buf_put_u32(out, 0);
     buf_put(out, (uint8_t[]){29, (uint8_t)('0' + entry->method), 1, 0}, 4);
     buf_put_u32(out, 0);
     buf_put_u32(out, (uint32_t)(packed_bytes >> 32));
-    buf_put_u32(out, (uint32_t)(entry->member.size >> 32));
+    buf_put_u32(out, (uint32_t)(size >> 32));
     buf_put_u8(out, 'f');
     put_block(self, 0x74, 0x81C0); /* with data, 64-bit sizes and the largest dictionary */
+    if (self->has_lead)
+        buf_put(&self->headers, lead_block, sizeof lead_block);
 }
 
 static void put_next(struct shown_archive *self)
@@ -188,6 +199,7 @@ static int open_run(struct rar_unpacker *self, const struct read_settings *setti
     }
 
     struct byte_stream *in;
+    size_t lead_bytes = self->lead_bytes;
     rar_unpacker_close(self);
     int rc =
         byte_stream_new(&methods, sizeof(struct shown_archive), settings, input->name, &in, err);
@@ -198,6 +210,8 @@ static int open_run(struct rar_unpacker *self, const struct read_settings *setti
     shown->directory = directory;
     shown->next = self->next = first;
     shown->end = self->end = end;
+    self->lead_bytes = lead_bytes;
+    shown->has_lead = lead_bytes;
     shown->solid = end - first > 1;
     return bridge_open(&self->bridge, in,
                        directory->version == 5 ? archive_read_support_format_rar5
@@ -219,7 +233,7 @@ int rar_unpacker_begin(struct rar_unpacker *self, const struct read_settings *se
         if (!(rc = rar_unpacker_read(self, NULL, self->left, err)) &&
             archive_read_next_header(self->bridge.archive, &ignored) != ARCHIVE_OK)
             rc = bridge_error(&self->bridge, err);
-        self->left = entry->member.size;
+        self->left = entry->member.size + self->lead_bytes;
         self->block_bytes = 0;
     }
     if (rc)
@@ -234,6 +248,7 @@ static int next_block(struct rar_unpacker *self)
     self->block_bytes = 0;
     int result = archive_read_data_block(self->bridge.archive, &block, &self->block_bytes, &offset);
     self->block = block;
+    self->has_short_block |= self->block_bytes != RAR4_BLOCK_BYTES;
     return result;
 }
 
@@ -261,4 +276,23 @@ int rar_unpacker_read(struct rar_unpacker *self, uint8_t *data, uint64_t bytes, 
     int rc = bridge_error(&self->bridge, err);
     rar_unpacker_close(self);
     return rc;
+}
+
+/* libarchive 3.6 decodes a whole window before it gives any of it, so a match that runs over the
+ * window's end spoils its start. A second decoder, which starts on some zeros, has those places
+ * elsewhere. A filter moves them, and may depend on the offset, so after one nothing is mended. */
+int rar_unpacker_mend(const struct rar_unpacker *self, struct rar_unpacker *second, size_t number,
+                      uint64_t offset, uint8_t *data, struct error *err)
+{
+    const struct shown_archive *shown = (const struct shown_archive *)self->bridge.in;
+    uint64_t left = shown->directory->entries[number].member.size - offset;
+    if (left <= RAR4_WINDOW_BYTES || self->has_short_block)
+        return 0;
+    second->lead_bytes = LEAD_BYTES;
+    int rc = offset ? 0
+                    : rar_unpacker_begin(second, shown->base.settings, shown->base.input,
+                                         shown->directory, number, err);
+    if (!rc)
+        rc = rar_unpacker_read(second, NULL, second->left - left, err);
+    return rc ? rc : rar_unpacker_read(second, data, RAR4_MATCH_MAX_BYTES, err);
 }

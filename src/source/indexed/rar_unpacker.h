@@ -5,13 +5,17 @@
 #include "source/indexed/rar_directory.h"
 #include "source/serial/bridge.h"
 
+#define RAR4_WINDOW_BYTES (4 << 20)
+
 /* Zero-initialise it. It must not move. */
 struct rar_unpacker {
     struct bridge bridge;
     size_t next, end;     /* the entries that libarchive has still to come to */
     const uint8_t *block; /* what it has decoded and we have not taken */
     size_t block_bytes;
-    uint64_t left; /* of the current entry */
+    uint64_t left;        /* of the current entry */
+    size_t lead_bytes;    /* zeros that it decodes before a RAR 4 entry */
+    bool has_short_block; /* which shows that a filter has been at work */
 };
 
 /* How far an entry's packed bytes have been read. Zero-initialise it. */
@@ -33,4 +37,8 @@ int rar_unpacker_begin(struct rar_unpacker *unpacker, const struct read_settings
 /* Gives exactly `bytes`, which NULL `data` skips. Checksums are left to the caller. */
 int rar_unpacker_read(struct rar_unpacker *unpacker, uint8_t *data, uint64_t bytes,
                       struct error *err);
+/* Mends the chunk of RAR 4 entry `number` that `unpacker` has just given, which must start at a
+ * multiple of the window. It reads on in `second`, which is for this purpose alone. */
+int rar_unpacker_mend(const struct rar_unpacker *unpacker, struct rar_unpacker *second,
+                      size_t number, uint64_t offset, uint8_t *data, struct error *err);
 void rar_unpacker_close(struct rar_unpacker *unpacker);
