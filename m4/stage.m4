@@ -6,10 +6,7 @@ AC_DEFUN([HPC_CHECK_STAGE], [
         [AC_CHECK_LIB([iconv], [libiconv_open], [ICONV_LIBS=-liconv])])
     AC_SUBST([ICONV_LIBS])
     HPC_NEED_MODULE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel], [zlib])
-    AC_ARG_WITH([isal], [AS_HELP_STRING([--without-isal], [read gzip with zlib, which is slower])])
-    AS_IF([test "x$with_isal" != xno], [
-        PKG_CHECK_MODULES([ISAL], [libisal],
-            [AC_DEFINE([HAVE_ISAL], [1], [Define to read gzip through ISA-L.])],
-            [AC_MSG_WARN([ISA-L (libisal-dev) is missing, so gzip will be read by the slower zlib])])
-    ])
+    HPC_NEED_MODULE([DEFLATE], [libdeflate], [libdeflate-dev], [libdeflate-devel], [libdeflate])
+    HPC_NEED_MODULE([LZMA], [liblzma], [liblzma-dev], [xz-devel], [xz or liblzma-devel])
+    AC_CHECK_HEADER([bzlib.h], [], [HPC_MISSING([libbz2], [libbz2-dev], [bzip2-devel], [bzip2])])
 ])

@@ -1,12 +1,11 @@
 dnl hpcstage-static, which `hpcsync install` puts on a cluster. Everything else works without it,
-dnl so it is built only where its libraries have static forms. It reads gzip with zlib, because
-dnl distributions ship no static ISA-L.
+dnl so it is built only where its libraries have static forms.
 AC_DEFUN([HPC_CHECK_STATIC_STAGE], [
     AS_IF([test "x$enable_sync" != xno && test "x$enable_stage" != xno &&
            test "x$enable_static_agent" != xno], [
         AC_MSG_CHECKING([for the libraries of a static hpcstage])
         hpc_saved_libs=$LIBS
-        hpc_static_libs=`$PKG_CONFIG --static --libs libarchive zlib libzstd libxxhash libutf8proc 2>/dev/null`
+        hpc_static_libs=`$PKG_CONFIG --static --libs libarchive libdeflate liblzma zlib libzstd libxxhash libutf8proc 2>/dev/null`
         dnl librsync's libb2 comes first, or libarchive would bring its own under the same names.
         dnl It never calls them, since it is shown no RAR's hashes.
         hpc_static_libs="$AGENT_LIBS $hpc_static_libs"
@@ -22,12 +21,8 @@ AC_DEFUN([HPC_CHECK_STATIC_STAGE], [
         LIBS=$hpc_saved_libs
         AC_MSG_RESULT([${STATIC_STAGE_LIBS:-no}])
         AS_IF([test -z "$STATIC_STAGE_LIBS"], [AC_MSG_WARN([hpcsync install will have no hpcstage to
-send: that needs a static libarchive (apt: libacl1-dev libbz2-dev liblz4-dev liblzma-dev libxml2-dev nettle-dev)])])
+send: that needs a static libarchive (apt: libacl1-dev libbz2-dev libdeflate-dev liblz4-dev liblzma-dev libxml2-dev nettle-dev)])])
     ])
-    dnl The empty comment keeps config.status from taking the line for a template.
-    AH_BOTTOM([#ifdef HPC_STATIC_STAGE
-#/**/undef HAVE_ISAL
-#endif])
     dnl For a program that the build runs.
     AS_IF([test "x$cross_compiling" = xyes], [: "${CC_FOR_BUILD:=cc}"], [: "${CC_FOR_BUILD:=$CC}"])
     AC_SUBST([CC_FOR_BUILD])
