@@ -203,6 +203,8 @@ static int examine(struct worker *worker, const struct folder *parent, int dir_f
             note_skip(worker->walk, (struct tree_skip){entry->path, SKIP_IGNORED, 0, is_dir});
         return ENOENT;
     }
+    if (!looked && entry->type == ENTRY_FILE && options->recall_file)
+        looked = options->recall_file(options->recall_state, entry);
     if (!sys && !looked && !options->names_only)
         sys = look(dir_fd, entry, AT_SYMLINK_NOFOLLOW);
     if (sys)

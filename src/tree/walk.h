@@ -27,6 +27,10 @@ struct walk_options {
      */
     int (*judge_link)(void *judge_state, struct walk_link *link);
     void *judge_state;
+    /* May be NULL. Any thread asks it about a regular file. It may spare the stat by setting the
+     * size and the mtime and returning true; the file then has nothing more. */
+    bool (*recall_file)(void *recall_state, struct tree_entry *entry);
+    void *recall_state;
 };
 
 enum skip_cause {

@@ -198,6 +198,7 @@ struct publication {
     bool fresh;                       /* that folder is missing */
     struct free_space space;
     struct receipts older;
+    struct written_files written;
     struct tree_list list;
 };
 
@@ -228,7 +229,8 @@ static int extract_guarded(struct publication *work, struct error *err)
         rc = memory_guard_start(&guard, work->build_dir.text, &work->space, &staged->size,
                                 staged->staging->cancel, err);
     if (!rc)
-        rc = staged_source_extract(staged, work->build_dir.text, work->dir.text, err);
+        rc = staged_source_extract(staged, work->build_dir.text, work->dir.text, &work->written,
+                                   err);
     if (memory_guard_stop(&guard)) {
         rc = error_set(err, ERR_REFUSED,
                        "no room in %s: it is in memory, and the data needs more than the %s that "
@@ -268,7 +270,10 @@ static int list_build(struct publication *work, struct error *err)
     const struct staging *staging = work->staged->staging;
     struct walk_options options = {
         .threads = free_space_is_local(&work->space.fs) ? staging->options.jobs : 0,
-        .cancel = staging->cancel};
+        .cancel = staging->cancel,
+        .recall_file = written_files_index(&work->written) ? written_files_recall : NULL,
+        .recall_state = &work->written,
+    };
     int rc = tree_walk(work->build_dir.text, &options, &work->list, err);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
         const struct tree_skip *skip = &work->list.skipped[i];
@@ -288,7 +293,10 @@ static int build(struct publication *work, struct error *err)
     int rc = extract_guarded(work, err);
     if (!rc)
         rc = drop_archived_receipts(work, err);
-    return rc ? rc : list_build(work, err);
+    if (!rc)
+        rc = list_build(work, err);
+    written_files_free(&work->written);
+    return rc;
 }
 
 /* When a source of this name, or a set that may have had it, was first extracted there, as far as
@@ -449,6 +457,7 @@ int publish(const struct destination *destination, const struct lock *lock,
     struct publication work = {
         .destination = destination,
         .staged = staged,
+        .written = {PTHREAD_MUTEX_INITIALIZER},
         .build = hidden_name(destination),
         .dir = own_path_in(destination->root, destination->folder),
     };

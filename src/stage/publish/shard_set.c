@@ -76,6 +76,7 @@ int shard_set_measure(struct staged_source *set, struct error *err)
 struct shard_extraction {
     struct staged_source *set;
     const char *dir, *shown;
+    struct written_files *written;
     uint32_t tag; /* of the shards' folders, which no member can then be named like */
 
     pthread_mutex_t lock; /* guards the rest */
@@ -117,7 +118,7 @@ static int extract_one(void *context, struct staged_source *shard, struct error 
     int rc = mkdir(dir.text, 0777) ? error_sys(err, errno, "cannot write in %s", work->shown)
                                    : staged_source_open(shard, err);
     if (!rc)
-        rc = staged_source_extract(shard, dir.text, work->shown, err);
+        rc = staged_source_extract(shard, dir.text, work->shown, work->written, err);
     staged_source_suspend(shard);
     return rc ? rc : fold_ready(work, number, err);
 }
@@ -141,11 +142,12 @@ static void add_up(struct staged_source *set)
 }
 
 int shard_set_extract(struct staged_source *set, const char *dir, const char *shown,
-                      struct error *err)
+                      struct written_files *written, struct error *err)
 {
     struct shard_extraction work = {set,
                                     dir,
                                     shown,
+                                    written,
                                     (uint32_t)platform_random(),
                                     PTHREAD_MUTEX_INITIALIZER,
                                     calloc(set->shard_count + 1, sizeof(bool))};

@@ -9,7 +9,7 @@
 int shard_set_open(struct staged_source *set, struct error *err);
 int shard_set_measure(struct staged_source *set, struct error *err);
 int shard_set_extract(struct staged_source *set, const char *dir, const char *shown,
-                      struct error *err);
+                      struct written_files *written, struct error *err);
 
 /* Each shard's own `result`, for a receipt. Taking them returns false if they do not fit. */
 void shard_set_put_results(const struct staged_source *set, struct buf *out);

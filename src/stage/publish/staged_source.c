@@ -4,6 +4,7 @@
 #include "os/thread.h"
 #include "stage/publish/own_path.h"
 
+#include "source/contents.h"
 #include "stage/publish/shard_set.h"
 
 #include <errno.h>
@@ -151,10 +152,14 @@ int staged_source_measure(struct staged_source *staged, struct error *err)
 }
 
 int staged_source_extract(struct staged_source *staged, const char *dir, const char *shown,
-                          struct error *err)
+                          struct written_files *written, struct error *err)
 {
-    return staged->shard_count ? shard_set_extract(staged, dir, shown, err)
-                               : source_extract(staged->source, dir, shown, &staged->result, err);
+    if (staged->shard_count)
+        return shard_set_extract(staged, dir, shown, written, err);
+    int rc = source_extract(staged->source, dir, shown, &staged->result, err);
+    if (!rc)
+        written_files_note(written, &source_table(staged->source)->list, dir);
+    return rc;
 }
 
 void staged_source_suspend(struct staged_source *staged)

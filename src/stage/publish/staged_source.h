@@ -2,6 +2,7 @@
 #pragma once
 
 #include "source/source.h"
+#include "stage/publish/written_files.h"
 
 /* Up to this many sources stay open, and are staged one after another. */
 #define STAGED_SOURCES_FEW 8
@@ -57,9 +58,9 @@ int staged_source_open(struct staged_source *staged, struct error *err);
 /* The same for a list. Those of a long one are left suspended. */
 int staged_source_open_all(struct staged_source *sources, size_t count, struct error *err);
 int staged_source_measure(struct staged_source *staged, struct error *err);
-/* As source_extract does, for a source that is open. It sets `result`. */
+/* As source_extract does, for a source that is open. It sets `result`, and adds to `written`. */
 int staged_source_extract(struct staged_source *staged, const char *dir, const char *shown,
-                          struct error *err);
+                          struct written_files *written, struct error *err);
 /* Runs `job` for each source, and for more than a few in parallel. */
 typedef int staged_source_job(void *context, struct staged_source *staged, struct error *err);
 int staged_source_each(struct staged_source *sources, size_t count, staged_source_job *job,

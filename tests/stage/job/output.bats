@@ -93,6 +93,19 @@ added_and_changed_files_arrive() {
     lacks "$output" reused
 }
 
+@test "a member whose mode alone has changed is no output, even if the disk cannot hold its mtime" {
+    for mtime in 1600000001 $((1 << 50)); do
+        python3 -c 'import io, sys, tarfile
+with tarfile.open("times.tar", "w") as tar:
+    for name, mtime in ("a", 1500000000), ("b", int(sys.argv[1])):
+        member = tarfile.TarInfo(name)
+        member.size, member.mtime = 1, mtime
+        tar.addfile(member, io.BytesIO(b"x"))' "$mtime"
+        hpcstage run times.tar -- chmod 600 {}/a {}/b
+        [ ! -e times-output ]
+    done
+}
+
 @test "each sharer gets what it wrote, and takes nothing from under the other" {
     start_waiting a 'echo a >{}/early' 'cat {}/early >{}/late'
     run -0 env -C b hpcstage run "$SOURCE" -- sh -c 'echo b >{}/mine'
