@@ -43,6 +43,12 @@ def load(setting: Setting) -> None:
         setting.results.append({"row": f"Load {name}", "contender": "DataLoader", "ratio": ratio})
 
 
+def load_dropin(setting: Setting) -> None:
+    """hpcload.DataLoader against hpcload.Loader, and its start on a million files."""
+    arguments = setting.corpus("photos"), setting.scratch, "--rounds", setting.rounds
+    report_on(setting, "Load through DataLoader   (goals: 0.9x, 2 s)", "dropin.py", *arguments)
+
+
 def load_parquet(setting: Setting) -> None:
     """Loading photographs from Parquet files, against `datasets` under DataLoader."""
     if not importlib.util.find_spec("datasets"):
@@ -94,4 +100,4 @@ def load_peers(setting: Setting) -> None:
     report_on(setting, "Load photos, other loaders", "loader_peers.py", *arguments)
 
 
-ROWS = [load, *RECIPE_ROWS, load_accuracy, load_parquet, load_peers]
+ROWS = [load, *RECIPE_ROWS, load_accuracy, load_dropin, load_parquet, load_peers]

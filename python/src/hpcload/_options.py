@@ -100,10 +100,17 @@ def c_string(text: Path | None) -> bytes | None:
 
 
 def c_strings(paths: Iterable[Path]) -> ctypes.Array[ctypes.c_char_p]:
-    encoded = [c_string(os.fspath(path)) for path in paths]
-    if not encoded:
+    """Pointers into one block, since an object for each of a million paths takes seconds."""
+    names = [path if type(path) is str else os.fsdecode(path) for path in paths]
+    if not names:
         raise ValueError("the list of files is empty")
-    return (ctypes.c_char_p * len(encoded))(*encoded)
+    block = np.frombuffer(os.fsencode("\0".join(["", *names, ""])), np.uint8)
+    starts = np.flatnonzero(block == 0)[:-1] + 1
+    if len(starts) != len(names):
+        c_string(next(name for name in names if "\0" in name))  # which refuses it
+    pointers = (ctypes.c_char_p * len(names)).from_buffer(starts + block.ctypes.data)
+    vars(pointers)["block"] = block  # lives as long as they do
+    return pointers
 
 
 def c_indices(indices: Iterable[int]) -> ctypes.Array[ctypes.c_uint64]:
