@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from loader import MEAN, STD, spread
 from torchvision import datasets, transforms
 
 import hpcload
-from loader import MEAN, STD, spread
 
 SAMPLES, BATCH_SIZE, MANY_FILES = 4096, 64, 1_000_000
 

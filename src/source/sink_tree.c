@@ -186,7 +186,7 @@ int source_extract(struct source *source, const char *dir, const char *shown,
     };
     int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
-        return error_sys(err, errno, "cannot open %s", dir);
+        return error_sys(err, errno, "cannot open %s", shown);
     sink.base.threads = platform_io_threads(fd, settings->options->jobs);
     io_close(&fd);
 

@@ -28,7 +28,7 @@ int tree_open_as(const char *root, const char *shown, bool create, struct tree *
         fd = open(root, PLATFORM_O_SEARCH | O_CLOEXEC);
     }
     if (fd < 0)
-        return error_sys(err, errno, "cannot open the folder %s", root);
+        return error_sys(err, errno, "cannot open the folder %s", shown);
 
     struct tree *tree = calloc(1, sizeof *tree);
     char *name = text_format("%s%s", shown, text_ends_with(shown, "/") ? "" : "/");
@@ -36,7 +36,7 @@ int tree_open_as(const char *root, const char *shown, bool create, struct tree *
         free(tree);
         free(name);
         io_close(&fd);
-        return error_set(err, ERR_NOMEM, "cannot open the folder %s", root);
+        return error_set(err, ERR_NOMEM, "cannot open the folder %s", shown);
     }
     tree->fd = fd;
     tree->name = name;

@@ -108,7 +108,7 @@ def c_strings(paths: Iterable[Path]) -> ctypes.Array[ctypes.c_char_p]:
     starts = np.flatnonzero(block == 0)[:-1] + 1
     if len(starts) != len(names):
         c_string(next(name for name in names if "\0" in name))  # which refuses it
-    pointers = (ctypes.c_char_p * len(names)).from_buffer(starts + block.ctypes.data)
+    pointers = (ctypes.c_char_p * len(names)).from_buffer((starts + block.ctypes.data).data)
     vars(pointers)["block"] = block  # lives as long as they do
     return pointers
 

@@ -251,7 +251,7 @@ static int drop_archived_receipts(const struct publication *work, struct error *
     struct own_path path = own_path_in(work->build_dir.text, RECEIPTS_NAME);
     struct stat st;
     if (lstat(path.text, &st))
-        return errno == ENOENT ? 0 : error_sys(err, errno, "cannot look at %s", path.text);
+        return errno == ENOENT ? 0 : error_sys(err, errno, "cannot look into %s", work->dir.text);
 
     struct receipts receipts = {0};
     int rc = S_ISREG(st.st_mode) ? receipts_load(path.text, &receipts, err) : 0;
@@ -275,10 +275,12 @@ static int list_build(struct publication *work, struct error *err)
         .recall_state = &work->written,
     };
     int rc = tree_walk(work->build_dir.text, &options, &work->list, err);
+    if (rc && rc != ERR_CANCELLED) /* the hidden folder has gone by the time that this is read */
+        error_record(err, rc, err->sys, "cannot list %s", work->dir.text);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
         const struct tree_skip *skip = &work->list.skipped[i];
         if (skip->cause == SKIP_FAULT && skip->sys != EACCES) /* the archive's own modes */
-            rc = tree_skip_error(work->build_dir.text, skip, err);
+            rc = tree_skip_error(work->dir.text, skip, err);
     }
     if (!rc && *staging->cancel)
         rc = error_set(err, ERR_CANCELLED, "stopped");
