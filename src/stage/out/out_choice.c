@@ -249,13 +249,15 @@ size_t out_choose_files(struct out_table *table, const struct out_moment *moment
         file->fate = judge(table, file, moment);
     hold_folders(table, latest_ms, moment);
 
-    /* Among thousands of short results, those that are written again and again are the pointers. */
+    /* Among thousands of short results, links and what is written again are the likely pointers. */
     size_t chosen = 0, pointers = 0;
-    FOR_EACH_PENDING (file, table)
-        if (file->fate == OUT_SEND && file->names && !file->held &&
-            (file->type == ENTRY_SYMLINK || file->sent.version || file->replaced_bytes) &&
-            pointers++ < POINTERS_MAX)
-            follow_pointer(table, file, moment);
+    for (int likely = 1; likely >= 0; likely--)
+        FOR_EACH_PENDING (file, table)
+            if (file->fate == OUT_SEND && file->names && !file->held &&
+                likely ==
+                    (file->type == ENTRY_SYMLINK || file->sent.version || file->replaced_bytes) &&
+                pointers++ < POINTERS_MAX)
+                follow_pointer(table, file, moment);
     FOR_EACH_PENDING (file, table) {
         /* A file can take a folder's name only as that is emptied. */
         for (const struct out_file *up = file->folder; up && !file->type; up = up->folder)
@@ -274,17 +276,30 @@ static int compare_times(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* When each undelivered file was begun, in order. */
-static void list_undelivered(const struct out_table *table, const struct out_moment *moment,
-                             struct buf *times)
+/* When the undelivered files were begun. */
+struct undelivered {
+    uint64_t first_closed_ms;
+    struct buf open_ms; /* in order. One that is older than a file is not that file's successor. */
+};
+
+static struct undelivered list_undelivered(const struct out_table *table,
+                                           const struct out_moment *moment)
 {
-    FOR_EACH_PENDING (file, table)
-        if (file->type && is_milestone(file) &&
-            (!file->held ||
-             !has_passed(moment, file->since_ms, PATIENCE_SETTLES * moment->settle_ms)))
-            buf_put(times, &file->since_ms, sizeof file->since_ms);
-    if (times->len)
-        qsort(times->data, times->len / sizeof(uint64_t), sizeof(uint64_t), compare_times);
+    struct undelivered list = {UINT64_MAX};
+    FOR_EACH_PENDING (file, table) {
+        if (!file->type || !is_milestone(file) ||
+            (!moment->ending.ended_ms &&
+             has_passed(moment, file->since_ms, PATIENCE_SETTLES * moment->settle_ms)))
+            continue;
+        if (file->held)
+            buf_put(&list.open_ms, &file->since_ms, sizeof file->since_ms);
+        else
+            list.first_closed_ms = MIN_OF(list.first_closed_ms, file->since_ms);
+    }
+    if (list.open_ms.len)
+        qsort(list.open_ms.data, list.open_ms.len / sizeof(uint64_t), sizeof(uint64_t),
+              compare_times);
+    return list;
 }
 
 static bool has_time_within(const struct buf *times, uint64_t from_ms, uint64_t to_ms)
@@ -304,7 +319,7 @@ static bool has_time_within(const struct buf *times, uint64_t from_ms, uint64_t 
 /* All that was written between a file and its removal has to arrive first. Until something of its
  * size has, so does what came after: some programs remove the old checkpoint first. */
 static bool must_stay(const struct out_table *table, const struct out_file *file,
-                      const struct buf *undelivered, const struct out_moment *moment)
+                      const struct undelivered *undelivered, const struct out_moment *moment)
 {
     bool succeeded =
         table->arrived_bytes - file->sent.arrived_bytes >= (file->sent.bytes + 1) / 2 ||
@@ -316,8 +331,9 @@ static bool must_stay(const struct out_table *table, const struct out_file *file
         return true; /* its successors have all been rotated away before they could go */
     if (!succeeded && may_be_followed && !has_passed(moment, file->changed_ms, moment->settle_ms))
         return true;
-    return has_time_within(undelivered, file->sent.since_ms,
-                           succeeded ? file->changed_ms : UINT64_MAX);
+    uint64_t until_ms = succeeded ? file->changed_ms : moment->now_ms;
+    return undelivered->first_closed_ms <= until_ms ||
+           has_time_within(&undelivered->open_ms, file->sent.since_ms, until_ms);
 }
 
 /* To remove every last file is to clean up the node, as many scripts do at their end. */
@@ -332,10 +348,9 @@ static bool has_any_file(const struct out_table *table)
 
 size_t out_choose_removals(struct out_table *table, const struct out_moment *moment)
 {
-    struct buf undelivered = {0};
-    list_undelivered(table, moment, &undelivered);
+    struct undelivered undelivered = list_undelivered(table, moment);
     /* The files of one checkpoint go together, so the first that has to stay holds up the rest. */
-    uint64_t held_ms = undelivered.failed || !has_any_file(table) ? 0 : UINT64_MAX;
+    uint64_t held_ms = undelivered.open_ms.failed || !has_any_file(table) ? 0 : UINT64_MAX;
     if (!moment->ending.ended_ms)
         held_ms = MIN_OF(held_ms, moment->now_ms - MIN_OF(out_settle_ms(moment), moment->now_ms));
     FOR_EACH_PENDING (file, table)
@@ -346,6 +361,6 @@ size_t out_choose_removals(struct out_table *table, const struct out_moment *mom
         file->fate = !file->type && file->changed_ms < held_ms ? OUT_REMOVE : OUT_WAIT;
         chosen += file->fate == OUT_REMOVE;
     }
-    buf_free(&undelivered);
+    buf_free(&undelivered.open_ms);
     return chosen;
 }

@@ -216,7 +216,7 @@ let_deliveries_pass() {
     mkdir runs
     echo old | tee runs/{last.ckpt,theirs,removed} >/dev/null
     begin 'echo whole >1.ckpt; exec 3>last.ckpt 4>train.log; echo half >&3; echo line >&4
-        sleep 0.1; touch "$top/ready"'
+        mkdir step_2; exec 5>step_2/shard; echo step_2 >pointer; sleep 0.1; touch "$top/ready"'
     wait_until 20 test -e ready
     wait_until 20 test "$OUT/../note" -nt ready
     kill -KILL -- "-$PID"
