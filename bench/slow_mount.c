@@ -116,6 +116,12 @@ static int on_rmdir(const char *path)
     return answer(rmdir(request(path)));
 }
 
+static int on_truncate(const char *path, off_t bytes, struct fuse_file_info *file)
+{
+    const char *name = request(path);
+    return answer(file ? ftruncate((int)file->fh, bytes) : truncate(name, bytes));
+}
+
 static int on_chmod(const char *path, mode_t mode, struct fuse_file_info *file)
 {
     (void)file;
@@ -164,6 +170,7 @@ int main(int argc, char **argv)
         .rename = on_rename,
         .unlink = on_unlink,
         .rmdir = on_rmdir,
+        .truncate = on_truncate,
         .chmod = on_chmod,
         .chown = on_chown,
         .utimens = on_utimens,

@@ -13,5 +13,5 @@
 trap 'hpcstage clean' EXIT
 DATA=$(hpcstage extract "${1:-$HOME/images.tar.zst}") || exit
 
-hpcstage run --out "runs/$SLURM_JOB_ID" -- python train.py --data "$DATA" --out {out} || exit
-hpcstage run --out "runs/$SLURM_JOB_ID" -- python evaluate.py --data "$DATA" --out {out}
+hpcstage run --out "runs/$SLURM_JOB_ID" -- python train.py --data "$DATA" --out '{out}' || exit
+hpcstage run --out "runs/$SLURM_JOB_ID" -- python evaluate.py --data "$DATA" --out '{out}'

@@ -12,4 +12,4 @@
 #SBATCH --signal=B:USR1@300
 
 exec hpcstage run "${1:-$SCRATCH/images.tar.zst}" --out runs/a -- \
-    python train.py --data {} --out {out}
+    python train.py --data {} --out '{out}'

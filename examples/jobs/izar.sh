@@ -10,4 +10,4 @@
 #SBATCH --time=08:00:00
 
 hpcstage run "${1:-/scratch/$USER/images.tar.zst}" --out "runs/$SLURM_JOB_ID" -- \
-    srun --cpus-per-task="$SLURM_CPUS_PER_TASK" python train.py --data {} --out {out}
+    srun --cpus-per-task="$SLURM_CPUS_PER_TASK" python train.py --data {} --out '{out}'

@@ -10,4 +10,4 @@
 #SBATCH --time=08:00:00
 
 hpcstage run "${1:-$HOME/images.tar.zst}" --out "runs/seed-$SLURM_ARRAY_TASK_ID" -- \
-    python train.py --data {} --out {out} --seed "$SLURM_ARRAY_TASK_ID"
+    python train.py --data {} --out '{out}' --seed "$SLURM_ARRAY_TASK_ID"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # run --out, with calls going wrong. SWEEP_STRIDE=1 tries every one, in some minutes.
-# shellcheck disable=SC2154,SC2016
+# shellcheck disable=SC2154,SC2016,SC1083,SC2030,SC2031,SC2034,SC2086
 
 load ../support/common
 load ../stage/job/job

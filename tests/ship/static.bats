@@ -47,6 +47,8 @@ teardown() {
         diff -r --no-dereference data "from-$archive/data"
         HPCSTAGE_SCRATCH=$PWD/scratch "${stage[@]}" run "$archive" -- diff -r data {}
     done
+    HPCSTAGE_SCRATCH=$PWD/scratch "${stage[@]}" run --out runs -- cp -a data '{out}'
+    HPCSTAGE_SCRATCH=$PWD/scratch "${stage[@]}" run --out runs -- diff -r --no-dereference data '{out}/data'
 }
 
 @test "the static hpcstage decodes names as iconv does, without its modules" {

@@ -406,7 +406,7 @@ int out_node_recover(const struct out_place *place, const struct name_list *stor
 {
     int rc = 0;
     for (size_t i = 0; !rc && i < stores->count; i++)
-        rc = recover_all(stores->items[i], place, settings, false, NULL, err);
+        rc = recover_all(stores->items[i], place, settings, false, &(uint64_t){0}, err);
     return rc;
 }
 

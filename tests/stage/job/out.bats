@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # run --out on one node.
-# shellcheck disable=SC2154,SC2016
+# shellcheck disable=SC2154,SC2016,SC1083,SC2030,SC2031
 
 load ../../support/common
 load job
