@@ -4,6 +4,7 @@
 #include "os/io.h"
 #include "os/liveness.h"
 #include "os/platform.h"
+#include "os/state_dir.h"
 #include "os/ticker.h"
 #include "stage/out/out_claim.h"
 #include "stage/out/out_delivery.h"
@@ -247,10 +248,13 @@ static int unpack_for_delivery(struct out_node *node, struct error *err)
         rc = publish_remove(work, old.items[i], err);
     name_list_free(&old);
     node->delivery.record = "gathering";
-    if (!rc &&
-        link(own_path_in(work, "sync.record").text, own_path_in(work, "gathering.record").text) &&
-        errno != ENOENT)
-        rc = error_sys(err, errno, "cannot write in %s", work);
+    struct buf record = {0};
+    if (!rc)
+        rc = state_dir_read(own_path_in(work, "sync.record").text, SIZE_MAX / 2, &record, err);
+    if (!rc)
+        rc = io_replace_file(own_path_in(work, "gathering.record").text, record.data, record.len,
+                             0600, err);
+    buf_free(&record);
     return rc ? rc
               : out_place_unpack(&node->note.place, work, node->settings.cpus, &node->delivery.dir,
                                  err);
