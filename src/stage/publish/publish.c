@@ -265,6 +265,16 @@ static int drop_archived_receipts(const struct publication *work, struct error *
     return error_hint(err, "leave it out with --exclude /" RECEIPTS_NAME);
 }
 
+/* Where storage or memory fails, the path is beside the point, and may be the hidden one, which has
+ * gone by the time that the message is read. */
+static int blame_folder(const struct publication *work, int rc, struct error *err)
+{
+    int sys = rc == ERR_IO ? err->sys : 0;
+    if (rc == ERR_NOMEM || sys == ENOMEM || sys == EIO || sys == ENOSPC || sys == EDQUOT)
+        error_record(err, rc, sys, "cannot complete %s", work->dir.text);
+    return rc;
+}
+
 static int list_build(struct publication *work, struct error *err)
 {
     const struct staging *staging = work->staged->staging;
@@ -275,8 +285,7 @@ static int list_build(struct publication *work, struct error *err)
         .recall_state = &work->written,
     };
     int rc = tree_walk(work->build_dir.text, &options, &work->list, err);
-    if (rc && rc != ERR_CANCELLED) /* the hidden folder has gone by the time that this is read */
-        error_record(err, rc, err->sys, "cannot list %s", work->dir.text);
+    rc = blame_folder(work, rc, err);
     for (size_t i = 0; !rc && i < work->list.skipped_count; i++) {
         const struct tree_skip *skip = &work->list.skipped[i];
         if (skip->cause == SKIP_FAULT && skip->sys != EACCES) /* the archive's own modes */
@@ -439,7 +448,7 @@ static int run(struct publication *work, const struct lock *lock, struct error *
     if (!rc)
         rc = lock_confirm(lock, err);
     if (!rc)
-        rc = move_into_place(work, err);
+        rc = blame_folder(work, move_into_place(work, err), err);
     /* Whoever took over has swept our work away, which is the real cause. */
     if (rc && rc != ERR_CANCELLED && lock_confirm(lock, err))
         rc = err->code;
