@@ -32,10 +32,12 @@ def assert_ctrl_c_ends(process, within):
     assert errors.endswith("KeyboardInterrupt\n")
 
 
-def has_open(process, folder):
-    descriptors = Path(f"/proc/{process.pid}/fd")
+def is_listing(process, folder):
+    """In the library, whose open has a thread, and not in the look for tables before it."""
+    home = Path(f"/proc/{process.pid}")
     with suppress(OSError):
-        return any(folder in path.readlink().parents for path in descriptors.iterdir())
+        has_thread = len(list((home / "task").iterdir())) > 1
+        return has_thread and any(folder in fd.readlink().parents for fd in (home / "fd").iterdir())
 
 
 def test_ctrl_c_stops_a_wait_and_the_process_ends(large):
@@ -65,7 +67,7 @@ def test_ctrl_c_stops_an_open_and_the_process_ends(tmp_path):
         hpcload.Loader(sys.argv[1], output="numpy")
     """
     with started(*script(code, tmp_path / "7")) as process:
-        while process.poll() is None and not has_open(process, tmp_path):
+        while process.poll() is None and not is_listing(process, tmp_path):
             time.sleep(0.005)
         assert_ctrl_c_ends(process, "open_handle")
 

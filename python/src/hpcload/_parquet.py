@@ -25,6 +25,7 @@ _MOST_PIECE_ROWS = 1 << 16
 _MOST_BYTES_IN_MEMORY = 1 << 30
 _MOST_STRAYS = 20
 _MOST_OTHERS = 1000
+_ENTRIES_PER_TABLE = 8  # with its checksum and the folders of its partition
 _SAMPLES = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?|p[pg]m|npy|pth?|tar|zst|tgz|gz)$", re.I)
 _SPLITS = {"train", "training", "test", "val", "valid", "validation", "dev", "eval"}
 _HUB_NAME = re.compile(r"^(\w+)-\d{5}-of-\d{5}")  # starts with its split
@@ -40,23 +41,26 @@ def import_pyarrow() -> Any:
     return pyarrow
 
 
-def _files_below(folder: str) -> Iterator[os.DirEntry[str]]:
-    """But for what is hidden, or Spark's own."""
+def _entries_below(folder: str) -> Iterator[tuple[os.DirEntry[str], bool]]:
+    """Each with whether it may be data: not a folder, hidden, or Spark's own."""
     with os.scandir(folder) as entries:
         for entry in entries:
-            if not entry.name.startswith((".", "_")):
-                yield from _files_below(entry.path) if entry.is_dir() else [entry]
+            is_shown = not entry.name.startswith((".", "_"))
+            yield entry, is_shown and not entry.is_dir()
+            if is_shown and entry.is_dir():
+                yield from _entries_below(entry.path)
 
 
 def _in_folder(folder: str, certain: bool) -> list[str]:
     """Parquet files beside samples or shards describe those, unless they outweigh a few strays."""
     tables, samples = [], []
-    for count, entry in enumerate(_files_below(folder)):
-        if entry.name.lower().endswith(".parquet"):
+    for count, (entry, is_data) in enumerate(_entries_below(folder)):
+        if is_data and entry.name.lower().endswith(".parquet"):
             tables.append(entry.path)
-        elif _SAMPLES.search(entry.name):
+        elif is_data and _SAMPLES.search(entry.name):
             samples.append(entry.path)
-        if not certain and (len(samples) > _MOST_STRAYS or count - len(tables) > _MOST_OTHERS):
+        others = count - _ENTRIES_PER_TABLE * len(tables)
+        if not certain and (len(samples) > _MOST_STRAYS or others > _MOST_OTHERS):
             return []
     is_one_stray = len(samples) == 1 and not samples[0].endswith((".tar", ".zst", "gz"))
     if tables and samples and not (certain or is_one_stray):
