@@ -280,6 +280,7 @@ struct hpcload_image_options {
     size_t mean_count;
     enum hpcload_scaling scaling;
     enum hpcload_axes axes; /* of arrays; their result has `layout` */
+    bool refuse_grey16;     /* 16-bit grey, where we differ from Pillow, is a bad sample */
 
     /* In the place of all the above: an array of options. A field is then decoded once and gives
      * NAME.0, NAME.1 and so on, each with draws of its own. So does its mask. */

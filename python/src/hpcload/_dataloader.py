@@ -6,6 +6,7 @@ import functools
 import logging
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import torch
@@ -167,7 +168,7 @@ class DataLoader(data.DataLoader[T_co]):
         device = str(self._gpu() or "cpu") if is_plain else "cpu"
         size = getattr(self.batch_sampler, "batch_size", None) or _GUESSED_BATCH_SIZE
         for part, engine in zip(contents.parts, [*old, *[None] * len(contents.parts)]):
-            if engine and engine.device == device and part.is_served_like(engine.part):
-                self._engines.append(Engine(part, engine.loader, device))
+            if engine and engine.can_serve(part, device):
+                self._engines.append(replace(engine, part=part))
             else:
                 self._engines.append(open_engine(part, min(size, len(contents.numbers)), device))

@@ -173,6 +173,7 @@ ImageOptions._fields_ = (
     ("mean_count", c_size_t),
     ("scaling", c_int),
     ("axes", c_int),
+    ("refuse_grey16", c_bool),
     ("views", POINTER(ImageOptions)),
     ("view_count", c_size_t),
 )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import random
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from hpcload._fed import FedLoader
 from hpcload._torch_datasets import Contents, NotNative, Numbers, Part
 
 _TRIAL_SAMPLES = 8
+_SINGLES_AHEAD = 64
 # Their samplers do not look at training, so it makes no difference when they are asked.
 _STEADY_SAMPLERS = ("torch", "accelerate", "lightning", "pytorch_lightning", "timm", "transformers")
 
@@ -32,14 +34,24 @@ class Engine:
     part: Part
     loader: FedLoader
     device: str
+    pid: int = field(default_factory=os.getpid)
+    singles: FedLoader | None = None  # opened for the first batch that has a bad sample
+
+    def can_serve(self, part: Part, device: str) -> bool:
+        return (self.pid, self.device) == (os.getpid(), device) and part.is_served_like(self.part)
 
 
-def open_engine(part: Part, batch_size: int, device: str) -> Engine:
-    arguments = {**part.arguments, "output": "torch", "batch_size": batch_size, "device": device}
+def _open_loader(part: Part, **settings: Any) -> FedLoader:
+    arguments = {**part.arguments, "output": "torch", **settings}
     if part.paths:
         arguments["fields"] = {"image": part.paths}
     loader = FedLoader(**arguments)
     loader._assemble = list  # the part shapes its tensors
+    return loader
+
+
+def open_engine(part: Part, batch_size: int, device: str) -> Engine:
+    loader = _open_loader(part, batch_size=batch_size, device=device)
     if isinstance(part.key, Dataset) and part.key._data_hash != loader.dataset._data_hash:
         raise NotNative("the files or lists have changed since the Dataset was made: make it again")
     if part.paths:
@@ -112,6 +124,22 @@ class _Share:
         samples = (self.engine.part.to_sample(list(row)) for row in zip(*columns))
         labels = self.labels()
         return samples if labels is None else ((*s, label) for s, label in zip(samples, labels))
+
+    def good_samples(self, seed: int) -> Iterator[tuple[int, Any]]:
+        """With their places. They are loaded singly, so that a bad one fails alone."""
+        engine = self.engine
+        if engine.singles is None:
+            engine.singles = _open_loader(engine.part, device="cpu", prefetch=_SINGLES_AHEAD)
+        engine.singles.begin(seed)
+        for number in self.numbers:
+            engine.singles.feed([number])
+        for at, place in enumerate(self.places.tolist()):
+            try:
+                columns = engine.singles.take()
+            except (DataError, OSError):
+                continue
+            one = _Share(engine, self.places[at : at + 1], self.numbers[at : at + 1])
+            yield place, next(one.samples(columns))
 
 
 class NativePass(_BaseDataLoaderIter):
@@ -193,7 +221,7 @@ class NativePass(_BaseDataLoaderIter):
         with _as_in_a_worker(_mix(self._seed, self._num_yielded)) if apart else nullcontext():
             if is_plain:
                 return shares[0].collated(batches[0])
-            return self._collate(shares, batches) if is_whole else self._fetch_as_torch(indices)
+            return self._collate(shares, batches) if is_whole else self._mend(indices, shares)
 
     def _collate(self, shares: list[_Share], batches: list[Any]) -> Any:
         samples: dict[int, Any] = {}
@@ -201,10 +229,20 @@ class NativePass(_BaseDataLoaderIter):
             samples.update(zip(share.places.tolist(), share.samples(batch)))
         return self._collate_fn([samples[place] for place in range(len(samples))])
 
+    def _mend(self, indices: Any, shares: list[_Share]) -> Any:
+        """Only the samples that we refuse are left to the data set, since it runs on one thread."""
+        if not shares:
+            return self._collate_fn(self._fetch_as_torch(indices))
+        samples: dict[int, Any] = {}
+        for number, share in enumerate(shares):
+            samples.update(share.good_samples(_mix(self._seed, self._num_yielded, number, 1)))
+        rest = [place for place in range(len(indices)) if place not in samples]
+        samples.update(zip(rest, self._fetch_as_torch([indices[place] for place in rest])))
+        return self._collate_fn([samples[place] for place in range(len(samples))])
+
     def _fetch_as_torch(self, indices: Any) -> Any:
-        """For a batch with a sample that we refuse: Pillow may read it, and if not, the error is
-        the one that the script knows."""
+        """Pillow may read what we refuse. If not, the error is the one that the script knows."""
         fetcher = _DatasetKind.create_fetcher(  # type: ignore[no-untyped-call]
-            self._dataset_kind, self._dataset, True, self._collate_fn, self._drop_last
+            self._dataset_kind, self._dataset, True, list, self._drop_last
         )
         return fetcher.fetch(indices)

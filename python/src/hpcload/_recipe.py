@@ -94,6 +94,7 @@ class Recipe:
     scaling: Literal["default", "none", "by_type"] = "default"
     normalize: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     mask_dtype: str | None = None
+    refuse_grey16: bool = False
     # Members of the library's image options, for a first crop that it has as a `transform`.
     first: tuple[tuple[str, Any], ...] = ()
 
@@ -124,6 +125,7 @@ class Recipe:
         """Those of the library's image options, but for the type."""
         members = dict(self.first) | listed(self.ops)
         members["scaling"] = _native.SCALINGS.index(self.scaling)
+        members["refuse_grey16"] = self.refuse_grey16
         if self.normalize is not None:
             count = members["mean_count"] = len(self.normalize[0])
             members["means"], members["stds"] = (

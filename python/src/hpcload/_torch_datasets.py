@@ -10,7 +10,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from hpcload._compile import compile_transform
 from hpcload._dataset import Dataset
 from hpcload._errors import UnsupportedTransform
 from hpcload._options import Field
+from hpcload._recipe import Recipe
+from hpcload._wrappers import unwrap
 
 Numbers = npt.NDArray[np.int64]
 _MOST_PARTS = 8  # each has threads and buffers of its own
@@ -64,13 +66,14 @@ def _name(function: Any) -> str:
     return f"{function.__globals__.get('__name__')}.{function.__qualname__}"
 
 
-def _unwrapped(transform: Any) -> Any:
-    """Sees through a preset whose `__call__` is only `return self.transforms(image)`."""
-    call = inspect.getattr_static(type(transform), "__call__", None)
-    plain = (lambda self, image: self.transforms(image)).__code__
-    if not inspect.isfunction(call) or call.__code__.co_code != plain.co_code:
-        return transform
-    return _unwrapped(getattr(transform, call.__code__.co_names[0]))
+def _compile(transform: Any) -> Recipe:
+    try:
+        recipe = compile_transform(transform, given="pil")
+    except UnsupportedTransform as error:
+        raise NotNative(str(error)) from None
+    if recipe.output == "pil":
+        raise NotNative("the samples are Pillow images: end the transform with ToTensor")
+    return replace(recipe, refuse_grey16=True)
 
 
 def _memory_key(array: Any) -> Any:
@@ -86,22 +89,28 @@ def _ints(labels: Any) -> list[int]:
 
 def _images(dataset: Any, mode: str, labels: Iterable[Any], source: Any) -> Part:
     """Pillow images of one mode with their labels, from a list of paths or from an array."""
-    try:
-        recipe = compile_transform(_unwrapped(dataset.transform), given="pil")
-    except UnsupportedTransform as error:
-        raise NotNative(str(error)) from None
-    if recipe.output == "pil":
-        raise NotNative("the samples are Pillow images: end the transform with ToTensor")
-    arguments = {"transform": recipe, "channels": len(mode)}
-    part = Part(len(source), arguments, (recipe, mode), labels=list(labels))
+    if type(dataset.transform) in (list, tuple):
+        raise NotNative("the transform is a list, which a data set cannot call: use Compose")
+    views, container = unwrap(dataset.transform)
+    recipes = [_compile(view) for view in views]
+    arguments: dict[str, Any] = {"channels": len(mode)}
+    arguments |= {"views": recipes} if container else {"transform": recipes[0]}
+    settings = recipes, container, mode
+    part = Part(len(source), arguments, settings, labels=list(labels))
     part.target_transform = dataset.target_transform
-    if recipe.output == "numpy":
-        part.to_sample = lambda tensors: [tensor.numpy() for tensor in tensors]
+
+    def to_sample(tensors: list[torch.Tensor]) -> Any:
+        images = [t.numpy() if r.output == "numpy" else t for t, r in zip(tensors, recipes)]
+        return [container(images)] if container else images
+
+    part.to_sample = to_sample
+    if container:
+        part.to_batch = lambda tensors: [list(tensors)]
     if isinstance(source, list):
         part.paths = source
     else:
         arguments["fields"] = {"image": Field(array=source, kind="image")}
-        part.key = (key := _memory_key(source)) and (recipe, mode, key)
+        part.key = (key := _memory_key(source)) and (settings, key)
     _check_first_sample(dataset, mode, part)
     return part
 
@@ -236,7 +245,7 @@ def _leaves(dataset: Any) -> list[Any]:
 def _numbers(dataset: Any, of_leaves: dict[int, Numbers]) -> Numbers:
     kind = _kind(dataset)
     if kind == _SUBSET:
-        indices = np.asarray(dataset.indices)
+        indices = np.asarray(dataset.indices if len(dataset.indices) else np.arange(0))
         if indices.ndim != 1 or indices.dtype.kind not in "iu":
             raise NotNative("a Subset has no list of whole numbers")
         return _numbers(dataset.dataset, of_leaves).take(indices)

@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import logging
+import multiprocessing
 import pickle
 import random
 import re
@@ -18,7 +19,6 @@ from PIL import Image, ImageFile
 from torch.utils import data
 from torchvision import datasets
 from torchvision import transforms as t
-from torchvision.transforms import v2
 
 import hpcload
 from support import SOURCE, noise, run, save_image, script, write_classes
@@ -165,12 +165,14 @@ def known_datasets(classes):
         **{
             name: unread(getattr(datasets, name), **pairs)
             for name in ("Imagenette", "StanfordCars", "GTSRB")
+            if hasattr(datasets, name)
         },
         "timm": timm.data.ImageDataset(str(classes), transform=timm.data.create_transform(8)),
         "tensors": data.TensorDataset(*tensors),
         "one tensor": data.TensorDataset(tensors[0]),
         "a subclass": type("Renamed", (datasets.ImageFolder,), {})(classes, PLAIN),
         "Subset": data.Subset(data.Subset(folder, torch.arange(49, 5, -1)), [0, -1, 7, 7, 3]),
+        "an empty Subset": data.Subset(folder, []) + folder,
         "random_split": data.random_split(folder, [20, 30])[1],
         "ConcatDataset": folder + data.Subset(folder, [9, 2]) + copy.copy(folder) + other,
     }
@@ -210,7 +212,8 @@ def test_two_loops_at_once_do_not_disturb_each_other(folder, never_as_torch):
 
 
 def mixed_up(samples):
-    return v2.MixUp(num_classes=5)(*data.default_collate(samples)), random.random()
+    images, labels = data.default_collate(samples)
+    return [images.lerp_(images.roll(1, 0), torch.rand(())), labels], random.random()
 
 
 def test_a_random_collate_fn_is_native_and_leaves_the_process_its_numbers(folder):
@@ -315,6 +318,78 @@ def test_a_bad_file_has_the_fate_that_it_has_in_torch(tmp_path, monkeypatch):
     compare(dataset, 4)
 
 
+@pytest.mark.parametrize(
+    "last", [t.ToTensor(), t.Compose([t.Grayscale(3), t.Pad(2), t.PILToTensor()])]
+)
+def test_16_bit_grey_is_pillows_and_costs_its_batch_no_more(tmp_path, last, monkeypatch):
+    write_classes(tmp_path, 20)
+    save_image(tmp_path / "class4" / "z.png", noise(0, 12, 12).astype("u2") * 3)
+    dataset = datasets.ImageFolder(tmp_path, t.Compose([t.CenterCrop(8), last]))
+    compare(dataset, 8, shuffle=True)
+
+    loader, opened = hpcload.DataLoader(dataset, 8), []
+    monkeypatch.setattr(Image, "open", lambda f, real=Image.open: opened.append(f.name) or real(f))
+    list(loader)
+    assert opened[1:] == [dataset.samples[-1][0]]  # each epoch looks at the first sample
+    dataset.samples = dataset.samples[-1:] * 4
+    compare(dataset, 8, native=False)
+
+
+def test_a_loader_that_was_used_works_after_a_fork(folder):
+    loader = hpcload.DataLoader(folder, 8)
+    expected = list(loader)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same([loader.native, list(loader)], [True, expected])
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def wrapper(call):
+    instance = type("Wrapper", (), {"__call__": call})()
+    small = t.Compose([t.CenterCrop(4), t.PILToTensor()])
+    vars(instance).update(a=PLAIN, b=small, both=[PLAIN, small], n=3, pad=t.Pad(1))
+    return instance
+
+
+def forgiving(self, image):
+    try:
+        return self.b(image.rotate(90))
+    except AttributeError:
+        return self.b(image)
+
+
+@pytest.mark.parametrize(
+    ("call", "native"),
+    [
+        (lambda self, x: self.a(x), True),
+        (lambda self, x: [self.a(x), self.pad(self.b(x))], True),
+        (lambda self, x: (self.a(x), self.b(x)), True),
+        (lambda self, x: [self.a(x) for _ in range(self.n)], True),
+        (lambda self, x: [each(x) for each in self.both], True),
+        (lambda self, x: [self.a(x)] * 2, False),
+        (lambda self, x: self.a(x) * 2, False),
+        (lambda self, x: self.a(x) if x.width > 1 else self.b(x), False),
+        (lambda self, x: self.a(x) if torch.rand(1) < 2 else self.b(x), False),
+        (lambda self, x: [self.b(x), self.a(x)][1], False),
+        (forgiving, False),
+    ],
+)
+def test_a_wrapper_is_native_if_it_only_hands_the_image_on(classes, call, native, never_as_torch):
+    dataset = datasets.ImageFolder(classes, wrapper(call))
+    compare(dataset, 8, native=native, epochs=1)
+    compare(dataset, 8, native=native, epochs=1, collate_fn=list)
+
+
+def test_each_view_of_a_wrapper_has_draws_of_its_own(classes):
+    two = wrapper(lambda self, x: [self.a(x), self.a(x)])
+    two.a = RANDOM
+    loader = hpcload.DataLoader(datasets.ImageFolder(classes, two), 50)
+    [((query, key), _)] = loader
+    assert loader.native and (query != key).flatten(1).any(1).sum() > 40
+
+
 def our_datasets(classes):
     paths = sorted(classes.rglob("*.png"))
     images = [{"bytes": path.read_bytes(), "path": path.name} for path in paths]
@@ -366,7 +441,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
 def test_delivery_works_ahead_and_keeps_errors_in_their_place():
     from hpcload._delivery import Delivery
 
-    batches = Delivery((6 // n for n in [1, 2, 0, 3]), lambda n: lambda: -n)
+    batches = Delivery(map((6).__floordiv__, [1, 2, 0, 3]), lambda n: lambda: -n)
     assert [next(batches), next(batches)] == [-6, -3]
     with pytest.raises(ZeroDivisionError):
         next(batches)

@@ -103,6 +103,7 @@ int field_image_spec(struct field *field, const struct hpcload_image_options *op
         .ratio_min = options->ratio[0],
         .ratio_max = options->ratio[1],
         .max_pixels = options->max_pixels,
+        .refuse_grey16 = options->refuse_grey16,
         .recipe = options->op_count ? &field->recipe : NULL,
     };
     image_spec_fill_defaults(spec);

@@ -156,6 +156,8 @@ int image_decode(struct image_decoder *decoder, const void *data, size_t bytes,
     bool has_image = spec->has_image && decoder->kept_channels == (grey16 ? 0 : spec->channels);
     if (!has_image && image_probe(decoder, data, bytes, spec->max_pixels, info, err))
         return err->code;
+    if (spec->refuse_grey16 && image_is_grey16(info))
+        return error_set(err, ERR_REFUSED, "it is 16-bit grey, which Pillow clips to 255");
 
     const struct edit_list *edits = &decoder->drawn.edits;
     struct image_shape stored = {info->width, info->height, spec->channels};

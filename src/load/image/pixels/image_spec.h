@@ -28,6 +28,7 @@ struct image_spec {
     double ratio_min, ratio_max; /* width over height; 3/4 to 4/3 */
     uint64_t max_pixels;         /* IMAGE_DEFAULT_MAX_PIXELS */
     bool keep_grey16; /* 16-bit grey gives one plane of uint16_t, rather than its high bytes */
+    bool refuse_grey16;
 
     const struct recipe *recipe; /* what follows, or NULL */
     struct image_shape result;   /* of the output; without a recipe, settling sets it */
