@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from hpcload._recipe import Obstacle, Recipe, op, walk
 
 # The releases that python/tests has passed with, as the start of their version.
-CHECKED = {"torchvision": ("0.28.",), "timm": ("1.0.32.",)}
+CHECKED = {"torchvision": ("0.14.", "0.28."), "timm": ("1.0.32.",)}
 
 _DRAWS = 192  # of the original; the library's are five times as many
 _SIDE = 32  # of the grid of pixels that are compared

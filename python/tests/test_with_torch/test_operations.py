@@ -12,8 +12,7 @@ from PIL import Image, ImageFilter
 from timm.data import auto_augment
 from timm.data import transforms as timm_transforms
 from timm.data.random_erasing import RandomErasing as TimmErasing
-from torchvision import tv_tensors
-from torchvision.transforms import InterpolationMode, v2
+from torchvision.transforms import InterpolationMode
 
 import hpcload
 from hpcload import _native, _proof
@@ -21,6 +20,13 @@ from hpcload import transforms as own
 from hpcload._compile import compile_transform
 from support import noise
 
+try:
+    from torchvision import tv_tensors
+    from torchvision.transforms import v2
+except ImportError:  # as in tests/ship/ports/old-torch
+    v2 = None
+
+FAMILIES = [v1, v2] if v2 else [v1]
 NEAREST, BILINEAR, BICUBIC = map(InterpolationMode, ("nearest", "bilinear", "bicubic"))
 FILTERS = [InterpolationMode(name) for name in ("lanczos", "box", "hamming")]
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -163,7 +169,7 @@ def test_fixed_operations_give_torchvisions_bytes(native, name):
     on_image, on_tensor, make = FIXED[name]
     for most, first in (on_image, []), (on_tensor, [v1.PILToTensor()]):
         for _ in range(0 if most is None else 16):
-            image, T = picture(r), r.choice([v1, v2])
+            image, T = picture(r), r.choice(FAMILIES)
             transform = T.Compose([*first, make(T, r)])
             layout = r.choice(["NCHW", "NHWC"])
             got = native(image, transform, layout=layout)[0]
@@ -190,7 +196,7 @@ def test_grey_images_give_torchvisions_bytes(native):
         assert np.array_equal(native(image, transform, channels=1)[0], expected), transform
 
 
-def test_nearest_warps_of_tensors_differ_only_where_two_pixels_are_as_near(native):
+def test_nearest_warps_of_v2s_tensors_differ_only_where_two_pixels_are_as_near(native):
     r = random.Random(0)
     for _ in range(12):
         image = picture(r).convert("RGB")
@@ -201,7 +207,7 @@ def test_nearest_warps_of_tensors_differ_only_where_two_pixels_are_as_near(nativ
 def test_masks_move_as_torchvision_moves_them(write):
     """Under v2 as a Mask, and under v1 as a palette image."""
     r = random.Random(0)
-    for T in [v1, v2] * 12:
+    for T in FAMILIES * 12:
         image = picture(r).convert("RGB")
         mask = Image.fromarray(noise(0, image.height, image.width)).convert("P")
         moves = [T.Resize(size(r), BICUBIC), T.RandomVerticalFlip(1), T.Pad(3, 255)]
@@ -257,7 +263,7 @@ def test_timms_operations_give_its_bytes(native, name):
         assert_same_outcomes(native(image, transform, 40), transform, image, most=int(warps))
 
 
-@pytest.mark.parametrize("T", [v1, v2])
+@pytest.mark.parametrize("T", FAMILIES)
 def test_torchvisions_policies_have_its_moves_and_magnitudes(native, T):
     image = Image.fromarray(noise(0, 19, 24, 3) // 8 * 7 + noise(1, 19, 24, 3) % 32)
     policies = [T.RandAugment(1, m, fill=(1, 2, 3)) for m in (2, 9, 15, 28)]
@@ -280,25 +286,33 @@ def after_normalizing(transform):
 
 RANDOM = [
     v1.RandomResizedCrop(24),
-    v2.RandomResizedCrop((20, 30), (0.5, 1), (0.2, 0.4), BICUBIC),
     v1.RandomCrop(32, (1, 2, 9, 4), padding_mode="reflect"),
-    v2.RandomCrop((60, 30), (9, 0, 1, 7), pad_if_needed=True, fill=200),
-    v2.RandomResize(10, 30),
     v1.RandomRotation((-10, 60), expand=True),
-    v2.RandomAffine(20, (0.3, 0.05), (0.7, 1.2), (-5, 20, 0, 10)),
     v1.ColorJitter(0.8, 0.8, 0.8, 0.2),
-    v2.GaussianBlur(9),
     v1.RandomApply([v1.RandomVerticalFlip(0.8), v1.RandomInvert(0.3)], 0.7),
-    v2.RandomChoice([v2.Grayscale(3), v2.RandomInvert(1), v2.Identity()], [1, 6, 3]),
     v1.RandomOrder([v1.RandomSolarize(100, 1), v1.RandomInvert(1), v1.RandomEqualize(1)]),
     v1.RandAugment(3, 15),
-    v2.TrivialAugmentWide(interpolation=BILINEAR),
-    v2.Compose([v2.ToImage(), v2.TrivialAugmentWide(interpolation=BILINEAR)]),
     *(v1.AutoAugment(policy) for policy in v1.AutoAugmentPolicy),
     *map(timm_policy, ("rand-m9-mstd0.5-inc1", "rand-n3-mstd101-tweights", "original", "3a")),
     timm_transforms.RandomResizedCropAndInterpolation(24, interpolation="random"),
     after_normalizing(v1.RandomErasing(0.9, (0.1, 0.5), (1, 4), (1, -1, 2))),
-    v2.Compose([v2.ToImage(), v2.RandomErasing(1, value=255), v2.ToDtype(torch.float32, True)]),
+    *(
+        [
+            v2.RandomResizedCrop((20, 30), (0.5, 1), (0.2, 0.4), BICUBIC),
+            v2.RandomCrop((60, 30), (9, 0, 1, 7), pad_if_needed=True, fill=200),
+            v2.RandomResize(10, 30),
+            v2.RandomAffine(20, (0.3, 0.05), (0.7, 1.2), (-5, 20, 0, 10)),
+            v2.GaussianBlur(9),
+            v2.RandomChoice([v2.Grayscale(3), v2.RandomInvert(1), v2.Identity()], [1, 6, 3]),
+            v2.TrivialAugmentWide(interpolation=BILINEAR),
+            v2.Compose([v2.ToImage(), v2.TrivialAugmentWide(interpolation=BILINEAR)]),
+            v2.Compose(
+                [v2.ToImage(), v2.RandomErasing(1, value=255), v2.ToDtype(torch.float32, True)]
+            ),
+        ]
+        if v2
+        else []
+    ),
     after_normalizing(TimmErasing(0.8, mode="pixel", max_count=3, device="cpu")),
     after_normalizing(TimmErasing(0.8, mode="rand", device="cpu")),
 ]
@@ -347,7 +361,7 @@ def test_hpcloads_own_classes_are_their_namesakes(theirs, ours):
 
 def test_each_shift_and_crop_of_a_range_comes_up(native):
     image = Image.fromarray(noise(0, 10, 12, 3))
-    for transform in v1.RandomCrop((9, 11), 1), v2.RandomAffine(0, (0.2, 0.1), fill=7):
+    for transform in v1.RandomCrop((9, 11), 1), FAMILIES[-1].RandomAffine(0, (0.2, 0.1), fill=7):
         assert_same_outcomes(native(image, transform, 600), transform, image)
 
 
@@ -373,8 +387,16 @@ def test_erasing_leaves_standard_normal_noise(native):
         v1._presets.ImageClassification(crop_size=24, resize_size=30),
         v1.Compose([v1.CenterCrop(24), v1.ToTensor(), v1.RandomVerticalFlip(1)]),
         v1.Compose([v1.Grayscale(), v1.ToTensor(), v1.Normalize((0.1307,), (0.3081,))]),
-        v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize([9, 8, 7], [50])]),
-        v2.Compose([v2.PILToTensor(), v2.ToDtype(torch.float16, True), v2.ToPureTensor()]),
+        *(
+            [
+                v2.Compose(
+                    [v2.ToImage(), v2.ToDtype(torch.float32), v2.Normalize([9, 8, 7], [50])]
+                ),
+                v2.Compose([v2.PILToTensor(), v2.ToDtype(torch.float16, True), v2.ToPureTensor()]),
+            ]
+            if v2
+            else []
+        ),
         v1.Compose([v1.PILToTensor(), torch.nn.Sequential(v1.ConvertImageDtype(torch.float))]),
     ],
 )
@@ -403,7 +425,7 @@ def edited(transform, **attributes):
         ([], v1.Lambda(abs), "functions"),
         ([], abs, "functions"),
         ([], v1.ToTensor, "brackets"),
-        ([], v2.AugMix(), "no native form"),
+        ([], FAMILIES[-1].AugMix(), "no native form"),
         ([], edited(v1.CenterCrop(9), forward=abs), "'forward' is unknown"),
         ([], edited(v1.CenterCrop(9), _forward_hooks={0: abs}), "hook"),
         ([], edited(v1.AutoAugment(), policies=[]), "edited"),
@@ -414,7 +436,7 @@ def edited(transform, **attributes):
         ([v1.ToTensor(), v1.Normalize(0.5, 1)], v1.Pad(2), "before Normalize"),
         ([v1.ToTensor(), v1.RandomErasing()], v1.RandomVerticalFlip(), "follows erasing"),
         ([v1.ToTensor(), v1.RandomErasing(value="random")], v1.Normalize(0.5, 2), "noise"),
-        ([v2.ToImage()], v2.ToDtype(torch.float64), "float64"),
+        ([v1.PILToTensor()], v1.ConvertImageDtype(torch.float64), "float64"),
     ],
 )
 def test_what_cannot_be_compiled_is_named(before, obstacle, reason):
