@@ -10,15 +10,16 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
+import random
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import timm.data
-import timm.utils
+import numpy as np
 import torch
 from loader import spread
+from timm.data.transforms_factory import create_transform
 from torch import nn
 from torch.utils.data import DataLoader, Subset
 from torchvision import datasets
@@ -31,7 +32,7 @@ SAMPLES = {"train": 4_000, "test": 4_000}
 
 def batches(folder: Path, split: str, ours: bool) -> Any:
     training = split == "train"
-    transform = timm.data.create_transform(
+    transform = create_transform(
         28,
         is_training=training,
         scale=(0.5, 1.0),
@@ -53,7 +54,9 @@ def batches(folder: Path, split: str, ours: bool) -> Any:
 def train(folder: Path, ours: bool, seed: int) -> tuple[float, float]:
     """The accuracy on the test split, and the last epoch's loss, which tells how hard it was."""
     torch.set_num_threads(1)
-    timm.utils.random_seed(seed)
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
     model = nn.Sequential(
         *(nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU()),
         *(nn.Conv2d(16, 32, 3, 2, 1), nn.BatchNorm2d(32), nn.ReLU()),

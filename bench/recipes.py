@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import loader
-import timm.data
 import torch
 from loader import MEAN, STD, Job, spread
 from PIL import Image
+from timm.data.transforms_factory import create_transform
 from torch.utils.data import Dataset
 from torchvision import datasets, transforms, tv_tensors
 from torchvision.transforms import v2
@@ -27,7 +27,7 @@ import hpcload
 
 def deit() -> Any:
     """timm's bicubic crop 224, rand-m9-mstd0.5-inc1, erasing 0.25"""
-    return timm.data.create_transform(
+    return create_transform(
         224,
         is_training=True,
         interpolation="bicubic",
@@ -93,7 +93,7 @@ class Classes(Job):
     def transform(self, random: bool) -> Any:
         if random:
             return RECIPES[self.work]()
-        return timm.data.create_transform(224, interpolation="bicubic")
+        return create_transform(224, interpolation="bicubic")
 
     def dataset(self, random: bool = True) -> Any:
         return datasets.ImageFolder(self.folder, self.transform(random))

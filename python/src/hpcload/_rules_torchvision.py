@@ -90,13 +90,12 @@ def _floors_masks(t: Any, context: Context) -> bool:
 
 def _warping(t: Any, context: Context, default_fill: int | None = 0) -> dict[str, Any]:
     name = interpolation_name(t.interpolation).removesuffix("-exact")
-    members = _fills(t, context) | {"interpolation": name, "v2": context.family == "v2"}
+    members = _fills(t, context)
+    members |= {"interpolation": name, "v2": context.family == "v2"}
     if context.on_tensor and name != "nearest" and context.family != "own":
         # Its edges fade once without a fill, and twice with one. A policy's zeros stand for none.
-        has_fill = _given_fills(t, context)[0] is not None or (context.family, default_fill) == (
-            "v1",
-            0,
-        )
+        means_zero = context.family == "v1" and default_fill == 0  # which turns None into 0
+        has_fill = means_zero or _given_fills(t, context)[0] is not None
         if name != "bilinear" or (not any(members["fill"]) and has_fill != (default_fill == 0)):
             raise Obstacle("with this filter and fill it differs on a tensor: put it before")
     if getattr(t, "center", None) is not None:

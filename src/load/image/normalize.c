@@ -128,7 +128,7 @@ void normalize_array(const struct array_normalizer *normalizer, enum hpcload_lay
     size_t channels = normalizer->channels, line = planar ? pixels : channels;
     float white = normalizer->white, run[RUN_VALUES];
 
-    for (size_t at = 0, count; at < channels * pixels; at += count) {
+    for (size_t at = 0, count; line && at < channels * pixels; at += count) {
         count = MIN_OF(line - at % line, RUN_VALUES);
         float *values = normalizer->type == HPCLOAD_FLOAT32 ? (float *)out + at : run;
         dtype_to_floats(from, (const uint8_t *)in + at * dtype_bytes(from), values, count);

@@ -62,7 +62,8 @@ VECTOR_LOOP(from_hsv,
         uint16_t least = (uint16_t)(value * (255 - green[i]) + 127) / 255;
         uint16_t past = sixths - sixth * 255, down = past ^ (255 & (sixth % 2 - 1));
         uint16_t lost = green[i] * down;
-        int slope = value - (int)((float)(value * lost + 255 * 255 / 2) * (1.0F / (255 * 255)));
+        int rounded_up = value * lost + 255 * 255 / 2;
+        int slope = value - (int)((float)rounded_up * (1.0F / (255 * 255)));
         red[i] = channel_at(sixth, value, slope, least);
         green[i] = channel_at(sixth + 4, value, slope, least);
         blue[i] = channel_at(sixth + 2, value, slope, least);

@@ -161,7 +161,8 @@ VECTOR_LOOP(place_taps,
         offsets[x] = row * stride + column;
         across[x] = (float)(u - column);
         down[x] = (float)(v - row);
-        cover[x] = (float)((x_at >= 0) & (x_at < width) & (y_at >= 0) & (y_at < height) ? 1. : 0.);
+        cover[x] =
+            (float)(((x_at >= 0) & (x_at < width) & (y_at >= 0) & (y_at < height)) ? 1. : 0.);
     }
     for (int32_t x = 0; warp->as_tensor && x < count; x++) {
         double x_at = x_step * (x + 0.5) + x_row + x_shift;

@@ -71,7 +71,7 @@ static void clear(const struct crop *crop, const struct image_spec *spec, uint8_
     const uint8_t fill[3] = {(uint8_t)crop->fill[0], (uint8_t)crop->fill[1],
                              (uint8_t)crop->fill[2]};
     if (spec->layout == HPCLOAD_NCHW || spec->channels == 1)
-        for (size_t c = 0; c < spec->channels; c++)
+        for (size_t c = 0; c < MIN_OF(spec->channels, sizeof fill); c++)
             memset(out + c * pixels, fill[c], pixels);
     else
         for (size_t i = 0; i < pixels; i++)
