@@ -387,7 +387,8 @@ def test_each_view_of_a_wrapper_has_draws_of_its_own(classes):
     two.a = RANDOM
     loader = hpcload.DataLoader(datasets.ImageFolder(classes, two), 50)
     [((query, key), _)] = loader
-    assert loader.native and (query != key).flatten(1).any(1).sum() > 40
+    assert loader.native
+    assert (query != key).flatten(1).any(1).sum() > 40
 
 
 def our_datasets(classes):
