@@ -115,6 +115,20 @@ packs_like_hpcstage() {
     run -2 offline copy --pack --include a set sunbird:x
 }
 
+@test "the pack of another folder of the same name is a conflict" {
+    reach
+    put cats/train/a dogs/train/b
+    copy --pack cats/train "$THERE"
+    run -1 copy --pack dogs/train "$THERE"
+    contains "$output" "conflict: train.tar.zst"
+    is_pack_of cats/train "$FAR/train.tar.zst"
+    mv cats pets
+    copy --pack pets/train "$THERE"
+    copy --pack --force dogs/train "$THERE"
+    is_pack_of dogs/train "$FAR/train.tar.zst"
+    is_pack_of pets/train "$FAR"/.hpctrash/*/train.tar.zst
+}
+
 partial_holds() {
     [ -n "$(find "$FAR" -name '.hpc*' -type f -size +$(($1 << 11)) 2>/dev/null)" ]
 }

@@ -71,10 +71,12 @@ int packed_copy(struct session *session, struct copy_request request, const char
     /* A local destination may lie in the folder, and a pack must not hold its last self. */
     if (place && (session_transport(session) || stat(place, &old_pack)))
         old_pack = (struct stat){0};
-    request.made = &(struct made_file){packing.name, forecast, make, &packing};
+    char *real = realpath(path, NULL);
+    request.made = &(struct made_file){packing.name, real ? real : path, forecast, make, &packing};
     int rc = place ? session_copy(session, &request, summary, err)
                    : error_set(err, ERR_NOMEM, "cannot pack %s", path);
     source_close(packing.source);
+    free(real);
     free(place);
     free(own_name);
     return rc;

@@ -25,7 +25,7 @@
 /* What we last left there. It starts a file on the laptop, whose lock makes two sends of one name
  * take turns, and whose rest is the ledger. To lose it only makes the next send more careful. */
 struct last_sent {
-    uint64_t stamp, version;
+    uint64_t stamp, version, origin;
 };
 
 struct sending {
@@ -131,9 +131,14 @@ static int open_notes(struct sending *self, struct error *err)
     return rc;
 }
 
+static uint64_t origin_of(const struct made_file *file)
+{
+    return hash64(file->origin, strlen(file->origin));
+}
+
 static int save_notes(struct sending *self, const struct path_state *there, struct error *err)
 {
-    struct last_sent last = {there->stamp, self->forecast.version};
+    struct last_sent last = {there->stamp, self->forecast.version, origin_of(self->file)};
     if (ftruncate(self->notes_fd, 0) || io_pwrite(self->notes_fd, &last, sizeof last, 0))
         return error_sys(err, errno, "cannot note that %s has arrived", self->file->name);
     return 0;
@@ -284,6 +289,8 @@ static int settle(struct sending *self, struct error *err)
     const struct sync_job *job = self->job;
     struct row *row = self->row;
     const struct path_state *old = &row->state[SIDE_FAR];
+    if (self->last.origin != origin_of(self->file))
+        self->last = (struct last_sent){0};
     bool ours = old->type == ENTRY_FILE && old->stamp == self->last.stamp;
     if (ours && self->last.version == self->forecast.version && !job->checksum) {
         row->action = ACTION_SAME;

@@ -15,6 +15,7 @@ struct made_file_forecast {
 
 struct made_file {
     const char *name;
+    const char *origin; /* what it is made from: only a file of the same origin is its older self */
     int (*forecast)(void *context, struct made_file_forecast *out, struct error *err);
     /* Gives all the bytes to `output`, from any number of threads. It is called at most once. */
     int (*make)(void *context, made_file_output *output, void *output_context, uint16_t *mode,
