@@ -28,9 +28,22 @@ load sync
     on_every_route shares_outputs
 }
 
+@test "a push names tracked files that an output keeps back" {
+    echo 'outputs = runs/ logs/' >.hpcsync
+    put runs/plot.py runs/.gitkeep logs/README.md runs2/a.py
+    git init -q && git add .
+    put runs/score
+    run -0 push
+    contains "$output" "not pushed: 1 file that git tracks in runs/, such as runs/plot.py"
+    lacks "$output" "in logs/"
+    run -0 push runs/plot.py
+    lacks "$output" "not pushed"
+    [ -f "$FAR/runs/plot.py" ]
+}
+
 @test "an output that is no folder of the project is an error that names its line" {
     local name
-    for name in /scratch/runs ../runs . 'runs/*' '"runs/ wandb/"' .hpcjobs; do
+    for name in /scratch/runs ../runs . 'runs/*' '"runs/ wandb/"' .hpcjobs '[runs, wandb]' 'runs;wandb'; do
         printf 'persist = 1\noutputs = %s\n' "$name" >.hpcsync
         run -1 hpcsync ls
         contains "$output" ".hpcsync:2: "

@@ -272,6 +272,26 @@ static int exclude_outputs(const struct project_file *file, struct selection *se
     return rc;
 }
 
+void project_say_tracked_outputs(const struct project *project, struct selection *selection,
+                                 struct report *report)
+{
+    for (size_t i = 0; i < project->file.output_count; i++) {
+        const char *output = project->file.outputs[i], *first = NULL;
+        size_t count = 0, position = 0;
+        for (const char *path; (path = selection_next_tracked(selection, &position));) {
+            const char *name = path_base(path);
+            if (path_within(path, output) && strcmp(path, output) && *name != '.' &&
+                !text_starts_with(name, "README") && !count++)
+                first = path;
+        }
+        if (first)
+            report_say(report, NOTICE_WARNING,
+                       "not pushed: %s that git tracks in %s/, such as %s, because `outputs` "
+                       "lists that folder (name a file to send it)",
+                       text_count_of(count, "file").text, output, first);
+    }
+}
+
 int project_name_outputs(const struct sync_args *args, const struct project *project,
                          struct arena *memory, struct path_list *named, struct error *err)
 {

@@ -55,5 +55,8 @@ int project_selection(const struct sync_args *args, const struct project *projec
 /* Has a pull of the whole project name the outputs too, other than those that a flag excludes. */
 int project_name_outputs(const struct sync_args *args, const struct project *project,
                          struct arena *memory, struct path_list *named, struct error *err);
+/* After a push: code in a folder of `outputs` stays behind, and a job would read an older copy. */
+void project_say_tracked_outputs(const struct project *project, struct selection *selection,
+                                 struct report *report);
 /* The pattern that matches this tree path alone; NULL without memory. */
 const char *project_exact_pattern(const char *path, struct arena *memory);

@@ -109,9 +109,11 @@ static int add_output(struct project_file *file, char *name, struct error *err)
 {
     const char *fault = *name == '/' || *name == '~' ? "does not start from the project's root"
                         : strpbrk(name, "*?$")       ? "has a wildcard or a variable"
-                        : strpbrk(name, "\"'")       ? "has a stray quote"
-                        : strstr(name, "/ ")         ? "may be two folders: quote each by itself"
-                                                     : NULL;
+                        : strpbrk(name, "[]{};")
+                            ? "has a bracket or a semicolon: write names with spaces between"
+                        : strpbrk(name, "\"'") ? "has a stray quote"
+                        : strstr(name, "/ ")   ? "may be two folders: quote each by itself"
+                                               : NULL;
     if (fault)
         return error_set(err, ERR_REFUSED, "the output '%s' %s", name, fault);
     for (char *slash = name; (slash = strchr(slash, '\\'));)

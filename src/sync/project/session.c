@@ -428,6 +428,8 @@ static int run_job(struct session *session, struct sync_job *job, const struct m
     if (!rc)
         rc = made ? made_file_send(job, made, &outcome, err)
                   : run_engine(session, job, &outcome, err);
+    if (!rc && summary->mode == SYNC_PUSH && job->is_project && !job->named.count && !job->watching)
+        project_say_tracked_outputs(&session->project, job->selection, session->args->cli.report);
     if (!rc && summary->mode == SYNC_DIFF)
         rc = unified_diff_show(summary, job, session->far, &outcome.table, err);
     report_stop(session->args->cli.report);

@@ -248,6 +248,18 @@ bool selection_is_tracked(struct selection *selection, const char *path)
     return selection && (selection_tracked_marks(selection, path) & MARK_TRACKED);
 }
 
+const char *selection_next_tracked(struct selection *selection, size_t *position)
+{
+    for (;;) {
+        pthread_mutex_lock(&selection->lock);
+        const char *path =
+            *position < selection->tracked_count ? selection->tracked_order[(*position)++] : NULL;
+        pthread_mutex_unlock(&selection->lock);
+        if (!path || selection_is_tracked(selection, path))
+            return path;
+    }
+}
+
 static bool is_absent_submodule(const struct selection *selection, const char *path, size_t len)
 {
     const struct strmap_item *item = strmap_find(&selection->tracked, path, len);

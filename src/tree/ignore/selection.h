@@ -55,6 +55,8 @@ bool selection_leads_to_named(const struct selection *selection, const char *pat
 
 /* Whether git tracks this file of a project. An inner repository counts once it was entered. */
 bool selection_is_tracked(struct selection *selection, const char *path);
+/* The next of them, or NULL. Start with *position at 0. */
+const char *selection_next_tracked(struct selection *selection, size_t *position);
 /* Whether git keeps the path out of the work tree without its being deleted: it lies outside a
  * sparse checkout, or in a submodule that is not initialised. */
 bool selection_is_not_checked_out(struct selection *selection, const char *path);
