@@ -120,9 +120,11 @@ static int check_paths(struct job_sync *self, struct cli_list typed, struct erro
     for (size_t i = 0; i < named.count; i++) {
         const char *path = named.items[i];
         if (!wildcards_in(path) && !strmap_find(&self->made, path, strlen(path)) &&
-            !lies_in_outputs(self, path))
-            return error_set(err, ERR_REFUSED, "job %" PRIu64 " has made no %s in its own folder",
-                             self->job->id, path);
+            !lies_in_outputs(self, path)) {
+            error_record(err, ERR_REFUSED, 0, "job %" PRIu64 " has made no %s in its own folder",
+                         self->job->id, path);
+            return error_hint(err, "what submit linked to the live folder comes without --job");
+        }
     }
     return 0;
 }

@@ -155,6 +155,8 @@ static void put_log_dir(struct buf *out, const char *pattern, const char *job_na
         const char *value = *at == '%' ? "%" : *at == 'u' ? user : *at == 'x' ? job_name : NULL;
         if (!value)
             break;
+        if (strchr(value, '/'))
+            known_len = out->len + (size_t)(strrchr(value, '/') - value);
         buf_puts(out, value);
     }
     out->len = known_len;

@@ -292,6 +292,13 @@ forget_ended_jobs() {
     [ "$(student bash job.sh)" = '22 22' ]
     finish "$job"
     [ "$(hs logs)" = '1 1' ]
+
+    script '# PYTHONPATH=a' 'export PYTHONPATH=a:$PYTHONPATH'
+    run -0 hs submit -- --hold job.sh
+    lacks "$output" PYTHONPATH
+    script 'export PYTHONPATH=$PWD' 'echo $PYTHONPATH'
+    run -0 hs submit -- --hold job.sh
+    contains "$output" "the job replaces PYTHONPATH"
 }
 
 @test "equal files are stored once and read-only; the rest of the live folder is linked, with exceptions" {
@@ -326,7 +333,7 @@ forget_ended_jobs() {
 
 @test "a result that was pulled into the project is the next job's own to write" {
     on_login_host
-    script '. ./config.sh; echo $rate >score'
+    script '. ./config.sh; echo $rate >score; echo cat >labels'
     local job
     job=$(hs submit job.sh)
     finish "$job"
@@ -336,8 +343,8 @@ forget_ended_jobs() {
     finish "$job"
     run -1 hs pull --job "$job"
     contains "$output" "conflict: score"
-    hs pull --job "$job" --into b score
-    [ "$(cat score b/score)" = $'1\n2' ]
+    hs pull --job "$job" --into b
+    [ "$(cat score b/score b/labels)" = $'1\n2\ncat' ]
 }
 
 @test "submissions at once, from a subfolder or of a script elsewhere, each run their own script" {
@@ -374,6 +381,10 @@ forget_ended_jobs() {
     run -1 hs cancel "$ours" "$other"
     contains "$output" "cancelled nothing: $other is no job of this project"
     [ "$(student squeue --noheader --jobs="$ours,$other" | wc -l)" = 2 ]
+
+    ours=$(hs submit -- --hold --array=1-3 job.sh)
+    hs cancel "${ours}_2"
+    [ "$(field "$ours" '[t["state"] for t in j["tasks"]]')" = "['PENDING', 'CANCELLED', 'PENDING']" ]
 }
 
 @test "a later submit clears old frozen files, and never what a job wrote" {

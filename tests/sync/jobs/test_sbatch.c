@@ -63,6 +63,7 @@ static void the_command_line_overrides_the_script(void **state)
     (void)state;
     check("#SBATCH -o a/x -e b/x",
           WORDS("/usr/bin/sbatch", "-p", "gpu", "-o", "c/x", "jobs/train.sh"), "c|b|");
+    check("#SBATCH -o logs/%x-%j", WORDS("sbatch", "-J", "vit/lr1", "jobs/train.sh"), "logs/vit|");
     check("", WORDS("sbatch", "--wrap", "python train.py", "--error=logs/x"), "logs|");
     check("#SBATCH -o logs/x -e /var/x", WORDS("sbatch", "-D", "run1", "jobs/train.sh"),
           "run1/logs|/var|");

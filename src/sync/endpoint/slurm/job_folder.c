@@ -45,7 +45,8 @@ static void contents_free(struct job_contents *contents)
     job_files_free(&contents->frozen);
 }
 
-/* Users touch their files to keep them from a purge, so a new mtime alone proves nothing. */
+/* Users touch their files to keep them from a purge, so a new mtime alone proves nothing of one
+ * that is read-only. Any other the job may have written again, with the same bytes. */
 static bool is_frozen(const struct job_contents *contents, const struct tree_entry *entry)
 {
     const struct job_file *file = job_files_find(&contents->frozen, entry->path);
@@ -60,6 +61,8 @@ static bool is_frozen(const struct job_contents *contents, const struct tree_ent
         return false;
     if (file->mark == job_freeze_mark(entry))
         return true;
+    if (entry->mode & S_IWUSR)
+        return false;
     char *path = path_join(contents->dir, entry->path);
     uint64_t hash;
     struct tree_entry seen;

@@ -160,6 +160,29 @@ static void search_text(struct job_store *store, struct job_script *script, cons
     }
 }
 
+static bool drops_python_path(const char *text)
+{
+    for (const char *at = text; (at = strstr(at, "PYTHONPATH=")); at++) {
+        const char *line = at, *kept = strstr(at + 1, "PYTHONPATH");
+        while (line > text && line[-1] != '\n')
+            line--;
+        if ((at == line || strchr(" \t;", at[-1])) && line[strspn(line, " \t")] != '#' &&
+            (!kept || kept > at + strcspn(at, "\n")))
+            return true;
+    }
+    return false;
+}
+
+/* Our sitecustomize is found through that variable alone. */
+static void check_python_path(struct job_store *store, const char *folder, const char *text)
+{
+    if (drops_python_path(text) &&
+        (!access(job_store_text(store, "%s/%s/pyproject.toml", store->dir, folder), F_OK) ||
+         !access(job_store_text(store, "%s/%s/setup.py", store->dir, folder), F_OK)))
+        buf_puts(store->said, "the job replaces PYTHONPATH, so an editable install would lead to "
+                              "the live folder: write PYTHONPATH=DIR:$PYTHONPATH\n");
+}
+
 /* ---- Our files ---- */
 
 static int put_note(struct job_store *store, const char *folder, const char *name, const char *text,
@@ -272,6 +295,7 @@ static int keep_script(struct job_store *store, struct job_script *script, const
                        size_t len, struct error *err)
 {
     search_text(store, script, text);
+    check_python_path(store, script->folder, text);
     if (put_note(store, script->folder, "script", text, len, err))
         return err->code;
     return put_runner(store, script->folder, text, err);

@@ -231,6 +231,30 @@ static int list_waiting(struct job_call *call, struct error *err)
     return 0;
 }
 
+/* Slurm keeps no word of an array's task that is cancelled by itself while it waits. */
+static void note_cancelled_tasks(struct job_call *call, uint64_t since_s)
+{
+    const struct job_list *jobs = &call->reply.jobs;
+    const struct job_words *words = &call->request.words;
+    for (struct job_record *job = jobs->items; job < jobs->items + jobs->count; job++) {
+        bool noted = false;
+        for (struct job_task *task = job->tasks; task < job->tasks + job->task_count; task++) {
+            if (strcmp(task->state, "UNKNOWN") || task->ended_s < since_s)
+                continue;
+            const char *name = job_store_text(&call->store, "%" PRIu64 "_%s", job->id, task->index);
+            for (size_t i = 0; i < words->count; i++) {
+                if (strcmp(words->items[i], name))
+                    continue;
+                task->state = "CANCELLED";
+                noted = true;
+            }
+        }
+        struct error why;
+        if (noted && job_store_save(&call->store, job, &why))
+            buf_printf(call->store.said, "%s\n", why.message);
+    }
+}
+
 /* The survey afterwards records the ending of a job that never ran, which leaves no other trace. */
 static int cancel(struct job_call *call, struct error *err)
 {
@@ -252,13 +276,17 @@ static int cancel(struct job_call *call, struct error *err)
     memcpy(argv, start, sizeof start);
     memcpy(argv + COUNT_OF(start), words.items, (words.count + 1) * sizeof *argv);
     struct shell_result result = {0};
+    uint64_t start_s = time(NULL);
     int rc = slurm_shell_run(call->store.shell, "scancel", "/", argv, &result, err);
     if (!rc && result.status)
         rc = shell_result_error(&result, "scancel", err);
     if (!rc)
         buf_put(call->store.said, result.errors.data, result.errors.len);
     shell_result_free(&result);
-    return rc ? rc : list(call, err);
+    if (rc || list(call, err))
+        return err->code;
+    note_cancelled_tasks(call, start_s);
+    return 0;
 }
 
 static int read_logs(struct job_call *call, struct error *err)
