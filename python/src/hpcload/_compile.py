@@ -100,7 +100,7 @@ def _check_state(transform: Any, rule: Rule) -> None:
         raise Obstacle("it has a hook")
     for name in _METHODS:
         home = getattr(getattr(type(transform), name, None), "__module__", None)
-        if home and home.partition(".")[0] not in ("torch", "torchvision", "timm"):
+        if home and home.partition(".")[0] not in ("torch", "torchvision", "timm", "hpcload"):
             raise Obstacle(f"its method {name} was replaced by one of {home}")
 
 

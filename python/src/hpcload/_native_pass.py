@@ -118,7 +118,8 @@ class _Share:
 
     def collated(self, columns: list[torch.Tensor]) -> Any:
         batch, labels = self.engine.part.to_batch(columns), self.labels()
-        return batch if labels is None else [*batch, default_collate(labels)]
+        # Within tuples, as in torch, where labels of text so become a tuple.
+        return batch if labels is None else [*batch, *default_collate([(y,) for y in labels])]
 
     def samples(self, columns: list[torch.Tensor]) -> Iterator[Any]:
         samples = (self.engine.part.to_sample(list(row)) for row in zip(*columns))

@@ -6,9 +6,12 @@ A `fill` is one level or one for each channel, and `mask_fill` is the same for m
 
 from __future__ import annotations
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Union
+
+from hpcload._rules import pair
 
 Size = Union[int, Sequence[int]]
 PerChannel = Union[float, Sequence[float]]
@@ -136,10 +139,20 @@ class GaussianBlur:
 
 @dataclass(frozen=True)
 class PillowBlur:
-    """PIL.ImageFilter.GaussianBlur, which MoCo and DINO wrap in a class of their own."""
+    """PIL.ImageFilter.GaussianBlur, which MoCo and DINO wrap in a class of their own.
+
+    It alone can also be called on a Pillow image, so that it may stand in torchvision's Compose.
+    """
 
     radius: Range = (0.1, 2.0)
     p: float = 1.0
+
+    def __call__(self, image: Any) -> Any:
+        from PIL import ImageFilter
+
+        if random.random() >= self.p:
+            return image
+        return image.filter(ImageFilter.GaussianBlur(random.uniform(*pair("radius", self.radius))))
 
 
 @dataclass(frozen=True)

@@ -197,6 +197,8 @@ def test_samples_and_transforms_are_read_at_each_epoch(folder, never_as_torch):
         lambda: setattr(folder, "transform", t.Compose([t.CenterCrop(6), t.ToTensor()])),
         lambda: setattr(folder.transform.transforms[0], "size", (4, 4)),
         lambda: setattr(folder, "target_transform", lambda label: [label, str(label)]),
+        lambda: setattr(folder, "target_transform", str),
+        lambda: folder.transform.transforms.insert(0, hpcload.transforms.PillowBlur(1.5)),
         lambda: rows.mul_(2),
     ):
         edit()
