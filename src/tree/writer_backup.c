@@ -57,7 +57,7 @@ static int copy_across(struct tree_writer *writer, const struct place *place,
                        const struct tree_entry *found, const char *backup, struct error *err)
 {
     if (found->type == ENTRY_OTHER || found->size > COPIED_MAX_BYTES ||
-        (place->tree->copied_bytes += found->size) > COPIED_MAX_BYTES)
+        atomic_fetch_add(&place->tree->copied_bytes, found->size) + found->size > COPIED_MAX_BYTES)
         return cannot_keep(place, EXDEV, backup, err);
     struct tree_put put = {
         backup, found->mode, {found->mtime_s, found->mtime_ns}, TREE_DIRECT, .sync = true};

@@ -39,7 +39,7 @@ static void read_as_script(const uint8_t *data, size_t bytes)
     struct log_dirs dirs;
     struct error err;
     fuzz_write("job.sh", data, bytes);
-    fuzz_assert(!sbatch_log_dirs((const char *[]){"sbatch", "job.sh", NULL}, ".", "ada", NULL,
+    fuzz_assert(!sbatch_log_dirs((const char *[]){"sbatch", "job.sh", NULL}, ".", "", "ada", NULL,
                                  &dirs, &err));
     for (size_t i = 0; i < dirs.count; i++)
         fuzz_assert(*dirs.items[i]);
