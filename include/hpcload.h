@@ -312,6 +312,7 @@ struct hpcload_image_request {
     uint64_t max_pixels; /* a larger image will be refused, so need not be decoded */
     char *error;         /* where to say what is wrong with it */
     size_t error_bytes;
+    bool upright; /* the field has that option: apply the file's orientation, if it has one */
 };
 
 /* A whole image, in dense rows from the top. */
@@ -415,6 +416,9 @@ struct hpcload_field_options {
     /* The field's files are .npz files, and stand for their array of this name. With no files
      * named, they are `path` itself or the .npz files under it. */
     const char *member;
+    /* IMAGE and MASK: a file whose EXIF or XMP says that it is stored turned or mirrored goes to
+     * `read_image`, which sets it upright. Without that function it is a bad sample. */
+    bool upright;
 };
 
 /* How the files under `path` make up samples. AUTO takes GROUPS for several fields, or

@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import sys
 import tarfile
 import tempfile
 
@@ -10,7 +11,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from pyarrow import parquet
 
 import hpcload
@@ -145,6 +146,91 @@ def test_single_samples_targets_and_weights_go_by_the_data_sets_numbers(dataset,
             assert samples[5]["caption"] == chosen[5]["caption"]
             np.testing.assert_array_equal(samples[5]["image"], chosen[5]["image"])
         loader.preview(tmp_path / "grid.png")  # which must not pass for the folder's data
+
+
+def oriented(pixels, kind, orientation, place="exif"):
+    exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif.update({0x10F: "maker", 0x112: orientation})
+    xmp = f'<rdf:Description tiff:Orientation="{orientation}"/>'
+    text = PngImagePlugin.PngInfo()
+    if place == "profile":  # as ImageMagick writes it
+        text.add_text("Raw profile type exif", f"\nexif\n0\n{exif.tobytes().hex()}", zip=True)
+    elif place != "exif":
+        text.add_itxt("XML:com.adobe.xmp", xmp, zip=place == "zipped xmp")
+    metadata = {"exif": exif} if place == "exif" else {"xmp": xmp.encode(), "pnginfo": text}
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, **metadata)
+    return file.getvalue()
+
+
+def of_images(**columns):
+    features = datasets.Features(dict.fromkeys(columns, datasets.Image()))
+    return datasets.Dataset.from_dict(columns, features)
+
+
+def test_images_are_set_upright_as_datasets_does_and_only_turned_ones_need_pillow(monkeypatch):
+    ways = [(kind, place) for kind in ("jpeg", "png", "webp") for place in ("exif", "xmp")]
+    ways += [("png", "profile"), ("png", "zipped xmp"), ("tiff", "exif")]
+    files = [
+        oriented(PIXELS[0].swapaxes(0, 1) if 5 <= turn <= 8 else PIXELS[0], kind, turn, place)
+        for turn in (6, 1, 0, 2, 3, 4, 5, 7, 8, 9)
+        for kind, place in ways
+        if 1 <= turn <= 8 or kind == "jpeg"
+    ]
+    photos = of_images(image=files)
+    with open_on(photos, layout="NHWC", return_index=True) as loader:
+        assert rows_of(loader) == as_datasets_gives(photos, range(len(files)))
+
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    unturned = range(len(ways), len(ways) + 6)
+    assert len(rows_of(open_on(photos, indices=unturned, transform=hpcload.CenterCrop(4)))) == 6
+    with pytest.raises(DataError, match=r"image\[0\]: .*orientation.*Pillow"):
+        rows_of(open_on(photos, transform=hpcload.CenterCrop(4)))
+
+
+def test_a_mask_has_its_own_orientation_and_stays_with_its_image():
+    turned = [oriented(pixels, "png", 6) for pixels in PIXELS[:4]]
+    masks = [oriented(pixels[..., 0] % 3, "png", 6) for pixels in PIXELS[:2]]
+    masks += [png(np.rot90(pixels[..., 0] % 3, -1)) for pixels in PIXELS[2:4]]
+    pairs, fields = (
+        of_images(image=turned, mask=masks),
+        {"image": Field(), "mask": Field(kind="mask")},
+    )
+    batch = next(iter(open_on(pairs, fields=fields, layout="NHWC")))
+    for name in fields:
+        np.testing.assert_array_equal(batch[name], [np.asarray(row[name]) for row in pairs])
+    views = [hpcload.CenterCrop((8, 6), flip=True)] * 2
+    batch = next(iter(open_on(pairs, fields=fields, views=views)))
+    for image, mask in zip(batch["image"], batch["mask"]):
+        np.testing.assert_array_equal(image[:, 0] % 3, mask)
+
+
+def test_each_field_chooses_whether_it_is_upright(tmp_path):
+    path = tmp_path / "a.png"
+    path.write_bytes(oriented(PIXELS[0], "png", 3))
+    fields = {"x": Field(), "file": [path], "raw": Field(column="x", upright=False)}
+    fields["asked"] = Field([path], upright=True)
+    (row,) = rows_of(open_on(of_images(x=[str(path)]), fields=fields, layout="NHWC", channels=3))
+    assert row["x"] == row["asked"] == PIXELS[0, ::-1, ::-1].tolist()
+    assert row["file"] == row["raw"] == PIXELS[0].tolist()
+
+
+def test_partition_folders_are_columns_as_in_pyarrow(tmp_path):
+    root = tmp_path / "run=7" / "data"
+    columns = {"x": range(6), "label": [3, -1, 10] * 2, "the site": ["a/é=%", None, "4"] * 2}
+    columns["wide"] = [2**40, 1] * 3
+    parquet.write_to_dataset(pa.table(columns), root, partition_cols=list(columns)[1:])
+    files = sorted(map(str, root.rglob("*.parquet")))
+    for data in root, f"{root}/", root / "label=3", files, files[0], root / "**" / "*.parquet":
+        source = files if "*" in str(data) else data
+        expected = parquet.read_table(source).to_pylist()
+        assert rows_of(open_on(data, cache_dir=tmp_path / "kept")) == expected
+    labels = next(iter(open_on(root, fields=["label"])))["label"]
+    assert (labels.dtype, labels.tolist()) == ("int32", [-1, -1, 10, 10, 3, 3])
+
+    parquet.write_table(pa.table({"run": [0.5]}), root.parent / "own.parquet")
+    assert rows_of(open_on(root.parent / "*.parquet")) == [{"run": 0.5}]
 
 
 def test_images_may_be_paths(tmp_path):

@@ -1,6 +1,7 @@
 #include "decoding.h"
 
 #include "../support/support.h"
+#include "load/image/codec/orientation.h"
 #include "load/image/pixels/nearest.h"
 #include "load/tensor/tensor.h"
 
@@ -37,6 +38,7 @@ bool fuzz_image(const uint8_t *data, size_t bytes, struct image_info *info, stru
     static struct image_decoder kept;
     struct image_decoder *decoder = &kept;
     struct error err;
+    (void)orientation_may_turn(data, bytes);
     if (image_probe(decoder, data, bytes, FUZZ_MAX_PIXELS, info, &err))
         return false;
 

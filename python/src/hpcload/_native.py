@@ -218,6 +218,7 @@ class FieldOptions(Sized):
         ("array", POINTER(Array)),
         ("arrow", POINTER(ArrowStream)),
         ("member", c_char_p),
+        ("upright", c_bool),
     )
 
 
@@ -228,6 +229,7 @@ class ImageRequest(ctypes.Structure):
         ("max_pixels", c_uint64),
         ("error", c_void_p),
         ("error_bytes", c_size_t),
+        ("upright", c_bool),
     )
 
 

@@ -47,6 +47,9 @@ class Field:
 
     Images of one `view`, numbered from 1, share their random crop and flip. By default all have
     the first, but for the same files given again.
+
+    `upright` applies the EXIF orientation of each image or mask. By default only a table's columns
+    have it, as in Hugging Face's `datasets`.
     """
 
     files: Iterable[Path] | None = None
@@ -66,6 +69,7 @@ class Field:
     array: Any = None
     column: str | None = None
     member: str | None = None
+    upright: bool | None = None
 
 
 def as_field(value: Any) -> Field:
@@ -232,6 +236,7 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
         suffix=c_string(field.suffix),
         file=c_string(field.file),
         member=c_string(field.member),
+        upright=bool(field.upright),
         ndim=len(field.shape),
         shape=tuple(field.shape),
         window=positive("window", field.window),

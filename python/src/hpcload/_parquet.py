@@ -14,9 +14,10 @@ import os
 import re
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import unquote
 
 from hpcload._errors import DataError, Error
 
@@ -28,6 +29,7 @@ _MOST_OTHERS = 1000
 _ENTRIES_PER_TABLE = 8  # with its checksum and the folders of its partition
 _SAMPLES = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?|p[pg]m|npy|pth?|tar|zst|tgz|gz)$", re.I)
 _SPLITS = {"train", "training", "test", "val", "valid", "validation", "dev", "eval"}
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _HUB_NAME = re.compile(r"^(\w+)-\d{5}-of-\d{5}")  # starts with its split
 
 
@@ -108,6 +110,28 @@ def find_files(paths: Sequence[str], certain: bool) -> list[str]:
     return found
 
 
+def partition_columns(paths: Sequence[str], files: Sequence[str]) -> dict[str, Any]:
+    """What folders such as label=3 say, as arrays with a value for each file.
+
+    The rules are pyarrow's: under one folder only its subfolders count, of a list the whole paths.
+    """
+    arrow = import_pyarrow()
+    root = paths[0] if len(paths) == 1 and os.path.exists(paths[0]) else ""
+    texts: dict[str, list[str | None]] = {}
+    for number, file in enumerate(files):
+        for folder in os.path.dirname(file.removeprefix(root)).split(os.sep):
+            name, equals, text = map(unquote, folder.partition("="))
+            if name and equals:
+                if name not in texts:
+                    texts[name] = [None] * len(files)
+                texts[name][number] = None if text == _HIVE_NULL else text
+    columns = {name: arrow.array(values, arrow.string()) for name, values in texts.items()}
+    for name, column in columns.items():
+        with suppress(arrow.ArrowInvalid):
+            columns[name] = column.cast(arrow.int32())
+    return columns
+
+
 @contextmanager
 def _reading(path: str) -> Iterator[Any]:
     arrow = import_pyarrow()
@@ -124,13 +148,18 @@ def _reading(path: str) -> Iterator[Any]:
         raise DataError(f"{path}: {error}") from None
 
 
-def _survey(files: Sequence[str], wanted: Sequence[str] | None) -> tuple[Any, int]:
+def _survey(
+    files: Sequence[str], partitions: Mapping[str, Any], wanted: Sequence[str] | None
+) -> tuple[Any, int]:
     """The schema that all the files can be given, and about how many bytes they hold."""
     arrow, size = import_pyarrow(), 0
     schemas: list[Any] = []
     for path in files:
         with _reading(path) as file:
             schema, metadata = file.schema_arrow, file.metadata
+        for name, column in partitions.items():
+            if name not in schema.names:
+                schema = schema.append(arrow.field(name, column.type))
         size += sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups))
         names = wanted or [*(schemas[0].names if schemas else ()), *schema.names]
         for name in names:
@@ -145,19 +174,27 @@ def _survey(files: Sequence[str], wanted: Sequence[str] | None) -> tuple[Any, in
         raise DataError(f"the files from {files[0]} on differ in their types: {error}") from None
 
 
-def _pieces(files: Iterable[str], schema: Any) -> Iterator[Any]:
+def _pieces(files: Sequence[str], partitions: Mapping[str, Any], schema: Any) -> Iterator[Any]:
     arrow = import_pyarrow()
-    for path in files:
+    for place, path in enumerate(files):
         with _reading(path) as file:
+            present = set(file.schema_arrow.names)
+            stored = [name for name in schema.names if name in present]
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
                 rows = _PIECE_BYTES * group.num_rows // max(group.total_byte_size, 1)
                 rows = min(max(rows, 1), _MOST_PIECE_ROWS)
-                for piece in file.iter_batches(rows, [number], schema.names, use_threads=False):
-                    yield arrow.table(piece).select(schema.names).cast(schema)
+                for piece in file.iter_batches(rows, [number], stored, use_threads=False):
+                    columns = [
+                        piece[name]
+                        if name in present
+                        else arrow.repeat(partitions[name][place], len(piece))
+                        for name in schema.names
+                    ]
+                    yield arrow.table(columns, schema.names).cast(schema)
 
 
-def _convert(files: Sequence[str], schema: Any, target: str, keep: bool) -> None:
+def _convert(pieces: Iterator[Any], schema: Any, target: str, keep: bool) -> None:
     arrow = import_pyarrow()
     folder = os.path.dirname(target)
     fd, partial = tempfile.mkstemp(".part", dir=folder)
@@ -165,7 +202,7 @@ def _convert(files: Sequence[str], schema: Any, target: str, keep: bool) -> None
         with arrow.OSFile(partial, "wb") as sink, arrow.ipc.new_stream(sink, schema) as writer:
             # Small row groups are joined, since each piece takes some memory while it is in use.
             held, held_bytes = [], 0
-            for piece in _pieces(files, schema):
+            for piece in pieces:
                 held.append(piece)
                 held_bytes += piece.nbytes
                 if held_bytes >= _PIECE_BYTES // 2 or len(held) == 1000:
@@ -233,14 +270,19 @@ class DecodedFiles:
     """`table` is mapped from the copy. Without a `cache_dir`, its last user removes that."""
 
     def __init__(
-        self, files: Sequence[str], columns: Sequence[str] | None, cache_dir: str | None
+        self,
+        files: Sequence[str],
+        partitions: Mapping[str, Any],
+        columns: Sequence[str] | None,
+        cache_dir: str | None,
     ) -> None:
         arrow = import_pyarrow()
         stats = [(os.path.realpath(f), (s := os.stat(f)).st_size, s.st_mtime_ns) for f in files]
-        schema, size = _survey(files, columns)
+        schema, size = _survey(files, partitions, columns)
         folder = os.path.abspath(cache_dir or _temporary_folder(size))
         os.makedirs(folder, exist_ok=True)
-        key = hashlib.sha256(ascii((stats, schema.names)).encode()).hexdigest()[:32]
+        values = {name: column.to_pylist() for name, column in partitions.items()}
+        key = hashlib.sha256(ascii((stats, schema.names, values)).encode()).hexdigest()[:32]
         path = os.path.join(folder, f"hpcload-{key}.arrow")
 
         guard = os.open(folder, os.O_RDONLY)  # its lock guards making copies and sweeping them
@@ -253,7 +295,7 @@ class DecodedFiles:
             try:
                 fd = os.open(path, os.O_RDONLY)
             except FileNotFoundError:
-                _convert(files, schema, path, keep=bool(cache_dir))
+                _convert(_pieces(files, partitions, schema), schema, path, keep=bool(cache_dir))
                 fd = os.open(path, os.O_RDONLY)
             _lock(fd, fcntl.LOCK_SH)
         finally:

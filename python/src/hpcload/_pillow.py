@@ -1,4 +1,4 @@
-"""Decodes, through Pillow, the images that the library has no codec for."""
+"""Decodes, through Pillow, the images that the library has no codec for, or cannot turn."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from hpcload._native import lib
 _MEMORY, _DATA, _UNSUPPORTED = -1, -4, -6
 _SUFFIXES = ("bmp", "ppm", "pgm", "tif", "tiff", "gif", "avif", "jp2")
 _PALETTE_BYTES = 256 * 3
+_ORIENTATION_TAG = 0x112
 
 
 def _stored_numbers(image: Any) -> tuple[Any, bytes | None]:
@@ -39,7 +40,7 @@ def _stored_numbers(image: Any) -> tuple[Any, bytes | None]:
 
 def _decode(request: _native.ImageRequest) -> tuple[int, str]:
     try:
-        from PIL import Image, UnidentifiedImageError
+        from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         return _UNSUPPORTED, "with Pillow installed, hpcload reads what it reads"
 
@@ -55,7 +56,8 @@ def _decode(request: _native.ImageRequest) -> tuple[int, str]:
             f"over the limit of {request.max_pixels}"
         )
     image.load()
-    numbers, palette = _stored_numbers(image)
+    turns = request.upright and _ORIENTATION_TAG in image.getexif()
+    numbers, palette = _stored_numbers(ImageOps.exif_transpose(image) if turns else image)
     numbers = np.ascontiguousarray(numbers, np.uint16 if numbers.itemsize == 2 else np.uint8)
     pixels = _native.Pixels(
         data=numbers.ctypes.data,

@@ -100,6 +100,7 @@ def _bind(name: str, field: Field, column: Any, feature: Mapping[str, Any]) -> F
     if field == Field() and not _holds_images(column, feature):
         return None
 
+    field = dataclasses.replace(field, upright=field.upright is None or field.upright)
     mode = feature.get("mode")
     if field.kind != "mask" and mode not in (None, "RGB", "L"):
         raise ValueError(f"the images of column {name!r} are to be {mode}, not RGB or L")
@@ -291,18 +292,20 @@ def open_table(
     columns = [field.column or name for name, field in chosen.items() if not _has_source(field)]
     certain = any(field.column is not None for field in chosen.values())
 
-    files = []
+    files, names = [], []
     if not _is_table(path) and (certain or (may_guess and (columns or not chosen))):
         paths = [path] if isinstance(path, (str, bytes, os.PathLike)) else path
         if isinstance(paths, list):
-            files = _parquet.find_files([os.fsdecode(p) for p in paths], certain)
+            names = [os.fsdecode(p) for p in paths]
+            files = _parquet.find_files(names, certain)
     if cache_dir is not None and not files:
         raise ValueError("cache_dir is for Parquet files, and this data has none")
 
     copy = order = None
     if files:
         folder = None if cache_dir is None else os.fsdecode(cache_dir)
-        copy = _parquet.DecodedFiles(files, columns or None, folder)
+        partitions = _parquet.partition_columns(names, files)
+        copy = _parquet.DecodedFiles(files, partitions, columns or None, folder)
         table, features = copy.table, _features_of(copy.table)
     elif not _is_table(path):
         if certain:

@@ -127,6 +127,7 @@ int views_plan(const struct views *views, struct error *err)
 {
     for (size_t i = 0; i < views->count; i++) {
         struct field *field = &views->fields[i];
+        field->upright = views->options[i].upright;
         if ((field->kind == HPCLOAD_IMAGE || field->is_mask || field->is_raster) &&
             field_image_spec(field, views->options[i].image, err))
             return err->code;

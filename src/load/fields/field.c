@@ -168,6 +168,7 @@ int field_settle(struct field *field, const struct hpcload_field_options *option
     };
     field->count = field->files.count;
     field->column = layout->count;
+    job.space.images.upright = field->upright;
 
     int rc = row_of(field)->settle(&job, err);
     workspace_free(&job.space);
@@ -199,6 +200,7 @@ int field_fill(const struct field *field, struct workspace *space, struct sample
 
     space->is_read = field->has_copies && space->last_files == field->files.items;
     space->last_files = field->files.items;
+    space->images.upright = field->upright;
 
     int rc = item ? check_present(field, item, err) : 0;
     if (!rc && item && !row->reads && !space->is_read)

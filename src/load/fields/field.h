@@ -29,6 +29,7 @@ struct field {
 
     /* IMAGE, and of `spec` and `first` the geometry for masks */
     struct image_spec spec;
+    bool upright;
     struct recipe recipe; /* its own, which `spec` may point to */
     struct normalizer normalizer;
     const struct file_entry *first_item; /* the first that is an image, or NULL */

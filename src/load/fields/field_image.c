@@ -14,6 +14,7 @@ static bool peek_at(const struct field *field, struct workspace *space,
 {
     const struct buf *file = &space->reader.file;
     struct error ignored;
+    space->images.upright = field->upright;
     return item->extent != EXTENT_GAP && !file_store_load(&space->reader, item, &ignored) &&
            !image_probe(&space->images, file->data, file->len, field->spec.max_pixels, info,
                         &ignored);

@@ -226,7 +226,8 @@ static int plan_mask(const struct field *field, struct workspace *space, struct 
                      "the mask is %" PRIu32 " x %" PRIu32 ", but its image is %" PRIu32
                      " x %" PRIu32,
                      width, height, height, width);
-        return error_hint(err, "store both the same way up, since EXIF rotation is ignored");
+        return error_hint(err,
+                          "store both the same way up: EXIF rotation counts only with `upright`");
     }
     struct image_subject subject = subject_of(field, stored, image);
     return image_plan(&space->images, &field->spec, &subject, &space->draws[field->view], err);

@@ -1,6 +1,7 @@
 #include "load/image/image.h"
 
 #include "load/image/codec/foreign.h"
+#include "load/image/codec/orientation.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -31,7 +32,8 @@ static int open_as(struct image_decoder *decoder, const void *data, size_t bytes
     if (!*reader && !(*reader = codec->new_reader()))
         return error_set(err, ERR_NOMEM, "decoding an image");
     if (decoder->row == FOREIGN_ROW)
-        foreign_prepare(*reader, decoder->read_image, decoder->read_image_context, max_pixels);
+        foreign_prepare(*reader, decoder->read_image, decoder->read_image_context, max_pixels,
+                        decoder->upright);
     return codec->open(*reader, data, bytes, out, err);
 }
 
@@ -43,9 +45,13 @@ int image_probe(struct image_decoder *decoder, const void *data, size_t bytes, u
     int rc = codec_find(data, bytes, &decoder->row, err);
     if (!rc)
         rc = open_as(decoder, data, bytes, max_pixels, out, err);
+    bool is_lossy = !rc && !out->lossless;
+    if (!rc && decoder->upright && orientation_may_turn(data, bytes))
+        rc = error_set(err, ERR_UNSUPPORTED, "it has an orientation, which needs another decoder");
     if (rc == ERR_UNSUPPORTED && decoder->read_image) {
         decoder->row = FOREIGN_ROW;
         rc = open_as(decoder, data, bytes, max_pixels, out, err);
+        out->lossless = !is_lossy;
     }
     if (rc)
         return rc;

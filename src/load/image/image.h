@@ -15,6 +15,7 @@ struct image_decoder {
     /* If this is set, it gets what the codecs do not read, in a row after theirs. */
     hpcload_read_image_fn *read_image;
     void *read_image_context;
+    bool upright;             /* it also gets what is stored turned, and is asked to undo that */
     struct recipe_draw drawn; /* for the last image; clear its `leads` for each sample */
     struct canvas canvas;
 

@@ -12,6 +12,7 @@ struct foreign_reader {
     hpcload_read_image_fn *read_image;
     void *context;
     uint64_t max_pixels;
+    bool upright;
 
     struct error refusal;   /* of the pixels that were given */
     struct image_info info; /* of width 0 until there are any */
@@ -34,12 +35,13 @@ static void free_reader(void *state)
 }
 
 void foreign_prepare(void *state, hpcload_read_image_fn *read_image, void *context,
-                     uint64_t max_pixels)
+                     uint64_t max_pixels, bool upright)
 {
     struct foreign_reader *reader = state;
     reader->read_image = read_image;
     reader->context = context;
     reader->max_pixels = max_pixels;
+    reader->upright = upright;
 }
 
 static int copy_pixels(struct foreign_reader *reader, const struct hpcload_pixels *given,
@@ -96,8 +98,8 @@ static int open_image(void *state, const uint8_t *data, size_t bytes, struct ima
 {
     struct foreign_reader *reader = state;
     char why[256] = "";
-    reader->request =
-        (struct hpcload_image_request){data, bytes, reader->max_pixels, why, sizeof why};
+    reader->request = (struct hpcload_image_request){data, bytes,      reader->max_pixels,
+                                                     why,  sizeof why, reader->upright};
     reader->info.width = 0;
     reader->refusal.code = 0;
 
