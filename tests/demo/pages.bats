@@ -74,12 +74,46 @@ both_give_the_same() {
     [ "${lines[-1]}" = cat ]
     [ "$(hpcstage cat train.tar.zst inner/imagenet/labels.txt)" = cat ]
 
-    echo 'import os, sys; print(*os.listdir(sys.argv[2]))' >train.py
+    mkdir shards && touch a.jpg b.jpg
+    tar -cf shards/train-0.tar a.jpg && tar -cf shards/train-1.tar b.jpg
+    echo 'import os, sys; print(*sorted(os.listdir(sys.argv[2])))' >train.py
     export HPCSTAGE_SCRATCH=$PWD/scratch
     examples=$(awk '/^```/ { inside = $0 == "```sh"; next } inside' "$HPC_SOURCE/docs/hpcstage.md" |
         sed -e 's#/project/##' -e 's/python/&3/')
     # shellcheck disable=SC2016 # the examples set it
     run -0 --separate-stderr bash -ec "$examples"$'\n''cat "$DATA/labels.txt"'
-    [ "$output" = $'1.txt\ncat' ]
+    [ "$output" = $'1.txt\na.jpg b.jpg\ncat' ]
     [ -z "$(find scratch -name '*.txt')" ]
+}
+
+@test "the README's line for a job script stages the data and brings the results back" {
+    common_setup
+    mkdir -p imagenet/train scratch
+    echo cat >imagenet/train/1.txt
+    hpcstage pack -q imagenet
+    echo 'import shutil, sys; shutil.copy(sys.argv[2] + "/1.txt", sys.argv[4])' >train.py
+    HPCSTAGE_SCRATCH=$PWD/scratch bash -ec \
+        "$(grep '^hpcstage run' "$HPC_SOURCE/README.md" | sed -e 's#/project/##' -e 's/python/&3/')"
+    [ "$(cat results/1.txt)" = cat ]
+}
+
+# anchors PAGE: its headings, as GitHub names them.
+anchors() {
+    awk '/^```/ { code = !code } !code && sub(/^#+ /, "") {
+             name = tolower($0); gsub(/[^a-z0-9_ -]/, "", name); gsub(/ /, "-", name)
+             print seen[name]++ ? name "-" seen[name] - 1 : name }' "$1"
+}
+
+@test "every link between the pages leads to a file and a heading" {
+    local page link file
+    cd "$HPC_SOURCE"
+    for page in *.md docs/*.md; do
+        grep -oE '\]\([^): ]+\)' "$page" | tr -d '])(' | sort -u | while read -r link; do
+            file=$(dirname "$page")/${link%%#*}
+            [[ $link != '#'* ]] || file=$page
+            [ -e "$file" ] && { [[ $link != *'#'* ]] || anchors "$file" | grep -qx -- "${link#*#}"; } ||
+                echo "$page: $link"
+        done
+    done >"$BATS_TEST_TMPDIR/dead"
+    run -1 grep . "$BATS_TEST_TMPDIR/dead"
 }

@@ -1,15 +1,15 @@
 #!/usr/bin/env bats
-# The README's own lines, from a laptop to a finished job. The sshd runs on the login host of a real
-# Slurm, as an ordinary user who starts with an empty home and compiles nothing.
+# The lines of docs/day.md and the README, from a laptop to results. The sshd runs on the login host of
+# a real Slurm, as an ordinary user who starts with an empty home and compiles nothing.
 
 load ../support/common
 load ../stage/job/cluster
 
-# example WORDS: the README's block that has these words, with the cluster's folders in the home.
+# example WORDS [PAGE]: the page's block that has these words, with the cluster's folders in the home.
 example() {
     awk -v words="$1" '/^```/ { if (inside && index(block, words)) { printf "%s", block; found = 1 }
                                 inside = !inside; block = ""; next }
-                       { block = block $0 "\n" } END { exit !found }' "$HPC_SOURCE/README.md" |
+                       { block = block $0 "\n" } END { exit !found }' "$HPC_SOURCE/${2:-docs/day.md}" |
         in_home
 }
 
@@ -20,7 +20,7 @@ in_home() {
 # follow LINES: runs them with the test's ssh settings in place of ~/.ssh/config.
 follow() {
     [ -n "$1" ]
-    bash -ec "$(sed -E "s#(^ssh|hpcsync (run|submit|jobs|logs|push|pull|copy|install|status)) #&-F '$SSH_SETTINGS' #" <<<"$1")"
+    bash -ec "$(sed -E "s#^ssh|hpcsync (run|submit|jobs|logs|push|pull|diff|copy|install|status)#& -F '$SSH_SETTINGS'#" <<<"$1")"
 }
 
 offer_login() {
@@ -55,14 +55,15 @@ make_wheel() {
 
 write_project() {
     git init -q
-    echo results/ >.gitignore
-    printf '#!/bin/bash\n#SBATCH --nodes=2 --output=results/log\n%s\n' "$(example 'hpcstage run')" >job.sh
+    echo runs/ >.gitignore
+    example 'hpcstage run' | sed '1a #SBATCH --nodes=2' >job.sh
     cat >train.py <<END
 import argparse
 import numpy as np
 
 parser = argparse.ArgumentParser()
-parser.add_argument("--data")
+for flag in ("--data", "--lr", "--out"):
+    parser.add_argument(flag)
 args = parser.parse_args()
 mean = std = (0.5, 0.5, 0.5)
 seen = np.zeros(10, int)
@@ -78,6 +79,8 @@ loader = hpcload.Loader(args.data, 256, shuffle=True, normalize=(mean, std),
 for images, labels in loader:
     train_step(images, labels)
 print("seen", *seen)
+with open(args.out + "/score", "w") as score:
+    print(args.lr, "seen", *seen, file=score)
 END
 }
 
@@ -97,31 +100,44 @@ setup() {
 teardown() {
     [ -n "${SHARED:-}" ] || return 0
     ssh -F "$SSH_SETTINGS" -O exit sunbird 2>/dev/null || true
-    [ -n "${BATS_TEST_COMPLETED:-}" ] || cat "$SHARED"/home/scratch/me/vit/.hpcjobs/*/results/log || true
+    [ -n "${BATS_TEST_COMPLETED:-}" ] || cat "$SHARED"/home/scratch/me/vit/.hpcjobs/*/logs/* || true
     "$CLUSTER" stop "$SHARED"
 }
 
-@test "the README's steps lead from a laptop to a finished job" {
+@test "the working day leads from a laptop, through a sweep, to results on the laptop" {
     "$HPC_BUILD/examples/demo/write_images" imagenet
     rm -r imagenet/train && mv imagenet/test imagenet/train
     local seen=seen class
     for class in imagenet/train/*; do seen+=" $(find "$class" -type f | wc -l)"; done
-    follow "$(example 'hpcstage pack')" 3>&-
+    follow "$(example 'hpcsync install')" 3>&-
     make_wheel
     follow "$(example 'pip install' | grep -v 'setup release')" 3>&-
 
     mkdir vit && cd vit
     write_project
+    [ "$(example 'hpcsync init')" = "$(example 'hpcsync init' README.md)" ]
     run -0 follow "$(example 'hpcsync init')" 3>&-
     contains "$output" "job 1: COMPLETED"
     contains "$output" "$seen"
-    grep -qx "$seen" runs/a/results/log
+    grep -qx "$seen" runs/first/logs/1.out
+    [ "$(cat runs/first/results/1e-3/score)" = "1e-3 $seen" ]
+
+    # The sweep takes a node for each task, and does not see the edit that is pushed after it.
+    sed -i /--nodes/d job.sh
+    run -0 follow "$(example --array
+        echo "echo 'raise SystemExit(9)' >train.py"
+        example 'hpcsync diff'
+        example 'jobs --clean')" 3>&-
+    contains "$output" "+raise SystemExit(9)"
+    [ "$(cat runs/sweep/results/{1e-3,3e-4}/score)" = "1e-3 $seen"$'\n'"3e-4 $seen" ]
+    [ "$(cat runs/sweep/logs/* | grep -cx "$seen")" = 2 ]
+    [ -z "$(find "$SHARED/home/scratch" -name score)" ]
     nodes_are_clean
 
-    # The pages on hpcsync, less what never ends or needs a site's modules.
-    run -0 follow "$(sed -n 's/^    \(.*hpcsync [a-z]* sunbird\)/\1/p' "$HPC_SOURCE"/docs/{hpcsync,ssh}.md |
+    # The page on logins, less what never ends or needs a site's modules.
+    run -0 follow "$(sed -n 's/^    \(.*hpcsync [a-z]* sunbird\)/\1/p' "$HPC_SOURCE/docs/ssh.md" |
         grep -v 'watch\|module' | in_home)
         echo job \$job" 3>&-
-    contains "$output" "job 3"
-    student scancel 2 3
+    [[ ${lines[-1]} =~ ^job\ [0-9]+$ ]]
+    student scancel --user=student
 }
