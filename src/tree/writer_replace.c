@@ -66,7 +66,11 @@ int place_take(const struct place *place, int dir_fd, const char *name, const st
     return rc || !put->result ? rc : place_stat(place, put->result, err);
 }
 
-/* A lock that looked abandoned may have been taken from us, and have become someone else's. So it
+/* No file system renames on condition that the target is unchanged, and Lustre may have no locks.
+ * So a finished file first takes a lock, the name tree_lock_name, by a rename that replaces
+ * nothing. Its holder checks the old file and renames the lock onto it.
+ *
+ * A lock that looked abandoned may have been taken from us, and have become someone else's. So it
  * is what ends up under the name that tells who has won. */
 static int take_under_lock(const struct place *place, const char *temp, const struct tree_put *put,
                            struct error *err)

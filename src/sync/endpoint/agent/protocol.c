@@ -1,3 +1,19 @@
+/* The agent is matched to hpcsync by the hash of its file, so these messages have no version and
+ * may change freely. The laptop asks and the agent answers, in any order, until its input ends.
+ *
+ *     open     the folder and named paths  ->  its absolute path, and facts about it
+ *     scan     a digest, the ignore rules  ->  the entries of the buckets that differ, and notes
+ *     batch    op headers, then their data ->  an outcome for each op, then their results
+ *     measure  a path                      ->  its file system's free bytes and inodes
+ *     jobs     a job_message               ->  another
+ *
+ * An idle sync costs the same for any number of files: the laptop sends the digest of the listing
+ * that it remembers, and the agent walks the tree and leaves out each bucket that matches. The
+ * first request after an open does not wait for its reply, so that takes one round trip. The laptop
+ * assumes that the folder resolves as it did last time, and starts afresh if it does not.
+ *
+ * Ops name their file and hold no state, so any stream may carry any batch. Those that change a
+ * file carry the stamp that the plan saw, and fail if it has changed. */
 #include "sync/endpoint/agent/protocol.h"
 
 #include <stdlib.h>

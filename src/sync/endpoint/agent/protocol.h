@@ -1,4 +1,4 @@
-/* The messages between hpcsync and its agent, as docs/sync-protocol.md describes them.
+/* The messages between hpcsync and its agent, which protocol.c outlines.
  * What a decoder yields points into its input. */
 #pragma once
 

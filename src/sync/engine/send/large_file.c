@@ -1,3 +1,8 @@
+/* A large file is written into a partial file. For each span, chunks that this has already are
+ * skipped, which is all there is to resuming. Chunks that the old version has at the same place are
+ * copied there, and the rest goes as a librsync delta against a window of the old version. The file
+ * gets its name once its hash is checked. SFTP cannot hash, so there a ledger beside the record
+ * lists the chunks that have arrived. */
 #include "sync/engine/send/large_file.h"
 
 #include "os/io.h"
