@@ -93,6 +93,23 @@ gives_data() {
     refused "RAR 4's solid compression" solid.rar
 }
 
+@test "parts that are counted in hexadecimal, and shards that are" {
+    tar -cf whole.tar data
+    split -x -n 28 whole.tar data.tar.
+    for part in 00 0c 11 1b '*'; do
+        # shellcheck disable=SC2086
+        gives_data data.tar.$part
+    done
+    rm data.tar.0d
+    refused "data.tar.0d is missing" data.tar.00
+
+    for shard in 0{0..9} 0a 0b; do
+        echo "$shard" >"file-$shard"
+        tar -cf "shard.$shard" "file-$shard"
+    done
+    [ "$(hpcstage list shard.0a)" = file-0a ]
+}
+
 @test "a spanned zip, by any volume" {
     need zip
     noise 200000 2 >data/large

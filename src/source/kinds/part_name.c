@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -35,6 +36,41 @@ static bool follows_sign(const char *path, size_t at)
     return at && strchr(".-_", path[at - 1]);
 }
 
+static struct part_name counter_at(const char *path, size_t start, size_t end, char low, char high)
+{
+    struct part_name name = {
+        .low = low,
+        .high = high,
+        .path = path,
+        .start = start,
+        .end = end,
+        .is_marked = follows_sign(path, start) || follows_part(path, start),
+    };
+    memcpy(name.counter, path + start, end - start);
+    spell(&name);
+    return name;
+}
+
+/* split -x counts in hexadecimal, which shows in its parts 09 and 0a. */
+static bool read_hexadecimal(const char *path, size_t base, size_t end, struct part_name *out)
+{
+    size_t start = end;
+    while (start > base && strchr("0123456789abcdef", path[start - 1]))
+        start--;
+    size_t width = end - start;
+    if (width < 2 || width > PART_COUNTER_LIMIT || isxdigit((unsigned char)path[end]))
+        return false;
+    *out = counter_at(path, start, end, '0', 'f');
+    memset(out->counter, '0', width);
+    for (const char *last = "a9"; *last; last++) {
+        out->counter[width - 1] = *last;
+        if (!part_exists(spell(out)))
+            return false;
+    }
+    *out = counter_at(path, start, end, '0', 'f');
+    return true;
+}
+
 /* Each run of digits is a counter. So is each run of letters, less a leading "part", and so are its
  * last two, which is what split adds to any prefix. A turn is two for each byte from the right. */
 bool part_name_read(const char *path, size_t len, size_t *turn, struct part_name *out)
@@ -43,6 +79,8 @@ bool part_name_read(const char *path, size_t len, size_t *turn, struct part_name
     while (strlen(path) < PART_PATH_BYTES && base + *turn / 2 < len) {
         size_t end = len - *turn / 2, start = end;
         bool last_two = (*turn)++ % 2;
+        if (!last_two && read_hexadecimal(path, base, end, out))
+            return true;
         char low = lowest_like(path[end - 1]);
         if (!low || lowest_like(path[end]) == low)
             continue;
@@ -52,17 +90,7 @@ bool part_name_read(const char *path, size_t len, size_t *turn, struct part_name
         if (last_two ? low == '0' || end - start <= 2 : end - start > PART_COUNTER_LIMIT)
             continue;
         start = last_two ? end - 2 : start;
-
-        *out = (struct part_name){
-            .low = low,
-            .high = (char)(low + (low == '0' ? 9 : 25)),
-            .path = path,
-            .start = start,
-            .end = end,
-            .is_marked = follows_sign(path, start) || follows_part(path, start),
-        };
-        memcpy(out->counter, path + start, end - start);
-        spell(out);
+        *out = counter_at(path, start, end, low, (char)(low + (low == '0' ? 9 : 25)));
         return true;
     }
     return false;
@@ -76,7 +104,7 @@ void part_name_increment(struct part_name *name)
     while (at && counter[at - 1] == name->high)
         counter[--at] = name->low;
     if (at) {
-        counter[at - 1]++;
+        counter[at - 1] = (char)(counter[at - 1] == '9' ? 'a' : counter[at - 1] + 1);
     } else if (has_room) {
         counter[0] = (char)(name->low + 1);
         memcpy(counter + len, (char[]){name->low, '\0'}, 2);
