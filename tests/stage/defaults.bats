@@ -270,16 +270,25 @@ os.setxattr("data", "system.posix_acl_access", acl)'
     done
 }
 
-@test "HOST:PATH is no local name" {
+@test "HOST:PATH and an unexpanded ~ are no local names" {
     make_data data
     for name in cluster:data.tar.zst me@cluster:/project/ cluster:; do
         run -2 hpcstage pack data -o $name
         contains "$output" "names another host"
     done
-    for name in me@cluster:/project/ cluster:~/data cluster:; do
+    for name in me@cluster:/project/ cluster:~/data cluster: cluster:dir gpu01:2024/a; do
         run -2 hpcstage extract data -C $name
         contains "$output" "names another host"
+        run -2 hpcstage run --out $name -- true
+        contains "$output" "names another host"
     done
+    for words in 'pack data --output=~/x' 'extract data --directory=~/x' 'run --out=~me -- true'; do
+        # shellcheck disable=SC2086
+        run -2 hpcstage $words
+        contains "$output" "the shell did not expand"
+    done
+    # shellcheck disable=SC2088
+    HPCSTAGE_SCRATCH='~/x' run -1 hpcstage extract data
     holds . data
     hpcstage extract data -C 12:30
     hpcstage pack data -o 12:30/a.tar.zst

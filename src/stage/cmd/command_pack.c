@@ -128,7 +128,7 @@ int hpcstage_pack(struct cli_args *cli)
     struct pack_info info;
     struct error err;
     struct own_path path;
-    int rc = stage_refuse_remote("-o", args->output, &err);
+    int rc = stage_check_destination("-o", args->output, &err);
     if (!rc)
         rc = source_open(cli->operands.items[0], &options, report_progress(cli->report), &source,
                          &err);

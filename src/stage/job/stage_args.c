@@ -1,5 +1,6 @@
 #include "stage/job/stage_args.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -20,10 +21,23 @@ struct source_options stage_source_options(const struct stage_args *args)
     };
 }
 
-int stage_refuse_remote(const char *option, const char *path, struct error *err)
+/* Scripts name their runs by the clock: run-12:30, 2025-01-31T12:30:05. */
+static bool is_in_time_of_day(const char *colon)
 {
+    return isdigit((unsigned char)colon[-1]) && strspn(colon + 1, "0123456789") == 2;
+}
+
+int stage_check_destination(const char *option, const char *path, struct error *err)
+{
+    if (path && *path == '~') {
+        error_record(err, ERR_USAGE, 0, "%s %s starts with a ~ that the shell did not expand",
+                     option, path);
+        error_hint(err, "write $HOME for it, or put it after a space and outside quotes; for a "
+                        "local name with a ~, start it with ./");
+        return ERR_USAGE;
+    }
     size_t host_len = path ? strcspn(path, ":/") : 0;
-    if (!host_len || path[host_len] != ':')
+    if (!host_len || path[host_len] != ':' || is_in_time_of_day(path + host_len))
         return 0;
     char first[PATH_NAME_MAX_BYTES + 1];
     struct stat st;

@@ -28,5 +28,6 @@ struct stage_args {
 /* The result points into `args`. Its `cancel` is NULL. */
 struct source_options stage_source_options(const struct stage_args *args);
 
-/* ERR_USAGE if `path`, the value of `option`, reads as HOST:PATH. It may be NULL. */
-int stage_refuse_remote(const char *option, const char *path, struct error *err);
+/* ERR_USAGE if `path`, the value of `option`, reads as HOST:PATH or starts with a ~ that no shell
+ * expanded. It may be NULL. */
+int stage_check_destination(const char *option, const char *path, struct error *err);

@@ -21,11 +21,8 @@ int stage_job_open(struct stage_job *job, const struct stage_args *args, struct 
     job->staging.options.cancel = job->staging.cancel;
     if (job_sources_list(job, err))
         return err->code;
-    /* tar takes any -C for a local folder, and scripts make names such as run-12:30. */
-    const char *dir = args->out ? args->out : args->directory;
-    const char *colon = dir ? strchr(dir, ':') : NULL;
-    if (colon && strchr("/~", colon[1]) &&
-        stage_refuse_remote(args->out ? "--out" : "-C", dir, err))
+    if (stage_check_destination("-C", args->directory, err) ||
+        stage_check_destination("--out", args->out, err))
         return err->code;
     return args->out ? out_place_parse(args->out, &job->out, err) : 0;
 }

@@ -70,7 +70,8 @@ int site_expand(const struct site *site, char **out, struct error *err)
         path = own_path("%s%s", before.text, value);
         at += len;
     }
-    bool resolves = *path.text == '/' || site->traits & SITE_NAMED;
+    /* A ~ that no shell expanded is no folder of the current one. */
+    bool resolves = *path.text == '/' || (site->traits & SITE_NAMED && *path.text != '~');
     if (resolves && own_path_absolute(path.text, &absolute, err))
         return err->code;
     *out = strdup(resolves ? absolute.text : path.text);
