@@ -56,7 +56,8 @@ const char *stage_job_store(const struct stage_job *job)
 
 struct out_settings stage_job_out_settings(const struct stage_job *job)
 {
-    return (struct out_settings){job->args->cli.jobs, job->staging.progress, interrupt_last_ms};
+    return (struct out_settings){job->args->cli.jobs, job->staging.progress, interrupt_last_ms,
+                                 job->staging.cancel};
 }
 
 int stage_job_prepare_out(struct stage_job *job, struct error *err)

@@ -210,7 +210,7 @@ static int await_turn(struct out_claim *claim, const struct out_place *place,
             return claim->lock ? 0 : err->code;
         struct lease holder;
         enum standing standing = judge_holder(claim, &holder);
-        bool late = !wait || platform_now_ms() - start_ms >= GRACE_MS;
+        bool late = platform_now_ms() - start_ms >= GRACE_MS;
         if (standing == HOLDER_FRIEND)
             return 0;
         if (standing == HOLDER_DEAD && !unlink(claim->holder_path.text)) {
@@ -219,9 +219,9 @@ static int await_turn(struct out_claim *claim, const struct out_place *place,
                 return err->code;
             continue;
         }
-        if (late && wait && standing == HOLDER_UNKNOWN && outwait_silence(claim, wait, err))
+        if (late && standing == HOLDER_UNKNOWN && outwait_silence(claim, wait, err))
             return err->code;
-        if (late && (!wait || standing != HOLDER_ENDING))
+        if (late && standing != HOLDER_ENDING)
             return claim->lock ? 0 : refuse(place, &holder, err);
         if (*wait->cancel)
             return error_set(err, ERR_CANCELLED, "stopped");

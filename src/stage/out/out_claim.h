@@ -11,7 +11,7 @@
 struct out_claim;
 
 /* `signal_ms` tells when a signal last came, if any has. A holder that has had one, or whose
- * command has ended, is waited for if `wait` is given; any other is ERR_CONFLICT. */
+ * command has ended, is waited for; any other is ERR_CONFLICT. */
 int out_claim_take(const struct out_place *place, const struct lock_wait *wait,
                    uint64_t (*signal_ms)(int *signal), struct out_claim **out, struct error *err);
 /* Tells those who come that it will soon be free. Both take NULL. */

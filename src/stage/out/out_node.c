@@ -222,6 +222,19 @@ static int deliver_rest(struct out_node *node, struct out_ending ending, struct 
     return rc;
 }
 
+/* A command may take {out} for the start of a name, or write in its parent. */
+static int gather_strays(const struct out_node *node, struct error *err)
+{
+    struct own_path folder = own_path("output-%s", node->note.label.text);
+    bool any = false;
+    int rc = out_slot_gather_strays(&node->slot, folder.text, &any, err);
+    if (any)
+        progress_notice(node->settings.progress, NOTICE_WARNING,
+                        "what the command wrote beside {out}, and not in it, goes to %s/%s",
+                        node->note.place.path.text, folder.text);
+    return rc;
+}
+
 /* Compares what an earlier process left with the destination. */
 static int resume(struct out_node *node, struct error *err)
 {
@@ -315,7 +328,8 @@ int out_node_finish(struct out_node *node, const struct out_ending *ending,
 {
     ticker_stop(&node->ticker);
     out_slot_free_reserve(&node->slot);
-    struct error later;
+    struct error later, stray_err;
+    int stray_rc = gather_strays(node, &stray_err);
     int unread_rc = catch_up_wholly(node, err);
     for (uint64_t until_ms = platform_now_ms() + CLOSING_MS;
          !unread_rc && any_left(node, true) && platform_now_ms() < until_ms;) {
@@ -328,6 +342,8 @@ int out_node_finish(struct out_node *node, const struct out_ending *ending,
     /* One file that cannot be read does not hold up the others. */
     int rc = deliver_all(node, *ending, false, unread_rc ? &later : err);
     rc = unread_rc ? unread_rc : rc;
+    if (!rc && (rc = stray_rc))
+        *err = stray_err;
 
     const struct out_delivery *delivery = &node->delivery;
     totals->files += delivery->files;
@@ -352,10 +368,14 @@ static int recover(struct out_node *node, bool claimed, struct error *err)
     if (rc) /* without a note, no command has seen it */
         return err->sys == ENOENT ? out_slot_remove(&node->slot, err) : rc;
     out_slot_free_reserve(&node->slot);
-    if (!claimed && !(rc = out_claim_take(place, NULL, NULL, &claim, err)))
+    /* The other nodes of the job may be at it too. */
+    struct lock_wait wait = {node->settings.cancel, node->settings.progress, place->path.text};
+    if (!claimed && !(rc = out_claim_take(place, &wait, NULL, &claim, err)))
         out_claim_announce_end(claim);
     if (!rc)
         rc = io_make_dirs(node->table.root, 0700, err);
+    if (!rc)
+        rc = gather_strays(node, err);
     if (!rc)
         rc = open_delivery(node, err);
     if (!rc)
@@ -383,7 +403,7 @@ static int recover_all(const char *store, const struct out_place *place,
             (void)error_prefix(err, "%s the results in %s", force ? "giving up" : "cannot deliver",
                                node->table.root);
             (void)error_hint(err, "hpcstage clean tries again, and with --force gives them up");
-            if (!place) {
+            if (!place && rc != ERR_CANCELLED) {
                 progress_notice(settings->progress, NOTICE_WARNING, "%s%s%s", err->message,
                                 force ? "" : "; ", force ? "" : err->hint);
                 rc = force ? out_slot_remove(&node->slot, err) : 0;

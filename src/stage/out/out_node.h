@@ -10,6 +10,7 @@ struct out_settings {
     int cpus;
     struct progress *progress;
     uint64_t (*signal_ms)(int *signal); /* when the last one came, or 0; and which it was */
+    const atomic_bool *cancel;
 };
 
 struct out_totals {

@@ -19,6 +19,7 @@
 #define MAGIC "hpcstage out\n"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
 #define VERSION_NOW 1
+#define RESULTS_NAME "results"
 #define NOTE_NAME "note"
 #define NOTE_MAX_BYTES ((size_t)1 << 30)
 #define RESERVE_NAME "reserve"
@@ -55,7 +56,7 @@ int out_slot_list(const char *store, const struct out_place *place, struct name_
 void out_slot_locate(struct out_slot *slot, const char *store, const char *name)
 {
     *slot = (struct out_slot){own_path("%s", store), own_path("%s", name), own_path_in(store, name),
-                              own_path("%s/%s/results", store, name)};
+                              own_path("%s/%s/job/" RESULTS_NAME, store, name)};
 }
 
 int out_slot_lock(struct out_slot *slot, struct error *err)
@@ -91,6 +92,26 @@ int out_slot_make(const struct out_slot *slot, struct error *err)
     if (!rc)
         rc = write_file(own_path_in(slot->dir.text, RESERVE_NAME).text, &zeros, err);
     buf_free(&zeros);
+    return rc;
+}
+
+int out_slot_gather_strays(const struct out_slot *slot, const char *folder, bool *any,
+                           struct error *err)
+{
+    struct own_path from = own_path_parent(slot->results.text);
+    struct own_path to = own_path_in(slot->results.text, folder);
+    struct name_list names;
+    int rc = name_list_read(from.text, "", &names, err);
+    for (size_t i = 0; !rc && i < names.count; i++) {
+        if (!strcmp(names.items[i], RESULTS_NAME) || (rc = io_make_dirs(to.text, 0777, err)))
+            continue;
+        struct own_path stray = own_path_in(from.text, names.items[i]);
+        if (rename(stray.text, own_path_in(to.text, names.items[i]).text))
+            rc = error_sys(err, errno, "cannot move %s to %s", stray.text, to.text);
+        else
+            *any = true;
+    }
+    name_list_free(&names);
     return rc;
 }
 

@@ -1,7 +1,7 @@
 /* The folder on a node in which one run has its {out}:
  *
- *     STORE/out.HASH.N/results/    {out}
- *     STORE/out.HASH.N/note        where they belong, and which of them may be half written
+ *     STORE/out.HASH.N/job/results/    {out}; all else in job/ is the command's too
+ *     STORE/out.HASH.N/note            where they belong, and which of them may be half written
  *     STORE/out.HASH.N.lock
  *
  * HASH is that of the destination, so the path is the same on every node and after a requeue. N is
@@ -32,6 +32,9 @@ void out_slot_close(struct out_slot *slot);
 
 /* Makes it, with an empty {out}. */
 int out_slot_make(const struct out_slot *slot, struct error *err);
+/* Moves what the command wrote beside {out}, such as {out}.zip, into `folder` in {out}. */
+int out_slot_gather_strays(const struct out_slot *slot, const char *folder, bool *any,
+                           struct error *err);
 /* Gives up the room that was kept for the last delivery, in case the command filled the disk. */
 void out_slot_free_reserve(const struct out_slot *slot);
 int out_slot_remove(const struct out_slot *slot, struct error *err);

@@ -194,6 +194,35 @@ let_deliveries_pass() {
     diff -r before runs
 }
 
+@test "what is written beside {out} is not lost, nor after a kill" {
+    run -0 hpcstage run --out runs -- sh -c 'echo 1 >{out}.json; mkdir {out}/../plots
+        echo 2 >{out}/../plots/a; echo 3 >{out}/../note'
+    contains "$output" "wrote beside {out}"
+    [ "$(cat runs/output-*/{results.json,plots/a,note})" = $'1\n2\n3' ]
+    hpcstage run --out all.tar.zst -- sh -c 'echo 4 >{out}/a; mv {out} {out}.old'
+    [ "$(tar -xOf all.tar.zst --wildcards '*/results.old/a')" = 4 ]
+
+    run -137 hpcstage run --out killed -- sh -c 'echo 5 >{out}.json; kill -KILL $PPID'
+    hpcstage clean
+    says "$(find killed -name results.json)" 5
+    holds "$STORE"
+}
+
+@test "clean waits its turn while another node's last results go to the same DIR" {
+    HPCSTAGE_SCRATCH=$PWD/other run -137 hpcstage run --out runs -- \
+        sh -c 'echo left >{out}/a.log; kill -KILL $PPID'
+    begin 'trap "await more; exit" USR1; touch "$top/ready"; await never'
+    wait_until 20 test -e ready
+    first=$PID
+    kill -USR1 "$first"
+    start env HPCSTAGE_SCRATCH="$PWD/other" hpcstage clean 2>waiting
+    wait_until 20 test -s waiting
+    touch more
+    finish "$first"
+    finish "$PID"
+    says runs/a.log left
+}
+
 @test "on a full destination the old checkpoint stays, and the new one goes once there is room" {
     need_root "mount a small file system"
     mkdir runs
@@ -218,7 +247,7 @@ let_deliveries_pass() {
     begin 'echo whole >1.ckpt; exec 3>last.ckpt 4>train.log; echo half >&3; echo line >&4
         mkdir step_2; exec 5>step_2/shard; echo step_2 >pointer; sleep 0.1; touch "$top/ready"'
     wait_until 20 test -e ready
-    wait_until 20 test "$OUT/../note" -nt ready
+    wait_until 20 test "$OUT/../../note" -nt ready
     kill -KILL -- "-$PID"
     finish "$PID"
     [ ! -e runs/1.ckpt ]
