@@ -53,7 +53,7 @@ teardown() {
 
 @test "the static hpcstage decodes names as iconv does, without its modules" {
     need strace
-    for pair in gbk:训练集/朗誠 big5:資料/許功蓋 cp932:'画像\表示ｿ①' cp949:데이터/똠 cp866:данные/Ё cp1252:€; do
+    for pair in {gbk,gb18030}:训练集/朗誠 big5:資料/許功蓋 cp932:'画像\表示ｿ①' cp949:데이터/똠 cp866:данные/Ё cp1252:€; do
         make_windows_zip names.zip "${pair%%:*}" "${pair#*:}"
         list=(list names.zip --name-encoding "${pair%%:*}")
         run -0 strace -f -o calls -e trace=%file "$HPC_BUILD/hpcstage-static" "${list[@]}"

@@ -7,7 +7,7 @@
 
 /* iconv's name, then the names that users may give. */
 static const char *const pages[][2] = {
-    {"GBK", "GBK CP936 MS936 WINDOWS936 GB2312 EUCCN"},
+    {"GBK", "GBK CP936 MS936 WINDOWS936 GB2312 EUCCN GB18030"}, /* less its four-byte codes */
     {"BIG5", "BIG5 CP950"},
     {"CP932", "CP932 MS932 WINDOWS31J SHIFTJIS SJIS"},
     {"EUC-JP", "EUCJP"},
