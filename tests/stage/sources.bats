@@ -39,7 +39,7 @@ holds_data() {
         tar --format=$format -cf data.tar data
         gzip -1 <data.tar >data.tgz
         for pair in data.tar:C data.tgz:C data.tgz:C.UTF-8; do
-            LC_ALL=${pair#*:} hpcstage extract "${pair%:*}" -C "$format-$pair"
+            LC_ALL=${pair#*:} hpcstage extract "${pair%:*}" -C "./$format-$pair"
             same_tree data "$format-$pair/data"
         done
     done
