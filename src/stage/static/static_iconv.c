@@ -1,6 +1,7 @@
 /* Only in hpcstage-static. glibc's iconv loads modules that must belong to the very glibc that we
  * were linked with, which a cluster lacks. This one has its tables built in, and converts to UTF-8
- * only. libarchive has its own way for the UTF-16 of a 7z. */
+ * only. UCS-2 needs no module, and stays glibc's. libarchive has its own way for the UTF-16 of a
+ * 7z. */
 
 #include "stage/static/code_pages.h"
 
@@ -10,12 +11,22 @@
 #include <stdbool.h>
 #include <string.h>
 
-iconv_t __wrap_iconv_open(const char *to, const char *from);
-size_t __wrap_iconv(iconv_t converter, char **in, size_t *in_bytes, char **out, size_t *room);
-int __wrap_iconv_close(iconv_t converter);
+__typeof__(iconv_open) __real_iconv_open, __wrap_iconv_open;
+__typeof__(iconv) __real_iconv, __wrap_iconv;
+__typeof__(iconv_close) __real_iconv_close, __wrap_iconv_close;
+
+static bool is_ours(iconv_t converter)
+{
+    const struct code_page *page = code_pages;
+    while (page->names && page != converter)
+        page++;
+    return page->names;
+}
 
 iconv_t __wrap_iconv_open(const char *to, const char *from)
 {
+    if (!strcmp(from, "UCS-2LE") || !strcmp(from, "UCS-2BE"))
+        return __real_iconv_open(to, from);
     char name[32] = " ";
     size_t len = 1;
     for (; *from && len < sizeof name - 2; from++)
@@ -31,6 +42,8 @@ iconv_t __wrap_iconv_open(const char *to, const char *from)
 
 size_t __wrap_iconv(iconv_t converter, char **in, size_t *in_bytes, char **out, size_t *room)
 {
+    if (!is_ours(converter))
+        return __real_iconv(converter, in, in_bytes, out, room);
     const struct code_page *page = converter;
     while (in && *in && *in_bytes) {
         const uint8_t *at = (const uint8_t *)*in;
@@ -57,6 +70,5 @@ size_t __wrap_iconv(iconv_t converter, char **in, size_t *in_bytes, char **out, 
 
 int __wrap_iconv_close(iconv_t converter)
 {
-    (void)converter;
-    return 0;
+    return is_ours(converter) ? 0 : __real_iconv_close(converter);
 }

@@ -1,4 +1,5 @@
-/* The kernel that turns uint8 images into floats, and erases. `make ptx` compiles it to normalize.ptx.
+/* The kernel that turns uint8 images into floats, and erases. `make ptx` compiles it to
+ * normalize.ptx.
  *
  * It looks each result up in the host's table, 256 entries a channel, so the two agree to the bit.
  * It keeps to what is also C, so that the tests can run this very source on the host. */
@@ -31,7 +32,8 @@ KERNEL void hpcload_normalize(const unsigned char *__restrict__ in, void *__rest
             const unsigned char *bytes = in + (unsigned long long)image * stride;
             unsigned result = table[channel * 256 + bytes[i]];
 
-            const unsigned *erasures = width ? (const unsigned *)(bytes + stride) - ERASURES_WORDS : 0;
+            const unsigned *erasures =
+                width ? (const unsigned *)(bytes + stride) - ERASURES_WORDS : 0;
 #ifdef __CUDA__
 #pragma nounroll
 #endif
