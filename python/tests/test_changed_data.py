@@ -40,7 +40,7 @@ def assert_right_epoch(loader):
 
 # The first shards stay open, and the others are opened for each read.
 @pytest.mark.parametrize("substitute", [False, True])
-@pytest.mark.parametrize("number, rename", [(9, False), (90, False), (90, True)])
+@pytest.mark.parametrize(("number", "rename"), [(9, False), (90, False), (90, True)])
 def test_a_replaced_shard_is_an_error(tmp_path, number, rename, substitute):
     loader = load(write_shards(tmp_path, 100), substitute=substitute, batch_size=20)
     assert_right_epoch(loader)

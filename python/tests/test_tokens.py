@@ -22,7 +22,7 @@ def llm_c(magic, dtype):
 
 
 @pytest.mark.parametrize(
-    "data, dtype, offset",
+    ("data", "dtype", "offset"),
     [
         (llm_c(20240520, "<u2"), "uint16", 1024),
         (llm_c(20240801, "<u4"), "uint32", 1024),

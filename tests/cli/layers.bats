@@ -77,6 +77,7 @@ chain() {
 }
 
 @test "no folder has more than 16 C files" {
+    # shellcheck disable=SC2016 # the variable is awk's
     run -0 awk '$1 > 16' <(find . -name '*.c' | sed 's|/[^/]*$||' | sort | uniq -c)
     [ -z "$output" ]
 }

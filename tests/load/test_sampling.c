@@ -281,6 +281,18 @@ static bool loads_every_sample(struct hpcload *loader, const struct buf *images)
     return right;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* Unlike glibc's, this sanitizer's malloc stays locked in a child if a thread was inside it. */
+static void await_idle_workers(const struct hpcload *loader)
+{
+    struct hpcload_stats stats = {.size = sizeof stats};
+    for (double before = -1; stats.decode_seconds != before; usleep(200000)) {
+        before = stats.decode_seconds;
+        assert_works(hpcload_get_stats(loader, &stats));
+    }
+}
+#endif
+
 /* The parent's workers are busy in a cache that is too small, and so often hold its lock. */
 static void single_samples_load_in_a_forked_child_too(void **state)
 {
@@ -296,6 +308,9 @@ static void single_samples_load_in_a_forked_child_too(void **state)
     for (uint64_t epoch = 0; epoch < 10; epoch++) {
         assert_works(hpcload_set_epoch(loader, 100 * epoch));
         assert_int_equal(hpcload_wait(loader, 60000), 1);
+#ifdef __SANITIZE_ADDRESS__
+        await_idle_workers(loader);
+#endif
         pid_t child = fork();
         if (!child) {
             alarm(60);

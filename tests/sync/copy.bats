@@ -133,10 +133,18 @@ partial_holds() {
     [ -n "$(find "$FAR" -name '.hpc*' -type f -size +$(($1 << 11)) 2>/dev/null)" ]
 }
 
+# Over SFTP, only the chunks that the server has confirmed count, and those are noted here.
+chunks_are_noted() {
+    [[ ${FLAGS[*]-} != *--no-agent* ]] ||
+        [ "$(find "$XDG_STATE_HOME" -name '*.made' -exec od -An -v -j24 -tx8 -w8 {} \; 2>/dev/null |
+            grep -c '[1-9a-f]')" -ge 3 ]
+}
+
 # Kills a copy --pack of `set` once its partial file has over 4 MiB.
 cut_short() {
     hpcsync copy ${FLAGS[@]+"${FLAGS[@]}"} --pack --bwlimit 16M set "$THERE" 3>&- &
     wait_until 20 partial_holds 4
+    wait_until 20 chunks_are_noted
     kill -KILL $!
     wait $! || true
     [ ! -e "$FAR/set.tar.zst" ]

@@ -79,7 +79,7 @@ def write_pairs(root, left, right, ids):
 
 
 @pytest.mark.parametrize(
-    "left, right",
+    ("left", "right"),
     [
         ("images/{i:03}.npy", "masks/{i:03}.npy"),
         ("img_{i}.npy", "gt_{i:04}_seg.npy"),
@@ -196,7 +196,7 @@ def test_flat_files_with_dots_or_a_rare_suffix_are_each_a_sample(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names, why",
+    ("names", "why"),
     [
         ("0.png 1.png thumbs/0.png thumbs/1.png", "would use 2 of 4 samples"),
         ("train/a/0.png train/b/0.png val/a/0.png", "look like splits"),
@@ -249,7 +249,7 @@ def test_what_tools_leave_is_neither_a_class_nor_a_sample(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "train, val",
+    ("train", "val"),
     [
         ("train", "val"),
         ("Training", "Testing"),

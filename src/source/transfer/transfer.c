@@ -90,6 +90,37 @@ static void divide(struct transfer *transfer, struct member_row **rows, size_t c
     }
 }
 
+struct transfer_team {
+    struct transfer *transfer;
+    int threads;
+};
+
+#ifdef __SANITIZE_THREAD__
+static void *lead_team(void *context)
+{
+    const struct transfer_team *team = context;
+    thread_team_run(team->threads, work, team->transfer);
+    return NULL;
+}
+
+/* ThreadSanitizer cannot see libgomp's barriers. It also holds a signal back from a thread that
+ * waits for a mutex, so the caller, which is the one that gets signals, takes no part. */
+static void run_team(struct transfer_team *team)
+{
+    pthread_t leader;
+    if (thread_start(&leader, lead_team, team, &(struct error){0}))
+        lead_team(team);
+    else
+        pthread_join(leader, NULL);
+}
+#else
+static void run_team(struct transfer_team *team)
+{
+#pragma omp parallel num_threads(thread_probe(team->threads))
+    work(team->transfer);
+}
+#endif
+
 static int run(struct transfer *transfer, struct member_row **rows, size_t count, struct error *err)
 {
     uint64_t cost = announce_work(transfer, rows, count);
@@ -104,12 +135,7 @@ static int run(struct transfer *transfer, struct member_row **rows, size_t count
         return batch_out_of_memory(transfer, err);
     divide(transfer, rows, count, cost);
 
-#ifdef __SANITIZE_THREAD__ /* it cannot see libgomp's barriers */
-    thread_team_run((int)threads, work, transfer);
-#else
-#pragma omp parallel num_threads(thread_probe((int)threads))
-    work(transfer);
-#endif
+    run_team(&(struct transfer_team){transfer, (int)threads});
 
     struct batch_worker sweeper = {transfer};
     int rc = 0;

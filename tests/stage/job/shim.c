@@ -106,8 +106,8 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 
 int nanosleep(const struct timespec *wanted, struct timespec *left)
 {
-    struct timespec time =
-        setting("SHIM_HASTE") ? scaled(*wanted, 1, setting("SHIM_HASTE")) : *wanted;
+    long haste = setting("SHIM_HASTE");
+    struct timespec time = haste ? scaled(*wanted, 1, haste) : *wanted;
     return REAL(nanosleep)(&time, left);
 }
 

@@ -17,6 +17,7 @@ struct agent {
     unsigned most_threads;
     pthread_mutex_t read_lock; /* guards reading the wire, and `ended` */
     bool ended;
+    pthread_rwlock_t root_lock; /* requests share it, and one that opens a folder has it alone */
     struct error_latch failure;
 };
 
@@ -116,8 +117,9 @@ static bool serve_one(struct agent *agent)
     bool received = receive(agent, &request);
     /* What is sent right behind a request to open a folder is meant for that folder. */
     bool holds_back = received && request.type == FRAME_OPEN;
-    if (!holds_back)
-        pthread_mutex_unlock(&agent->read_lock);
+    if (received)
+        (holds_back ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&agent->root_lock);
+    pthread_mutex_unlock(&agent->read_lock);
     if (received) {
         enum frame_type type = FRAME_REPLY;
         if (answer(agent, &request, &reply, &err)) {
@@ -125,8 +127,7 @@ static bool serve_one(struct agent *agent)
             buf_clear(&reply);
             protocol_put_error(&reply, &err);
         }
-        if (holds_back)
-            pthread_mutex_unlock(&agent->read_lock);
+        pthread_rwlock_unlock(&agent->root_lock);
         buf_free(&request.body);
         if (wire_send(&agent->wire, type, request.id, &reply, &err)) {
             /* The other threads wait for input, and the laptop would wait for this reply. */
@@ -151,6 +152,7 @@ static int run_agent(struct error *err)
     struct agent agent = {
         .wire = {STDIN_FILENO, STDOUT_FILENO, .write_lock = PTHREAD_MUTEX_INITIALIZER},
         .read_lock = PTHREAD_MUTEX_INITIALIZER,
+        .root_lock = PTHREAD_RWLOCK_INITIALIZER,
     };
     int rc = wire_compressors_new(cpus, &agent.wire.compressors, err);
     if (!rc)
