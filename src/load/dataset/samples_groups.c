@@ -237,7 +237,7 @@ static int add_sample(struct samples *samples, const struct file_store *store, s
 
     for (size_t i = 0; i < group.count; i++) {
         size_t taker = 0;
-        while (taker < count && files[taker] != group.parts[i].file)
+        while (taker < count && (!files[taker] || files[taker] != group.parts[i].file))
             taker++;
         if (taker == count) {
             error_record(err, ERR_USAGE, 0, "%s: its sample has another file for the same field",

@@ -282,8 +282,9 @@ static int send_batch(struct out_batch *batch, struct error *err)
         rc = hide_new_folders(batch, &hides, err);
     if (!rc)
         rc = outbox_fill(batch->box.text, delivery->table, batch->fate, &batch->versions, err);
+    /* A file that is still stale could not be looked at. */
     FOR_EACH_PENDING (file, delivery->table)
-        if (file->missed && out_checkpoint_folder(file))
+        if ((file->missed || file->stale) && out_checkpoint_folder(file))
             out_endpoint_spoil(delivery->far, file->path);
     if (!rc && batch->versions.count)
         rc = send_versions(batch, err);

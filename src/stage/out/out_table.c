@@ -155,6 +155,9 @@ int out_table_list(struct out_table *table, uint64_t now_ms, struct error *err)
         if (file && !file->stale && file->version != out_version(at))
             out_table_hear(table, OUT_WRITTEN, at->path, now_ms);
     }
+    for (size_t i = 0; i < list.skipped_count; i++) /* or their folders would pass for whole */
+        if (list.skipped[i].cause == SKIP_FAULT)
+            out_table_hear(table, OUT_WRITTEN, list.skipped[i].path, now_ms);
     for (struct strmap_item *item; (item = strmap_next(&table->files, &position));) {
         struct out_file *file = item->value;
         if (file && file->type && !tree_list_find(&list, file->path))
