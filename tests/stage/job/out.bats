@@ -244,6 +244,7 @@ let_deliveries_pass() {
     export HPCSTAGE_OUT_SETTLE_MS=4000
     mkdir runs
     echo old | tee runs/{last.ckpt,theirs,removed} >/dev/null
+    touch -t 202001020304 runs/* # the stamp of a file that is milliseconds old vouches for nothing
     begin 'echo whole >1.ckpt; exec 3>last.ckpt 4>train.log; echo half >&3; echo line >&4
         mkdir step_2; exec 5>step_2/shard; echo step_2 >pointer; sleep 0.1; touch "$top/ready"'
     wait_until 20 test -e ready
