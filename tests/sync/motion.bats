@@ -18,6 +18,12 @@ append_slowly() {
     wait_until 5 test -s "$1"
 }
 
+need_sight_of_writers() {
+    if [ "$(uname)" != Linux ] || grep -q -e -DHPC_PORTABLE "$HPC_BUILD/Makefile"; then
+        skip "only Linux tells whether a file is open for writing"
+    fi
+}
+
 @test "a push or a copy waits for a data file that is being appended to" {
     append_slowly train.csv 15
     push
@@ -31,6 +37,7 @@ append_slowly() {
 }
 
 @test "a push waits for a writer that has stalled with the file open" {
+    need_sight_of_writers
     { echo first && sleep 1 && echo last; } >train.csv 3>&- &
     writer=$!
     wait_until 5 test -s train.csv
@@ -55,6 +62,7 @@ takes_first_part() {
 }
 
 @test "a log that is open here is pushed as far as it goes, with a word" {
+    need_sight_of_writers
     run -0 --separate-stderr push 4>train.log
     contains "$stderr" 'may still be growing: train.log'
 }
