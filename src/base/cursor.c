@@ -90,3 +90,11 @@ size_t cursor_count(struct cursor *cursor, size_t item_bytes)
     uint64_t count = cursor_varint(cursor);
     return count > cursor->left / item_bytes ? give_up(cursor) : count;
 }
+
+uint32_t cursor_version(struct cursor *cursor, const char *magic)
+{
+    const uint8_t *found = cursor_bytes(cursor, strlen(magic));
+    if (found && memcmp(found, magic, strlen(magic)))
+        cursor->failed = true;
+    return cursor_u32(cursor);
+}

@@ -23,6 +23,8 @@ uint64_t cursor_varint(struct cursor *cursor);
 int64_t cursor_svarint(struct cursor *cursor);
 /* Points into the input. A string with a NUL inside is malformed. */
 const char *cursor_string(struct cursor *cursor);
+/* The start of one of our own files: `magic`, then a version of four bytes, which is returned. */
+uint32_t cursor_version(struct cursor *cursor, const char *magic);
 /* A varint count of items that take at least `item_bytes` each. More than the rest of the input
  * could hold is malformed, so the count is safe to allocate for. */
 size_t cursor_count(struct cursor *cursor, size_t item_bytes);

@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define MAGIC "hpcstage out\n"
-#define MAGIC_BYTES (sizeof MAGIC - 1)
 #define VERSION_NOW 1
 #define RESULTS_NAME "results"
 #define NOTE_NAME "note"
@@ -151,10 +150,9 @@ int out_slot_write_note(const struct out_slot *slot, const struct out_note *note
 int out_note_decode(const void *data, size_t bytes, struct out_note *note)
 {
     struct cursor in = cursor_over(data, bytes);
-    const uint8_t *magic = cursor_bytes(&in, MAGIC_BYTES);
-    uint32_t version = cursor_u32(&in);
+    uint32_t version = cursor_version(&in, MAGIC);
     *note = (struct out_note){0};
-    if (in.failed || memcmp(magic, MAGIC, MAGIC_BYTES))
+    if (in.failed)
         return ERR_DAMAGED;
     if (version > VERSION_NOW)
         return ERR_TOO_NEW;

@@ -25,7 +25,6 @@
 #include <unistd.h>
 
 #define MAGIC "hpcstage lease\n"
-#define MAGIC_BYTES (sizeof MAGIC - 1)
 #define VERSION_NOW 1
 #define FILE_LIMIT_BYTES 65536
 
@@ -89,9 +88,8 @@ void lease_encode(const struct lease *lease, struct buf *out)
 int lease_decode(const void *data, size_t bytes, struct lease *out)
 {
     struct cursor in = cursor_over(data, bytes);
-    const uint8_t *magic = cursor_bytes(&in, MAGIC_BYTES);
-    uint32_t version = cursor_u32(&in);
-    if (in.failed || memcmp(magic, MAGIC, MAGIC_BYTES))
+    uint32_t version = cursor_version(&in, MAGIC);
+    if (in.failed)
         return ERR_DAMAGED;
     if (version > VERSION_NOW)
         return ERR_TOO_NEW;
