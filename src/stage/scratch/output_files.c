@@ -4,6 +4,7 @@
 #include "os/io.h"
 #include "os/platform.h"
 #include "os/thread.h"
+#include "stage/publish/free_space.h"
 #include "stage/publish/receipt.h"
 #include "stage/publish/stage_summary.h"
 #include "tree/writer.h"
@@ -320,6 +321,34 @@ static int deliver_one(void *context, size_t index, struct error *err)
     return 0;
 }
 
+static int compare_sizes(const void *a, const void *b)
+{
+    const struct tree_entry *const *x = a, *const *y = b;
+    return ((*x)->size > (*y)->size) - ((*x)->size < (*y)->size);
+}
+
+/* A file that cannot fit takes the others' room while it tries. So those that are left go again,
+ * one at a time and the smallest first, until one fails. */
+static int deliver_what_fits(struct delivery_run *run, struct error *err)
+{
+    const struct tree_list *list = &run->files->list;
+    const struct tree_entry **left = calloc(list->count, sizeof(const struct tree_entry *));
+    if (!left)
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (run->states[i] == FILE_DUE)
+            left[count++] = &list->entries[i];
+    qsort(left, count, sizeof(const struct tree_entry *), compare_sizes);
+
+    int rc = 0;
+    run->failure = (struct error_latch){0};
+    for (size_t i = 0; !rc && i < count && !error_latch_tripped(&run->failure); i++)
+        rc = deliver_one(run, (size_t)(left[i] - list->entries), err);
+    free(left);
+    return rc;
+}
+
 static int deliver_all(struct delivery_run *run, struct error *err)
 {
     struct fs_info fs;
@@ -333,6 +362,9 @@ static int deliver_all(struct delivery_run *run, struct error *err)
         rc = make_subfolders(run, err);
     if (!rc)
         rc = thread_team_each(threads, run->files->list.count, deliver_one, run, err);
+    struct error first;
+    if (!rc && error_latch_take(&run->failure, &first) && free_space_ran_out(&first))
+        rc = deliver_what_fits(run, err);
     /* The servers may refuse late, and the originals are about to go. */
     return rc || !remote ? rc : platform_flush_fs(run->dir.text, err);
 }

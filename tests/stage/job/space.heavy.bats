@@ -207,8 +207,8 @@ files_inside() {
     mkdir home
     mount_small size=1m home
     run -1 inside env -C home hpcstage run ../pets.tar.zst -- \
-        sh -c 'seq 400000 >{}/large; echo 0.9 >{}/score'
+        bash -c 'seq 400000 | tee {}/large{,2,3,4} >/dev/null; seq 200 | split -l 1 - {}/score'
     contains "$output" "No space left"
-    [ "$(inside ls -A home/pets-output)" = score ]
+    [ "$(inside sh -c 'cat home/pets-output/*')" = "$(seq 200)" ]
     seq 400000 | cmp - "$STORE"/*/data/pets/large
 }
