@@ -526,7 +526,7 @@ struct hpcload_options {
 
 struct hpcload;
 
-/* The release, such as "0.1.0". */
+/* The release, as "MAJOR.MINOR.PATCH". */
 const char *hpcload_version(void);
 
 /* Why this thread's last failed call failed: one line, valid until its next failure. */

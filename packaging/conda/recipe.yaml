@@ -1,7 +1,7 @@
 # For rattler-build, from an unpacked release: `./setup release conda` does both.
 # hpcsync needs librsync, which conda-forge lacks. With a channel that has it, set HPC_CONDA_SYNC=yes.
 context:
-  version: 0.1.0
+  version: ${{ env.get("HPC_VERSION") }}
   sync: ${{ env.get("HPC_CONDA_SYNC", default="no") }}
 
 package:

@@ -3,11 +3,11 @@
 
 load ../support/common
 
-@test "the packages have the program's version" {
+@test "the changelogs have the program's version" {
     need hpcstage
     version=$(hpcstage --version | awk 'NR == 1 { print $2 }')
     contains "$(head -n 1 "$HPC_SOURCE/debian/changelog")" "($version)"
-    grep -qxF "  version: $version" "$HPC_SOURCE/packaging/conda/recipe.yaml"
+    [ "$(grep -m 1 '^## ' "$HPC_SOURCE/CHANGELOG.md")" = "## $version" ]
 }
 
 @test "the static hpcstage needs none of this system's files, such as its locales" {
