@@ -17,8 +17,12 @@ apt_build=(gcc g++ libc6-dev make autoconf automake libtool pkg-config libarchiv
     apt_release=(build-essential debhelper fakeroot python3-venv)
     apt_ports=(clang debootstrap environment-modules libomp-dev qemu-user)
     apt_lint=(clang-format clang-tidy git libfuse3-dev libomp-dev python3-venv shellcheck)
-    apt_bench=(dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
-        openssh-server openssl pigz python3-venv rclone rsync squashfs-tools time zstd)
+    apt_bench=(bzip2 dataset-fashion-mnist fuse3 iproute2 libfuse3-dev linux-source mate-backgrounds
+        openssh-server openssl pigz python3-venv rsync squashfs-tools time xz-utils zstd)
+    # For bench --extra-peers. SPDL decodes with FFmpeg. Of syq only the program is used, which needs no Python.
+    apt_peers=(ffmpeg rclone)
+    pip_peers=(nvidia-dali-cuda120 spdl turboloader "rapidgzip --ignore-installed"
+        "syq~=0.7.0 --ignore-requires-python --no-compile")
 }
 
 if [ "$(uname -m)" = aarch64 ]; then
