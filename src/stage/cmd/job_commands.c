@@ -272,19 +272,20 @@ static int clean(struct stage_job *job)
     if (rc)
         return fail(job, &err);
 
+    uint64_t kept = total.in_use + total.stuck;
+    int status = total.stuck ? EXIT_FAILED : EXIT_DONE;
     report_say(report_of(job), NOTICE_INFO, "removed %" PRIu64 " cop%s (%s), kept %" PRIu64,
-               total.removed, total.removed == 1 ? "y" : "ies", text_size(total.bytes).text,
-               total.kept);
+               total.removed, total.removed == 1 ? "y" : "ies", text_size(total.bytes).text, kept);
     if (!job->args->cli.json)
-        return EXIT_DONE;
+        return status;
     struct json json = {.spaced = true};
     json_open(&json, NULL, JSON_OBJECT);
     json_number(&json, "nodes", MAX_OF(job->nodes, 1));
     json_number(&json, "removed", total.removed);
     json_number(&json, "bytes", total.bytes);
-    json_number(&json, "kept", total.kept);
+    json_number(&json, "kept", kept);
     json_print(&json, report_of(job));
-    return EXIT_DONE;
+    return status;
 }
 
 int hpcstage_extract(struct cli_args *args)

@@ -259,7 +259,8 @@ int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct
         struct cursor reply = srun_step_reply(step, node);
         total->removed += cursor_varint(&reply);
         total->bytes += cursor_varint(&reply);
-        total->kept += cursor_varint(&reply);
+        total->in_use += cursor_varint(&reply);
+        total->stuck += cursor_varint(&reply);
         if (reply.failed)
             rc = garbled(err);
     }
@@ -272,7 +273,8 @@ static int clean_and_count(const struct stage_job *job, struct buf *reply, struc
     int rc = stage_job_clean(job, &total, err);
     buf_put_varint(reply, total.removed);
     buf_put_varint(reply, total.bytes);
-    buf_put_varint(reply, total.kept);
+    buf_put_varint(reply, total.in_use);
+    buf_put_varint(reply, total.stuck);
     return rc;
 }
 

@@ -147,7 +147,7 @@ int stage_job_clean(const struct stage_job *job, struct clean_totals *total, str
     int rc = scratch_stores(&stores, err);
     struct out_settings settings = stage_job_out_settings(job);
     if (!rc && !total->first_pass)
-        rc = out_node_clean(&stores, &settings, job->args->force, &total->kept, err);
+        rc = out_node_clean(&stores, &settings, job->args->force, &total->stuck, err);
     if (!rc)
         rc = copy_store_clean(&stores, &job->staging, total, err);
     name_list_free(&stores);

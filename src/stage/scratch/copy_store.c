@@ -462,7 +462,8 @@ static int clean_one(struct store_pass *pass, struct staged_copy *copy, struct e
         if (settlement.shared && !cleaner->total->first_pass)
             progress_notice(progress, NOTICE_INFO, "kept %s: %s is using it", copy->dir.text,
                             holder.text);
-        cleaner->total->kept += !cleaner->total->first_pass;
+        if (!cleaner->total->first_pass)
+            ++*(settlement.stuck ? &cleaner->total->stuck : &cleaner->total->in_use);
         return copy->lock ? publish_sweep(&copy->destination, err) : 0;
     }
     progress_notice(progress, NOTICE_DETAIL, "removing %s", copy->dir.text);

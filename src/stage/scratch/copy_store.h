@@ -34,8 +34,9 @@ int copy_store_release(const char *store, const struct staging *staging, uint64_
                        bool *stuck, struct error *err);
 
 struct clean_totals {
-    uint64_t removed, bytes, kept;
-    bool first_pass; /* another follows, and tells of the copies that are kept */
+    uint64_t removed, bytes;
+    uint64_t in_use, stuck; /* those that are kept; in the latter, a job's files had to stay */
+    bool first_pass;        /* another follows, and tells of the copies that are kept */
 };
 
 /* Ends the caller's own leases in all of `stores`, delivers the output of and removes the copies

@@ -315,7 +315,7 @@ for name in sys.argv[1:]:
     contains "$output" "Permission denied"
     holds runs 1.ckpt other sub
     fetch=$(sed -n 's/.*this fetches them: //p' <<<"$output")
-    run -0 unprivileged hpcstage clean
+    run -1 unprivileged hpcstage clean
     contains "$output" "kept 1"
     run -125 unprivileged hpcstage run --out runs -- true
     chmod 700 runs/sub

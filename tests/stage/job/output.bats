@@ -180,7 +180,7 @@ with tarfile.open("times.tar", "w") as tar:
         contains "$output" "cannot write in $PWD/a"
     }
     strand
-    run -0 unprivileged hpcstage clean
+    run -1 unprivileged hpcstage clean
     contains "$output" "kept 1"
     unprivileged hpcstage run pets.tar.zst -- diff -r pets {}
     [ "$(cat "$STORE"/*/data/pets/model)" = kept ]
@@ -201,7 +201,7 @@ with tarfile.open("times.tar", "w") as tar:
     has_files pets-output shut/1
 
     run -4 env -C b hpcstage run "$SOURCE" -- sh -c 'touch {}/1; rmdir ../b; exit 4'
-    hpcstage clean
+    run -1 hpcstage clean
     ls "$STORE"/*/data/pets/1
 }
 
