@@ -20,6 +20,9 @@
 #define PLATFORM_O_SEARCH (O_RDONLY | O_DIRECTORY)
 #endif
 
+/* How any other user, root too, looks from inside an unprivileged container. */
+#define PLATFORM_UNMAPPED_UID 65534
+
 struct timespec platform_mtime(const struct stat *st);
 struct timespec platform_ctime(const struct stat *st);
 
@@ -74,6 +77,9 @@ int platform_fs_info_for_writing(int dir_fd, struct fs_info *out);
 /* Waits until all that this host has written to the file system of `dir` has arrived there, where
  * an fsync for each file would take too long. Only Linux can do that for one file system alone. */
 int platform_flush_fs(const char *dir, struct error *err);
+
+/* Takes the room for a file's first `bytes`, where its file system can do so without writing. */
+int platform_reserve(int fd, uint64_t bytes);
 
 /* Whether it has a POSIX access list beyond its mode. False where that cannot be told. */
 bool platform_has_acl(int fd);

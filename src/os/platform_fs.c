@@ -117,6 +117,19 @@ int platform_fs_info_for_writing(int dir_fd, struct fs_info *out)
     return 0;
 }
 
+int platform_reserve(int fd, uint64_t bytes)
+{
+#ifdef PLATFORM_LINUX
+    int rc;
+    while ((rc = fallocate(fd, 0, 0, (off_t)bytes)) && errno == EINTR)
+        continue;
+    return rc && errno != EOPNOTSUPP && errno != ENOSYS ? -1 : 0;
+#else
+    (void)fd, (void)bytes;
+    return 0;
+#endif
+}
+
 bool platform_has_acl(int fd)
 {
 #ifdef __linux__

@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/hash.h"
 #include "base/path.h"
+#include "os/node/free_space.h"
 
 struct source;
 
@@ -29,12 +30,6 @@ void source_put_options(struct buf *out, const struct source_options *options);
 /* Changes whenever the source, or an option that shapes the result, does. It is the same on every
  * node that sees the same source. *known is false for a stream, which is never reused. */
 int source_fingerprint(struct source *source, struct hash128 *out, bool *known, struct error *err);
-
-struct source_size {
-    bool exact;     /* else a lower bound, which may be 0: the source does not tell */
-    uint64_t bytes; /* each file rounded up to whole blocks */
-    uint64_t inodes;
-};
 
 /* Whether source_measure is likely to be exact. Unlike that, this reads nothing. */
 bool source_tells_size(const struct source *source);

@@ -4,12 +4,12 @@
 #include "base/text.h"
 #include "cli/report.h"
 #include "os/io.h"
+#include "os/node/own_path.h"
 #include "os/platform.h"
 #include "source/contents.h"
 #include "source/kinds/source_format.h"
 #include "stage/job/interrupt.h"
 #include "stage/job/stage_args.h"
-#include "stage/publish/own_path.h"
 #include "stage/publish/publish.h"
 #include "stage/publish/stage_summary.h"
 

@@ -52,8 +52,8 @@ static int make_offers(struct stage_job *job, struct buf *reply, struct error *e
     int rc = scratch_choose(job->sources, job->count, true, job->staging.progress, &choice, err);
     for (size_t i = 0; !rc && i < choice.count; i++) {
         const struct site_candidate *candidate = &choice.candidates[i];
-        for (size_t k = 0; site_judge(candidate) == FLAW_NONE && k < candidate->stores.count; k++) {
-            buf_put_string(reply, candidate->stores.items[k]);
+        for (size_t k = 0; site_judge(candidate) == FLAW_NONE && k < choice.stores[i].count; k++) {
+            buf_put_string(reply, choice.stores[i].items[k]);
             buf_put_varint(reply, candidate->device);
             buf_put_u8(reply, site_is_cleaned(candidate));
         }

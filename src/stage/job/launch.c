@@ -2,10 +2,10 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "os/node/slurm.h"
 #include "os/platform.h"
 #include "os/process.h"
 #include "stage/job/interrupt.h"
-#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "stage/job/named_folder.h"
 
 #include "os/io.h"
-#include "stage/publish/own_path.h"
+#include "os/node/own_path.h"
 #include "stage/publish/publish.h"
 #include "stage/publish/receipt.h"
 

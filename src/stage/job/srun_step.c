@@ -7,12 +7,12 @@
 #include "base/text.h"
 #include "os/io.h"
 #include "os/liveness.h"
+#include "os/node/slurm.h"
 #include "os/platform.h"
 #include "os/process.h"
 #include "os/slurm_step.h"
 #include "os/thread.h"
 #include "stage/publish/name_list.h"
-#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "stage/job/stage_job.h"
 
 #include "cli/report.h"
+#include "os/node/slurm.h"
 #include "stage/job/interrupt.h"
 #include "stage/job/job_sources.h"
-#include "stage/publish/slurm.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -92,7 +92,7 @@ static int choose_stores(struct stage_job *job, struct error *err)
     for (size_t i = 0; !rc && i < choice.count; i++) {
         const struct site_candidate *candidate = &choice.candidates[i];
         if (site_judge(candidate) == FLAW_NONE)
-            rc = stage_job_add_store(job, candidate->stores.items[0], candidate->device,
+            rc = stage_job_add_store(job, choice.stores[i].items[0], candidate->device,
                                      site_is_cleaned(candidate), err);
     }
     scratch_choice_free(&choice);

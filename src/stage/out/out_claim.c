@@ -5,11 +5,11 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/node/slurm.h"
 #include "os/platform.h"
 #include "os/ticker.h"
 #include "stage/publish/name_list.h"
 #include "stage/publish/publish.h"
-#include "stage/publish/slurm.h"
 #include "stage/scratch/lease.h"
 #include "tree/walk.h"
 

@@ -3,10 +3,10 @@
 #include "base/path.h"
 #include "base/strmap.h"
 #include "os/io.h"
+#include "os/node/free_space.h"
+#include "os/node/own_path.h"
 #include "os/platform.h"
-#include "stage/publish/free_space.h"
 #include "stage/publish/name_list.h"
-#include "stage/publish/own_path.h"
 #include "stage/publish/publish.h"
 #include "tree/writer.h"
 

@@ -3,10 +3,10 @@
 #include "base/path.h"
 #include "base/strmap.h"
 #include "os/io.h"
+#include "os/node/own_path.h"
 #include "os/platform.h"
 #include "os/thread.h"
 #include "os/watcher.h"
-#include "stage/publish/own_path.h"
 #include "tree/walk.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "os/io.h"
 #include "os/liveness.h"
+#include "os/node/slurm.h"
 #include "os/platform.h"
 #include "os/state_dir.h"
 #include "os/ticker.h"
@@ -10,7 +11,6 @@
 #include "stage/out/out_delivery.h"
 #include "stage/out/out_slot.h"
 #include "stage/publish/publish.h"
-#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* Where --out sends the results: a folder, or a pack that stands for one. */
 #pragma once
 
+#include "os/node/own_path.h"
 #include "source/source.h"
 #include "stage/publish/lock.h"
-#include "stage/publish/own_path.h"
 
 /* In the destination, each with a folder for every run that needed one. */
 #define OUT_CONFLICTS_NAME ".hpcstage-conflicts"

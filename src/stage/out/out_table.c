@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/path.h"
+#include "os/node/own_path.h"
 #include "stage/out/out_contents.h"
-#include "stage/publish/own_path.h"
 #include "tree/walk.h"
 
 #include <errno.h>

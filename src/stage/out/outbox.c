@@ -3,8 +3,8 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/node/own_path.h"
 #include "os/platform.h"
-#include "stage/publish/own_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

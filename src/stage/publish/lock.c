@@ -1,11 +1,11 @@
 #include "stage/publish/lock.h"
 
 #include "os/io.h"
+#include "os/node/free_space.h"
+#include "os/node/own_path.h"
 #include "os/platform.h"
-#include "stage/publish/free_space.h"
 #include "stage/publish/heartbeat.h"
 #include "stage/publish/lock_folder.h"
-#include "stage/publish/own_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

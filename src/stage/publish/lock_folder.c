@@ -4,11 +4,11 @@
 #include "base/path.h"
 #include "os/io.h"
 #include "os/liveness.h"
+#include "os/node/own_path.h"
 #include "os/platform.h"
 #include "os/ticker.h"
 #include "stage/publish/heartbeat.h"
 #include "stage/publish/name_list.h"
-#include "stage/publish/own_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

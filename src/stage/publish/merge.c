@@ -1,8 +1,8 @@
 #include "stage/publish/merge.h"
 
 #include "base/path.h"
+#include "os/node/own_path.h"
 #include "stage/publish/manifest.h"
-#include "stage/publish/own_path.h"
 #include "tree/writer.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "stage/publish/shard_set.h"
 
+#include "os/node/own_path.h"
 #include "os/platform.h"
-#include "stage/publish/own_path.h"
 #include "stage/publish/receipt.h"
 #include "stage/publish/shard_fold.h"
 #include "tree/entry.h"

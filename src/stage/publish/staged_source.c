@@ -1,8 +1,8 @@
 #include "stage/publish/staged_source.h"
 
+#include "os/node/own_path.h"
 #include "os/platform.h"
 #include "os/thread.h"
-#include "stage/publish/own_path.h"
 
 #include "source/contents.h"
 #include "stage/publish/shard_set.h"

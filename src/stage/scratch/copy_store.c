@@ -3,7 +3,7 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "os/io.h"
-#include "stage/publish/free_space.h"
+#include "os/node/free_space.h"
 #include "stage/scratch/output_notes.h"
 #include "stage/scratch/staged_copy.h"
 

@@ -13,9 +13,9 @@
 #include "base/cursor.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/node/own_path.h"
+#include "os/node/slurm.h"
 #include "stage/publish/name_list.h"
-#include "stage/publish/own_path.h"
-#include "stage/publish/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>

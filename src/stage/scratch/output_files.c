@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "os/io.h"
+#include "os/node/free_space.h"
 #include "os/platform.h"
 #include "os/thread.h"
-#include "stage/publish/free_space.h"
 #include "stage/publish/receipt.h"
 #include "stage/publish/stage_summary.h"
 #include "tree/writer.h"

@@ -3,8 +3,8 @@
 #include "stage/scratch/output_notes.h"
 
 #include "os/io.h"
+#include "os/node/slurm.h"
 #include "os/platform.h"
-#include "stage/publish/slurm.h"
 #include "stage/scratch/output_files.h"
 
 #include <errno.h>

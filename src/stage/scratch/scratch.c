@@ -1,80 +1,20 @@
 #include "stage/scratch/scratch.h"
 
-#include "stage/publish/own_path.h"
+#include "os/node/own_path.h"
 #include "stage/scratch/copy_store.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define FIRST_PERSON_UID 1000 /* lower ones are the system's, such as Slurm's */
-#define UNMAPPED_UID 65534    /* how root's files look inside an unprivileged container */
-
-static bool others_control(const struct stat *st)
+static int inspect(struct site_candidate *candidate, struct name_list *stores,
+                   struct own_path *existing, struct error *err)
 {
-    if (st->st_uid != geteuid() && st->st_uid >= FIRST_PERSON_UID && st->st_uid != UNMAPPED_UID)
-        return true;
-    /* Without the sticky bit, anyone may rename our store away and put theirs in its place. */
-    return S_ISDIR(st->st_mode) && st->st_mode & S_IWOTH && !(st->st_mode & S_ISVTX);
-}
-
-/* Cuts `path` back to a part that another user controls, or may. Returns false if it has none. */
-static bool cut_to_exposed(char *path)
-{
-    for (size_t len = strlen(path); len; len = path_dir_len(path)) {
-        struct stat st;
-        path[len] = '\0';
-        if (lstat(path, &st) || others_control(&st))
-            return true;
-    }
-    return false;
-}
-
-static int find_exposed(const char *dir, char **out, struct error *err)
-{
-    struct own_path written = own_path("%s", dir), resolved;
-    if (!realpath(dir, resolved.text))
-        return error_sys(err, errno, "cannot look at %s", dir);
-    const char *found = cut_to_exposed(written.text)    ? written.text
-                        : cut_to_exposed(resolved.text) ? resolved.text
-                                                        : NULL;
-    return !found || (*out = strdup(found)) ? 0
-                                            : error_set(err, ERR_NOMEM, "cannot look at %s", dir);
-}
-
-/* Cuts `dir` back to the folder that exists, as far as we may make the rest. Returns 0 or errno. */
-static int cut_to_existing(struct site_candidate *candidate, char *dir)
-{
-    const struct site *site = candidate->site;
-    size_t fixed_len = site->traits & SITE_OURS ? strcspn(site->pattern, "$") : strlen(dir);
-    struct stat st;
-    while (stat(dir, &st)) {
-        size_t len = path_dir_len(dir);
-        if (errno != ENOENT || len + 1 < fixed_len || !(site->traits & SITE_OURS))
-            return errno;
-        dir[MAX_OF(len, 1)] = '\0';
-    }
-    if (!S_ISDIR(st.st_mode))
-        return ENOTDIR;
-    candidate->device = (uint64_t)st.st_dev;
-    return access(dir, R_OK | W_OK | X_OK) ? errno : 0;
-}
-
-static int inspect(struct site_candidate *candidate, struct own_path *existing, struct error *err)
-{
-    int rc = site_expand(candidate->site, &candidate->dir, err);
-    if (rc || !candidate->dir || candidate->dir[0] != '/')
+    int rc = site_inspect(candidate, existing, err);
+    if (rc || !candidate->dir || candidate->dir[0] != '/' || candidate->sys)
         return rc;
-    *existing = own_path("%s", candidate->dir);
-    candidate->sys = cut_to_existing(candidate, existing->text);
-    if (candidate->sys)
-        return 0;
-    rc = free_space_measure(existing->text, &candidate->space, err);
-    if (!rc)
-        rc = find_exposed(existing->text, &candidate->exposed, err);
-    if (!rc)
-        rc = copy_store_find(candidate->dir, false, &candidate->stores, err);
+    free_space_count_memory(&candidate->space);
+    rc = copy_store_find(candidate->dir, false, stores, err);
+    candidate->taken = !stores->count;
     if (rc == ERR_IO)
         candidate->sys = err->sys;
     return rc == ERR_IO ? 0 : rc;
@@ -85,14 +25,14 @@ static uint64_t sum_or_most(uint64_t a, uint64_t b)
     return a > UINT64_MAX - b ? UINT64_MAX : a + b;
 }
 
-static int add_up_need(struct site_candidate *candidate, struct staged_source *sources,
-                       size_t count, struct error *err)
+static int add_up_need(struct site_candidate *candidate, const char *store,
+                       struct staged_source *sources, size_t count, struct error *err)
 {
     struct source_size *need = &candidate->need;
     *need = sources->staging->spare;
     need->exact = true;
     for (size_t i = 0; i < count; i++) {
-        if (copy_store_has(candidate->stores.items[0], &sources[i]))
+        if (copy_store_has(store, &sources[i]))
             continue;
         int rc = staged_source_measure(&sources[i], err);
         if (rc)
@@ -106,11 +46,10 @@ static int add_up_need(struct site_candidate *candidate, struct staged_source *s
 
 /* The order matters to tasks that start together. Room that another's extraction or eviction has
  * moved is counted before we ask whether that copy is there, so all reach the same verdict. */
-static int weigh(struct site_candidate *candidate, const char *existing,
+static int weigh(struct site_candidate *candidate, const char *store, const char *existing,
                  struct staged_source *sources, size_t count, struct error *err)
 {
-    const char *store = candidate->stores.items[0];
-    int rc = add_up_need(candidate, sources, count, err);
+    int rc = add_up_need(candidate, store, sources, count, err);
     if (rc || (candidate->need.exact && !candidate->need.inodes))
         return rc;
 
@@ -125,16 +64,16 @@ static int weigh(struct site_candidate *candidate, const char *existing,
         rc = free_space_measure(existing, &candidate->space, err);
     fs->free_bytes = sum_or_most(fs->free_bytes, spare.bytes);
     fs->free_inodes = sum_or_most(fs->free_inodes, spare.inodes);
-    return rc ? rc : add_up_need(candidate, sources, count, err);
+    return rc ? rc : add_up_need(candidate, store, sources, count, err);
 }
 
-static int examine(struct site_candidate *candidate, struct staged_source *sources, size_t count,
-                   struct error *err)
+static int examine(struct site_candidate *candidate, struct name_list *stores,
+                   struct staged_source *sources, size_t count, struct error *err)
 {
     struct own_path existing;
-    int rc = inspect(candidate, &existing, err);
+    int rc = inspect(candidate, stores, &existing, err);
     if (!rc && site_judge(candidate) == FLAW_NONE)
-        rc = weigh(candidate, existing.text, sources, count, err);
+        rc = weigh(candidate, stores->items[0], existing.text, sources, count, err);
     return rc;
 }
 
@@ -175,9 +114,9 @@ int scratch_choose(struct staged_source *sources, size_t count, bool thorough,
     int rc = staged_source_open_all(sources, count, err);
     for (const struct site *site = site_list(); !rc && site->pattern && (thorough || !out->chosen);
          site++) {
-        struct site_candidate *candidate = &out->candidates[out->count++];
+        struct site_candidate *candidate = &out->candidates[out->count];
         candidate->site = site;
-        rc = examine(candidate, sources, count, err);
+        rc = examine(candidate, &out->stores[out->count++], sources, count, err);
         out->chosen = site_choose(out->candidates, out->count);
     }
     if (rc)
@@ -191,7 +130,7 @@ void scratch_choice_free(struct scratch_choice *choice)
     for (size_t i = 0; i < choice->count; i++) {
         free(choice->candidates[i].dir);
         free(choice->candidates[i].exposed);
-        name_list_free(&choice->candidates[i].stores);
+        name_list_free(&choice->stores[i]);
     }
     *choice = (struct scratch_choice){0};
 }

@@ -1,11 +1,13 @@
 /* Looking over this node's scratch folders. */
 #pragma once
 
+#include "os/node/site.h"
+#include "stage/publish/name_list.h"
 #include "stage/publish/staged_source.h"
-#include "stage/scratch/site.h"
 
 struct scratch_choice {
     struct site_candidate candidates[SITES_MAX];
+    struct name_list stores[SITES_MAX]; /* those that each could have, the best first */
     size_t count;
     const struct site_candidate *chosen;
 };

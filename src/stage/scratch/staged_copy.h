@@ -10,8 +10,8 @@
  * node. */
 #pragma once
 
+#include "os/node/own_path.h"
 #include "stage/publish/name_list.h"
-#include "stage/publish/own_path.h"
 #include "stage/publish/publish.h"
 #include "stage/scratch/lease.h"
 

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "os/memory.h"
+#include "os/node/site.h"
+#include "os/node/slurm.h"
 #include "stage/job/launch.h"
-#include "stage/publish/slurm.h"
-#include "stage/scratch/site.h"
 
 #include <errno.h>
 #include <string.h>
@@ -48,7 +48,6 @@ static struct site_candidate usable(const struct site *site, enum fs_kind kind)
     return (struct site_candidate){
         .site = site,
         .dir = dir,
-        .stores = {.count = 1},
         .space = {{kind, "some", 4096, 100 * MIB, 1000}, UINT64_MAX},
         .need = {true, 10 * MIB, 10},
     };
@@ -66,7 +65,7 @@ static void the_first_flawless_place_wins(void **state)
     all[FLAW_UNUSABLE].sys = EACCES;
     all[FLAW_SHARED].space.fs.kind = FS_SHARED;
     all[FLAW_EXPOSED].exposed = relative;
-    all[FLAW_TAKEN].stores.count = 0;
+    all[FLAW_TAKEN].taken = true;
     all[FLAW_SMALL].need.bytes = 100 * MIB + 1;
 
     for (int flaw = FLAW_NONE; flaw <= FLAW_SMALL; flaw++)

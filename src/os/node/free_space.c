@@ -1,9 +1,10 @@
-#include "stage/publish/free_space.h"
+#include "os/node/free_space.h"
 
+#include "base/buf.h"
 #include "base/text.h"
 #include "os/io.h"
 #include "os/memory.h"
-#include "stage/publish/slurm.h"
+#include "os/node/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,23 +14,33 @@
 #define MEMORY_RESERVE_SHARE 10     /* a tenth is left for the extraction and the job itself */
 #define GUARD_PAUSE_MS 10
 
-int free_space_measure(const char *dir, struct free_space *out, struct error *err)
+int free_space_measure_fs(const char *dir, struct free_space *out, struct error *err)
 {
     int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int rc = fd < 0 ? error_sys(err, errno, "cannot open %s", dir) : 0;
     if (!rc && platform_fs_info_for_writing(fd, &out->fs))
         rc = error_sys(err, errno, "cannot tell the free space of %s", dir);
     io_close(&fd);
-    if (rc)
-        return rc;
-
     out->memory_bytes = UINT64_MAX;
-    if (out->fs.kind == FS_MEMORY) {
-        uint64_t granted = slurm_memory_bytes(), available = memory_available_bytes();
-        uint64_t bytes = MIN_OF(granted, available);
-        out->memory_bytes = bytes - bytes / MEMORY_RESERVE_SHARE;
-    }
-    return 0;
+    return rc;
+}
+
+uint64_t free_space_count_memory(struct free_space *space)
+{
+    if (space->fs.kind != FS_MEMORY)
+        return 0;
+    uint64_t granted = slurm_memory_bytes(), available = memory_available_bytes();
+    uint64_t bytes = MIN_OF(granted, available);
+    space->memory_bytes = bytes - bytes / MEMORY_RESERVE_SHARE;
+    return bytes - space->memory_bytes;
+}
+
+int free_space_measure(const char *dir, struct free_space *out, struct error *err)
+{
+    int rc = free_space_measure_fs(dir, out, err);
+    if (!rc)
+        free_space_count_memory(out);
+    return rc;
 }
 
 bool free_space_ran_out(const struct error *err)

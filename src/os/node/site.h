@@ -1,10 +1,10 @@
-/* Where clusters keep their node-local scratch, and which of those places to take. Nothing here
- * looks at a file system: scratch.h gathers the facts. */
+/* Where clusters keep their node-local scratch, and which of those places to take. Only
+ * site_inspect looks at a file system. */
 #pragma once
 
 #include "base/buf.h"
-#include "stage/publish/free_space.h"
-#include "stage/publish/name_list.h"
+#include "os/node/free_space.h"
+#include "os/node/own_path.h"
 
 enum site_trait {
     SITE_NAMED = 1,   /* the user's own choice: it may be shared, and there is no other */
@@ -42,10 +42,14 @@ struct site_candidate {
     int sys;       /* why we cannot write there, or 0 */
     char *exposed; /* a folder or link on the way that another user controls, or NULL */
     uint64_t device;
-    struct name_list stores;
+    bool taken;
     struct free_space space; /* counting what could be evicted, where that matters */
     struct source_size need; /* of the sources that have no copy there */
 };
+
+/* Fills in what the file system tells of candidate->site, without counting the job's memory.
+ * `existing` gets as much of the folder as there is. The caller frees `dir` and `exposed`. */
+int site_inspect(struct site_candidate *candidate, struct own_path *existing, struct error *err);
 
 enum site_flaw site_judge(const struct site_candidate *candidate);
 /* The first without a flaw, or NULL. */

@@ -1,6 +1,4 @@
-#include "stage/scratch/site.h"
-
-#include "stage/publish/own_path.h"
+#include "os/node/site.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -91,7 +89,7 @@ enum site_flaw site_judge(const struct site_candidate *candidate)
         return FLAW_SHARED;
     if (!trusted && candidate->exposed)
         return FLAW_EXPOSED;
-    if (!candidate->stores.count)
+    if (candidate->taken)
         return FLAW_TAKEN;
     return free_space_judge(&candidate->space, &candidate->need) ? FLAW_SMALL : FLAW_NONE;
 }

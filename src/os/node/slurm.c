@@ -1,4 +1,4 @@
-#include "stage/publish/slurm.h"
+#include "os/node/slurm.h"
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -79,15 +79,15 @@ uint64_t slurm_answer_memory_mib(uint64_t job_id, char *output)
 
 static uint64_t memory_by_controller_mib(void)
 {
-    static bool asked;
-    static uint64_t mib;
+    static atomic_bool asked;
+    static _Atomic uint64_t mib;
     if (asked || !slurm_job_id())
         return mib;
     struct buf output = {0}, errors = {0};
     int status;
-    asked = true;
     if (ask_about_job(slurm_job_id(), &output, &errors, &status) && !status)
         mib = slurm_answer_memory_mib(slurm_job_id(), buf_text(&output));
+    asked = true;
     buf_free(&output);
     buf_free(&errors);
     return mib;

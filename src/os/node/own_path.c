@@ -1,4 +1,4 @@
-#include "stage/publish/own_path.h"
+#include "os/node/own_path.h"
 
 #include "base/path.h"
 #include "base/text.h"

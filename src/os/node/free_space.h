@@ -3,7 +3,12 @@
 
 #include "os/platform.h"
 #include "os/ticker.h"
-#include "source/source.h"
+
+struct source_size {
+    bool exact;     /* else a lower bound, which may be 0: the source does not tell */
+    uint64_t bytes; /* each file rounded up to whole blocks */
+    uint64_t inodes;
+};
 
 struct free_space {
     struct fs_info fs;
@@ -23,6 +28,10 @@ static inline bool free_space_is_local(const struct fs_info *fs)
 }
 
 int free_space_measure(const char *dir, struct free_space *out, struct error *err);
+/* Its two halves. The second may ask Slurm, and returns the memory that it leaves to the job: 0 on
+ * a disk. */
+int free_space_measure_fs(const char *dir, struct free_space *out, struct error *err);
+uint64_t free_space_count_memory(struct free_space *space);
 
 /* Whether the error says that data did not fit. */
 bool free_space_ran_out(const struct error *err);
