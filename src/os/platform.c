@@ -137,6 +137,17 @@ void platform_start_writeback(int fd, uint64_t offset, size_t bytes)
 #endif
 }
 
+int platform_check_writeback(int fd)
+{
+#ifdef PLATFORM_LINUX
+    if (!sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE))
+        return 0;
+    if (errno != ENOSYS)
+        return -1;
+#endif
+    return fsync(fd);
+}
+
 bool platform_has_writer(int fd)
 {
 #ifdef PLATFORM_LINUX

@@ -47,6 +47,9 @@ int platform_rename_new(int from_dir, const char *from, int to_dir, const char *
 
 /* Starts writing the whole pages of a range to storage, without waiting. It is only a hint. */
 void platform_start_writeback(int fd, uint64_t offset, size_t bytes);
+/* Fails if writing the file's pages to a local disk has failed so far. Linux tells that without
+ * writing the rest. */
+int platform_check_writeback(int fd);
 
 /* Whether a process is known to hold the file open for writing. `fd` must be read-only. Only Linux
  * tells, and only of the user's own files on a local file system. */
