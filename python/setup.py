@@ -72,6 +72,8 @@ class BuildLibrary(build_ext):
         temporary = Path(self.build_temp).resolve()
         embed_kernel(temporary)
         flags = ["-std=c11", "-fPIC", "-ffunction-sections", "-fdata-sections", "-ffp-contract=off"]
+        # The image edits are written for the vectoriser, which -O2 alone hardly uses.
+        flags += ["-ftree-vectorize", "-fno-trapping-math"]
         flags += ["-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", "-DNDEBUG", "-Iinclude", "-Isrc"]
         flags += [f"-I{temporary}", f'-DPACKAGE_VERSION="{read_version()}"']
         flags += from_environment("CPPFLAGS") + pkg_config("--cflags")
