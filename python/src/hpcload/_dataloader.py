@@ -112,11 +112,12 @@ class DataLoader(data.DataLoader[T_co]):
         if isinstance(self._iterator, NativePass) != (contents is not None):
             self._iterator = None
         batches = super().__iter__() if contents is None else self._begin(contents)
-        if gpu := self._gpu():
-            return Delivery(batches, moving_to(gpu))
-        if contents is not None and batches._pin_memory:
-            return Delivery(batches, pinning())
-        return batches
+        gpu, ahead = self._gpu(), self.num_workers > 0
+        if gpu is None and (contents is None or not batches._pin_memory):
+            return batches
+        if ahead and isinstance(batches, NativePass):
+            batches.expect_early_reads()
+        return Delivery(batches, moving_to(gpu) if gpu else pinning(), ahead)
 
     def __getstate__(self) -> dict[str, Any]:
         kept = None if isinstance(self._iterator, NativePass) else self._iterator

@@ -172,6 +172,10 @@ class NativePass(_BaseDataLoaderIter):
             # Not the last batch: a RandomSampler uses its generator once more when it ends.
             self._ahead, self._last_early = engines[0].loader.ahead, len(self) - 1
 
+    def expect_early_reads(self) -> None:
+        """The caller will hold one batch in hand, which is one of those that torch draws ahead."""
+        self._ahead -= 1
+
     def _draw(self, pending: float) -> None:
         while len(self._fed) < pending and self._failure is None:
             try:

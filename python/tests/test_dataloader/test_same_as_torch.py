@@ -26,9 +26,6 @@ from support import SOURCE, noise, run, save_image, script, write_classes
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 PLAIN = t.Compose([t.Resize(10, t.InterpolationMode.BICUBIC), t.CenterCrop(8), t.ToTensor()])
 RANDOM = t.Compose([t.RandomResizedCrop(8), t.RandomHorizontalFlip(), t.ToTensor()])
-on_a_gpu = pytest.mark.skipif(
-    not torch.cuda.is_available(), reason="GPU: PyTorch has no CUDA device here"
-)
 
 
 def assert_same(ours, theirs):
@@ -444,7 +441,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
 def test_delivery_works_ahead_and_keeps_errors_in_their_place():
     from hpcload._delivery import Delivery
 
-    batches = Delivery(map((6).__floordiv__, [1, 2, 0, 3]), lambda n: lambda: -n)
+    batches = Delivery(map((6).__floordiv__, [1, 2, 0, 3]), lambda n: lambda: -n, True)
     assert [next(batches), next(batches)] == [-6, -3]
     with pytest.raises(ZeroDivisionError):
         next(batches)
@@ -459,18 +456,42 @@ def test_a_missing_gpu_is_an_error(folder, monkeypatch):
             iter(hpcload.DataLoader(dataset, device="cuda"))
 
 
-@on_a_gpu
-@pytest.mark.parametrize("kind", [datasets.ImageFolder, Indexed])
-def test_batches_arrive_pinned_or_on_the_gpu(classes, kind):
-    dataset = kind(classes, PLAIN)
-    pinned = hpcload.DataLoader(dataset, 8, pin_memory=True)
-    there = hpcload.DataLoader(dataset, 8, device="cuda")
-    assert there.native == (kind is not Indexed)
-    for expected, on_host, on_gpu in zip(data.DataLoader(dataset, 8), pinned, there):
-        assert all(part.is_pinned() for part in on_host)
-        assert all(part.is_cuda for part in on_gpu)
-        assert_same(on_host, expected)
-        torch.testing.assert_close([part.cpu() for part in on_gpu], expected)
+@pytest.mark.parametrize(("workers", "prefetch"), [(0, None), (1, 1), (2, 2)])
+def test_pinning_asks_the_sampler_when_torch_does(folder, monkeypatch, workers, prefetch):
+    from hpcload import _dataloader
+    from hpcload._native_pass import NativePass
+
+    class Watched:
+        def __iter__(self):
+            for index in range(12):
+                steps.append("draw")
+                yield index
+
+    pinned = []
+    monkeypatch.setattr(NativePass, "_pin_memory", property(bool, lambda *_: None), raising=False)
+    monkeypatch.setattr(NativePass, "__len__", lambda _: 12)
+    monkeypatch.setattr(_dataloader, "pinning", lambda: lambda b: pinned.append(b) or (lambda: b))
+    options = {"num_workers": workers} | ({"prefetch_factor": prefetch} if prefetch else {})
+    histories = []
+    for kind in (hpcload.DataLoader, data.DataLoader):
+        histories.append(steps := [])
+        for _ in kind(folder, sampler=Watched(), **options):
+            steps.append("train")
+    assert len(pinned) == 12
+    assert histories[0] == histories[1]
+
+
+def test_all_that_can_move_is_found_in_a_batch():
+    from hpcload._delivery import map_movable
+    from test_real_gpu import assorted
+
+    batch = assorted([(torch.ones(2), 1)])
+    found = map_movable(lambda value: type(value).__name__, batch)
+    assert type(found) is type(batch)
+    assert found["pair"]._asdict() == {"image": "Tensor", "label": ["Tensor"]}
+    assert vars(found["record"]) == {"image": "Tensor", "name": "name"}
+    assert found["packed"] == "PackedSequence"
+    assert all(torch.is_tensor(kept) for kept in (batch["record"].image, batch["pair"].label[0]))
 
 
 def test_the_package_needs_no_torch_until_its_class_is_asked_for():

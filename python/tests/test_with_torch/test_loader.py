@@ -330,17 +330,3 @@ def test_cuda_is_used_or_refused_with_a_reason(classes):
     if not has_gpu:
         with pytest.raises(hpcload.DeviceError, match=r"without CUDA|no GPU"):
             make(classes, device=torch.device("cuda"))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU: PyTorch has no CUDA device here")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_gpu_batches_are_complete_and_last_while_the_current_stream_reads_them(classes, dtype):
-    options = {"normalize": (0.5, 0.25), "dtype": dtype}
-    with torch.cuda.stream(torch.cuda.Stream()):
-        copies = []
-        for batch in make(classes, device="cuda", **options):
-            assert batch[0].device == torch.device("cuda", torch.cuda.current_device())
-            torch.cuda._sleep(20_000_000)  # the batch is dropped long before it is read
-            copies.append([field.clone() for field in batch])
-    torch.cuda.synchronize()
-    assert_same(copies, make(classes, **options))
