@@ -7,10 +7,32 @@ top=${ship%/tests/ship}
 cache=$(dirname "$tarball")/cache
 # shellcheck source=../../tools/common.sh
 source "$top/tools/common.sh"
+# shellcheck source=../../tools/conda.sh
+source "$top/tools/conda.sh"
 
 # release PART: makes that part of a release in ./release.
 release() {
     "$top/packaging/release" "$tarball" "$PWD/release" "$1"
+}
+
+# write_images: ./images, with train/ and test/.
+write_images() {
+    make -C "$(dirname "$tarball")" hpcstage examples/demo/write_images
+    "$(dirname "$tarball")/examples/demo/write_images" images
+}
+
+# train_with_pip REQUIREMENT: the README's job on ./images, in a new venv that has only PyTorch.
+train_with_pip() {
+    local torch=$cache/torch hpcstage
+    hpcstage=$(dirname "$tarball")/hpcstage
+    [ -x "$torch/bin/torchrun" ] || "$(conda_program)" create --yes --prefix "$torch" \
+        --override-channels --channel conda-forge python=3.11 pytorch-cpu torchvision
+    "$torch/bin/python" -m venv --system-site-packages venv
+    venv/bin/python -m pip install "$1"
+    "$hpcstage" pack images
+    mkdir scratch
+    HPCSTAGE_SCRATCH=$PWD/scratch env -u PYTHONPATH -u HPCLOAD_LIBRARY \
+        "$hpcstage" run images.tar.zst -- venv/bin/python "$ship/train.py" {}
 }
 
 # make_debian_root: a minimal system of this one's release, with sudo and a user `guest`, in ./root.
@@ -25,6 +47,11 @@ make_debian_root() {
     fi
     cp -a "$cache/debian-root" root
     cp -L /etc/resolv.conf root/etc
+    # A site may have added to this machine's certificates.
+    local file
+    for file in etc/ssl/certs/ca-certificates.crt usr/local/share/ca-certificates/site.crt; do
+        install -D -m 644 "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "root/$file"
+    done
     printf '127.0.0.1 localhost %s\n' "$(uname -n)" >root/etc/hosts
     chroot root useradd --create-home --shell /bin/bash --groups sudo --password '*' guest
     echo 'guest ALL=(ALL) NOPASSWD: ALL' >root/etc/sudoers.d/guest

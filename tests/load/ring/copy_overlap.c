@@ -184,9 +184,11 @@ int main(int argc, char **argv)
     /* By default, 256 images of 3 x 224 x 224 bytes. */
     double megabytes = probe ? 0.001 : argc > 1 ? strtod(argv[1], NULL) : 38.5;
     struct bench bench = {.bytes = (size_t)(megabytes * 1e6)};
-    char empty_file[] = "/tmp/copy_overlap.XXXXXX";
+    char empty_file[4096];
+    const char *folder = getenv("TMPDIR");
+    snprintf(empty_file, sizeof empty_file, "%s/copy_overlap.XXXXXX", folder ? folder : "/tmp");
     if (!bench.bytes || close(mkstemp(empty_file))) {
-        fputs("usage: copy_overlap [--probe | MEGABYTES], with a writable /tmp\n", stderr);
+        fputs("usage: copy_overlap [--probe | MEGABYTES], with a writable $TMPDIR\n", stderr);
         return 2;
     }
 

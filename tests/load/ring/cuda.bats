@@ -77,24 +77,6 @@ build_cuda_example() {
     LD_LIBRARY_PATH=$PWD run -0 "$HPC_BUILD/tests/load/drain" data/test device=auto
 }
 
-@test "check-gpu skips with a reason where there is no GPU" {
-    CUDA_VISIBLE_DEVICES='' run -0 "$BATS_TEST_DIRNAME/check-gpu" "$HPC_BUILD"
-    contains "$output" "skipped, GPU: cannot use the device"
-}
-
-@test "the bundle of GPU tests runs from its own libraries" {
-    "$BATS_TEST_DIRNAME/check-gpu" "$HPC_BUILD" --bundle carried
-    CUDA_VISIBLE_DEVICES='' LD_DEBUG=libs run -0 carried/check-gpu
-    contains "$output" "skipped, GPU: "
-    contains "$output" "calling init: $PWD/carried/libhpcload.so.0"
-    contains "$output" "calling init: $PWD/carried/libzstd.so.1"
-}
-
-@test "the copy benchmark runs to its end on the stand-in" {
-    run -0 on_standin "$HPC_BUILD/tests/load/ring/copy_overlap" 0.01
-    contains "$output" "of the copy"
-}
-
 @test "the CUDA example compiles and links, and says why it cannot run without a GPU" {
     need_toolkit
     build_cuda_example

@@ -34,7 +34,19 @@ int use_standin(void **state)
 
 int use_any_driver(void **state)
 {
-    return getenv("HPC_REAL_GPU") ? load_driver() : use_standin(state);
+    if (!getenv("HPC_SYSTEM_DRIVER"))
+        return use_standin(state);
+    if (load_driver())
+        return -1;
+    standin = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "standin_control");
+    if (standin)
+        return 0;
+
+    /* Kept to the end: a real context takes up to a second to make, and the tests would make 150.
+     */
+    CUdevice device;
+    CUcontext context;
+    return cu->cuDeviceGet(&device, 0) || cu->cuDevicePrimaryCtxRetain(&context, device);
 }
 
 static void enter(const struct trainer *trainer)

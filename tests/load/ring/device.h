@@ -8,7 +8,7 @@
 extern const struct driver *cu;
 extern const struct standin_control *standin; /* NULL on a real GPU */
 
-/* Group set-ups. The second takes the system's driver where HPC_REAL_GPU is set. */
+/* Group set-ups. The second takes the system's driver where HPC_SYSTEM_DRIVER is set. */
 int use_standin(void **state);
 int use_any_driver(void **state);
 

@@ -1,5 +1,5 @@
-/* What must hold on any GPU. These run on the stand-in, and `make check-gpu` runs them on a real
- * device. The reference is always the same loader on the host. */
+/* What must hold on any GPU. These run on the stand-in, and packaging/gpu-check runs them on a
+ * real device. The reference is always the same loader on the host. */
 #include "device.h"
 
 #include <pthread.h>
