@@ -1,25 +1,28 @@
 """Draws docs/performance.svg from the files that `run.py --json` wrote.
 
 python bench/chart.py RESULTS.json... >docs/performance.svg
+
+Of a row that is in several files, the last one's figures count.
 """
 
 from __future__ import annotations
 
-import json
 import sys
-from pathlib import Path
+
+from goals import read_results
 
 # For each tool: its title, the peer to show, and how the rows to show start.
 PANELS = [
     ("hpcsync against rsync -az", "rsync -az", ("First push", "Nothing changed", "1% of")),
-    ("hpcstage against cp and tar -I pigz", "cp, tar -I pigz", ("Extract",)),
+    ("hpcstage with a pack against cp and tar -I pigz", "cp, tar -I pigz", ("Extract ",)),
+    ("hpcstage against tar -I pigz, on the same file", "tar -I pigz", ("Extract ",)),
     ("hpcload against DataLoader", "DataLoader", ("Load",)),
 ]
 LINE, LEFT, WIDTH = 20, 290, 720
 
 
 def main() -> None:
-    results = [each for name in sys.argv[1:] for each in json.loads(Path(name).read_text())]
+    results = read_results(sys.argv[1:])
     panels = {
         title: {
             each["row"]: each["ratio"]
@@ -28,6 +31,9 @@ def main() -> None:
         }
         for title, peer, starts in PANELS
     }
+    panels = {title: bars for title, bars in panels.items() if bars}
+    if not panels:
+        sys.exit("these files hold none of the rows that the chart shows")
     unit = (WIDTH - LEFT - 50) / max(max(bars.values()) for bars in panels.values())
 
     shapes, y = [], 0

@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 from loader import MEAN, STD, spread
+from measure import hand_over
 from torchvision import datasets, transforms
 
 import hpcload
@@ -50,7 +51,9 @@ def compare_rates(folder: Path, dataset: Any, rounds: int) -> None:
     medians = {name: statistics.median(values[1:]) for name, values in rates.items()}
     for name, rate in medians.items():
         print(f"hpcload.{name:12}{rate:10,.0f} samples/s")
-    print(f"DataLoader has {medians['DataLoader'] / medians['Loader']:.2f} times Loader's speed")
+    ratio = medians["DataLoader"] / medians["Loader"]
+    print(f"DataLoader has {ratio:.2f} times Loader's speed")
+    hand_over("hpcload.Loader", ratio=ratio)
 
 
 def time_start(dataset: Any, scratch: Path) -> None:
@@ -70,6 +73,7 @@ def time_start(dataset: Any, scratch: Path) -> None:
         if not loader.native:
             raise SystemExit("the DataLoader is not native")
     print(f"{MANY_FILES:,} files, from the constructor to the first batch: {elapsed:.2f} s")
+    hand_over("first batch", seconds=elapsed)
 
 
 if __name__ == "__main__":

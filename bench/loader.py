@@ -26,6 +26,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from measure import hand_over
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision import datasets, transforms
@@ -205,10 +206,11 @@ def job_for(args: argparse.Namespace) -> Job:
 
 
 def compare(job: Job, args: argparse.Namespace) -> None:
-    tried = {n: take_turn(job, n).rate for n in args.workers} if len(args.workers) > 1 else {}
-    workers = max(tried, key=tried.__getitem__, default=args.workers[0])
-    turns: dict[str, list[Turn]] = {"dataloader": [], "hpcload": []}
-    for _ in range(args.rounds):
+    trials = {count: take_turn(job, count) for count in args.workers}
+    tried = {count: turn.rate for count, turn in trials.items()}
+    workers = max(tried, key=tried.__getitem__)
+    turns = {"dataloader": [trials[workers]], "hpcload": [take_turn(job, None)]}
+    for _ in range(args.rounds - 1):
         turns["dataloader"].append(take_turn(job, workers))
         turns["hpcload"].append(take_turn(job, None))
     check_values(job)  # last, because torch's thread pool does not survive a fork
@@ -216,6 +218,7 @@ def compare(job: Job, args: argparse.Namespace) -> None:
     rates = {name: [turn.rate for turn in values] for name, values in turns.items()}
     medians = {name: statistics.median(values) for name, values in rates.items()}
     ratio = medians["hpcload"] / medians["dataloader"]
+    hand_over("DataLoader", ratio=ratio)
     if args.json:
         facts = {"work": job.work, "batch_size": job.batch_size, "workers": workers, "tried": tried}
         print(json.dumps(facts | {"rates": rates, "medians": medians, "ratio": ratio}))

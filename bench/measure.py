@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import statistics
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 Words = Sequence[object]
+LONG_S = 10  # a contender that takes longer gets one turn
 
 
 class Unavailable(Exception):
@@ -30,11 +32,19 @@ class Setting:
     corpus: Callable[[str], Path]
     staged_corpora: Sequence[str]  # the names to take the staging means over
     extra_peers: bool
+    kept: Path | None = None  # for what is slow to make from a corpus; none for a user's data
     results: list[dict[str, object]] = field(default_factory=list)
 
     def corpora(self, *names: str) -> dict[str, Path]:
         """These corpora by their names, or the user's own data once."""
         return {path.name: path for path in map(self.corpus, names)}
+
+    def record(self, title: str, contender: str, **quantities: object) -> None:
+        """For --json, and for goals.py, which finds a figure by these three names."""
+        self.results.append({"row": title, "contender": contender, **quantities})
+
+    def has_peer(self, program: str) -> bool:
+        return self.extra_peers and bool(shutil.which(program))
 
 
 @dataclass
@@ -52,11 +62,24 @@ class Contender:
     prepare: Callable[[], object] = lambda: None  # untimed, before each run
     check: Callable[[], object] = lambda: None  # untimed, after each run; raises if it was wrong
     source: Path | None = None  # read into the page cache before each run
-    rounds: int | None = None  # for a peer that takes minutes
+    rounds: int | None = None  # at most; by default all, or one if it takes long
+    remark: str = ""
     samples: list[Sample] = field(default_factory=list)
 
     def median(self, quantity: str = "seconds") -> float:
         return float(statistics.median(getattr(sample, quantity) for sample in self.samples))
+
+    def take_turn(self, wire_counter: Callable[[], int]) -> None:
+        self.prepare()
+        if self.source:
+            warm(self.source)
+        self.samples.append(time_once(self.command, wire_counter))
+        self.check()
+
+    def wants_turn(self, turn: int) -> bool:
+        if len(self.samples) > turn:
+            return False
+        return turn < self.rounds if self.rounds else not self.samples or self.median() < LONG_S
 
 
 def run(*words: object) -> str:
@@ -136,6 +159,16 @@ def size_text(count: float) -> str:
     return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
 
 
+def fastest(ways: dict[str, Contender], wire_counter: Callable[[], int] = lambda: 0) -> Contender:
+    """Tries each setting of a peer once. The best keeps that turn as its first."""
+    for way in ways.values():
+        way.take_turn(wire_counter)
+    best = min(ways.values(), key=Contender.median)
+    tried = "; ".join(f"{name}: {way.median():.2f} s" for name, way in ways.items())
+    best.remark = f"the best of {tried}"
+    return best
+
+
 def race(
     setting: Setting,
     title: str,
@@ -146,12 +179,8 @@ def race(
     """Runs all in turn, round after round. Returns each one's time over that of the first."""
     for turn in range(setting.rounds):
         for contender in contenders:
-            if turn < (contender.rounds or setting.rounds):
-                contender.prepare()
-                if contender.source:
-                    warm(contender.source)
-                contender.samples.append(time_once(contender.command, wire_counter))
-                contender.check()
+            if contender.wants_turn(turn):
+                contender.take_turn(wire_counter)
 
     ratios = {each.name: each.median() / contenders[0].median() for each in contenders}
     print(f"\n{title}" + (f"   (goal: {goal})" if goal else ""))
@@ -162,17 +191,25 @@ def race(
             f"  {each.name:26} {each.median():7.3f} s ({min(times):.2f} to {max(times):.2f})"
             f" {ratios[each.name]:6.2f}x  CPU {each.median('cpu_seconds'):5.2f} s"
             f"  peak {size_text(each.median('peak_bytes')):>9}"
-            + (f"  wire {size_text(wire)}" if wire else ""),
+            + (f"  wire {size_text(wire)}" if wire else "")
+            + (f"\n    {each.remark}" if each.remark else ""),
             flush=True,
         )
         samples = [vars(sample) for sample in each.samples]
-        setting.results.append(
-            {"row": title, "contender": each.name, "ratio": ratios[each.name], "samples": samples}
-        )
+        setting.record(title, each.name, ratio=ratios[each.name], samples=samples)
     return ratios
 
 
-def print_means(title: str, races: Sequence[dict[str, float]], goal: str) -> None:
-    print(f"\n{title}, geometric mean   (goal: {goal})")
-    for name in list(races[0])[1:]:
-        print(f"  {name:26} {statistics.geometric_mean(each[name] for each in races):6.2f}x")
+def print_means(setting: Setting, title: str, races: Sequence[dict[str, float]]) -> None:
+    title += ", geometric mean"
+    print(f"\n{title}")
+    for name in races[0]:
+        mean = statistics.geometric_mean(each[name] for each in races)
+        print(f"  {name:26} {mean:6.2f}x")
+        setting.record(title, name, ratio=mean)
+
+
+def hand_over(contender: str, **quantities: object) -> None:
+    """Setting.record for a script that a row has started: see rows_load.report_on."""
+    with open(os.environ.get("BENCH_FIGURES", os.devnull), "a") as file:
+        print(json.dumps({"contender": contender, **quantities}), file=file)

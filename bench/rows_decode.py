@@ -6,9 +6,9 @@ import os
 import shutil
 from pathlib import Path
 
-from measure import Contender, Setting, race, require, run, script
+from measure import Contender, Setting, race, require, script
 from rows_scale import serial_shares
-from rows_stage import extracting, into_scratch, tar_through
+from rows_stage import RAPIDGZIP, extracting, into_scratch, tar_of
 
 
 def part_of(setting: Setting, name: str, limit_bytes: int) -> Path:
@@ -37,40 +37,41 @@ def ours_and_peers(
     ]
 
 
-def tar_gz(setting: Setting, name: str, pigz_goal: float) -> None:
+def tar_gz(setting: Setting, name: str) -> None:
     require("pigz")
-    corpus, archive = part_of(setting, name, 400_000_000), setting.work / "data.tar.gz"
-    run(*tar_through(corpus, "pigz", archive))
+    corpus = part_of(setting, name, 400_000_000)
+    archive = tar_of(setting, corpus, "pigz", f"{corpus.name}-part.tar.gz")
     peers = {"tar -I pigz": 'tar -I pigz -xf "$1" -C "$2"'}
-    if setting.extra_peers and shutil.which("rapidgzip"):
-        peers["rapidgzip | tar"] = 'rapidgzip -dc "$1" | tar -xC "$2"'
+    if setting.has_peer("rapidgzip"):
+        peers["rapidgzip | tar"] = RAPIDGZIP
     dynamic = [setting.build / "hpcstage", "extract", archive, "-C", setting.scratch]
     contenders = ours_and_peers(setting, corpus, archive, peers)
     contenders.append(into_scratch(setting, "hpcstage, dynamic", corpus, archive, dynamic))
     os.sync()
-    goal = f"1.5x -j 1, {pigz_goal}x pigz, 1.5x rapidgzip, 0.95x dynamic, under 10% serial"
-    race(setting, f"Extract {corpus.name} from .tar.gz", contenders, goal=goal)
+    race(setting, f"Extract {corpus.name} from .tar.gz", contenders)
     # The thread that holds the stream's lock sleeps there whenever it is ahead of the decoders.
-    serial_shares(setting, "serial CPU time", ["SERIAL_CPU_CLOCK=1", *dynamic, "-j2"])
+    serial_shares(setting, f"{corpus.name} from .tar.gz", ["SERIAL_CPU_CLOCK=1", *dynamic, "-j2"])
 
 
 def gz_photos(setting: Setting) -> None:
     """A .tar.gz of JPEGs, which is mostly literals and stored blocks."""
-    tar_gz(setting, "photos", 3.5)
+    tar_gz(setting, "photos")
 
 
 def gz_fields(setting: Setting) -> None:
     """A .tar.gz of arrays, which is mostly short copies."""
-    tar_gz(setting, "fields", 4.5)
+    tar_gz(setting, "fields")
 
 
 def compressed_by(setting: Setting, compressor: str, decompressor: str, limit_bytes: int) -> None:
-    require(compressor.split()[0])
-    corpus, archive = part_of(setting, "fields", limit_bytes), setting.work / "data"
-    run(*tar_through(corpus, compressor, archive))
+    program = compressor.split()[0]
+    require(program)
+    corpus = part_of(setting, "fields", limit_bytes)
+    archive = tar_of(setting, corpus, compressor, f"{corpus.name}-part.{program}")
     peers = {f"tar -I {decompressor}": f'tar -I "{decompressor}" -xf "$1" -C "$2"'}
     contenders = ours_and_peers(setting, corpus, archive, peers)
-    race(setting, f"Extract {corpus.name} from {compressor}", contenders, goal="1.7x -j 1")
+    os.sync()
+    race(setting, f"Extract {corpus.name} from {program}", contenders)
 
 
 def xz(setting: Setting) -> None:

@@ -54,8 +54,7 @@ def submit(setting: Setting) -> None:
             live = contender("run", "sbatch", "--hold", "job.sh")
             run(*link.on_laptop(script('ssh -F "$1" sunbird-master true 2>/dev/null', link.config)))
             run(*frozen.command)
-            goal = "under 0.5 s more than run -- sbatch"
-            race(setting, "Submit, one file changed", [frozen, live], link.wire_bytes, goal)
+            race(setting, "Submit, one file changed", [frozen, live], link.wire_bytes)
     finally:
         run(SLURM, "stop", shared)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from functools import partial
 from pathlib import Path
 
-from measure import Contender, Setting, Words, empty, race, run
-from rows_stage import slow_mount
+from measure import Contender, Setting, Words, empty, race, run, script
+from rows_stage import parallel_cp, slow_mount
 
 RESULTS = 10_000
 RESULT_BYTES = 2_000
@@ -48,7 +49,7 @@ def check_results(folder: Path) -> None:
         raise RuntimeError(f"{folder} does not hold the results")
 
 
-def race_results(setting: Setting, folders: int, goal: str) -> None:
+def race_results(setting: Setting, folders: int) -> None:
     shared = setting.work / "shared"
     shared.mkdir()
 
@@ -71,29 +72,36 @@ def race_results(setting: Setting, folders: int, goal: str) -> None:
         to_folder = [*stage, mount / "runs", "--", *writing("{out}", "folder")]
         to_pack = [*stage, mount / "runs.tar.zst", "--", *writing("{out}", "pack")]
         contenders = [
-            Contender("--out DIR", to_folder, clear, check, rounds=1 if folders == 1 else None),
+            Contender("--out DIR", to_folder, clear, check),
             Contender("--out NAME.tar.zst", to_pack, clear, check_pack),
-            Contender(
-                "writing directly", writing(mount / "runs", "direct"), clear, check, rounds=1
-            ),
+            Contender("writing directly", writing(mount / "runs", "direct"), clear, check),
         ]
-        race(
-            setting, f"{RESULTS:,} results, {RESULTS // folders:,} a folder", contenders, goal=goal
-        )
+
+        def writing_then(name: str, copy: Words) -> Contender:
+            write = shlex.join(map(str, writing(setting.scratch / "runs", "local")))
+            return Contender(name, script(f'{write}; exec "$@"', *copy), clear, check)
+
+        if folders > 1:  # in one folder, any number of processes take turns
+            contenders.append(
+                parallel_cp(setting, setting.scratch / "runs", mount / "runs", writing_then)
+            )
+        title = f"{RESULTS:,} results, {RESULTS // folders:,} a folder"
+        race(setting, title, contenders)
     ours, direct = (
         min(map(float, (setting.work / name).read_text().split())) for name in ("folder", "direct")
     )
     print(f"  the command's own writing: {ours:.2f} s against {direct:.2f} s, {direct / ours:.1f}x")
+    setting.record(title, "the command's own writing", ratio=direct / ours)
 
 
 def results(setting: Setting) -> None:
     """Small results in 100 folders, to a file system on which a request takes 500 microseconds."""
-    race_results(setting, 100, "5x writing directly; the command's own writing 10x")
+    race_results(setting, 100)
 
 
 def results_flat(setting: Setting) -> None:
     """The same in one folder, where the kernel makes one name at a time."""
-    race_results(setting, 1, "5x writing directly; the command's own writing 10x")
+    race_results(setting, 1)
 
 
 def results_idle(setting: Setting) -> None:
@@ -106,7 +114,8 @@ def results_idle(setting: Setting) -> None:
     stage = ["env", f"HPCSTAGE_SCRATCH={setting.scratch}", "hpcstage", "run", "--out", runs]
     ticks = int(run(*stage, "--", sys.executable, "-c", IDLER, IDLE_S))
     share = ticks / os.sysconf("SC_CLK_TCK") / IDLE_S
-    print(f"\nWatching {IDLE_FILES:,} idle results   (goal: under 1% of a core)\n  {share:.2%}")
+    print(f"\nWatching {IDLE_FILES:,} idle results\n  {share:.2%} of a core")
+    setting.record("Idle results", "hpcstage run", share=share)
 
 
 ROWS = [results, results_flat, results_idle]

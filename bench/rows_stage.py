@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
+import random
 import subprocess
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from measure import (
     assert_same_tree,
     compile_helper,
     empty,
+    fastest,
     print_means,
     race,
     reading,
@@ -27,6 +28,18 @@ from measure import (
     run,
     script,
 )
+
+RAPIDGZIP = 'rapidgzip -dc "$1" | tar -xC "$2"'
+
+# Ways to copy the current folder into $2 with $3 processes: each lists in $4 what they share out.
+# Neither keeps times, which would cost further requests.
+SHARED_OUT = """xargs -0 -a "$4" -P"$3" -n$(($(grep -zc '' "$4") / (2 * $3) + 1))"""
+PARALLEL_CP = {
+    "by folder": f'find . -mindepth 1 -maxdepth 1 -fprint0 "$4"; {SHARED_OUT} cp -R -t "$2"',
+    "by file": f"""find . ! -type d -fprint0 "$4" -o -print0 |
+        env -C "$2" xargs -0 -P"$3" -n8 mkdir -p
+        {SHARED_OUT} cp -P --parents -t "$2" """,
+}
 
 
 def clear_scratch(setting: Setting) -> None:
@@ -52,6 +65,21 @@ def tar_through(corpus: Path, compressor: str, archive: Path) -> Words:
     return script(text, corpus.parent, corpus.name, archive)
 
 
+def tar_of(setting: Setting, corpus: Path, compressor: str, name: str) -> Path:
+    """A peer's archive, kept from run to run: every copy made from it is checked anyway."""
+    archive = (setting.kept or setting.work) / name
+    if not archive.exists():
+        archive.parent.mkdir(exist_ok=True)
+        unfinished = archive.with_name(f"{name}.unfinished")
+        run(*tar_through(corpus, compressor, unfinished))
+        unfinished.rename(archive)
+    return archive
+
+
+def once(contender: Contender) -> Contender:
+    return replace(contender, rounds=1)
+
+
 def pack_of(setting: Setting, corpus: Path) -> Path:
     pack = setting.work / f"{corpus.name}.tar.zst"
     run("hpcstage", "pack", corpus, "-o", pack)
@@ -62,7 +90,7 @@ def only_creating(setting: Setting, corpus: Path) -> Contender:
     program, names = compile_helper(setting, "create", "-fopenmp"), setting.work / "names"
     run(*script('cd "$1"; find . -printf "%y %s %p\\0" >"$2"', corpus, names))
     command = [program, names, setting.scratch]
-    return Contender("limit: creating the files", command, partial(clear_scratch, setting))
+    return once(Contender("limit: creating the files", command, partial(clear_scratch, setting)))
 
 
 def extractors(setting: Setting, corpus: Path) -> list[Contender]:
@@ -84,29 +112,28 @@ def extractors(setting: Setting, corpus: Path) -> list[Contender]:
 def extract(setting: Setting) -> None:
     """Extracting a pack, and the user's own .tar.gz."""
     require("pigz")
-    recipes = {"cp, tar -I pigz": 'cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"'}
-    if setting.extra_peers and shutil.which("rapidgzip"):
-        recipes["rapidgzip | tar"] = 'rapidgzip -dc "$1" | tar -xC "$2"'
     races = []
     for corpus in map(setting.corpus, setting.staged_corpora):
         empty(setting.work)
-        gz, pack = setting.work / "plain.tar.gz", setting.work / f"{corpus.name}.tar.zst"
-        run(*tar_through(corpus, "pigz", gz))
+        gz = tar_of(setting, corpus, "pigz", f"{corpus.name}.tar.gz")
+        pack = setting.work / f"{corpus.name}.tar.zst"
+        pigz = script('cp "$1" "$2/a"; tar -I pigz -xf "$2/a" -C "$2"', gz, setting.scratch)
         contenders = [
             *extractors(setting, corpus),
-            extracting(setting, "hpcstage -j 1, pack", corpus, pack, "-j1"),
-            extracting(setting, "hpcstage -j 64, pack", corpus, pack, "-j64"),
-            extracting(setting, "hpcstage, .tar.gz", corpus, gz),
-            *(
-                into_scratch(setting, name, corpus, gz, script(text, gz, setting.scratch))
-                for name, text in recipes.items()
-            ),
+            into_scratch(setting, "cp, tar -I pigz", corpus, gz, pigz),
+            once(extracting(setting, "hpcstage -j 1, pack", corpus, pack, "-j1")),
+            once(extracting(setting, "hpcstage -j 64, pack", corpus, pack, "-j64")),
+            once(extracting(setting, "hpcstage, .tar.gz", corpus, gz)),
             only_creating(setting, corpus),
         ]
+        if setting.has_peer("rapidgzip"):
+            command = script(RAPIDGZIP, gz, setting.scratch)
+            contenders.insert(
+                -1, once(into_scratch(setting, "rapidgzip | tar", corpus, gz, command))
+            )
         run("sync")
         races.append(race(setting, f"Extract {corpus.name}", contenders))
-    goal = "2.8x pigz, 1.7x zstd, 1x unsquashfs, 1.7x -j 1; from .tar.gz 1.5x pigz"
-    print_means("Extract", races, goal)
+    print_means(setting, "Extract", races)
 
 
 def extract_to_disk(setting: Setting) -> None:
@@ -125,11 +152,19 @@ def pack(setting: Setting) -> None:
     archive = setting.scratch / "out.tar.zst"
     for corpus in map(setting.corpus, setting.staged_corpora):
         sizes: dict[str, int] = {}
+        known_good: set[str] = set()
 
-        def check(name: str, corpus: Path = corpus, sizes: dict[str, int] = sizes) -> None:
+        def check(
+            name: str,
+            corpus: Path = corpus,
+            sizes: dict[str, int] = sizes,
+            good: set[str] = known_good,
+        ) -> None:
             sizes[name] = archive.stat().st_size
-            run("tar", "-I", "zstd", "-xf", archive, "-C", setting.scratch)
-            assert_same_tree(corpus, setting.scratch / corpus.name)
+            if (checksum := run("cksum", archive)) not in good:
+                run("tar", "-I", "zstd", "-xf", archive, "-C", setting.scratch)
+                assert_same_tree(corpus, setting.scratch / corpus.name)
+                good.add(checksum)
 
         commands: dict[str, Words] = {
             "hpcstage pack": ["hpcstage", "pack", corpus, "-o", archive],
@@ -141,12 +176,15 @@ def pack(setting: Setting) -> None:
             Contender(name, command, partial(empty, setting.scratch), partial(check, name), corpus)
             for name, command in commands.items()
         ]
-        contenders.append(Contender("limit: reading the files", reading(corpus), source=corpus))
+        contenders.append(
+            once(Contender("limit: reading the files", reading(corpus), source=corpus))
+        )
+        contenders[1:3] = map(once, contenders[1:3])
         races.append(race(setting, f"Pack {corpus.name}", contenders))
         ours, theirs = sizes["hpcstage pack"], sizes["tar | zstd -T0"]
-        allowed = 1.06 + 16 * sum(1 for _ in corpus.rglob("*")) / theirs
-        print(f"  size: {ours / theirs:.3f} of tar's   (goal: at most {allowed:.3f})")
-    print_means("Pack", races, "1.2x tar | zstd -T0, 1.7x -j 1")
+        print(f"  size: {ours / theirs:.3f} of tar's")
+        setting.record(f"Pack {corpus.name}", "size", ratio=ours / theirs)
+    print_means(setting, "Pack", races)
 
 
 @contextmanager
@@ -165,12 +203,26 @@ def slow_mount(setting: Setting, folder: Path) -> Iterator[Path]:
             server.terminate()
 
 
+def parallel_cp(
+    setting: Setting, source: Path, dest: Path, contender: Callable[[str, Words], Contender]
+) -> Contender:
+    """`xargs -P` with cp, in the way and with the count that are fastest here."""
+    ways = {}
+    for way, text in PARALLEL_CP.items():
+        for count in (16, 48, 128):
+            words = source, dest, count, setting.work / "names"
+            command = script(f'mkdir -p "$2"; cd "$1"; {text}', *words)
+            ways[f"{count} {way}"] = contender("parallel cp", command)
+    return fastest(ways)
+
+
 def slow_storage(setting: Setting) -> None:
     """Staging from a file system on which each request takes 500 microseconds."""
     corpus = setting.corpus("photos")
     shared = setting.work / "shared"
     shared.mkdir()
     run("cp", "-a", corpus, pack_of(setting, corpus), shared)
+    run("sync")
     with slow_mount(setting, shared) as mount:
         folder = mount / corpus.name
         commands: dict[str, Words] = {
@@ -178,24 +230,34 @@ def slow_storage(setting: Setting) -> None:
             "hpcstage, folder": ["hpcstage", "extract", folder, "-C", setting.scratch],
             "rsync -a": ["rsync", "-a", folder, setting.scratch],
         }
+
+        def contender(name: str, command: Words) -> Contender:
+            return into_scratch(setting, name, corpus, shared, command)
+
         contenders = [
-            into_scratch(setting, name, corpus, shared, command)
-            for name, command in commands.items()
+            *(contender(name, command) for name, command in commands.items()),
+            parallel_cp(setting, folder, setting.scratch / corpus.name, contender),
+            Contender("limit: reading the pack", reading(Path(f"{folder}.tar.zst"))),
         ]
-        contenders[-1].rounds = 1
-        contenders.append(Contender("limit: reading the pack", reading(Path(f"{folder}.tar.zst"))))
-        race(setting, "Slow storage", contenders, goal="25x rsync as a pack, 15x as a folder")
+        race(setting, "Slow storage", contenders)
 
 
 def reuse(setting: Setting) -> None:
-    """Asking for a pack that is staged already."""
+    """Asking for a pack that is staged already, of which every file is checked."""
     for corpus in setting.corpora("fashion", "linux").values():
         archive = pack_of(setting, corpus)
         command = ["env", f"HPCSTAGE_SCRATCH={setting.scratch}", "hpcstage", "extract", archive]
-        check = partial(assert_same_tree, corpus, Path(run(*command).strip()))
-        goal_ms = 50 + sum(path.is_dir() for path in corpus.rglob("*")) / 100
-        contender = Contender("hpcstage extract", command, check=check)
-        race(setting, f"Staged already, {corpus.name}", [contender], goal=f"{goal_ms:.0f} ms")
+        staged, title = Path(run(*command).strip()), f"Staged already, {corpus.name}"
+        race(setting, title, [Contender("hpcstage extract", command, rounds=setting.rounds)])
+        assert_same_tree(corpus, staged)
+
+        files = [path for path in staged.rglob("*") if path.is_symlink() or not path.is_dir()]
+        setting.record(title, "allowed", seconds=0.05 + 3e-6 * len(files))
+        spoilt = random.choice([path for path in files if not path.is_symlink()])
+        spoilt.chmod(0o600)
+        spoilt.write_text("spoilt")
+        name = spoilt.relative_to(staged)
+        run("cmp", corpus / name, Path(run(*command).strip()) / name)
 
 
 def shards(setting: Setting) -> None:
@@ -218,7 +280,7 @@ def shards(setting: Setting) -> None:
         Contender(name, script(text, folder, out), partial(empty, setting.scratch), check, folder)
         for name, text in commands.items()
     ]
-    race(setting, "1,000 tar shards", contenders, goal="2x the loop")
+    race(setting, "1,000 tar shards", contenders)
 
 
 ROWS = [extract, extract_to_disk, pack, slow_storage, reuse, shards]

@@ -1,7 +1,8 @@
-"""hpcsync against rsync, over a slow link. The agent is uploaded before the clock starts."""
+"""hpcsync against rsync and others, over a slow link. The agent's upload is not timed."""
 
 from __future__ import annotations
 
+import os
 import random
 import shutil
 import statistics
@@ -15,6 +16,7 @@ from pathlib import Path
 from measure import (
     Contender,
     Setting,
+    Unavailable,
     Words,
     assert_same_tree,
     empty,
@@ -73,6 +75,35 @@ class Pushes:
         command = script(text, self.source, self.link.config, self.host, self.dest("tar"))
         return self.contender("tar | zstd | ssh", "tar", command)
 
+    def syq(self) -> Contender:
+        """It tunes itself as well as any fixed count of workers does. Its data stays inside ssh,
+        and it neither looks for updates nor downloads a helper."""
+        program, home = shutil.which("syq"), self.link.folder / "syq"
+        home.mkdir(exist_ok=True)
+        # Given --rsh, it would no longer share one login among its channels.
+        (home / "ssh").write_text(
+            f'#!/bin/sh\nexec {shutil.which("ssh")} -F "{self.link.config}" "$@"\n'
+        )
+        (home / "ssh").chmod(0o755)
+        command = [
+            *("env", "-i", f"PATH={home}:{os.defpath}", f"HOME={home}", "SYQ_NO_UPDATE_CHECK=1"),
+            *(
+                program,
+                "cp",
+                "--srcs-in",
+                self.source,
+                "--to",
+                self.host,
+                "--into",
+                self.dest("syq"),
+            ),
+            *("--syq-path", program, "--no-tcp", "--auth-from=ssh", "--preserve=permissions", "-q"),
+        ]
+        return self.contender("syq cp", "syq", command)
+
+    def with_syq(self, *contenders: Contender) -> list[Contender]:
+        return [*contenders, self.syq()] if self.setting.has_peer("syq") else list(contenders)
+
     def rclone(self) -> Contender:
         key = self.link.folder / "user_key"
         command = [
@@ -97,35 +128,41 @@ class Pushes:
         if self.mount:
             time.sleep(1)  # for the kernel to forget the names
 
-    def race(self, title: str, goal: str, contenders: list[Contender]) -> None:
+    def race(self, title: str, contenders: list[Contender]) -> None:
         """The limit is a push of an empty folder, and the fewest bytes that anyone needed."""
         nothing = self.setting.work / "nothing"
         empty(nothing)
         idle = Pushes(self.setting, self.link, nothing, self.host, self.setting.work / "idle")
         login_seconds = min(time_once(idle.hpcsync().command).seconds for _ in range(3))
-        race(self.setting, title, contenders, self.link.wire_bytes, goal)
+        race(self.setting, title, contenders, self.link.wire_bytes)
         fewest = min(each.median("wire_bytes") for each in contenders)
         limit = login_seconds + 8 * fewest / (self.link.mbit_per_s * MB)
         print(f"  {'limit':26} {limit:7.3f} s: the login, and {size_text(fewest)} on the wire")
 
-    def race_from_nothing(self, title: str, goal: str, contenders: list[Contender]) -> None:
+    def race_from_nothing(self, title: str, contenders: list[Contender]) -> None:
         for contender in contenders:
             contender.prepare = self.clear
-        self.race(title, goal, contenders)
+        self.race(title, contenders)
 
     def race_after(
-        self, title: str, goal: str, contenders: list[Contender], change: Callable[[], object]
+        self, title: str, contenders: list[Contender], change: Callable[[], object] | None
     ) -> None:
-        """Brings every destination up to date before each change to the source."""
+        """Brings every destination up to date before each change to the source. The peers keep no
+        record of a push, so theirs start as local copies."""
 
         def catch_up_and_change(contender: Contender) -> None:
-            run(*contender.command)
-            change()
+            if not contender.samples and contender is not contenders[0]:
+                run("cp", "-a", self.source, self.dest(contender.name.split()[0]))
+            if change or not contender.samples:
+                run(*contender.command)
+                run("sync")
+            if change:
+                change()
 
         self.clear()
         for contender in contenders:
             contender.prepare = partial(catch_up_and_change, contender)
-        self.race(title, goal, contenders)
+        self.race(title, contenders)
 
 
 def write_noise(path: Path, megabytes: int) -> None:
@@ -137,41 +174,45 @@ def first_push(setting: Setting) -> None:
     """A first push of many small files, at 40 ms and 100 Mbit/s."""
     with wan(setting, 40, 100) as link:
         for name, corpus in setting.corpora("project", "fashion").items():
-            goal = "2.3x rsync" if name == "fashion" else "1.7x rsync"
             pushes = Pushes(setting, link, corpus)
-            contenders = [pushes.hpcsync(), pushes.rsync("-az"), pushes.tar()]
-            if setting.extra_peers and name == "project" and shutil.which("rclone"):
-                contenders.append(pushes.rclone())
-            pushes.race_from_nothing(f"First push, {name}, to disk", goal, contenders)
-            pushes = replace(pushes, store=setting.scratch)
-            contenders = [pushes.hpcsync(), pushes.rsync("-az")]
-            pushes.race_from_nothing(f"First push, {name}, to memory", goal, contenders)
+            contenders = pushes.with_syq(pushes.hpcsync(), pushes.rsync("-az"), pushes.tar())
+            pushes.race_from_nothing(f"First push, {name}, to disk", contenders)
+            if name != "project":  # too few files for the disk to matter
+                pushes = replace(pushes, store=setting.scratch)
+                contenders = [pushes.hpcsync(), pushes.rsync("-az")]
+                pushes.race_from_nothing(f"First push, {name}, to memory", contenders)
+
+
+def rclone_push(setting: Setting) -> None:
+    """The same, against rclone over SFTP, which takes minutes. It needs --extra-peers."""
+    if not setting.has_peer("rclone"):
+        raise Unavailable("needs --extra-peers, and rclone")
+    with wan(setting, 40, 100) as link:
+        pushes = Pushes(setting, link, setting.corpus("project"))
+        title = f"Against rclone, {pushes.source.name}"
+        pushes.race_from_nothing(title, [pushes.hpcsync(), pushes.rclone()])
 
 
 def slow_push(setting: Setting) -> None:
-    """The same, to a file system on which each request takes 500 microseconds."""
+    """A first push to a file system on which each request takes 500 microseconds."""
     with slow_mount(setting, setting.scratch) as mount, wan(setting, 40, 100) as link:
         pushes = Pushes(setting, link, setting.corpus("project"), "sunbird", setting.scratch, mount)
         contenders = [pushes.hpcsync(), pushes.rsync("-az")]
-        contenders[1].rounds = 1
         title = f"First push, {pushes.source.name}, to slow storage"
-        pushes.race_from_nothing(title, "1.7x rsync", contenders)
+        pushes.race_from_nothing(title, contenders)
 
 
 def no_change(setting: Setting) -> None:
     """A push with nothing to send, also over a live ControlMaster."""
     with wan(setting, 40, 100) as link:
-        goals = {
-            (setting.corpus("project"), "sunbird"): "2x",
-            (setting.corpus("fashion"), "sunbird"): "3x, and under 20 kB sent",
-            (setting.corpus("project"), "sunbird-master"): "3x",
-        }
-        for (corpus, host), goal in goals.items():
-            if host != "sunbird":
-                run(*link.on_laptop(script('ssh -F "$1" "$2" true 2>/dev/null', link.config, host)))
-            pushes = Pushes(setting, link, corpus, host)
-            title = f"Nothing changed, {corpus.name}" + ", on a live master" * (host != "sunbird")
-            pushes.race_after(title, goal, [pushes.hpcsync(), pushes.rsync("-az")], lambda: None)
+        for name, corpus in setting.corpora("project", "fashion").items():
+            pushes = Pushes(setting, link, corpus)
+            contenders = pushes.with_syq(pushes.hpcsync(), pushes.rsync("-az"))
+            pushes.race_after(f"Nothing changed, {name}", contenders, None)
+        pushes = Pushes(setting, link, setting.corpus("project"), "sunbird-master")
+        run(*link.on_laptop(script('ssh -F "$1" "$2" true 2>/dev/null', link.config, pushes.host)))
+        title = f"Nothing changed, {pushes.source.name}, on a live master"
+        pushes.race_after(title, [pushes.hpcsync(), pushes.rsync("-az")], None)
 
 
 def rename(setting: Setting) -> None:
@@ -189,7 +230,7 @@ def rename(setting: Setting) -> None:
         ours = pushes.hpcsync("--delete", "--no-trash", "--max-delete=1000")
         contenders = [ours, pushes.rsync("-az", "--delete")]
         contenders[1].rounds = 1
-        pushes.race_after("A 100 MB folder renamed", "under 2% of the bytes", contenders, change)
+        pushes.race_after("A 100 MB folder renamed", contenders, change)
 
 
 def delta(setting: Setting) -> None:
@@ -219,8 +260,7 @@ def delta(setting: Setting) -> None:
 
         for contender, tool in zip(contenders, ("hpcsync", "rsync")):
             contender.prepare = partial(restore, contender, tool)
-        goal = "no slower, and at most 1.1x the bytes"
-        pushes.race("1% of a 500 MB file rewritten", goal, contenders)
+        pushes.race("1% of a 500 MB file rewritten", contenders)
 
 
 def bulk(setting: Setting) -> None:
@@ -231,9 +271,7 @@ def bulk(setting: Setting) -> None:
         pushes = Pushes(setting, link, source)
         one_login, rsync = pushes.hpcsync("--transport=openssh"), pushes.rsync("-a")
         one_login.name += ", one login"
-        one_login.rounds = rsync.rounds = 1
-        goal = "4x rsync by key, 1.4x on one login"
-        pushes.race_from_nothing("1 GB of noise", goal, [pushes.hpcsync(), one_login, rsync])
+        pushes.race_from_nothing("1 GB of noise", [pushes.hpcsync(), one_login, rsync])
 
 
 def copy_pack(setting: Setting) -> None:
@@ -264,7 +302,8 @@ def copy_pack(setting: Setting) -> None:
         both.source = packing.source = source
         ratios = race(setting, "Packing while sending", [both, packing, alone], link.wire_bytes)
     longer = max(ratios[packing.name], ratios[alone.name])
-    print(f"  {1 / longer:.2f}x the longer of the two   (goal: at most 1.2x)")
+    print(f"  {1 / longer:.2f}x the longer of the two")
+    setting.record("Packing while sending", "the longer", ratio=longer)
 
 
 def watch(setting: Setting) -> None:
@@ -289,10 +328,12 @@ def watch(setting: Setting) -> None:
                 time.sleep(0.5 if save else 10)  # the first save is part of the first push
             watcher.terminate()
     delays = delays[1:]
-    print("\nFrom save to remote file   (goal: under 200 ms; limit: the round trip of 40 ms)")
+    print("\nFrom save to remote file   (limit: the round trip of 40 ms)")
     median = statistics.median(delays)
     print(f"  hpcsync watch  {median:.0f} ms ({min(delays):.0f} to {max(delays):.0f})")
-    setting.results.append({"row": "watch", "contender": "hpcsync watch", "delays_ms": delays})
+    setting.record(
+        "From save to remote file", "hpcsync watch", seconds=median / 1000, delays_ms=delays
+    )
 
 
-ROWS = [first_push, slow_push, no_change, rename, delta, bulk, copy_pack, watch]
+ROWS = [first_push, rclone_push, slow_push, no_change, rename, delta, bulk, copy_pack, watch]

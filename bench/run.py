@@ -7,11 +7,15 @@ import json
 import os
 import sys
 import tempfile
+import textwrap
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import corpora
+import goals
 import rows_decode
+import rows_growth
 import rows_jobs
 import rows_load
 import rows_out
@@ -20,20 +24,29 @@ import rows_stage
 import rows_sync
 from measure import Setting, Unavailable, empty, remove, require
 
+MODULES = [rows_sync, rows_jobs, rows_stage, rows_out, rows_decode, rows_load, rows_growth]
+MODULES += [rows_scale]
 ROWS: dict[str, Callable[[Setting], None]] = {
-    row.__name__.replace("_", "-"): row
-    for module in (rows_sync, rows_jobs, rows_stage, rows_out, rows_decode, rows_load, rows_scale)
-    for row in module.ROWS
+    row.__name__.replace("_", "-"): row for module in MODULES for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
 MAKE_THEIR_DATA = ["shards", "rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
-MAKE_THEIR_DATA += ["results", "results-flat", "results-idle"]
+MAKE_THEIR_DATA += ["results", "results-flat", "results-idle", "growth"]
+
+
+def list_rows() -> str:
+    indent = " " * (max(map(len, ROWS)) + 4)
+    lines = (f"  {name}".ljust(len(indent)) + str(row.__doc__) for name, row in ROWS.items())
+    return "\n".join(
+        textwrap.fill(line, 100, subsequent_indent=indent, break_on_hyphens=False) for line in lines
+    )
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="rows:\n" + "\n".join(f"  {name:19}{row.__doc__}" for name, row in ROWS.items()),
+        epilog=f"rows:\n{list_rows()}",
+        allow_abbrev=False,  # ./setup looks for --extra-peers
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -44,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--work", type=Path, help="where archives are put (default: BUILD)")
     add("--scratch", type=Path, default=Path("/dev/shm"), help="where copies go (%(default)s)")
     add("--rounds", type=int, default=3, help="runs of each contender (%(default)s)")
-    add("--extra-peers", action="store_true", help="also rclone and rapidgzip, if installed")
+    add("--extra-peers", action="store_true", help="also syq, rapidgzip, DALI and others")
     add("--json", type=Path, help="write every sample to this file")
     arguments = parser.parse_args()
     for name in arguments.rows:
@@ -94,8 +107,9 @@ def main() -> int:
         ]
     )
 
+    kept: Path = (arguments.corpora or build / "corpora").resolve()
+
     def corpus(name: str) -> Path:
-        kept: Path = arguments.corpora or build / "corpora"
         chosen: Path = arguments.data or corpora.provide(kept, name)
         return chosen.resolve()
 
@@ -107,10 +121,13 @@ def main() -> int:
         corpus=corpus,
         staged_corpora=["yours"] if arguments.data else ["fashion", "photos", "fields", "linux"],
         extra_peers=arguments.extra_peers,
+        kept=None if arguments.data else kept / "archives",
     )
-    status = 0
+    names = arguments.rows or (ON_OWN_DATA if arguments.data else list(ROWS))
+    failed = []
     try:
-        for name in arguments.rows or (ON_OWN_DATA if arguments.data else ROWS):
+        for name in names:
+            start, earlier = time.perf_counter(), len(setting.results)
             empty(setting.work)
             empty(setting.scratch)
             try:
@@ -120,12 +137,18 @@ def main() -> int:
                 print(f"\n{name}: not run: {reason}", flush=True)
             except RuntimeError as failure:
                 print(f"\n{name}: FAILED: {failure}", flush=True)
-                status = 1
+                del setting.results[earlier:]
+                failed.append(name)
+            print(f"({name} took {time.perf_counter() - start:.0f} s)", flush=True)
+            if arguments.json:
+                arguments.json.write_text(json.dumps(setting.results, indent=1))
     finally:
         remove(setting.work, setting.scratch)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(setting.results, indent=1))
-    return status
+    if not arguments.data:
+        goals.print_summary(setting.results, names)
+    if failed:
+        print("FAILED:", *failed)
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
