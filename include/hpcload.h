@@ -487,8 +487,10 @@ struct hpcload_options {
     const char *device;
     /* The default is this rank's share of the CPUs, and more join while reads are slow. */
     int threads;
-    int prefetch;         /* batches to prepare ahead; by default 4 or more, if they fit */
-    uint64_t cache_bytes; /* for a pack's compressed frames; the default is 1 GiB */
+    int prefetch; /* batches to prepare ahead; by default 4 or more, if they fit */
+    /* A pack's compressed frames, and archives and arrays on shared storage, are kept in the node's
+     * scratch if they exceed this (64 MiB). Else the frames take up to this (1 GiB) of memory. */
+    uint64_t cache_bytes;
 
     /* The names of the class folders, by label. A class may lack a folder or samples; a folder of
      * samples that is not named is an error. The default is the folders that are there, sorted. */
@@ -532,7 +534,9 @@ const char *hpcload_version(void);
 /* Why this thread's last failed call failed: one line, valid until its next failure. */
 const char *hpcload_last_error(void);
 
-/* Lists the data, allocates the ring and starts loading epoch 0. On failure *out is NULL. */
+/* Lists the data, allocates the ring and starts loading epoch 0. On failure *out is NULL.
+ * Print the `advice` of hpcload_get_stats right after it: if the data needs scratch and none has
+ * room, that says what this will cost and what would help. Otherwise it is empty then. */
 int hpcload_open(const struct hpcload_options *options, struct hpcload **out);
 
 /* Moves the ring to another `device`, as in the options, and keeps the position. No batch may be on
@@ -715,7 +719,7 @@ struct hpcload_stats {
     uint64_t batches, samples; /* delivered */
     uint64_t substituted;      /* bad samples that were replaced in those */
     uint64_t bytes_read;
-    uint64_t cache_hits, cache_misses; /* of a pack's compressed frames */
+    uint64_t cache_hits, cache_misses; /* of frames and blocks, in scratch or in memory */
     double elapsed_seconds;
     double wait_seconds;                 /* the caller's, for batches */
     double read_seconds, decode_seconds; /* summed over the workers */

@@ -70,6 +70,8 @@ int input_read(const struct input *input, uint64_t offset, void *data, size_t by
     /* Subtract, because offset + bytes could wrap. */
     if (bytes > input->bytes || offset > input->bytes - bytes)
         return error_set(err, ERR_DAMAGED, "%s is cut short", input->name);
+    if (input->read)
+        return input->read(input->context, offset, data, bytes, err);
     if (input->memory) {
         memcpy(data, input->memory + offset, bytes);
         return 0;
@@ -83,8 +85,9 @@ int input_read_scattered(const struct input *input, uint64_t offset, const struc
                          int count, struct error *err)
 {
     /* Whatever this call leaves undone, failure included, falls to the loop, which can word it. */
-    ssize_t got =
-        input->part_count || input->memory ? 0 : preadv(input->fd, slices, count, (off_t)offset);
+    ssize_t got = input->part_count || input->memory || input->read
+                      ? 0
+                      : preadv(input->fd, slices, count, (off_t)offset);
     size_t done = got > 0 ? (size_t)got : 0;
 
     for (int i = 0; i < count; i++) {

@@ -21,6 +21,9 @@ struct input {
     const struct input_part *parts; /* opened for each read, since there may be thousands */
     size_t part_count;
     const uint8_t *memory; /* in place of both */
+    /* In place of all three. It is only asked for ranges within `bytes`. */
+    int (*read)(void *context, uint64_t offset, void *data, size_t bytes, struct error *err);
+    void *context;
 };
 
 /* The input for an open regular file. */

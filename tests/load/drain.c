@@ -1,6 +1,10 @@
 /* Takes batches from a data set and prints what it found, for the end-to-end tests.
  *
- *     drain PATH [crop] [hash] [epochs=N] [threads=N] [batch=N] [suffix=S] [device=D] */
+ *     drain PATH [crop] [hash] [epochs=N] [threads=N] [batch=N] [suffix=S] [device=D]
+ *           [cache=BYTES] [file=NAME] [window=N] [rank=N] [ranks=N] [first] [in_order] [hold]
+ *
+ * `first` takes only the first sample, on one thread. `hold` keeps the loader open until a signal
+ * ends it. */
 #include "base/hash.h"
 #include "base/text.h"
 #include "os/platform.h"
@@ -11,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static const char *argument(char **argv, const char *name, const char *otherwise)
 {
@@ -59,25 +64,38 @@ int main(int argc, char **argv)
         .mean = {0.485f, 0.456f, 0.406f},
         .std = {0.229f, 0.224f, 0.225f},
     };
-    const struct hpcload_field_options field = {.size = sizeof field,
-                                                .suffix = argument(argv, "suffix=", NULL)};
+    const struct hpcload_field_options field = {
+        .size = sizeof field,
+        .suffix = argument(argv, "suffix=", NULL),
+        .file = argument(argv, "file=", NULL),
+        .window = number(argv, "window=", "0"),
+    };
+    const bool first = argument(argv, "first", NULL);
     const struct hpcload_options options = {
         .size = sizeof options,
         .path = argv[1],
         .fields = &field,
-        .field_count = field.suffix != NULL,
+        .field_count = field.suffix || field.window,
+        .indices = first ? &(const uint64_t){0} : NULL,
+        .index_count = first,
         .image = argument(argv, "crop", NULL) ? &crops : NULL,
         .batch_size = number(argv, "batch=", "64"),
-        .shuffle = true,
+        .shuffle = !argument(argv, "in_order", NULL),
+        .rank = number(argv, "rank=", "0"),
+        .world_size = number(argv, "ranks=", "0"),
+        .cache_bytes = number(argv, "cache=", "0"),
         .device = argument(argv, "device=", "cpu"),
-        .threads = number(argv, "threads=", "0"),
+        .threads = first ? 1 : number(argv, "threads=", "0"),
     };
 
     struct hpcload *loader;
     struct hpcload_batch *batch;
+    struct hpcload_stats stats = {.size = sizeof stats};
     uint64_t start_ns = platform_now_ns(), hash = 0;
     check(hpcload_open(&options, &loader));
     double open_seconds = (double)(platform_now_ns() - start_ns) / 1e9;
+    check(hpcload_get_stats(loader, &stats));
+    printf("note %s\n", stats.advice);
     for (int epoch = 0; epoch < number(argv, "epochs=", "1"); epoch++)
         while (check(hpcload_next(loader, NULL, &batch))) {
             if (argument(argv, "hash", NULL))
@@ -85,7 +103,6 @@ int main(int argc, char **argv)
             check(hpcload_release(batch, NULL));
         }
 
-    struct hpcload_stats stats = {.size = sizeof stats};
     struct rusage usage;
     check(hpcload_get_stats(loader, &stats));
     getrusage(RUSAGE_SELF, &usage);
@@ -95,6 +112,9 @@ int main(int argc, char **argv)
            "%.2f\nadvice %s\n",
            open_seconds, (double)stats.samples / stats.elapsed_seconds, stats.read_seconds,
            stats.decode_seconds, stats.advice);
+    printf("misses %" PRIu64 "\n", stats.cache_misses);
+    if (argument(argv, "hold", NULL) && !fflush(stdout))
+        pause();
     hpcload_close(loader);
     return 0;
 }

@@ -293,10 +293,12 @@ static void await_idle_workers(const struct hpcload *loader)
 }
 #endif
 
-/* The parent's workers are busy in a cache that is too small, and so often hold its lock. */
+/* With no scratch, the parent's workers are busy in a frame cache that is too small, and so often
+ * hold its lock. */
 static void single_samples_load_in_a_forked_child_too(void **state)
 {
     (void)state;
+    assert_int_equal(setenv("HPCSTAGE_SCRATCH", "/dev/null", 1), 0);
     write_pack("data", "data.tar.zst", 3);
     struct buf images = epoch_field(CROPS(.seed = 7), "image");
     struct hpcload_options options =

@@ -390,38 +390,6 @@ static void a_damaged_pack_never_gives_wrong_bytes(void **state)
     buf_free(&right);
 }
 
-static struct hpcload_stats read_texts(const char *path, uint64_t cache_bytes)
-{
-    struct hpcload_options options =
-        OPTIONS(.path = path, FIELDS(texts), .batch_size = 8, .shuffle = true, .threads = 4,
-                .cache_bytes = cache_bytes);
-    struct hpcload *loader = open_loader(options);
-    options.path = "data";
-    assert_same(take_batches(loader, SIZE_MAX), take_epoch(options));
-    struct hpcload_stats stats = stats_of(loader);
-    hpcload_close(loader);
-    return stats;
-}
-
-static void the_frame_cache_is_bounded_and_says_when_it_is_too_small(void **state)
-{
-    (void)state;
-    write_texts("data", 200);
-    write_pack("data", "data.tar.zst", 3);
-    write_pack("data", "stored.tar.zst", 0);
-
-    struct hpcload_stats roomy = read_texts("data.tar.zst", 0);
-    assert_true(roomy.cache_misses > 0 && roomy.cache_hits > 0);
-    assert_null(strstr(roomy.advice, "frame cache"));
-    for (uint64_t cache_bytes = 1; cache_bytes <= 100000; cache_bytes *= 300) {
-        struct hpcload_stats tight = read_texts("data.tar.zst", cache_bytes);
-        assert_true(tight.cache_misses > roomy.cache_misses);
-        assert_contains(tight.advice, "hpcstage extract, pack it with --level 0");
-    }
-    struct hpcload_stats direct = read_texts("stored.tar.zst", 1);
-    assert_int_equal(direct.cache_hits + direct.cache_misses, 0);
-}
-
 static void hundreds_of_shards_need_few_descriptors(void **state)
 {
     (void)state;
@@ -464,7 +432,6 @@ int main(void)
         scratch_test(a_class_whose_link_leads_nowhere_does_not_shift_the_labels),
         scratch_test(what_is_no_data_set_is_refused_by_name),
         scratch_test(a_damaged_pack_never_gives_wrong_bytes),
-        scratch_test(the_frame_cache_is_bounded_and_says_when_it_is_too_small),
         scratch_test(hundreds_of_shards_need_few_descriptors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

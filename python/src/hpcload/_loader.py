@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, TypedDict, cast
@@ -168,7 +169,8 @@ class Loader(Sealed):
         threads: The default is this rank's share of the CPUs.
         prefetch: Batches to prepare ahead.
         prefetch_bytes: The most that those may take. The default is 2 GiB, or two batches.
-        cache_bytes: For the compressed frames of a pack.
+        cache_bytes: Compressed or shared data over this (64 MiB) is kept in the node's scratch.
+            Otherwise a pack's frames take up to this (1 GiB) of memory.
         cache_dir: Where to keep the decoded copy of Parquet files. By default it is temporary.
     """
 
@@ -253,6 +255,8 @@ class Loader(Sealed):
         self._ranks_given = rank is not None
         self._exact, self._shuffles = options.exact, options.shuffle
         self._iterations = 0
+        if lack_of_room := Loader.stats(self)["advice"]:
+            warnings.warn(lack_of_room, RuntimeWarning, stacklevel=3 if self._is_fed else 2)
 
         with self._handle.use() as loader:
             info = lib.hpcload_get_info(loader).contents

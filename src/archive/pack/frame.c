@@ -45,6 +45,8 @@ struct pack_frame pack_frame(const struct pack *pack, size_t number)
         .position = start->position,
         .bytes = start[1].position - start->position,
         .stored = pack->root.stored[number / 8] >> number % 8 & 1,
+        .offset = start->offset,
+        .encoded_bytes = start[1].offset - start->offset,
     };
 }
 
@@ -99,6 +101,27 @@ static int read_blocks(const struct pack *pack, size_t number, size_t from, uint
     return input_read_scattered(&pack->input, offset, slices, count, err);
 }
 
+static int decode(const struct pack *pack, struct pack_decoder *decoder, struct pack_frame frame,
+                  enum pack_check check, const void *encoded, void *content, struct error *err)
+{
+    ZSTD_DCtx_reset(decoder->zstd, ZSTD_reset_session_only);
+    ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_IGNORE_CHECKSUM, check == PACK_CHECK_NOTHING);
+    size_t got =
+        ZSTD_decompressDCtx(decoder->zstd, content, frame.bytes, encoded, frame.encoded_bytes);
+    if (got == frame.bytes)
+        return 0;
+    error_record(err, ERR_DAMAGED, 0, "the frame at byte %llu %s", (unsigned long long)frame.offset,
+                 ZSTD_getErrorCode(got) == ZSTD_error_checksum_wrong ? "fails its checksum"
+                                                                     : "cannot be decoded");
+    return pack_blame(pack, err);
+}
+
+int pack_frame_decode(const struct pack *pack, struct pack_decoder *decoder, size_t number,
+                      const void *encoded, void *content, struct error *err)
+{
+    return decode(pack, decoder, pack_frame(pack, number), PACK_CHECK_FRAME, encoded, content, err);
+}
+
 int pack_frame_read(const struct pack *pack, struct pack_decoder *decoder, size_t number,
                     enum pack_check check, void *content, struct error *err)
 {
@@ -106,25 +129,12 @@ int pack_frame_read(const struct pack *pack, struct pack_decoder *decoder, size_
     if (frame.stored && check == PACK_CHECK_NOTHING)
         return read_blocks(pack, number, 0, content, frame.bytes, err);
 
-    uint64_t offset = pack->starts[number].offset;
-    size_t encoded_bytes = pack->starts[number + 1].offset - offset;
     buf_clear(&decoder->encoded);
-    uint8_t *encoded = buf_reserve(&decoder->encoded, encoded_bytes);
+    uint8_t *encoded = buf_reserve(&decoder->encoded, frame.encoded_bytes);
     if (!encoded)
         return error_set(err, ERR_NOMEM, "reading %s", pack->name);
-    int rc = input_read(&pack->input, offset, encoded, encoded_bytes, err);
-    if (rc)
-        return rc;
-
-    ZSTD_DCtx_reset(decoder->zstd, ZSTD_reset_session_only);
-    ZSTD_DCtx_setParameter(decoder->zstd, ZSTD_IGNORE_CHECKSUM, check == PACK_CHECK_NOTHING);
-    size_t got = ZSTD_decompressDCtx(decoder->zstd, content, frame.bytes, encoded, encoded_bytes);
-    if (got == frame.bytes)
-        return 0;
-    error_record(err, ERR_DAMAGED, 0, "the frame at byte %llu %s", (unsigned long long)offset,
-                 ZSTD_getErrorCode(got) == ZSTD_error_checksum_wrong ? "fails its checksum"
-                                                                     : "cannot be decoded");
-    return pack_blame(pack, err);
+    int rc = input_read(&pack->input, frame.offset, encoded, frame.encoded_bytes, err);
+    return rc ? rc : decode(pack, decoder, frame, check, encoded, content, err);
 }
 
 int pack_read_stored(const struct pack *pack, uint64_t position, void *data, size_t bytes,

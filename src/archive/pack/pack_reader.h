@@ -62,7 +62,9 @@ int pack_find(const struct pack *pack, const char *path, struct pack_page *page,
 struct pack_frame {
     uint64_t position;
     size_t bytes;
-    bool stored; /* any range of it can be read alone */
+    bool stored;     /* any range of it can be read alone */
+    uint64_t offset; /* in the file */
+    size_t encoded_bytes;
 };
 
 struct pack_frame pack_frame(const struct pack *pack, size_t number);
@@ -83,6 +85,10 @@ enum pack_check {
 /* Fills `content` with the frame's `bytes`. After ERR_DAMAGED a part of them may still be right. */
 int pack_frame_read(const struct pack *pack, struct pack_decoder *decoder, size_t number,
                     enum pack_check check, void *content, struct error *err);
+
+/* The same, checked, from the frame's `encoded_bytes`, which the caller has read. */
+int pack_frame_decode(const struct pack *pack, struct pack_decoder *decoder, size_t number,
+                      const void *encoded, void *content, struct error *err);
 
 /* Reads a range that lies wholly in stored frames, unchecked, with one system call for each. */
 int pack_read_stored(const struct pack *pack, uint64_t position, void *data, size_t bytes,

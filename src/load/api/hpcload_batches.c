@@ -166,15 +166,12 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     if (size < sizeof size)
         return status_refuse(HPCLOAD_ERROR_USAGE, "set `size` to sizeof(struct hpcload_stats)");
 
-    const struct dataset *dataset = &loader->dataset;
     struct stats_conditions run = {
         .elapsed_ns = platform_now_ns() - loader->opened_ns,
         .on_gpu = loader->gpu != NULL,
         .ring_is_short = loader->ring_is_short,
-        .cache_overflowed = frame_cache_overflowed(dataset->store.cache),
     };
-    for (size_t i = 0; i < dataset->field_count; i++)
-        run.has_arrays |= dataset->fields[i].arrays != NULL;
+    node_cache_advise(loader->dataset.store.node_cache, run.lack_of_room, sizeof run.lack_of_room);
 
     struct stats_counters counters;
     struct hpcload_stats all;
@@ -182,6 +179,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
     stats_report(&counters, &run, &all);
     status_copy_escaped(all.last_substituted, sizeof all.last_substituted,
                         counters.last_substituted, "");
+    status_copy_escaped(all.advice, sizeof all.advice, all.advice, "");
     all.huffman_loop = jpeg_trial_passed() ? "hpcload" : "libjpeg";
     all.size = size;
     memset(stats, 0, size);

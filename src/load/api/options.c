@@ -7,7 +7,6 @@
 
 #include <string.h>
 
-#define DEFAULT_CACHE_BYTES (UINT64_C(1) << 30)
 #define MAX_BATCH_SIZE (1 << 30)
 #define MAX_THREADS 1024
 #define MAX_PREFETCH 1024
@@ -166,8 +165,6 @@ int options_read(const struct hpcload_options *given, struct loader_options *out
     }
     if (!all->batch_size)
         all->batch_size = 1;
-    if (!all->cache_bytes)
-        all->cache_bytes = DEFAULT_CACHE_BYTES;
     if (!all->device || !*all->device)
         all->device = "auto";
     return 0;

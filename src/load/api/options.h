@@ -7,8 +7,8 @@
 
 /* Strings and lists are still the caller's, so this must not outlive hpcload_open, nor be moved. */
 struct loader_options {
-    /* `paths` holds a lone `path` too, `fields` is the array below, and the ranks, `batch_size`,
-     * `device` and `cache_bytes` are settled. */
+    /* `paths` holds a lone `path` too, `fields` is the array below, and the ranks, `batch_size`
+     * and `device` are settled. */
     struct hpcload_options all;
     /* Each has its `image`. Those past `field_count` are the defaults, for fields that are found.
      */

@@ -351,6 +351,22 @@ static int copy_subset(struct dataset *dataset, const struct hpcload_options *op
     return dataset->view_count ? find_repeats(dataset, err) : 0;
 }
 
+/* Ranks may each have a subset of their own, so the room is for all samples. */
+static int keep_on_node(struct dataset *dataset, const struct hpcload_options *options,
+                        struct error *err)
+{
+    const struct file_list *lists[HPCLOAD_MAX_FIELDS];
+    size_t count = 0;
+    for (size_t i = 0; i < dataset->field_count; i++)
+        if (!dataset->fields[i].is_copy)
+            lists[count++] = &dataset->fields[i].files;
+    const struct node_cache_settings settings = {
+        .in_order = !(options->shuffle || options->weights || options->balanced || options->fed),
+        .fill_ahead = dataset->count >= dataset->total / 2,
+    };
+    return file_store_keep(&dataset->store, lists, count, settings, err);
+}
+
 int dataset_open(struct dataset *dataset, const struct hpcload_options *options, struct error *err)
 {
     dataset->fields = calloc(HPCLOAD_MAX_FIELDS, sizeof *dataset->fields);
@@ -363,9 +379,10 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
     dataset->store.read_image = options->read_image;
     dataset->store.read_image_context = options->read_image_context;
     if (find_fields(dataset, options, err) || refuse_idle_max_pixels(dataset, options, err) ||
-        settle_fields(dataset, options, err) || copy_subset(dataset, options, err))
+        settle_fields(dataset, options, err) || copy_subset(dataset, options, err) ||
+        data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err))
         return err->code;
-    return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);
+    return keep_on_node(dataset, options, err);
 }
 
 void dataset_close(struct dataset *dataset)

@@ -6,16 +6,19 @@
 #include "load/files/foreign_formats.h"
 #include "load/files/suffix.h"
 #include "os/io.h"
+#include "os/node/free_space.h"
 #include "os/platform.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define PROBE_BYTES 4096
 #define PROBES 4
+#define BLOCK_BYTES (UINT64_C(1) << 20) /* one request to a parallel file system */
 
 /* Opens the longest start of the path that exists as a file, and leaves the rest in `inner`. */
 static int open_outer(struct file_source *source, struct error *err)
@@ -148,6 +151,9 @@ static int examine(struct file_source *source, bool hold, struct error *err)
                      source->path, source->inner, source->path);
         return foreign_formats_hint(source->path, err);
     }
+    struct fs_info fs;
+    source->is_shared = platform_fs_info(source->fd, &fs) || !free_space_is_local(&fs);
+    source->device = st.st_dev;
     source->inode = st.st_ino;
     source->mtime = platform_mtime(&st);
     source->good_stamp = stamp_of(&st);
@@ -176,10 +182,49 @@ int file_source_open(const char *path, uint32_t number, bool hold, struct file_s
     return 0;
 }
 
+size_t file_source_block_count(const struct file_source *source)
+{
+    return source->pack ? pack_info(source->pack)->frame_count
+                        : (source->input.bytes + BLOCK_BYTES - 1) / BLOCK_BYTES;
+}
+
+size_t file_source_block_at(const struct file_source *source, uint64_t position)
+{
+    return source->pack ? pack_frame_at(source->pack, position) : position / BLOCK_BYTES;
+}
+
+struct pack_frame file_source_block(const struct file_source *source, size_t number)
+{
+    if (source->pack)
+        return pack_frame(source->pack, number);
+    uint64_t position = number * BLOCK_BYTES;
+    size_t bytes = MIN_OF(BLOCK_BYTES, source->input.bytes - position);
+    return (struct pack_frame){position, bytes, true, position, bytes};
+}
+
+static size_t checked_frames_bytes(const struct file_source *source)
+{
+    return file_source_block_count(source) * sizeof *source->checked_frames;
+}
+
+int file_source_expect_parts(struct file_source *source, struct error *err)
+{
+    if (source->checked_frames || !pack_info(source->pack)->stored_bytes)
+        return 0;
+    void *table = mmap(NULL, checked_frames_bytes(source), PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (table == MAP_FAILED)
+        return error_set(err, ERR_NOMEM, "opening %s", source->path);
+    source->checked_frames = table;
+    return 0;
+}
+
 void file_source_close(struct file_source *source)
 {
     if (!source)
         return;
+    if (source->checked_frames)
+        munmap((void *)source->checked_frames, checked_frames_bytes(source));
     pack_close(source->pack);
     zip_directory_free(&source->zip);
     free(source->spans);

@@ -63,6 +63,11 @@ struct file_source {
     struct input_part part;
     struct pack *pack;
     struct zip_directory zip;
+    uint64_t device;
+    bool is_shared; /* a file on storage that is not known to be this node's */
+    /* Of a pack whose members are read in parts: for each stored frame, the `good_stamp` under
+     * which it passed its checksum. Forked children share it. */
+    atomic_uint_least64_t *checked_frames;
 
     struct memory_span *spans;
     size_t span_count, span_cap;
@@ -96,6 +101,14 @@ static inline struct file_entry file_source_entry(const struct file_source *sour
 /* Fails with ERR_CONFLICT if what has been read from a file so far may not be what it held at open.
  * A file that was only touched or appended to passes. Any thread may call this. */
 int file_source_check(struct file_source *source, struct error *err);
+
+/* A file's content in blocks: a pack's are its frames, and any other's are all stored. */
+size_t file_source_block_count(const struct file_source *source);
+size_t file_source_block_at(const struct file_source *source, uint64_t position);
+struct pack_frame file_source_block(const struct file_source *source, size_t number);
+
+/* Gives a pack its `checked_frames`. */
+int file_source_expect_parts(struct file_source *source, struct error *err);
 
 int file_source_add_extent(struct file_source *source, struct file_extent extent, uint32_t *out,
                            struct error *err);

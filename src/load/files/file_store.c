@@ -16,6 +16,9 @@
 /* Files beyond these are opened for each read, so that a thousand shards fit any `ulimit -n`. */
 #define HELD_DESCRIPTORS 32
 #define MAX_LISTING_THREADS 16
+#define SMALL_DATA_BYTES (UINT64_C(64) << 20) /* which each rank may well hold for itself */
+#define FRAME_CACHE_BYTES (UINT64_C(1) << 30)
+#define ZIP_HEADER_BYTES 4096 /* a guess: what lies beyond is read from the zip */
 
 int file_store_add_source(struct file_store *store, struct file_source *source, struct error *err)
 {
@@ -27,9 +30,7 @@ int file_store_add_source(struct file_store *store, struct file_source *source, 
     }
     store->sources = sources;
     sources[store->count++] = source;
-    return source->pack
-               ? frame_cache_add_pack(store->cache, source->number, source->pack, false, err)
-               : 0;
+    return source->pack ? frame_cache_add_pack(store->cache, source->number, source->pack, err) : 0;
 }
 
 static int open_source(struct file_store *store, const char *path, struct error *err)
@@ -76,10 +77,16 @@ static int open_path(struct file_store *store, const char *path, struct error *e
     return rc;
 }
 
+static uint64_t cache_bytes_or(const struct file_store *store, uint64_t otherwise)
+{
+    return store->cache_bytes ? store->cache_bytes : otherwise;
+}
+
 int file_store_open(struct file_store *store, const char *const *paths, size_t path_count,
                     uint64_t cache_bytes, struct error *err)
 {
-    *store = (struct file_store){.cache = frame_cache_new(cache_bytes), .first_path = 1};
+    *store = (struct file_store){.cache_bytes = cache_bytes, .first_path = 1};
+    store->cache = frame_cache_new(cache_bytes_or(store, FRAME_CACHE_BYTES));
     int rc = store->cache ? open_current_folder(store, err)
                           : error_set(err, ERR_NOMEM, "opening the data");
     for (size_t i = 0; !rc && i < path_count; i++)
@@ -91,7 +98,9 @@ int file_store_open(struct file_store *store, const char *const *paths, size_t p
 
 void file_store_close(struct file_store *store)
 {
+    node_cache_free(store->node_cache);
     frame_cache_free(store->cache);
+    free(store->pinned.items);
     for (size_t i = 0; i < store->count; i++) {
         file_maker_free(store->sources[i]->maker);
         file_source_close(store->sources[i]);
@@ -259,11 +268,11 @@ static int pin_zip_member(struct file_store *store, struct file_entry *item,
     return file_store_append_owned(store, copy, err);
 }
 
-int file_store_pin(struct file_store *store, struct file_entry *item, struct error *err)
+static int pin(struct file_store *store, struct file_entry *item, struct error *err)
 {
     if (open_item(store, item, err))
         return err->code;
-    const struct file_source *source = store->sources[item->source];
+    struct file_source *source = store->sources[item->source];
     if (item->extent == EXTENT_SELF) {
         if (source->kind == SOURCE_FILE || source->kind == SOURCE_MEMORY)
             return 0;
@@ -275,7 +284,7 @@ int file_store_pin(struct file_store *store, struct file_entry *item, struct err
 
     /* A part of a member has no hash of its own, so it is checked with its whole frame. */
     if (source->pack)
-        return frame_cache_add_pack(store->cache, source->number, source->pack, true, err);
+        return file_source_expect_parts(source, err);
     if (source->kind != SOURCE_ZIP || item->extent == EXTENT_LOST)
         return 0;
 
@@ -283,6 +292,50 @@ int file_store_pin(struct file_store *store, struct file_entry *item, struct err
     int rc = pin_zip_member(store, item, &reader, err);
     zip_member_reader_free(&reader);
     return rc ? error_prefix(err, "%s", file_store_name(store, item).text) : 0;
+}
+
+int file_store_pin(struct file_store *store, struct file_entry *item, struct error *err)
+{
+    return pin(store, item, err) ? err->code : file_list_add(&store->pinned, *item, err);
+}
+
+static int want_file(struct file_store *store, const struct file_entry *item, struct error *err)
+{
+    const struct file_source *source = store->sources[item->source];
+    if (item->extent >= EXTENT_LOST || source->kind == SOURCE_FOLDER)
+        return 0;
+    if (source->kind == SOURCE_MADE)
+        return source->maker->models ? want_file(store, &source->maker->models[item->extent], err)
+                                     : 0;
+    if (source->kind == SOURCE_FILE || item->extent == EXTENT_SELF)
+        return node_cache_want(store->node_cache, source, 0, source->input.bytes, err);
+
+    const struct file_extent *extent = &source->extents[item->extent];
+    if (source->kind != SOURCE_ZIP)
+        return node_cache_want(store->node_cache, source, extent->position, extent->size, err);
+    const struct zip_entry *entry = &source->zip.entries[extent->zip_number];
+    return node_cache_want(store->node_cache, source, entry->offset,
+                           ZIP_HEADER_BYTES + entry->packed_bytes, err);
+}
+
+int file_store_keep(struct file_store *store, const struct file_list *const *lists, size_t count,
+                    struct node_cache_settings settings, struct error *err)
+{
+    if (!(store->node_cache = node_cache_new(store->sources, store->count)))
+        return error_set(err, ERR_NOMEM, "opening the data");
+    for (size_t i = 0; i <= count; i++) {
+        const struct file_list *list = i < count ? lists[i] : &store->pinned;
+        for (size_t k = 0; k < list->count; k++)
+            if (want_file(store, &list->items[k], err))
+                return err->code;
+    }
+    settings.least_bytes = cache_bytes_or(store, SMALL_DATA_BYTES);
+    settings.frame_cache_bytes = cache_bytes_or(store, FRAME_CACHE_BYTES);
+    if (node_cache_start(store->node_cache, settings, err))
+        return err->code;
+    if (node_cache_is_used(store->node_cache))
+        frame_cache_empty(store->cache);
+    return 0;
 }
 
 int file_store_threads(const struct file_store *store, const struct file_entry *item, int cpus)

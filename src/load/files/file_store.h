@@ -5,6 +5,7 @@
 #include "load/files/file_source.h"
 #include "load/files/frame_cache.h"
 #include "load/files/mapped_files.h"
+#include "load/files/node_cache.h"
 #include "load/files/zip_member.h"
 
 #include <hpcload.h>
@@ -17,7 +18,10 @@ struct file_store {
     struct file_source **sources;
     size_t count, cap;
     size_t first_path, path_count;
+    uint64_t cache_bytes; /* as the caller gave it */
     struct frame_cache *cache;
+    struct node_cache *node_cache; /* NULL until file_store_keep */
+    struct file_list pinned;
     hpcload_read_image_fn *read_image; /* the caller's, for whoever decodes these files */
     void *read_image_context;
     struct mapped_files mapped;
@@ -59,6 +63,11 @@ int file_store_enter_npz(struct file_store *store, struct file_entry *item, cons
 /* Readies an item for file_store_read_range. One that a zip has deflated goes to memory. */
 int file_store_pin(struct file_store *store, struct file_entry *item, struct error *err);
 
+/* The last step of opening: has the node's scratch keep what is costly to read again of these files
+ * and of the pinned ones. Of `settings` it takes the flags. */
+int file_store_keep(struct file_store *store, const struct file_list *const *lists, size_t count,
+                    struct node_cache_settings settings, struct error *err);
+
 /* How many threads suit the file system of `item`. */
 int file_store_threads(const struct file_store *store, const struct file_entry *item, int cpus);
 
@@ -76,6 +85,7 @@ struct file_reader {
     uint64_t bytes_read, read_ns;
     uint32_t unchecked[READER_MAX_UNCHECKED]; /* the sources read since file_reader_check */
     size_t unchecked_count;
+    struct buf trusted; /* the stored frames that were read since then on an earlier check's word */
 };
 
 void file_reader_free(struct file_reader *reader);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 void file_reader_free(struct file_reader *reader)
@@ -14,7 +15,38 @@ void file_reader_free(struct file_reader *reader)
     buf_free(&reader->file);
     buf_free(&reader->container);
     zip_member_reader_free(&reader->zip);
-    pack_decoder_free(reader->cache.decoder);
+    buf_free(&reader->trusted);
+    frame_cache_user_free(&reader->cache);
+}
+
+struct frame_name {
+    uint32_t source, number;
+};
+
+/* A stored frame is read whole and checked once, and again after its pack has been written to. */
+static int check_frame(struct file_reader *reader, struct frame_name name, struct error *err)
+{
+    const struct file_source *source = reader->store->sources[name.source];
+    struct frame_cache_user *user = &reader->cache;
+    uint64_t stamp = source->good_stamp;
+    if (source->checked_frames[name.number] == stamp)
+        return 0;
+    if (frame_cache_user_prepare(user, source->pack, err) ||
+        pack_frame_read(source->pack, user->decoder, name.number, PACK_CHECK_FRAME,
+                        user->content.data, err))
+        return err->code;
+    source->checked_frames[name.number] = stamp;
+    return 0;
+}
+
+static int trust_frame(struct file_reader *reader, struct frame_name name, struct error *err)
+{
+    struct buf *trusted = &reader->trusted;
+    if (check_frame(reader, name, err))
+        return err->code;
+    if (!trusted->len || memcmp(trusted->data + trusted->len - sizeof name, &name, sizeof name))
+        buf_put(trusted, &name, sizeof name);
+    return trusted->failed ? error_set(err, ERR_NOMEM, "reading a pack") : 0;
 }
 
 int file_reader_check(struct file_reader *reader, struct error *err)
@@ -23,6 +55,10 @@ int file_reader_check(struct file_reader *reader, struct error *err)
     int rc = 0;
     for (size_t i = 0; !rc && i < reader->unchecked_count; i++)
         rc = file_source_check(reader->store->sources[reader->unchecked[i]], err);
+    const struct frame_name *names = (const struct frame_name *)reader->trusted.data;
+    for (size_t i = 0; !rc && i < reader->trusted.len / sizeof *names; i++)
+        rc = check_frame(reader, names[i], err);
+    buf_clear(&reader->trusted);
     reader->unchecked_count = 0;
     reader->read_ns += platform_now_ns() - start_ns;
     return rc;
@@ -130,26 +166,68 @@ static int load_loose(struct file_reader *reader, const struct file_source *fold
     return rc;
 }
 
-static int read_archive(struct file_reader *reader, const struct file_source *source,
-                        uint64_t position, void *out, size_t bytes, struct error *err)
+struct content_reader {
+    struct file_reader *reader;
+    const struct file_source *source;
+    bool unhashed; /* nothing later checks the bytes of a pack */
+};
+
+static int read_block(const struct content_reader *self, size_t number, struct pack_frame block,
+                      uint64_t position, void *out, size_t bytes, struct error *err)
 {
-    if (source->kind == SOURCE_MEMORY)
-        return file_store_read_memory(reader->store, source, position, out, bytes, err);
-    if (note_read(reader, source, err))
+    struct file_reader *reader = self->reader;
+    const struct file_source *source = self->source;
+    size_t offset = position - block.position;
+    bool kept = node_cache_read(reader->store->node_cache, &reader->cache, source, number, offset,
+                                out, bytes);
+    /* What is kept was checked as it came, and a stat by path would go to shared storage. */
+    if ((!kept || source->fd >= 0) && note_read(reader, source, err))
         return err->code;
+    if (kept)
+        return 0;
     if (!source->pack)
         return input_read(&source->input, position, out, bytes, err);
-    return frame_cache_read(reader->store->cache, &reader->cache, source->number, position, out,
-                            bytes, err);
+    if (!block.stored)
+        return frame_cache_read(reader->store->cache, &reader->cache, source->number, number,
+                                offset, out, bytes, err);
+    if (self->unhashed && trust_frame(reader, (struct frame_name){source->number, number}, err))
+        return err->code;
+    return pack_read_stored(source->pack, position, out, bytes, err);
+}
+
+static int read_content(void *context, uint64_t position, void *out, size_t bytes,
+                        struct error *err)
+{
+    const struct content_reader *self = context;
+    const struct file_source *source = self->source;
+    const struct file_store *store = self->reader->store;
+    if (source->kind == SOURCE_MEMORY)
+        return file_store_read_memory(store, source, position, out, bytes, err);
+    bool inside = bytes <= source->input.bytes && position <= source->input.bytes - bytes;
+    if (!source->pack && !(inside && node_cache_has(store->node_cache, source)))
+        return note_read(self->reader, source, err)
+                   ? err->code
+                   : input_read(&source->input, position, out, bytes, err);
+
+    for (size_t done = 0, part; done < bytes; done += part, position += part) {
+        size_t number = file_source_block_at(source, position);
+        struct pack_frame block = file_source_block(source, number);
+        part = MIN_OF(bytes - done, block.position + block.bytes - position);
+        if (read_block(self, number, block, position, (uint8_t *)out + done, part, err))
+            return err->code;
+    }
+    return 0;
 }
 
 static int load_zip_member(struct file_reader *reader, const struct file_source *source,
                            const struct zip_entry *entry, struct error *err)
 {
-    if (zip_member_check(entry, err) || make_room(&reader->file, entry->size, err) ||
-        note_read(reader, source, err))
+    if (zip_member_check(entry, err) || make_room(&reader->file, entry->size, err))
         return err->code;
-    return zip_member_read(&reader->zip, &source->input, entry, reader->file.data, err);
+    struct input zip = source->input;
+    zip.read = read_content;
+    zip.context = &(struct content_reader){reader, source};
+    return zip_member_read(&reader->zip, &zip, entry, reader->file.data, err);
 }
 
 static int load_member(struct file_reader *reader, const struct file_source *source,
@@ -162,7 +240,8 @@ static int load_member(struct file_reader *reader, const struct file_source *sou
     if (source->kind == SOURCE_ZIP)
         return load_zip_member(reader, source, &source->zip.entries[extent.zip_number], err);
     if (make_room(file, extent.size, err) ||
-        read_archive(reader, source, extent.position, file->data, file->len, err))
+        read_content(&(struct content_reader){reader, source}, extent.position, file->data,
+                     file->len, err))
         return err->code;
 
     if (source->pack && member_hash(file->data, file->len) != extent.hash) {
@@ -223,7 +302,7 @@ bool file_store_load_split(struct file_reader *reader, const struct file_entry *
     bool whole = false;
     if (source->kind == SOURCE_FOLDER)
         whole = split_loose(source, item, slices, bytes);
-    else if (source->kind == SOURCE_TAR)
+    else if (source->kind == SOURCE_TAR && !node_cache_has(reader->store->node_cache, source))
         whole = !find_extent(source, item, &extent, &ignored) && extent.size == bytes &&
                 !note_read(reader, source, &ignored) &&
                 !input_read_scattered(&source->input, extent.position, slices, 2, &ignored);
@@ -239,7 +318,8 @@ int file_store_read_range(struct file_reader *reader, const struct file_entry *i
     struct file_extent extent;
     int rc = find_extent(source, item, &extent, err);
     if (!rc)
-        rc = read_archive(reader, source, extent.position + offset, out, bytes, err);
+        rc = read_content(&(struct content_reader){reader, source, .unhashed = true},
+                          extent.position + offset, out, bytes, err);
     count_read(reader, start_ns, rc ? 0 : bytes);
     return rc;
 }

@@ -17,7 +17,6 @@ struct cached_frame {
 
 struct pack_frames {
     const struct pack *pack;
-    bool all_frames;
     _Atomic(struct cached_frame *) *frames;
 };
 
@@ -26,7 +25,6 @@ struct frame_cache {
     size_t table_count, table_cap;
     uint64_t limit_bytes;
     uint64_t wanted_bytes; /* if every frame were held */
-    atomic_bool overflowed;
     _Atomic pid_t process; /* whose threads use it; negated while one of them starts it anew */
 
     pthread_mutex_t lock; /* guards the rest, the frames' links and users, and writes to tables */
@@ -34,6 +32,24 @@ struct frame_cache {
     struct cached_frame *oldest, *newest;
     uint64_t held_bytes;
 };
+
+int frame_cache_user_prepare(struct frame_cache_user *user, const struct pack *pack,
+                             struct error *err)
+{
+    if (!user->decoder)
+        user->decoder = pack_decoder_new();
+    buf_clear(&user->content);
+    return user->decoder && buf_reserve(&user->content, pack_info(pack)->frame_bytes_limit)
+               ? 0
+               : error_set(err, ERR_NOMEM, "reading %s", pack_info(pack)->name);
+}
+
+void frame_cache_user_free(struct frame_cache_user *user)
+{
+    pack_decoder_free(user->decoder);
+    buf_free(&user->fetched);
+    buf_free(&user->content);
+}
 
 struct frame_cache *frame_cache_new(uint64_t limit_bytes)
 {
@@ -65,7 +81,7 @@ void frame_cache_free(struct frame_cache *cache)
 }
 
 int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struct pack *pack,
-                         bool all_frames, struct error *err)
+                         struct error *err)
 {
     const struct pack_info *info = pack_info(pack);
     struct pack_frames *tables =
@@ -76,19 +92,10 @@ int frame_cache_add_pack(struct frame_cache *cache, uint32_t number, const struc
     while (cache->table_count <= number)
         tables[cache->table_count++] = (struct pack_frames){0};
 
-    struct pack_frames *table = &tables[number];
-    if (!table->frames) {
-        table->pack = pack;
-        table->frames = calloc(info->frame_count + 1, sizeof *table->frames);
-        if (!table->frames)
-            return error_set(err, ERR_NOMEM, "opening %s", info->name);
-        cache->wanted_bytes += info->tar_bytes - info->stored_bytes;
-    }
-    if (all_frames && !table->all_frames) {
-        table->all_frames = true;
-        cache->wanted_bytes += info->stored_bytes;
-    }
-    return 0;
+    tables[number] =
+        (struct pack_frames){pack, calloc(info->frame_count + 1, sizeof *tables->frames)};
+    cache->wanted_bytes += info->tar_bytes - info->stored_bytes;
+    return tables[number].frames ? 0 : error_set(err, ERR_NOMEM, "opening %s", info->name);
 }
 
 /* The parent's workers may have been anywhere in the lock and the lists, so nothing of those is
@@ -118,11 +125,6 @@ void frame_cache_follow_fork(struct frame_cache *cache)
     }
 }
 
-bool frame_cache_overflowed(const struct frame_cache *cache)
-{
-    return cache->overflowed;
-}
-
 static void start_using(struct frame_cache *cache, struct cached_frame *frame)
 {
     if (frame->users++)
@@ -149,15 +151,19 @@ static void discard(struct frame_cache *cache, struct cached_frame *frame)
 }
 
 /* Frames that are in use stay, so the limit can be passed by one frame for each thread. */
-static void make_room(struct frame_cache *cache, size_t bytes)
+static void shrink(struct frame_cache *cache, uint64_t to_bytes)
 {
-    while (cache->oldest && cache->held_bytes + bytes > cache->limit_bytes) {
+    while (cache->oldest && cache->held_bytes > to_bytes) {
         struct cached_frame *victim = cache->oldest;
         cache->oldest = victim->newer;
         *(victim->newer ? &victim->newer->older : &cache->newest) = NULL;
         discard(cache, victim);
-        cache->overflowed = true;
     }
+}
+
+void frame_cache_empty(struct frame_cache *cache)
+{
+    shrink(cache, 0);
 }
 
 /* Called with the lock, which it lets go of while it decodes. */
@@ -166,7 +172,7 @@ static int load(struct frame_cache *cache, struct frame_cache_user *user,
                 struct error *err)
 {
     size_t bytes = pack_frame(table->pack, number).bytes;
-    make_room(cache, bytes);
+    shrink(cache, cache->limit_bytes - MIN_OF(bytes, cache->limit_bytes));
     if (!user->decoder)
         user->decoder = pack_decoder_new();
     struct cached_frame *frame = user->decoder ? malloc(sizeof *frame + bytes) : NULL;
@@ -194,10 +200,11 @@ static int load(struct frame_cache *cache, struct frame_cache_user *user,
     return 0;
 }
 
-static int read_frame(struct frame_cache *cache, struct frame_cache_user *user,
-                      const struct pack_frames *table, size_t number, size_t offset, void *out,
-                      size_t bytes, struct error *err)
+int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, uint32_t pack_number,
+                     size_t number, size_t offset, void *out, size_t bytes, struct error *err)
 {
+    const struct pack_frames *table = &cache->tables[pack_number];
+
     /* Where everything fits, a frame never goes again, and can be read without the lock. */
     struct cached_frame *frame =
         cache->wanted_bytes <= cache->limit_bytes ? table->frames[number] : NULL;
@@ -226,27 +233,5 @@ static int read_frame(struct frame_cache *cache, struct frame_cache_user *user,
     pthread_mutex_lock(&cache->lock);
     stop_using(cache, frame);
     pthread_mutex_unlock(&cache->lock);
-    return 0;
-}
-
-int frame_cache_read(struct frame_cache *cache, struct frame_cache_user *user, uint32_t number,
-                     uint64_t position, void *out, size_t bytes, struct error *err)
-{
-    const struct pack_frames *table = &cache->tables[number];
-    for (uint8_t *to = out; bytes;) {
-        size_t at = pack_frame_at(table->pack, position);
-        struct pack_frame frame = pack_frame(table->pack, at);
-        size_t offset = position - frame.position;
-        size_t part = MIN_OF(bytes, frame.bytes - offset);
-
-        int rc = frame.stored && !table->all_frames
-                     ? pack_read_stored(table->pack, position, to, part, err)
-                     : read_frame(cache, user, table, at, offset, to, part, err);
-        if (rc)
-            return rc;
-        to += part;
-        position += part;
-        bytes -= part;
-    }
     return 0;
 }

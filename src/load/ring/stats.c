@@ -31,11 +31,8 @@ static void advise(const struct stats_conditions *run, int workers, struct hpclo
     char *text = out->advice;
     size_t bytes = sizeof out->advice;
 
-    if (run->cache_overflowed)
-        snprintf(text, bytes,
-                 "the pack is too large for the frame cache, so its frames are decoded again and "
-                 "again: unpack it with hpcstage extract, %sor raise cache_bytes",
-                 run->has_arrays ? "" : "pack it with --level 0, ");
+    if (*run->lack_of_room && out->bottleneck <= HPCLOAD_STAGE_READ)
+        snprintf(text, bytes, "%s", run->lack_of_room);
     else if (run->ring_is_short && out->bottleneck && out->bottleneck != HPCLOAD_STAGE_COPY)
         snprintf(text, bytes,
                  "the batches are so large that too few are prepared at once to keep %d threads "

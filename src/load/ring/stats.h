@@ -17,8 +17,7 @@ struct stats_conditions {
     uint64_t elapsed_ns;
     bool on_gpu;
     bool ring_is_short; /* its limit in bytes leaves workers without a sample to take */
-    bool cache_overflowed;
-    bool has_arrays; /* rows or tokens, which are cached even where a pack is stored raw */
+    char lack_of_room[sizeof((struct hpcload_stats *)0)->advice]; /* what it costs, or "" */
 };
 
 /* Fills in all but `size`, `last_substituted` and `huffman_loop`. */

@@ -1,0 +1,50 @@
+"""A pack that is kept in the node's scratch."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import hpcload
+from support import BUILD, need, run
+
+
+@pytest.fixture(scope="module")
+def pack(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rows")
+    (folder / "rows").mkdir()
+    for i in range(96):
+        np.save(folder / f"rows/{i:02}.npy", np.full(4096, i))
+    run(need(BUILD / "hpcstage", "this project"), "pack", "rows", "-o", "x.tar.zst", cwd=folder)
+    return folder / "x.tar.zst"
+
+
+def load(pack):
+    options = {"output": "numpy", "device": "cpu", "return_index": True, "cache_bytes": 1 << 20}
+    return hpcload.Loader(pack, 8, shuffle=True, **options)
+
+
+def assert_right_epoch(loader):
+    rows, indices = map(np.concatenate, zip(*loader))
+    assert len(rows) == 96 and (rows == indices[:, None]).all()
+
+
+def test_a_data_set_and_a_loader_share_what_either_has_read(pack, tmp_path, monkeypatch):
+    monkeypatch.setenv("HPCSTAGE_SCRATCH", str(tmp_path))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        dataset = hpcload.Dataset(pack, output="numpy", cache_bytes=1 << 20)
+        assert [row[0] for row in dataset] == list(range(96))
+        loader = load(pack)
+    assert_right_epoch(loader)
+    assert loader.stats()["cache_misses"] == 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_lack_of_room_is_a_warning_at_the_callers_line(pack, monkeypatch):
+    monkeypatch.setenv("HPCSTAGE_SCRATCH", "/dev/null")
+    with pytest.warns(RuntimeWarning, match="each cost decoding a frame") as caught:
+        loader = load(pack)
+        hpcload.Dataset(pack, output="numpy", cache_bytes=1 << 20)
+    assert [warning.filename for warning in caught] == [__file__] * 2
+    assert_right_epoch(loader)

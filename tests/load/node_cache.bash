@@ -1,0 +1,59 @@
+# What the suites of the node's cache share. Load it after ../support/common.
+# shellcheck disable=SC2034 # the suites read the variables
+
+load data
+load ../stage/job/job
+
+DRAIN=$HPC_BUILD/tests/load/drain
+
+# 12 MB of text in 100 files, and the same as a token file, in each kind of source.
+make_sources() {
+    cd "$BATS_FILE_TMPDIR" || return
+    mkdir -p lustre/data
+    cd lustre || return
+    seq 10000000 11399999 >tokens.bin
+    split -n 100 --additional-suffix=.txt tokens.bin data/
+    hpcstage pack -q data -o 3.tar.zst
+    hpcstage pack -q data --level 0 -o 0.tar.zst
+    tar -cf data.tar data
+    zip -q0r data.zip data
+    export DATA=$PWD
+    RIGHT=$(figure hash "$("$DRAIN" data suffix=txt hash)")
+    export RIGHT
+}
+
+cache_setup() {
+    job_setup
+    mkdir scratch
+    # A limit of one byte sends even this little data to scratch.
+    LOAD=(suffix=txt hash cache=1 threads=2)
+}
+
+# hold NAME CMD...: starts a drain that takes its epoch, reports to NAME, and stays.
+hold() {
+    start "${@:2}" hold >"$1"
+}
+
+has_reported() {
+    grep -q ^misses "$1"
+}
+
+# held NAME CMD...: the same, and waits for the report.
+held() {
+    hold "$@"
+    wait_until 60 has_reported "$1"
+}
+
+# kept_by PID: the descriptor of its nameless file in scratch, if it has one.
+kept_by() {
+    find "/proc/$1/fd" -lname '*/scratch/* (deleted)' 2>/dev/null
+}
+
+inode_kept_by() {
+    stat -L -c %i "$(kept_by "$1")"
+}
+
+end() {
+    kill -KILL "$1"
+    finish "$1"
+}
