@@ -55,3 +55,14 @@ replace() {
     run -1 ./run --quick data
     contains "$output" "FAIL     opening the GPU"
 }
+
+@test "the copy passes at its goal, and fails below it" {
+    replace test_gpu false
+    replace write_corpus false
+    replace copy_overlap 'echo "the loader 9.0 GB/s, 90% of that"'
+    run -1 ./run data
+    contains "$output" "PASS     the copy: 90%"
+    replace copy_overlap 'echo "the loader 8.9 GB/s, 89% of that"'
+    run -1 ./run data
+    contains "$output" "FAIL     the copy: 89%"
+}
