@@ -111,7 +111,7 @@ void part_name_increment(struct part_name *name)
     }
 
     /* GNU split goes from yz to zaaa, and from 89 to 9000, unless it was given a width. */
-    if (at && at == strspn(counter, (char[]){name->high, '\0'}) && has_room &&
+    if (at && at == strspn(counter, ((char[]){name->high, '\0'})) && has_room &&
         !part_exists(spell(name))) {
         memcpy(counter + len, (char[]){name->low, name->low, '\0'}, 3);
         if (!part_exists(spell(name)))

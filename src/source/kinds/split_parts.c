@@ -185,7 +185,7 @@ static int try_counter(struct part_search *search, struct part_name *name, struc
     bool by_name = name->is_marked && !given->path[name->end] && (name->low == '0' || width > 1);
     /* Letters this early in the alphabet are a counter, unlike those of data.tar.sig. */
     bool is_counter = name->low == '0' ||
-                      strspn(name->counter, (char[]){name->low, '\0'}) >= MAX_OF(width - 1, 1);
+                      strspn(name->counter, ((char[]){name->low, '\0'})) >= MAX_OF(width - 1, 1);
     /* This spares whole archives, of which there may be thousands, a look-up for each word. */
     if (given->format && !given->is_later_volume && !by_name && !is_counter &&
         (width > 1 || !name->is_marked))
