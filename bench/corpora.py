@@ -67,8 +67,28 @@ def fields(dest: Path) -> None:
         np.save(dest / f"{index:05}.npy", np.float32(np.float16(walk)))
 
 
+def patches(dest: Path) -> None:
+    """67,000 such files of 2 x 64 x 64: 2.2 GB."""
+    random = np.random.default_rng(0)
+    for thousand in range(67):
+        steps = random.standard_normal((1000, 2, 64, 64), np.float32)
+        walks = np.float32(np.float16(steps.cumsum(axis=3).cumsum(axis=2)))
+        for index, walk in enumerate(walks, 1000 * thousand):
+            np.save(dest / f"{index:05}.npy", walk)
+
+
+def tokens(dest: Path) -> None:
+    """2.1 GB of uint16 from a vocabulary of 50,000, as frequent as Zipf's law says."""
+    random = np.random.default_rng(0)
+    with open(dest / "tokens.bin", "wb") as file:
+        for _ in range(210):
+            ranks = np.exp(random.random(5_000_000, np.float32) * np.float32(np.log(50_000)))
+            file.write(ranks.astype("<u2").tobytes())
+
+
 BUILDERS: dict[str, Callable[[Path], None]] = {
-    builder.__name__: builder for builder in (fashion, photos, fields, linux, project)
+    builder.__name__: builder
+    for builder in (fashion, photos, fields, patches, tokens, linux, project)
 }
 
 

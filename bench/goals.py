@@ -121,6 +121,14 @@ def results(title: str, peers: dict[str, float | None]) -> list[Goal]:
     ]
 
 
+def shuffled(title: str, later: float) -> list[Goal]:
+    return [
+        at_most(f"Shuffled {title}", "first batch", "seconds", 3, " ms"),
+        at_most(f"Shuffled {title}", "open and first epoch", "ratio", 1, "x"),
+        at_most(f"Shuffled {title}", "later epoch", "ratio", later, "x"),
+    ]
+
+
 def growth(title: str) -> Goal:
     return at_most(f"Ten times the {title}", "5,000", "ratio", 12, "x")
 
@@ -224,6 +232,9 @@ GOALS: dict[str, list[Goal]] = {
         *faster("Load photos, other loaders", {"DALI": 4.7, "decode_jpeg, v2": None}),
         *faster("Load photos, other loaders", dict.fromkeys(["WebDataset", "SPDL", "TurboLoader"])),
     ],
+    "shuffled-patches": [*shuffled("patches, local", 2), *shuffled("patches, slow storage", 2)],
+    "shuffled-tokens": [*shuffled("tokens, compressed", 2), *shuffled("tokens, not compressed", 2)],
+    "shuffled-photos": shuffled("photos, slow storage", 1.1),
     "growth": [
         *map(growth, ["sources, extract", "sources, copy", "patterns, extract", "patterns, push"])
     ],

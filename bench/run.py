@@ -14,6 +14,7 @@ from pathlib import Path
 
 import corpora
 import goals
+import rows_cache
 import rows_decode
 import rows_growth
 import rows_jobs
@@ -25,13 +26,14 @@ import rows_sync
 from measure import Setting, Unavailable, empty, remove, require
 
 MODULES = [rows_sync, rows_jobs, rows_stage, rows_out, rows_decode, rows_load, rows_growth]
-MODULES += [rows_scale]
+MODULES += [rows_cache, rows_scale]
 ROWS: dict[str, Callable[[Setting], None]] = {
     row.__name__.replace("_", "-"): row for module in MODULES for row in module.ROWS
 }
 ON_OWN_DATA = ["extract", "pack"]
 MAKE_THEIR_DATA = ["shards", "rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
 MAKE_THEIR_DATA += ["results", "results-flat", "results-idle", "growth"]
+MAKE_THEIR_DATA += ["shuffled-patches", "shuffled-tokens", "shuffled-photos"]
 
 
 def list_rows() -> str:
