@@ -192,10 +192,14 @@ stray_links() {
     ln -s ../w.pt lib/weights
     ln -s ./a.py lib/fine
     ln -s ../../shared lib/up
-    run -0 push -q
-    [ "${#lines[@]}" = 2 ]
+    run -0 push -v
+    contains "$output" "2 links lead to nothing that came with them: lib/up, lib/weights"
     contains "$output" "lib/weights is a link that leads nowhere there: name w.pt too"
     contains "$output" "lib/up is a link to ../../shared"
+    for name in e d c b a; do ln -s gone "lib/$name"; done
+    run -0 push -q
+    [ "${#lines[@]}" = 1 ]
+    contains "$output" "5 links lead to nothing that came with them: lib/a, lib/b, lib/c and 2 more"
 
     ln -s 9.pt "$FAR/runs/last"
     ln -s 8.pt "$FAR/runs/best"

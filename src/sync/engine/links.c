@@ -2,6 +2,7 @@
  * other, as where `outputs` on a cluster leads into scratch: that is a conflict unless the user
  * ignores the folder, or names it, now or in an earlier sync. And a link may arrive of no use. */
 #include "base/path.h"
+#include "base/text.h"
 #include "os/io.h"
 #include "os/state_dir.h"
 #include "sync/engine/run.h"
@@ -209,7 +210,7 @@ int links_settle(struct run *run, bool *again, struct error *err)
 
 /* ---- Links that arrive without what they lead to ---- */
 
-#define STRAYS_SHOWN 20
+#define STRAYS_NAMED 3
 
 struct link_end {
     char target[LINK_MAX_BYTES + 1];                /* empty if the link has gone */
@@ -243,8 +244,8 @@ static void find_end(const struct run *run, const struct row *row, struct link_e
     end->outside = !path_flatten(end->path) || (end->target[0] == '/' && !inside);
 }
 
-static void say_stray(struct run *run, const struct row *row, const struct link_end *end,
-                      bool end_came)
+static void note_stray(struct run *run, const struct row *row, const struct link_end *end,
+                       bool end_came)
 {
     const char *where = run->to == SIDE_FAR ? "there" : "here";
     struct error why;
@@ -263,17 +264,47 @@ static void say_stray(struct run *run, const struct row *row, const struct link_
                      "%s is a link that leads nowhere %s: name %s too, if it exists%s", row->path,
                      where, end->path, end->absolute ? ", and make the link relative" : "");
 
-    enum notice_level level = run->stray_links++ < STRAYS_SHOWN ? NOTICE_WARNING : NOTICE_DETAIL;
-    if (run->stray_links == STRAYS_SHOWN + 1)
-        progress_notice(run->job->progress, NOTICE_WARNING, "-v shows more such links");
-    progress_notice(run->job->progress, level, "%s", why.message);
-
     struct failure *warning = arena_alloc(&run->table->strings, sizeof *warning);
     const char *message = arena_strdup(&run->table->strings, why.message);
     if (warning && message) {
         *warning = (struct failure){row->path, message, run->outcome->warnings};
         run->outcome->warnings = warning;
+    } else {
+        progress_notice(run->job->progress, NOTICE_WARNING, "%s", why.message);
     }
+}
+
+/* The first path of a stray that sorts after `previous`, or NULL. Threads found them in any order.
+ */
+static const char *next_stray(const struct failure *strays, const char *previous)
+{
+    const char *next = NULL;
+    for (const struct failure *stray = strays; stray; stray = stray->next)
+        if (strcmp(stray->path, previous) > 0 && (!next || strcmp(stray->path, next) < 0))
+            next = stray->path;
+    return next;
+}
+
+/* One line, however many there are. */
+static void say_strays(const struct run *run)
+{
+    const struct failure *strays = run->outcome->warnings;
+    struct progress *progress = run->job->progress;
+    size_t count = 0;
+    for (const struct failure *stray = strays; stray; stray = stray->next, count++)
+        progress_notice(progress, strays->next ? NOTICE_DETAIL : NOTICE_WARNING, "%s",
+                        stray->message);
+    if (count < 2)
+        return;
+    struct buf names = {0};
+    const char *path = "";
+    for (size_t i = 0; i < STRAYS_NAMED && (path = next_stray(strays, path)); i++)
+        buf_printf(&names, "%s%s", i ? ", " : "", path);
+    if (count > STRAYS_NAMED)
+        buf_printf(&names, " and %s more", text_count(count - STRAYS_NAMED).text);
+    progress_notice(progress, NOTICE_WARNING, "%s links lead to nothing that came with them: %s",
+                    text_count(count).text, buf_text(&names) ? buf_text(&names) : "");
+    buf_free(&names);
 }
 
 static bool has_arrived(const struct row *row, enum side from)
@@ -308,7 +339,7 @@ static void take_end_look(const struct pass *pass, struct row *row, const struct
     find_end(pass->run, row, &end);
     bool came = op->error || op->seen.type;
     if (end.absolute || !came)
-        say_stray(pass->run, row, &end, came);
+        note_stray(pass->run, row, &end, came);
 }
 
 int links_report_strays(struct run *run, struct error *err)
@@ -319,7 +350,10 @@ int links_report_strays(struct run *run, struct error *err)
         struct link_end end;
         find_end(run, row, &end);
         if (end.outside || (end.absolute && !*end.path))
-            say_stray(run, row, &end, !end.outside);
+            note_stray(run, row, &end, !end.outside);
     }
-    return run_pass((struct pass){run, run->to, end_is_unknown, add_end_look, take_end_look}, err);
+    int rc =
+        run_pass((struct pass){run, run->to, end_is_unknown, add_end_look, take_end_look}, err);
+    say_strays(run);
+    return rc;
 }
