@@ -52,8 +52,7 @@ static void keep_first_failure(void *latch, enum notice_level level, const char 
     struct error why;
     if (level != NOTICE_ERROR)
         return;
-    const char *side_end = strstr(message, ": ");
-    error_record(&why, ERR_IO, 0, "%s", side_end ? side_end + 2 : message);
+    error_record(&why, ERR_IO, 0, "%s", message);
     error_latch_trip(latch, &why);
 }
 
@@ -73,7 +72,6 @@ static int sync_with(struct out_delivery *delivery, struct sync_job job, const c
     job.context = delivery->far;
     job.far_dir = far.text;
     job.far_account = "";
-    job.far_name = "destination";
     job.selection = delivery->selection;
     job.progress = &progress;
     job.record = record.text;

@@ -29,7 +29,7 @@ struct sync_job {
     void *context;
     const char *far_dir;
     const char *far_account; /* the same for every alias of one login; "" for a local folder */
-    const char *far_name;    /* for messages */
+    const char *far_name;    /* for messages; with NULL they name neither side */
 
     struct selection *selection;
     struct path_list named;   /* tree paths, which the selection is narrowed to already */

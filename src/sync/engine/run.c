@@ -11,6 +11,8 @@
 
 int run_blame(const struct run *run, enum side side, struct error *err)
 {
+    if (!run->job->far_name)
+        return err->code;
     return error_prefix(err, "%s", side == SIDE_NEAR ? "local" : run->job->far_name);
 }
 
