@@ -1,6 +1,7 @@
 /* hpcsync install: a static hpcstage for a cluster, with nothing built there. */
 #include "base/text.h"
 #include "cli/json.h"
+#include "cli/report.h"
 #include "ssh/upload.h"
 #include "sync/project/project.h"
 #include "sync/project/session.h"

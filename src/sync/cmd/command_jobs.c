@@ -1,6 +1,8 @@
 /* hpcsync jobs and cancel. */
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/json.h"
+#include "cli/report.h"
 #include "sync/jobs/job_cache.h"
 #include "sync/jobs/job_choice.h"
 

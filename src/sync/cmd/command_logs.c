@@ -1,5 +1,6 @@
 /* hpcsync logs. The laptop keeps its place in each log, so a new link goes on where the last ended.
  */
+#include "cli/report.h"
 #include "os/platform.h"
 #include "sync/jobs/job_cache.h"
 #include "sync/jobs/job_choice.h"

@@ -6,7 +6,7 @@
 #include "sync/jobs/job_cache.h"
 #include "sync/jobs/job_choice.h"
 #include "sync/project/project.h"
-#include "sync/project/session.h"
+#include "sync/project/session_sync.h"
 
 #include <stdlib.h>
 #include <string.h>

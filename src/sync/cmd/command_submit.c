@@ -8,6 +8,7 @@
 #include "sync/jobs/sbatch.h"
 #include "sync/jobs/snapshot.h"
 #include "sync/project/operands.h"
+#include "sync/project/session_sync.h"
 
 #include <ctype.h>
 #include <inttypes.h>

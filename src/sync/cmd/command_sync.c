@@ -2,7 +2,7 @@
 #include "cli/report.h"
 #include "sync/jobs/job_sync.h"
 #include "sync/project/operands.h"
-#include "sync/project/session.h"
+#include "sync/project/session_sync.h"
 
 #include <string.h>
 #include <sys/stat.h>

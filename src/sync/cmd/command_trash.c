@@ -1,6 +1,8 @@
 /* hpcsync trash: lists, restores and removes what syncs have put aside, at either end. */
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/json.h"
+#include "cli/report.h"
 #include "sync/endpoint/trash_ops.h"
 #include "sync/plan/pulled_links.h"
 #include "sync/project/operands.h"

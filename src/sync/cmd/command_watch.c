@@ -1,7 +1,7 @@
 /* hpcsync watch: a push for every save. */
 #include "cli/report.h"
 #include "os/platform.h"
-#include "sync/project/session.h"
+#include "sync/project/session_sync.h"
 #include "sync/watch/changes.h"
 
 #include <signal.h>

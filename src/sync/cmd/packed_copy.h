@@ -1,7 +1,7 @@
 /* hpcsync copy --pack: hpcstage's packer, writing into a transfer in place of a file. */
 #pragma once
 
-#include "sync/project/session.h"
+#include "sync/project/session_sync.h"
 
 #define PACK_SUFFIX ".tar.zst"
 

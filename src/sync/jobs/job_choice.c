@@ -1,5 +1,6 @@
 #include "sync/jobs/job_choice.h"
 
+#include "cli/report.h"
 #include "sync/endpoint/slurm/job_client.h"
 #include "sync/project/operands.h"
 
