@@ -78,6 +78,7 @@ struct tree_put {
     struct timespec mtime;
     enum tree_route route;
     uint64_t resume_key;
+    bool only_resumes; /* a TREE_RESUMABLE file is not made, and a missing one is ENOENT */
     /* Unless NULL: what must stand at `path` (ENTRY_NONE for nothing) just before the rename,
      * else ERR_CONFLICT. A folder is never replaced. Of several who make a file there at once, one
      * succeeds; those who found its tree_lock_name taken get EBUSY with that. */
@@ -105,7 +106,7 @@ int tree_put_hardlink(struct tree_writer *writer, const struct tree_put *put, co
 /* A file in pieces. Any thread may write pieces, and any writer of the tree may end it. */
 struct tree_file;
 
-/* Uses the path, mode, route, resume_key and temp_tag of `put`. */
+/* Uses the path, mode, route, resume_key, only_resumes and temp_tag of `put`. */
 int tree_file_begin(struct tree_writer *writer, const struct tree_put *put, struct tree_file **out,
                     struct error *err);
 int tree_file_write(struct tree_file *file, uint64_t offset, const void *data, size_t bytes,
@@ -114,6 +115,9 @@ int tree_file_write(struct tree_file *file, uint64_t offset, const void *data, s
  * is one that is synced, or that replaces another: ext4, XFS and btrfs then write it out first. */
 int tree_file_write_out(struct tree_file *file, uint64_t offset, const void *data, size_t bytes,
                         struct error *err);
+/* Fails if the storage has lost a write that it took. Only a local disk tells without being waited
+ * for. */
+int tree_file_check_storage(struct tree_file *file, struct error *err);
 /* Sets the size, as for a file that ends in a hole. */
 int tree_file_resize(struct tree_file *file, uint64_t bytes, struct error *err);
 /* For reading back and for locks. It belongs to the file. */

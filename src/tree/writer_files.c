@@ -73,11 +73,12 @@ static int begin(const struct place *place, const struct tree_put *put, struct t
 {
     *file = (struct tree_file){place->tree, put->path, -1, put->route};
     bool resumable = put->route == TREE_RESUMABLE;
-    int flags = O_RDWR | O_CREAT | O_CLOEXEC | (resumable ? O_NOFOLLOW : O_EXCL);
+    int flags =
+        O_RDWR | O_CLOEXEC | (put->only_resumes ? 0 : O_CREAT) | (resumable ? O_NOFOLLOW : O_EXCL);
     file->fd = openat(place->dir_fd, first_name(place, put, file->temp), flags,
                       resumable ? S_IRUSR | S_IWUSR : put->mode & FILE_MODE_BITS);
     if (file->fd < 0)
-        return place_error(place, "create", err);
+        return place_error(place, put->only_resumes ? "write" : "create", err);
     int rc = resumable ? check_resumed(place, file->fd, err) : 0;
     if (rc)
         io_close(&file->fd);
@@ -167,6 +168,12 @@ int tree_file_write_out(struct tree_file *file, uint64_t offset, const void *dat
     if (!rc && file->tree->on_disk)
         platform_start_writeback(file->fd, offset, bytes);
     return rc;
+}
+
+int tree_file_check_storage(struct tree_file *file, struct error *err)
+{
+    bool failed = file->tree->on_disk ? platform_check_writeback(file->fd) : fsync(file->fd);
+    return failed && errno != EINVAL ? file_error(file, err) : 0;
 }
 
 int tree_file_resize(struct tree_file *file, uint64_t bytes, struct error *err)

@@ -42,6 +42,8 @@ size_t op_result_limit(const struct op *op)
     case OP_HASH:
     case OP_HASH_PARTIAL:
         return (op->length / CHUNK_BYTES + 1) * sizeof(uint64_t);
+    case OP_WRITE:
+        return sizeof(uint64_t);
     case OP_SIGN:
         return delta_signature_limit(op->window_length);
     case OP_DELTA:
@@ -49,6 +51,26 @@ size_t op_result_limit(const struct op *op)
     default:
         return 0;
     }
+}
+
+uint64_t op_result_hash(const struct op *op)
+{
+    if (op->kind == OP_READ)
+        return content_hash(op->offset, op->result.data, op->result.len);
+    uint64_t sum = 0;
+    for (struct cursor in = cursor_over(op->result.data, op->result.len); in.left >= sizeof sum;)
+        sum += cursor_u64(&in);
+    return sum;
+}
+
+/* Reading a file back is the stronger check, but a long one would take as long again as its
+ * transfer. One that is resumed is always read, since a write of the attempt that was cut off may
+ * have come late. */
+void op_expect_contents(struct op *commit, uint64_t hash, uint64_t written_hash)
+{
+    commit->hash = hash;
+    if (written_hash && written_hash == hash && commit->wanted.size > OP_MAX_HASH_BYTES)
+        commit->length = commit->wanted.size;
 }
 
 const char *op_lock_path(struct batch *batch, const char *path)

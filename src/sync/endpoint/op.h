@@ -40,15 +40,18 @@ enum op_kind {
     /* Removes what a scan noted as stale, with all below it. */
     OP_PURGE,
 
-    /* Makes the partial file unless it exists, and sets seen.size to its size. */
+    /* Makes the partial file unless it exists, and sets seen.size to its size. No other op makes
+     * it. Computing: `fresh` tells whether it had to. */
     OP_BEGIN,
     /* Writes `data` at `offset` of the partial file.
      * Computing: with `basis`, writes `length` bytes that come from that file instead: those at
-     * `offset`, or with `data` those that this delta makes from the window. */
+     * `offset`, or with `data` those that this delta makes from the window. Either way, `result`
+     * has the content_hash of what was written. */
     OP_WRITE,
     /* Guarded. Cuts the partial file to the size of `wanted` (a shorter one is ERR_DAMAGED), gives
      * it that mode and mtime, and renames it to `path`. Sets `seen`.
-     * Computing: contents that do not have `hash` are ERR_DAMAGED. */
+     * Computing: contents that do not have `hash` are ERR_DAMAGED. With `length`, so many bytes
+     * were checked as they were written, and the storage is only asked whether it has lost any. */
     OP_COMMIT,
     /* Removes the partial file, if there is one. */
     OP_DISCARD,
@@ -111,6 +114,12 @@ void batch_free(struct batch *batch);
 bool op_writes(enum op_kind kind);
 /* The most that `result` may hold. */
 size_t op_result_limit(const struct op *op);
+
+/* The content_hash of what the op read, hashed or wrote. */
+uint64_t op_result_hash(const struct op *op);
+/* Tells an OP_COMMIT what the contents must be. `written_hash` sums the results of all the writes
+ * to a fresh partial file, and is 0 for any other. */
+void op_expect_contents(struct op *commit, uint64_t hash, uint64_t written_hash);
 
 /* The tree path of the tree_lock_name for `path`, in the batch's memory. NULL without that. */
 const char *op_lock_path(struct batch *batch, const char *path);

@@ -45,16 +45,6 @@ static void add_hash(const struct pass *pass, struct row *row, struct batch *bat
     hashing_add(pass->run, batch, pass->side, row, pass->offset);
 }
 
-uint64_t hashing_result(const struct op *op)
-{
-    if (op->kind == OP_READ)
-        return content_hash(op->offset, op->result.data, op->result.len);
-    uint64_t sum = 0;
-    for (struct cursor in = cursor_over(op->result.data, op->result.len); in.left && !in.failed;)
-        sum += cursor_u64(&in);
-    return sum;
-}
-
 static void take_hash(const struct pass *pass, struct row *row, const struct op *op)
 {
     enum side side = pass->side;
@@ -72,7 +62,7 @@ static void take_hash(const struct pass *pass, struct row *row, const struct op 
     }
     /* A file that changes under the hash matches nothing. */
     bool changed = !path_state_unchanged(&op->seen, &op->expected);
-    row->hash[side] += changed ? platform_random() : hashing_result(op);
+    row->hash[side] += changed ? platform_random() : op_result_hash(op);
     if (changed || op->racy)
         row->hash_status[side] = HASH_RACY;
 }

@@ -20,7 +20,6 @@ struct run {
     bool near_faults;       /* the near scan could not read everything */
     bool partial_scan;      /* only the changed paths were looked at */
     struct strmap followed; /* links that an earlier sync named, so that this one follows them */
-    size_t stray_links;
 
     /* Files that are gone from the source but still at the destination, by size and hash. */
     struct row **departed;
@@ -34,7 +33,7 @@ struct run {
 
 /* run.c. Any thread may call these, for a row that it alone is working on. */
 
-/* Puts the side's name before the message. Returns err->code. */
+/* Puts the side's name before the message, if the job has names. Returns err->code. */
 int run_blame(const struct run *run, enum side side, struct error *err);
 int run_execute(struct run *run, enum side side, struct batch *batch, struct error *err);
 /* Reports a failure that does not stop the rest. `row` may be NULL. */
@@ -104,11 +103,9 @@ int destination_space_check(struct run *run, struct error *err);
 
 /* hashing.c: gets the hashes that the plan asks for. */
 int hashing_run(struct run *run, struct error *err);
-/* Adds an op for as much of the file from `offset` on as one can take; and gives that part's hash.
- */
+/* Adds an op for as much of the file from `offset` on as one can take. */
 struct op *hashing_add(const struct run *run, struct batch *batch, enum side side,
                        const struct row *row, uint64_t offset);
-uint64_t hashing_result(const struct op *op);
 
 /* moves.c: finds files that are new at the source and that the destination has under another name.
  * It may set ACTION_HASH on rows, and returns how many in *asking. */

@@ -5,6 +5,7 @@
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"
 #include "sync/engine/send/file_chunk.h"
+#include "tree/writer.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -440,6 +441,123 @@ static void a_damaged_partial_file_never_gets_its_name(void **state)
     assert_trees_equal();
 }
 
+/* ---- A file so long that it is checked as it is written, rather than read back ---- */
+
+static bool was_read_back, storage_has_failed;
+
+int __real_tree_file_check_storage(struct tree_file *file, struct error *err);
+int __wrap_tree_file_check_storage(struct tree_file *file, struct error *err);
+
+int __wrap_tree_file_check_storage(struct tree_file *file, struct error *err)
+{
+    return storage_has_failed ? error_sys(err, EIO, "cannot write")
+                              : __real_tree_file_check_storage(file, err);
+}
+
+static void write_long_file(const char *path)
+{
+    write_noise(path, 1, 2 * MIB);
+    shell(NULL, "truncate -s %zu %s; echo end >>%s", (size_t)OP_MAX_HASH_BYTES + MIB, path, path);
+    backdate(path);
+}
+
+static void note_the_commit(struct rig *rig, enum side side, struct batch *batch)
+{
+    (void)rig, (void)side;
+    const struct op *commit = rig_find_op(batch, OP_COMMIT);
+    if (commit)
+        was_read_back = !commit->length;
+}
+
+static void a_long_file_is_not_read_again_whether_new_or_a_delta(void **state)
+{
+    (void)state;
+    struct rig rig = {.after = note_the_commit};
+    write_long_file("near/data");
+    was_read_back = true;
+    rig_push(&rig);
+    assert_false(was_read_back);
+    assert_trees_equal();
+
+    shell(NULL, "printf edit | dd of=far/data bs=1k seek=1500 conv=notrunc 2>/dev/null");
+    backdate("far/data");
+    was_read_back = true;
+    rig_pull(&rig);
+    assert_false(was_read_back);
+    assert_in_range(rig.received_bytes, 1, 50000);
+    assert_trees_equal();
+}
+
+/* As bad memory would, after the source was hashed and before any frame's checksum. */
+static void flip_a_bit_in_a_write(struct rig *rig, enum side side, struct batch *batch)
+{
+    (void)side;
+    struct op *write = rig_find_op(batch, OP_WRITE);
+    if (write && write->offset == 3 * MIB && !rig->counter++)
+        ((uint8_t *)write->data.data)[7] ^= 1;
+}
+
+/* As a purge of scratch would. The writes that follow must not make a file with a hole. */
+static void remove_the_partial_file(struct rig *rig, enum side side, struct batch *batch)
+{
+    (void)side;
+    struct op *write = rig_find_op(batch, OP_WRITE);
+    if (write && write->offset == 50 * MIB && !rig->counter++)
+        shell(NULL, "rm far/.hpctmp.part.*");
+}
+
+static void a_long_file_that_is_spoiled_on_the_way_is_sent_again(void **state)
+{
+    (void)state;
+    struct rig rigs[] = {{.before = flip_a_bit_in_a_write},
+                         {.before = remove_the_partial_file},
+                         {.before = spoil_the_old_copy}};
+    write_long_file("near/old");
+    for (size_t i = 0; i < COUNT_OF(rigs); i++) {
+        bool renames = rigs[i].before == spoil_the_old_copy;
+        shell(NULL, renames ? "mv near/old near/new" : "rm -f far/old");
+        rig_push(&rigs[i]);
+        assert_true(rigs[i].counter > 0);
+        shell(NULL, renames ? "cmp near/new far/new" : "cmp near/old far/old");
+    }
+}
+
+static void write_late(struct rig *rig, enum side side, struct batch *batch)
+{
+    (void)side;
+    if (rig_find_op(batch, OP_COMMIT) && !rig->counter++)
+        shell(NULL, "printf junk | dd of=$(echo far/.hpctmp.part.*) bs=1M seek=64 conv=notrunc "
+                    "2>/dev/null");
+}
+
+/* Though the first attempt has written nothing yet, so that the second writes every byte. */
+static void a_late_write_of_an_earlier_attempt_does_not_get_into_a_long_file(void **state)
+{
+    (void)state;
+    struct rig rig = {0};
+    write_long_file("near/data");
+    assert_true(rig_sync_killed(&rig, SIDE_FAR, 2));
+    shell(NULL, "[ -n \"$(find far -name '.hpctmp.part.*' -empty)\" ]");
+    rig.before = write_late;
+    rig_push(&rig);
+    assert_int_equal(rig.counter, 2);
+    assert_trees_equal();
+}
+
+static void a_long_file_that_the_storage_has_lost_part_of_never_gets_its_name(void **state)
+{
+    (void)state;
+    struct rig rig = {0};
+    write_long_file("near/data");
+    storage_has_failed = true;
+    int rc = rig_sync(&rig, SIDE_FAR);
+    storage_has_failed = false;
+    assert_int_equal(rc, 0);
+    assert_contains(rig.failures, "Input/output error");
+    assert_false(path_exists("far/data"));
+    assert_no_litter();
+}
+
 static void a_cut_connection_ends_the_run_and_the_next_one_converges(void **state)
 {
     (void)state;
@@ -482,6 +600,10 @@ int main(void)
         every_route_test(a_journal_is_not_put_beside_a_database_of_another_moment),
         every_route_test(a_write_there_at_the_last_moment_is_not_lost),
         route_test(a_damaged_partial_file_never_gets_its_name, agent),
+        route_test(a_long_file_is_not_read_again_whether_new_or_a_delta, agent),
+        route_test(a_long_file_that_is_spoiled_on_the_way_is_sent_again, agent),
+        route_test(a_late_write_of_an_earlier_attempt_does_not_get_into_a_long_file, agent),
+        route_test(a_long_file_that_the_storage_has_lost_part_of_never_gets_its_name, local),
         route_test(a_cut_connection_ends_the_run_and_the_next_one_converges, agent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -170,7 +170,7 @@ static bool within_limits(const struct op *op)
     bool hashes = op->kind == OP_HASH || op->kind == OP_HASH_PARTIAL;
     return op->kind < OP_KINDS && op->expected.type <= ENTRY_OTHER &&
            op->offset <= FILE_MAX_BYTES && op->window_offset <= FILE_MAX_BYTES &&
-           op->length <= (hashes ? OP_MAX_HASH_BYTES : OP_MAX_BYTES) &&
+           (op->kind == OP_COMMIT || op->length <= (hashes ? OP_MAX_HASH_BYTES : OP_MAX_BYTES)) &&
            op->window_length <= OP_MAX_WINDOW_BYTES;
 }
 

@@ -320,7 +320,8 @@ static int local_execute(struct endpoint *endpoint, struct batch *batch, struct 
     for (size_t i = 0; i < batch->count; i++)
         writes |= op_writes(batch->ops[i].kind);
 
-    struct local_worker worker = {.resume_key = self->resume_key, .memory = &batch->memory};
+    struct local_worker worker = {
+        .resume_key = self->resume_key, .cpus = self->cpus, .memory = &batch->memory};
     if (new_writer(self, writes, &worker.writer, err)) {
         if (writes || err->sys != ENOENT)
             return err->code;

@@ -2,6 +2,7 @@
 
 #include "os/io.h"
 #include "os/platform.h"
+#include "os/thread.h"
 #include "sync/endpoint/delta.h"
 
 #include <errno.h>
@@ -251,32 +252,67 @@ static int put_file(struct local_worker *worker, const struct op *op, const stru
     return tree_put_file(worker->writer, put, data.data, data.len, err);
 }
 
-static int open_partial(struct local_worker *worker, const struct op *op, struct tree_file **file,
-                        struct error *err)
+static int open_partial(struct local_worker *worker, const struct op *op, bool create,
+                        struct tree_file **file, struct error *err)
 {
     struct tree_put put = {
         .path = op->path,
         .mode = op->kind == OP_COMMIT ? op->wanted.mode : 0600,
         .route = TREE_RESUMABLE,
         .resume_key = worker->resume_key,
+        .only_resumes = !create,
     };
     return tree_file_begin(worker->writer, &put, file, err);
+}
+
+struct read_back {
+    const struct op *commit;
+    int fd;
+    _Atomic uint64_t sum;
+};
+
+static int read_back_part(void *context, size_t part, struct error *err)
+{
+    struct read_back *file = context;
+    struct local_worker worker = {0};
+    uint64_t offset = part * OP_MAX_HASH_BYTES, sum;
+    uint64_t length = MIN_OF(file->commit->wanted.size - offset, OP_MAX_HASH_BYTES);
+    size_t chunks;
+    int rc =
+        hash_range(&worker, file->fd, file->commit->path, offset, length, NULL, &chunks, &sum, err);
+    file->sum += sum;
+    buf_free(&worker.scratch);
+    return rc;
+}
+
+static int check_contents(const struct local_worker *worker, const struct op *op,
+                          struct tree_file *file, struct error *err)
+{
+    struct read_back back = {op, tree_file_fd(file)};
+    struct stat st;
+    if (fstat(back.fd, &st))
+        return error_sys(err, errno, "cannot read %s", op->path);
+    if ((uint64_t)st.st_size < op->wanted.size)
+        return error_set(err, ERR_DAMAGED, "%s arrived cut short", op->path);
+    if (op->length && op->length == (uint64_t)st.st_size)
+        return tree_file_check_storage(file, err);
+    size_t parts = (op->wanted.size + OP_MAX_HASH_BYTES - 1) / OP_MAX_HASH_BYTES;
+    if (thread_team_each(worker->cpus, parts, read_back_part, &back, err))
+        return err->code;
+    return back.sum == op->hash
+               ? 0
+               : error_set(err, ERR_DAMAGED, "%s arrived with the wrong checksum", op->path);
 }
 
 static int commit_partial(struct local_worker *worker, const struct op *op,
                           const struct tree_put *put, struct error *err)
 {
     struct tree_file *file;
-    if (open_partial(worker, op, &file, err))
+    if (open_partial(worker, op, false, &file, err))
         return err->code;
-    size_t chunks;
-    uint64_t sum;
-    int rc = tree_file_resize(file, op->wanted.size, err);
+    int rc = check_contents(worker, op, file, err);
     if (!rc)
-        rc = hash_range(worker, tree_file_fd(file), op->path, 0, op->wanted.size, NULL, &chunks,
-                        &sum, err);
-    if (!rc && sum != op->hash)
-        rc = error_set(err, ERR_DAMAGED, "%s arrived with the wrong checksum", op->path);
+        rc = tree_file_resize(file, op->wanted.size, err);
     if (!rc)
         return tree_file_commit(worker->writer, file, put, err);
     tree_file_discard(worker->writer, file);
@@ -331,13 +367,15 @@ static int use_partial(struct local_worker *worker, struct op *op, struct tree_f
     int fd = tree_file_fd(file);
     if (op->kind == OP_BEGIN)
         return report_open_file(op, fd, wall_clock(), err);
-    if (op->kind == OP_HASH_PARTIAL) {
-        uint8_t *result = new_result(worker, op, err);
-        return result ? compute_result(worker, op, fd, result, err) : ERR_NOMEM;
-    }
+    uint8_t *result = new_result(worker, op, err);
+    if (!result)
+        return ERR_NOMEM;
+    if (op->kind == OP_HASH_PARTIAL)
+        return compute_result(worker, op, fd, result, err);
     struct bytes data;
     if (contents_to_write(worker, op, &data, err))
         return err->code;
+    put_hash(result, content_hash(op->offset, data.data, data.len));
     return op->basis ? tree_file_write_out(file, op->offset, data.data, data.len, err)
                      : tree_file_write(file, op->offset, data.data, data.len, err);
 }
@@ -345,14 +383,21 @@ static int use_partial(struct local_worker *worker, struct op *op, struct tree_f
 static int run_on_partial(struct local_worker *worker, struct op *op, struct error *err)
 {
     struct tree_file *file;
-    if (open_partial(worker, op, &file, err))
-        return err->code;
+    int rc = open_partial(worker, op, false, &file, err);
+    bool missing = rc && err->sys == ENOENT;
+    if (missing && op->kind == OP_DISCARD)
+        return 0;
+    if (missing && op->kind == OP_BEGIN)
+        rc = open_partial(worker, op, true, &file, err);
+    if (rc)
+        return rc;
     if (op->kind == OP_DISCARD) {
         tree_file_discard(worker->writer, file);
         return 0;
     }
     struct error later;
-    int rc = use_partial(worker, op, file, err);
+    rc = use_partial(worker, op, file, err);
+    op->fresh = missing;
     int close_rc = tree_file_suspend(file, rc ? &later : err);
     return rc ? rc : close_rc;
 }

@@ -8,6 +8,7 @@
 struct local_worker {
     struct tree_writer *writer;
     uint64_t resume_key;
+    int cpus;
     struct arena *memory; /* for results */
     struct buf scratch;
 };

@@ -26,7 +26,7 @@ struct chunk_stream {
     int sender_count; /* with none, the makers send */
     struct error_latch failure;
     atomic_bool write_failed, differs;
-    _Atomic uint64_t bytes, hash;
+    _Atomic uint64_t bytes, hash, written_hash;
 
     pthread_mutex_t lock; /* guards both lists, and `filled` in the first */
     struct gathered_chunk *open, *spare;
@@ -64,8 +64,7 @@ static int hash_there(struct chunk_stream *stream, const struct gathered_chunk *
     op->offset = chunk->offset;
     op->length = chunk->filled;
     int rc = execute_one(stream, &batch, err);
-    struct cursor in = cursor_over(op->result.data, op->result.len);
-    *hash = rc ? 0 : cursor_u64(&in);
+    *hash = rc ? 0 : op_result_hash(op);
     batch_free(&batch);
     return rc;
 }
@@ -103,6 +102,7 @@ static int send_chunk(struct chunk_stream *stream, const struct gathered_chunk *
     op->length = chunk->filled;
     op->data = (struct bytes){chunk->data, chunk->filled};
     int rc = execute_one(stream, &batch, err);
+    stream->written_hash += rc ? 0 : op_result_hash(op);
     if (!rc && op->error) {
         stream->write_failed = true;
         *err = *op->error;
@@ -225,8 +225,8 @@ int chunk_stream_end(struct chunk_stream *stream, bool whole, struct chunk_strea
         queue_push(stream->full, NULL);
     for (int i = 0; i < stream->sender_count; i++)
         pthread_join(stream->senders[i], NULL);
-    *total = (struct chunk_stream_total){stream->bytes, stream->hash, stream->write_failed,
-                                         stream->differs};
+    *total = (struct chunk_stream_total){stream->bytes, stream->hash, stream->written_hash,
+                                         stream->write_failed, stream->differs};
     int rc = error_latch_take(&stream->failure, err);
     free_chunks(stream->open);
     free_chunks(stream->spare);

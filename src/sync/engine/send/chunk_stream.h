@@ -26,6 +26,7 @@ int chunk_stream_put(void *stream, uint64_t offset, const void *data, size_t byt
 
 struct chunk_stream_total {
     uint64_t bytes, hash;
+    uint64_t written_hash; /* of what the far end says that it wrote */
     /* Why it failed, if that was not the link. */
     bool write_failed, differs;
 };

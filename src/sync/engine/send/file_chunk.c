@@ -256,8 +256,10 @@ static int store(struct span *span, const struct batch *signatures, const struct
         add_op(span, &writes, OP_WRITE, range)->basis = span->file->basis;
 
     int rc = run_execute(span->run, span->run->to, &writes, err);
-    for (size_t i = 0; !rc && i < writes.count; i++)
+    for (size_t i = 0; !rc && i < writes.count; i++) {
         note_failure(span, span->run->to, &writes.ops[i]);
+        span->outcome->written_hash += op_result_hash(&writes.ops[i]);
+    }
     batch_free(&writes);
     return rc;
 }

@@ -23,6 +23,7 @@ struct chunked_file {
 
 struct file_chunk_outcome {
     uint64_t hash;
+    uint64_t written_hash; /* of what the destination says that it wrote */
     /* How the source looked to the reads. */
     bool changed; /* it is not as it was scanned */
     bool shrank;  /* nor could it have only grown */

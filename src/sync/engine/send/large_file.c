@@ -24,6 +24,7 @@ struct large_file {
 
     pthread_mutex_t lock; /* guards all below */
     bool begun, sampled, is_log;
+    bool fresh; /* no earlier attempt has had its partial file, or gone wrong */
     struct file_chunk_outcome total;
 };
 
@@ -117,6 +118,7 @@ static int begin(struct large_file *large, struct error *err)
         large->abandoned = true;
     } else if (!rc) {
         large->file.partial_bytes = large->row->plain ? 0 : op->seen.size;
+        large->fresh = op->fresh && !large->row->plain;
         if (!run->ends[SIDE_FAR]->computes)
             rc = open_ledger(large, err);
     }
@@ -149,6 +151,7 @@ static int add_outcome(struct large_file *large, const struct file_chunk_outcome
 {
     struct file_chunk_outcome *total = &large->total;
     total->hash += span->hash;
+    total->written_hash += span->written_hash;
     total->changed |= span->changed;
     total->shrank |= span->shrank;
     total->racy |= span->racy;
@@ -176,7 +179,7 @@ static int confirm_prefix(struct large_file *large, bool *intact, struct error *
         length = op->length;
         int rc = run_execute(run, run->from, &batch, err);
         *intact = !rc && !op->error;
-        sum += *intact ? hashing_result(op) : 0;
+        sum += *intact ? op_result_hash(op) : 0;
         batch_free(&batch);
         if (rc)
             return rc;
@@ -202,7 +205,7 @@ static int commit(struct large_file *large, struct error *err)
     struct buf journal = {0};
     uint64_t hash = large->total.hash;
     struct op *op = run_add_arrival(run, &batch, OP_COMMIT, large->row, hash, &journal);
-    op->hash = hash;
+    op_expect_contents(op, hash, large->fresh ? large->total.written_hash : 0);
     drop_ledger(large);
     int rc = record_journal(run->record, &journal, err);
     if (!rc)

@@ -59,6 +59,7 @@ static int execute_one(struct sending *self, struct op *op, struct error *err)
         rc = error_prefix(err, "%s", self->job->far_name);
     }
     op->seen = sent->seen;
+    op->fresh = sent->fresh;
     batch_free(&batch);
     return rc;
 }
@@ -237,12 +238,12 @@ static int make_trash(struct sending *self, struct error *err)
 }
 
 /* The rules for what is kept, and for who may read the new file, are those of any sync. */
-static int commit(struct sending *self, uint64_t hash, struct error *err)
+static int commit(struct sending *self, uint64_t hash, uint64_t written_hash, struct error *err)
 {
     struct row *row = self->row;
     struct batch memory = {0};
-    struct op op = {OP_COMMIT, .expected = row->state[SIDE_FAR], .wanted = row->state[SIDE_NEAR],
-                    .hash = hash};
+    struct op op = {OP_COMMIT, .expected = row->state[SIDE_FAR], .wanted = row->state[SIDE_NEAR]};
+    op_expect_contents(&op, hash, written_hash);
     op.wanted.mtime_s = time(NULL);
     if (op.expected.type == ENTRY_FILE)
         op.wanted.mode &= op.expected.mode | S_IRWXU;
@@ -276,7 +277,7 @@ static int send_whole(struct sending *self, struct error *err)
     struct chunk_stream_total total = {0};
     int rc = stream_to(self, target, &total, err);
     if (!rc)
-        rc = commit(self, total.hash, err);
+        rc = commit(self, total.hash, begin.fresh ? total.written_hash : 0, err);
     /* On a full disk, the partial file is what filled it. */
     struct error ignored;
     if (rc && (total.write_failed || (rc != ERR_REMOTE && !total.bytes && !begin.seen.size)))
