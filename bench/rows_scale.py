@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 import statistics
 import threading
 import time
@@ -118,12 +120,53 @@ def many_files(setting: Setting) -> None:
         through_every_stage(setting, title, source, member, loading)
 
 
+def write_huge_file(folder: Path, size: int) -> None:
+    folder.mkdir()
+    noise = 'head -c "$1" /dev/zero | openssl enc -aes-128-ctr -K 0 -iv 0 >"$2" 2>/dev/null'
+    run(*script(noise, size, folder / "data"))
+
+
+def huge_push(setting: Setting) -> None:
+    """A push of one 8 GB file at 1 ms and 10 Gbit/s, once. BENCH_HUGE_GB gives another size."""
+    source, out = setting.work / "huge", setting.work / "out"
+    size = int(float(os.environ.get("BENCH_HUGE_GB", "8")) * 10**9)
+    data, copy = source / "data", out / "data"
+    write_huge_file(source, size)
+
+    def clear() -> None:
+        empty(out)
+        run("sync")
+
+    def copying(name: str, command: Words) -> Contender:
+        return Contender(name, command, clear, partial(run, "cmp", data, copy), data)
+
+    with wan(setting, 1, 10_000) as link:
+
+        def over_ssh(command: str) -> Words:
+            text = 'ssh -F "$1" -c aes128-gcm@openssh.com sunbird "$2" <"$3"'
+            return link.on_laptop(script(text, link.config, command, data))
+
+        push = link.on_laptop(
+            ["hpcsync", "push", "-F", link.config, "-C", source, f"sunbird:{out}"]
+        )
+        run(*push, "--dry-run")  # uploads the agent
+        contenders = [
+            copying("hpcsync push", push),
+            copying("cp", ["cp", "--reflink=never", data, copy]),
+            copying("ssh into a file", over_ssh(f"cat >{shlex.quote(str(copy))}")),
+            Contender("ssh alone", over_ssh(f'test "$(wc -c)" = {size}'), clear, source=data),
+        ]
+        race(replace(setting, rounds=1), "One huge file", contenders, link.wire_bytes)
+    limit = max(contenders[1], contenders[3], key=Contender.median)
+    seconds = limit.median()
+    print(f"  {'limit':26} {seconds:7.3f} s: {limit.name}, at {size_text(size / seconds)}/s")
+    setting.record("One huge file", "limit", ratio=seconds / contenders[0].median())
+
+
 def huge_file(setting: Setting) -> None:
     """One 20 GB file. It needs 60 GB free in the work folder."""
     source, size = setting.work / "huge", 20 * 10**9
-    source.mkdir()
-    noise = 'head -c "$1" /dev/zero | openssl enc -aes-128-ctr -K 0 -iv 0 >"$2" 2>/dev/null'
-    run(*script(noise, size, source / "data"))
+    write_huge_file(source, size)
     loading = one_epoch(setting, "tokens", source / "data", size // 65536)
     through_every_stage(setting, "One 20 GB file", source, "data", loading)
 
@@ -162,4 +205,4 @@ def serial(setting: Setting) -> None:
             serial_shares(setting, f"{verb} {name}", command)
 
 
-ROWS = [serial, many_files, huge_file]
+ROWS = [serial, many_files, huge_push, huge_file]
