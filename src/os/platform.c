@@ -101,6 +101,15 @@ int platform_pipe(int fds[2])
 #endif
 }
 
+void platform_widen_pipe(int fd)
+{
+#ifdef PLATFORM_LINUX
+    (void)fcntl(fd, F_SETPIPE_SZ, 1 << 20);
+#else
+    (void)fd;
+#endif
+}
+
 int platform_rename_new(int from_dir, const char *from, int to_dir, const char *to)
 {
 #if defined(PLATFORM_LINUX) && defined(SYS_renameat2)

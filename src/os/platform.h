@@ -40,6 +40,8 @@ mode_t platform_umask(void);
 
 /* A pipe whose ends close on exec. */
 int platform_pipe(int fds[2]);
+/* Lets a pipe hold a megabyte, where it is one and the system allows that. */
+void platform_widen_pipe(int fd);
 
 /* Fails with EEXIST rather than replace `to`. Where the kernel or the file system cannot promise
  * that (kernel 3.10, Lustre, NFS), it looks first and then renames. */

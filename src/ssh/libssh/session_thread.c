@@ -35,6 +35,7 @@ struct session_thread {
     unsigned unanswered;
 
     size_t received_at, received_end; /* what is still to be passed on */
+    size_t sending_at, sending_end;   /* what libssh has yet to take */
     uint8_t received[WINDOW_BYTES];
     uint8_t sending[SEND_BYTES];
 };
@@ -68,16 +69,24 @@ static size_t sendable_bytes(const struct session_thread *self)
 static bool send_input(struct session_thread *self)
 {
     size_t space = sendable_bytes(self);
-    ssize_t got = space ? recv(self->in_fd, self->sending, space, MSG_PEEK) : 0;
-    if (!space || (got < 0 && (errno == EAGAIN || errno == EINTR)))
+    if (!space)
         return true;
-    if (got <= 0) {
-        self->input_ended = true;
-        return ssh_channel_send_eof(self->direct.channel) != SSH_ERROR;
+    if (self->sending_at == self->sending_end) {
+        ssize_t got = read(self->in_fd, self->sending, space);
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
+            return true;
+        if (got <= 0) {
+            self->input_ended = true;
+            return ssh_channel_send_eof(self->direct.channel) != SSH_ERROR;
+        }
+        self->sending_at = 0;
+        self->sending_end = got;
     }
-    /* During a key exchange libssh takes less than it is given, so only that much is consumed. */
-    int sent = ssh_channel_write(self->direct.channel, self->sending, got);
-    return sent == 0 || (sent > 0 && read(self->in_fd, self->sending, sent) == sent);
+    /* During a key exchange libssh takes less than it is given. */
+    int sent = ssh_channel_write(self->direct.channel, self->sending + self->sending_at,
+                                 MIN_OF(self->sending_end - self->sending_at, space));
+    self->sending_at += MAX_OF(sent, 0);
+    return sent >= 0;
 }
 
 static int waiting_bytes(const struct session_thread *self, bool is_error)
@@ -162,7 +171,8 @@ static bool wait_for_work(struct session_thread *self)
         {sendable_bytes(self) ? self->in_fd : -1, POLLIN, 0},
         {self->quit_at_ms ? -1 : self->out_fd, POLLIN | (holding ? POLLOUT : 0), 0},
     };
-    if (poll(fds, COUNT_OF(fds), self->quit_at_ms ? 20 : 250) < 0 && errno != EINTR)
+    bool can_send = self->sending_at < self->sending_end && sendable_bytes(self);
+    if (poll(fds, COUNT_OF(fds), can_send ? 0 : self->quit_at_ms ? 20 : 250) < 0 && errno != EINTR)
         return give_up(self, strerror(errno));
     if (fds[2].revents & ~POLLOUT) /* nothing is ever sent this way, so the reader has gone */
         self->quit_at_ms = platform_now_ms() + LINGER_MS;

@@ -2,98 +2,180 @@
 #include "../../support/support.h"
 
 #include "os/io.h"
+#include "sync/endpoint/agent/link_gauge.h"
 #include "sync/endpoint/agent/wire.h"
 
 #include <fcntl.h>
-#include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
-/* A link that takes the start of a frame, and then no more. */
-struct stalled {
-    struct wire wire;
-    const struct buf *message;
-    pthread_t sender;
-};
+#define MS_NS UINT64_C(1000000)
+#define FRAME_BYTES 250000
 
-static void *send_until_cut(void *context)
+static uint64_t clock_ns;
+
+uint64_t __wrap_platform_now_ns(void);
+
+uint64_t __wrap_platform_now_ns(void)
 {
-    struct stalled *link = context;
-    struct error err;
-    (void)wire_send(&link->wire, FRAME_BATCH, 0, link->message, &err);
-    return NULL;
+    return clock_ns;
 }
 
-static void stall(struct stalled *link, struct compressors *compressors, const struct buf *message)
+/* After one short call, `frames` are kept under way, and one is confirmed every `step_ms`. */
+static struct link_gauge steady_link(uint64_t round_trip_ms, uint64_t frames, uint64_t step_ms)
 {
-    int ends[2];
-    char first;
-    assert_int_equal(pipe(ends), 0);
-    *link =
-        (struct stalled){{ends[0], ends[1], compressors, NULL, PTHREAD_MUTEX_INITIALIZER}, message};
-    assert_int_equal(pthread_create(&link->sender, NULL, send_until_cut, link), 0);
-    assert_int_equal(io_read(ends[0], &first, 1), 1);
-}
-
-static void cut(struct stalled *link)
-{
-    close(link->wire.read_fd);
-    pthread_join(link->sender, NULL);
-    close(link->wire.write_fd);
-}
-
-/* The size on the wire, once the level has had time to settle. */
-static uint64_t settled_bytes(struct compressors *compressors, const struct buf *message)
-{
-    struct meter meter = {0};
-    struct wire wire = {-1, open("/dev/null", O_WRONLY), compressors, &meter,
-                        PTHREAD_MUTEX_INITIALIZER};
-    struct error err;
-    for (int i = 0; i < 7; i++) {
-        meter.sent_bytes = 0;
-        assert_ok(wire_send(&wire, FRAME_BATCH, 0, message, &err));
+    struct link_gauge gauge = LINK_GAUGE_UNMEASURED;
+    link_gauge_sent(&gauge, 100, clock_ns);
+    link_gauge_confirmed(&gauge, 100, clock_ns += round_trip_ms * MS_NS);
+    link_gauge_sent(&gauge, frames * FRAME_BYTES, clock_ns);
+    clock_ns += round_trip_ms * MS_NS;
+    for (int i = 0; i < 100; i++) {
+        link_gauge_confirmed(&gauge, FRAME_BYTES, clock_ns += step_ms * MS_NS);
+        link_gauge_sent(&gauge, FRAME_BYTES, clock_ns);
     }
-    close(wire.write_fd);
-    return meter.sent_bytes;
+    return gauge;
 }
 
-static void a_slow_link_gets_smaller_frames_and_a_fast_one_quicker_frames(void **state)
+static void a_queue_is_slack_and_a_long_round_trip_is_not(void **state)
 {
     (void)state;
+    struct link_gauge gauge = steady_link(40, 24, 20);
+    assert_in_range(link_gauge_bytes_per_s(&gauge), 12400000, 12600000);
+    assert_in_range(link_gauge_slack_ms(&gauge, clock_ns), 435, 445);
+
+    gauge = steady_link(120, 24, 5);
+    assert_in_range(link_gauge_slack_ms(&gauge, clock_ns), 0, 2);
+}
+
+static void a_slow_start_a_pause_or_a_false_confirmation_misleads_no_gauge(void **state)
+{
+    (void)state;
+    struct link_gauge gauge = LINK_GAUGE_UNMEASURED;
+    link_gauge_sent(&gauge, 100, clock_ns);
+    link_gauge_confirmed(&gauge, 100, clock_ns += 100 * MS_NS);
+    link_gauge_sent(&gauge, 40 * FRAME_BYTES, clock_ns);
+    link_gauge_confirmed(&gauge, FRAME_BYTES, clock_ns += 500 * MS_NS);
+    assert_in_range(link_gauge_slack_ms(&gauge, clock_ns), 1, 1000);
+
+    gauge = steady_link(1, 2, 1);
+    link_gauge_confirmed(&gauge, UINT32_MAX, clock_ns += 60000 * MS_NS);
+    assert_in_range(link_gauge_bytes_per_s(&gauge), 240000000, 260000000);
+    assert_int_equal(link_gauge_slack_ms(&gauge, clock_ns), 0);
+}
+
+/* Two wires, joined by a file each way, so that a frame is on its way until it is asked for. */
+struct joined {
+    struct wire ends[2];
+    struct buf text, noise;
+};
+
+static void join(struct joined *link, uint64_t cpu_budget_s)
+{
+    *link = (struct joined){0};
+    struct error err;
+    for (int i = 0; i < 2; i++) {
+        const char *name = i ? "down" : "up";
+        link->ends[i].write_fd = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+        link->ends[!i].read_fd = open(name, O_RDONLY);
+        assert_int_equal(pthread_mutex_init(&link->ends[i].write_lock, NULL), 0);
+        assert_ok(compressors_new(1, cpu_budget_s, &link->ends[i].compressors, &err));
+    }
     uint64_t seed = 1;
-    struct buf text = {0}, noise = {0};
     /* Lines that start alike, so that a longer search finds a longer match. */
-    while (text.len < 300000) {
-        buf_puts(&text, "\n");
+    while (link->text.len < 300000) {
+        buf_puts(&link->text, "\n");
         for (size_t word = 0, path = 1; word < 10; word++) {
             path = 2 * path + random_below(&seed, 2);
-            buf_printf(&text, "%zx ", path * 0x9e3779b1);
+            buf_printf(&link->text, "%zx ", path * 0x9e3779b1);
         }
     }
-    buf_put_zeros(&noise, 2 << 20);
-    random_fill(&seed, noise.data, noise.len);
-    struct compressors *compressors;
+    buf_put_zeros(&link->noise, 4 << 20);
+    random_fill(&seed, link->noise.data, link->noise.len);
+}
+
+static void part(struct joined *link)
+{
+    for (int i = 0; i < 2; i++) {
+        io_close(&link->ends[i].read_fd);
+        io_close(&link->ends[i].write_fd);
+        compressors_free(link->ends[i].compressors);
+    }
+    buf_free(&link->text);
+    buf_free(&link->noise);
+}
+
+/* Returns its size on the wire. */
+static size_t cross(struct joined *link, int from, const struct buf *message)
+{
     struct error err;
-    assert_ok(wire_compressors_new(1, &compressors, &err));
+    struct frame frame;
+    assert_ok(wire_send(&link->ends[from], FRAME_BATCH, 0, message, &err));
+    assert_ok(wire_read_header(&link->ends[!from], &frame, &err));
+    assert_ok(wire_read_body(&link->ends[!from], &frame, message->len, &err));
+    assert_ok(wire_unpack_frame(&frame, &err));
+    assert_memory_equal(frame.body.data, message->data, message->len);
+    buf_free(&frame.body);
+    return frame.stored_bytes;
+}
 
-    uint64_t fast_bytes = settled_bytes(compressors, &text);
-    struct stalled links[2];
-    for (size_t i = 0; i < COUNT_OF(links); i++)
-        stall(&links[i], compressors, &noise);
-    assert_in_range(settled_bytes(compressors, &text), 1, fast_bytes - fast_bytes / 20);
-    for (size_t i = 0; i < COUNT_OF(links); i++)
-        cut(&links[i]);
-    assert_int_equal(settled_bytes(compressors, &text), fast_bytes);
+static void confirm_after(struct joined *link, uint64_t wait_ms)
+{
+    clock_ns += wait_ms * MS_NS;
+    cross(link, 1, &(struct buf){(uint8_t *)"ok", 2});
+}
 
-    wire_compressors_free(compressors);
-    buf_free(&text);
-    buf_free(&noise);
+static void frames_shrink_as_the_backlog_grows_and_are_quick_again_once_it_is_gone(void **state)
+{
+    (void)state;
+    struct joined link;
+    join(&link, UINT64_MAX);
+    size_t idle_bytes = cross(&link, 0, &link.text);
+    cross(&link, 0, &link.noise);
+    size_t busy_bytes = cross(&link, 0, &link.text);
+    assert_in_range(busy_bytes, 1, idle_bytes - idle_bytes / 20);
+
+    for (int i = 0; i < 5; i++)
+        cross(&link, 0, &link.noise);
+    clock_ns += 2500 * MS_NS;
+    assert_in_range(cross(&link, 0, &link.text), 1, busy_bytes - busy_bytes / 20);
+
+    confirm_after(&link, 0);
+    assert_int_equal(cross(&link, 0, &link.text), idle_bytes);
+    part(&link);
+}
+
+static void a_process_that_has_spent_its_cpu_time_stays_quick(void **state)
+{
+    (void)state;
+    struct joined link;
+    join(&link, 0);
+    size_t idle_bytes = cross(&link, 0, &link.text);
+    cross(&link, 0, &link.noise);
+    assert_int_equal(cross(&link, 0, &link.text), idle_bytes);
+    part(&link);
+}
+
+static void what_samples_take_for_noise_is_searched_only_on_a_slow_link(void **state)
+{
+    (void)state;
+    struct joined link;
+    join(&link, UINT64_MAX);
+    memset(link.noise.data + 100000, 0, 300000);
+    assert_in_range(cross(&link, 0, &link.noise), 1, link.noise.len - 200000);
+    confirm_after(&link, 5);
+    assert_int_equal(cross(&link, 0, &link.noise), link.noise.len);
+    assert_in_range(cross(&link, 0, &link.text), 1, link.text.len / 2);
+    part(&link);
 }
 
 int main(void)
 {
-    signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_slow_link_gets_smaller_frames_and_a_fast_one_quicker_frames),
+        cmocka_unit_test(a_queue_is_slack_and_a_long_round_trip_is_not),
+        cmocka_unit_test(a_slow_start_a_pause_or_a_false_confirmation_misleads_no_gauge),
+        scratch_test(frames_shrink_as_the_backlog_grows_and_are_quick_again_once_it_is_gone),
+        scratch_test(a_process_that_has_spent_its_cpu_time_stays_quick),
+        scratch_test(what_samples_take_for_noise_is_searched_only_on_a_slow_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -59,6 +59,7 @@ static void put_claim(struct buf *out, enum frame_type type, uint32_t id, uint32
     buf_put_u32(out, bytes);
     buf_put_u32(out, bytes);
     buf_put_u64(out, 0);
+    buf_put_u32(out, 0);
 }
 
 static void put_listing(struct buf *out, struct listing *listing)

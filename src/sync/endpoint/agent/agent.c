@@ -1,5 +1,6 @@
 /* hpcsync-agent: serves a local endpoint on stdin and stdout, until its input ends. */
 #include "os/cpu.h"
+#include "os/platform.h"
 #include "os/thread.h"
 #include "sync/endpoint/agent/protocol.h"
 #include "sync/endpoint/agent/wire.h"
@@ -10,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Login nodes end a process after about ten minutes of CPU time, often without a ulimit. */
+#define CPU_BUDGET_S 60
 
 struct agent {
     struct wire wire;
@@ -154,7 +158,7 @@ static int run_agent(struct error *err)
         .read_lock = PTHREAD_MUTEX_INITIALIZER,
         .root_lock = PTHREAD_RWLOCK_INITIALIZER,
     };
-    int rc = wire_compressors_new(cpus, &agent.wire.compressors, err);
+    int rc = compressors_new(cpus, CPU_BUDGET_S, &agent.wire.compressors, err);
     if (!rc)
         rc = job_endpoint_new(cpus, NULL, &agent.endpoint, err);
     /* The first request opens the folder, whose file system decides the number of threads. */
@@ -164,7 +168,7 @@ static int run_agent(struct error *err)
     }
     if (agent.endpoint)
         agent.endpoint->methods->free(agent.endpoint);
-    wire_compressors_free(agent.wire.compressors);
+    compressors_free(agent.wire.compressors);
     return rc ? rc : error_latch_take(&agent.failure, err);
 }
 
@@ -177,7 +181,9 @@ int main(int argc, char **argv)
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a file over `ulimit -f` is one file's error */
+    signal(SIGXFSZ, SIG_IGN);          /* a file over `ulimit -f` is one file's error */
+    platform_widen_pipe(STDIN_FILENO); /* or sshd and we would wake each other for every 64 kB */
+    platform_widen_pipe(STDOUT_FILENO);
     struct error err;
     if (!run_agent(&err))
         return EXIT_SUCCESS;

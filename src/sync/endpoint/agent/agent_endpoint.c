@@ -11,6 +11,7 @@
 #define MAX_LANES 16
 /* Each call carries about a megabyte, so this fills 1 Gbit/s up to a round trip of 150 ms. */
 #define CALLS_IN_FLIGHT 24
+#define MAX_COMPRESSORS 8
 #define EXTRA_AGENT_THREADS 2
 /* Work that ends sooner would only have to wait for the new logins to finish. */
 #define WIDEN_AFTER_MS 150
@@ -417,7 +418,7 @@ static void agent_free(struct endpoint *endpoint)
         pthread_mutex_destroy(&self->lanes[i].wire.write_lock);
     pthread_mutex_destroy(&self->lock);
     pthread_cond_destroy(&self->changed);
-    wire_compressors_free(self->compressors);
+    compressors_free(self->compressors);
     buf_free(&self->extra_greeting);
     buf_free(&self->opening.reply.body);
     free(endpoint->root);
@@ -431,11 +432,11 @@ int agent_endpoint_new(struct transport *transport, int threads, struct meter *m
                                                     agent_widen,   agent_free, agent_measure,
                                                     agent_ask_jobs};
     struct compressors *compressors;
-    if (wire_compressors_new(MIN_OF(threads, CALLS_IN_FLIGHT / 2), &compressors, err))
+    if (compressors_new(MIN_OF(threads, MAX_COMPRESSORS), UINT64_MAX, &compressors, err))
         return err->code;
     struct agent_endpoint *self = malloc(sizeof *self);
     if (!self) {
-        wire_compressors_free(compressors);
+        compressors_free(compressors);
         return error_set(err, ERR_NOMEM, "cannot start the agent");
     }
     *self = (struct agent_endpoint){

@@ -1,12 +1,13 @@
-/* Checksummed frames over a pair of descriptors, compressed as hard as the link has time for. */
+/* Checksummed frames over a pair of descriptors, compressed where that pays. Each also confirms
+ * the bytes that have come the other way. */
 #pragma once
 
-#include "base/buf.h"
+#include "sync/endpoint/agent/compressors.h"
 #include "sync/endpoint/meter.h"
 
 #include <pthread.h>
 
-#define FRAME_HEADER_BYTES 21
+#define FRAME_HEADER_BYTES 25
 
 enum frame_type {
     FRAME_OPEN = 1,
@@ -26,18 +27,13 @@ struct frame {
     struct buf body;
 };
 
-/* What the wires of one process share: a compressor for each CPU, and the level. */
-struct compressors;
-
-int wire_compressors_new(int cpus, struct compressors **out, struct error *err);
-void wire_compressors_free(struct compressors *compressors);
-
 /* Any thread may send. One at a time may receive. Failures of the link itself are ERR_REMOTE. */
 struct wire {
     int read_fd, write_fd;
-    struct compressors *compressors;
-    struct meter *meter;        /* may be NULL */
-    pthread_mutex_t write_lock; /* keeps each frame in one piece */
+    struct compressors *compressors; /* may be NULL if it only receives */
+    struct meter *meter;             /* may be NULL */
+    pthread_mutex_t write_lock;      /* keeps each frame in one piece */
+    _Atomic uint32_t unconfirmed_bytes;
 };
 
 int wire_send(struct wire *wire, enum frame_type type, uint32_t id, const struct buf *message,

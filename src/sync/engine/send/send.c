@@ -9,6 +9,8 @@
 #include <stdlib.h>
 
 #define BATCH_BYTES CHUNK_BYTES
+/* A batch is compressed as one, so a longer one costs fewer bytes. */
+#define LONG_BATCH_BYTES (2 * CHUNK_BYTES)
 /* Above these sizes a file is worth the round trips of being resumable, or of a delta. */
 #define WHOLE_MAX_BYTES (2 * CHUNK_BYTES)
 #define DELTA_FROM_BYTES (CHUNK_BYTES / 4)
@@ -27,6 +29,7 @@ struct sender {
     pthread_mutex_t lock; /* guards the position below */
     size_t next;          /* how many rows have been dealt */
     size_t turn, dealt[STRETCHES];
+    uint64_t small_bytes_left;
     struct large_file *large; /* the file whose spans are being dealt */
 };
 
@@ -198,6 +201,16 @@ struct share {
     uint64_t offset;
 };
 
+/* The first batches are short so that the link starts soon, and the last so that no thread at the
+ * destination is left to finish alone. */
+static uint64_t batch_limit_bytes(const struct sender *sender)
+{
+    const struct endpoint *far = sender->run->ends[SIDE_FAR];
+    bool midway =
+        sender->turn > STRETCHES / 2 && sender->small_bytes_left >= STRETCHES * LONG_BATCH_BYTES;
+    return far->remote && far->computes && midway ? LONG_BATCH_BYTES : BATCH_BYTES;
+}
+
 /* The next batch of the stretch whose turn it is, which may have none left. */
 static struct share deal_batch(struct sender *sender)
 {
@@ -209,8 +222,10 @@ static struct share deal_batch(struct sender *sender)
     size_t most = MIN_OF(end - start, sender->batch_size);
 
     struct share share = {.rows = sender->rows + start};
-    for (uint64_t bytes = 0; share.count < most && bytes < BATCH_BYTES; share.count++)
+    uint64_t bytes = 0, limit_bytes = batch_limit_bytes(sender);
+    for (; share.count < most && bytes < limit_bytes; share.count++)
         bytes += bytes_to_send(sender->run, share.rows[share.count]);
+    sender->small_bytes_left -= bytes;
     sender->dealt[stretch] += share.count;
     sender->next += share.count;
     return share;
@@ -320,6 +335,7 @@ int send_run(struct run *run, struct error *err)
     if (!rc) {
         uint64_t link_bytes = list_work(&sender, false);
         sender.small_count = sender.count;
+        sender.small_bytes_left = sender.bytes;
         sender.batch_size = run_batch_size(sender.count);
         link_bytes += list_work(&sender, true);
 

@@ -1,0 +1,49 @@
+#include "sync/endpoint/agent/link_gauge.h"
+
+#include "base/buf.h"
+
+#define MS_NS 1e6
+#define SECOND_NS 1e9
+#define BULK_BYTES 65536         /* with less under way, the time that passes is the round trip's */
+#define PAUSE_NS (3 * SECOND_NS) /* after so long, it was the other end that had nothing to say */
+#define DECAY 0.9
+#define FIRST_SLACK_NS (400 * MS_NS)
+
+void link_gauge_sent(struct link_gauge *gauge, uint64_t bytes, uint64_t now_ns)
+{
+    if (!gauge->backlog_bytes)
+        gauge->busy_since_ns = gauge->last_change_ns = now_ns;
+    gauge->backlog_bytes += bytes;
+}
+
+void link_gauge_confirmed(struct link_gauge *gauge, uint64_t bytes, uint64_t now_ns)
+{
+    bytes = MIN_OF(bytes, gauge->backlog_bytes);
+    if (!bytes)
+        return;
+    uint64_t took_ns = now_ns - gauge->last_change_ns;
+    bool was_first = gauge->last_change_ns == gauge->busy_since_ns;
+    if (was_first && (!gauge->round_trip_ns || took_ns < gauge->round_trip_ns))
+        gauge->round_trip_ns = took_ns;
+    if (gauge->backlog_bytes >= BULK_BYTES && (double)took_ns < PAUSE_NS) {
+        gauge->recent_bytes = DECAY * gauge->recent_bytes + (double)bytes;
+        gauge->recent_ns = DECAY * gauge->recent_ns + (double)took_ns;
+    }
+    gauge->backlog_bytes -= bytes;
+    gauge->last_change_ns = now_ns;
+}
+
+double link_gauge_bytes_per_s(const struct link_gauge *gauge)
+{
+    return SECOND_NS * gauge->recent_bytes / MAX_OF(gauge->recent_ns, 1);
+}
+
+/* A round trip's worth of the backlog is on its way already. While TCP gathers speed the rate says
+ * too little, so a link has to have been busy for long to be believed that it will be. */
+uint64_t link_gauge_slack_ms(const struct link_gauge *gauge, uint64_t now_ns)
+{
+    double drain_ns = (double)gauge->backlog_bytes * gauge->recent_ns / gauge->recent_bytes;
+    double believed_ns = FIRST_SLACK_NS + (double)(now_ns - gauge->busy_since_ns);
+    double slack_ns = MIN_OF(drain_ns - (double)gauge->round_trip_ns, believed_ns);
+    return (uint64_t)(MAX_OF(slack_ns, 0) / MS_NS);
+}
