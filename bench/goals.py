@@ -250,6 +250,9 @@ GOALS: dict[str, list[Goal]] = {
         ),
     ],
     "many-files": [*many_files()],
+    "huge-push": [
+        *faster("One huge file", {"limit": 1 / 1.3, "cp": None, "ssh into a file": None})
+    ],
 }
 
 

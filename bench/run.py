@@ -32,7 +32,7 @@ ROWS: dict[str, Callable[[Setting], None]] = {
 }
 ON_OWN_DATA = ["extract", "pack"]
 MAKE_THEIR_DATA = ["shards", "rename", "delta", "bulk", "copy-pack", "many-files", "huge-file"]
-MAKE_THEIR_DATA += ["results", "results-flat", "results-idle", "growth"]
+MAKE_THEIR_DATA += ["results", "results-flat", "results-idle", "growth", "huge-push"]
 MAKE_THEIR_DATA += ["shuffled-patches", "shuffled-tokens", "shuffled-photos"]
 
 
