@@ -76,7 +76,8 @@ static bool file_was_cut(const struct out_file *file, const struct out_moment *m
     bool idle = file->closed_ms >= file->written_ms + IDLE_MS;
     bool lasting = file->closed_ms >= file->opened_ms + LASTING_MS;
     bool shorter = file->bytes < MAX_OF(file->sent.bytes, file->replaced_bytes);
-    bool open_at_signal = file->opened_ms <= ending->signal_ms &&
+    /* A handler can begin its save in the very millisecond of the signal. */
+    bool open_at_signal = file->opened_ms < ending->signal_ms &&
                           file->closed_ms + DEATH_MS >= ending->signal_ms &&
                           file->written_ms <= ending->signal_ms + DEATH_MS;
     if (open_at_signal && (idle || ((lasting || shorter) && (ending->status || !ending->ended_ms))))
@@ -104,8 +105,7 @@ static bool folder_was_cut(const struct out_file *folder, uint64_t latest_ms,
     if (!folder->opened_ms || folder->latest_ms < latest_ms ||
         (ending->ended_ms && !ending->status))
         return false;
-    if (folder->since_ms <= ending->signal_ms &&
-        folder->latest_ms <= ending->signal_ms + DEATH_MS &&
+    if (folder->since_ms < ending->signal_ms && folder->latest_ms <= ending->signal_ms + DEATH_MS &&
         folder->latest_ms + moment->settle_ms >= ending->signal_ms)
         return true;
     return had_no_warning(moment) && folder->latest_ms + moment->settle_ms >= ending->ended_ms;

@@ -169,7 +169,7 @@ let_deliveries_pass() {
 
     rm stop ready
     begin 'ls -A >"$top/seen"; trap "{ echo new; sleep 0.1; echo state; } >last.ckpt; exit 143" TERM
-        touch "$top/ready"; while :; do sleep 0.02; done'
+        exec 3<> <(:); touch "$top/ready"; while :; do read -ru 3 -t 0.2; done'
     wait_until 20 test -e ready
     kill -TERM "$PID"
     end_with 143
