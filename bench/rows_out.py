@@ -83,7 +83,9 @@ def race_results(setting: Setting, folders: int) -> None:
 
         if folders > 1:  # in one folder, any number of processes take turns
             contenders.append(
-                parallel_cp(setting, setting.scratch / "runs", mount / "runs", writing_then)
+                parallel_cp(
+                    setting, setting.scratch / "runs", mount / "runs", folders, writing_then
+                )
             )
         title = f"{RESULTS:,} results, {RESULTS // folders:,} a folder"
         race(setting, title, contenders)

@@ -31,15 +31,12 @@ from measure import (
 
 RAPIDGZIP = 'rapidgzip -dc "$1" | tar -xC "$2"'
 
-# Ways to copy the current folder into $2 with $3 processes: each lists in $4 what they share out.
+# Two ways to copy the current folder into $2 with $3 processes, which share out the names in $4.
 # Neither keeps times, which would cost further requests.
-SHARED_OUT = """xargs -0 -a "$4" -P"$3" -n$(($(grep -zc '' "$4") / (2 * $3) + 1))"""
-PARALLEL_CP = {
-    "by folder": f'find . -mindepth 1 -maxdepth 1 -fprint0 "$4"; {SHARED_OUT} cp -R -t "$2"',
-    "by file": f"""find . ! -type d -fprint0 "$4" -o -print0 |
-        env -C "$2" xargs -0 -P"$3" -n8 mkdir -p
-        {SHARED_OUT} cp -P --parents -t "$2" """,
-}
+SHARE_OUT = """xargs -0 -a "$4" -P"$3" -n$(($(grep -zc '' "$4") / (2 * $3) + 1))"""
+CP_BY_FOLDER = f'find . -mindepth 1 -maxdepth 1 -fprint0 "$4"; {SHARE_OUT} cp -R -t "$2"'
+CP_BY_FILE = f"""find . ! -type d -fprint0 "$4" -o -print0 | env -C "$2" xargs -0 mkdir -p
+    {SHARE_OUT} cp -P --parents -t "$2" """
 
 
 def clear_scratch(setting: Setting) -> None:
@@ -204,16 +201,21 @@ def slow_mount(setting: Setting, folder: Path) -> Iterator[Path]:
 
 
 def parallel_cp(
-    setting: Setting, source: Path, dest: Path, contender: Callable[[str, Words], Contender]
+    setting: Setting,
+    source: Path,
+    dest: Path,
+    width: int,
+    contender: Callable[[str, Words], Contender],
 ) -> Contender:
-    """`xargs -P` with cp, in the way and with the count that are fastest here."""
-    ways = {}
-    for way, text in PARALLEL_CP.items():
-        for count in (16, 48, 128):
-            words = source, dest, count, setting.work / "names"
-            command = script(f'mkdir -p "$2"; cd "$1"; {text}', *words)
-            ways[f"{count} {way}"] = contender("parallel cp", command)
-    return fastest(ways)
+    """`xargs -P` at its best count. `width` counts the entries at the top of the source."""
+    text = 'mkdir -p "$2"; cd "$1"; ' + (CP_BY_FOLDER if width >= 16 else CP_BY_FILE)
+    names = setting.work / "names"
+    return fastest(
+        {
+            f"-P {count}": contender("parallel cp", script(text, source, dest, count, names))
+            for count in (8, 16, 32, 64)
+        }
+    )
 
 
 def slow_storage(setting: Setting) -> None:
@@ -224,7 +226,7 @@ def slow_storage(setting: Setting) -> None:
     run("cp", "-a", corpus, pack_of(setting, corpus), shared)
     run("sync")
     with slow_mount(setting, shared) as mount:
-        folder = mount / corpus.name
+        folder, width = mount / corpus.name, len(list(corpus.iterdir()))
         commands: dict[str, Words] = {
             "hpcstage, pack": ["hpcstage", "extract", f"{folder}.tar.zst", "-C", setting.scratch],
             "hpcstage, folder": ["hpcstage", "extract", folder, "-C", setting.scratch],
@@ -236,7 +238,7 @@ def slow_storage(setting: Setting) -> None:
 
         contenders = [
             *(contender(name, command) for name, command in commands.items()),
-            parallel_cp(setting, folder, setting.scratch / corpus.name, contender),
+            parallel_cp(setting, folder, setting.scratch / corpus.name, width, contender),
             Contender("limit: reading the pack", reading(Path(f"{folder}.tar.zst"))),
         ]
         race(setting, "Slow storage", contenders)

@@ -247,7 +247,8 @@ def delta(setting: Setting) -> None:
 
     with wan(setting, 40, 100) as link:
         pushes = Pushes(setting, link, source)
-        contenders = [pushes.hpcsync(), pushes.rsync("-az")]
+        # The first version there is not one that it sent, so it would keep that in the trash.
+        contenders = [pushes.hpcsync("--no-trash"), pushes.rsync("-az")]
 
         def restore(contender: Contender, tool: str) -> None:
             if not pushes.dest(tool).exists():
