@@ -44,13 +44,18 @@ held() {
     wait_until 60 has_reported "$1"
 }
 
-# kept_by PID: the descriptor of its nameless file in scratch, if it has one.
+# kept_by PID: the descriptors of the parts of its nameless file in scratch, if it has one.
 kept_by() {
     find "/proc/$1/fd" -lname '*/scratch/* (deleted)' 2>/dev/null
 }
 
-inode_kept_by() {
-    stat -L -c %i "$(kept_by "$1")"
+# stat_kept FORMAT PID: each different answer for those.
+stat_kept() {
+    kept_by "$2" | xargs stat -L -c "$1" | sort -u
+}
+
+written_by() {
+    figure wchar: "$(<"/proc/$1/io")"
 }
 
 end() {

@@ -33,14 +33,14 @@ on_lustre() {
         wait_until 60 has_reported $rank
         run -0 "$DRAIN" "$DATA/data" "${LOAD[@]}" rank=$rank ranks=4
         [ "$(figure hash "$(<$rank)")" = "$(figure hash "$output")" ]
-        [ "$(inode_kept_by "${pids[rank]}")" = "$(inode_kept_by "${pids[0]}")" ]
+        [ "$(stat_kept %i "${pids[rank]}")" = "$(stat_kept %i "${pids[0]}")" ]
     done
     for PID in "${pids[@]}"; do
-        written=$((written + $(figure wchar: "$(<"/proc/$PID/io")")))
+        written=$((written + $(written_by "$PID")))
     done
     [ $written -gt 12600000 ]
     [ $written -lt 13000000 ]
-    [ "$(stat -L -c '%a %h' "$(kept_by "$PID")")" = "600 0" ]
+    [ "$(stat_kept '%a %h' "$PID")" = "600 0" ]
     [ -z "$(ls -A scratch)" ]
 }
 
@@ -60,7 +60,7 @@ on_lustre() {
 
 @test "the file is filled ahead of any reader" {
     held idle "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" epochs=0 batch=1
-    has_written_all() { [ "$(figure wchar: "$(<"/proc/$PID/io")")" -gt 12600000 ]; }
+    has_written_all() { [ "$(written_by "$PID")" -gt 12600000 ]; }
     wait_until 60 has_written_all
 }
 
@@ -84,14 +84,15 @@ on_lustre() {
     run -0 "$DRAIN" "${windows[@]}"
     held report "${ON_LUSTRE[@]}" "$DRAIN" "${windows[@]}"
     [ "$(figure hash "$(<report)")" = "$(figure hash "$output")" ]
-    [ "$(figure wchar: "$(<"/proc/$PID/io")")" -gt 12600000 ]
+    [ "$(written_by "$PID")" -gt 12600000 ]
 
     mkdir shards
     ln -s "$DATA/data.tar" shards/1.tar
     ln -s "$DATA/data.tar" shards/2.tar
     held report "${ON_LUSTRE[@]}" "$DRAIN" 'shards/{1..2}.tar' "${LOAD[@]}"
     [ "$(figure samples "$(<report)")" = 200 ]
-    [ "$(stat -L -c %s "$(kept_by "$PID")")" -lt 13000000 ]
+    [ "$(written_by "$PID")" -gt 12600000 ]
+    [ "$(written_by "$PID")" -lt 13000000 ]
 }
 
 @test "jobs share a file on a disk that outlasts them, but not in a folder that goes with a job" {

@@ -50,7 +50,7 @@ scratch_is_empty() {
     unset HPCSTAGE_SCRATCH
     SLURM_TMPDIR=$PWD/scratch TMPDIR=$PWD/roomy/scratch \
         held report "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}"
-    contains "$(readlink "$(kept_by "$PID")")" /roomy/
+    contains "$(kept_by "$PID" | xargs readlink)" /roomy/
     scratch_is_empty
 }
 

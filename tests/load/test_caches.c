@@ -1,6 +1,8 @@
 /* What one process sees of the frame cache and the node's cache. node_cache.bats has several. */
 #include "fixture.h"
 
+#include "os/node/shared_file.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -48,20 +50,20 @@ static int enter_test(void **state)
     return 0;
 }
 
-/* The nameless files that this process may write, and the size of the last. */
+/* The nameless files that this process may write, each in its parts, and their size. */
 static size_t count_kept_files(uint64_t *bytes)
 {
-    size_t count = 0;
+    size_t count = *bytes = 0;
     struct stat st, here;
     assert_int_equal(stat(".", &here), 0);
     for (int fd = 3; fd < 256; fd++)
         if (!fstat(fd, &st) && S_ISREG(st.st_mode) && !st.st_nlink &&
             (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR && st.st_dev == here.st_dev) {
             assert_int_equal(st.st_mode & 077, 0);
-            *bytes = (uint64_t)st.st_size;
+            *bytes += (uint64_t)st.st_size;
             count++;
         }
-    return count;
+    return count / SHARED_FILE_PARTS;
 }
 
 static struct hpcload *open_like_the_folder(struct hpcload_options options)
@@ -112,7 +114,7 @@ static void only_what_is_compressed_large_and_used_is_kept_and_only_once(void **
     assert_int_equal(stats_of(loaders[2]).cache_misses, 0);
     for (size_t i = 0; i < COUNT_OF(loaders); i++) {
         assert_int_equal(count_kept_files(&bytes), 1);
-        assert_in_range(bytes, 2 * TOKENS, 2 * TOKENS + 20000);
+        assert_in_range(bytes, 2 * TOKENS, 2 * TOKENS + 32000);
         hpcload_close(loaders[i]);
     }
     assert_int_equal(count_kept_files(&bytes), 0);

@@ -1,6 +1,6 @@
-/* The file holds the memory to leave free, a mark for each block, and then the blocks. A mark is
- * written after its block and never taken back, so a writer may die anywhere. Nothing is mapped,
- * and so a full or failing disk is no SIGBUS.
+/* The blocks go to the file's parts in turn. A part holds the memory to leave free, a place for
+ * each block's mark, and then its blocks. A mark is written after its block and never taken back,
+ * so a writer may die anywhere. Nothing is mapped, and so a full or failing disk is no SIGBUS.
  *
  * Claims only keep two from doing the same work. Among processes a claim is a lock on the mark,
  * which the kernel lifts when its owner dies; among threads it is the block's state. Since such
@@ -10,7 +10,6 @@
 #include "base/hash.h"
 #include "os/io.h"
 #include "os/memory.h"
-#include "os/node/shared_file.h"
 #include "os/node/site.h"
 #include "os/node/slurm.h"
 
@@ -25,7 +24,8 @@
 #define MARKS_OFFSET sizeof(uint64_t)
 #define ALIGNMENT_BYTES 4096
 #define PATIENCE_MS 10000 /* with a claim whose owner may have been stopped */
-#define PAUSE_NS 250000
+#define FIRST_PAUSE_NS 125000
+#define LONGEST_PAUSE_NS 2000000
 #define MEMORY_LOOK_BYTES (16 << 20)
 
 #define STATE_READY ((pid_t)-1)
@@ -35,7 +35,7 @@ struct block_file {
     uint64_t key;
     unsigned users;
     struct shared_file shared;
-    uint64_t blocks_offset, bytes;
+    uint64_t blocks_offset, part_bytes[SHARED_FILE_PARTS];
     uint64_t spare_memory_bytes; /* 0 on a disk */
     _Atomic uint64_t written_bytes;
     atomic_bool full;
@@ -60,6 +60,18 @@ static void watch_forks(void)
     pthread_atfork(NULL, NULL, follow_fork);
 }
 
+static int part_of(const struct block_file *file, size_t number)
+{
+    return file->shared.parts[number % SHARED_FILE_PARTS];
+}
+
+uint64_t block_file_plan_add(struct block_file_plan *plan, size_t bytes)
+{
+    uint64_t *end = &plan->part_bytes[plan->count++ % SHARED_FILE_PARTS];
+    *end += bytes;
+    return *end - bytes;
+}
+
 /* ---- Choosing its place ---- */
 
 /* What this process's other files have yet to take of the job's memory. */
@@ -68,12 +80,15 @@ static uint64_t promised_memory_bytes(void)
     uint64_t bytes = 0;
     struct stat st;
     for (const struct block_file *file = open_files; file; file = file->next)
-        if (file->spare_memory_bytes && !fstat(file->shared.fd, &st))
-            bytes += file->bytes - MIN_OF(file->bytes, (uint64_t)st.st_blocks * 512);
+        for (int i = 0; file->spare_memory_bytes && i < SHARED_FILE_PARTS; i++)
+            if (!fstat(part_of(file, i), &st))
+                bytes +=
+                    file->part_bytes[i] - MIN_OF(file->part_bytes[i], (uint64_t)st.st_blocks * 512);
     return bytes;
 }
 
 struct attempt {
+    const uint64_t *part_bytes;
     struct site site;
     struct site_candidate candidate;
     struct own_path dir; /* the part of the site's folder that exists */
@@ -81,7 +96,7 @@ struct attempt {
 
 /* A disk's room is taken at once, so that others see it gone. On a tmpfs that would take as long as
  * filling it. */
-static int make_file(void *context)
+static bool make_file(struct shared_file *shared, void *context)
 {
     struct attempt *attempt = context;
     struct site_candidate *candidate = &attempt->candidate;
@@ -94,15 +109,15 @@ static int make_file(void *context)
         space->fs.free_bytes -= MIN_OF(space->fs.free_bytes, promised);
     }
     if (site_judge(candidate) != FLAW_NONE)
-        return -1;
+        return false;
 
-    int fd = shared_file_create(attempt->dir.text);
-    if (fd < 0 || (!in_memory && platform_reserve(fd, candidate->need.bytes)) ||
-        io_pwrite(fd, &spare_bytes, sizeof spare_bytes, 0)) {
+    bool made = shared_file_create(shared, attempt->dir.text);
+    for (int i = 0; made && i < SHARED_FILE_PARTS; i++)
+        made = (in_memory || !platform_reserve(shared->parts[i], attempt->part_bytes[i])) &&
+               !io_pwrite(shared->parts[i], &spare_bytes, sizeof spare_bytes, 0);
+    if (!made)
         candidate->sys = errno;
-        io_close(&fd);
-    }
-    return fd;
+    return made;
 }
 
 /* Jobs share a file only on a disk that outlasts them. Containers may each have their own tmpfs. */
@@ -128,8 +143,11 @@ static bool find_place(struct block_file *file, const struct block_file_plan *pl
 {
     bool found = false;
     uint64_t most_room = 0;
+    struct source_size need = {true, 0, SHARED_FILE_PARTS};
+    for (int i = 0; i < SHARED_FILE_PARTS; i++)
+        need.bytes += file->part_bytes[i];
     for (const struct site *site = site_list(); !found && site->pattern; site++) {
-        struct attempt attempt = {*site, {.site = &attempt.site}};
+        struct attempt attempt = {file->part_bytes, *site, {.site = &attempt.site}};
         struct site_candidate *candidate = &attempt.candidate;
         struct error ignored;
         bool seen = !site_inspect(candidate, &attempt.dir, &ignored);
@@ -138,7 +156,7 @@ static bool find_place(struct block_file *file, const struct block_file_plan *pl
 
         /* A file that is there already needs no room. */
         bool usable = seen && site_judge(candidate) == FLAW_NONE;
-        candidate->need = (struct source_size){true, file->bytes, 1};
+        candidate->need = need;
         found = usable &&
                 shared_file_get(&file->shared, key_at(candidate, plan->key), make_file, &attempt);
         if (!found &&
@@ -168,10 +186,12 @@ static struct block_file *add_file(const struct block_file_plan *plan, struct bu
     uint64_t blocks_offset =
         (MARKS_OFFSET + plan->count) / ALIGNMENT_BYTES * ALIGNMENT_BYTES + ALIGNMENT_BYTES;
     struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < blocks_offset + plan->bytes) {
-        buf_puts(reason, "`ulimit -f` allows no such file"); /* which would be a SIGXFSZ */
-        return NULL;
-    }
+    for (int i = 0; i < SHARED_FILE_PARTS; i++)
+        if (!getrlimit(RLIMIT_FSIZE, &limit) &&
+            limit.rlim_cur < blocks_offset + plan->part_bytes[i]) {
+            buf_puts(reason, "`ulimit -f` allows no such file"); /* which would be a SIGXFSZ */
+            return NULL;
+        }
 
     struct block_file *file = calloc(1, sizeof *file + plan->count * sizeof *file->states);
     if (!file)
@@ -179,13 +199,14 @@ static struct block_file *add_file(const struct block_file_plan *plan, struct bu
     file->key = plan->key;
     file->shared = SHARED_FILE_NONE;
     file->blocks_offset = blocks_offset;
-    file->bytes = blocks_offset + plan->bytes;
+    for (int i = 0; i < SHARED_FILE_PARTS; i++)
+        file->part_bytes[i] = blocks_offset + plan->part_bytes[i];
     file->next = open_files;
     open_files = file;
 
     uint64_t *spare = &file->spare_memory_bytes;
     if (find_place(file, plan, reason) &&
-        io_pread(file->shared.fd, spare, sizeof *spare, 0) == sizeof *spare)
+        io_pread(part_of(file, 0), spare, sizeof *spare, 0) == sizeof *spare)
         return file;
     discard(file);
     return NULL;
@@ -222,13 +243,13 @@ void block_file_close(struct block_file *file)
 static bool set_lock(const struct block_file *file, size_t number, short type)
 {
     struct flock lock = {.l_type = type, .l_start = (off_t)(MARKS_OFFSET + number), .l_len = 1};
-    return !fcntl(file->shared.fd, F_SETLK, &lock) || (errno != EAGAIN && errno != EACCES);
+    return !fcntl(part_of(file, number), F_SETLK, &lock) || (errno != EAGAIN && errno != EACCES);
 }
 
 static bool is_marked(const struct block_file *file, size_t number)
 {
     uint8_t mark;
-    return io_pread(file->shared.fd, &mark, 1, MARKS_OFFSET + number) == 1 && mark;
+    return io_pread(part_of(file, number), &mark, 1, MARKS_OFFSET + number) == 1 && mark;
 }
 
 void block_file_give_up(struct block_file *file, size_t number)
@@ -267,6 +288,7 @@ static enum block_claim try_claim(struct block_file *file, size_t number)
 enum block_claim block_file_claim(struct block_file *file, size_t number, bool wait)
 {
     enum block_claim claim;
+    long pause_ns = FIRST_PAUSE_NS;
     for (uint64_t end_ms = 0; (claim = try_claim(file, number)) == BLOCK_ABSENT;) {
         if (!wait || file->full)
             break;
@@ -274,7 +296,8 @@ enum block_claim block_file_claim(struct block_file *file, size_t number, bool w
         end_ms = end_ms ? end_ms : now_ms + PATIENCE_MS;
         if (now_ms > end_ms)
             return BLOCK_CLAIMED;
-        nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
+        nanosleep(&(struct timespec){0, pause_ns}, NULL);
+        pause_ns = MIN_OF(2 * pause_ns, LONGEST_PAUSE_NS);
     }
     return claim;
 }
@@ -292,8 +315,8 @@ bool block_file_put(struct block_file *file, size_t number, uint64_t offset, con
                     size_t bytes)
 {
     if (file->full || would_crowd_job(file, bytes) ||
-        io_pwrite(file->shared.fd, data, bytes, file->blocks_offset + offset) ||
-        io_pwrite(file->shared.fd, "\1", 1, MARKS_OFFSET + number)) {
+        io_pwrite(part_of(file, number), data, bytes, file->blocks_offset + offset) ||
+        io_pwrite(part_of(file, number), "\1", 1, MARKS_OFFSET + number)) {
         file->full = true;
         block_file_give_up(file, number);
         return false;
@@ -302,9 +325,11 @@ bool block_file_put(struct block_file *file, size_t number, uint64_t offset, con
     return true;
 }
 
-bool block_file_read(const struct block_file *file, uint64_t offset, void *out, size_t bytes)
+bool block_file_read(const struct block_file *file, size_t number, uint64_t offset, void *out,
+                     size_t bytes)
 {
-    return io_pread(file->shared.fd, out, bytes, file->blocks_offset + offset) == (ssize_t)bytes;
+    return io_pread(part_of(file, number), out, bytes, file->blocks_offset + offset) ==
+           (ssize_t)bytes;
 }
 
 bool block_file_is_full(const struct block_file *file)

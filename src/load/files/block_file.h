@@ -4,15 +4,19 @@
 #pragma once
 
 #include "base/buf.h"
+#include "os/node/shared_file.h"
 
 struct block_file;
 
 struct block_file_plan {
     uint64_t key; /* the same for the same blocks at the same offsets */
     size_t count;
-    uint64_t bytes;
+    uint64_t part_bytes[SHARED_FILE_PARTS];
     const uint64_t *idle_device; /* NULL, or one on which the file would gain nothing */
 };
+
+/* Gives the next block its offset. */
+uint64_t block_file_plan_add(struct block_file_plan *plan, size_t bytes);
 
 /* Joins the file of this plan, or makes it at the first site that has room. Otherwise it returns
  * NULL, and appends to `reason` what is wrong with the best site, if there is any. */
@@ -32,7 +36,8 @@ bool block_file_put(struct block_file *file, size_t number, uint64_t offset, con
                     size_t bytes);
 
 /* From a block that is ready. */
-bool block_file_read(const struct block_file *file, uint64_t offset, void *out, size_t bytes);
+bool block_file_read(const struct block_file *file, size_t number, uint64_t offset, void *out,
+                     size_t bytes);
 
 /* Whether the room has run out since it was opened. */
 bool block_file_is_full(const struct block_file *file);

@@ -211,9 +211,9 @@ static struct block_file_plan lay_out(struct node_cache *cache)
         for (uint32_t number = 0; number < file_source_block_count(source); number++) {
             if (!places[number])
                 continue;
-            cache->blocks[plan.count++] = (struct kept_block){plan.bytes, i, number};
+            uint64_t offset = block_file_plan_add(&plan, file_source_block(source, number).bytes);
+            cache->blocks[plan.count - 1] = (struct kept_block){offset, i, number};
             places[number] = (uint32_t)plan.count;
-            plan.bytes += file_source_block(source, number).bytes;
             plan.key = chain(plan.key, number);
         }
     }
@@ -276,7 +276,7 @@ bool node_cache_read(struct node_cache *cache, struct frame_cache_user *user,
             block_file_give_up(cache->file, place);
     }
     return claim == BLOCK_READY &&
-           block_file_read(cache->file, cache->blocks[place].offset + offset, out, bytes);
+           block_file_read(cache->file, place, cache->blocks[place].offset + offset, out, bytes);
 }
 
 void node_cache_advise(const struct node_cache *cache, char *text, size_t bytes)

@@ -23,7 +23,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-int shared_file_create(const char *dir)
+static int create_part(const char *dir)
 {
     int fd;
 #if defined(PLATFORM_LINUX) && defined(O_TMPFILE)
@@ -37,16 +37,26 @@ int shared_file_create(const char *dir)
     return fd;
 }
 
+bool shared_file_create(struct shared_file *file, const char *dir)
+{
+    file->is_open = true;
+    for (int i = 0; i < SHARED_FILE_PARTS; i++)
+        file->parts[i] = i && file->parts[i - 1] < 0 ? -1 : create_part(dir);
+    return file->parts[SHARED_FILE_PARTS - 1] >= 0;
+}
+
 #ifdef __linux__
 
 #define NAMES 4           /* for one key, since another user may have the first */
 #define PATIENCE_MS 10000 /* with a holder that may have been stopped */
 
-/* One byte that carries the file and the listener. */
+#define PARCEL_FDS (SHARED_FILE_PARTS + 1)
+
+/* One byte that carries the listener and the parts. */
 struct parcel {
     char byte;
     struct iovec slice;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(PARCEL_FDS * sizeof(int))];
 };
 
 static struct msghdr message_over(struct parcel *parcel)
@@ -67,7 +77,8 @@ static bool is_own_user(int connection)
 
 static void send_file(const struct shared_file *file, int connection)
 {
-    const int fds[] = {file->fd, file->listener};
+    int fds[PARCEL_FDS] = {file->listener};
+    memcpy(fds + 1, file->parts, sizeof file->parts);
     struct parcel parcel;
     struct msghdr message = message_over(&parcel);
     struct cmsghdr *header = CMSG_FIRSTHDR(&message);
@@ -77,19 +88,33 @@ static void send_file(const struct shared_file *file, int connection)
     (void)sendmsg(connection, &message, MSG_NOSIGNAL); /* the newcomer asks again */
 }
 
-/* A process that is short of descriptors gets only the first. */
-static bool receive_file(struct shared_file *file, int connection)
+enum meeting {
+    MEETING_SETTLED, /* we have the name, or the file */
+    MEETING_MISSED,  /* its holder was just coming or going */
+    MEETING_FAILED,
+};
+
+/* A process that is short of descriptors gets only some. */
+static enum meeting receive_file(struct shared_file *file, int connection)
 {
-    int fds[] = {-1, -1};
+    int fds[PARCEL_FDS];
     struct parcel parcel;
     struct msghdr message = message_over(&parcel);
     const struct cmsghdr *header =
         recvmsg(connection, &message, MSG_CMSG_CLOEXEC) == 1 ? CMSG_FIRSTHDR(&message) : NULL;
-    if (header && header->cmsg_type == SCM_RIGHTS)
-        memcpy(fds, CMSG_DATA(header), MIN_OF(sizeof fds, header->cmsg_len - CMSG_LEN(0)));
-    file->fd = fds[0];
-    file->listener = fds[1];
-    return file->fd >= 0;
+    if (!header || header->cmsg_type != SCM_RIGHTS)
+        return message.msg_flags & MSG_CTRUNC ? MEETING_FAILED : MEETING_MISSED;
+    size_t count = MIN_OF((header->cmsg_len - CMSG_LEN(0)) / sizeof *fds, PARCEL_FDS);
+    memcpy(fds, CMSG_DATA(header), count * sizeof *fds);
+    if (count < PARCEL_FDS) {
+        while (count)
+            io_close(&fds[--count]);
+        return MEETING_FAILED;
+    }
+    file->listener = fds[0];
+    memcpy(file->parts, fds + 1, sizeof file->parts);
+    file->is_open = true;
+    return MEETING_SETTLED;
 }
 
 static void *serve(void *context)
@@ -107,12 +132,6 @@ static void *serve(void *context)
     return NULL;
 }
 
-enum meeting {
-    MEETING_SETTLED, /* we have the name, or the file */
-    MEETING_MISSED,  /* its holder was just coming or going */
-    MEETING_FAILED,
-};
-
 static enum meeting meet(struct shared_file *file, uint64_t key, int number)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
@@ -129,10 +148,8 @@ static enum meeting meet(struct shared_file *file, uint64_t key, int number)
     }
     enum meeting meeting = errno == EADDRINUSE ? MEETING_MISSED : MEETING_FAILED;
     if (meeting == MEETING_MISSED && !connect(fd, (struct sockaddr *)&name, bytes)) {
-        if (!is_own_user(fd) || !socket_wait_readable(fd, PATIENCE_MS))
-            meeting = MEETING_FAILED;
-        else if (receive_file(file, fd))
-            meeting = MEETING_SETTLED;
+        bool answered = is_own_user(fd) && socket_wait_readable(fd, PATIENCE_MS);
+        meeting = answered ? receive_file(file, fd) : MEETING_FAILED;
     }
     io_close(&fd);
     return meeting;
@@ -177,15 +194,15 @@ static void close_sockets(struct shared_file *file)
     io_close(&file->wake[1]);
 }
 
-bool shared_file_get(struct shared_file *file, uint64_t key, int (*make)(void *context),
-                     void *context)
+bool shared_file_get(struct shared_file *file, uint64_t key,
+                     bool (*make)(struct shared_file *file, void *context), void *context)
 {
     find_others(file, key);
-    if (file->fd < 0)
-        file->fd = make(context);
-    if (file->fd < 0 || !start_serving(file))
+    if (!file->is_open && !make(file, context))
+        shared_file_close(file);
+    else if (!start_serving(file))
         close_sockets(file);
-    return file->fd >= 0;
+    return file->is_open;
 }
 
 void shared_file_close(struct shared_file *file)
@@ -193,7 +210,9 @@ void shared_file_close(struct shared_file *file)
     if (file->wake[1] >= 0 && !io_write(file->wake[1], "", 1))
         pthread_join(file->server, NULL);
     close_sockets(file);
-    io_close(&file->fd);
+    for (int i = 0; file->is_open && i < SHARED_FILE_PARTS; i++)
+        io_close(&file->parts[i]);
+    file->is_open = false;
 }
 
 void shared_file_follow_fork(struct shared_file *file)
