@@ -72,7 +72,7 @@ def patches(dest: Path) -> None:
     random = np.random.default_rng(0)
     for thousand in range(67):
         steps = random.standard_normal((1000, 2, 64, 64), np.float32)
-        walks = np.float32(np.float16(steps.cumsum(axis=3).cumsum(axis=2)))
+        walks = steps.cumsum(axis=3).cumsum(axis=2).astype(np.float16).astype(np.float32)
         for index, walk in enumerate(walks, 1000 * thousand):
             np.save(dest / f"{index:05}.npy", walk)
 

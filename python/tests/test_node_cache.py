@@ -1,6 +1,8 @@
 """A pack that is kept in the node's scratch."""
 
+import os
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,25 +28,32 @@ def load(pack):
 
 def assert_right_epoch(loader):
     rows, indices = map(np.concatenate, zip(*loader))
-    assert len(rows) == 96 and (rows == indices[:, None]).all()
+    assert len(rows) == 96
+    assert (rows == indices[:, None]).all()
 
 
-def test_a_data_set_and_a_loader_share_what_either_has_read(pack, tmp_path, monkeypatch):
+def open_in(folder):
+    links = (os.path.realpath(fd) for fd in Path("/proc/self/fd").iterdir())
+    return {link for link in links if link.startswith(f"{folder}/")}
+
+
+def test_a_data_set_and_a_loader_share_one_nameless_file(pack, tmp_path, monkeypatch):
     monkeypatch.setenv("HPCSTAGE_SCRATCH", str(tmp_path))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         dataset = hpcload.Dataset(pack, output="numpy", cache_bytes=1 << 20)
         assert [row[0] for row in dataset] == list(range(96))
+        parts = open_in(tmp_path)
         loader = load(pack)
     assert_right_epoch(loader)
-    assert loader.stats()["cache_misses"] == 0
+    assert loader.stats()["cache_hits"] > 0
+    assert open_in(tmp_path) == parts != set()
     assert not list(tmp_path.iterdir())
 
 
 def test_a_lack_of_room_is_a_warning_at_the_callers_line(pack, monkeypatch):
     monkeypatch.setenv("HPCSTAGE_SCRATCH", "/dev/null")
     with pytest.warns(RuntimeWarning, match="each cost decoding a frame") as caught:
-        loader = load(pack)
-        hpcload.Dataset(pack, output="numpy", cache_bytes=1 << 20)
+        loader, _ = load(pack), hpcload.Dataset(pack, output="numpy", cache_bytes=1 << 20)
     assert [warning.filename for warning in caught] == [__file__] * 2
     assert_right_epoch(loader)

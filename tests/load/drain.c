@@ -1,9 +1,9 @@
 /* Takes batches from a data set and prints what it found, for the end-to-end tests.
  *
  *     drain PATH [crop] [hash] [epochs=N] [threads=N] [batch=N] [suffix=S] [device=D]
- *           [cache=BYTES] [file=NAME] [window=N] [rank=N] [ranks=N] [first] [in_order] [hold]
+ *           [cache=BYTES] [file=NAME] [window=N] [rank=N] [ranks=N] [only=N] [in_order] [hold]
  *
- * `first` takes only the first sample, on one thread. `hold` keeps the loader open until a signal
+ * `only` takes one sample, on one thread. `hold` keeps the loader open until a signal
  * ends it. */
 #include "base/hash.h"
 #include "base/text.h"
@@ -70,14 +70,15 @@ int main(int argc, char **argv)
         .file = argument(argv, "file=", NULL),
         .window = number(argv, "window=", "0"),
     };
-    const bool first = argument(argv, "first", NULL);
+    const bool one = argument(argv, "only=", NULL);
+    const uint64_t only = number(argv, "only=", "0");
     const struct hpcload_options options = {
         .size = sizeof options,
         .path = argv[1],
         .fields = &field,
         .field_count = field.suffix || field.window,
-        .indices = first ? &(const uint64_t){0} : NULL,
-        .index_count = first,
+        .indices = one ? &only : NULL,
+        .index_count = one,
         .image = argument(argv, "crop", NULL) ? &crops : NULL,
         .batch_size = number(argv, "batch=", "64"),
         .shuffle = !argument(argv, "in_order", NULL),
@@ -85,7 +86,7 @@ int main(int argc, char **argv)
         .world_size = number(argv, "ranks=", "0"),
         .cache_bytes = number(argv, "cache=", "0"),
         .device = argument(argv, "device=", "cpu"),
-        .threads = first ? 1 : number(argv, "threads=", "0"),
+        .threads = one ? 1 : number(argv, "threads=", "0"),
     };
 
     struct hpcload *loader;

@@ -27,6 +27,8 @@ cache_setup() {
     mkdir scratch
     # A limit of one byte sends even this little data to scratch.
     LOAD=(suffix=txt hash cache=1 threads=2)
+    # Too few to be filled ahead, and in one of the four frames that opening does not read.
+    ONE=("${LOAD[@]}" only=22)
 }
 
 # hold NAME CMD...: starts a drain that takes its epoch, reports to NAME, and stays.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The loader keeps compressed and shared data in scratch, once for all processes of a node.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2030,SC2031
 
 load ../support/common
 load ../faults/sweep
@@ -47,14 +47,14 @@ on_lustre() {
 @test "the file passes from holder to holder, and outlives the one that made it" {
     held first "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}"
     local first=$PID
-    held second "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" first
+    held second "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
     end "$first"
     run -0 "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}"
     [ "$(figure hash "$output")" = "$RIGHT" ]
     [ "$(figure misses "$output")" = 0 ]
 
     end "$PID"
-    run -0 "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" first
+    run -0 "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
     [ "$(figure misses "$output")" = 1 ]
 }
 
@@ -97,8 +97,8 @@ on_lustre() {
 
 @test "jobs share a file on a disk that outlasts them, but not in a folder that goes with a job" {
     shares() {
-        SLURM_JOB_ID=1 held report "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" first
-        SLURM_JOB_ID=$1 run -0 "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" first
+        SLURM_JOB_ID=1 held report "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
+        SLURM_JOB_ID=$1 run -0 "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
         end "$PID"
         SHARED=$((1 - $(figure misses "$output")))
     }
@@ -116,19 +116,16 @@ on_lustre() {
 @test "a filler that is killed or finds no room, at any write, leaves no wrong byte" {
     new_file() {
         [ -z "${PID:-}" ] || end "$PID"
-        held report "$DRAIN" small.tar.zst "${LOAD[@]}" first
+        held report "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
     }
     others_read_rightly() {
-        [ "$1" != 0 ] || [ "$(figure hash "$(<"$BATS_TEST_TMPDIR/said")")" = "$right" ]
-        [ "$(figure hash "$("$DRAIN" small.tar.zst "${LOAD[@]}")")" = "$right" ]
+        [ "$1" != 0 ] || [ "$(figure hash "$(<"$BATS_TEST_TMPDIR/said")")" = "$RIGHT" ]
+        [ "$(figure hash "$("$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}")")" = "$RIGHT" ]
     }
-    hpcstage pack -q "$DATA/data" --include 'a*' -o small.tar.zst
-    local right kind
-    right=$(figure hash "$("$DRAIN" small.tar.zst suffix=txt hash)")
-    LOAD=(suffix=txt hash cache=2500000 threads=2)
+    local kind
     for kind in kill ENOSPC; do
         SWEEP_STATUSES=0 sweep drain $kind new_file others_read_rightly \
-            "$DRAIN" small.tar.zst "${LOAD[@]}"
+            "$DRAIN" "$DATA/3.tar.zst" suffix=txt hash cache=12000000
     done
 }
 

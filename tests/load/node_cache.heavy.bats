@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The node's cache on a small tmpfs, across containers, and beside another user's.
-# shellcheck disable=SC2154,SC2016
+# shellcheck disable=SC2154,SC2030,SC2031,SC2016
 
 load ../support/common
 load node_cache
@@ -56,17 +56,32 @@ scratch_is_empty() {
 
 @test "scratch that fills up in mid-run costs only time" {
     mount_small 16m
-    held report "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" first
-    "${INSIDE[@]}" fallocate -l 11000000 scratch/other
+    held report "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
+    "${INSIDE[@]}" fallocate -l 5000000 scratch/other
     run -0 "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" suffix=txt hash cache=12000000
     [ "$(figure hash "$output")" = "$RIGHT" ]
     [ "$("${INSIDE[@]}" df --output=avail scratch | xargs)" = "Avail 0" ]
 }
 
+@test "filling a tmpfs stops once the job has taken the memory that it was to be left" {
+    mount_small 16m
+    echo "MemAvailable: 100000 kB" >meminfo
+    "${INSIDE[@]}" mount --bind meminfo /proc/meminfo
+    held report "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
+    for kb in 9000 11000; do
+        before=$("${INSIDE[@]}" df --output=used scratch | tail -1)
+        echo "MemAvailable: $kb kB" >meminfo
+        run -0 "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" suffix=txt hash cache=12000000 threads=1 only=50
+        [ "$(figure misses "$output")" -gt 0 ]
+        grew+=($(($("${INSIDE[@]}" df --output=used scratch | tail -1) > before)))
+    done
+    [ "${grew[*]}" = "0 1" ]
+}
+
 @test "containers share the file without seeing each other's processes" {
     held report "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}"
     run -0 unshare --map-root-user --mount --ipc --pid --fork --mount-proc \
-        "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}" first
+        "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
     [ "$(figure misses "$output")" = 0 ]
 }
 
@@ -77,7 +92,7 @@ scratch_is_empty() {
     chmod o+x "$BATS_RUN_TMPDIR"
     cp "$DRAIN" "$HPC_BUILD/.libs/libhpcload.so.0" . # the build may be closed to others
     run -0 setpriv --reuid 4321 --regid 4321 --clear-groups unshare --map-root-user \
-        env LD_PRELOAD="$PWD/libhpcload.so.0" ./drain "$DATA/3.tar.zst" "${LOAD[@]}" first
+        env LD_PRELOAD="$PWD/libhpcload.so.0" ./drain "$DATA/3.tar.zst" "${ONE[@]}"
     [ -z "$(figure note "$output")" ]
     [ "$(figure misses "$output")" = 1 ]
 }

@@ -120,6 +120,8 @@ static void a_lack_of_memory_is_an_error_and_never_a_wrong_batch_or_a_leak(void 
     sweep(OPTIONS(.path = "data", .image = crops, .indices = (uint64_t[]){0, 2, 3},
                   .index_count = 3));
     sweep(OPTIONS(.path = "shards"));
+    sweep(OPTIONS(.path = "shards/b.tar.zst", .cache_bytes = 1, .indices = (uint64_t[]){1, 4},
+                  .index_count = 2));
     sweep(OPTIONS(.path = "data", FIELDS(bytes)));
     sweep(OPTIONS(.path = "x.npy", FIELDS(tokens)));
 

@@ -111,7 +111,6 @@ static void only_what_is_compressed_large_and_used_is_kept_and_only_once(void **
         open_like_the_folder(SHUFFLED(.path = "3.tar.zst", FIELDS(tokens), .cache_bytes = 1));
     loaders[2] = open_like_the_folder(
         SHUFFLED(.path = "./3.tar.zst", FIELDS(tokens), .cache_bytes = 1, .seed = 5));
-    assert_int_equal(stats_of(loaders[2]).cache_misses, 0);
     for (size_t i = 0; i < COUNT_OF(loaders); i++) {
         assert_int_equal(count_kept_files(&bytes), 1);
         assert_in_range(bytes, 2 * TOKENS, 2 * TOKENS + 32000);
@@ -202,20 +201,23 @@ static void a_new_pack_of_the_old_name_has_a_file_of_its_own(void **state)
 static void a_forked_child_fills_its_parents_file(void **state)
 {
     (void)state;
-    struct hpcload_options options = ALL_WINDOWS;
-    uint64_t some[TOKENS / 300 / 3];
+    struct hpcload_options options =
+        OPTIONS(.path = "3.tar.zst", FIELDS(texts), .cache_bytes = 1, .fed = true);
+    uint64_t some[FILES / 3];
     for (size_t i = 0; i < COUNT_OF(some); i++)
         some[i] = i;
     options.indices = some; /* too few to be filled ahead */
     options.index_count = COUNT_OF(some);
     struct hpcload *loader = open_loader(options);
 
+    /* A sanitizer's malloc stays locked in the child if a thread that was starting was inside. */
+    shell(NULL, "while grep -qs '^State:.[RD]' /proc/%d/task/*/status; do sleep 0.01; done",
+          getpid());
     pid_t child = fork();
     if (!child) {
-        int64_t window[300];
         int failures = 0;
         for (size_t i = 0; i < COUNT_OF(some); i++)
-            failures += hpcload_load_sample(loader, i, 0, (void *[]){window}, 1) != 0;
+            failures += hpcload_load_sample(loader, i, 0, (void *[2]){0}, 2) != 0;
         _exit(failures);
     }
     int status;

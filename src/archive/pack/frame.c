@@ -11,6 +11,8 @@
 /* ZSTD_d_forceIgnoreChecksum. Before 1.4.7 zstd refuses it, and merely checks more than it need. */
 #define ZSTD_IGNORE_CHECKSUM ((ZSTD_dParameter)1002)
 
+#define NEAR_FRAMES 2
+
 struct pack_decoder {
     ZSTD_DCtx *zstd;
     struct buf encoded;
@@ -52,7 +54,14 @@ struct pack_frame pack_frame(const struct pack *pack, size_t number)
 
 size_t pack_frame_at(const struct pack *pack, uint64_t position)
 {
+    /* Frames are of much the same size, and the loader asks for each window of tokens. */
     size_t low = 0, high = pack->info.frame_count;
+    size_t guess = (size_t)((double)position / (double)pack->info.tar_bytes * (double)high);
+    if (guess >= NEAR_FRAMES && guess < high &&
+        pack->starts[guess - NEAR_FRAMES].position <= position)
+        low = guess - NEAR_FRAMES;
+    if (guess + NEAR_FRAMES < high && pack->starts[guess + NEAR_FRAMES].position > position)
+        high = guess + NEAR_FRAMES;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
         if (pack->starts[middle].position <= position)

@@ -380,9 +380,9 @@ int dataset_open(struct dataset *dataset, const struct hpcload_options *options,
     dataset->store.read_image_context = options->read_image_context;
     if (find_fields(dataset, options, err) || refuse_idle_max_pixels(dataset, options, err) ||
         settle_fields(dataset, options, err) || copy_subset(dataset, options, err) ||
-        data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err))
+        keep_on_node(dataset, options, err))
         return err->code;
-    return keep_on_node(dataset, options, err);
+    return data_hash_compute(dataset, SAVED_STATE_FORMAT, &dataset->data_hash, err);
 }
 
 void dataset_close(struct dataset *dataset)

@@ -307,7 +307,7 @@ static bool would_crowd_job(struct block_file *file, size_t bytes)
 {
     uint64_t before = atomic_fetch_add(&file->written_bytes, bytes);
     return file->spare_memory_bytes &&
-           before / MEMORY_LOOK_BYTES != (before + bytes) / MEMORY_LOOK_BYTES &&
+           (!before || before / MEMORY_LOOK_BYTES != (before + bytes) / MEMORY_LOOK_BYTES) &&
            memory_available_bytes() < file->spare_memory_bytes;
 }
 

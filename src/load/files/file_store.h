@@ -63,8 +63,8 @@ int file_store_enter_npz(struct file_store *store, struct file_entry *item, cons
 /* Readies an item for file_store_read_range. One that a zip has deflated goes to memory. */
 int file_store_pin(struct file_store *store, struct file_entry *item, struct error *err);
 
-/* The last step of opening: has the node's scratch keep what is costly to read again of these files
- * and of the pinned ones. Of `settings` it takes the flags. */
+/* Once all sources are there: has the node's scratch keep what is costly to read again of these
+ * files and of the pinned ones. Of `settings` it takes the flags. */
 int file_store_keep(struct file_store *store, const struct file_list *const *lists, size_t count,
                     struct node_cache_settings settings, struct error *err);
 
