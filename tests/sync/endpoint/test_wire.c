@@ -7,18 +7,19 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MS_NS UINT64_C(1000000)
 #define FRAME_BYTES 250000
 
-static uint64_t clock_ns;
+static uint64_t clock_ns, tick_ns;
 
 uint64_t __wrap_platform_now_ns(void);
 
 uint64_t __wrap_platform_now_ns(void)
 {
-    return clock_ns;
+    return clock_ns += tick_ns;
 }
 
 /* After one short call, `frames` are kept under way, and one is confirmed every `step_ms`. */
@@ -69,7 +70,7 @@ struct joined {
     struct buf text, noise;
 };
 
-static void join(struct joined *link, uint64_t cpu_budget_s)
+static void join(struct joined *link, bool login_node)
 {
     *link = (struct joined){0};
     struct error err;
@@ -78,7 +79,7 @@ static void join(struct joined *link, uint64_t cpu_budget_s)
         link->ends[i].write_fd = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0600);
         link->ends[!i].read_fd = open(name, O_RDONLY);
         assert_int_equal(pthread_mutex_init(&link->ends[i].write_lock, NULL), 0);
-        assert_ok(compressors_new(1, cpu_budget_s, &link->ends[i].compressors, &err));
+        assert_ok(compressors_new(1, login_node, &link->ends[i].compressors, &err));
     }
     uint64_t seed = 1;
     /* Lines that start alike, so that a longer search finds a longer match. */
@@ -118,37 +119,95 @@ static size_t cross(struct joined *link, int from, const struct buf *message)
     return frame.stored_bytes;
 }
 
-static void confirm_after(struct joined *link, uint64_t wait_ms)
+static void wait_on_the_wire(struct joined *link, uint64_t wait_ms)
 {
+    compressors_note_waiting(link->ends[0].compressors, true);
     clock_ns += wait_ms * MS_NS;
+    compressors_note_waiting(link->ends[0].compressors, false);
+}
+
+static void confirm(struct joined *link)
+{
     cross(link, 1, &(struct buf){(uint8_t *)"ok", 2});
+}
+
+/* Leaves the link with over two seconds' work. */
+static void swamp(struct joined *link)
+{
+    for (int i = 0; i < 6; i++)
+        cross(link, 0, &link->noise);
+    wait_on_the_wire(link, 2500);
 }
 
 static void frames_shrink_as_the_backlog_grows_and_are_quick_again_once_it_is_gone(void **state)
 {
     (void)state;
     struct joined link;
-    join(&link, UINT64_MAX);
+    join(&link, false);
     size_t idle_bytes = cross(&link, 0, &link.text);
     cross(&link, 0, &link.noise);
     size_t busy_bytes = cross(&link, 0, &link.text);
     assert_in_range(busy_bytes, 1, idle_bytes - idle_bytes / 20);
 
-    for (int i = 0; i < 5; i++)
-        cross(&link, 0, &link.noise);
-    clock_ns += 2500 * MS_NS;
+    swamp(&link);
     assert_in_range(cross(&link, 0, &link.text), 1, busy_bytes - busy_bytes / 20);
 
-    confirm_after(&link, 0);
+    confirm(&link);
     assert_int_equal(cross(&link, 0, &link.text), idle_bytes);
     part(&link);
 }
 
-static void a_process_that_has_spent_its_cpu_time_stays_quick(void **state)
+static void time_that_is_spent_here_does_not_pass_for_a_slow_link(void **state)
 {
     (void)state;
     struct joined link;
-    join(&link, 0);
+    join(&link, false);
+    size_t idle_bytes = cross(&link, 0, &link.text);
+    cross(&link, 0, &link.noise);
+    clock_ns += 2500 * MS_NS;
+    confirm(&link);
+    cross(&link, 0, &link.noise);
+    assert_true(cross(&link, 0, &link.text) >= idle_bytes);
+    part(&link);
+}
+
+static void cpus_that_others_want_are_not_spent_on_a_strong_level(void **state)
+{
+    (void)state;
+    struct joined link;
+    join(&link, false);
+    size_t idle_bytes = cross(&link, 0, &link.text);
+    swamp(&link);
+    struct buf packed = {0};
+    tick_ns = 3600000 * MS_NS; /* as if this thread were kept from running */
+    assert_true(compressors_pack(link.ends[0].compressors, &link.text, &packed));
+    tick_ns = 0;
+    assert_int_equal(cross(&link, 0, &link.text), idle_bytes);
+    buf_free(&packed);
+    part(&link);
+}
+
+static void a_login_node_is_spared_the_strongest_levels(void **state)
+{
+    (void)state;
+    struct joined link;
+    join(&link, true);
+    cross(&link, 0, &link.noise);
+    size_t busy_bytes = cross(&link, 0, &link.text);
+    swamp(&link);
+    assert_int_equal(cross(&link, 0, &link.text), busy_bytes);
+    part(&link);
+}
+
+static void a_process_with_little_cpu_time_left_stays_quick(void **state)
+{
+    (void)state;
+    struct joined link;
+    struct rlimit before;
+    assert_int_equal(getrlimit(RLIMIT_CPU, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_CPU, &(struct rlimit){9, before.rlim_max}), 0);
+    join(&link, false);
+    assert_int_equal(setrlimit(RLIMIT_CPU, &before), 0);
     size_t idle_bytes = cross(&link, 0, &link.text);
     cross(&link, 0, &link.noise);
     assert_int_equal(cross(&link, 0, &link.text), idle_bytes);
@@ -159,10 +218,11 @@ static void what_samples_take_for_noise_is_searched_only_on_a_slow_link(void **s
 {
     (void)state;
     struct joined link;
-    join(&link, UINT64_MAX);
+    join(&link, false);
     memset(link.noise.data + 100000, 0, 300000);
     assert_in_range(cross(&link, 0, &link.noise), 1, link.noise.len - 200000);
-    confirm_after(&link, 5);
+    wait_on_the_wire(&link, 5);
+    confirm(&link);
     assert_int_equal(cross(&link, 0, &link.noise), link.noise.len);
     assert_in_range(cross(&link, 0, &link.text), 1, link.text.len / 2);
     part(&link);
@@ -174,7 +234,10 @@ int main(void)
         cmocka_unit_test(a_queue_is_slack_and_a_long_round_trip_is_not),
         cmocka_unit_test(a_slow_start_a_pause_or_a_false_confirmation_misleads_no_gauge),
         scratch_test(frames_shrink_as_the_backlog_grows_and_are_quick_again_once_it_is_gone),
-        scratch_test(a_process_that_has_spent_its_cpu_time_stays_quick),
+        scratch_test(time_that_is_spent_here_does_not_pass_for_a_slow_link),
+        scratch_test(cpus_that_others_want_are_not_spent_on_a_strong_level),
+        scratch_test(a_login_node_is_spared_the_strongest_levels),
+        scratch_test(a_process_with_little_cpu_time_left_stays_quick),
         scratch_test(what_samples_take_for_noise_is_searched_only_on_a_slow_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

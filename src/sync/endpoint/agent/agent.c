@@ -12,9 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Login nodes end a process after about ten minutes of CPU time, often without a ulimit. */
-#define CPU_BUDGET_S 60
-
 struct agent {
     struct wire wire;
     struct endpoint *endpoint;
@@ -158,7 +155,7 @@ static int run_agent(struct error *err)
         .read_lock = PTHREAD_MUTEX_INITIALIZER,
         .root_lock = PTHREAD_RWLOCK_INITIALIZER,
     };
-    int rc = compressors_new(cpus, CPU_BUDGET_S, &agent.wire.compressors, err);
+    int rc = compressors_new(cpus, true, &agent.wire.compressors, err);
     if (!rc)
         rc = job_endpoint_new(cpus, NULL, &agent.endpoint, err);
     /* The first request opens the folder, whose file system decides the number of threads. */

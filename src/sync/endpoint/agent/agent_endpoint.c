@@ -432,7 +432,7 @@ int agent_endpoint_new(struct transport *transport, int threads, struct meter *m
                                                     agent_widen,   agent_free, agent_measure,
                                                     agent_ask_jobs};
     struct compressors *compressors;
-    if (compressors_new(MIN_OF(threads, MAX_COMPRESSORS), UINT64_MAX, &compressors, err))
+    if (compressors_new(MIN_OF(threads, MAX_COMPRESSORS), false, &compressors, err))
         return err->code;
     struct agent_endpoint *self = malloc(sizeof *self);
     if (!self) {

@@ -6,14 +6,16 @@
 
 struct compressors;
 
-/* The strong levels are given up once the process has used `cpu_budget_s` of CPU time, or a tenth
- * of what `ulimit -t` allows. */
-int compressors_new(int cpus, uint64_t cpu_budget_s, struct compressors **out, struct error *err);
+/* The strong levels are given up once the process has used a tenth of the CPU time that it may. On
+ * a `login_node` the strongest are never used. */
+int compressors_new(int cpus, bool login_node, struct compressors **out, struct error *err);
 void compressors_free(struct compressors *compressors);
 
 /* Fills the empty `out`, unless that would save next to nothing. */
 bool compressors_pack(struct compressors *compressors, const struct buf *message, struct buf *out);
 
+/* A thread begins or ends a read or a write of a wire. */
+void compressors_note_waiting(struct compressors *compressors, bool begins);
 /* So many bytes are about to be written; or have reached the other end. */
 void compressors_note_sent(struct compressors *compressors, size_t bytes);
 void compressors_note_confirmed(struct compressors *compressors, size_t bytes);

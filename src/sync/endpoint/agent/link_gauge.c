@@ -11,8 +11,10 @@
 
 void link_gauge_sent(struct link_gauge *gauge, uint64_t bytes, uint64_t now_ns)
 {
-    if (!gauge->backlog_bytes)
+    if (!gauge->backlog_bytes) {
         gauge->busy_since_ns = gauge->last_change_ns = now_ns;
+        gauge->times_round_trip = true;
+    }
     gauge->backlog_bytes += bytes;
 }
 
@@ -22,9 +24,9 @@ void link_gauge_confirmed(struct link_gauge *gauge, uint64_t bytes, uint64_t now
     if (!bytes)
         return;
     uint64_t took_ns = now_ns - gauge->last_change_ns;
-    bool was_first = gauge->last_change_ns == gauge->busy_since_ns;
-    if (was_first && (!gauge->round_trip_ns || took_ns < gauge->round_trip_ns))
+    if (gauge->times_round_trip && (!gauge->round_trip_ns || took_ns < gauge->round_trip_ns))
         gauge->round_trip_ns = took_ns;
+    gauge->times_round_trip = false;
     if (gauge->backlog_bytes >= BULK_BYTES && (double)took_ns < PAUSE_NS) {
         gauge->recent_bytes = DECAY * gauge->recent_bytes + (double)bytes;
         gauge->recent_ns = DECAY * gauge->recent_ns + (double)took_ns;

@@ -3,6 +3,7 @@
  * and no lock of its own. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Start from LINK_GAUGE_UNMEASURED. */
@@ -10,6 +11,7 @@ struct link_gauge {
     uint64_t backlog_bytes;
     uint64_t busy_since_ns, last_change_ns;
     uint64_t round_trip_ns; /* the shortest so far; or 0 */
+    bool times_round_trip;  /* nothing has been confirmed since the link was idle */
     /* Their ratio is the rate. Each confirmation makes the earlier ones count for less. */
     double recent_bytes, recent_ns;
 };

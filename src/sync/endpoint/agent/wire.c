@@ -32,6 +32,12 @@ void wire_put_frame(struct buf *out, enum frame_type type, uint32_t id, const st
     out->failed |= message->failed;
 }
 
+static void note_waiting(struct wire *wire, bool begins)
+{
+    if (wire->compressors)
+        compressors_note_waiting(wire->compressors, begins);
+}
+
 static int write_frame(struct wire *wire, struct buf *header, const struct buf *body,
                        struct error *err)
 {
@@ -40,10 +46,12 @@ static int write_frame(struct wire *wire, struct buf *header, const struct buf *
         buf_put(header, body->data, body->len); /* one write makes one packet */
     if (header->failed)
         return error_set(err, ERR_NOMEM, "cannot send a message");
+    note_waiting(wire, true);
     pthread_mutex_lock(&wire->write_lock);
     bool lost = meter_write(wire->meter, wire->write_fd, header) ||
                 (bulk && meter_write(wire->meter, wire->write_fd, body));
     pthread_mutex_unlock(&wire->write_lock);
+    note_waiting(wire, false);
     return lost ? error_set(err, ERR_REMOTE, "the connection was lost") : 0;
 }
 
@@ -67,13 +75,15 @@ int wire_send(struct wire *wire, enum frame_type type, uint32_t id, const struct
 
 static int read_metered(struct wire *wire, uint8_t *data, size_t total, struct error *err)
 {
-    for (size_t at = 0, bytes; at < total; at += bytes) {
+    bool lost = false;
+    note_waiting(wire, true);
+    for (size_t at = 0, bytes; !lost && at < total; at += bytes) {
         bytes = meter_slice(wire->meter, total - at);
-        if (io_read(wire->read_fd, data + at, bytes) != (ssize_t)bytes)
-            return error_set(err, ERR_REMOTE, "the connection was lost");
-        meter_received(wire->meter, bytes);
+        lost = io_read(wire->read_fd, data + at, bytes) != (ssize_t)bytes;
+        meter_received(wire->meter, lost ? 0 : bytes);
     }
-    return 0;
+    note_waiting(wire, false);
+    return lost ? error_set(err, ERR_REMOTE, "the connection was lost") : 0;
 }
 
 int wire_read_header(struct wire *wire, struct frame *frame, struct error *err)
