@@ -57,7 +57,7 @@ def note_process(process: Path, setting: Setting, peaks: dict[str, Peak]) -> Non
 
 
 @contextmanager
-def printing_peaks(setting: Setting) -> Iterator[None]:
+def printing_peaks(setting: Setting, title: str) -> Iterator[None]:
     """Looks five times a second. GNU time sees neither descriptors nor the agent."""
     peaks: dict[str, Peak] = {}
     done = threading.Event()
@@ -75,6 +75,7 @@ def printing_peaks(setting: Setting) -> Iterator[None]:
         done.set()
     for name, peak in dict(peaks).items():
         print(f"  {name:26} {peak.descriptors} descriptors, {size_text(peak.memory_bytes)}")
+        setting.record(title, name, peak_bytes=peak.memory_bytes)
 
 
 def through_every_stage(
@@ -86,7 +87,7 @@ def through_every_stage(
     cat = script(
         'hpcstage cat "$1" "$2" | cmp - "$3"', pack, f"{source.name}/{member}", source / member
     )
-    with wan(setting, 1, 10_000) as link, printing_peaks(setting):
+    with wan(setting, 1, 10_000) as link, printing_peaks(setting, title):
         remote = f"sunbird:{out / source.name}"
         push = link.on_laptop(limited("hpcsync", "push", "-F", link.config, "-C", source, remote))
         stages = [
@@ -97,7 +98,7 @@ def through_every_stage(
             Contender("push again", push, check=copied),
             Contender("load an epoch", limited(*loading)),
         ]
-        race(replace(setting, rounds=1), title, stages, link.wire_bytes, "under 300 MB")
+        race(replace(setting, rounds=1), title, stages, link.wire_bytes)
     run("rm", "-rf", source, out)
 
 
