@@ -122,7 +122,7 @@ static void only_what_is_compressed_large_and_used_is_kept_and_only_once(void **
 static void flip_middle_byte(const char *path)
 {
     struct stat st;
-    uint8_t byte;
+    uint8_t byte = 0;
     int fd = open(path, O_RDWR);
     assert_true(fd >= 0 && !fstat(fd, &st) && pread(fd, &byte, 1, st.st_size / 2) == 1);
     byte ^= 1;
