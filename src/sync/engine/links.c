@@ -313,6 +313,15 @@ static bool has_arrived(const struct row *row, enum side from)
            (row->action == ACTION_SEND || (row->action == ACTION_SAME && row->named));
 }
 
+/* A destination that this sync has made holds only what the table has. That saves a round trip. */
+static bool is_surely_missing(const struct run *run, const struct link_end *end)
+{
+    char top[sizeof end->path];
+    snprintf(top, sizeof top, "%.*s", (int)strcspn(end->path, "/"), end->path);
+    return !run->ends[run->to]->root_exists && end->target[0] && !end->outside &&
+           !path_fault(end->path) && !table_find(run->table, top);
+}
+
 /* The table knows nothing of what is ignored or was not named. */
 static bool end_is_unknown(const struct pass *pass, const struct row *row)
 {
@@ -322,6 +331,7 @@ static bool end_is_unknown(const struct pass *pass, const struct row *row)
     find_end(pass->run, row, &end);
     const struct row *known = table_find(pass->run->table, end.path);
     return end.target[0] && !end.outside && !path_fault(end.path) &&
+           !is_surely_missing(pass->run, &end) &&
            (end.absolute || !(known && known->in_scope && known->state[pass->side].type));
 }
 
@@ -351,6 +361,8 @@ int links_report_strays(struct run *run, struct error *err)
         find_end(run, row, &end);
         if (end.outside || (end.absolute && !*end.path))
             note_stray(run, row, &end, !end.outside);
+        else if (is_surely_missing(run, &end))
+            note_stray(run, row, &end, false);
     }
     int rc =
         run_pass((struct pass){run, run->to, end_is_unknown, add_end_look, take_end_look}, err);
