@@ -107,11 +107,11 @@ static int tap_execute(struct endpoint *self, struct batch *batch, struct error 
     return rc;
 }
 
-static void tap_widen(struct endpoint *self, int streams)
+static void tap_widen(struct endpoint *self, int streams, uint64_t bytes)
 {
     struct endpoint *real = ((struct tap *)self)->real;
     if (real->methods->widen)
-        real->methods->widen(real, streams);
+        real->methods->widen(real, streams, bytes);
 }
 
 static int connect_tap(void *tap, const struct endpoint_root *root, struct endpoint **far,

@@ -50,8 +50,8 @@ struct endpoint_methods {
      * it at once: that, and the size of a batch, are what hide the round trips. */
     int (*execute)(struct endpoint *self, struct batch *batch, struct error *err);
 
-    /* May be NULL. Bulk data is coming, for which up to `streams` streams may be used. */
-    void (*widen)(struct endpoint *self, int streams);
+    /* May be NULL. Up to `bytes` of bulk data are coming, which may take `streams` streams. */
+    void (*widen)(struct endpoint *self, int streams, uint64_t bytes);
 
     void (*free)(struct endpoint *self);
 

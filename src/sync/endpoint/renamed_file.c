@@ -67,11 +67,11 @@ static int scan_renamed(struct endpoint *endpoint, struct selection *selection,
     return rc;
 }
 
-static void widen_renamed(struct endpoint *endpoint, int streams)
+static void widen_renamed(struct endpoint *endpoint, int streams, uint64_t bytes)
 {
     struct endpoint *inner = ((struct renamed_file *)endpoint)->inner;
     if (inner->methods->widen)
-        inner->methods->widen(inner, streams);
+        inner->methods->widen(inner, streams, bytes);
 }
 
 static void free_renamed(struct endpoint *endpoint)

@@ -48,6 +48,17 @@ static void a_queue_is_slack_and_a_long_round_trip_is_not(void **state)
     assert_in_range(link_gauge_slack_ms(&gauge, clock_ns), 0, 2);
 }
 
+static void more_streams_are_for_a_link_that_one_cannot_fill(void **state)
+{
+    (void)state;
+    struct link_gauge slow = steady_link(40, 24, 20), far = steady_link(100, 24, 13),
+                      fast = steady_link(1, 24, 1), idle = LINK_GAUGE_UNMEASURED;
+    assert_true(link_gauge_one_stream_will_do(&slow));
+    assert_false(link_gauge_one_stream_will_do(&far));
+    assert_false(link_gauge_one_stream_will_do(&fast));
+    assert_false(link_gauge_one_stream_will_do(&idle)); /* as in a pull, which it cannot judge */
+}
+
 static void a_slow_start_a_pause_or_a_false_confirmation_misleads_no_gauge(void **state)
 {
     (void)state;
@@ -232,6 +243,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_queue_is_slack_and_a_long_round_trip_is_not),
+        cmocka_unit_test(more_streams_are_for_a_link_that_one_cannot_fill),
         cmocka_unit_test(a_slow_start_a_pause_or_a_false_confirmation_misleads_no_gauge),
         scratch_test(frames_shrink_as_the_backlog_grows_and_are_quick_again_once_it_is_gone),
         scratch_test(time_that_is_spent_here_does_not_pass_for_a_slow_link),

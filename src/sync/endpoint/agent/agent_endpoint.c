@@ -15,6 +15,12 @@
 #define EXTRA_AGENT_THREADS 2
 /* Work that ends sooner would only have to wait for the new logins to finish. */
 #define WIDEN_AFTER_MS 150
+/* On a link that one stream fills, more only cost logins and lost packets. So a short transfer
+ * does without, until it turns out to be long after all. */
+#define SHORT_TRANSFER_BYTES (128 * CHUNK_BYTES)
+#define SHORT_TRANSFER_MS 4000
+#define FIRST_ANSWER_MS 500 /* a later one may mean a long round trip */
+#define LOOK_EVERY_MS 20
 
 struct call {
     uint32_t id;
@@ -33,6 +39,7 @@ struct lane {
     struct wire wire;
     pthread_t opener;
     bool has_opener, connected;
+    bool for_short_transfer;
 
     bool ready, reading;
     size_t load_bytes;
@@ -251,15 +258,23 @@ static bool sees_same_files(const struct endpoint *first, const struct buf *repl
     return same;
 }
 
+static bool is_needed_yet(const struct lane *lane, uint64_t waited_ms)
+{
+    struct link_gauge gauge = compressors_gauge(lane->owner->compressors);
+    uint64_t patience_ms = gauge.times_round_trip ? FIRST_ANSWER_MS : SHORT_TRANSFER_MS;
+    return waited_ms >= WIDEN_AFTER_MS && (!lane->for_short_transfer || waited_ms >= patience_ms ||
+                                           !link_gauge_one_stream_will_do(&gauge));
+}
+
 /* A lane that cannot be had is done without. */
 static void *open_extra_lane(void *context)
 {
     struct lane *lane = context;
     struct agent_endpoint *self = lane->owner;
-    uint64_t start_ms = platform_now_ms() + WIDEN_AFTER_MS;
+    uint64_t start_ms = platform_now_ms();
     pthread_mutex_lock(&self->lock);
-    for (uint64_t now_ms; !self->narrowing && (now_ms = platform_now_ms()) < start_ms;)
-        thread_wait_ms(&self->changed, &self->lock, (long)(start_ms - now_ms));
+    while (!self->narrowing && !is_needed_yet(lane, platform_now_ms() - start_ms))
+        thread_wait_ms(&self->changed, &self->lock, LOOK_EVERY_MS);
     bool wanted = !self->narrowing;
     pthread_mutex_unlock(&self->lock);
 
@@ -277,14 +292,16 @@ static void *open_extra_lane(void *context)
     return NULL;
 }
 
-static void agent_widen(struct endpoint *endpoint, int streams)
+static void agent_widen(struct endpoint *endpoint, int streams, uint64_t bytes)
 {
     struct agent_endpoint *self = (struct agent_endpoint *)endpoint;
     struct error ignored;
     for (int i = 1; i < MIN_OF(streams, MAX_LANES); i++) {
         struct lane *lane = &self->lanes[i];
-        if (!lane->has_opener)
-            lane->has_opener = !thread_start(&lane->opener, open_extra_lane, lane, &ignored);
+        if (lane->has_opener)
+            continue;
+        lane->for_short_transfer = bytes < SHORT_TRANSFER_BYTES;
+        lane->has_opener = !thread_start(&lane->opener, open_extra_lane, lane, &ignored);
     }
 }
 

@@ -4,7 +4,6 @@
 
 #include "os/platform.h"
 #include "os/queue.h"
-#include "sync/endpoint/agent/link_gauge.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -19,7 +18,6 @@
 #define SAMPLES 8
 #define SECOND_NS 1e9
 #define DECAY 0.8
-#define FAST_LINK_BYTES_PER_S 40e6
 
 /* Login nodes end a process after about this much CPU time, often without a ulimit. */
 #define LOGIN_NODE_CPU_S 600
@@ -34,7 +32,7 @@ static const struct effort {
     double slack_ms;
     int level, hash_log, chain_log;
 } EFFORTS[] = {
-    {2000, 16, 20, 21}, {600, 12, 20}, {240, 8}, {160, 7}, {100, 6}, {60, 5}, {20, PLAIN_LEVEL},
+    {2000, 16, 20, 21}, {600, 12, 20}, {180, 8}, {110, 7}, {70, 6}, {40, 5}, {20, PLAIN_LEVEL},
 };
 
 struct compressors {
@@ -123,6 +121,14 @@ void compressors_note_confirmed(struct compressors *compressors, size_t bytes)
     pthread_mutex_unlock(&compressors->lock);
 }
 
+struct link_gauge compressors_gauge(struct compressors *compressors)
+{
+    pthread_mutex_lock(&compressors->lock);
+    struct link_gauge gauge = compressors->gauge;
+    pthread_mutex_unlock(&compressors->lock);
+    return gauge;
+}
+
 /* How many of a hundred bytes the quickest level saves in samples of the message. */
 static size_t percent_saved(ZSTD_CCtx *compressor, const struct buf *message)
 {
@@ -176,7 +182,7 @@ static struct effort choose_effort(struct compressors *compressors, ZSTD_CCtx *c
     size_t saved = message->len < SAMPLE_FROM_BYTES ? 100 : percent_saved(compressor, message);
     pthread_mutex_lock(&compressors->lock);
     double slack_ms = usable_slack_ms(compressors);
-    bool fast = link_gauge_bytes_per_s(&compressors->gauge) >= FAST_LINK_BYTES_PER_S;
+    bool fast = link_gauge_bytes_per_s(&compressors->gauge) >= LINK_FAST_BYTES_PER_S;
     pthread_mutex_unlock(&compressors->lock);
 
     /* Samples can miss what is there, which matters only on a slow link. In data that shrinks

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "sync/endpoint/agent/link_gauge.h"
 
 struct compressors;
 
@@ -19,3 +20,4 @@ void compressors_note_waiting(struct compressors *compressors, bool begins);
 /* So many bytes are about to be written; or have reached the other end. */
 void compressors_note_sent(struct compressors *compressors, size_t bytes);
 void compressors_note_confirmed(struct compressors *compressors, size_t bytes);
+struct link_gauge compressors_gauge(struct compressors *compressors);

@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* From this rate on, a CPU is as likely to be the limit as the link is. */
+#define LINK_FAST_BYTES_PER_S 40e6
+
 /* Start from LINK_GAUGE_UNMEASURED. */
 struct link_gauge {
     uint64_t backlog_bytes;
@@ -23,5 +26,7 @@ void link_gauge_sent(struct link_gauge *gauge, uint64_t bytes, uint64_t now_ns);
 void link_gauge_confirmed(struct link_gauge *gauge, uint64_t bytes, uint64_t now_ns);
 
 double link_gauge_bytes_per_s(const struct link_gauge *gauge);
+/* Whether bulk data is going out, and so far one stream could carry it much faster. */
+bool link_gauge_one_stream_will_do(const struct link_gauge *gauge);
 /* How long the link will stay busy if it is given nothing more. */
 uint64_t link_gauge_slack_ms(const struct link_gauge *gauge, uint64_t now_ns);

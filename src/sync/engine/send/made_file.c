@@ -270,7 +270,7 @@ static int send_whole(struct sending *self, struct error *err)
     if (ftruncate(self->notes_fd, (off_t)(sizeof self->last + chunks * sizeof(uint64_t))))
         return error_sys(err, errno, "cannot note what has arrived of %s", self->row->path);
     if (far->methods->widen && self->forecast.most_bytes >= WIDEN_FROM_BYTES)
-        far->methods->widen(far, self->job->streams);
+        far->methods->widen(far, self->job->streams, self->forecast.most_bytes);
 
     struct chunk_stream_target target = {far, self->row->path, begin.seen.size, self->notes_fd,
                                          sizeof self->last};

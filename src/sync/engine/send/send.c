@@ -341,7 +341,7 @@ int send_run(struct run *run, struct error *err)
 
         struct endpoint *far = run->ends[SIDE_FAR];
         if (far->methods->widen && link_bytes >= WIDEN_FROM_BYTES)
-            far->methods->widen(far, run->job->streams);
+            far->methods->widen(far, run->job->streams, link_bytes);
         thread_team_run(count_threads(&sender), work, &sender);
         rc = error_latch_take(&run->fatal, err);
     }
