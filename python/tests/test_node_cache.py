@@ -1,7 +1,9 @@
 """A pack that is kept in the node's scratch."""
 
+import gc
 import os
 import warnings
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +59,25 @@ def test_a_lack_of_room_is_a_warning_at_the_callers_line(pack, monkeypatch):
         loader, _ = load(pack), hpcload.Dataset(pack, output="numpy", cache_bytes=1 << 20)
     assert [warning.filename for warning in caught] == [__file__] * 2
     assert_right_epoch(loader)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("batches", [11, 13], ids=["left-early", "ended"])
+def test_a_dropped_data_loader_gives_its_scratch_back_at_once(
+    pack, tmp_path, monkeypatch, workers, batches
+):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("HPCSTAGE_SCRATCH", str(tmp_path))
+    gc.collect()
+    gc.disable()
+    try:
+        loader = hpcload.DataLoader(
+            hpcload.Dataset(pack, cache_bytes=1 << 20), 8, shuffle=True, num_workers=workers
+        )
+        assert len(list(islice(loader, batches))) == min(batches, 12)
+        assert loader.native
+        assert open_in(tmp_path)
+        del loader
+        assert not open_in(tmp_path)
+    finally:
+        gc.enable()

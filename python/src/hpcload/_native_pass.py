@@ -156,7 +156,9 @@ class NativePass(_BaseDataLoaderIter):
         self.engines, self._numbers = engines, contents.numbers
         self._fed: deque[tuple[Any, list[_Share]]] = deque()
         self._drawn = 0
-        self._failure: Exception | None = None  # of the sampler, or its end
+        # The sampler's end is no kept exception, whose traceback would keep the data set open.
+        self._has_ended = False
+        self._failure: Exception | None = None  # of the sampler
         self._passes += 1
         rank, _ = _ranks.process_group() or (engines[0].loader.rank, 0)
         self._seed = _mix(int(self._base_seed), self._passes, rank)
@@ -177,11 +179,13 @@ class NativePass(_BaseDataLoaderIter):
         self._ahead -= 1
 
     def _draw(self, pending: float) -> None:
-        while len(self._fed) < pending and self._failure is None:
+        while len(self._fed) < pending and not self._has_ended:
             try:
                 indices = next(self._sampler_iter)
+            except StopIteration:
+                self._has_ended = True
             except Exception as error:
-                self._failure = error
+                self._failure, self._has_ended = error, True
             else:
                 self._fed.append((indices, self._feed(indices)))
                 self._drawn += 1
@@ -207,7 +211,7 @@ class NativePass(_BaseDataLoaderIter):
     def _next_data(self) -> Any:
         self._draw(1)
         if not self._fed:
-            failure, self._failure = self._failure, StopIteration()
+            failure, self._failure = self._failure, None
             self.engines = []
             raise failure or StopIteration()
         indices, shares = self._fed.popleft()
