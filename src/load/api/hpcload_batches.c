@@ -170,6 +170,7 @@ int hpcload_get_stats(const struct hpcload *loader, struct hpcload_stats *stats)
         .elapsed_ns = platform_now_ns() - loader->opened_ns,
         .on_gpu = loader->gpu != NULL,
         .ring_is_short = loader->ring_is_short,
+        .uses_scratch = node_cache_is_used(loader->dataset.store.node_cache),
     };
     node_cache_advise(loader->dataset.store.node_cache, run.lack_of_room, sizeof run.lack_of_room);
 

@@ -278,7 +278,9 @@ static int pin(struct file_store *store, struct file_entry *item, struct error *
             return 0;
         if (source->kind == SOURCE_ZIP && suffix_ends(source->path, "npz"))
             return file_store_enter_npz(store, item, NULL, err);
-        return error_set(err, ERR_USAGE, "%s is a folder or an archive, not one array",
+        return error_set(err, ERR_USAGE,
+                         "%s is a folder or an archive, not one array: give it as the `path`, and "
+                         "a name in it as the `file`",
                          source->path);
     }
 

@@ -38,6 +38,10 @@ static void advise(const struct stats_conditions *run, int workers, struct hpclo
                  "the batches are so large that too few are prepared at once to keep %d threads "
                  "busy: raise prefetch_bytes",
                  workers);
+    else if (out->bottleneck == HPCLOAD_STAGE_READ && run->uses_scratch)
+        snprintf(text, bytes,
+                 "reading is the slowest stage, though the data is kept in this node's scratch: "
+                 "if later epochs wait too, ask for the memory to hold it (--mem)");
     else if (out->bottleneck == HPCLOAD_STAGE_READ)
         snprintf(text, bytes,
                  "reading is the slowest stage: stage the data on a local disk with hpcstage "

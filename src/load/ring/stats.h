@@ -17,6 +17,7 @@ struct stats_conditions {
     uint64_t elapsed_ns;
     bool on_gpu;
     bool ring_is_short; /* its limit in bytes leaves workers without a sample to take */
+    bool uses_scratch;
     char lack_of_room[sizeof((struct hpcload_stats *)0)->advice]; /* what it costs, or "" */
 };
 
