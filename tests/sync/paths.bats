@@ -200,7 +200,7 @@ stray_links() {
     run -0 push -q
     [ "${#lines[@]}" = 1 ]
     contains "$output" "5 links lead to nothing that came with them: lib/a, lib/b, lib/c and 2 more"
-    rm -r "$FAR/lib" && mv "$FAR" "$FAR.kept"
+    mv "$FAR" "$FAR.kept"
     run -0 push -q --force
     contains "$output" "7 links lead to nothing that came with them: lib/a, lib/b, lib/c and 4 more"
     mv "$FAR.kept/runs" "$FAR"
