@@ -18,7 +18,7 @@
 /* On a link that one stream fills, more only cost logins and lost packets. So a short transfer
  * does without, until it turns out to be long after all. */
 #define SHORT_TRANSFER_BYTES (128 * CHUNK_BYTES)
-#define SHORT_TRANSFER_MS 4000
+#define SHORT_TRANSFER_MS 10000
 #define FIRST_ANSWER_MS 500 /* a later one may mean a long round trip */
 #define LOOK_EVERY_MS 20
 
@@ -258,12 +258,23 @@ static bool sees_same_files(const struct endpoint *first, const struct buf *repl
     return same;
 }
 
-static bool is_needed_yet(const struct lane *lane, uint64_t waited_ms)
+/* Returns once the lane is worth its login, or is no longer wanted. Call it with the lock held. */
+static void await_need(const struct lane *lane)
 {
-    struct link_gauge gauge = compressors_gauge(lane->owner->compressors);
-    uint64_t patience_ms = gauge.times_round_trip ? FIRST_ANSWER_MS : SHORT_TRANSFER_MS;
-    return waited_ms >= WIDEN_AFTER_MS && (!lane->for_short_transfer || waited_ms >= patience_ms ||
-                                           !link_gauge_one_stream_will_do(&gauge));
+    struct agent_endpoint *self = lane->owner;
+    uint64_t start_ms = platform_now_ms();
+    for (bool first = true; !self->narrowing;) {
+        thread_wait_ms(&self->changed, &self->lock, LOOK_EVERY_MS);
+        uint64_t waited_ms = platform_now_ms() - start_ms;
+        struct link_gauge gauge = compressors_gauge(self->compressors);
+        /* Later on, a small backlog means that the end is near, which a login would hold up. */
+        if (waited_ms < WIDEN_AFTER_MS || (!first && gauge.backlog_bytes < CHUNK_BYTES))
+            continue;
+        if (!lane->for_short_transfer || !link_gauge_one_stream_will_do(&gauge) ||
+            waited_ms >= (gauge.times_round_trip ? FIRST_ANSWER_MS : SHORT_TRANSFER_MS))
+            return;
+        first = false;
+    }
 }
 
 /* A lane that cannot be had is done without. */
@@ -271,10 +282,8 @@ static void *open_extra_lane(void *context)
 {
     struct lane *lane = context;
     struct agent_endpoint *self = lane->owner;
-    uint64_t start_ms = platform_now_ms();
     pthread_mutex_lock(&self->lock);
-    while (!self->narrowing && !is_needed_yet(lane, platform_now_ms() - start_ms))
-        thread_wait_ms(&self->changed, &self->lock, LOOK_EVERY_MS);
+    await_need(lane);
     bool wanted = !self->narrowing;
     pthread_mutex_unlock(&self->lock);
 

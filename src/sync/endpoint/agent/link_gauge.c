@@ -49,7 +49,7 @@ bool link_gauge_one_stream_will_do(const struct link_gauge *gauge)
 {
     double bytes_per_s = link_gauge_bytes_per_s(gauge);
     return gauge->backlog_bytes >= BULK_BYTES && bytes_per_s < LINK_FAST_BYTES_PER_S &&
-           bytes_per_s * (double)gauge->round_trip_ns / SECOND_NS < STREAM_WINDOW_BYTES / 2;
+           bytes_per_s * (double)gauge->round_trip_ns / SECOND_NS < 0.7 * STREAM_WINDOW_BYTES;
 }
 
 /* A round trip's worth of the backlog is on its way already. While TCP gathers speed the rate says
