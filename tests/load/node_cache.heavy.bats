@@ -78,6 +78,22 @@ scratch_is_empty() {
     [ "${grew[*]}" = "0 1" ]
 }
 
+@test "a tmpfs that the user did not name gets a quarter of the job's memory at most" {
+    mount_small 16m
+    keeps() {
+        held report env "$@" "${INSIDE[@]}" "$DRAIN" "$DATA/3.tar.zst" "${ONE[@]}"
+        kept+=("$(kept_by "$PID" | wc -l)")
+        end "$PID"
+        rm report
+    }
+    keeps HPCSTAGE_NODE_MEMORY=48000000
+    export SLURM_TMPDIR=$HPCSTAGE_SCRATCH
+    unset HPCSTAGE_SCRATCH
+    keeps HPCSTAGE_NODE_MEMORY=48000000
+    keeps HPCSTAGE_NODE_MEMORY=54000000
+    [ "${kept[*]}" = "4 0 4" ]
+}
+
 @test "containers share the file without seeing each other's processes" {
     held report "$DRAIN" "$DATA/3.tar.zst" "${LOAD[@]}"
     run -0 unshare --map-root-user --mount --ipc --pid --fork --mount-proc \

@@ -27,6 +27,9 @@
 #define FIRST_PAUSE_NS 125000
 #define LONGEST_PAUSE_NS 2000000
 #define MEMORY_LOOK_BYTES (16 << 20)
+/* A job opens its loaders before it has grown, and a tmpfs gives nothing back. So one that the user
+ * did not name gets only this fraction of the job's free memory. */
+#define UNASKED_MEMORY_SHARE 4
 
 #define STATE_READY ((pid_t)-1)
 
@@ -104,6 +107,8 @@ static bool make_file(struct shared_file *shared, void *context)
     bool in_memory = space->fs.kind == FS_MEMORY;
     uint64_t spare_bytes = free_space_count_memory(space);
     if (in_memory) {
+        if (!(attempt->site.traits & SITE_NAMED))
+            space->memory_bytes = (space->memory_bytes + spare_bytes) / UNASKED_MEMORY_SHARE;
         uint64_t promised = promised_memory_bytes();
         space->memory_bytes -= MIN_OF(space->memory_bytes, promised);
         space->fs.free_bytes -= MIN_OF(space->fs.free_bytes, promised);
