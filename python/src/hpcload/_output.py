@@ -16,6 +16,10 @@ from hpcload._handle import Memory
 from hpcload._native import enum_value, lib
 from hpcload._options import c_string
 
+# Scripts keep every label of an epoch. A field below this share of its batch is copied out, so that
+# it does not keep the images too.
+_COPIED_SHARE = 1 / 8
+
 
 @dataclass(frozen=True)
 class Column:
@@ -169,12 +173,19 @@ class Output:
         finally:
             if batch and not memory.pointer:
                 lib.hpcload_release(batch, None)
-        return [self._wrap(memory, at, column, samples) for at, column in zip(starts, columns)]
+        small = _COPIED_SHARE * sum(column.sample_bytes for column in columns)
+        return [
+            self._wrap(None if column.sample_bytes < small else memory, at, column, samples)
+            for at, column in zip(starts, columns)
+        ]
 
-    def _wrap(self, memory: Memory, start: int, column: Column, samples: int) -> Any:
+    def _wrap(self, owner: Memory | None, start: int, column: Column, samples: int) -> Any:
+        """Without an owner to keep alive, the result is a copy."""
         shape = (samples, *column.shape)
         if column.sample_bytes == 0:
             return self._framework.empty(shape, dtype=column.dtype)
         buffer: Any = (ctypes.c_char * (samples * column.sample_bytes)).from_address(start)
-        buffer.owner = memory
+        buffer.owner = owner
+        if owner is None:
+            buffer = bytearray(buffer)
         return self._framework.frombuffer(buffer, dtype=column.dtype).reshape(shape)

@@ -57,6 +57,22 @@ def test_batches_do_not_depend_on_threads_or_output(classes):
     assert_same([[torch.from_numpy(array) for array in batch] for batch in arrays], expected)
 
 
+@pytest.mark.parametrize("output", ["torch", "numpy"])
+def test_kept_labels_do_not_keep_their_images(output):
+    def blocks():
+        return sum(type(each) is hpcload._handle.Memory for each in gc.get_objects())
+
+    fields = {"x": np.ones((40, 100), np.float32), "y": np.arange(40)}
+    loader = hpcload.Loader(fields=fields, batch_size=4, output=output, device="cpu")
+    gc.collect()
+    before = blocks()
+    labels = [batch["y"] for batch in loader]
+    assert blocks() == before
+    images = [batch["x"] for batch in loader]
+    assert blocks() == before + len(images)
+    assert np.concatenate(labels).tolist() == list(range(40))
+
+
 def test_kept_batches_are_distinct_and_outlive_the_loader(classes):
     expected = [[field.clone() for field in batch] for batch in make(classes, 2)]
     loader = make(classes, 2)
