@@ -25,6 +25,7 @@ struct submission {
     struct log_dirs logs;
     struct job_message reply;
     bool is_frozen;
+    bool held_back; /* a waiting job has kept some of the push out of the live folder */
 };
 
 /* Whether `later` follows `word` on the command line. Both are among its very words. */
@@ -112,8 +113,10 @@ static int freeze(void *context, const struct sync_job *push, struct endpoint *f
 {
     struct submission *self = context;
     bool settled = !outcome->failure_count;
-    FOR_EACH_ROW (row, &outcome->table)
+    FOR_EACH_ROW (row, &outcome->table) {
         settled &= !row->in_scope || row->action != ACTION_CONFLICT;
+        self->held_back |= row->in_scope && row->reason == REASON_JOB_WAITS;
+    }
     if (!settled)
         return 0;
     const struct project_file *file = &session_project(self->session)->file;
@@ -181,7 +184,7 @@ static int run_sbatch(struct submission *self, struct error *err)
 {
     struct job_files shared = self->reply.files;
     self->reply.files = (struct job_files){0};
-    struct job_message request = {JOB_SUBMIT,
+    struct job_message request = {JOB_SUBMIT, .flag = self->held_back,
                                   .folder = project_subfolder(session_project(self->session)),
                                   .words = {self->words.items, self->words.count},
                                   .dirs = {self->logs.items, self->logs.count}};

@@ -215,6 +215,30 @@ forget_ended_jobs() {
     hs push --force
 }
 
+@test "a job that would read the live folder is refused while its own edits are kept out of it" {
+    on_login_host
+    script "cd $FAR" '. ./config.sh' 'echo "rate $rate"'
+    printf '%s\n' '#!/bin/bash' '. ./config.sh' 'echo "rate $rate"' >relative.sh
+    sed "1a #SBATCH --chdir=$FAR" relative.sh >directive.sh
+    local first again own words
+    first=$(hs submit -- --hold job.sh)
+    again=$(hs submit -- --hold job.sh)
+    echo 'rate=2' >config.sh
+    for words in job.sh directive.sh "-D$FAR relative.sh" "--chdir $FAR relative.sh"; do
+        # shellcheck disable=SC2086 # several words
+        run -1 hs submit -- --hold $words
+        contains "$output" "the job names $FAR, where a job that waits keeps older files"
+    done
+    [ "$(student squeue --noheader | wc -l)" = 2 ]
+    [ "$(ls "$FAR/.hpcjobs" | grep -c '^[0-9]')" = 2 ]
+    own=$(hs submit relative.sh)
+    finish "$first"
+    finish "$again"
+    [ "$(hs logs "$first")" = 'rate 1' ]
+    [ "$(hs logs -f "$own")" = 'rate 2' ]
+    [ "$(hs logs -f "$(hs submit job.sh)")" = 'rate 2' ]
+}
+
 @test "without sacct, the ending of each task is known after Slurm has forgotten it" {
     on_login_host
     printf '%s\n' '#!/usr/bin/env python3' '#SBATCH --array=0-2' 'import os, sys' \
@@ -293,11 +317,37 @@ forget_ended_jobs() {
     finish "$job"
     [ "$(hs logs)" = '1 1' ]
 
-    script '# PYTHONPATH=a' 'export PYTHONPATH=a:$PYTHONPATH'
-    run -0 hs submit -- --hold job.sh
-    lacks "$output" PYTHONPATH
-    script 'export PYTHONPATH=$PWD' 'echo $PYTHONPATH'
-    run -0 hs submit -- --hold job.sh
+    local line python="cd /; $TOP/env/bin/python -c 'import aid, vit; print(vit.rate, aid.rate)'"
+    for line in 'export PYTHONPATH=$PWD' 'A=1 PYTHONPATH=. true' 'unset PYTHONHOME PYTHONPATH' \
+        'export PYTHONPATH=. # was $PYTHONPATH' "bash -c 'PYTHONPATH=. true'"; do
+        script "$line" 'echo $PYTHONPATH'
+        run -1 hs submit job.sh
+        contains "$output" "the job replaces PYTHONPATH"
+    done
+    local jobs=()
+    for line in '# PYTHONPATH=a' 'export PYTHONPATH=a:$PYTHONPATH' 'echo "PYTHONPATH=${PYTHONPATH}" >/dev/null' \
+        'unset PYTHONPATH; export PYTHONPATH=$HPCSYNC_JOB_DIR/.hpcjob'; do
+        script "$line" "$python"
+        jobs+=("$(hs submit -- --hold job.sh)")
+    done
+    echo 'rate = 333' | tee lib/vit/__init__.py >extra/src/aid/__init__.py
+    hs push
+    for job in "${jobs[@]}"; do
+        student scontrol release "$job"
+    done
+    for job in "${jobs[@]}"; do
+        finish "$job"
+        [ "$(hs logs "$job")" = '22 22' ]
+    done
+}
+
+@test "a project that cannot be installed may do with PYTHONPATH as it likes" {
+    on_login_host
+    script 'export PYTHONPATH=$PWD'
+    printf '%s\n' '[tool.ruff]' 'line-length = 100' >pyproject.toml
+    hs submit -- --hold job.sh
+    printf '%s\n' '[project]' 'name = "vit"' >>pyproject.toml
+    run -1 hs submit -- --hold job.sh
     contains "$output" "the job replaces PYTHONPATH"
 }
 

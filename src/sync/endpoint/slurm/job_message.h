@@ -17,8 +17,9 @@ enum job_request {
      * words: wildcards for its logs -> files: what it shares. Unless JOB_SUBMIT follows and
      * succeeds, the folder is removed again. */
     JOB_FREEZE = 1,
-    /* words: sbatch's; folder: the tree path where it starts; dirs: for the logs -> jobs: the new
-     * one, or none if sbatch made none; flag: sbatch failed; folder: as for JOB_LIST */
+    /* words: sbatch's; folder: the tree path where it starts; dirs: for the logs; flag: the live
+     * folder differs from the job's -> jobs: the new one, or none if sbatch made none; flag: sbatch
+     * failed; folder: as for JOB_LIST */
     JOB_SUBMIT,
     /* folder: unless "", the only job of interest; flag: try sacct again for unknown endings ->
      * jobs, oldest first; folder: the absolute one that holds theirs */

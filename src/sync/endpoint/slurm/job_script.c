@@ -148,39 +148,66 @@ static void search_text(struct job_store *store, struct job_script *script, cons
     store->failed |= !rest;
     for (char *line; rest && !script->names_live && (line = text_next_line(&rest));) {
         char *to = line, *position;
-        for (const char *from = line; *from; from++)
+        for (const char *from = line + text_starts_with(line, "#SBATCH"); *from; from++)
             if (*from != '"' && *from != '\'')
                 *to++ = *from;
         *to = '\0';
         for (const char *word; !script->names_live &&
                                (word = strtok_r(line, " \t=:;&|()<>", &position)) && *word != '#';
-             line = NULL)
+             line = NULL) {
+            word += text_starts_with(word, "-D") ? strlen("-D") : 0; /* sbatch's --chdir */
             if (names_live_code(store, script->folder, word))
                 script->names_live = word;
+        }
     }
 }
 
-static bool drops_python_path(const char *text)
+static bool drops_python_path(struct job_store *store, const char *text)
 {
-    for (const char *at = text; (at = strstr(at, "PYTHONPATH=")); at++) {
-        const char *line = at, *kept = strstr(at + 1, "PYTHONPATH");
-        while (line > text && line[-1] != '\n')
-            line--;
-        if ((at == line || strchr(" \t;", at[-1])) && line[strspn(line, " \t")] != '#' &&
-            (!kept || kept > at + strcspn(at, "\n")))
+    char *rest = arena_strdup(&store->memory, text);
+    store->failed |= !rest;
+    for (char *line; rest && (line = text_next_line(&rest));) {
+        for (char *at = line; (at = strchr(at, '#')); at++)
+            if (at == line || strchr(" \t", at[-1])) {
+                *at = '\0';
+                break;
+            }
+        const char *unset = strstr(line, "unset ");
+        if (unset && strstr(unset, " PYTHONPATH"))
             return true;
+        for (const char *at = line; (at = strstr(at, "PYTHONPATH=")); at++)
+            if ((at == line || strchr(" \t;'\"", at[-1])) && !strstr(at + 1, "PYTHONPATH"))
+                return true;
     }
     return false;
 }
 
-/* Our sitecustomize is found through that variable alone. */
-static void check_python_path(struct job_store *store, const char *folder, const char *text)
+/* Many a pyproject.toml has only the settings of a formatter. */
+static bool is_installable(struct job_store *store, const char *folder)
 {
-    if (drops_python_path(text) &&
-        (!access(job_store_text(store, "%s/%s/pyproject.toml", store->dir, folder), F_OK) ||
-         !access(job_store_text(store, "%s/%s/setup.py", store->dir, folder), F_OK)))
-        buf_puts(store->said, "the job replaces PYTHONPATH, so an editable install would lead to "
-                              "the live folder: write PYTHONPATH=DIR:$PYTHONPATH\n");
+    const char *path = job_store_text(store, "%s/%s/pyproject.toml", store->dir, folder);
+    struct buf toml = {0};
+    bool is_package =
+        !io_read_file(AT_FDCWD, path, SCRIPT_MAX_BYTES, &toml, &(struct error){0}) &&
+        buf_text(&toml) &&
+        (strstr(buf_text(&toml), "[project]") || strstr(buf_text(&toml), "[build-system]"));
+    buf_free(&toml);
+    return is_package || !access(job_store_text(store, "%s/%s/setup.py", store->dir, folder), F_OK);
+}
+
+/* Our sitecustomize is found through that variable alone, and we cannot know which environment the
+ * job will use. */
+static int check_python_path(struct job_store *store, const char *folder, const char *text,
+                             struct error *err)
+{
+    if (strstr(text, "/" JOB_NOTES_NAME) || !drops_python_path(store, text) ||
+        !is_installable(store, folder))
+        return 0;
+    error_record(err, ERR_REFUSED, 0,
+                 "submitted nothing: the job replaces PYTHONPATH, so an editable install would run "
+                 "the live folder's code in place of the job's");
+    return error_hint(
+        err, "write PYTHONPATH=DIR:$PYTHONPATH, or put $HPCSYNC_JOB_DIR/" JOB_NOTES_NAME " on it");
 }
 
 /* ---- Our files ---- */
@@ -295,8 +322,8 @@ static int keep_script(struct job_store *store, struct job_script *script, const
                        size_t len, struct error *err)
 {
     search_text(store, script, text);
-    check_python_path(store, script->folder, text);
-    if (put_note(store, script->folder, "script", text, len, err))
+    if (check_python_path(store, script->folder, text, err) ||
+        put_note(store, script->folder, "script", text, len, err))
         return err->code;
     return put_runner(store, script->folder, text, err);
 }

@@ -130,6 +130,13 @@ static int run_sbatch(struct job_call *call, struct job_record *job, struct erro
     int rc = job_script_prepare(store, &script, err);
     if (!rc && store->failed)
         rc = error_set(err, ERR_NOMEM, "cannot run sbatch");
+    if (!rc && script.names_live && request->flag) {
+        error_record(
+            err, ERR_CONFLICT, 0,
+            "submitted nothing: the job names %s, where a job that waits keeps older files",
+            script.names_live);
+        rc = error_hint(err, "use relative paths, and each job runs the files of its submission");
+    }
     if (!rc)
         rc = slurm_shell_run(store->shell, "sbatch", script.start, script.argv, &result, err);
     if (!rc) {
