@@ -121,8 +121,10 @@ static int unknown_option(const struct parser *parser, const char *word,
     bool has_dashes = false;
     for (char **rest = parser->next; *rest; rest++)
         has_dashes |= !strcmp(*rest, "--");
-    if (!*parser->err->hint && parser->command && parser->command->runs_command && !has_dashes)
-        error_hint(parser->err, "put -- before the command to run");
+    const struct cli_command *command = parser->command;
+    if (!*parser->err->hint && !has_dashes && command && strstr(command->operands, "--"))
+        error_hint(parser->err, "put -- before the %s",
+                   command->runs_command ? "command to run" : "words to pass on");
     return ERR_USAGE;
 }
 

@@ -6,6 +6,7 @@
 #include "sync/jobs/job_cache.h"
 #include "sync/jobs/job_choice.h"
 #include "sync/jobs/sbatch.h"
+#include "sync/jobs/sbatch_script.h"
 #include "sync/jobs/snapshot.h"
 #include "sync/project/operands.h"
 #include "sync/project/session_sync.h"
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define SHARED_SHOWN 10
 
@@ -23,6 +25,7 @@ struct submission {
     struct session *session;
     struct cli_list words; /* for sbatch */
     struct log_dirs logs;
+    struct job_files script;
     struct job_message reply;
     bool is_frozen;
     bool held_back; /* a waiting job has kept some of the push out of the live folder */
@@ -37,6 +40,15 @@ static bool comes_before(const struct cli_args *cli, const char *word, const cha
     return at < cli->argv.count && cli->argv.items[at] == word;
 }
 
+/* A script may lie outside the project, or only on the cluster. */
+static bool names_remote(const struct sync_args *args, const char *word)
+{
+    struct stat st;
+    return operands_names_remote(args, word) &&
+           (!remote_is_folder(word) || (!stat(word, &st) && S_ISDIR(st.st_mode)) ||
+            !job_choice_has_remotes(args));
+}
+
 static int open_session(struct submission *self, struct error *err)
 {
     const struct cli_args *cli = &self->args->cli;
@@ -47,7 +59,7 @@ static int open_session(struct submission *self, struct error *err)
     int rc;
     if (dashes && comes_before(cli, first, dashes))
         rc = session_open_operands(self->args, &self->words, &self->session, err);
-    else if (!dashes && operands_names_remote(self->args, first)) {
+    else if (!dashes && names_remote(self->args, first)) {
         self->words = (struct cli_list){self->words.items + 1, self->words.count - 1};
         rc = session_open(self->args, first, &self->session, err);
     } else
@@ -55,10 +67,12 @@ static int open_session(struct submission *self, struct error *err)
     if (!rc && !self->words.count)
         rc = error_set(err, ERR_USAGE, "submit needs a script, or other words for sbatch");
 
-    /* `submit job.sh -v` could mean the script's own option. */
+    /* `submit job.sh -v` could mean the script's own option, and `submit -n 4 job.sh` sbatch's. */
+    bool is_value = !rc && text_parse_number(self->words.items[0], &(uint64_t){0});
     for (size_t i = 1; !rc && i < cli->argv.count && cli->argv.items[i] != dashes; i++) {
         const char *word = cli->argv.items[i];
-        if (word[0] == '-' && word[1] && comes_before(cli, self->words.items[0], word)) {
+        if (word[0] == '-' && word[1] &&
+            (is_value || comes_before(cli, self->words.items[0], word))) {
             error_record(err, ERR_USAGE, 0, "%s may be meant for hpcsync or for the job", word);
             rc =
                 error_hint(err, "put hpcsync's options first, then --, then all of sbatch's words");
@@ -81,6 +95,19 @@ static int find_logs(struct submission *self, struct error *err)
                              report_progress(self->args->cli.report), &self->logs, err);
     free(argv);
     return rc;
+}
+
+/* A local folder's jobs get our environment. */
+static int find_script(struct submission *self, struct error *err)
+{
+    char *dir =
+        path_join(session_root(self->session), project_subfolder(session_project(self->session)));
+    int rc = dir ? sbatch_script_find(self->words, dir, &self->script, err)
+                 : error_set(err, ERR_NOMEM, "cannot read the job's script");
+    free(dir);
+    return rc || !session_transport(self->session)
+               ? rc
+               : sbatch_script_check_variables(self->words, &self->script, err);
 }
 
 static int start_record(const struct submission *self, struct job_message *request,
@@ -184,10 +211,12 @@ static int run_sbatch(struct submission *self, struct error *err)
 {
     struct job_files shared = self->reply.files;
     self->reply.files = (struct job_files){0};
-    struct job_message request = {JOB_SUBMIT, .flag = self->held_back,
+    struct job_message request = {JOB_SUBMIT,
+                                  .flag = self->held_back,
                                   .folder = project_subfolder(session_project(self->session)),
                                   .words = {self->words.items, self->words.count},
-                                  .dirs = {self->logs.items, self->logs.count}};
+                                  .dirs = {self->logs.items, self->logs.count},
+                                  .files = self->script};
     int rc = job_choice_ask(self->session, self->args, &request, &self->reply, err);
     if (rc == ERR_REMOTE)
         error_hint(err, "hpcsync jobs shows whether the job was submitted");
@@ -204,7 +233,7 @@ static int run_sbatch(struct submission *self, struct error *err)
 static int submit(struct submission *self, struct error *err)
 {
     if (open_session(self, err) || project_check_known(session_project(self->session), err) ||
-        find_logs(self, err))
+        find_logs(self, err) || find_script(self, err))
         return err->code;
     session_need_agent(self->session);
     struct sync_request push = {SYNC_PUSH, .no_output = true, .freezes = true, .afterwards = freeze,
@@ -231,6 +260,7 @@ int command_submit(struct cli_args *cli)
     int rc = submit(&self, &err);
     session_close(self.session);
     sbatch_log_dirs_free(&self.logs);
+    job_files_free(&self.script);
     job_message_free(&self.reply);
     return rc ? report_error(cli->report, &err) : EXIT_DONE;
 }

@@ -1,6 +1,6 @@
 /* The limits on what one run may touch. */
 #include "base/path.h"
-#include "os/process.h"
+#include "sync/engine/git_history.h"
 #include "sync/engine/run.h"
 #include "sync/plan/name_folding.h"
 
@@ -155,40 +155,6 @@ static bool is_left_over(const struct row *row)
            !row->base.tracked;
 }
 
-/* Outside a repository, or without git, the list stays empty. Other refs are no history: a stash or
- * an editor's snapshot also holds files that git never tracked. */
-static int list_added(const char *root, int64_t since_s, struct buf *paths, struct error *err)
-{
-    char since[40];
-    snprintf(since, sizeof since, "--max-age=%" PRId64, MAX_OF(since_s, 0));
-    const char *argv[] = {"git",
-                          "-C",
-                          root,
-                          "log",
-                          "--branches",
-                          "--remotes",
-                          "--tags",
-                          "HEAD",
-                          since,
-                          "-1000",
-                          "--diff-filter=A",
-                          "--no-renames",
-                          "--relative",
-                          "--name-only",
-                          "--no-show-signature",
-                          "--format=",
-                          "-z",
-                          "--",
-                          NULL};
-    int status = 0;
-    int rc = process_capture(argv, paths, NULL, &status, err);
-    if (rc == ERR_NOMEM || !buf_text(paths))
-        return error_set(err, ERR_NOMEM, "cannot read git's history of %s", root);
-    if (rc || status)
-        buf_clear(paths);
-    return 0;
-}
-
 static int mark_once_tracked(struct run *run, struct error *err)
 {
     int64_t oldest_s = INT64_MAX;
@@ -199,7 +165,7 @@ static int mark_once_tracked(struct run *run, struct error *err)
         return 0;
 
     struct buf paths = {0};
-    int rc = list_added(run->job->near->root, oldest_s, &paths, err);
+    int rc = git_history_list_added(run->job->near->root, oldest_s, &paths, err);
     for (size_t at = 0; !rc && at < paths.len; at += strlen((char *)paths.data + at) + 1) {
         struct row *row = table_find(run->table, (char *)paths.data + at);
         if (row && is_left_over(row))

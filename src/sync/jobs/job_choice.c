@@ -19,7 +19,7 @@ bool job_name_parse(const char *word, struct job_name *out)
             (word[len] == '_' && *out->index && !out->index[strspn(out->index, DIGITS)]));
 }
 
-static bool records_remotes(const struct sync_args *args)
+bool job_choice_has_remotes(const struct sync_args *args)
 {
     struct project project = {0};
     struct error ignored;
@@ -34,7 +34,7 @@ int job_choice_open(const struct sync_args *args, struct cli_list *operands, str
     struct job_name name;
     const char *remote = operands->count ? operands->items[0] : "";
     if (operands->count && !job_name_parse(remote, &name) &&
-        (operands_names_remote(args, remote) || !records_remotes(args)))
+        (operands_names_remote(args, remote) || !job_choice_has_remotes(args)))
         *operands = (struct cli_list){operands->items + 1, operands->count - 1};
     else
         remote = NULL;

@@ -11,6 +11,8 @@ struct job_name {
 };
 
 bool job_name_parse(const char *word, struct job_name *out);
+/* Whether .hpcsync records any. */
+bool job_choice_has_remotes(const struct sync_args *args);
 /* Opens the session of [REMOTE] JOB..., and takes a REMOTE off `operands`, which are then all JOBs.
  */
 int job_choice_open(const struct sync_args *args, struct cli_list *operands, struct session **out,

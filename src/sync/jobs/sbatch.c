@@ -290,7 +290,9 @@ static void search_command(struct search *search, const char *const *argv, int d
                 search->environment[i] = *argv + strlen(options[i].assignment);
         if (depth == NESTING_MAX || (depth && search->bytes_kept > SEARCH_MAX_BYTES))
             continue;
-        char *code = read_named_file(search, *argv);
+        char *code = read_named_file(search, strcmp(*argv, "make") ? *argv : "Makefile");
+        search->dirs->runs_sbatch |=
+            strstr(code ? code : *argv, "sbatch") || strstr(code ? code : *argv, "submitit");
         if (strstr(code ? code : *argv, "sbatch"))
             search_code(search, code ? code : keep(search, *argv), depth + 1);
     }

@@ -13,7 +13,7 @@ struct log_dirs {
     size_t count;
     const char *wildcards[2]; /* tree paths that match the logs themselves, of the first sbatch */
     size_t wildcard_count;
-    bool runs_sbatch;
+    bool runs_sbatch; /* or may, as a launcher in another language does */
     struct arena texts;
 };
 

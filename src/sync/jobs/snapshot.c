@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "os/io.h"
 #include "os/process.h"
+#include "sync/engine/git_history.h"
 #include "sync/jobs/job_cache.h"
 #include "sync/project/project_file.h"
 
@@ -70,8 +71,31 @@ static int add_present(const char *root, const struct row *row, bool held, size_
     return rc;
 }
 
-static int list_files(const char *root, const struct table *table, struct job_files *files,
-                      struct error *err)
+/* Another laptop may have pushed what this one has deleted, so the record is not enough. The
+ * folders on the way to each file are added too. */
+static int list_once_tracked(const char *root, const struct table *table, struct strmap *out,
+                             struct error *err)
+{
+    bool any = false;
+    FOR_EACH_ROW (row, table)
+        any |= row->in_scope && !row->state[SIDE_NEAR].type && row->state[SIDE_FAR].type &&
+               !row->base.type;
+    struct buf paths = {0};
+    int rc = any ? git_history_list_added(root, 0, &paths, err) : 0;
+    for (size_t at = 0; !rc && at < paths.len; at += strlen((char *)paths.data + at) + 1) {
+        const char *path = (const char *)paths.data + at;
+        for (size_t len = table_find(table, path) ? strlen(path) : 0; !rc && len;) {
+            const struct strmap_item *item = strmap_add(out, path, len);
+            rc = item ? 0 : error_set(err, ERR_NOMEM, "cannot read git's history of %s", root);
+            len = item ? path_dir_len(item->key) : 0;
+        }
+    }
+    buf_free(&paths);
+    return rc;
+}
+
+static int list_files(const char *root, const struct table *table,
+                      const struct strmap *once_tracked, struct job_files *files, struct error *err)
 {
     size_t room_bytes = CARRIED_MAX_BYTES;
     const struct row *held = NULL;
@@ -84,7 +108,9 @@ static int list_files(const char *root, const struct table *table, struct job_fi
         if (near && (held || was_settled(row))) {
             if (add_present(root, row, held, &room_bytes, files, err))
                 return err->code;
-        } else if (!near && far && (row->base.sent_to[SIDE_FAR] || row->base.tracked) &&
+        } else if (!near && far &&
+                   (row->base.sent_to[SIDE_FAR] || row->base.tracked ||
+                    strmap_find(once_tracked, row->path, strlen(row->path))) &&
                    !(held && held->state[SIDE_NEAR].type)) {
             job_files_add(
                 files,
@@ -239,8 +265,13 @@ static void describe_changes(const struct sync_job *push, const struct table *ta
 int snapshot_take(const struct sync_job *push, const struct table *table,
                   struct job_message *request, struct error *err)
 {
-    if (list_files(push->near->root, table, &request->files, err))
-        return err->code;
+    struct strmap once_tracked = {0};
+    int rc = list_once_tracked(push->near->root, table, &once_tracked, err);
+    if (!rc)
+        rc = list_files(push->near->root, table, &once_tracked, &request->files, err);
+    strmap_free(&once_tracked);
+    if (rc)
+        return rc;
     request->jobs.items->commit = find_commit(push->near->root, &request->memory);
     mark_results(push->near->root, table, request);
     if (*request->jobs.items->commit)

@@ -215,6 +215,106 @@ forget_ended_jobs() {
     hs push --force
 }
 
+@test "the live folder is known however a script spells it, and another of its name is not taken for it" {
+    on_login_host
+    mkdir conf
+    touch conf/0.sh
+    echo "cd $FAR" >env.sh
+    ln -s vit "$TOP/project"
+    local line
+    for line in "cd \${DIR:-$FAR}" "bash $FAR/conf/\${SLURM_ARRAY_TASK_ID:-0}.sh" "NAME=vit; cd $TOP/\$NAME" \
+        "cd $TOP && bash vit/config.sh" 'source "$SLURM_SUBMIT_DIR/env.sh"' "cd $TOP/project" \
+        "P=\${P:-$FAR}; train --root \$P" "export ROOT=$FAR" "cd ~/$BATS_TEST_NUMBER/vit" \
+        "cd \$X/$BATS_TEST_NUMBER/vit"; do
+        script "$line"
+        run -0 hs submit -- --hold job.sh
+        contains "$output" "uses the live folder"
+        student scancel --user=student
+    done
+    for line in 'OUT=$X/checkpoints/vit' 'OUT=$HOME/vit' 'X=/scratch; OUT=$X/vit' 'cd $SLURM_TMPDIR/vit' \
+        "cd $TOP; conda activate vit" "mkdir $FAR/logs/\$SLURM_JOB_ID" "true # cd $FAR" 'bash ./job.sh' \
+        "P=$FAR; . \$P/venv/bin/activate"; do
+        script "$line"
+        run -0 hs submit -- --hold job.sh
+        lacks "$output" "uses the live folder"
+    done
+}
+
+@test "a job is refused that would copy the link to its data, and then change the original" {
+    on_login_host
+    student mkdir -p "$FAR/data"
+    student touch "$FAR/data/set"
+    local line
+    for line in 'cp -r data $T/' 'srun rsync -a "$SLURM_SUBMIT_DIR/data" $T' 'tar czf x.tgz data/' \
+        'D=data; find $D -name "*.jpg"'; do
+        script "$line"
+        run -1 hs submit job.sh
+        contains "$output" "is a link, which"
+    done
+    script 'set -e; T=$(mktemp -d -p .)' 'cp -rH data $T/a' 'cp -r data/ $T/b' 'rsync -ak data $T/c' \
+        'tar chf - data | tar x -C $T' 'cp config.sh data' 'tar cf $T/x.tar -C data set' \
+        'echo "cp data to the node" >$T/said' 'cd $T' 'find data -type f -name set' 'rm -r a/* b/* c/data/* data/*'
+    [ "$(hs logs -f "$(hs submit job.sh)")" = data/set ]
+    [ -e "$FAR/data/set" ]
+}
+
+@test "the script is the laptop's, even if it is ignored or lies outside the project" {
+    on_login_host
+    mkdir made
+    echo made/ >.gitignore
+    printf '%s\n' '#!/bin/bash' 'echo "old $1"' >made/a.sh
+    hs push made/
+    printf '%s\n' '#!/bin/bash' 'echo "new $1"' | tee made/a.sh ../common.sh >job.sh
+    local word
+    for word in made/a.sh ../common.sh "$PWD/job.sh"; do
+        [ "$(hs logs -f "$(hs submit "$word" 0.1)")" = 'new 0.1' ]
+    done
+    run -2 hs submit -n 4 job.sh
+    contains "$output" "-n may be meant for hpcsync or for the job"
+    run -2 hs submit job.sh --lr 0.1
+    contains "$output" "put -- before"
+}
+
+@test "a variable that the job reads does not stay behind on the laptop" {
+    script 'echo "${LR:-0.001} ${SETS:-/sets} ${EXTRA:-}"'
+    export LR=0.1 SETS=/laptop/sets EXTRA=1
+    run -1 hs submit job.sh
+    contains "$output" "the job reads LR, and would not get the value it has here"
+    run -1 hs submit -- --export ALL,EXTRA,LR=0.2 job.sh
+    contains "$output" "the job reads EXTRA"
+    [ ! -e "$FAR" ]
+    [ "$(hs logs -f "$(hs submit -- --export=ALL,LR=0.2 job.sh)")" = '0.2 /sets ' ]
+}
+
+@test "what another laptop pushed, and this one has deleted from git, is not linked" {
+    on_login_host
+    mkdir model
+    echo 'print("old")' >model/__init__.py
+    script 'python3 -c "import model"' 'cat labels.csv'
+    git init -q && git add . && git commit -qm first
+    echo 'print("new")' >model.py
+    git rm -qr model && git add . && git commit -qm second && chown -R --reference="$SHARED/home" .
+    student sh -c "mkdir -p $FAR/model && cd $FAR && echo cat >labels.csv && echo 'print(1)' >model/__init__.py"
+    [ "$(hs logs -f "$(hs submit job.sh)")" = $'new\ncat' ]
+}
+
+@test "a job that make or a launcher submits is protected too" {
+    on_login_host
+    script true
+    printf 'train:\n\t@$(SB) --hold job.sh\nSB = sbatch\n' >Makefile
+    echo 'import subprocess; subprocess.run(["sbatch", "--hold", "job.sh"])' >launch.py
+    local command
+    for command in 'make train' 'python3 launch.py'; do
+        # shellcheck disable=SC2086 # several words
+        hs run -- $command
+        echo "# $command" >>config.sh
+        run -1 hs push
+        contains "$output" "conflict: config.sh"
+        student scancel --user=student
+        hs push
+    done
+}
+
 @test "a job that would read the live folder is refused while its own edits are kept out of it" {
     on_login_host
     script "cd $FAR" '. ./config.sh' 'echo "rate $rate"'
@@ -230,7 +330,7 @@ forget_ended_jobs() {
         contains "$output" "the job names $FAR, where a job that waits keeps older files"
     done
     [ "$(student squeue --noheader | wc -l)" = 2 ]
-    [ "$(ls "$FAR/.hpcjobs" | grep -c '^[0-9]')" = 2 ]
+    [ "$(find "$FAR/.hpcjobs" -name .hpcjob | wc -l)" = 2 ]
     own=$(hs submit relative.sh)
     finish "$first"
     finish "$again"
@@ -339,6 +439,12 @@ forget_ended_jobs() {
         finish "$job"
         [ "$(hs logs "$job")" = '22 22' ]
     done
+
+    script "$TOP/env/bin/python -m pip install -q --no-index --no-deps --no-build-isolation --use-pep517 -e . -e extra"
+    hs logs -f "$(hs submit job.sh)"
+    echo 'rate = 4444' | tee lib/vit/__init__.py >extra/src/aid/__init__.py
+    script "$python"
+    [ "$(hs logs -f "$(hs submit job.sh)")" = '4444 4444' ]
 }
 
 @test "a project that cannot be installed may do with PYTHONPATH as it likes" {

@@ -1,9 +1,11 @@
 #include "sync/endpoint/slurm/job_message.h"
 
 #include "base/path.h"
+#include "os/io.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define HAS_DATA 0x80
 
@@ -98,6 +100,14 @@ void job_files_decode(struct cursor *in, struct job_files *out)
         if (!in->failed)
             job_files_add(out, &file);
     }
+}
+
+bool job_message_is_script(const char *path)
+{
+    char start[3];
+    struct stat st;
+    return !stat(path, &st) && S_ISREG(st.st_mode) &&
+           io_read_text(start, sizeof start, "%s", path) && !strcmp(start, "#!");
 }
 
 static void put_words(struct buf *out, struct job_words words)

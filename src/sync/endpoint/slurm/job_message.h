@@ -8,6 +8,7 @@
 
 #define JOB_NOTES_NAME ".hpcjob" /* in a job's folder: all that is ours */
 #define JOB_FROZEN_DAYS 14
+#define JOB_SCRIPT_MAX_BYTES ((size_t)16 << 20)
 #define JOB_MARK_OWN 1 /* in JOB_FREEZE: the job gets a copy of this file that it may write */
 
 /* Beside each stand the members that it uses; then, after the arrow, those of its reply. Any reply
@@ -18,8 +19,9 @@ enum job_request {
      * succeeds, the folder is removed again. */
     JOB_FREEZE = 1,
     /* words: sbatch's; folder: the tree path where it starts; dirs: for the logs; flag: the live
-     * folder differs from the job's -> jobs: the new one, or none if sbatch made none; flag: sbatch
-     * failed; folder: as for JOB_LIST */
+     * folder differs from the job's; files: the script if the laptop has it, with its word's index
+     * as its mark -> jobs: the new one, or none if sbatch made none; flag: sbatch failed; folder:
+     * as for JOB_LIST */
     JOB_SUBMIT,
     /* folder: unless "", the only job of interest; flag: try sacct again for unknown endings ->
      * jobs, oldest first; folder: the absolute one that holds theirs */
@@ -92,6 +94,9 @@ struct job_message {
     struct job_files files;
     struct arena memory;
 };
+
+/* Both ends tell sbatch's script from its other words by this. */
+bool job_message_is_script(const char *path);
 
 void job_message_encode(const struct job_message *message, struct buf *out);
 int job_message_decode(struct cursor *in, struct job_message *out, struct error *err);

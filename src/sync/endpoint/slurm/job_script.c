@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "sync/endpoint/slurm/job_reading.h"
 #include "sync/endpoint/slurm/slurm_queue.h"
 
 #include <errno.h>
@@ -14,21 +15,25 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SCRIPT_MAX_BYTES ((size_t)16 << 20)
 #define NOTE_ASIDE "aside"
 
 /* To put the job's folders first on PYTHONPATH would let src/logging.py hide the standard module.
- * So only what leads into the live folder is bent: entries of sys.path, and the finders that
- * editable installs add. */
+ * So only what leads into the live folder, or another job's, is bent: entries of sys.path, and the
+ * finders that editable installs add. */
 static const char SITE_CUSTOMIZE[] =
     "import os, sys\n"
     "\n"
     "def _stay_in_job(live, job):\n"
     "    def bend(path):\n"
     "        real = os.path.realpath(path)\n"
-    "        if not (real + '/').startswith(live + '/') or '/.hpcjobs/' in real[len(live):]:\n"
+    "        jobs = os.path.dirname(job) + '/'\n"
+    "        if real.startswith(jobs):  # a job has run pip install -e\n"
+    "            twin = os.path.join(job, *real[len(jobs):].split('/')[1:])\n"
+    "            twin = twin if os.path.exists(twin) else path\n"
+    "        elif (real + '/').startswith(live + '/'):\n"
+    "            twin = job + real[len(live):]\n"
+    "        else:\n"
     "            return path\n"
-    "        twin = job + real[len(live):]\n"
     "        return path if os.path.realpath(twin) == real else twin\n"
     "\n"
     "    def bend_finder(finder, find):\n"
@@ -105,110 +110,6 @@ static const char NOTE_ENDING[] =
     "note ${state:-FAILED} $status\n"
     "kill $witness\n"
     "exit $status\n";
-
-/* ---- Does it name the live folder? ---- */
-
-/* `head` is what stands before the root's name. We cannot know what a variable will hold. */
-static bool leads_to_root(struct job_store *store, const char *head, size_t len)
-{
-    if (memchr(head, '$', len))
-        return true;
-    const char *home = *head == '~' ? getenv("HOME") : NULL;
-    size_t skip = home ? strcspn(head, "/") : 0;
-    struct stat named, root;
-    return (home || *head == '/') &&
-           !stat(job_store_text(store, "%s%.*s", home ? home : "", (int)(len - skip), head + skip),
-                 &named) &&
-           !stat(store->root, &root) && named.st_dev == root.st_dev && named.st_ino == root.st_ino;
-}
-
-/* Whether the word is the live folder, or something in it of which the job has a frozen twin. */
-static bool names_live_code(struct job_store *store, const char *folder, const char *word)
-{
-    const char *name = job_store_text(store, "/%s", path_base(store->root));
-    for (const char *at = word; (at = strstr(at, name)); at++) {
-        const char *rest = at + strlen(name);
-        if ((*rest && *rest != '/') || !leads_to_root(store, word, rest - word))
-            continue;
-        const char *twin = job_store_text(store, "%s/%s%s", store->dir, folder, rest);
-        char *real = realpath(twin, NULL);
-        bool is_frozen = real && text_starts_with(real, store->dir);
-        free(real);
-        if (is_frozen)
-            return true;
-    }
-    return false;
-}
-
-static void search_text(struct job_store *store, struct job_script *script, const char *text)
-{
-    if (!strstr(text, path_base(store->root)))
-        return;
-    char *rest = arena_strdup(&store->memory, text);
-    store->failed |= !rest;
-    for (char *line; rest && !script->names_live && (line = text_next_line(&rest));) {
-        char *to = line, *position;
-        for (const char *from = line + text_starts_with(line, "#SBATCH"); *from; from++)
-            if (*from != '"' && *from != '\'')
-                *to++ = *from;
-        *to = '\0';
-        for (const char *word; !script->names_live &&
-                               (word = strtok_r(line, " \t=:;&|()<>", &position)) && *word != '#';
-             line = NULL) {
-            word += text_starts_with(word, "-D") ? strlen("-D") : 0; /* sbatch's --chdir */
-            if (names_live_code(store, script->folder, word))
-                script->names_live = word;
-        }
-    }
-}
-
-static bool drops_python_path(struct job_store *store, const char *text)
-{
-    char *rest = arena_strdup(&store->memory, text);
-    store->failed |= !rest;
-    for (char *line; rest && (line = text_next_line(&rest));) {
-        for (char *at = line; (at = strchr(at, '#')); at++)
-            if (at == line || strchr(" \t", at[-1])) {
-                *at = '\0';
-                break;
-            }
-        const char *unset = strstr(line, "unset ");
-        if (unset && strstr(unset, " PYTHONPATH"))
-            return true;
-        for (const char *at = line; (at = strstr(at, "PYTHONPATH=")); at++)
-            if ((at == line || strchr(" \t;'\"", at[-1])) && !strstr(at + 1, "PYTHONPATH"))
-                return true;
-    }
-    return false;
-}
-
-/* Many a pyproject.toml has only the settings of a formatter. */
-static bool is_installable(struct job_store *store, const char *folder)
-{
-    const char *path = job_store_text(store, "%s/%s/pyproject.toml", store->dir, folder);
-    struct buf toml = {0};
-    bool is_package =
-        !io_read_file(AT_FDCWD, path, SCRIPT_MAX_BYTES, &toml, &(struct error){0}) &&
-        buf_text(&toml) &&
-        (strstr(buf_text(&toml), "[project]") || strstr(buf_text(&toml), "[build-system]"));
-    buf_free(&toml);
-    return is_package || !access(job_store_text(store, "%s/%s/setup.py", store->dir, folder), F_OK);
-}
-
-/* Our sitecustomize is found through that variable alone, and we cannot know which environment the
- * job will use. */
-static int check_python_path(struct job_store *store, const char *folder, const char *text,
-                             struct error *err)
-{
-    if (strstr(text, "/" JOB_NOTES_NAME) || !drops_python_path(store, text) ||
-        !is_installable(store, folder))
-        return 0;
-    error_record(err, ERR_REFUSED, 0,
-                 "submitted nothing: the job replaces PYTHONPATH, so an editable install would run "
-                 "the live folder's code in place of the job's");
-    return error_hint(
-        err, "write PYTHONPATH=DIR:$PYTHONPATH, or put $HPCSYNC_JOB_DIR/" JOB_NOTES_NAME " on it");
-}
 
 /* ---- Our files ---- */
 
@@ -321,8 +222,7 @@ static int stand_in_for(struct job_store *store, struct job_script *script, cons
 static int keep_script(struct job_store *store, struct job_script *script, const char *text,
                        size_t len, struct error *err)
 {
-    search_text(store, script, text);
-    if (check_python_path(store, script->folder, text, err) ||
+    if (job_reading_check(store, script, text, err) ||
         put_note(store, script->folder, "script", text, len, err))
         return err->code;
     return put_runner(store, script->folder, text, err);
@@ -344,14 +244,17 @@ static int take_if_script(struct job_store *store, struct job_script *script, co
                           bool *found, struct error *err)
 {
     const char *path = **word == '/' ? *word : job_store_text(store, "%s/%s", script->start, *word);
-    char start[3];
-    struct stat st;
-    *found = !stat(path, &st) && S_ISREG(st.st_mode) &&
-             io_read_text(start, sizeof start, "%s", path) && !strcmp(start, "#!");
+    const struct job_file *sent = script->sent;
+    bool is_sent = sent && sent->mark + 2 == (uint64_t)(word - script->argv);
+    *found = is_sent || job_message_is_script(path);
     if (!*found)
         return 0;
     struct buf text = {0};
-    int rc = io_read_file(AT_FDCWD, path, SCRIPT_MAX_BYTES, &text, err);
+    int rc = 0;
+    if (is_sent && !job_store_is_frozen(store, path))
+        buf_put(&text, sent->data.data, sent->data.len);
+    else
+        rc = io_read_file(AT_FDCWD, path, JOB_SCRIPT_MAX_BYTES, &text, err);
     if (!rc && (!buf_text(&text) || text.len < strlen("#!")))
         rc = error_set(err, ERR_NOMEM, "cannot read %s", path);
     if (!rc)
@@ -364,8 +267,6 @@ static int take_if_script(struct job_store *store, struct job_script *script, co
 
 int job_script_prepare(struct job_store *store, struct job_script *script, struct error *err)
 {
-    for (const char **word = script->argv + 1; *word; word++)
-        search_text(store, script, *word);
     bool found = false;
     for (const char **word = script->argv + 1; *word && !found; word++) {
         if (text_starts_with(*word, "--wrap=") || (!strcmp(*word, "--wrap") && word[1]))

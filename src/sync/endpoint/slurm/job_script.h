@@ -4,11 +4,12 @@
 
 #include "sync/endpoint/slurm/job_store.h"
 
-/* Set the first three members, and zero the rest. */
+/* Set the first four members, and zero the rest. */
 struct job_script {
     const char *folder;
     const char *start; /* the absolute folder that sbatch starts in */
-    const char **argv; /* of sbatch; a word may be replaced */
+    const char **argv; /* sbatch, one option, and the user's words, of which one may be replaced */
+    const struct job_file *sent; /* the script as the laptop has it, or NULL */
 
     const char *swapped;    /* the tree path in the store of a script that ours stands in for */
     const char *names_live; /* a word of the script that leads to code in the live folder */

@@ -113,7 +113,8 @@ static int run_sbatch(struct job_call *call, struct job_record *job, struct erro
     const struct job_message *request = &call->request;
     struct job_script script = {
         job->folder, job_store_text(store, "%s/%s/%s", store->dir, job->folder, request->folder),
-        arena_alloc(&store->memory, (request->words.count + 3) * sizeof *script.argv)};
+        arena_alloc(&store->memory, (request->words.count + 3) * sizeof *script.argv),
+        request->files.count ? request->files.items : NULL};
     if (!script.argv)
         return error_set(err, ERR_NOMEM, "cannot run sbatch");
     script.argv[0] = "sbatch";

@@ -50,6 +50,14 @@ void job_store_close(struct job_store *store)
     arena_free(&store->memory);
 }
 
+bool job_store_is_frozen(const struct job_store *store, const char *path)
+{
+    char *real = realpath(path, NULL);
+    bool inside = real && text_starts_with(real, store->dir);
+    free(real);
+    return inside;
+}
+
 const char *job_store_note(struct job_store *store, const char *folder, const char *name)
 {
     return job_store_text(store, "%s/%s/" JOB_NOTES_NAME "/%s", store->dir, folder, name);

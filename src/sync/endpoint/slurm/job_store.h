@@ -30,6 +30,8 @@ void job_store_close(struct job_store *store);
 
 /* A text that lasts as long as the store. Without memory it is a name that no file can have. */
 const char *job_store_text(struct job_store *store, const char *format, ...) PRINTF_LIKE(2);
+/* Whether the path exists and, with its links resolved, lies in a job's folder. */
+bool job_store_is_frozen(const struct job_store *store, const char *path);
 /* The absolute path of a note. */
 const char *job_store_note(struct job_store *store, const char *folder, const char *name);
 int job_store_put(struct job_store *store, const char *folder, const char *name,
