@@ -378,6 +378,32 @@ PYTHON
     run -1 hpcstage verify data.tar.gz
 }
 
+@test "a tar that is half zeros is refused, but not one with large records" {
+    mkdir data
+    noise 1000000 1 | split -b 100000 - data/
+    tar -cf data.tar --sort=name data
+    head -c 450000 data.tar >half.tar
+    truncate -r data.tar half.tar
+    refused "unfinished download" half.tar
+    refused "unfinished download" - < <(cat half.tar)
+    run -1 hpcstage verify half.tar
+    cat half.tar data.tar >hole.tar
+    refused "unfinished download" hole.tar
+
+    for blocks in 126 768 1000 2048 20480; do
+        tar -b $blocks -cf $blocks.tar data
+        hpcstage verify $blocks.tar
+        hpcstage verify - < <(cat $blocks.tar)
+    done
+    cat data.tar 20480.tar 768.tar >joined.tar
+    tar -b 1024 -M -L 512 -c --file=volume-{1,2,3}.tar data data/a{a,b}
+    tar --delete -f data.tar data/a{b..j}
+    tar -b 4099 -czf odd.tgz data
+    for source in joined.tar volume-1.tar data.tar odd.tgz; do
+        hpcstage verify $source
+    done
+}
+
 @test "junk in the second end block is passed over, but nothing after it" {
     make_tar data.tar a=1
     { head -c 2047 data.tar && echo; } >maven.tar

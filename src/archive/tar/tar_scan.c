@@ -13,6 +13,7 @@ enum {
     WINDOW_BYTES = 256 << 10,
     NEAR_BYTES = 16 << 10,
     EXTENSION_LIMIT_BYTES = 8 << 20, /* of a long name or a pax header */
+    SMALL_RECORD_BYTES = 130 * TAR_BLOCK_BYTES, /* the end blocks, and any record up to -b 128 */
 };
 
 /* What long-name entries and pax headers have said about the next member. */
@@ -105,6 +106,35 @@ int tar_refuse_without_end(const char *name, bool is_plain_file, struct error *e
 bool tar_ended_between_members(const struct error *err)
 {
     return err->code == ERR_DAMAGED && err->sys == ENODATA;
+}
+
+/* The largest record that divides `bytes` and that someone would choose: -b 2048, 1000 or 768. */
+static uint64_t round_record_bytes(uint64_t bytes)
+{
+    uint64_t record = (bytes & -bytes) * (bytes % 3 ? 1 : 3);
+    for (; bytes && bytes % 5 == 0; bytes /= 5)
+        record *= 5;
+    return record;
+}
+
+int tar_check_padding(const char *name, const struct input *input, uint64_t start,
+                      uint64_t members_end, uint64_t end, struct error *err)
+{
+    if (end - members_end <= SMALL_RECORD_BYTES)
+        return 0;
+    uint64_t written = end - start;
+    for (size_t i = 0; input && i < input->part_count; i++)
+        written += input->parts[i].lead_bytes;
+    /* `tar -A` leaves the padding of two. */
+    if ((end - members_end - SMALL_RECORD_BYTES) / 2 <= round_record_bytes(written))
+        return 0;
+    error_record(err, ERR_DAMAGED, 0,
+                 "%s has %s of zeros from byte %llu on, as an unfinished download has", name,
+                 text_size(end - members_end).text, (unsigned long long)members_end);
+    return error_hint(err,
+                      "copy or download it again; if it is whole and only zeros follow, "
+                      "`head -c %llu` leaves them off",
+                      (unsigned long long)members_end + TAR_END_BYTES);
 }
 
 static int unsupported(const struct tar_scan *scan, const char *what, struct error *err)
@@ -302,6 +332,8 @@ static int take_header(struct tar_scan *scan, const uint8_t *block, tar_visit *v
 
 static int scan_all(struct tar_scan *scan, tar_visit *visit, void *context, struct error *err)
 {
+    const struct input *input = scan->input;
+    uint64_t start = 0, members_end = 0; /* of the current one of concatenated tars */
     bool ended = false;
     while (scan->offset + TAR_BLOCK_BYTES <= scan->input->bytes) {
         const uint8_t *block;
@@ -312,9 +344,14 @@ static int scan_all(struct tar_scan *scan, tar_visit *visit, void *context, stru
         /* Some writers leave junk in the second end block. */
         bool is_last = scan->offset + TAR_BLOCK_BYTES == scan->input->bytes;
         ended = is_zeros(block) || (ended && is_last && !block[0]);
-        if (!ended && (rc = take_header(scan, block, visit, context, err)))
+        if (!ended && scan->offset > members_end) {
+            rc = tar_check_padding(input->name, input, start, members_end, scan->offset, err);
+            start = scan->offset;
+        }
+        if (rc || (!ended && (rc = take_header(scan, block, visit, context, err))))
             return rc;
         scan->offset += TAR_BLOCK_BYTES + tar_padded(scan->skipped);
+        members_end = ended ? members_end : scan->offset;
     }
 
     if (!ended && scan->offset && scan->offset == scan->input->bytes)
@@ -327,7 +364,7 @@ static int scan_all(struct tar_scan *scan, tar_visit *visit, void *context, stru
               : 0;
     if (!rc && !(ended && is_zeros(rest)))
         rc = cut_short(scan, "without tar's end blocks", "", err);
-    return rc;
+    return rc ? rc : tar_check_padding(input->name, input, start, members_end, input->bytes, err);
 }
 
 int tar_scan(const struct input *input, tar_visit *visit, void *context, struct error *err)

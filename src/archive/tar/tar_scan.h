@@ -22,6 +22,10 @@ int tar_scan(const struct input *input, tar_visit *visit, void *context, struct 
  * which remedy applies. */
 int tar_refuse_without_end(const char *name, bool is_plain_file, struct error *err);
 bool tar_ended_between_members(const struct error *err);
+/* ERR_DAMAGED if a plain tar from `start` to `end` has more zeros after its members than filling up
+ * a record explains: a download into a preallocated file stopped there. `input` may be NULL. */
+int tar_check_padding(const char *name, const struct input *input, uint64_t start,
+                      uint64_t members_end, uint64_t end, struct error *err);
 
 /* Of a later volume from `tar -M`, whose first block is `head`: the size of the headers before the
  * rest of the member that it continues. Else 0. */

@@ -61,7 +61,10 @@ static int check_end_blocks(const struct archive_stream *self, uint64_t members_
                    : tar_refuse_without_end(bridge->name, bridge->in->input, err);
     if (bridge->fed_bytes < members_end + TAR_BLOCK_BYTES || bridge->nonzero_end > members_end)
         return archive_damaged(err, bridge->name, "it is cut short, without tar's end blocks");
-    return 0;
+    /* Zeros that come out of a decoder were written on purpose. */
+    return bridge->in->below ? 0
+                             : tar_check_padding(bridge->name, bridge->in->input, 0, members_end,
+                                                 bridge->fed_bytes, err);
 }
 
 /* Maven's archiver leaves junk in the second end block, which libarchive takes for a bad header. */
