@@ -266,6 +266,23 @@ PYTHON
     done
 }
 
+@test "what torch.save wrote is copied, though it is named like an archive" {
+    python3 - <<'PYTHON'
+import pickle, zipfile
+for name in ["epoch-1.tar", "epoch-2.tar", "model.zip"]:
+    with zipfile.ZipFile(name, "w") as archive:
+        member = zipfile.ZipInfo("archive/data.pkl")
+        member.extra = b"FB\2\0ZZ"
+        archive.writestr(member, bytes(1000))
+for protocol in [2, 4]:
+    with open(f"old-{protocol}.tar", "wb") as out:
+        out.write(pickle.dumps(0x1950A86A20F9469CFC6C, protocol) + bytes(1000))
+PYTHON
+    for file in epoch-{1,2}.tar model.zip old-{2,4}.tar; do
+        cmp "$file" "$(hpcstage extract "$file" -C out)"
+    done
+}
+
 @test "a file that is only named like an archive is an error" {
     echo '<html>403 Forbidden</html>' | tee data.zip >data.tar.gz
     refused "data.tar.gz is a web page" data.tar.gz

@@ -153,7 +153,7 @@ int container_open(const struct read_settings *settings, const struct input *inp
     size_t bytes = MIN_OF(sizeof start, input->bytes);
     bool is_pack = false;
     int rc = input_read(input, 0, start, bytes, err);
-    if (rc)
+    if (rc || (source_format_suffix(input->name) && source_format_is_torch(start, bytes)))
         return rc;
     const struct source_format *format = identify(start, bytes, expected);
     /* A zip is found from its end, and may have anything before it. */

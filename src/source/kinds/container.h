@@ -11,7 +11,8 @@ struct container {
     struct input spool; /* a temporary copy, where a format that seeks came as a byte stream */
 };
 
-/* Leaves `format` NULL if the input is no archive, unless `expected`. */
+/* Leaves `format` NULL if the input is no archive. That is an error if one is `expected`, unless
+ * it is a checkpoint that is named like one. */
 int container_open(const struct read_settings *settings, const struct input *input, bool expected,
                    struct container *out, struct error *err);
 /* Owns the byte stream from the call on. It must hold an archive. */

@@ -23,8 +23,10 @@ struct part_file part_file_at(const char *path)
     uint8_t head[SOURCE_FORMAT_HEAD_BYTES];
     size_t bytes = MIN_OF(sizeof head, input.bytes);
     struct error ignored;
-    if (!input_read(&input, 0, head, bytes, &ignored))
+    if (!input_read(&input, 0, head, bytes, &ignored)) {
         file.format = source_format_of(head, bytes);
+        file.is_torch = source_format_is_torch(head, bytes);
+    }
     if (file.format == &format_tar)
         file.lead_bytes = tar_volume_lead_bytes(&input, head);
     file.is_later_volume =

@@ -9,6 +9,7 @@ struct part_file {
     const struct source_format *format; /* that it starts like; or NULL */
     bool is_later_volume;               /* of a RAR or a tar, by its own header */
     uint64_t lead_bytes;                /* of a tar's volume: what is no part of the whole */
+    bool is_torch;
 };
 
 /* It borrows `path`. A file that cannot be read counts as empty. */

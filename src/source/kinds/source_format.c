@@ -19,8 +19,13 @@ static bool is_pack(const uint8_t *head, size_t bytes)
     return bytes >= PACK_LEAD_BYTES && !memcmp(head, PACK_LEAD, PACK_LEAD_BYTES);
 }
 
-static bool is_not_from_torch(const uint8_t *head, size_t bytes)
+bool source_format_is_torch(const uint8_t *head, size_t bytes)
 {
+    /* Before PyTorch 1.6 it was no zip, but pickles, of which the first holds this number. */
+    static const char number[] = "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
+    if (bytes < 4 || memcmp(head, "PK\3\4", 4))
+        return bytes && head[0] == 0x80 && memmem(head, MIN_OF(bytes, 32), number, strlen(number));
+
     static const char pickle[] = "/data.pkl";
     struct cursor in = cursor_over(head, bytes);
     cursor_bytes(&in, 26);
@@ -28,8 +33,13 @@ static bool is_not_from_torch(const uint8_t *head, size_t bytes)
     const uint8_t *name = cursor_bytes(&in, name_len);
     /* A user's zip may start with such a name too, but only PyTorch pads with this field. */
     const uint8_t *field = extra_bytes ? cursor_bytes(&in, 2) : NULL;
-    return !field || name_len < len || memcmp(name + name_len - len, pickle, len) ||
-           memcmp(field, "FB", 2);
+    return field && name_len >= len && !memcmp(name + name_len - len, pickle, len) &&
+           !memcmp(field, "FB", 2);
+}
+
+static bool is_not_from_torch(const uint8_t *head, size_t bytes)
+{
+    return !source_format_is_torch(head, bytes);
 }
 
 static uint64_t always_vouches(const uint8_t *head, size_t bytes)

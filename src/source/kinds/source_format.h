@@ -30,6 +30,8 @@ extern const struct source_format format_tar, format_pack, format_zip, format_ra
 
 /* By SOURCE_FORMAT_HEAD_BYTES, or all that there are. NULL if it is no archive. */
 const struct source_format *source_format_of(const uint8_t *head, size_t bytes);
+/* Likewise, whether torch.save wrote it. Such files are often named .tar or .zip. */
+bool source_format_is_torch(const uint8_t *head, size_t bytes);
 
 /* The length of the suffix that names an archive, such as ".tar.gz"; else 0. */
 size_t source_format_suffix(const char *path);

@@ -246,6 +246,8 @@ int split_parts_find(const char *path, const struct source_options *options,
     if (source_format_is_data(path))
         return 0;
     struct part_search search = {part_file_at(path), options, out};
+    if (search.given.is_torch && source_format_suffix(path))
+        return 0;
     int rc = try_spanned_zip(&search, err);
     if (!rc && !is_found(&search))
         rc = try_old_rar(&search, err);
