@@ -17,6 +17,7 @@ struct source_options {
     bool no_ignore_file;       /* a folder's .hpcignore has no say */
     const struct stat *output; /* may be NULL; the file that a pack replaces, and must leave out */
     bool is_shard;             /* of a set, in which the filters may choose from others only */
+    bool has_company;          /* a pattern may be meant for another source of the command */
     int jobs;
     const atomic_bool *cancel; /* may be NULL; once set, work ends soon with ERR_CANCELLED */
 };

@@ -43,8 +43,13 @@ struct source_result {
     /* The name that stands for the data set: the single top folder, whatever the filters chose
      * (it exists even if empty), or the copy of a single file. Else "". */
     char top[PATH_NAME_MAX_BYTES + 1];
+    /* Of one of several sources: a bit for each of the first 64 includes that matches nothing. */
+    uint64_t unmatched;
 };
 
+/* ERR_REFUSED if any bit is set, as one is that all sources have in common. */
+int source_check_includes(const struct source_options *options, const char *name,
+                          uint64_t unmatched, struct error *err);
 /* ERR_REFUSED if the options chose no file of `name`. Reading checks it, unless `is_shard`. */
 int source_check_selection(const struct source_options *options, const char *name,
                            const struct source_result *result, struct error *err);

@@ -32,6 +32,9 @@ int source_prepare(struct source *source, struct error *err);
 int source_reopen_stream(struct source *source, struct error *err);
 /* Passes on `rc`, with a better hint if there is one. */
 int source_explain(const struct source *source, int rc, struct error *err);
+/* Once the table is complete: refuses an --include that matches no member, or adds it to
+ * *unmatched (see struct source_result) if it may be meant for another source. */
+int source_match_includes(const struct source *source, uint64_t *unmatched, struct error *err);
 
 /* Opens up the private file `fd`, which holds all of `source`, as far as that and the umask allow,
  * and says so if that is less than a new file would get. `name` is for messages. */

@@ -139,6 +139,8 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
     uint64_t faults = 0;
     *out = (struct source_result){0};
     int rc = source_prepare(source, err);
+    if (!rc && sink && !source->container.stream)
+        rc = source_match_includes(source, &out->unmatched, err);
     if (!rc && sink)
         let_times_settle(source);
     if (!rc && source->container.stream)
@@ -147,6 +149,9 @@ int source_transfer(struct source *source, struct sink *sink, struct source_resu
         rc = read_catalog(source, sink, &faults, err);
     if (rc || (rc = check_unchanged(source, err)))
         return source_explain(source, rc, err);
+    if (sink && source->container.stream &&
+        (rc = source_match_includes(source, &out->unmatched, err)))
+        return rc;
 
     count(source, out);
     if (faults && !out->damaged)

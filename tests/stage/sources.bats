@@ -349,6 +349,30 @@ PYTHON
     done
 }
 
+@test "an --include that matches nothing is an error beside others too" {
+    export HPCSTAGE_SCRATCH=$PWD/scratch
+    make_tar a.tar d/train/cat/1.jpg=1 d/val/2.jpg=2
+    make_tar b.tgz d/labels.csv=3 d/val/3.jpg=4
+    for sources in a.tar b.tgz "a.tar b.tgz --merge"; do
+        # shellcheck disable=SC2086
+        refused "'vall/' matches nothing" $sources --include vall/ --include val/
+    done
+    refused "'val/*.png' matches nothing" a.tar --include 'val/*.png' --include '*.jpg'
+    run -1 hpcstage pack a.tar --include vall/ --include val/
+    hpcstage run a.tar --include cat --include cat --include /train --include='*.'{jpg,png} -- true
+    hpcstage run a.tar --include train --include val --exclude val -- true
+
+    hpcstage run a.tar b.tgz --include train --include labels.csv -- true
+    hpcstage run a.tar b.tgz --merge --include train --include labels.csv -- true
+    # The second time, the copies are there.
+    for _ in 1 2; do
+        run -125 hpcstage run --keep a.tar b.tgz --include val --include vall -- true
+        contains "$output" "'vall' matches nothing"
+    done
+    hpcstage run --keep a.tar b.tgz --include val --include train -- true
+    run -125 hpcstage run b.tgz --include val --include train -- true
+}
+
 @test "no name leaves the destination" {
     mkdir outside
     for source in bad.tar bad.tgz; do

@@ -38,6 +38,7 @@ static int with_job(struct cli_args *args, int (*work)(struct stage_job *job))
     struct stage_job job;
     struct error err;
     int status, rc = stage_job_open(&job, (const struct stage_args *)args, &err);
+    job.staging.options.has_company = job.count > 1;
     if (!rc && !fanout_is_task())
         status = work(&job);
     else
@@ -97,6 +98,14 @@ static bool release(const struct stage_job *job, bool keep)
     return stuck;
 }
 
+static int check_includes(const struct stage_job *job, struct error *err)
+{
+    uint64_t unmatched = job->count ? UINT64_MAX : 0;
+    for (size_t i = 0; i < job->count; i++)
+        unmatched &= job->sources[i].result.unmatched;
+    return source_check_includes(&job->staging.options, "any source", unmatched, err);
+}
+
 static int stage(struct stage_job *job, enum lease_kind kind, struct error *err)
 {
     uint64_t start_ms = platform_now_ms();
@@ -104,10 +113,11 @@ static int stage(struct stage_job *job, enum lease_kind kind, struct error *err)
     do
         rc = job->nodes ? fanout_stage(job, err) : stage_job_stage(job, kind, err);
     while (rc && stage_job_move_on(job, err));
-    if (!rc && interrupt_pending()) {
+    if (rc)
+        return rc;
+    rc = interrupt_pending() ? error_set(err, ERR_CANCELLED, "stopped") : check_includes(job, err);
+    if (rc)
         (void)release(job, job->args->keep);
-        rc = error_set(err, ERR_CANCELLED, "stopped");
-    }
     if (!rc && job->count)
         summarise(job, platform_now_ms() - start_ms);
     return rc;

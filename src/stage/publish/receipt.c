@@ -9,6 +9,7 @@
  *         string    the top name
  *         varint    the length of the manifest (manifest.c), which follows
  *         varint    the length of each shard's counts and top name, which follow; not in version 1
+ *         varint    the includes that matched nothing, as bits; not in version 1
  *     u64  XXH3-64 of all that stands before it */
 #include "stage/publish/receipt.h"
 
@@ -59,6 +60,7 @@ void receipts_put(struct buf *out, const struct receipt *receipt)
     receipt_put_result(out, &receipt->result);
     put_bytes(out, receipt->manifest);
     put_bytes(out, receipt->shards);
+    buf_put_varint(out, receipt->result.unmatched);
 }
 
 void receipts_put_end(struct buf *out)
@@ -103,6 +105,7 @@ static bool parse_receipt(struct cursor *in, uint32_t version, struct receipt *r
     if (version == VERSION_NOW) { /* an older manifest has another form, and vouches for nothing */
         receipt->manifest = manifest;
         receipt->shards = take_bytes(in);
+        receipt->result.unmatched = cursor_varint(in);
     }
     return is_sound && !in->failed;
 }

@@ -126,7 +126,7 @@ static int extract_one(void *context, struct staged_source *shard, struct error 
 static void add_up(struct staged_source *set)
 {
     struct source_result *sum = &set->result;
-    *sum = (struct source_result){0};
+    *sum = (struct source_result){.unmatched = UINT64_MAX};
     memcpy(sum->top, set->shards[0].result.top, sizeof sum->top);
     for (size_t i = 0; i < set->shard_count; i++) {
         const struct source_result *result = &set->shards[i].result;
@@ -136,6 +136,7 @@ static void add_up(struct staged_source *set)
         sum->bytes += result->bytes;
         sum->mac_files += result->mac_files;
         sum->damaged += result->damaged;
+        sum->unmatched &= result->unmatched;
         if (strcmp(sum->top, result->top))
             sum->top[0] = '\0';
     }
@@ -158,7 +159,9 @@ int shard_set_extract(struct staged_source *set, const char *dir, const char *sh
     if (rc)
         return rc;
     add_up(set);
-    return source_check_selection(&set->staging->options, set->operand, &set->result, err);
+    const struct source_options *options = &set->staging->options;
+    rc = source_check_includes(options, set->operand, set->result.unmatched, err);
+    return rc ? rc : source_check_selection(options, set->operand, &set->result, err);
 }
 
 void shard_set_put_results(const struct staged_source *set, struct buf *out)
