@@ -308,6 +308,18 @@ os.setxattr("data", "system.posix_acl_access", acl)'
     hpcstage pack data
 }
 
+@test "a part of a folder does not take the place of its whole pack" {
+    make_pack data
+    cp data.tar.zst whole
+    run -1 hpcstage pack data --include cat
+    contains "$output" "which is a pack of more than --include takes"
+    cmp data.tar.zst whole
+    hpcstage pack data --include cat -o data.tar.zst
+    hpcstage pack data --include cat
+    hpcstage pack data
+    cmp data.tar.zst whole
+}
+
 @test "stripping components never makes one file of two" {
     make_pack data
     tar -czf data.tgz data
