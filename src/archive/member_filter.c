@@ -56,7 +56,9 @@ int member_filter_test(const struct member_filter *filter, const char *path, boo
     if (!rc && !excluded && filter->includes)
         rc = either(filter->includes, path, is_dir, VERDICT_SELECTED, &included, err);
 
-    if (!filter->keep_mac_files && path_is_mac_metadata(path, is_dir))
+    /* Beside a single top folder, Finder's file would make that one of two. */
+    if (!filter->keep_mac_files &&
+        (path_is_mac_metadata(path, is_dir) || (!is_dir && !strcmp(path, ".DS_Store"))))
         *verdict = FILTER_MAC_FILE;
     else if (excluded)
         *verdict = FILTER_EXCLUDED;

@@ -135,6 +135,12 @@ PYTHON
     [ "$(stat -c %a out/d/sub/a.txt)" = 644 ]
 }
 
+@test "a .DS_Store beside the top folder does not move the data set's path" {
+    make_tar mac.tar ./.DS_Store=x ./d/a=1
+    [ "$(hpcstage extract mac.tar -C out)" -ef out/d ]
+    [ "$(hpcstage extract mac.tar --keep-mac-files -C all)" -ef all ]
+}
+
 @test "a zip that cannot be read says which member, and what to do" {
     need zip 7z
     plain_tree data

@@ -102,7 +102,7 @@ static const struct cli_option options[] = {
      CHOOSING " info verify cat"},
     {0, "name-encoding", "NAME", "the code page of a zip's or RAR's names: GBK, CP932, CP949, ...",
      CLI_TEXT, AT(name_encoding), CHOOSING " info verify cat"},
-    {0, "keep-mac-files", NULL, "keep __MACOSX/ and ._* files", CLI_FLAG, AT(keep_mac_files),
+    {0, "keep-mac-files", NULL, "keep __MACOSX/, ._* and /.DS_Store", CLI_FLAG, AT(keep_mac_files),
      CHOOSING},
     {0, "keep-lfs-pointers", NULL, "take Git LFS pointers as they are", CLI_FLAG,
      AT(keep_lfs_pointers), "pack extract run"},

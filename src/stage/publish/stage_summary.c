@@ -16,7 +16,7 @@ void summary_mac_files(struct report *report, uint64_t count)
 {
     if (count)
         report_say(report, NOTICE_INFO,
-                   "left out %s (__MACOSX/ and ._*); --keep-mac-files keeps them",
+                   "left out %s (such as __MACOSX/ and ._*); --keep-mac-files keeps them",
                    text_count_of(count, "macOS metadata file").text);
 }
 
