@@ -32,8 +32,8 @@ static int gather_rules(struct search *search, struct error *err)
             continue;
         if (rules_add_line(&search->rules, search->patterns[i], 0, NULL, err))
             return err->code;
-        size_t *owners =
-            array_grow(search->owners, &search->owners_cap, search->rules.count + 1, sizeof *owners);
+        size_t *owners = array_grow(search->owners, &search->owners_cap, search->rules.count + 1,
+                                    sizeof *owners);
         if (!owners)
             return error_set(err, ERR_NOMEM, "checking --include");
         for (search->owners = owners; rule < search->rules.count; rule++)

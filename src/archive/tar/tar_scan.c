@@ -12,7 +12,7 @@ enum {
     /* Headers that lie close together are read in one go, the contents between them too. */
     WINDOW_BYTES = 256 << 10,
     NEAR_BYTES = 16 << 10,
-    EXTENSION_LIMIT_BYTES = 8 << 20, /* of a long name or a pax header */
+    EXTENSION_LIMIT_BYTES = 8 << 20,            /* of a long name or a pax header */
     SMALL_RECORD_BYTES = 130 * TAR_BLOCK_BYTES, /* the end blocks, and any record up to -b 128 */
 };
 

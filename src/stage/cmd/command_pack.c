@@ -34,7 +34,7 @@ static bool holds_pack(const char *path)
     return read && is_pack;
 }
 
-/* Whether the pack has a file that --include would leave out, so that this command did not make it. */
+/* Whether the pack has a file that --include leaves out, so that this command did not make it. */
 static bool holds_more(const char *path, const struct read_settings *settings)
 {
     const struct source_options *options = settings->options;
