@@ -287,6 +287,16 @@ PYTHON
     for file in epoch-{1,2}.tar model.zip old-{2,4}.tar; do
         cmp "$file" "$(hpcstage extract "$file" -C out)"
     done
+    noise 1500000 1 >>old-2.tar
+    make_tar inner.tar a=1
+    tar -cf all.tar epoch-1.tar old-2.tar inner.tar model.zip
+    gzip -1k all.tar
+    for source in all.tar all.tar.gz; do
+        hpcstage extract $source --nested -C "out-$source"
+        [ "$(files_in "out-$source")" = "epoch-1.tar inner/a model.zip old-2.tar" ]
+        cmp old-2.tar "out-$source/old-2.tar"
+        [ "$(hpcstage cat $source --nested inner/a)" = 1 ]
+    done
 }
 
 @test "a file that is only named like an archive is an error" {

@@ -16,6 +16,7 @@ struct level {
     char *folder; /* where its members go */
     struct container container;
     struct member_table table; /* where the container is a catalog */
+    struct byte_stream *file;  /* in place of both, if it turned out to be a checkpoint */
 };
 
 struct nested_stream {
@@ -48,9 +49,15 @@ static struct member_stream *innermost(struct nested_stream *self)
     return self->depth ? self->levels[self->depth - 1].container.stream : self->outer;
 }
 
+static struct byte_stream *open_file(const struct nested_stream *self)
+{
+    return self->depth ? self->levels[self->depth - 1].file : NULL;
+}
+
 static void leave(struct nested_stream *self)
 {
     struct level *level = &self->levels[--self->depth];
+    byte_stream_close(level->file);
     container_close(&level->container);
     member_table_free(&level->table);
     free(level->name);
@@ -68,6 +75,14 @@ static int open_level(struct level *level, const struct read_settings *settings,
         return rc;
     ((struct member_bytes *)in)->stream = parent;
     ((struct member_bytes *)in)->left = bytes;
+
+    const uint8_t *head;
+    size_t head_bytes;
+    level->file = in;
+    if ((rc = byte_stream_peek(in, SOURCE_FORMAT_HEAD_BYTES, &head, &head_bytes, err)) ||
+        source_format_is_torch(head, head_bytes))
+        return rc;
+    level->file = NULL;
 
     struct container *container = &level->container;
     if ((rc = container_open_bytes(in, container, err)) || !container->catalog)
@@ -98,6 +113,8 @@ static int enter(struct nested_stream *self, struct member *member, size_t stem_
         return error_set(err, ERR_NOMEM, "reading %s", self->settings->name);
 
     int rc = open_level(level, self->settings, parent, member->size, err);
+    if (level->file)
+        return rc;
     *member = (struct member){
         .path = level->folder, .mtime_s = member->mtime_s, .mode = 0755, .type = MEMBER_DIR};
     return rc;
@@ -120,6 +137,8 @@ static int next(struct member_stream *stream, struct member *member, struct erro
 {
     struct nested_stream *self = (struct nested_stream *)stream;
     int rc;
+    if (open_file(self))
+        leave(self);
     while (!(rc = innermost(self)->methods->next(innermost(self), member, err)) && !member->path &&
            self->depth)
         leave(self);
@@ -144,8 +163,14 @@ static int next(struct member_stream *stream, struct member *member, struct erro
 static int read_content(struct member_stream *stream, uint8_t *data, size_t bytes,
                         struct error *err)
 {
-    struct member_stream *inner = innermost((struct nested_stream *)stream);
-    return inner->methods->read(inner, data, bytes, err);
+    struct nested_stream *self = (struct nested_stream *)stream;
+    if (!open_file(self))
+        return innermost(self)->methods->read(innermost(self), data, bytes, err);
+    int rc = 0;
+    for (size_t got = 0; !rc && bytes; data += got, bytes -= got)
+        if (!(rc = byte_stream_read(open_file(self), data, bytes, &got, err)) && !got)
+            rc = archive_damaged(err, open_file(self)->name, "it is cut short");
+    return rc;
 }
 
 static void release(struct member_stream *stream)
