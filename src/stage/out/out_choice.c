@@ -17,6 +17,8 @@
 #define ONE_WRITE_BYTES 4096
 #define IDLE_MS 300
 #define LOG_BYTES_PER_MS 10000 /* a log is sent whole each time, so a huge one goes less often */
+#define TRICKLE_BYTES_PER_MS 100
+#define TRICKLE_SPELLS 3
 #define OVERDUE_SETTLES 2
 #define PATIENCE_SETTLES 60 /* after which nothing holds up a removal */
 #define POINTERS_MAX 64
@@ -46,6 +48,28 @@ static bool is_about_as_large(uint64_t bytes, uint64_t whole_bytes)
     return whole_bytes && bytes >= whole_bytes - whole_bytes / 10;
 }
 
+static bool is_much_smaller(uint64_t bytes, uint64_t whole_bytes)
+{
+    return whole_bytes > (bytes ? ONE_WRITE_BYTES : 0) && !is_about_as_large(bytes, whole_bytes);
+}
+
+/* A checkpoint is written in one go, as fast as can be. */
+static bool trickles(const struct out_file *file, const struct out_moment *moment)
+{
+    uint64_t span_ms = file->written_ms - file->opened_ms;
+    return file->spells >= TRICKLE_SPELLS && span_ms >= moment->settle_ms &&
+           file->bytes <= file->sent.bytes + span_ms * TRICKLE_BYTES_PER_MS;
+}
+
+/* Nothing need show that a writer was cut short: `python train.py | tee log` ends well. */
+static bool shrinks(const struct out_file *file, const struct out_ending *ending)
+{
+    return file->type == ENTRY_FILE && !file->database &&
+           (is_much_smaller(file->bytes, file->sent.bytes) ||
+            ((ending->status || ending->signal_ms) &&
+             file->bytes + ONE_WRITE_BYTES < file->sent.bytes));
+}
+
 /* ---- What was cut short. A dying process closes its files just as a living one does. ---- */
 
 static bool was_killed(const struct out_ending *ending)
@@ -63,24 +87,29 @@ static bool had_no_warning(const struct out_moment *moment)
 static bool file_was_cut(const struct out_file *file, const struct out_moment *moment)
 {
     const struct out_ending *ending = &moment->ending;
-    if (file->type != ENTRY_FILE || out_file_is_log(file) || file->database ||
-        file->form == OUT_FORM_WHOLE)
+    uint64_t earlier_bytes = MAX_OF(file->sent.bytes, file->replaced_bytes);
+    if (file->type != ENTRY_FILE || out_file_is_log(file) || file->database)
+        return false;
+    /* A zip gets its end on an exception's way out too. */
+    if (file->form == OUT_FORM_WHOLE && file->bytes + ONE_WRITE_BYTES >= earlier_bytes &&
+        !is_much_smaller(file->bytes, earlier_bytes))
         return false;
     if (file->doubted || file->held)
         return true;
-    if (file->form == OUT_FORM_CUT)
-        return !ending->ended_ms || ending->status || ending->signal_ms;
+    if (file->form == OUT_FORM_CUT) /* the first part of a split zip looks the same */
+        return !ending->ended_ms || ending->status || ending->signal_ms || file->checkpoint_name;
     if (!file->opened_ms || !file->closed_ms)
         return false;
 
     bool idle = file->closed_ms >= file->written_ms + IDLE_MS;
     bool lasting = file->closed_ms >= file->opened_ms + LASTING_MS;
-    bool shorter = file->bytes < MAX_OF(file->sent.bytes, file->replaced_bytes);
+    bool shorter = file->bytes < earlier_bytes;
     /* A handler can begin its save in the very millisecond of the signal. */
     bool open_at_signal = file->opened_ms < ending->signal_ms &&
                           file->closed_ms + DEATH_MS >= ending->signal_ms &&
                           file->written_ms <= ending->signal_ms + DEATH_MS;
-    if (open_at_signal && (idle || ((lasting || shorter) && (ending->status || !ending->ended_ms))))
+    if (open_at_signal && (idle || is_much_smaller(file->bytes, earlier_bytes) ||
+                           ((lasting || shorter) && (ending->status || !ending->ended_ms))))
         return true;
     if (!ending->status || file->closed_ms + LAUNCHER_MS < ending->ended_ms)
         return false;
@@ -89,8 +118,7 @@ static bool file_was_cut(const struct out_file *file, const struct out_moment *m
     if (ending->signal && !closed_by_death)
         return false;
     /* An exception closes the file on its way out, as when the disk is full. */
-    if (file->sent.bytes > (file->bytes ? ONE_WRITE_BYTES : 0) &&
-        !is_about_as_large(file->bytes, file->sent.bytes))
+    if (is_much_smaller(file->bytes, earlier_bytes))
         return true;
     return idle || (closed_by_death &&
                     ((shorter && was_killed(ending)) || (lasting && had_no_warning(moment))));
@@ -244,6 +272,10 @@ size_t out_choose_files(struct out_table *table, const struct out_moment *moment
 {
     if (is_overdue(moment, table->lost.last_ms))
         table->lost = (struct out_losses){0};
+    FOR_EACH_PENDING (file, table) {
+        file->trickles = trickles(file, moment);
+        file->shrinks = shrinks(file, &moment->ending);
+    }
     uint64_t latest_ms = date_folders(table);
     FOR_EACH_PENDING (file, table)
         file->fate = judge(table, file, moment);

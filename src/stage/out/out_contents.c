@@ -1,5 +1,6 @@
 #include "stage/out/out_contents.h"
 
+#include "base/cursor.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "os/io.h"
@@ -15,6 +16,7 @@
 #define HEAD_BYTES 4096
 #define NAMES_MAX_BYTES 1024
 #define ZIP_END_BYTES 22
+#define INDEX_MAX_BYTES 100000000 /* of a safetensors file */
 
 static bool has_part(const char *name, const char *const *parts)
 {
@@ -31,11 +33,17 @@ static bool ends_in(const char *name, size_t len, const char *const *ends)
     return false;
 }
 
+bool out_name_is_table(const char *name)
+{
+    static const char *const ends[] = {".csv", ".tsv", ".jsonl", NULL};
+    return ends_in(name, strlen(name), ends);
+}
+
 bool out_name_is_log(const char *name)
 {
-    static const char *const ends[] = {".log", ".out", ".err",   ".wandb",
-                                       ".csv", ".tsv", ".jsonl", NULL};
-    return ends_in(name, strlen(name), ends) || strstr(name, ".tfevents.");
+    static const char *const ends[] = {".log", ".out", ".err", ".wandb", NULL};
+    return ends_in(name, strlen(name), ends) || out_name_is_table(name) ||
+           strstr(name, ".tfevents.");
 }
 
 bool out_name_is_checkpoint(const char *name, bool is_dir)
@@ -77,6 +85,37 @@ static enum out_form form_of_zip(int fd, uint64_t bytes)
     return OUT_FORM_CUT;
 }
 
+/* It has the length of its index as a u64, the index as JSON, and the tensors. Some writers make it
+ * that long first, so its size cannot show that it is whole. */
+static enum out_form form_of_safetensors(int fd, const char *head, uint64_t bytes)
+{
+    struct cursor in = cursor_over(head, sizeof(uint64_t));
+    uint64_t len = cursor_u64(&in), end = 0;
+    if (len > INDEX_MAX_BYTES)
+        return OUT_FORM_SILENT;
+    if (sizeof len + len > bytes)
+        return OUT_FORM_CUT;
+    char *index = calloc(1, len + 1);
+    bool known = index && io_pread(fd, index, len, sizeof len) == (ssize_t)len;
+    for (const char *at = index; known && (at = strstr(at, "\"data_offsets\":"));) {
+        at += strcspn(at, ",");
+        uint64_t offset = *at ? strtoull(at + 1, NULL, 10) : 0;
+        end = MAX_OF(end, offset);
+    }
+    free(index);
+    return end > bytes - sizeof len - len ? OUT_FORM_CUT : OUT_FORM_SILENT;
+}
+
+static enum out_form form_of(const struct out_file *file, int fd, const char *head, size_t len)
+{
+    if (len >= 4 && !memcmp(head, "PK\3\4", 4))
+        return form_of_zip(fd, file->bytes);
+    if (len > sizeof(uint64_t) && head[sizeof(uint64_t)] == '{' &&
+        text_ends_with(file->path, ".safetensors"))
+        return form_of_safetensors(fd, head, file->bytes);
+    return OUT_FORM_SILENT;
+}
+
 static int keep_names(struct out_file *file, const char *text, size_t len)
 {
     free(file->names);
@@ -100,8 +139,7 @@ static int examine_open_file(struct out_file *file, int fd)
     file->head_hash = hash64(head, len);
     file->text = len && !memchr(head, 0, len);
     file->database = len >= 16 && !memcmp(head, "SQLite format 3", 16);
-    file->form =
-        len >= 4 && !memcmp(head, "PK\3\4", 4) ? form_of_zip(fd, file->bytes) : OUT_FORM_SILENT;
+    file->form = form_of(file, fd, head, len);
     return keep_names(file, head, file->text && !file->log_name ? len : 0);
 }
 

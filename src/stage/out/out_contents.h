@@ -6,6 +6,8 @@
 
 /* As train.log or metrics.csv. */
 bool out_name_is_log(const char *name);
+/* The second kind, which may as well be a result that is written once. */
+bool out_name_is_table(const char *name);
 /* As last.ckpt or state.txt; and for a folder, as checkpoint-500 or global_step20. */
 bool out_name_is_checkpoint(const char *name, bool is_dir);
 /* The length of the database's path, if `path` may be one of SQLite's files beside it; else 0. */

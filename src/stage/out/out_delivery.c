@@ -20,7 +20,7 @@
 int out_delivery_open(struct out_delivery *delivery, struct error *err)
 {
     static const char *const ours[] = {"/" OUT_CONFLICTS_NAME "/", "/" OUT_UNFINISHED_NAME "/",
-                                       "/" SELECTION_TRASH_NAME "/"};
+                                       "/" OUT_REPLACED_NAME "/", "/" SELECTION_TRASH_NAME "/"};
     int rc = local_endpoint_new(delivery->cpus, NULL, &delivery->near, err);
     if (!rc)
         rc = out_endpoint_new(delivery->cpus, delivery->hideout.text, &delivery->far, err);
@@ -133,10 +133,13 @@ int out_delivery_resume(struct out_delivery *delivery, struct error *err)
         (void)sync_with(delivery, job, NULL, &outcome, &failures);
         rc = error_latch_take(&failures, err);
     }
-    FOR_EACH_PENDING (file, table)
-        if (!rc && !file->database &&
-            was_delivered(table_find(&outcome.table, file->path), trust_record))
+    FOR_EACH_PENDING (file, table) {
+        const struct row *row = rc ? NULL : table_find(&outcome.table, file->path);
+        if (!file->database && was_delivered(row, trust_record))
             out_table_settle(table, file);
+        else if (row && row->state[SIDE_FAR].type == ENTRY_FILE)
+            file->sent.bytes = row->state[SIDE_FAR].size;
+    }
     out_table_tidy(table);
     sync_outcome_free(&outcome);
     return rc;
@@ -342,6 +345,49 @@ static void send(struct out_delivery *delivery, struct error_latch *failures)
         (void)deliver(delivery, OUT_SEND, OUT_CONFLICTS_NAME, failures);
 }
 
+static int copy_from(int to, const void *context)
+{
+    char block[1 << 16];
+    ssize_t got;
+    while ((got = io_read(*(const int *)context, block, sizeof block)) > 0)
+        if (io_write(to, block, (size_t)got))
+            return -1;
+    return (int)got;
+}
+
+/* A run keeps two versions of a file at most. One that had itself shrunk may be the cut one, so it
+ * does not take the other's place. */
+static int keep_replaced(struct out_delivery *delivery, const struct out_file *file,
+                         struct error *err)
+{
+    struct own_path folder =
+        own_path(OUT_REPLACED_NAME "/%s%s", delivery->label, file->sent.shrank ? ".2" : "");
+    struct own_path from = own_path_in(delivery->dir.text, file->path);
+    struct own_path to = own_path("%s/%s/%s", delivery->dir.text, folder.text, file->path);
+    struct stat st;
+    if (lstat(from.text, &st))
+        return errno == ENOENT || errno == ENOTDIR
+                   ? 0
+                   : error_sys(err, errno, "cannot look at %s", from.text);
+    if (!S_ISREG(st.st_mode) || (uint64_t)st.st_size != file->sent.bytes)
+        return 0; /* someone else's, which stays where it is */
+    int rc = io_make_dirs(own_path_parent(to.text).text, 0700, err);
+    if (!rc)
+        (void)unlink(to.text);
+    if (!rc && link(from.text, to.text)) {
+        int fd = open(from.text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        rc = fd < 0 ? error_sys(err, errno, "cannot read %s", from.text)
+                    : io_replace_file_by(to.text, copy_from, &fd, st.st_mode & 0777, err);
+        io_close(&fd);
+    }
+    if (!rc && delivery->replaced++ < NAMED_MAX)
+        progress_notice(delivery->progress, NOTICE_WARNING,
+                        "%s has shrunk from %s to %s, so the earlier one is kept in %s/%s",
+                        file->path, text_size(file->sent.bytes).text, text_size(file->bytes).text,
+                        delivery->shown, folder.text);
+    return rc;
+}
+
 /* A short file or a link may say which checkpoint is the latest. */
 static bool goes_last(const struct out_file *file)
 {
@@ -354,9 +400,13 @@ static void send_in_order(struct out_delivery *delivery, struct error_latch *fai
 {
     struct out_table *table = delivery->table;
     FOR_EACH_PENDING (file, table) {
-        file->goes_last = file->fate == OUT_SEND && goes_last(file);
+        struct error err;
+        bool stuck = file->fate == OUT_SEND && file->shrinks && keep_replaced(delivery, file, &err);
+        if (stuck)
+            error_latch_trip(failures, &err);
+        file->goes_last = file->fate == OUT_SEND && !stuck && goes_last(file);
         file->goes_first = file->fate == OUT_SEND && !file->goes_last;
-        if (file->goes_last)
+        if (file->goes_last || stuck)
             file->fate = OUT_WAIT;
     }
     send(delivery, failures);

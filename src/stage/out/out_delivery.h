@@ -21,7 +21,7 @@ struct out_delivery {
     struct out_endpoint *far;
     struct selection *selection;
     bool unrevealed; /* the record may have folders that never got their names */
-    uint64_t turns, files, bytes, conflicts, unfinished;
+    uint64_t turns, files, bytes, conflicts, unfinished, replaced;
 };
 
 /* It is to be closed after a failure too. */

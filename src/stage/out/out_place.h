@@ -7,6 +7,7 @@
 
 /* In the destination, each with a folder for every run that needed one. */
 #define OUT_CONFLICTS_NAME ".hpcstage-conflicts"
+#define OUT_REPLACED_NAME ".hpcstage-replaced"
 #define OUT_UNFINISHED_NAME ".hpcstage-unfinished"
 
 struct out_place {

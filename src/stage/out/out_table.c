@@ -12,6 +12,7 @@
 
 /* Files that arrive together are not each other's successors, so all are counted first. */
 #define JUST_NOW UINT64_MAX
+#define SPELL_MS 100 /* writes that are closer together count as one */
 
 uint64_t out_version(const struct tree_entry *entry)
 {
@@ -24,9 +25,12 @@ uint64_t out_version(const struct tree_entry *entry)
 
 bool out_file_is_log(const struct out_file *file)
 {
-    /* Text that is shorter than it was is being written anew, and not added to. */
-    return file->type == ENTRY_FILE && (file->log_name || (file->text && !file->checkpoint_name &&
-                                                           file->bytes >= file->sent.bytes));
+    if (file->type != ENTRY_FILE)
+        return false;
+    /* What is shorter than it was is being written anew, and not added to. */
+    if (file->bytes < file->sent.bytes)
+        return file->log_name && !file->table_name;
+    return file->log_name || (file->text && (!file->checkpoint_name || file->trickles));
 }
 
 struct out_file *out_checkpoint_folder(const struct out_file *file)
@@ -121,8 +125,13 @@ void out_table_hear(void *context, enum out_event event, const char *path, uint6
     mark(table, file, at_ms);
     file->dirty |= event != OUT_TOUCHED;
     if (event == OUT_WRITTEN) {
-        if (!file->opened_ms || file->closed_ms)
-            file->opened_ms = at_ms;
+        if (!file->opened_ms || file->closed_ms) {
+            file->opened_ms = file->spell_ms = at_ms;
+            file->spells = 0;
+        } else if (at_ms >= file->spell_ms + SPELL_MS) {
+            file->spell_ms = at_ms;
+            file->spells++;
+        }
         file->written_ms = at_ms;
         file->closed_ms = 0;
     } else if (event == OUT_CLOSED) {
@@ -205,6 +214,7 @@ static int look_at(struct out_table *table, struct out_file *file, const char *f
     file->bytes = entry.size;
     file->version = version;
     file->log_name = out_name_is_log(path_base(file->path));
+    file->table_name = out_name_is_table(path_base(file->path));
     file->checkpoint_name = out_name_is_checkpoint(path_base(file->path), file->type == ENTRY_DIR);
     file->checkpoint_name |= file->type == ENTRY_FILE && out_checkpoint_folder(file);
     file->stale = file->examined = false;
@@ -288,6 +298,7 @@ void out_table_settle(struct out_table *table, struct out_file *file)
     }
     file->sent.version = file->version;
     file->sent.bytes = file->bytes;
+    file->sent.shrank = file->shrinks;
     file->sent.since_ms = file->since_ms;
     file->sent.arrived_bytes = JUST_NOW;
     file->pending = file->dirty = false;

@@ -27,6 +27,7 @@ struct out_file {
     bool dirty;              /* it was written, whatever `version` says */
     bool has_entries;        /* or once had: their records point to this one */
     bool log_name, checkpoint_name;
+    bool table_name; /* a log's, but one that a result may have too */
 
     /* From a look. */
     uint8_t type;
@@ -44,6 +45,7 @@ struct out_file {
     /* The last writing under this name; all 0 if it came by a rename. `closed_ms` is 0 meanwhile.
      */
     uint64_t opened_ms, written_ms, closed_ms;
+    uint64_t spells, spell_ms; /* how often it has gone on since it began, and when it last did */
     uint64_t
         replaced_bytes; /* unless 0: the size of an undelivered version that was written over */
     bool doubted;       /* a killed hpcstage may have seen it open */
@@ -51,6 +53,7 @@ struct out_file {
     /* The version at the destination; `version` is 0 if there is none. */
     struct {
         uint64_t version, bytes, since_ms, arrived_bytes;
+        bool shrank;
     } sent;
 
     /* out_delivery.h's. */
@@ -61,6 +64,8 @@ struct out_file {
 
     /* out_choice.h's. Of a folder, the last two are about the pending files below it. */
     uint8_t fate;
+    bool shrinks;  /* so much that the version at the destination is to be kept */
+    bool trickles; /* it is written as a log is, whatever its name */
     bool busy;
     uint64_t latest_ms;
     char path[];

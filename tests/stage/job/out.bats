@@ -186,6 +186,17 @@ let_deliveries_pass() {
     says runs/model.json whole
 }
 
+@test "a file that shrinks takes its name, and the version before it is kept" {
+    mkdir -p runs/sub
+    seq 20000 >whole
+    cp whole runs/sub/w.bin
+    run -0 hpcstage run --out runs -- sh -c 'echo cut >new; mv new {out}/sub/w.bin'
+    contains "$output" "the earlier one is kept in $PWD/runs/.hpcstage-replaced/"
+    says runs/sub/w.bin cut
+    cmp whole runs/.hpcstage-replaced/*/sub/w.bin
+    [ "$(hpcstage run --out runs -- ls -A {out})" = sub ]
+}
+
 @test "a script that cleans up its {out} removes nothing from DIR" {
     make_data runs
     cp -a runs before
