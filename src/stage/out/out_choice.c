@@ -124,8 +124,25 @@ static bool file_was_cut(const struct out_file *file, const struct out_moment *m
                     ((shorter && was_killed(ending)) || (lasting && had_no_warning(moment))));
 }
 
+static bool lacks_parts(const struct out_table *table, const struct out_file *folder)
+{
+    bool any = false;
+    size_t position = 0;
+    for (const struct strmap_item *item; (item = strmap_next(&table->files, &position));) {
+        const struct out_file *other = item->value;
+        if (!other || other == folder || other->folder != folder->folder || !other->parts ||
+            !other->checkpoint_name || (table->one_of_many && !other->opened_ms))
+            continue;
+        if (other->parts <= folder->parts)
+            return false;
+        any = true;
+    }
+    return any;
+}
+
 /* Between two of its files nothing is open. So a checkpoint that was the last thing written, just
- * before the end, is not known to be whole. */
+ * before a kill, is not known to be whole. A launcher tells of a worker's death late, and as of any
+ * exception: then only the other checkpoints show what is missing. */
 static bool folder_was_cut(const struct out_file *folder, uint64_t latest_ms,
                            const struct out_moment *moment)
 {
@@ -133,6 +150,9 @@ static bool folder_was_cut(const struct out_file *folder, uint64_t latest_ms,
     if (!folder->opened_ms || folder->latest_ms < latest_ms ||
         (ending->ended_ms && !ending->status))
         return false;
+    if (folder->lacking &&
+        !has_passed(moment, folder->latest_ms, PATIENCE_SETTLES * moment->settle_ms))
+        return true;
     if (folder->since_ms < ending->signal_ms && folder->latest_ms <= ending->signal_ms + DEATH_MS &&
         folder->latest_ms + moment->settle_ms >= ending->signal_ms)
         return true;
@@ -198,7 +218,7 @@ static uint64_t date_folders(struct out_table *table)
     uint64_t latest_ms = 0;
     FOR_EACH_PENDING (file, table) {
         for (struct out_file *up = file; up; up = up->folder) {
-            up->busy = false;
+            up->busy = up->lacking = false;
             up->latest_ms = up->pending ? up->changed_ms : 0;
         }
     }
@@ -277,8 +297,11 @@ size_t out_choose_files(struct out_table *table, const struct out_moment *moment
         file->shrinks = shrinks(file, &moment->ending);
     }
     uint64_t latest_ms = date_folders(table);
-    FOR_EACH_PENDING (file, table)
+    FOR_EACH_PENDING (file, table) {
+        file->lacking = file->type == ENTRY_DIR && file->checkpoint_name && file->opened_ms &&
+                        file->latest_ms >= latest_ms && lacks_parts(table, file);
         file->fate = judge(table, file, moment);
+    }
     hold_folders(table, latest_ms, moment);
 
     /* Among thousands of short results, links and what is written again are the likely pointers. */

@@ -504,6 +504,7 @@ int out_node_open(const struct out_place *place, const char *store, bool in_step
     int rc = take_slot(place, store, in_step, settings, &node, err);
     if (!rc) {
         node->note = (struct out_note){*place, new_label()};
+        node->table.one_of_many = in_step || platform_env_number("SLURM_STEP_NUM_TASKS", 1) > 1;
         if ((rc = fill_slot(node, err)))
             remove_slot(node);
     }

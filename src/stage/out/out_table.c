@@ -191,6 +191,11 @@ static void note_loss(struct out_table *table, const struct out_file *file)
         table->lost.bytes = MAX_OF(table->lost.bytes, file->bytes);
 }
 
+static bool is_part(const struct out_file *file)
+{
+    return file->type == ENTRY_FILE && !file->log_name;
+}
+
 static int look_at(struct out_table *table, struct out_file *file, const char *full_path)
 {
     struct stat st;
@@ -210,10 +215,13 @@ static int look_at(struct out_table *table, struct out_file *file, const char *f
     if (version && version != file->version && file->version != file->sent.version &&
         entry.size <= file->bytes)
         file->replaced_bytes = MAX_OF(file->replaced_bytes, file->bytes);
+    bool was_part = is_part(file);
     file->type = version ? entry.type : ENTRY_NONE;
     file->bytes = entry.size;
     file->version = version;
     file->log_name = out_name_is_log(path_base(file->path));
+    for (struct out_file *up = file->folder; up; up = up->folder)
+        up->parts = up->parts + is_part(file) - was_part;
     file->table_name = out_name_is_table(path_base(file->path));
     file->checkpoint_name = out_name_is_checkpoint(path_base(file->path), file->type == ENTRY_DIR);
     file->checkpoint_name |= file->type == ENTRY_FILE && out_checkpoint_folder(file);

@@ -32,6 +32,7 @@ struct out_file {
     /* From a look. */
     uint8_t type;
     uint64_t bytes, version;
+    size_t parts; /* the files below it, other than logs */
 
     /* From reading it, which only `examined` files have had. */
     bool examined, held, text, database;
@@ -66,6 +67,7 @@ struct out_file {
     uint8_t fate;
     bool shrinks;  /* so much that the version at the destination is to be kept */
     bool trickles; /* it is written as a log is, whatever its name */
+    bool lacking;  /* a new checkpoint folder, with fewer parts than each one beside it */
     bool busy;
     uint64_t latest_ms;
     char path[];
@@ -75,6 +77,7 @@ struct out_file {
 struct out_table {
     const char *root;
     bool sees_writers; /* the system tells whether a file is open for writing */
+    bool one_of_many;  /* other tasks may write their parts of a checkpoint elsewhere */
     bool failed;       /* memory ran out, so it may lack something until the next listing */
     struct strmap files;
     struct out_file **pending;

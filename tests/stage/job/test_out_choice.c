@@ -153,11 +153,41 @@ static void text_that_trickles_in_is_a_log_under_any_name(void **state)
     }
 }
 
+static void a_checkpoint_that_lacks_files_needs_a_good_end(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"config", "weights", "optimizer"};
+    static const struct {
+        int before, written, status; /* which is -1 while it runs */
+        enum out_fate fate;
+    } cases[] = {
+        {3, 2, 1, OUT_SET_ASIDE}, {3, 2, -1, OUT_WAIT}, {3, 2, 0, OUT_SEND},
+        {3, 3, 1, OUT_SEND},      {3, 3, -1, OUT_SEND}, {0, 2, 1, OUT_SEND},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        start_afresh();
+        for (int k = 0; k < cases[i].before; k++)
+            save(own_path_in("checkpoint-2", names[k]).text, RAW, 10);
+        save("checkpoint-2/eval.log", TEXT, 10);
+        deliver_all();
+        for (int k = 0; k < cases[i].written; k++)
+            save(own_path_in("checkpoint-4", names[k]).text, RAW, 10);
+        now_ms += 30000; /* torchrun gives the other workers so long */
+        struct out_ending ending = {.ended_ms = now_ms, .status = cases[i].status};
+        if (fate_of("checkpoint-4/weights",
+                    cases[i].status < 0 ? (struct out_ending){0} : ending) != cases[i].fate)
+            fail_msg("case %zu", i);
+        now_ms += 600000;
+        assert_int_equal(fate_of("checkpoint-4/weights", (struct out_ending){0}), OUT_SEND);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(no_doubtful_successor_destroys_a_whole_file),
         scratch_test(text_that_trickles_in_is_a_log_under_any_name),
+        scratch_test(a_checkpoint_that_lacks_files_needs_a_good_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
