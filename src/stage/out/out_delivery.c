@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "os/io.h"
 #include "os/platform.h"
+#include "stage/out/out_likeness.h"
 #include "stage/out/outbox.h"
 #include "stage/publish/publish.h"
 #include "sync/engine/engine.h"
@@ -100,7 +101,10 @@ int out_delivery_fetch(struct out_delivery *delivery, struct error *err)
     (void)sync_with(delivery, (struct sync_job){.near_dir = delivery->table->root, .to = SIDE_NEAR},
                     NULL, &outcome, &failures);
     sync_outcome_free(&outcome);
-    if (error_latch_take(&failures, err) || list_as_found(delivery->table, 0, err))
+    if (error_latch_take(&failures, err) ||
+        out_likeness_complete(delivery->table->root, delivery->dir.text, delivery->table->home,
+                              delivery->cpus, err) ||
+        list_as_found(delivery->table, 0, err))
         return err->code;
     FOR_EACH_PENDING (file, delivery->table)
         out_table_settle(delivery->table, file);
@@ -254,6 +258,23 @@ static void count_arrival(const struct out_batch *batch, const struct out_file *
                         delivery->shown, batch->aside, delivery->label);
 }
 
+/* Rotation goes by the mtimes of checkpoint folders, which would be those of their arrival. */
+static void carry_folder_times(const struct out_batch *batch)
+{
+    struct out_delivery *delivery = batch->delivery;
+    struct name_list folders = {0};
+    FOR_EACH_IN_BATCH (file, batch) {
+        for (struct out_file *up = file; up && up->dated_turn != delivery->turns; up = up->folder) {
+            up->dated_turn = delivery->turns;
+            if (up->type == ENTRY_DIR)
+                name_list_add(&folders, up->path);
+        }
+    }
+    out_likeness_copy_times(delivery->table->root, delivery->dir.text, &folders,
+                            out_endpoint_threads(delivery->far));
+    name_list_free(&folders);
+}
+
 /* What met a conflict keeps its fate, and the rest gets OUT_WAIT. */
 static void take_results(struct out_batch *batch)
 {
@@ -301,6 +322,8 @@ static int send_batch(struct out_batch *batch, struct error *err)
     out_endpoint_reset(delivery->far);
     if (hides && !delivery->unrevealed)
         (void)rmdir(own_path_in(delivery->work, UNREVEALED_NAME).text);
+    if (!batch->aside)
+        carry_folder_times(batch);
     if (!rc && !collided)
         take_results(batch);
     return rc;

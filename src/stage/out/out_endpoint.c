@@ -256,6 +256,11 @@ void out_endpoint_discard(struct out_endpoint *self, const char *path)
     batch_free(&batch);
 }
 
+int out_endpoint_threads(const struct out_endpoint *self)
+{
+    return self->base.parallel;
+}
+
 int out_endpoint_flush(const struct out_endpoint *self, struct error *err)
 {
     return self->shared && self->base.root && self->base.root_exists

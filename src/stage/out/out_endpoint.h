@@ -28,5 +28,7 @@ void out_endpoint_reset(struct out_endpoint *self);
 
 /* Removes what an abandoned transfer of `path` has left. */
 void out_endpoint_discard(struct out_endpoint *self, const char *path);
+/* How many requests its file system likes at once, as of the last sync. */
+int out_endpoint_threads(const struct out_endpoint *self);
 /* Waits until what was written would outlast this node. */
 int out_endpoint_flush(const struct out_endpoint *self, struct error *err);

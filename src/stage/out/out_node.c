@@ -83,6 +83,7 @@ static void free_node(struct out_node *node)
 static int open_delivery(struct out_node *node, struct error *err)
 {
     const struct out_place *place = &node->note.place;
+    node->table.home = place->is_pack ? NULL : place->path.text;
     node->delivery = (struct out_delivery){
         .table = &node->table,
         .dir = place->path,

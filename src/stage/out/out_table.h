@@ -62,6 +62,7 @@ struct out_file {
     bool diverted; /* a version of it has met a conflict */
     bool missed;   /* it changed before it could be put into the outbox */
     bool goes_first, goes_last;
+    uint64_t dated_turn; /* of a folder: the last in which its mtime was to be carried over */
 
     /* out_choice.h's. Of a folder, the last two are about the pending files below it. */
     uint8_t fate;
@@ -73,9 +74,10 @@ struct out_file {
     char path[];
 };
 
-/* Set `root` and zero the rest. */
+/* Set `root` and `home`, and zero the rest. */
 struct out_table {
     const char *root;
+    const char *home;  /* the destination, or NULL for a pack */
     bool sees_writers; /* the system tells whether a file is open for writing */
     bool one_of_many;  /* other tasks may write their parts of a checkpoint elsewhere */
     bool failed;       /* memory ran out, so it may lack something until the next listing */

@@ -18,7 +18,7 @@
 #define CHANGED EAGAIN
 
 struct filling {
-    const char *box, *root;
+    const char *box, *root, *home;
     struct listing *listing;
     struct strmap listed;
     uint8_t *buffer;
@@ -145,7 +145,8 @@ static int link_file(const struct out_file *file, const char *from, const char *
     return sys;
 }
 
-/* A link into {out} by its full path would lead nowhere at the destination. */
+/* A link into {out} by its full path would lead nowhere at the destination. One that
+ * out_likeness_complete has anchored there becomes what it was. */
 static int copy_link(const struct filling *filling, const struct out_file *file, const char *from,
                      const char *to)
 {
@@ -162,6 +163,12 @@ static int copy_link(const struct filling *filling, const struct out_file *file,
         rest += strlen(filling->root);
         rest = rest[strspn(rest, "/")] ? rest + strspn(rest, "/") : ".";
     }
+    struct own_path anchor =
+        own_path_in(filling->home ? filling->home : "", file->folder ? file->folder->path : "");
+    size_t anchor_len = strlen(anchor.text);
+    if (rest == target && filling->home && path_within(target, anchor.text) &&
+        strstr(target + anchor_len, "/.."))
+        rest += anchor_len + strspn(target + anchor_len, "/");
     buf_puts(&text, rest);
     int sys = !buf_text(&text) ? ENOMEM : symlink(buf_text(&text), to) ? errno : 0;
     buf_free(&text);
@@ -240,7 +247,7 @@ static int add(struct filling *filling, const struct out_file *file)
 int outbox_fill(const char *box, struct out_table *table, enum out_fate fate, struct listing *out,
                 struct error *err)
 {
-    struct filling filling = {box, table->root, out, .buffer = malloc(COPY_BYTES)};
+    struct filling filling = {box, table->root, table->home, out, .buffer = malloc(COPY_BYTES)};
     int rc = 0;
     if (!filling.buffer)
         rc = error_set(err, ERR_NOMEM, "cannot create %s", box);

@@ -197,6 +197,32 @@ let_deliveries_pass() {
     [ "$(hpcstage run --out runs -- ls -A {out})" = sub ]
 }
 
+@test "checkpoints keep their order in time, there and back" {
+    for place in runs all.tar.zst; do
+        hpcstage run --out $place -- sh -ec 'cd {out}; for i in 12 8 11 9 10; do
+            mkdir step_$i; echo >step_$i/w; echo >$i.pt; touch -d "@$((1000000000 + i))" step_$i $i.pt; done'
+        for by in -t -tc; do
+            run -0 hpcstage run -q --out $place -- sh -c "cd {out}; echo \$(ls -d $by step_*; ls $by *.pt)"
+            [ "$output" = "step_12 step_11 step_10 step_9 step_8 12.pt 11.pt 10.pt 9.pt 8.pt" ]
+        done
+    done
+    [ "$(stat -c %Y runs/step_9)" = 1000000009 ]
+}
+
+@test "a relative link out of DIR leads to the same file from {out}, and stays as it is" {
+    mkdir -p runs/sub big
+    echo base >base.pt
+    ln -s ../base.pt runs/last.pt
+    ln -s ../../big runs/sub/big
+    ln -s ../last.pt runs/sub/inner
+    run -0 hpcstage run -q --out runs -- sh -ec 'cd {out}; cat last.pt sub/inner; echo 1 >sub/big/new
+        mv last.pt first.pt; cp -P sub/big sub/again'
+    [ "$output" = $'base\nbase' ]
+    says big/new 1
+    [ "$(readlink runs/{first.pt,sub/{big,again,inner}} | xargs)" = \
+        "../base.pt ../../big ../../big ../last.pt" ]
+}
+
 @test "a script that cleans up its {out} removes nothing from DIR" {
     make_data runs
     cp -a runs before
