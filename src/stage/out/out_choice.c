@@ -198,7 +198,7 @@ static enum out_fate judge(const struct out_table *table, const struct out_file 
 {
     if (!file->type || file->stale)
         return OUT_WAIT;
-    if (file_was_cut(file, moment))
+    if (table->disowned || file_was_cut(file, moment))
         return doubt(moment);
     return moment->ending.ended_ms || (file->examined && is_finished(table, file, moment))
                ? OUT_SEND

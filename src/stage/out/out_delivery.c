@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -112,15 +113,43 @@ int out_delivery_fetch(struct out_delivery *delivery, struct error *err)
     return 0;
 }
 
+/* The engine reads no file that only one side has, and knows one only until its ctime changes. */
+static bool is_as_recorded(const char *root, const struct row *row)
+{
+    if (row->hash_status[SIDE_NEAR])
+        return row->hash[SIDE_NEAR] == row->base.hash;
+    uint64_t size = row->state[SIDE_NEAR].size, hash = 0, at = 0;
+    if (row->base.type != ENTRY_FILE || row->state[SIDE_NEAR].type != ENTRY_FILE ||
+        size != row->base.size)
+        return false;
+    int fd = open(own_path_in(root, row->path).text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    void *chunk = malloc(CHUNK_BYTES);
+    for (ssize_t got; fd >= 0 && chunk && (got = io_read(fd, chunk, CHUNK_BYTES)) > 0; at += got)
+        hash += content_hash(at, chunk, (size_t)got);
+    free(chunk);
+    io_close(&fd);
+    return !size || hash == row->base.hash;
+}
+
 /* Whether the destination, if it differs, has moved on since it had our version. */
-static bool was_delivered(const struct row *row, bool trust_record)
+static bool was_delivered(const char *root, const struct row *row, bool trust_record)
 {
     return row && (row->action == ACTION_SAME ||
                    (trust_record && row->action == ACTION_KEEP &&
                     (row->reason == REASON_CHANGED_FAR || row->reason == REASON_MODE_FAR ||
                      (row->reason == REASON_DELETED_FAR &&
-                      (row->base.type == ENTRY_DIR ||
-                       (row->hash_status[SIDE_NEAR] && row->hash[SIDE_NEAR] == row->base.hash))))));
+                      (row->base.type == ENTRY_DIR || is_as_recorded(root, row))))));
+}
+
+static bool has_lost_every_file(const struct table *rows)
+{
+    bool any = false;
+    FOR_EACH_ROW (row, rows) {
+        if (row->base.type == ENTRY_FILE && row->state[SIDE_FAR].type)
+            return false;
+        any |= row->base.type == ENTRY_FILE;
+    }
+    return any;
 }
 
 int out_delivery_resume(struct out_delivery *delivery, struct error *err)
@@ -136,10 +165,11 @@ int out_delivery_resume(struct out_delivery *delivery, struct error *err)
         struct sync_job job = {.near_dir = table->root, .to = SIDE_FAR, .compare_only = true};
         (void)sync_with(delivery, job, NULL, &outcome, &failures);
         rc = error_latch_take(&failures, err);
+        table->disowned |= !rc && trust_record && has_lost_every_file(&outcome.table);
     }
     FOR_EACH_PENDING (file, table) {
         const struct row *row = rc ? NULL : table_find(&outcome.table, file->path);
-        if (!file->database && was_delivered(row, trust_record))
+        if (!file->database && was_delivered(table->root, row, trust_record))
             out_table_settle(table, file);
         else if (row && row->state[SIDE_FAR].type == ENTRY_FILE)
             file->sent.bytes = row->state[SIDE_FAR].size;
@@ -254,7 +284,9 @@ static void count_arrival(const struct out_batch *batch, const struct out_file *
     if ((unfinished || !file->diverted) && (*count)++ < NAMED_MAX)
         progress_notice(delivery->progress, NOTICE_WARNING, "%s %s, so this one is in %s/%s/%s",
                         file->path,
-                        unfinished ? "may have been cut short" : "was also written by someone else",
+                        !unfinished                 ? "was also written by someone else"
+                        : delivery->table->disowned ? "is of a run whose results were removed"
+                                                    : "may have been cut short",
                         delivery->shown, batch->aside, delivery->label);
 }
 

@@ -373,6 +373,8 @@ static int recover(struct out_node *node, bool claimed, struct error *err)
     struct lock_wait wait = {node->settings.cancel, node->settings.progress, place->path.text};
     if (!claimed && !(rc = out_claim_take(place, &wait, NULL, &claim, err)))
         out_claim_announce_end(claim);
+    uint64_t identity = out_place_identity(place);
+    node->table.disowned = identity && node->note.identity && identity != node->note.identity;
     if (!rc)
         rc = io_make_dirs(node->table.root, 0700, err);
     if (!rc)
@@ -504,7 +506,7 @@ int out_node_open(const struct out_place *place, const char *store, bool in_step
     struct out_node *node = NULL;
     int rc = take_slot(place, store, in_step, settings, &node, err);
     if (!rc) {
-        node->note = (struct out_note){*place, new_label()};
+        node->note = (struct out_note){*place, new_label(), .identity = out_place_identity(place)};
         node->table.one_of_many = in_step || platform_env_number("SLURM_STEP_NUM_TASKS", 1) > 1;
         if ((rc = fill_slot(node, err)))
             remove_slot(node);

@@ -1,7 +1,9 @@
 #include "stage/out/out_place.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "os/node/birth_time.h"
 #include "source/contents.h"
 #include "source/kinds/source_format.h"
 #include "stage/publish/publish.h"
@@ -35,6 +37,16 @@ int out_place_parse(const char *typed, struct out_place *out, struct error *err)
         return 0;
     (void)error_set(err, ERR_USAGE, "--out %s is neither a folder nor a pack", typed);
     return error_hint(err, "name a folder, or end the name with " PACK_SUFFIX);
+}
+
+uint64_t out_place_identity(const struct out_place *place)
+{
+    struct stat st;
+    if (place->is_pack || stat(place->path.text, &st))
+        return 0;
+    /* A new folder often gets the inode of the one that was just removed. */
+    const uint64_t facts[] = {st.st_ino, birth_time_ns(place->path.text)};
+    return hash64(facts, sizeof facts) | 1;
 }
 
 static struct source_options as_they_are(int cpus)

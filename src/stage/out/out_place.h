@@ -17,6 +17,9 @@ struct out_place {
 
 /* From the option's value. It writes nothing. */
 int out_place_parse(const char *typed, struct out_place *out, struct error *err);
+/* Tells a folder from an earlier one of its name, as far as its file system can. 0 if that is not
+ * known, and for a pack. */
+uint64_t out_place_identity(const struct out_place *place);
 /* The room that its contents take on a node. */
 int out_place_measure(const struct out_place *place, int cpus, struct source_size *out,
                       struct error *err);

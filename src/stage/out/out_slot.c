@@ -1,5 +1,5 @@
 /* A note is "hpcstage out\n" and the version as a u32; a byte for a pack, the destination and the
- * label as strings; the boot and `looked_ns` as u64; and then paths, as strings. */
+ * label as strings; the boot, `looked_ns` and `identity` as u64; and then paths, as strings. */
 #include "stage/out/out_slot.h"
 
 #include "base/cursor.h"
@@ -139,6 +139,7 @@ int out_slot_write_note(const struct out_slot *slot, const struct out_note *note
     buf_put_string(&file, note->label.text);
     buf_put_u64(&file, liveness_space().boot);
     buf_put_u64(&file, (uint64_t)note->looked_ns);
+    buf_put_u64(&file, note->identity);
     FOR_EACH_PENDING (pending, table)
         if (pending->fate == OUT_SET_ASIDE)
             buf_put_string(&file, pending->path);
@@ -162,6 +163,7 @@ int out_note_decode(const void *data, size_t bytes, struct out_note *note)
     bool restarted = cursor_u64(&in) != liveness_space().boot;
     uint64_t looked_ns = cursor_u64(&in);
     note->looked_ns = restarted ? 0 : (int64_t)looked_ns;
+    note->identity = cursor_u64(&in);
     while (in.left && !in.failed) {
         const char *path = cursor_string(&in);
         if (!strmap_add(&note->doubted, path, strlen(path)))

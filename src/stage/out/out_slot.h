@@ -43,6 +43,7 @@ struct out_note {
     struct out_place place;
     struct own_path label;
     int64_t looked_ns; /* by the wall clock: nothing is known of what was written later */
+    uint64_t identity; /* see out_place_identity */
     struct strmap doubted;
 };
 

@@ -80,6 +80,7 @@ struct out_table {
     const char *home;  /* the destination, or NULL for a pack */
     bool sees_writers; /* the system tells whether a file is open for writing */
     bool one_of_many;  /* other tasks may write their parts of a checkpoint elsewhere */
+    bool disowned;     /* the destination that it was a copy of has been removed */
     bool failed;       /* memory ran out, so it may lack something until the next listing */
     struct strmap files;
     struct out_file **pending;

@@ -298,6 +298,19 @@ let_deliveries_pass() {
     holds "$STORE"
 }
 
+@test "what a killed run left does not come back into a DIR that was removed or emptied" {
+    export HPCSTAGE_OUT_SETTLE_MS=60000
+    for removal in 'mv runs gone' 'rm runs/first'; do
+        run -137 hpcstage run --out runs -- sh -c 'echo bad >{out}/train.log; kill -KILL $PPID'
+        $removal
+        run -0 --separate-stderr hpcstage run --out runs -- sh -c 'ls -A {out}; echo >{out}/first'
+        [ -z "$output" ]
+        contains "$stderr" "train.log is of a run whose results were removed"
+        says runs/.hpcstage-unfinished/*/train.log bad
+        rm -r runs/.hpcstage-unfinished
+    done
+}
+
 @test "a database that is in use arrives in a state that it has had" {
     need python3
     cat >writer.py <<'END'
