@@ -7,6 +7,7 @@
 #include "os/process.h"
 #include "stage/job/interrupt.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -60,7 +61,8 @@ static int expand_word(const char *word, const struct launch_paths *all, struct 
         } else if (len && at[1 + len] == '}') {
             buf_put(out, at + 1, len);
             at += len + 2;
-        } else if (!(len = placeholder_at(at, paths->count, &number))) {
+        } else if (!(len = placeholder_at(at, paths->count, &number)) ||
+                   (number && at > word && at[-1] == '$')) { /* "${1}" is the shell's too */
             buf_put_u8(out, *at++);
         } else if (!paths->count) {
             (void)error_set(err, ERR_USAGE, "{} in '%s' stands for a SOURCE, and there is none",
@@ -81,6 +83,44 @@ static int expand_word(const char *word, const struct launch_paths *all, struct 
     return 0;
 }
 
+/* Whether the text has `out` as a name of its own, as a program with f"{out}" must. */
+static bool names_out(const char *word)
+{
+    for (const char *at = word; (at = strstr(at, "out")); at++)
+        if ((at == word || !(isalnum((unsigned char)at[-1]) || strchr("_-./{", at[-1]))) &&
+            !isalnum((unsigned char)at[3]) && at[3] != '_')
+            return true;
+    return false;
+}
+
+/* Whether {out} stands as only a path would: before a slash, or as the value of an option. */
+static bool uses_out_as_path(const char *before, const char *word)
+{
+    for (const char *at = word; !names_out(word) && (at = strstr(at, OUT_PLACEHOLDER)); at++) {
+        char next = at[strlen(OUT_PLACEHOLDER)];
+        if (at == word ? next == '/' || (!next && *before == '-')
+                       : !strchr("${", at[-1]) && (next == '/' || (!next && at[-1] == '=')))
+            return true;
+    }
+    return false;
+}
+
+static int refuse_stray_out(const char *const *command, struct error *err)
+{
+    /* What follows an inner hpcstage is its business. */
+    for (const char *before = ""; *command && !strstr(*command, "hpcstage "); before = *command++) {
+        if (!strcmp(path_base(*command), "hpcstage"))
+            break;
+        if (!uses_out_as_path(before, *command))
+            continue;
+        (void)error_set(err, ERR_USAGE, "{out} in '%s' stands for a folder only with --out",
+                        *command);
+        return error_hint(err, "add --out DIR before the --; or, if the text itself is meant, put "
+                               "the command in a script");
+    }
+    return 0;
+}
+
 static void add_text(struct name_list *names, struct buf *text)
 {
     name_list_add(names, buf_text(text));
@@ -91,7 +131,7 @@ int launch_expand(const char *const *command, const struct launch_paths *paths,
                   struct name_list *out, struct error *err)
 {
     struct buf word = {0};
-    int rc = 0;
+    int rc = paths->results ? 0 : refuse_stray_out(command, err);
     *out = (struct name_list){0};
     for (; !rc && *command; command++) {
         rc = expand_word(*command, paths, &word, err);

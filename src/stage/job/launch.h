@@ -9,8 +9,8 @@ struct launch_paths {
     const char *results; /* {out}; NULL without --out */
 };
 
-/* Replaces the placeholders in `command` with `paths`. ERR_USAGE if one names no source. `out` is
- * to be freed after a failure too. */
+/* Replaces the placeholders in `command` with `paths`. ERR_USAGE if one names no source, or {out}
+ * is plainly meant as a folder and there is none. `out` is to be freed after a failure too. */
 int launch_expand(const char *const *command, const struct launch_paths *paths,
                   struct name_list *out, struct error *err);
 

@@ -87,6 +87,8 @@ let_deliveries_pass() {
     run -2 hpcstage run -- touch ran
     run -2 hpcstage run --out runs -- touch ran {}
     contains "$output" "there is none"
+    run -2 hpcstage run file -- touch ran -r {out}
+    contains "$output" "add --out DIR"
     for place in file '' results.zip host:/scratch/runs; do
         run -2 hpcstage run --out "$place" -- touch ran
     done

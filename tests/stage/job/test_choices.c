@@ -229,6 +229,12 @@ static void placeholders_are_replaced_once(void **state)
         {2, "{99999999999999999999}", "{99999999999999999999}"},
         {2, "{}", NULL},
         {2, "{3}", NULL},
+        {2, "${1} ${3} ${{1}} $ {2}", "${1} ${3} ${1} $ /b"},
+        {1, "mkdir -p {out}/a", NULL},
+        {1, "--out={out}", NULL},
+        {1, "out = 1; print(f'{out}/a')", "out = 1; print(f'{out}/a')"},
+        {1, "${out}/a {{out}}/a {out}", "${out}/a {{out}}/a {out}"},
+        {1, "hpcstage run --out a -- ls {out}/b", "hpcstage run --out a -- ls {out}/b"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct name_list words;
