@@ -141,12 +141,34 @@ void site_explain(const struct site_candidate *candidate, struct buf *out)
     }
 }
 
+bool site_has_job_number(const char *dir)
+{
+    static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID"};
+    for (size_t i = 0; i < COUNT_OF(job_ids); i++)
+        if (value_of(job_ids[i]) && strstr(dir, value_of(job_ids[i])))
+            return true;
+    return false;
+}
+
 bool site_is_cleaned(const struct site_candidate *candidate)
 {
     /* A $TMPDIR that bears the job's number was made for the job, and goes with it. */
-    static const char *const job_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID"};
-    for (size_t i = 0; !strcmp(candidate->site->pattern, "$TMPDIR") && i < COUNT_OF(job_ids); i++)
-        if (value_of(job_ids[i]) && strstr(candidate->dir, value_of(job_ids[i])))
-            return true;
-    return candidate->site->traits & SITE_CLEANED;
+    return candidate->site->traits & SITE_CLEANED ||
+           (!strcmp(candidate->site->pattern, "$TMPDIR") && site_has_job_number(candidate->dir));
+}
+
+const struct site_candidate *site_choose_steady(const struct site_candidate *candidates,
+                                                size_t count, const char *dir)
+{
+    const struct site_candidate *ours = NULL;
+    for (size_t i = 0; !ours && i < count; i++)
+        if (site_judge(&candidates[i]) == FLAW_NONE && !strcmp(candidates[i].dir, dir))
+            ours = &candidates[i];
+    /* One disk may have a smaller quota for another of its folders. */
+    for (const struct site_candidate *at = ours; at && at < candidates + count; at++)
+        if (site_judge(at) == FLAW_NONE && at->device == ours->device &&
+            at->space.fs.free_bytes >= ours->space.fs.free_bytes / 2 &&
+            !site_has_job_number(at->dir))
+            return at;
+    return NULL;
 }

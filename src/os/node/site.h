@@ -58,3 +58,8 @@ const struct site_candidate *site_choose(const struct site_candidate *candidates
 void site_explain(const struct site_candidate *candidate, struct buf *out);
 /* Whether the cluster removes what a job leaves there. */
 bool site_is_cleaned(const struct site_candidate *candidate);
+bool site_has_job_number(const char *dir);
+/* The first that offers the disk of the one at `dir` under a path that the next job will have too,
+ * or NULL. */
+const struct site_candidate *site_choose_steady(const struct site_candidate *candidates,
+                                                size_t count, const char *dir);

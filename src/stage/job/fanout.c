@@ -15,6 +15,7 @@ enum role {
     ROLE_RELEASE = 'r',
     ROLE_CLEAN = 'c',
     ROLE_OUT = 'o',
+    ROLE_STEADY_OUT = 'O', /* in scratch_steady_store */
 };
 
 #define KILL_WAIT_MS 25000 /* Slurm's usual time between SIGTERM and SIGKILL, less some */
@@ -281,13 +282,18 @@ static int clean_and_count(const struct stage_job *job, struct buf *reply, struc
 /* For --out, each node replies with its folder, and delivers from it until it is told how the
  * command ended: its status and signal, and how long ago that and the last signal were. */
 
-int fanout_open_out(const struct stage_job *job, const char *path, struct srun_step **step,
-                    struct error *err)
+static int open_out(const struct stage_job *job, enum role role, struct own_path *path,
+                    struct srun_step **step, bool *differs, struct error *err)
 {
-    int rc = start(job, ROLE_OUT, step, err);
+    int rc = start(job, role, step, err);
     for (size_t node = 0; !rc && node < job->nodes; node++) {
         struct cursor reply = srun_step_reply(*step, node);
-        if (strcmp(cursor_string(&reply), path))
+        const char *theirs = cursor_string(&reply);
+        if (!node)
+            *path = own_path("%s", theirs);
+        /* The slot's name is a hash of the destination, as that node sees it. */
+        struct own_path usual = out_node_usual_path(&job->out, "");
+        if ((*differs = strcmp(theirs, path->text) || !text_ends_with(theirs, usual.text)))
             rc = error_set(err, ERR_CONFLICT, "%s is not the same on every node", job->args->out);
     }
     if (rc) {
@@ -295,6 +301,14 @@ int fanout_open_out(const struct stage_job *job, const char *path, struct srun_s
         *step = NULL;
     }
     return rc;
+}
+
+int fanout_open_out(const struct stage_job *job, struct own_path *path, struct srun_step **step,
+                    struct error *err)
+{
+    bool differs = false;
+    int rc = open_out(job, ROLE_STEADY_OUT, path, step, &differs, err);
+    return differs ? open_out(job, ROLE_OUT, path, step, &differs, err) : rc;
 }
 
 int fanout_finish_out(const struct stage_job *job, struct srun_step *step,
@@ -379,6 +393,8 @@ int fanout_serve(struct stage_job *job, struct error *err)
         serve_stage(job, path, &reply, err);
     else if (*role == ROLE_OUT)
         serve_out(job, path, &reply, err);
+    else if (*role == ROLE_STEADY_OUT)
+        serve_out(job, scratch_steady_store(path).text, &reply, err);
     else if (*role == ROLE_RELEASE)
         (void)answer(release_and_tell(job, path, &reply, err), &reply, err);
     else

@@ -16,7 +16,7 @@ int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct
 
 /* Like out_node_open and out_node_finish. The step lasts as long as the command, because Slurm
  * starts none in a job that it is ending. Every node must have its folder at `path`. */
-int fanout_open_out(const struct stage_job *job, const char *path, struct srun_step **step,
+int fanout_open_out(const struct stage_job *job, struct own_path *path, struct srun_step **step,
                     struct error *err);
 int fanout_finish_out(const struct stage_job *job, struct srun_step *step,
                       const struct out_ending *ending, struct out_totals *totals,

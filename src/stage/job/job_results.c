@@ -41,10 +41,12 @@ int job_results_open(struct job_results *results, const struct stage_job *job, s
     struct out_settings settings = stage_job_out_settings(job);
     int rc;
     if (job->nodes && !shared) {
-        results->path = out_node_usual_path(&job->out, store);
-        rc = fanout_open_out(job, results->path.text, &results->step, err);
-    } else if (!(rc = out_node_open(&job->out, store, false, &settings, &results->node, err))) {
-        results->path = own_path("%s", out_node_path(results->node));
+        rc = fanout_open_out(job, &results->path, &results->step, err);
+    } else {
+        /* Checkpoints remember where they were written. */
+        struct own_path steady = scratch_steady_store(store);
+        if (!(rc = out_node_open(&job->out, steady.text, false, &settings, &results->node, err)))
+            results->path = own_path("%s", out_node_path(results->node));
     }
     return !rc && interrupt_pending() ? error_set(err, ERR_CANCELLED, "stopped") : rc;
 }

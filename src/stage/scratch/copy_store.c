@@ -58,7 +58,7 @@ int copy_store_find(const char *scratch, bool existing_only, struct name_list *o
 
 /* The store stays when it is empty: removing it would let another user slip in under its name
  * between this check and a task's use of it. */
-static int make_store(const char *store, struct error *err)
+int copy_store_make(const char *store, struct error *err)
 {
     int rc = standing_of(store) == STANDING_FREE ? io_make_dirs(store, 0700, err) : 0;
     if (rc || standing_of(store) == STANDING_OURS)
@@ -387,7 +387,7 @@ int copy_store_stage(char *const *stores, struct staged_source *sources, size_t 
     lease_describe(kind, &request.lease);
     lease_encode(&request.lease, &request.lease_file);
 
-    int rc = make_store(store, err);
+    int rc = copy_store_make(store, err);
     if (!rc)
         rc = staged_source_each(sources, count, stage_and_explain, &request, err);
     if (rc && request.has_leases)

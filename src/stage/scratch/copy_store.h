@@ -11,6 +11,9 @@
 int copy_store_find(const char *scratch, bool existing_only, struct name_list *out,
                     struct error *err);
 
+/* Makes one of those, unless it is ours already. */
+int copy_store_make(const char *store, struct error *err);
+
 /* Whether `store` has a copy of `staged`, or one is being made. */
 bool copy_store_has(const char *store, const struct staged_source *staged);
 /* The room of the copies that no live lease holds, other than those of `sources`. */

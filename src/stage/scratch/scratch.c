@@ -135,6 +135,26 @@ void scratch_choice_free(struct scratch_choice *choice)
     *choice = (struct scratch_choice){0};
 }
 
+struct own_path scratch_steady_store(const char *store)
+{
+    struct own_path dir = own_path_parent(store), steady = own_path("%s", store), existing;
+    struct scratch_choice all = {0};
+    struct error ignored; /* `store` will do */
+    int rc = 0;
+    if (!site_has_job_number(dir.text))
+        return steady;
+    for (const struct site *site = site_list(); !rc && site->pattern; site++, all.count++) {
+        all.candidates[all.count].site = site;
+        rc = inspect(&all.candidates[all.count], &all.stores[all.count], &existing, &ignored);
+    }
+    const struct site_candidate *found =
+        rc ? NULL : site_choose_steady(all.candidates, all.count, dir.text);
+    if (found && !copy_store_make(all.stores[found - all.candidates].items[0], &ignored))
+        steady = own_path("%s", all.stores[found - all.candidates].items[0]);
+    scratch_choice_free(&all);
+    return steady;
+}
+
 /* Where we make a folder for each job, no later job would come across what an earlier one left. */
 static int find_in_siblings(const struct site *site, char *dir, struct name_list *out,
                             struct error *err)

@@ -225,6 +225,19 @@ let_deliveries_pass() {
         "../base.pt ../../big ../../big ../last.pt" ]
 }
 
+@test "Lightning's checkpoint does not resume under another path unasked, and others do" {
+    need python3
+    save='import pickle, sys
+pickle.dump({sys.argv[2]: "", "dirpath": sys.argv[1]}, open(sys.argv[1] + "/last.ckpt", "wb"), 2)'
+    hpcstage run --out runs -- python3 -c "$save" {out} best_model_path
+    hpcstage run --out runs -- true
+    export HPCSTAGE_SCRATCH=$PWD/next
+    run -125 hpcstage run --out runs -- true
+    contains "$output" "Lightning wrote last.ckpt with the scratch in $(realpath scratch),"
+    HPCSTAGE_OUT_MAY_MOVE=1 hpcstage run --out runs -- python3 -c "$save" {out} other
+    HPCSTAGE_SCRATCH=$PWD/third hpcstage run --out runs -- true
+}
+
 @test "a script that cleans up its {out} removes nothing from DIR" {
     make_data runs
     cp -a runs before

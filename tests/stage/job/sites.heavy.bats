@@ -12,6 +12,7 @@ setup_file() {
     cat >"$SHARED/bin/python" <<'END'
 #!/bin/sh
 diff -r pets "$3" && echo "$(hostname) ran $1 on $3" || exit
+[ "$4" != --out ] || echo "$(hostname) wrote in $5"
 [ "$4" != --out ] || echo done >"$5/$1.$(hostname)"
 END
     chmod 755 "$SHARED/bin/python"
@@ -115,6 +116,16 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     wait_until 30 all_ended
 }
 
+@test "{out} has one path in every job, where the disk of the job's folder offers one" {
+    local_disk
+    on n1 'install -d -o student /tmp/job.7 /tmp/job.8 /local/job.7'
+    where() { on_n1 SLURM_JOB_ID="$1" SLURM_TMPDIR="$2" hpcstage run -q --out runs -- echo '{out}'; }
+    path=$(where 7 /tmp/job.7)
+    [[ $path == /tmp/hpcstage-4711/* ]]
+    [ "$(where 8 /tmp/job.8)" = "$path" ]
+    [[ $(where 7 /local/job.7) == /local/job.7/* ]]
+}
+
 @test "the Sunbird example" {
     example sunbird
     contains "$output" "ran train.py on /tmp/hpcstage-4711/"
@@ -137,6 +148,7 @@ assert result["candidates"][0] == {"name": "$SLURM_TMPDIR", "verdict": "small", 
     [ "$(grep -c "n1 ran train.py on /tmp/$JOB/" <<<"$output")" = 2 ]
     [ "$(grep -c "n2 ran train.py on /tmp/$JOB/" <<<"$output")" = 2 ]
     holds "runs/$JOB" train.py.n1 train.py.n2
+    contains "$output" "n2 wrote in /tmp/hpcstage-4711/"
 }
 
 @test "the BMRC example, whose clean-up does not hide a failure" {
