@@ -3,6 +3,7 @@
 #
 # /scratch is shared, and $TMPDIR is the job's local folder. Each node gets one copy, at the same
 # path, before srun starts the training. What either node writes in {out} goes to one folder.
+# Neither sees the other's files, so ranks that merge or rotate them must write to /scratch instead.
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=2
 #SBATCH --gres=gpu:2

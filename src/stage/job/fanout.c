@@ -325,7 +325,11 @@ int fanout_finish_out(const struct stage_job *job, struct srun_step *step,
         totals->bytes += cursor_varint(&reply);
         totals->conflicts += cursor_varint(&reply);
         totals->unfinished += cursor_varint(&reply);
+        while (reply.left && !reply.failed)
+            name_list_add(&totals->torn, cursor_string(&reply));
     }
+    if (!rc)
+        rc = out_node_withdraw(&job->out, &totals->torn, job->staging.progress, err);
     return srun_step_finish(step, rc, err);
 }
 
@@ -367,6 +371,9 @@ static void serve_out(const struct stage_job *job, const char *store, struct buf
     const uint64_t counts[] = {totals.files, totals.bytes, totals.conflicts, totals.unfinished};
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         buf_put_varint(reply, counts[i]);
+    for (size_t i = 0; i < totals.torn.count; i++)
+        buf_put_string(reply, totals.torn.items[i]);
+    name_list_free(&totals.torn);
     (void)answer(rc, reply, err);
 }
 

@@ -15,7 +15,7 @@ int fanout_release(const struct stage_job *job, bool *stuck, struct error *err);
 int fanout_clean(const struct stage_job *job, struct clean_totals *total, struct error *err);
 
 /* Like out_node_open and out_node_finish. The step lasts as long as the command, because Slurm
- * starts none in a job that it is ending. Every node must have its folder at `path`. */
+ * starts none in a job that it is ending. `path` gets the folder that every node has. */
 int fanout_open_out(const struct stage_job *job, struct own_path *path, struct srun_step **step,
                     struct error *err);
 int fanout_finish_out(const struct stage_job *job, struct srun_step *step,

@@ -38,6 +38,13 @@ int job_results_open(struct job_results *results, const struct stage_job *job, s
         results->path = job->out.path;
         return 0;
     }
+    bool first_of_tasks = platform_env_number("SLURM_STEP_NUM_TASKS", 1) > 1 &&
+                          !platform_env_number("SLURM_PROCID", 0);
+    if ((job->nodes > 1 && !shared) || first_of_tasks)
+        progress_notice(job->staging.progress, NOTICE_WARNING,
+                        "each %s has its own {out}, so none can read, merge or remove what another "
+                        "writes there; for that, write straight to shared storage",
+                        first_of_tasks ? "task" : "node");
     struct out_settings settings = stage_job_out_settings(job);
     int rc;
     if (job->nodes && !shared) {
@@ -86,6 +93,7 @@ int job_results_close(struct job_results *results, const struct stage_job *job,
         rc = fanout_finish_out(job, results->step, &end, &totals, err);
     if (!rc && ending.ended_ms && (results->node || results->step))
         summarise(job, &totals, platform_now_ms() - start_ms);
+    name_list_free(&totals.torn);
     out_claim_release(results->claim);
     *results = (struct job_results){0};
     return rc;

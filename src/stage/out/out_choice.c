@@ -301,6 +301,7 @@ size_t out_choose_files(struct out_table *table, const struct out_moment *moment
         file->lacking = file->type == ENTRY_DIR && file->checkpoint_name && file->opened_ms &&
                         file->latest_ms >= latest_ms && lacks_parts(table, file);
         file->fate = judge(table, file, moment);
+        file->cut = file->fate == OUT_SET_ASIDE;
     }
     hold_folders(table, latest_ms, moment);
 

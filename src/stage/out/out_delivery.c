@@ -39,6 +39,7 @@ void out_delivery_close(struct out_delivery *delivery)
         delivery->near->methods->free(delivery->near);
     out_endpoint_free(delivery->far);
     selection_free(delivery->selection);
+    name_list_free(&delivery->torn);
     delivery->near = NULL;
     delivery->far = NULL;
     delivery->selection = NULL;
@@ -474,12 +475,22 @@ static void send_in_order(struct out_delivery *delivery, struct error_latch *fai
     send(delivery, failures);
 }
 
+static void note_torn(struct out_delivery *delivery)
+{
+    FOR_EACH_PENDING (file, delivery->table) {
+        const struct out_file *folder = file->cut ? out_checkpoint_folder(file) : NULL;
+        if (folder && !folder->sent.version && !name_list_has(&delivery->torn, folder->path))
+            name_list_add(&delivery->torn, folder->path);
+    }
+}
+
 int out_delivery_run(struct out_delivery *delivery, const struct out_moment *moment,
                      struct error *err)
 {
     struct out_table *table = delivery->table;
     struct error_latch failures = {0};
     if (out_choose_files(table, moment)) {
+        note_torn(delivery);
         send_in_order(delivery, &failures);
         (void)deliver(delivery, OUT_SET_ASIDE, OUT_UNFINISHED_NAME, &failures);
         out_table_tidy(table);

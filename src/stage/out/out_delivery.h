@@ -4,6 +4,7 @@
 #include "stage/out/out_choice.h"
 #include "stage/out/out_endpoint.h"
 #include "stage/out/out_place.h"
+#include "stage/publish/name_list.h"
 
 /* Set the first group and zero the rest. It must not move once it is open. */
 struct out_delivery {
@@ -21,6 +22,7 @@ struct out_delivery {
     struct out_endpoint *far;
     struct selection *selection;
     bool unrevealed; /* the record may have folders that never got their names */
+    struct name_list torn; /* new checkpoint folders in which a file was cut short */
     uint64_t turns, files, bytes, conflicts, unfinished, replaced;
 };
 

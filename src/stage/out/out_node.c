@@ -18,6 +18,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -354,6 +355,8 @@ int out_node_finish(struct out_node *node, const struct out_ending *ending,
     totals->bytes += delivery->bytes;
     totals->conflicts += delivery->conflicts;
     totals->unfinished += delivery->unfinished;
+    for (size_t i = 0; i < delivery->torn.count; i++)
+        name_list_add(&totals->torn, delivery->torn.items[i]);
     if (rc)
         say_how_to_fetch(node);
     else
@@ -563,6 +566,27 @@ int out_node_open(const struct out_place *place, const char *store, bool in_step
     else
         *out = node;
     return rc;
+}
+
+int out_node_withdraw(const struct out_place *place, const struct name_list *torn,
+                      struct progress *progress, struct error *err)
+{
+    struct own_path aside =
+        own_path("%s/" OUT_UNFINISHED_NAME "/%s", place->path.text, new_label().text);
+    for (size_t i = 0; !place->is_pack && i < torn->count; i++) {
+        struct own_path from = own_path_in(place->path.text, torn->items[i]);
+        struct own_path to = own_path_in(aside.text, torn->items[i]);
+        if (path_fault(torn->items[i]) || access(from.text, F_OK))
+            continue;
+        if (io_make_dirs(own_path_parent(to.text).text, 0777, err))
+            return err->code;
+        if (rename(from.text, to.text))
+            return error_sys(err, errno, "cannot set the incomplete %s aside", from.text);
+        progress_notice(progress, NOTICE_WARNING,
+                        "one node's part of %s was cut short, so the rest of it is in %s",
+                        torn->items[i], aside.text);
+    }
+    return 0;
 }
 
 const char *out_node_path(const struct out_node *node)

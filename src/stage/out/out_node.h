@@ -16,6 +16,7 @@ struct out_settings {
 struct out_totals {
     uint64_t files, bytes;          /* that were delivered */
     uint64_t conflicts, unfinished; /* that were set aside there */
+    struct name_list torn;          /* as in out_delivery; to free */
 };
 
 struct out_node;
@@ -33,6 +34,10 @@ struct own_path out_node_usual_path(const struct out_place *place, const char *s
  * warning has said how to fetch them. */
 int out_node_finish(struct out_node *node, const struct out_ending *ending,
                     struct out_totals *totals, struct error *err);
+
+/* Once all nodes have finished: sets aside what the others delivered of the torn checkpoints. */
+int out_node_withdraw(const struct out_place *place, const struct name_list *torn,
+                      struct progress *progress, struct error *err);
 
 /* For `clean`: delivers what ended runs have left in `stores`, and counts the folders that had to
  * stay. With `force` those are given up. */

@@ -68,6 +68,7 @@ struct out_file {
     uint8_t fate;
     bool shrinks;  /* so much that the version at the destination is to be kept */
     bool trickles; /* it is written as a log is, whatever its name */
+    bool cut;      /* by its own signs, and not only its folder's */
     bool lacking;  /* a new checkpoint folder, with fewer parts than each one beside it */
     bool busy;
     uint64_t latest_ms;

@@ -103,6 +103,22 @@ END
     nodes_are_clean
 }
 
+@test "a checkpoint that was cut short on one node does not stay in DIR in part" {
+    cat >train <<'END'
+mkdir "$1/step_2"
+[ "$SLURM_PROCID" = 0 ] || exec cp train "$1/step_2/1.pt"
+printf 'PK\3\4half' >"$1/step_2/0.pt"
+until [ -e runs/step_2/1.pt ]; do sleep 0.05; done
+exit 1
+END
+    job_ends_with 1 --nodes=2 <<'END'
+HPCSTAGE_OUT_SETTLE_MS=200 hpcstage run --out runs -- srun bash train {out}
+END
+    contains "$output" "each node has its own {out}"
+    holds runs .hpcstage-unfinished
+    cmp train runs/.hpcstage-unfinished/*/step_2/1.pt
+}
+
 @test "when a job is cancelled, what each node saves still arrives; another job is kept out" {
     cat >train <<'END'
 trap 'sleep 0.3; hostname >"$1/saved-$(hostname)"; exit' TERM
