@@ -21,7 +21,7 @@ struct out_delivery {
     struct endpoint *near;
     struct out_endpoint *far;
     struct selection *selection;
-    bool unrevealed; /* the record may have folders that never got their names */
+    bool unrevealed;       /* the record may have folders that never got their names */
     struct name_list torn; /* new checkpoint folders in which a file was cut short */
     uint64_t turns, files, bytes, conflicts, unfinished, replaced;
 };

@@ -129,8 +129,9 @@ static int order_ctimes(const char *root, struct error *err)
         checkpoints += is_checkpoint(&list.entries[i]);
     int64_t last_ns = 0;
     for (size_t i = 0; i < list.count; i++) {
-        bool distinct = (is_checkpoint(&list.entries[i]) && checkpoints-- <= DISTINCT_CHECKPOINTS) ||
-                        list.count - i <= DISTINCT_OTHERS;
+        bool distinct =
+            (is_checkpoint(&list.entries[i]) && checkpoints-- <= DISTINCT_CHECKPOINTS) ||
+            list.count - i <= DISTINCT_OTHERS;
         last_ns = touch(root, &list.entries[i], distinct ? last_ns : 0);
     }
     tree_list_free(&list);

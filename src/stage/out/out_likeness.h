@@ -1,5 +1,5 @@
-/* What the sync engine does not carry between {out} and its destination, though a training relies on
- * it: the order of its checkpoints in time, and where their links lead. */
+/* What the sync engine does not carry between {out} and its destination, though a training relies
+ * on it: the order of its checkpoints in time, and where their links lead. */
 #pragma once
 
 #include "stage/publish/name_list.h"

@@ -501,7 +501,8 @@ static const char *newest_ckpt(const struct out_table *table)
 }
 
 /* Many checkpoints name the folder that they were written to, and few programs mind. Lightning
- * does, by the real path: it would leave last.ckpt as it is, so each job would resume from there. */
+ * does, by the real path: it would leave last.ckpt as it is, so each job would resume from there.
+ */
 static int refuse_move(const struct out_node *node, struct error *err)
 {
     const char *name = platform_env_number(MOVES_VARIABLE, 0) ? NULL : newest_ckpt(&node->table);

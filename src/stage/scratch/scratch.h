@@ -20,7 +20,8 @@ int scratch_choose(struct staged_source *sources, size_t count, bool thorough,
                    struct progress *progress, struct scratch_choice *out, struct error *err);
 void scratch_choice_free(struct scratch_choice *choice);
 
-/* `store`, unless its path has the job's number and the same disk has a place whose path has not. */
+/* `store`, unless its path has the job's number and the same disk has a place whose path has not.
+ */
 struct own_path scratch_steady_store(const char *store);
 
 /* Every store of this user at every site. `out` is to be freed after a failure too. */
