@@ -64,7 +64,8 @@ static bool trickles(const struct out_file *file, const struct out_moment *momen
 /* Nothing need show that a writer was cut short: `python train.py | tee log` ends well. */
 static bool shrinks(const struct out_file *file, const struct out_ending *ending)
 {
-    return file->type == ENTRY_FILE && !file->database &&
+    bool is_short_log = out_file_is_log(file) && file->sent.bytes <= ONE_WRITE_BYTES;
+    return file->type == ENTRY_FILE && !file->database && !is_short_log &&
            (is_much_smaller(file->bytes, file->sent.bytes) ||
             ((ending->status || ending->signal_ms) &&
              file->bytes + ONE_WRITE_BYTES < file->sent.bytes));

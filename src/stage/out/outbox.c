@@ -121,8 +121,9 @@ static int copy_file(const struct filling *filling, const struct out_file *file,
     struct original original;
     bool grows = file->log_name || file->held;
     int sys = open_original(from, &original);
-    if (!sys && !grows &&
-        (version_of(&original.st) != file->version || platform_has_writer(original.fd)))
+    if (!sys &&
+        (grows ? (uint64_t)original.st.st_size < file->bytes
+               : version_of(&original.st) != file->version || platform_has_writer(original.fd)))
         sys = CHANGED;
     if (!sys)
         sys = copy(filling, &original, to);

@@ -200,6 +200,7 @@ let_deliveries_pass() {
 }
 
 @test "checkpoints keep their order in time, there and back" {
+    export HPCSTAGE_OUT_SETTLE_MS=60000
     for place in runs all.tar.zst; do
         hpcstage run --out $place -- sh -ec 'cd {out}; for i in 12 8 11 9 10; do
             mkdir step_$i; echo >step_$i/w; echo >$i.pt; touch -d "@$((1000000000 + i))" step_$i $i.pt; done'
