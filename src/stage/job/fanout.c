@@ -101,8 +101,8 @@ static int agree_on_stores(struct stage_job *job, const struct srun_step *step, 
 static void put_outcome(struct buf *reply, const struct staged_source *staged)
 {
     const struct source_result *result = &staged->result;
-    const uint64_t counts[] = {result->files, result->folders,   result->links,
-                               result->bytes, result->mac_files, result->damaged};
+    const uint64_t counts[] = {result->files,     result->folders, result->links,    result->bytes,
+                               result->mac_files, result->damaged, result->unmatched};
     buf_put_u64(reply, staged->fingerprint.low);
     buf_put_string(reply, staged->path);
     buf_put_u8(reply, staged->reused);
@@ -113,8 +113,8 @@ static void put_outcome(struct buf *reply, const struct staged_source *staged)
 static int take_outcome(struct cursor *reply, struct staged_source *staged, struct error *err)
 {
     struct source_result *result = &staged->result;
-    uint64_t *counts[] = {&result->files, &result->folders,   &result->links,
-                          &result->bytes, &result->mac_files, &result->damaged};
+    uint64_t *counts[] = {&result->files,     &result->folders, &result->links,    &result->bytes,
+                          &result->mac_files, &result->damaged, &result->unmatched};
     uint64_t fingerprint = cursor_u64(reply);
     const char *path = cursor_string(reply);
     bool reused = cursor_u8(reply);

@@ -71,6 +71,19 @@ END
     nodes_are_clean
 }
 
+@test "a pattern that no source matches stops a job of several nodes too" {
+    local_disk
+    make_large_pack big 1
+    job_ends_with 125 --nodes=2 <<'END'
+hpcstage run pets.tar.zst big.tar.zst --include /pets/ --include /big/ -- touch trained
+hpcstage run pets.tar.zst big.tar.zst --include /pets/ --include /big/ --include vall/ -- touch again
+END
+    contains "$output" "--include 'vall/' matches nothing"
+    [ -e trained ]
+    [ ! -e again ]
+    nodes_are_clean
+}
+
 @test "any name reaches every node as text" {
     name=$'-n2 "a\' $(touch made); %j\n*'
     cp -a -- pets "$name"
