@@ -281,6 +281,8 @@ struct hpcload_image_options {
     enum hpcload_scaling scaling;
     enum hpcload_axes axes; /* of arrays; their result has `layout` */
     bool refuse_grey16;     /* 16-bit grey, where we differ from Pillow, is a bad sample */
+    bool adds_channel;      /* arrays of [H, W] come out with one, as from ToTensor */
+    bool needs_bytes;       /* arrays must be UINT8, which ToPILImage would make of them */
 
     /* In the place of all the above: an array of options. A field is then decoded once and gives
      * NAME.0, NAME.1 and so on, each with draws of its own. So does its mask. */

@@ -174,6 +174,8 @@ ImageOptions._fields_ = (
     ("scaling", c_int),
     ("axes", c_int),
     ("refuse_grey16", c_bool),
+    ("adds_channel", c_bool),
+    ("needs_bytes", c_bool),
     ("views", POINTER(ImageOptions)),
     ("view_count", c_size_t),
 )

@@ -172,9 +172,8 @@ class Images:
         except Obstacle as obstacle:
             raise ValueError(f"normalize and dtype do not suit the transform: {obstacle}") from None
 
-    def mask_dtype(self) -> str | None:
-        """What v2's ToDtype says of masks."""
-        return compile_transform(self.views[0] if self.views else self.transform, "any").mask_dtype
+    def first_view(self) -> Recipe:
+        return compile_transform(self.views[0] if self.views else self.transform, "any")
 
     def to_native(self) -> _native.ImageOptions:
         if self.views is not None:
@@ -222,12 +221,16 @@ def _field_options(name: str, field: Field, images: Images) -> _native.FieldOpti
             raise ValueError(
                 f"field {name!r} is a mask: it has one channel and is never normalised"
             )
-        named = images.overridden_by(field).mask_dtype()
+        named = images.overridden_by(field).first_view().mask_dtype
         members["dtype"] = dtype_value(named if field.dtype is None else field.dtype)
         if field.transform is not None:
             members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
     elif field.kind == "image" or has_settings:
-        members["image"] = ctypes.pointer(images.overridden_by(field).to_native())
+        own = images.overridden_by(field)
+        is_grey = field.kind == "image" and getattr(field.array, "ndim", 0) == 3
+        if is_grey and own.channels is None and own.first_view().adds_channel:
+            own = replace(own, channels=1)
+        members["image"] = ctypes.pointer(own.to_native())
     else:
         members["dtype"] = dtype_value(field.dtype)
     return _native.FieldOptions(

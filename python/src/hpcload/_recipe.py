@@ -95,12 +95,25 @@ class Recipe:
     normalize: tuple[tuple[float, ...], tuple[float, ...]] | None = None
     mask_dtype: str | None = None
     refuse_grey16: bool = False
+    adds_channel: bool = False  # to an array of [H, W], as ToTensor does
+    needs_bytes: bool = False  # since a Pillow image is made of the array
     # Members of the library's image options, for a first crop that it has as a `transform`.
     first: tuple[tuple[str, Any], ...] = ()
 
     @property
     def is_float(self) -> bool:
         return self.dtype != "uint8"
+
+    @property
+    def is_random(self) -> bool:
+        """In doubt it is."""
+        return bool(self.first) or not all(
+            each.kind in ("sequence", "resize", "center_crop", "pad", "grayscale")
+            and not each.get("chance")
+            and each.get("interpolation") != "random"
+            and len(set(each.get("shorter", ()))) < 2
+            for each in walk(self.ops)
+        )
 
     def as_floats(self, dtype: str, scaling: Literal["default", "none", "by_type"]) -> Recipe:
         if dtype not in ("float32", "float16", "bfloat16"):
@@ -125,7 +138,8 @@ class Recipe:
         """Those of the library's image options, but for the type."""
         members = dict(self.first) | listed(self.ops)
         members["scaling"] = _native.SCALINGS.index(self.scaling)
-        members["refuse_grey16"] = self.refuse_grey16
+        for name in ("refuse_grey16", "adds_channel", "needs_bytes"):
+            members[name] = getattr(self, name)
         if self.normalize is not None:
             count = members["mean_count"] = len(self.normalize[0])
             members["means"], members["stds"] = (

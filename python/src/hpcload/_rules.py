@@ -9,6 +9,7 @@ from typing import Any, Union
 from hpcload._recipe import Obstacle, Op, Recipe, numbers, op, repeat
 
 _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
+_OF_ARRAYS = "adds_channel", "needs_bytes"  # they stay set after a conversion there and back
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Context:
         """One operation for a part that only some samples get."""
         start = replace(self.recipe, ops=(op("sequence"),))
         end = replace(self, recipe=start).then_all([transform])
-        if replace(end, ops=()) != replace(start, ops=()):
+        if replace(end, ops=start.ops, **{n: getattr(start, n) for n in _OF_ARRAYS}) != start:
             raise Obstacle("it converts or normalises only some of the images")
         return end.ops[1] if len(end.ops) == 2 else op("sequence", *end.ops[1:])
 

@@ -7,6 +7,8 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hpcload._recipe import Obstacle, Op, Recipe, numbers, op
 from hpcload._rules import (
     Context,
@@ -313,7 +315,8 @@ def _auto_augment(t: Any, context: Context) -> list[Op]:
 
 def to_tensor(context: Context) -> Recipe:
     default = dtype_name(sys.modules["torch"].get_default_dtype())
-    return context.recipe if context.on_tensor else context.recipe.as_floats(default, "default")
+    recipe = replace(context.recipe, adds_channel=True)
+    return context.recipe if context.on_tensor else recipe.as_floats(default, "default")
 
 
 @rule(RULES, "ToTensor")
@@ -327,7 +330,7 @@ def _to_tensor(t: Any, context: Context) -> Recipe:
 def _to_bytes(t: Any, context: Context) -> Recipe:
     if context.family == "v1":
         context.need_pillow()
-    return replace(context.recipe, output="tensor")
+    return replace(context.recipe, output="tensor", adds_channel=True)
 
 
 @rule(RULES, "ToPILImage", "mode")
@@ -336,7 +339,7 @@ def _to_pillow(t: Any, context: Context) -> Recipe:
         context.need_tensor()
     if context.recipe.is_float or t.mode is not None:
         raise Obstacle("only bytes can become a Pillow image again, and in their own mode")
-    return replace(context.recipe, output="pil")
+    return replace(context.recipe, output="pil", needs_bytes=True)
 
 
 def _converted(context: Context, dtype: Any, scales: bool) -> Recipe:
@@ -364,11 +367,18 @@ def _to_dtype(t: Any, context: Context) -> Recipe:
     return recipe if mask is None else replace(recipe, mask_dtype=dtype_name(mask))
 
 
+def _per_channel(values: Any) -> Any:
+    array = np.array(numbers(values))
+    if array.ndim > 1 and array.shape[-2:] != (1, 1):
+        raise Obstacle("its mean and std must have one number for each channel, not each pixel")
+    return array.ravel()
+
+
 @rule(SHARED, "Normalize", "mean std inplace")
 def _normalize(t: Any, context: Context) -> Recipe:
     if not (context.recipe.is_float or context.lenient or context.family == "own"):
         raise Obstacle("it takes floats: put ToTensor or ToDtype before it")
-    return context.recipe.normalized(t.mean, t.std)
+    return context.recipe.normalized(_per_channel(t.mean), _per_channel(t.std))
 
 
 @rule(PRESETS, "ImageClassification", "crop_size resize_size mean std interpolation antialias")

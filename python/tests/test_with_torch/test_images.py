@@ -270,3 +270,29 @@ def test_images_of_two_sizes_need_a_transform(tmp_path):
     save_image(tmp_path / "a/2.png", noise(0, 8, 9))
     with pytest.raises(hpcload.DataError, match=r"2\.png.*9 x 8.*transform"):
         load_all(tmp_path)
+
+
+def through_both(rows, *steps, **field):
+    transform = T.Compose(steps)
+    fields = {"x": hpcload.Field(array=rows, **field)}
+    [batch] = hpcload.Loader(fields=fields, batch_size=4, transform=transform, device="cpu")
+    return batch["x"], torch.stack([transform(row) for row in rows])
+
+
+@pytest.mark.parametrize("kind", ["auto", "image"])
+@pytest.mark.parametrize("shape", [(9, 11), (9, 11, 3)], ids=["grey", "rgb"])
+def test_arrays_are_converted_as_by_torchvision(shape, kind):
+    for steps in ([T.ToTensor()], [T.ToPILImage(), T.PILToTensor()]):
+        ours, theirs = through_both(noise(0, 4, *shape), *steps, kind=kind)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def test_arrays_refuse_what_only_a_pillow_image_gives():
+    rows = noise(0, 4, 9, 11, 3)
+    with pytest.raises(ValueError, match="float64, which cannot take ToPILImage"):
+        through_both(rows / 255, T.ToPILImage(), T.ToTensor())
+    for step in (T.ColorJitter((2, 2)), T.Resize(20, T.InterpolationMode.BICUBIC)):
+        steps = T.ToPILImage(), step, T.ToTensor()
+        with pytest.raises(ValueError, match='kind="image"'):
+            through_both(rows, *steps)
+        torch.testing.assert_close(*through_both(rows, *steps, kind="image"), rtol=0, atol=0)

@@ -43,6 +43,7 @@ struct field {
     bool is_raster;
     bool blends; /* resizing mixes its values */
     enum hpcload_dtype stored_type;
+    uint32_t stored_dims;
     struct array_normalizer to_floats; /* without a `type` if it keeps its own */
     float *means;                      /* and then the stds, for `to_floats` */
     uint32_t y_dim;                    /* the height's dimension */

@@ -151,7 +151,7 @@ bool field_image_options_used(const struct hpcload_image_options *options)
     return options->transform || options->flip || options->flip_chance != 0 || options->dtype ||
            options->layout || options->channels == 1 || options->width || options->height ||
            field_image_normalises(options) || options->op_count || options->view_count ||
-           options->scaling || options->axes;
+           options->scaling || options->axes || options->adds_channel;
 }
 
 enum hpcload_dtype field_image_type(const struct hpcload_field_options *options)

@@ -79,11 +79,24 @@ static int refuse_operation(const struct field *field, const char *name, const c
     return error_hint(err, "%s", hint);
 }
 
+/* Pillow rounds and clips after each step, and the floats of arrays do neither. */
+static int check_as_bytes(const struct field *field, struct error *err)
+{
+    if (field->stored_type != HPCLOAD_UINT8)
+        return refuse_operation(field, "ToPILImage",
+                                "leave it out to keep their numbers, or store them as uint8", err);
+    if (field->recipe.overshoots)
+        return refuse_operation(field, "Pillow's bicubic or Lanczos filter",
+                                "give rows of uint8 kind=\"image\", or leave out ToPILImage", err);
+    return 0;
+}
+
 static int check_operations(const struct field *field, enum hpcload_dtype type, struct error *err)
 {
     const struct recipe *recipe = &field->recipe;
     if (recipe->colours)
-        return refuse_operation(field, recipe->colours, "only images have colours", err);
+        return refuse_operation(field, recipe->colours,
+                                "only images have colours: give rows of uint8 kind=\"image\"", err);
     if (recipe->warps_smoothly)
         return refuse_operation(field, recipe->warps_smoothly,
                                 "give it the interpolation \"nearest\"", err);
@@ -138,10 +151,12 @@ static int adopt(struct field_setup *job, const struct tensor_view *view, struct
     if ((unsigned)type >= DTYPE_END)
         return error_set(err, ERR_TOO_NEW, "the arrays' dtype is unknown to this release");
     field->stored_type = view->type;
+    field->stored_dims = view->dims;
     field->blends = field->recipe.resizes_smoothly || spec->resize ||
                     (spec->transform && spec->transform != HPCLOAD_CENTER_CROP);
     field->to_floats.type = HPCLOAD_DTYPE_DEFAULT;
-    if (check_operations(field, type, err) ||
+    if ((options->needs_bytes && check_as_bytes(field, err)) ||
+        check_operations(field, type, err) ||
         field_mask_find_result(job, &(struct image_subject){EDIT_ARRAY, stored, stored},
                                field->blends ? HPCLOAD_FLOAT32 : view->type, err))
         return err->code;
@@ -149,8 +164,9 @@ static int adopt(struct field_setup *job, const struct tensor_view *view, struct
         settle_floats(job, type, stored.channels, err))
         return err->code;
 
-    bool planar = view->dims == 3 && spec->layout == HPCLOAD_NCHW;
-    struct tensor_view result = {type, view->dims, {stored.channels, 0, stored.channels}};
+    uint32_t dims = options->adds_channel ? 3 : view->dims;
+    bool planar = dims == 3 && spec->layout == HPCLOAD_NCHW;
+    struct tensor_view result = {type, dims, {stored.channels, 0, stored.channels}};
     result.shape[planar] = spec->result.height;
     result.shape[planar + 1] = spec->result.width;
     return field_adopt_shape(job, &result, err);
@@ -201,13 +217,13 @@ static int fill(const struct field *field, struct workspace *space,
     struct raster array = space->raster;
     size_t pixels = (size_t)spec->result.width * spec->result.height;
     size_t channels = column_values(column) / pixels;
-    if (array.view.type != field->stored_type || array.view.dims != (uint32_t)column->dims ||
+    if (array.view.type != field->stored_type || array.view.dims != field->stored_dims ||
         stored.channels != channels)
         return error_set(err, ERR_DAMAGED,
                          "it holds %" PRIu32 " channels of %s in %" PRIu32
-                         " dimensions, but the field '%s' has %zu of %s in %d",
+                         " dimensions, but the field '%s' has %zu of %s in %" PRIu32,
                          stored.channels, dtype_name(array.view.type), array.view.dims, field->name,
-                         channels, dtype_name(field->stored_type), column->dims);
+                         channels, dtype_name(field->stored_type), field->stored_dims);
     if (image_plan(&space->images, spec, &(struct image_subject){EDIT_ARRAY, stored, stored},
                    &space->draws[field->view], err) ||
         (field->blends && convert_first(space, stored, &array, err)))

@@ -204,6 +204,8 @@ static void take_note(struct recipe *recipe, const struct recipe_op *op)
     first(resizes ? &recipe->resizes_smoothly : &recipe->warps_smoothly,
           given->interpolation > HPCLOAD_NEAREST && given->interpolation != HPCLOAD_NEAREST_FLOOR,
           op);
+    first(&recipe->overshoots,
+          given->interpolation >= HPCLOAD_BICUBIC && given->interpolation <= HPCLOAD_LANCZOS, op);
     first(&recipe->erases, row == &op_erase, op);
     first(&recipe->adds_noise, given->noise, op);
 }

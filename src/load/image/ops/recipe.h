@@ -14,7 +14,7 @@ struct recipe {
     uint64_t crops;    /* the same for the ranges of random resized crops alone */
 
     /* The name of the first operation that does so, or NULL. */
-    const char *colours, *resizes_smoothly, *warps_smoothly, *erases, *adds_noise;
+    const char *colours, *resizes_smoothly, *warps_smoothly, *overshoots, *erases, *adds_noise;
     bool moves_at_random;
 };
 
