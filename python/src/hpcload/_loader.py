@@ -151,7 +151,8 @@ class Loader(Sealed):
         layout: The order of the images' dimensions.
         max_pixels: A larger image is a bad sample.
         seed: For the order and the random transforms. It must be the same on every rank.
-            The default is torch's seed on rank 0, when iteration first starts.
+            The default is torch's seed on rank 0, when iteration first starts, or one derived from
+            it if an open loader of the same length has that.
         weights: One for each sample in use, or "balanced" to make all classes as likely. An epoch
             is then drawn with replacement, as by WeightedRandomSampler.
         repeats: Each drawn sample comes this often in a row, augmented anew. A shuffled epoch keeps
@@ -288,8 +289,8 @@ class Loader(Sealed):
 
         self._seed_given = seed is not None
         is_random = options.shuffle or weights is not None
-        self._agreement: SeedAgreement | None = SeedAgreement(
-            self.rank, self.world_size, is_random, f"{info.samples}/{info.batch_size}"
+        self._agreement = SeedAgreement(
+            self.rank, self.world_size, is_random, info.samples, info.batch_size
         )
         # A note of the user's own is harmless, and a subclass may keep its arguments.
         settings = (*Loader.__init__.__annotations__, *_TORCH_SETTINGS)
@@ -319,10 +320,9 @@ class Loader(Sealed):
 
     def _settle_seed(self, loader: ctypes.c_void_p) -> None:
         """Once, and as late as can be: a script may seed torch after it has made its loaders."""
-        if self._agreement is not None:
+        if not self._agreement.is_settled:
             given = lib.hpcload_seed(loader) if self._seed_given else None
             lib.hpcload_set_seed(loader, self._agreement.settle(given))
-            self._agreement = None
 
     def _batches(self, iteration: int) -> Iterator[Any]:
         # `arrays` keeps a batch until the next has its own memory. A prefetcher drops it while its
@@ -389,6 +389,7 @@ class Loader(Sealed):
         with self._handle.use() as loader:
             lib.hpcload_set_state(loader, state, len(state))
             self._seed_given = True
+            self._agreement.hold(lib.hpcload_seed(loader))
 
     def preview(self, path: Path | None = None, samples: int = _PREVIEW_SAMPLES) -> Any:
         """Draws this rank's next `samples` as training will see them, and moves nothing.
@@ -418,6 +419,7 @@ class Loader(Sealed):
     def close(self) -> None:
         """Stops the threads now rather than at collection. Batches stay valid."""
         self._handle.close()
+        self._agreement.hold(None)
         if self._table:
             self._table.close()
 
