@@ -113,6 +113,9 @@ class Tensor:
         self.host = self.host[rows]
         return self
 
+    def detach(self):
+        return self
+
     def data_ptr(self):
         return self.address.value
 

@@ -157,7 +157,7 @@ class Output:
         samples = ctypes.c_size_t()
         if not lib.hpcload_next_into(loader, stream, buffers, len(buffers), samples):
             return None
-        return tensors if samples.value == size else [tensor[: samples.value] for tensor in tensors]
+        return tensors if samples.value == size else [t[: samples.value].detach() for t in tensors]
 
     def _take_in_place(
         self, loader: ctypes.c_void_p, columns: Sequence[Column]
@@ -188,4 +188,6 @@ class Output:
         buffer.owner = owner
         if owner is None:
             buffer = bytearray(buffer)
-        return self._framework.frombuffer(buffer, dtype=column.dtype).reshape(shape)
+        flat = self._framework.frombuffer(buffer, dtype=column.dtype)
+        # torch's batches are no views, which would refuse `detach_`.
+        return flat.reshape(shape) if self._framework is np else flat.resize_(shape)
