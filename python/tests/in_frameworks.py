@@ -3,6 +3,7 @@
 python in_frameworks.py CLASS_FOLDERS OUT_DIR
 """
 
+import functools
 import json
 import os
 import sys
@@ -185,6 +186,13 @@ def main(folder, out):
         if framework is with_lightning:
             results["refusals"] = [next(own)]
     results["refusals"] += own
+    results["native with their seeding"] = [
+        hpcload.DataLoader(dataset, num_workers=1, worker_init_fn=function).native
+        for function in (
+            functools.partial(lightning.fabric.utilities.seed.pl_worker_init_function, rank=1),
+            functools.partial(transformers.trainer_utils.seed_worker, num_workers=1, rank=1),
+        )
+    ]
     (out / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(results))
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import random
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,14 +15,16 @@ import torch
 from torch.utils.data import DataLoader, _DatasetKind, default_collate
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from hpcload import _ranks
-from hpcload._dataset import Dataset
+from hpcload._arrays import package_of
+from hpcload._edits import Edits
 from hpcload._errors import DataError
 from hpcload._fed import FedLoader
 from hpcload._torch_datasets import Contents, NotNative, Numbers, Part
+from hpcload._workers import seeds_given
 
 _TRIAL_SAMPLES = 8
 _SINGLES_AHEAD = 64
+_READS_PER_LOAD = 256  # about this many entries of a data set are read while it loads one image
 # Their samplers do not look at training, so it makes no difference when they are asked.
 _STEADY_SAMPLERS = ("torch", "accelerate", "lightning", "pytorch_lightning", "timm", "transformers")
 
@@ -52,7 +54,7 @@ def _open_loader(part: Part, **settings: Any) -> FedLoader:
 
 def open_engine(part: Part, batch_size: int, device: str) -> Engine:
     loader = _open_loader(part, batch_size=batch_size, device=device)
-    if isinstance(part.key, Dataset) and part.key._data_hash != loader.dataset._data_hash:
+    if part.data_hash not in (None, loader.dataset._data_hash):
         raise NotNative("the files or lists have changed since the Dataset was made: make it again")
     if part.paths:
         _try_samples(loader, part.count)
@@ -75,11 +77,26 @@ def _try_samples(loader: FedLoader, count: int) -> None:
             failed = True
 
 
+def _samplers(sampler: Any) -> Iterator[Any]:
+    """It and those that it wraps."""
+    yield sampler
+    for name in ("sampler", "batch_sampler", "_sampler"):
+        if (inner := getattr(sampler, name, None)) is not None and inner is not sampler:
+            yield from _samplers(inner)
+
+
 def _is_steady(sampler: Any) -> bool:
-    inner = [getattr(sampler, name, None) for name in ("sampler", "batch_sampler", "_sampler")]
-    package = type(sampler).__module__.partition(".")[0]
-    known = package in _STEADY_SAMPLERS or type(sampler) in (list, tuple, range, np.ndarray)
-    return known and all(_is_steady(each) for each in inner if each is not None)
+    return all(
+        package_of(each) in _STEADY_SAMPLERS or type(each) in (list, tuple, range, np.ndarray)
+        for each in _samplers(sampler)
+    )
+
+
+def _data_rank(sampler: Any) -> int:
+    """Not the process's: ranks that hold parts of one model must get the same batch."""
+    names = "rank", "process_index"
+    ranks = (getattr(each, name, None) for each in _samplers(sampler) for name in names)
+    return next((rank for rank in ranks if isinstance(rank, int) and rank >= 0), 0)
 
 
 @contextmanager
@@ -143,6 +160,13 @@ class _Share:
             yield place, next(one.samples(columns))
 
 
+@dataclass
+class _Batch:
+    indices: Any
+    shares: list[_Share] = field(default_factory=list)
+    entries: list[Any] | None = None  # that it is made from, if edits are followed
+
+
 class NativePass(_BaseDataLoaderIter):
     """It draws on the sampler and the generator when torch's iterator would, so that their later
     numbers are the same too. With persistent workers, one serves every epoch."""
@@ -152,27 +176,66 @@ class NativePass(_BaseDataLoaderIter):
         self._passes = 0
         self.engines: list[Engine] = []  # until the pass ends
 
-    def begin(self, loader: DataLoader[Any], contents: Contents, engines: list[Engine]) -> None:
+    def begin(
+        self,
+        loader: DataLoader[Any],
+        contents: Contents,
+        engines: list[Engine],
+        read_again: Callable[[list[Engine]], Contents | None],
+    ) -> None:
         self.engines, self._numbers = engines, contents.numbers
-        self._fed: deque[tuple[Any, list[_Share]]] = deque()
+        self._fed: deque[_Batch] = deque()
         self._drawn = 0
         # The sampler's end is no kept exception, whose traceback would keep the data set open.
         self._has_ended = False
         self._failure: Exception | None = None  # of the sampler
         self._passes += 1
-        rank, _ = _ranks.process_group() or (engines[0].loader.rank, 0)
-        self._seed = _mix(int(self._base_seed), self._passes, rank)
-        for number, engine in enumerate(engines):
-            engine.loader.begin(_mix(self._seed, number))
-
         self._ahead, self._last_early = 0, float("inf")
-        if loader.num_workers:
+        self._has_started = False
+        self._edits: Edits | None = None
+        if loader.num_workers:  # which have copies of the data set, and so see no edits
+            seeds = seeds_given(loader, 0, int(self._base_seed))
+            self._start(seeds.get("torch", int(self._base_seed)))
             self._reset(loader)
             self._ahead = (loader.prefetch_factor or 2) * loader.num_workers
             self._draw(self._ahead)
-        elif _is_steady(self._index_sampler):
-            # Not the last batch: a RandomSampler uses its generator once more when it ends.
-            self._ahead, self._last_early = engines[0].loader.ahead, len(self) - 1
+        else:
+            self._edits, self._read_again = Edits(self._dataset, contents), read_again
+            self._debt = 0  # the samples to deliver before the data set is read again
+
+    def _start(self, seed: int) -> None:
+        """Feeds all that was drawn, in place of what the engines were fed."""
+        self._seed = _mix(seed % 2**64, self._passes, _data_rank(self._index_sampler))
+        for number, engine in enumerate(self.engines):
+            engine.loader.begin(_mix(self._seed, number))
+        self._fed = deque(self._feed(batch.indices) for batch in self._fed)
+        self._has_started = True
+
+    def _start_without_workers(self) -> None:
+        """Transforms then draw from the global generator, whichever the loader was given."""
+        is_random = any(engine.part.is_random for engine in self.engines)
+        self._start(int(torch.randint(2**62, (), device="cpu")) if is_random else 0)
+        self._ahead = 0
+        if self.engines and _is_steady(self._index_sampler):
+            with suppress(TypeError):  # one without a length repeats another, across epochs
+                # Not the last batch: a RandomSampler uses its generator once more when it ends.
+                self._ahead, self._last_early = self.engines[0].loader.ahead, len(self) - 1
+
+    def _follow_edits(self) -> bool:
+        """Whether the next batch is made from the data set as it now is. One that is edited all the
+        time loads some batches itself, since to read it for each would take longer."""
+        batch = self._fed[0]
+        self._debt -= max(1, sum(len(share.places) for share in batch.shares))
+        if self._edits is None or self._edits.leave_alone(batch.indices, batch.entries):
+            return True
+        if self._debt > 0:
+            return False
+        contents, self._edits = self._read_again(self.engines), None
+        if contents is not None:
+            self._edits, self._numbers = Edits(self._dataset, contents), contents.numbers
+        self._debt = len(self._numbers) // _READS_PER_LOAD
+        self._start_without_workers()
+        return True
 
     def expect_early_reads(self) -> None:
         """The caller will hold one batch in hand, which is one of those that torch draws ahead."""
@@ -187,18 +250,18 @@ class NativePass(_BaseDataLoaderIter):
             except Exception as error:
                 self._failure, self._has_ended = error, True
             else:
-                self._fed.append((indices, self._feed(indices)))
+                self._fed.append(self._feed(indices) if self._has_started else _Batch(indices))
                 self._drawn += 1
 
-    def _feed(self, indices: Any) -> list[_Share]:
+    def _feed(self, indices: Any) -> _Batch:
         """Nothing is fed of a batch that only the data set itself can judge."""
         try:
             given = np.asarray(indices)
             if given.ndim != 1 or given.dtype.kind not in "iu":
-                return []
+                return _Batch(indices)
             numbers = self._numbers[given]
         except (IndexError, ValueError):
-            return []
+            return _Batch(indices)
         shares = []
         for engine in self.engines:
             own, size = numbers - engine.part.start, engine.loader.batch_size
@@ -206,7 +269,7 @@ class NativePass(_BaseDataLoaderIter):
             for places in (mine[at : at + size] for at in range(0, len(mine), size)):
                 shares.append(_Share(engine, places, own[places]))
                 engine.loader.feed(shares[-1].numbers)
-        return shares
+        return _Batch(indices, shares, self._edits.entries_read(given) if self._edits else None)
 
     def _next_data(self) -> Any:
         self._draw(1)
@@ -214,7 +277,11 @@ class NativePass(_BaseDataLoaderIter):
             failure, self._failure = self._failure, None
             self.engines = []
             raise failure or StopIteration()
-        indices, shares = self._fed.popleft()
+        if not self._has_started:
+            self._start_without_workers()
+        is_current = self._num_workers > 0 or self._follow_edits()
+        due = self._fed.popleft()
+        indices, shares = due.indices, due.shares
         self._draw(min(self._ahead, len(self._fed) + self._last_early - self._drawn))
 
         batches = []
@@ -223,6 +290,8 @@ class NativePass(_BaseDataLoaderIter):
                 batches.append(share.engine.loader.take())
             except (DataError, OSError):
                 continue
+        if not is_current:
+            shares = []
         is_whole = bool(shares) and len(batches) == len(shares)
         is_plain = is_whole and len(shares) == 1 and self._collate_fn is default_collate
         runs_no_code = is_plain and shares[0].engine.part.target_transform is None

@@ -9,8 +9,8 @@ from __future__ import annotations
 import copy
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ import numpy.typing as npt
 import torch
 from torch.utils.data import ConcatDataset, Subset, TensorDataset, default_collate
 
+from hpcload._arrays import dense
 from hpcload._compile import compile_transform
 from hpcload._dataset import Dataset
 from hpcload._errors import UnsupportedTransform
@@ -48,6 +49,13 @@ class Part:
     to_sample: Callable[[list[torch.Tensor]], Any] = tuple
     to_batch: Callable[[list[torch.Tensor]], Any] = list
     start: int = 0  # its first sample's number among those of all parts
+    data_hash: int | None = None  # which that loader must have
+    transforms: list[Any] = field(default_factory=list)
+    is_random: bool = False
+    # The data set's own containers, with an entry for each sample: those that were read here, and
+    # those that the library reads, each with the memory that it was given for it.
+    read: list[Any] = field(default_factory=list)
+    lent: list[tuple[Any, Any]] = field(default_factory=list)
 
     def is_served_like(self, other: Part) -> bool:
         return self.key is not None and self.key == other.key and self.paths == other.paths
@@ -57,9 +65,10 @@ class Part:
 class Contents:
     parts: list[Part]
     numbers: Numbers  # for each index of the data set
+    leaves: dict[int, Part]  # by the id of each data set that holds samples itself
 
 
-def _name(function: Any) -> str:
+def origin(function: Any) -> str:
     """Where a function was written, which functools.wraps does not copy."""
     if not inspect.isfunction(function):
         return ""
@@ -83,11 +92,18 @@ def _memory_key(array: Any) -> Any:
     return (array.ctypes.data, array.shape, array.dtype) if array.flags.c_contiguous else None
 
 
+def by_index(values: Any) -> Any:
+    """As a data set looks them up. To iterate a dict or a pandas Series would give others."""
+    if type(values) in (list, tuple, range) or isinstance(values, (np.ndarray, torch.Tensor)):
+        return values
+    return [values[index] for index in range(len(values))]
+
+
 def _ints(labels: Any) -> list[int]:
-    return list(np.asarray(labels).astype(np.int64).tolist())
+    return list(np.asarray(by_index(labels)).astype(np.int64).tolist())
 
 
-def _images(dataset: Any, mode: str, labels: Iterable[Any], source: Any) -> Part:
+def _images(dataset: Any, mode: str, labels: Any, source: Any, *read: Any) -> Part:
     """Pillow images of one mode with their labels, from a list of paths or from an array."""
     if type(dataset.transform) in (list, tuple):
         raise NotNative("the transform is a list, which a data set cannot call: use Compose")
@@ -96,7 +112,8 @@ def _images(dataset: Any, mode: str, labels: Iterable[Any], source: Any) -> Part
     arguments: dict[str, Any] = {"channels": len(mode)}
     arguments |= {"views": recipes} if container else {"transform": recipes[0]}
     settings = recipes, container, mode
-    part = Part(len(source), arguments, settings, labels=list(labels))
+    part = Part(len(source), arguments, settings, labels=list(by_index(labels)), read=[*read])
+    part.transforms, part.is_random = [dataset.transform], any(r.is_random for r in recipes)
     part.target_transform = dataset.target_transform
 
     def to_sample(tensors: list[torch.Tensor]) -> Any:
@@ -109,7 +126,8 @@ def _images(dataset: Any, mode: str, labels: Iterable[Any], source: Any) -> Part
     if isinstance(source, list):
         part.paths = source
     else:
-        arguments["fields"] = {"image": Field(array=source, kind="image")}
+        part.lent = [(source, dense("image", source))]
+        arguments["fields"] = {"image": Field(array=part.lent[0][1], kind="image")}
         part.key = (key := _memory_key(source)) and (settings, key)
     _check_first_sample(dataset, mode, part)
     return part
@@ -126,39 +144,40 @@ def _check_first_sample(dataset: Any, mode: str, part: Part) -> None:
         raise NotNative(f"{type(dataset).__name__} does not give what its attributes hold")
 
 
-def _files(dataset: Any, paths: Iterable[Any], labels: Iterable[Any]) -> Part:
+def _files(dataset: Any, paths: Any, labels: Any, *read: Any) -> Part:
     known = ("torchvision.datasets.folder.default_loader", "torchvision.datasets.folder.pil_loader")
-    if hasattr(dataset, "loader") and _name(dataset.loader) not in known:
+    if hasattr(dataset, "loader") and origin(dataset.loader) not in known:
         raise NotNative("the data set has a `loader` of its own: leave that argument out")
     if sys.modules["torchvision"].get_image_backend() != "PIL":
         raise NotNative("torchvision's image backend is not PIL")
-    return _images(dataset, "RGB", labels, list(paths))
+    return _images(dataset, "RGB", labels, list(by_index(paths)), *read)
 
 
 def _pairs(dataset: Any, samples: Sequence[Any]) -> Part:
-    return _files(dataset, [path for path, _ in samples], [label for _, label in samples])
+    pairs = by_index(samples)
+    return _files(dataset, [path for path, _ in pairs], [label for _, label in pairs], samples)
 
 
 def _cifar(dataset: Any) -> Part:
     planes = dataset.data.transpose(0, 3, 1, 2)  # as it was read, which saves a copy
-    return _images(
-        dataset, "RGB", dataset.targets, planes if planes.flags.c_contiguous else dataset.data
-    )
+    pixels = planes if planes.flags.c_contiguous else dataset.data
+    return _images(dataset, "RGB", dataset.targets, pixels, dataset.targets)
 
 
 def _timm(dataset: Any) -> Part:
     reader = getattr(dataset, "reader", None)
-    if not _name(getattr(type(reader), "__getitem__", None)).endswith(
+    if not origin(getattr(type(reader), "__getitem__", None)).endswith(
         ".reader_image_folder.ReaderImageFolder.__getitem__"
     ):
         raise NotNative(f"timm reads through {type(reader).__name__}: give it class folders")
     mode = getattr(dataset, "input_img_mode", getattr(dataset, "img_mode", None))
     if mode not in ("RGB", "L") or dataset.load_bytes:
         raise NotNative("timm's data set gives neither RGB nor grey images")
-    samples = dataset.reader.samples
+    samples = by_index(dataset.reader.samples)
     if any(label is None for _, label in samples):
         raise NotNative("some of timm's samples have no class")
-    return _images(dataset, mode, [label for _, label in samples], [path for path, _ in samples])
+    paths, labels = [path for path, _ in samples], [label for _, label in samples]
+    return _images(dataset, mode, labels, paths, dataset.reader.samples)
 
 
 def _tensors(dataset: Any) -> Part:
@@ -167,8 +186,9 @@ def _tensors(dataset: Any) -> Part:
         if type(tensor) is not torch.Tensor or tensor.requires_grad or not tensor.is_cpu:
             raise NotNative("a TensorDataset has to hold plain tensors on the host")
     keys = [_memory_key(tensor) for tensor in tensors]
-    fields = {f"tensor{i}": Field(array=tensor, kind="rows") for i, tensor in enumerate(tensors)}
-    return Part(len(tensors[0]), {"fields": fields}, keys if all(keys) else None)
+    lent = [(tensor, dense(f"tensor{i}", tensor)) for i, tensor in enumerate(tensors)]
+    fields = {f"tensor{i}": Field(array=rows, kind="rows") for i, (_, rows) in enumerate(lent)}
+    return Part(len(tensors[0]), {"fields": fields}, keys if all(keys) else None, lent=lent)
 
 
 def _ours(dataset: Dataset) -> Part:
@@ -183,21 +203,25 @@ def _ours(dataset: Dataset) -> Part:
             return default_collate(value)  # a table's column of Python objects
         return list(value) if isinstance(value, tuple) else value
 
-    part = Part(len(dataset), dataset._arguments, dataset, to_sample=to_sample)
+    dataset._follow_edits()
+    part = Part(len(dataset), dataset._arguments, dataset._handle, to_sample=to_sample)
+    part.data_hash, part.transforms = dataset._data_hash, dataset._transforms()
+    part.is_random = bool(part.transforms)
     part.to_batch = lambda tensors: collated(dataset._assemble(tensors))
     return part
 
 
 def _grey(dataset: Any) -> Part:
-    return _images(dataset, "L", _ints(dataset.targets), dataset.data)
+    return _images(dataset, "L", _ints(dataset.targets), dataset.data, dataset.targets)
 
 
 def _planar(dataset: Any) -> Part:
-    return _images(dataset, "RGB", _ints(dataset.labels), dataset.data)
+    return _images(dataset, "RGB", _ints(dataset.labels), dataset.data, dataset.labels)
 
 
 def _listed(dataset: Any) -> Part:
-    return _files(dataset, dataset._image_files, dataset._labels)
+    lists = dataset._image_files, dataset._labels
+    return _files(dataset, lists[0], lists[1], *lists)
 
 
 _VISION: dict[str, Callable[[Any], Part]] = {
@@ -219,16 +243,16 @@ _VISION: dict[str, Callable[[Any], Part]] = {
 _READERS: dict[str, Callable[[Any], Part]] = {
     **{f"torchvision.datasets.{name}.__getitem__": read for name, read in _VISION.items()},
     "timm.data.dataset.ImageDataset.__getitem__": _timm,
-    _name(TensorDataset.__getitem__): _tensors,
-    _name(Dataset.__getitem__): _ours,
+    origin(TensorDataset.__getitem__): _tensors,
+    origin(Dataset.__getitem__): _ours,
 }
-_SUBSET, _CONCAT = _name(Subset.__getitem__), _name(ConcatDataset.__getitem__)
+_SUBSET, _CONCAT = origin(Subset.__getitem__), origin(ConcatDataset.__getitem__)
 
 
 def _kind(dataset: Any) -> str:
-    kind = _name(getattr(type(dataset), "__getitem__", None))
+    kind = origin(getattr(type(dataset), "__getitem__", None))
     batched = getattr(dataset, "__getitems__", None)  # which torch prefers
-    is_own = batched and _name(getattr(batched, "__func__", None)) != kind.replace("m__", "ms__")
+    is_own = batched and origin(getattr(batched, "__func__", None)) != kind.replace("m__", "ms__")
     if is_own or kind not in (*_READERS, _SUBSET, _CONCAT):
         method = "__getitems__" if is_own else "__getitem__"
         raise NotNative(f"{type(dataset).__name__} has a {method} of its own; {_OWN_DATASET}")
@@ -245,7 +269,7 @@ def _leaves(dataset: Any) -> list[Any]:
 def _numbers(dataset: Any, of_leaves: dict[int, Numbers]) -> Numbers:
     kind = _kind(dataset)
     if kind == _SUBSET:
-        indices = np.asarray(dataset.indices if len(dataset.indices) else np.arange(0))
+        indices = np.asarray(by_index(dataset.indices) if len(dataset.indices) else np.arange(0))
         if indices.ndim != 1 or indices.dtype.kind not in "iu":
             raise NotNative("a Subset has no list of whole numbers")
         return _numbers(dataset.dataset, of_leaves).take(indices)
@@ -273,10 +297,10 @@ def _join(parts: list[Part], part: Part) -> tuple[Part, int]:
 def read_dataset(dataset: Any) -> Contents:
     """As it is now, since scripts edit samples and transforms between epochs."""
     parts: list[Part] = []
-    places = {}
+    places, leaves = {}, {}
     for leaf in _leaves(dataset):
         if id(leaf) not in places:
-            part = _READERS[_kind(leaf)](leaf)
+            part = leaves[id(leaf)] = _READERS[_kind(leaf)](leaf)
             places[id(leaf)] = (part.count, *_join(parts, part))
     if len(parts) > _MOST_PARTS:
         raise NotNative(f"the data set joins over {_MOST_PARTS} kinds: give them one transform")
@@ -286,4 +310,4 @@ def read_dataset(dataset: Any) -> Contents:
         leaf: np.arange(count, dtype=np.int64) + home.start + place
         for leaf, (count, home, place) in places.items()
     }
-    return Contents(parts, _numbers(dataset, of_leaves))
+    return Contents(parts, _numbers(dataset, of_leaves), leaves)

@@ -68,7 +68,7 @@ def unwrap(transform: Any) -> tuple[list[Any], type | None]:
     """The transform of each view, and the type that holds the views if there is one."""
     call = inspect.getattr_static(type(transform), "__call__", None)
     has_rules = type(transform).__module__.partition(".")[0] in ("hpcload", "torchvision", "timm")
-    if has_rules or not inspect.isfunction(call) or _may_stray(call.__code__):
+    if has_rules or not inspect.isfunction(call) or may_stray(call.__code__):
         return [transform], None
     if _BUILTINS.keys() & call.__globals__.keys():
         return [transform], None
@@ -83,8 +83,8 @@ def unwrap(transform: Any) -> tuple[list[Any], type | None]:
     return ([transform], None) if image._unused else (views, container)  # called for its effect
 
 
-def _may_stray(code: Any) -> bool:
+def may_stray(code: Any) -> bool:
     """Whether it could catch a stand-in's refusal, or keep something for the next call."""
     names = {each.opname for each in dis.get_instructions(code)}
     catches = names & {"SETUP_FINALLY", "POP_EXCEPT", "STORE_GLOBAL", "STORE_ATTR"}
-    return bool(catches) or any(map(_may_stray, filter(inspect.iscode, code.co_consts)))
+    return bool(catches) or any(map(may_stray, filter(inspect.iscode, code.co_consts)))

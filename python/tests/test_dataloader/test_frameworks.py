@@ -28,6 +28,10 @@ def test_results_are_torchs_and_the_path_stays_native(ranks, framework):
         assert ours == theirs
 
 
+def test_their_worker_init_fns_keep_the_path_native(ranks):
+    assert ranks[0]["native with their seeding"] == [True, True]
+
+
 def test_each_sample_is_counted_once(ranks):
     for rank in ranks:
         assert rank["with_accelerate"]["hpcload"]["gathered"] == list(range(23))

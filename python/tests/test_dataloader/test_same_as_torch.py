@@ -9,8 +9,11 @@ import pickle
 import random
 import re
 import sys
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
+import pandas
 import pyarrow
 import pytest
 import timm.data
@@ -204,6 +207,99 @@ def test_samples_and_transforms_are_read_at_each_epoch(folder, never_as_torch):
             assert_same(list(ours), list(theirs))
 
 
+def test_labels_and_indices_are_looked_up_by_key(never_as_torch):
+    backwards = {i: i % 7 for i in range(19, -1, -1)}
+    for labels in (backwards, pandas.Series(backwards)):
+        cifar = unread(datasets.CIFAR10, data=noise(0, 20, 12, 12, 3), targets=labels)
+        usps = unread(datasets.USPS, data=noise(0, 20, 12, 12), targets=labels)
+        compare(cifar + data.Subset(usps, labels), 8, epochs=1, collate_fn=list)
+
+
+def resized(side):
+    return t.Compose([t.CenterCrop(side), t.ToTensor(), t.Normalize(torch.zeros(3), [1, 1, 1])])
+
+
+EDITS = {
+    "transform": lambda s: setattr(s.folder, "transform", resized(6)),
+    "in a transform": lambda s: setattr(s.folder.transform.transforms[0], "size", (6, 6)),
+    "in its tensor": lambda s: s.folder.transform.transforms[2].mean.add_(1),
+    "unknown transform": lambda s: s.folder.transform.transforms.append(torch.neg),
+    "target_transform": lambda s: setattr(s.folder, "target_transform", lambda y: -y),
+    "samples": lambda s: setattr(s.folder, "samples", [(p, 7) for p, _ in s.folder.samples]),
+    "in the samples": lambda s: s.folder.samples.reverse(),
+    "in a sample": lambda s: s.folder.samples[6].__setitem__(1, 9),
+    "indices": lambda s: s.subset.indices.reverse(),
+    "member": lambda s: s.whole.datasets.reverse(),
+    "pixels": lambda s: s.cifar.data[7].fill(0),
+    "targets": lambda s: s.cifar.targets.__setitem__(slice(5, 9), 3),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_without_workers_an_edit_reaches_the_next_batch(classes, edit):
+    def batches(kind, before):
+        s = SimpleNamespace(folder=datasets.ImageFolder(classes, resized(8)))
+        s.folder.samples = list(map(list, s.folder.samples))
+        s.subset = data.Subset(s.folder, list(range(12)))
+        s.cifar = unread(datasets.CIFAR10, data=noise(0, 12, 12, 12, 3), targets=np.arange(12))
+        s.whole = s.subset + s.cifar
+        loader = kind(s.whole, 4, sampler=[i // 2 + i % 2 * 12 for i in range(24)], collate_fn=list)
+        assert getattr(loader, "native", True)
+        running = iter(loader)
+        first = [next(running) for _ in range(before)]
+        EDITS[edit](s)
+        return [*first, *running]
+
+    for before in (0, 2):
+        assert_same(batches(hpcload.DataLoader, before), batches(data.DataLoader, before))
+
+
+@pytest.mark.parametrize("shape", [(600, 1), (600, 2), (6, 2**19)], ids=str)
+def test_tensors_that_are_edited_at_every_step_are_torchs(shape):
+    def batches(kind):
+        rows = torch.zeros(shape)[:, : 1 if shape[1] == 2 else None]  # one is not dense
+        for step, (batch,) in zip(range(3), kind(data.TensorDataset(rows), 2)):
+            yield batch
+            rows[2 * step + 3 :: 2] += 1
+
+    assert_same(list(batches(hpcload.DataLoader)), list(batches(data.DataLoader)))
+
+
+def test_a_sampler_may_edit_the_data_set_and_the_path_stays_native(classes, never_as_torch):
+    def batches(kind):
+        class Rounds:
+            def __iter__(self):
+                dataset.samples = dataset.samples[::-1][:-9]
+                return iter(range(6))
+
+        dataset = datasets.ImageFolder(classes, PLAIN)
+        loader = kind(dataset, 3, sampler=Rounds())
+        return [list(loader) for _ in range(2)]
+
+    assert_same(batches(hpcload.DataLoader), batches(data.DataLoader))
+
+
+def test_a_subclass_may_repeat_its_sampler_and_have_a_device(folder, never_as_torch):
+    def batches(kind):
+        class Before(kind):
+            def __init__(self, *arguments):
+                self.device = "meta"
+                super().__init__(*arguments)
+
+        loader, after = Before(folder, 25), kind(folder, 25)
+        after.device = "cpu"
+        vars(loader)["batch_sampler"] = timm.data.loader._RepeatSampler(loader.batch_sampler)
+        return [loader.device, list(islice(loader, 5)), list(after)]
+
+    assert_same(batches(hpcload.DataLoader), batches(data.DataLoader))
+    assert hpcload.DataLoader(folder, device="cpu").device == torch.device("cpu")
+
+
+def test_batches_are_no_views(folder):
+    for tensor in next(iter(hpcload.DataLoader(folder, 8))):
+        tensor.detach_()
+
+
 def test_two_loops_at_once_do_not_disturb_each_other(folder, never_as_torch):
     ours, theirs = hpcload.DataLoader(folder, 8), data.DataLoader(folder, 8)
     assert_same(list(zip(ours, ours)), list(zip(theirs, theirs)))
@@ -229,10 +325,11 @@ def test_a_random_collate_fn_is_native_and_leaves_the_process_its_numbers(folder
 
 
 def test_crops_follow_torchs_seed_and_differ_by_epoch_rank_and_repeat(classes, monkeypatch):
-    def epochs(seed, **options):
+    def epochs(seed, rank=0, **options):
         torch.manual_seed(seed)
+        sampler = type("Repeating", (list,), {"rank": rank})([0] * 8)
         loader = hpcload.DataLoader(
-            datasets.ImageFolder(classes, RANDOM), 8, sampler=[0] * 8, **options
+            datasets.ImageFolder(classes, RANDOM), 8, sampler=sampler, **options
         )
         assert loader.native
         return torch.cat([images for _ in range(2) for images, _ in loader])
@@ -241,8 +338,26 @@ def test_crops_follow_torchs_seed_and_differ_by_epoch_rank_and_repeat(classes, m
         first = epochs(0, **options)
         assert torch.equal(first, epochs(0, **options))
         assert len(torch.cat([first, epochs(1, **options)]).unique(dim=0)) > 28
+        assert len(torch.cat([first, epochs(0, 1, **options)]).unique(dim=0)) > 28
+    # As in tensor parallelism, where the sampler's rank is not the process's.
     monkeypatch.setattr(hpcload._ranks, "process_group", lambda: (1, 2))
-    assert len(torch.cat([first, epochs(0, **options)]).unique(dim=0)) > 28
+    assert torch.equal(first, epochs(0, **options))
+
+
+def pixels(loader):
+    return torch.cat([images for images, _ in loader])
+
+
+@pytest.mark.parametrize("kind", [hpcload.DataLoader, data.DataLoader])
+def test_without_workers_crops_follow_torchs_seed_and_not_the_generator(classes, kind):
+    def two_passes(seed):
+        torch.manual_seed(seed)
+        dataset = datasets.ImageFolder(classes, RANDOM)
+        return [pixels(kind(dataset, 8, sampler=range(8), generator=seeded())) for _ in range(2)]
+
+    first = two_passes(0)
+    assert_same(first, two_passes(0))
+    assert len(torch.cat([*first, *two_passes(1)]).unique(dim=0)) > 28
 
 
 class Indexed(datasets.ImageFolder):
@@ -295,6 +410,92 @@ def test_all_else_runs_as_in_torch_and_says_why_once(classes, cause, caplog):
     (line,) = caplog.messages
     assert cause in line
     assert "\n" not in line
+
+
+SETTINGS = SimpleNamespace(seed=3)
+
+
+def seed_worker(_worker):
+    seed = torch.initial_seed() % 2**32
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+def seed_by_settings(worker, settings):
+    import numpy
+
+    numpy.random.seed(numpy.random.get_state()[1][0] + settings.seed + worker)
+
+
+def keep_state(worker):
+    global STATE
+    STATE = worker
+
+
+def with_worker(samples):
+    return samples, data.get_worker_info().id
+
+
+def test_code_that_needs_a_worker_gets_one_and_seeding_does_not(folder):
+    def is_native(function=None, dataset=folder, **options):
+        return hpcload.DataLoader(
+            dataset, 8, num_workers=2, worker_init_fn=function, **options
+        ).native
+
+    def reseed_numpy(worker):
+        np.random.seed(SETTINGS.seed + worker)
+
+    timms = copy.copy(folder)
+    timms.transform = timm.data.create_transform(8, is_training=True)
+    for seeding in (
+        seed_worker,
+        lambda worker: seed_worker(worker),
+        functools.partial(seed_by_settings, settings=SETTINGS),
+        functools.partial(timm.data.loader._worker_init, worker_seeding="all"),
+    ):
+        assert is_native(seeding, timms, collate_fn=mixed_up)
+    assert is_native(reseed_numpy)
+    assert not is_native(reseed_numpy, timms)
+    assert not is_native(reseed_numpy, collate_fn=mixed_up)
+
+    def edit(_worker, dataset):
+        dataset.target_transform = str
+
+    for other in (
+        functools.partial(edit, dataset=folder),
+        functools.partial(timm.data.loader._worker_init, worker_seeding=id),
+        lambda worker: shift_labels(worker),
+        lambda _: folder.samples.clear(),
+        lambda _: setattr(folder, "samples", []),
+        keep_state,
+    ):
+        assert not is_native(other)
+    assert (len(folder), folder.target_transform, "STATE" in globals()) == (50, None, False)
+    assert not is_native(collate_fn=lambda samples: with_worker(samples))
+
+
+def test_crops_follow_the_seed_that_worker_init_fn_gives(classes):
+    def repeats(function):
+        dataset = datasets.ImageFolder(classes, RANDOM)
+        loader = hpcload.DataLoader(dataset, 25, num_workers=1, worker_init_fn=function)
+        assert loader.native
+        return torch.equal(pixels(loader), pixels(loader))
+
+    assert repeats(lambda worker: torch.manual_seed(worker))
+    assert not repeats(lambda worker: torch.manual_seed(torch.initial_seed() + worker))
+
+
+def test_loaders_that_one_seed_keeps_in_step_are_both_native_or_neither(classes):
+    def make(*more, seed=11):
+        dataset = datasets.ImageFolder(classes, t.Compose([RANDOM, *more]))
+        generator = torch.Generator().manual_seed(seed)
+        return hpcload.DataLoader(dataset, 25, True, num_workers=1, generator=generator)
+
+    images, masks = make(), make()
+    assert images.native
+    assert torch.equal(pixels(images), pixels(masks))
+    masks = make(t.Lambda(abs))
+    assert (images.native, masks.native, make(seed=12).native) == (False, False, True)
 
 
 def test_images_that_keep_sizes_of_their_own_are_left_to_torch(tmp_path):
@@ -421,6 +622,50 @@ def test_our_data_set_keeps_its_samples_when_its_lists_are_edited(classes):
     dataset = hpcload.Dataset(fields={"x": paths}, transform=PLAIN)
     paths.reverse()
     compare(dataset, 8, native=False)
+
+
+def test_our_data_set_follows_edits_of_its_transform_and_refuses_those_of_targets(classes):
+    transform = resized(8)
+    ours, theirs = hpcload.Dataset(classes, transform), datasets.ImageFolder(classes, transform)
+    loader = hpcload.DataLoader(ours, 25)
+    for side in (8, 6):
+        transform.transforms[0].size = side, side
+        assert loader.native
+        assert_same([ours[3], list(loader)], [theirs[3], list(data.DataLoader(theirs, 25))])
+    with pytest.raises(TypeError, match="would not change the samples"):
+        ours.targets[0] = 9
+    assert_same(copy.copy(ours.targets), theirs.targets)
+
+
+class Named(hpcload.Dataset):
+    def __init__(self, path):
+        super().__init__(path, PLAIN)
+        self.shift, self.transform, self.targets = 100, PLAIN, np.arange(50) // 10
+
+
+class Shifted(Named):
+    def __getitem__(self, index):
+        return super().__getitem__(index)[1] + self.shift
+
+
+def test_a_subclass_of_our_data_set_keeps_its_class_and_attributes(classes):
+    for duplicate in (copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))):
+        assert duplicate(Shifted(classes))[-1] == 104
+    named = copy.copy(Named(classes))
+    assert hpcload.DataLoader(named).native
+    for name in ("transform", "targets"):
+        with pytest.raises(AttributeError, match="no effect"):
+            setattr(named, name, [0] * 50)
+
+
+def test_a_mean_may_have_the_dimensions_of_an_image(classes):
+    def normalised(*shape):
+        normalize = t.Normalize(torch.rand(shape), torch.ones(shape))
+        return datasets.ImageFolder(classes, t.Compose([PLAIN, normalize]))
+
+    compare(normalised(3, 1, 1), 25, epochs=1)
+    with pytest.raises(hpcload.UnsupportedTransform, match="each channel"):
+        hpcload.Dataset(classes, normalised(3, 8, 8).transform)
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
