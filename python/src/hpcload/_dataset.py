@@ -76,7 +76,7 @@ class Dataset(Sealed):
     def __setattr__(self, name: str, value: Any) -> None:
         """A subclass may keep what it has passed on."""
         given = vars(self).get("_arguments", {})
-        if name in given and value is given[name]:
+        if type(self) is not Dataset and name in given and value is given[name]:
             vars(self)[name] = value
         elif name == "targets" and self._final != frozenset():
             super().__setattr__(name, np.asarray(value).tolist())  # refused unless they are equal

@@ -257,7 +257,7 @@ class Loader(Sealed):
         self._exact, self._shuffles = options.exact, options.shuffle
         self._iterations = 0
         if lack_of_room := Loader.stats(self)["advice"]:
-            warnings.warn(lack_of_room, RuntimeWarning, stacklevel=3 if self._is_fed else 2)
+            warnings.warn(lack_of_room, RuntimeWarning, stacklevel=4 if self._is_fed else 2)
 
         with self._handle.use() as loader:
             info = lib.hpcload_get_info(loader).contents
