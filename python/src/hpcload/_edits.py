@@ -16,8 +16,7 @@ import torch
 from hpcload._torch_datasets import Contents, Numbers, by_index
 from hpcload._watch import Watch
 
-_COMPARED_BYTES = 2**20  # of a batch's rows in one array
-_LONG_ROW_BYTES = 4096
+_LONG_ROW_BYTES = 256
 _LIVE, _READ = 0, 1
 
 # From a data set's indices and one of those two sides, to all that their samples are made from.
@@ -40,9 +39,20 @@ def _with_copy(values: Any) -> tuple[Any, Any]:
     return live, [entry[:] if type(entry) is list else entry for entry in by_index(live)]
 
 
+def _has_long_rows(values: Any) -> bool:
+    return bool(values[:1].nbytes > _LONG_ROW_BYTES)
+
+
+def _spots(values: Any) -> Any:
+    """A view of a few numbers of each long row. All of them would slow CIFAR by a third."""
+    array = _as_array(values)
+    steps = (slice(n // 4, None, max(1, n // 2)) for n in array.shape[1:])
+    return array[(slice(None), *steps)] if _has_long_rows(array) else array
+
+
 def _pick(column: Any, rows: Numbers) -> Any:
     if isinstance(column, np.ndarray):
-        return column[rows[: 1 + _COMPARED_BYTES // (column[:1].nbytes or 1)]].tobytes()
+        return column[rows].tobytes()
     return operator.itemgetter(*rows.tolist())(column)
 
 
@@ -82,13 +92,10 @@ class Edits:
         part = self._leaves[id(dataset)]
         self._watched += part.transforms
         self._views.append(getattr(getattr(dataset, "reader", None), "__dict__", {}).values())
-        columns = [*map(_with_copy, part.read), *(tuple(map(_as_array, p)) for p in part.lent)]
-        # Not all of a batch of long rows is compared, but torch counts the edits of a tensor.
-        self._watched += [
-            live
-            for live, lent in part.lent
-            if torch.is_tensor(live) and _as_array(lent)[:1].nbytes > _LONG_ROW_BYTES
-        ]
+        columns = [*map(_with_copy, part.read), *(tuple(map(_spots, p)) for p in part.lent)]
+        # Between those spots, torch counts the edits of a tensor.
+        tensors = (live for live, _ in part.lent if torch.is_tensor(live))
+        self._watched += [tensor for tensor in tensors if _has_long_rows(_as_array(tensor))]
         return lambda rows, side: [_pick(column[side], rows) for column in columns]
 
     def _follow_subset(self, dataset: Any) -> Look:

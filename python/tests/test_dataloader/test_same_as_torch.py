@@ -254,13 +254,13 @@ def test_without_workers_an_edit_reaches_the_next_batch(classes, edit):
         assert_same(batches(hpcload.DataLoader, before), batches(data.DataLoader, before))
 
 
-@pytest.mark.parametrize("shape", [(600, 1), (600, 2), (6, 2**19)], ids=str)
+@pytest.mark.parametrize("shape", [(600, 1), (600, 2), (6, 100)], ids=str)
 def test_tensors_that_are_edited_at_every_step_are_torchs(shape):
     def batches(kind):
         rows = torch.zeros(shape)[:, : 1 if shape[1] == 2 else None]  # one is not dense
         for step, (batch,) in zip(range(3), kind(data.TensorDataset(rows), 2)):
             yield batch
-            rows[2 * step + 3 :: 2] += 1
+            rows[2 * step + 3 :: 2, 0] += 1
 
     assert_same(list(batches(hpcload.DataLoader)), list(batches(data.DataLoader)))
 
