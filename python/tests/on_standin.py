@@ -13,7 +13,7 @@ SCENE, DATA = sys.argv[1:]
 
 
 def make(output="torch", **options):
-    return hpcload.Loader(DATA, 8, True, seed=0, normalize=(0.5, 0.25), output=output, **options)
+    return hpcload.Loader(DATA, 8, shuffle=True, normalize=(0.5, 0.25), output=output, **options)
 
 
 def check(batches, device, epoch=0):

@@ -15,7 +15,6 @@ def outcome(loader):
         seen = [i for _, _, index in loader for i in index.tolist()]
     except hpcload.Error as error:
         return {"error": str(error)}
-    loader.close()  # so that the next gets the same seed
     return {"rank": loader.rank, "threads": loader.threads, "seen": seen}
 
 

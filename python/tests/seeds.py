@@ -32,9 +32,6 @@ for seed in (10, 20):
     loader = make()
     torch.manual_seed(seed + rank)
     note(f"torch {seed} + rank", loader)
-if rank == 0:
-    list(validation := make(rank=0, world_size=1))
-note("a partner", make())
 note("given", make(seed=7))
 note("given + rank", make(seed=7 + rank))
 note("given + rank, in order", make(seed=7 + rank, shuffle=False))

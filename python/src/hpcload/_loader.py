@@ -6,6 +6,7 @@ import ctypes
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal, NoReturn, TypedDict, cast
 
@@ -27,7 +28,7 @@ from hpcload._options import (
 from hpcload._output import Output
 from hpcload._sampling import sampling_members
 from hpcload._sealed import Sealed
-from hpcload._seed import SeedAgreement, torch_seed
+from hpcload._seed import SeedAgreement, default_order, torch_seed
 from hpcload._table import ArrowTable, Table, listed, open_table
 from hpcload.transforms import PerChannel
 
@@ -151,8 +152,7 @@ class Loader(Sealed):
         layout: The order of the images' dimensions.
         max_pixels: A larger image is a bad sample.
         seed: For the order and the random transforms. It must be the same on every rank.
-            The default is torch's seed on rank 0, when iteration first starts, or one derived from
-            it if an open loader of the same length has that.
+            The default is torch's seed on rank 0, when iteration first starts.
         weights: One for each sample in use, or "balanced" to make all classes as likely. An epoch
             is then drawn with replacement, as by WeightedRandomSampler.
         repeats: Each drawn sample comes this often in a row, augmented anew. A shuffled epoch keeps
@@ -288,9 +288,10 @@ class Loader(Sealed):
         self.threads: int = info.threads
 
         self._seed_given = seed is not None
-        is_random = options.shuffle or weights is not None
-        self._agreement = SeedAgreement(
-            self.rank, self.world_size, is_random, info.samples, info.batch_size
+        self._is_random = options.shuffle or weights is not None
+        self._samples: int = info.samples
+        self._agreement: SeedAgreement | None = SeedAgreement(
+            self.rank, self.world_size, self._is_random, f"{info.samples}/{info.batch_size}"
         )
         # A note of the user's own is harmless, and a subclass may keep its arguments.
         settings = (*Loader.__init__.__annotations__, *_TORCH_SETTINGS)
@@ -316,19 +317,22 @@ class Loader(Sealed):
             lib.hpcload_begin_epoch(loader)
             self._output.follow_torch(loader)
             self._iterations += 1
-            return self._batches(self._iterations)
+            place = lib.hpcload_seed(loader), lib.hpcload_epoch(loader), self.rank, self._samples
+            return self._batches(self._iterations, None if self._seed_given else place)
 
     def _settle_seed(self, loader: ctypes.c_void_p) -> None:
         """Once, and as late as can be: a script may seed torch after it has made its loaders."""
-        if not self._agreement.is_settled:
+        if self._agreement is not None:
             given = lib.hpcload_seed(loader) if self._seed_given else None
             lib.hpcload_set_seed(loader, self._agreement.settle(given))
+            self._agreement = None
 
-    def _batches(self, iteration: int) -> Iterator[Any]:
+    def _batches(self, iteration: int, order: tuple[int, ...] | None) -> Iterator[Any]:
         # `arrays` keeps a batch until the next has its own memory. A prefetcher drops it while its
         # own stream has yet to read it, and makes the current stream wait for that only later.
-        while arrays := self._next(iteration):
-            yield self._assemble(arrays)
+        with default_order(order, id(self)) if order and self._is_random else nullcontext():
+            while arrays := self._next(iteration):
+                yield self._assemble(arrays)
 
     def _next(self, iteration: int) -> list[Any] | None:
         while True:
@@ -389,7 +393,6 @@ class Loader(Sealed):
         with self._handle.use() as loader:
             lib.hpcload_set_state(loader, state, len(state))
             self._seed_given = True
-            self._agreement.hold(lib.hpcload_seed(loader))
 
     def preview(self, path: Path | None = None, samples: int = _PREVIEW_SAMPLES) -> Any:
         """Draws this rank's next `samples` as training will see them, and moves nothing.
@@ -419,7 +422,6 @@ class Loader(Sealed):
     def close(self) -> None:
         """Stops the threads now rather than at collection. Batches stay valid."""
         self._handle.close()
-        self._agreement.hold(None)
         if self._table:
             self._table.close()
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import time
-import weakref
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from hpcload import _ranks
 from hpcload._errors import Error
@@ -19,13 +17,32 @@ _POLL_SECONDS = 0.01
 _CHOSEN_BELOW = 2**32  # left alone, torch seeds itself with 64 random bits
 
 _loaders_by_shape: Counter[str] = Counter()
-_open: weakref.WeakSet[SeedAgreement] = weakref.WeakSet()
+_orders_in_use: list[tuple[tuple[int, ...], int]] = []
 
 
 def torch_seed() -> int:
     """What torch.manual_seed was given, or 0 without torch. It draws no random number."""
     torch = sys.modules.get("torch")
     return int(torch.initial_seed()) if torch else 0
+
+
+@contextmanager
+def default_order(order: tuple[int, ...], owner: int) -> Iterator[None]:
+    """Spans an epoch that is drawn without a seed=. `order` is all that the draw depends on.
+
+    Loaders that run side by side may be images and their masks, or two unpaired domains.
+    """
+    if any(other == order and its_owner != owner for other, its_owner in _orders_in_use):
+        raise Error(
+            "two loaders of the same length run side by side without a seed, and would pair the "
+            "same samples in every epoch: give both the same seed= to keep them in step, or each "
+            "its own to shuffle them apart"
+        )
+    _orders_in_use.append((order, owner))
+    try:
+        yield
+    finally:
+        _orders_in_use.remove((order, owner))
 
 
 class SeedAgreement:
@@ -35,52 +52,19 @@ class SeedAgreement:
     batch while the others do something else. The first seed to be written there is the group's.
     """
 
-    def __init__(
-        self, rank: int, world_size: int, shuffle: bool, samples: int, batch_size: int
-    ) -> None:
-        """Counterparts are known by their shape, and by their turn among the loaders of that."""
+    def __init__(self, rank: int, world_size: int, shuffle: bool, shape: str) -> None:
+        """Counterparts are known by `shape`, and by their turn among the loaders of that shape."""
         self._rank, self._world_size, self._shuffle = rank, world_size, shuffle
-        self._shape = f"{samples}/{batch_size}/{shuffle}"
+        self._shape = f"{shape}/{shuffle}"
         self._key = ""
-        self._draws = rank, world_size, shuffle, samples  # with the seed, all that they depend on
-        self._seed: int | None = None
-        self.is_settled = False
-
-    def hold(self, seed: int | None) -> None:
-        """Keeps the seed from other loaders, for as long as this one is open."""
-        self._seed = seed
-        if seed is not None:
-            _open.add(self)
-
-    def _is_held(self, seed: int) -> bool:
-        def look() -> bool:
-            return any((x._draws, x._seed) == (self._draws, seed) for x in _open if x is not self)
-
-        if not look():
-            return False
-        gc.collect()  # or the answer would depend on when a dropped loader happens to be collected
-        return look()
-
-    def _unheld(self, seed: int) -> int:
-        """Two loaders with one seed would pair the same samples in every epoch."""
-        while self._is_held(seed):
-            seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
-        return seed
 
     def settle(self, given: int | None) -> int:
-        seed = self._choose(given)
-        self.hold(seed)
-        self.is_settled = True
-        return seed
-
-    def _choose(self, given: int | None) -> int:
-        is_alone = self._world_size == 1
-        store = None if is_alone else _ranks.group_store(self._rank, self._world_size)
-        if store is None and not is_alone and given is None and self._shuffle:
-            return self._without_group(torch_seed())
-        own = self._unheld(torch_seed()) if given is None else given
-        if store is None:
+        own = torch_seed() if given is None else given
+        if self._world_size == 1:
             return own
+        store = _ranks.group_store(self._rank, self._world_size)
+        if store is None:
+            return self._without_group(own) if given is None and self._shuffle else own
 
         agreed = self._agree(store, own, defer=given is None and self._rank != 0)
         if given is not None and given != agreed and self._shuffle:
@@ -106,12 +90,6 @@ class SeedAgreement:
 
     def _without_group(self, own: int) -> int:
         if not 0 < own < _CHOSEN_BELOW:
-            if self._is_held(0):
-                raise Error(
-                    "two loaders of the same length would shuffle alike, and their ranks have no "
-                    "process group to agree on another seed: pass each loader a seed= of its own, "
-                    "or the same to keep them in step"
-                )
             return 0
         raise Error(
             f"torch's seed is {own} on rank {self._rank} of {self._world_size}, and these ranks "

@@ -99,7 +99,6 @@ def test_fed_batches_are_those_of_torchs_batch_sampler(classes):
 def test_weights_balance_the_classes(classes):
     subset = [*range(10), 10, 11, 20]
     options = {"indices": subset, "epoch_samples": 1500, "batch_size": 100, "device": "cpu"}
-    options["seed"] = 0
     balanced = hpcload.Loader(classes, weights="balanced", **options)
     labels = torch.cat([label for _, label in balanced])
     assert all(400 < count < 600 for count in Counter(labels.tolist()).values())

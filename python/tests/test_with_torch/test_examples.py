@@ -77,6 +77,5 @@ def test_lightning_sets_the_epochs_and_restores_the_position(classes, tmp_path, 
 
     loader = Recorder(classes).train_dataloader()
     expected = [(epoch, batch[2].tolist()) for epoch in range(3) for batch in loader]
-    loader.close()
     assert fit() == expected
     assert fit(ckpt_path=tmp_path / f"step={step}.ckpt") == expected[step:]

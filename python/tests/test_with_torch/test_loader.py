@@ -334,10 +334,10 @@ def test_the_bindings_match_the_header(tmp_path):
 
 def test_the_path_that_a_gpu_takes_fills_torchs_own_tensors(classes, monkeypatch):
     """With host tensors, so that all but the choice of stream runs everywhere."""
-    loader = make(classes, seed=0)
+    loader = make(classes)
     output = loader._output
     monkeypatch.setattr(output, "take", lambda *given: output.take_copy(*given, stream=None))
-    assert_same(loader, make(classes, seed=0))
+    assert_same(loader, make(classes))
 
 
 def test_cuda_is_used_or_refused_with_a_reason(classes):

@@ -60,27 +60,17 @@ def test_a_resumed_run_continues_its_order_under_another_torch_seed(classes, tak
     assert digest([*batches, *resumed, *resumed]) == digest([*whole, *whole])
 
 
-def test_two_open_loaders_shuffle_differently_as_torchs_do_and_resume(classes):
-    def pair():
-        return make(classes), make(classes)
+def test_loaders_side_by_side_must_say_whether_they_keep_in_step(classes):
+    first, second = make(classes), make(classes)
+    assert order(first) == order(second)
+    with pytest.raises(hpcload.Error, match="give both the same seed="):
+        list(zip(first, second))
 
-    first, second = pair()
-    assert order(first) != order(second)
-    states = first.state_dict(), second.state_dict()
-    expected = [order(first), order(second)]
-    first.close()
-    second.cycle = second
-    del second
-
-    assert [loader.seed for loader in pair()] == [0, make_from(classes, states[1]).seed]
-    torch.manual_seed(4)
-    assert [order(make_from(classes, state)) for state in states] == expected
-
-
-def make_from(path, state):
-    loader = make(path)
-    loader.load_state_dict(state)
-    return loader
+    assert all(digest([a]) == digest([b]) for a, b in zip(*(make(classes, seed=1) for _ in "ab")))
+    assert any(digest([a]) != digest([b]) for a, b in zip(*(make(classes, seed=n) for n in (1, 2))))
+    for _ in range(2):  # as a notebook's cell is run again
+        peek = iter(make(classes))
+        next(peek)
 
 
 def test_a_seed_gives_the_batches_of_release_0_1_0(classes):
@@ -109,11 +99,6 @@ def test_ranks_without_a_group_agree_or_ask_for_a_seed(classes):
         seen += order(make(classes, rank=rank, world_size=2))
     assert sorted(seen) == list(range(50))
 
-    first, second = (make(classes, rank=0, world_size=2) for _ in range(2))
-    order(first)
-    with pytest.raises(hpcload.Error, match="would shuffle alike"):
-        order(second)
-
     torch.manual_seed(43)
     with pytest.raises(hpcload.Error, match="seed=43 unless you added the rank"):
         order(make(classes, rank=1, world_size=2))
@@ -134,8 +119,6 @@ def test_the_ranks_of_a_group_agree_on_one_seed(classes, tmp_path):
         assert sorted(first["seen"] + second["seen"]) == list(range(50))
     seeds = {name: [outcome["seed"] for outcome in both] for name, both in got.items()}
     assert len(set(seeds.pop("unseeded"))) == 1
-    assert len(set(seeds.pop("a partner")) - {20}) == 1
-    assert got["a partner"][0]["seen"] != got["torch 20 + rank"][0]["seen"]
     assert seeds == {
         "torch 10 + rank": [10, 10],
         "torch 20 + rank": [20, 20],
