@@ -217,14 +217,14 @@ forget_ended_jobs() {
 
 @test "the live folder is known however a script spells it, and another of its name is not taken for it" {
     on_login_host
-    mkdir conf
-    touch conf/0.sh
+    mkdir conf sets
+    touch conf/0.sh sets/README.md
     echo "cd $FAR" >env.sh
     ln -s vit "$TOP/project"
     local line
     for line in "cd \${DIR:-$FAR}" "bash $FAR/conf/\${SLURM_ARRAY_TASK_ID:-0}.sh" "NAME=vit; cd $TOP/\$NAME" \
         "cd $TOP && bash vit/config.sh" 'source "$SLURM_SUBMIT_DIR/env.sh"' "cd $TOP/project" \
-        "P=\${P:-$FAR}; train --root \$P" "export ROOT=$FAR" "cd ~/$BATS_TEST_NUMBER/vit" \
+        "P=\${P:-$FAR}; train --root \$P" "export ROOT=$FAR/" "cd ~/$BATS_TEST_NUMBER/vit" \
         "cd \$X/$BATS_TEST_NUMBER/vit"; do
         script "$line"
         run -0 hs submit -- --hold job.sh
@@ -233,7 +233,7 @@ forget_ended_jobs() {
     done
     for line in 'OUT=$X/checkpoints/vit' 'OUT=$HOME/vit' 'X=/scratch; OUT=$X/vit' 'cd $SLURM_TMPDIR/vit' \
         "cd $TOP; conda activate vit" "mkdir $FAR/logs/\$SLURM_JOB_ID" "true # cd $FAR" 'bash ./job.sh' \
-        "P=$FAR; . \$P/venv/bin/activate"; do
+        "P=$FAR; . \$P/venv/bin/activate" "train --data $FAR/sets" "ls $FAR/../other"; do
         script "$line"
         run -0 hs submit -- --hold job.sh
         lacks "$output" "uses the live folder"

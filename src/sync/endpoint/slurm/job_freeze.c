@@ -109,16 +109,19 @@ static int list_others(struct freezing *freezing, const char *dir, struct job_fi
     return rc;
 }
 
+bool job_freeze_is_placeholder(const char *path)
+{
+    const char *name = path_base(path);
+    return text_lists(".gitignore .gitkeep .keep", ' ', name) || text_starts_with(name, "README");
+}
+
 /* Turns the folder at `index` into a link, if all that the laptop has in it is placeholders. */
 static bool share_whole(struct job_files *files, size_t index)
 {
     size_t end = index + 1;
     for (; end < files->count && path_within(files->items[end].path, files->items[index].path);
          end++) {
-        const char *name = path_base(files->items[end].path);
-        if (files->items[end].kind != JOB_DIR &&
-            !text_lists(".gitignore .gitkeep .keep", ' ', name) &&
-            !text_starts_with(name, "README"))
+        if (files->items[end].kind != JOB_DIR && !job_freeze_is_placeholder(files->items[end].path))
             return false;
     }
     while (--end > index)

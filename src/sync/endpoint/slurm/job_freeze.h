@@ -14,3 +14,5 @@ uint64_t job_freeze_mark(const struct tree_entry *entry);
 /* Hashes a regular file as a sync does, and with a `copy` writes it there. Links are followed. */
 int job_freeze_read(const char *path, struct tree_file *copy, uint64_t *hash,
                     struct tree_entry *seen, struct error *err);
+/* Whether it is a file that only keeps its folder in git. */
+bool job_freeze_is_placeholder(const char *path);

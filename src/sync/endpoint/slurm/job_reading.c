@@ -7,10 +7,11 @@
 #include "base/strmap.h"
 #include "base/text.h"
 #include "os/io.h"
+#include "sync/endpoint/slurm/job_freeze.h"
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,7 @@ struct reading {
     struct strmap variables; /* the login's, and those that the code has set so far */
     const char *cwd;         /* where it has gone with cd */
     struct strmap called;
+    struct job_files frozen; /* loaded when first needed */
     bool drops_python_path, names_notes;
     const struct copier *copier; /* unless NULL: it would take `link` for a folder */
     const char *link;
@@ -107,19 +109,26 @@ static bool is_root(struct job_store *store, const char *path)
            named.st_ino == root.st_ino;
 }
 
+/* `rest` follows the live folder's path, and a variable in it may stand for anything. */
 static bool has_frozen_twin(struct reading *self, const char *rest)
 {
     struct job_store *store = self->store;
-    const char *twin = job_store_text(store, "%s/%s", store->dir, self->script->folder);
+    const char *start = ".";
     for (size_t len; rest[len = strcspn(rest, "$")]; rest += len + 1 + name_len(rest + len + 1))
-        twin = job_store_text(store, "%s%.*s*", twin, (int)len, rest);
-    glob_t found = {0};
-    bool any = false;
-    if (!glob(job_store_text(store, "%s%s", twin, rest), GLOB_NOCHECK, NULL, &found))
-        for (size_t i = 0; i < found.gl_pathc && !any; i++)
-            any = job_store_is_frozen(store, found.gl_pathv[i]);
-    globfree(&found);
-    return any;
+        start = job_store_text(store, "%s%.*s*", start, (int)len, rest);
+    char *pattern = arena_strdup(&store->memory, job_store_text(store, "%s%s", start, rest));
+    if (!pattern ||
+        (!self->frozen.count && job_store_load_files(store, self->script->folder, NOTE_FROZEN,
+                                                     &self->frozen, &(struct error){0})))
+        return true;
+    if (!path_flatten(pattern))
+        return false;
+    for (const struct job_file *file = self->frozen.items;
+         file < self->frozen.items + self->frozen.count; file++)
+        if (file->kind == JOB_FILE && !job_freeze_is_placeholder(file->path) &&
+            (!*pattern || !fnmatch(pattern, file->path, FNM_PATHNAME | FNM_LEADING_DIR)))
+            return true;
+    return false;
 }
 
 /* Whether the path is the live folder, or something in it of which the job has a frozen twin. */
@@ -309,6 +318,7 @@ int job_reading_check(struct job_store *store, struct job_script *script, const 
         read_code(&self, text, 0);
     strmap_free(&self.variables);
     strmap_free(&self.called);
+    job_files_free(&self.frozen);
     if (rc)
         return rc;
 
