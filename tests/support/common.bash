@@ -89,3 +89,11 @@ ends_with() {
         return 1
     }
 }
+
+sees_writers() {
+    [ "$(uname)" = Linux ] && ! grep -qs -e -DHPC_PORTABLE "$HPC_BUILD/Makefile"
+}
+
+need_sight_of_writers() {
+    sees_writers || skip "only Linux tells whether a file is open for writing"
+}

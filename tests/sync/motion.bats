@@ -18,12 +18,6 @@ append_slowly() {
     wait_until 5 test -s "$1"
 }
 
-need_sight_of_writers() {
-    if [ "$(uname)" != Linux ] || grep -q -e -DHPC_PORTABLE "$HPC_BUILD/Makefile"; then
-        skip "only Linux tells whether a file is open for writing"
-    fi
-}
-
 @test "a push or a copy waits for a data file that is being appended to" {
     append_slowly train.csv 15
     push

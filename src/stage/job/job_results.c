@@ -2,10 +2,17 @@
 
 #include "base/text.h"
 #include "cli/report.h"
+#include "os/platform.h"
 #include "stage/job/fanout.h"
 #include "stage/job/interrupt.h"
 
 #include <signal.h>
+
+#ifdef PLATFORM_LINUX
+#define SEES_WRITERS true
+#else
+#define SEES_WRITERS false
+#endif
 
 int job_results_claim(struct job_results *results, struct stage_job *job, struct error *err)
 {
@@ -31,9 +38,11 @@ int job_results_open(struct job_results *results, const struct stage_job *job, s
     const char *store = stage_job_store(job);
     bool shared = is_shared(store);
     /* Nothing would be gained there, and nothing tells which files other nodes are writing. */
-    if (shared && !job->out.is_pack) {
+    if ((shared || !SEES_WRITERS) && !job->out.is_pack) {
         progress_notice(job->staging.progress, NOTICE_WARNING,
-                        "the scratch is shared storage, so the command writes straight to %s",
+                        "%s, so the command writes straight to %s",
+                        shared ? "the scratch is shared storage"
+                               : "only Linux tells which files are being written",
                         job->args->out);
         results->path = job->out.path;
         return 0;

@@ -7,6 +7,7 @@ load job
 
 setup() {
     job_setup
+    need_sight_of_writers
     export HPCSTAGE_OUT_SETTLE_MS=200
 }
 

@@ -224,3 +224,9 @@ END
     hpcstage run pets.tar.zst -- true
     diff -r pets "$path"
 }
+
+@test "{out} is DIR itself only where nothing tells which files are being written" {
+    run -0 --separate-stderr hpcstage run --out runs -- sh -c 'echo a >{out}/a; echo {out}'
+    [ "$(cat runs/a)" = a ]
+    if sees_writers; then [ ! "$output" -ef runs ]; else [ "$output" -ef runs ]; fi
+}
