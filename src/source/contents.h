@@ -23,7 +23,8 @@ struct member_table *source_table(struct source *source);
 
 struct pack_target {
     const char *dir, *name;
-    uint32_t temp_tag; /* as in tree/writer.h */
+    uint32_t temp_tag;      /* as in tree/writer.h */
+    const struct pack *old; /* unless NULL: it has that name, and gives way only to the same data */
 };
 
 /* Writes a pack, which appears under its name only once it is complete and on the disk. */

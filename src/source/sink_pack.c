@@ -132,13 +132,21 @@ int source_write_pack(struct source *source, const struct pack_target *target, i
     struct tree *tree = NULL;
     struct tree_writer *writer = NULL;
     struct tree_file *file = NULL;
-    int rc = tree_open(target->dir, false, &tree, err);
+    /* A stream's names are known only once it has been read. */
+    int rc = target->old ? source_prepare(source, err) : 0;
+    bool listed = !source->container.stream;
+    if (!rc && target->old && listed)
+        rc = replaced_pack_check(source, target->old, err);
+    if (!rc)
+        rc = tree_open(target->dir, false, &tree, err);
     if (!rc)
         rc = tree_writer_new(tree, &writer, err);
     if (!rc)
         rc = tree_file_begin(writer, &put, &file, err);
     if (!rc)
         rc = source_stream_pack(source, write_output, file, level, result, info, err);
+    if (!rc && target->old && !listed)
+        rc = replaced_pack_check(source, target->old, err);
     if (!rc)
         rc = pack_access_grant(source, tree_file_fd(file), target->name, err);
     if (rc)

@@ -36,6 +36,9 @@ int source_explain(const struct source *source, int rc, struct error *err);
  * *unmatched (see struct source_result) if it may be meant for another source. */
 int source_match_includes(const struct source *source, uint64_t *unmatched, struct error *err);
 
+/* Once the table is complete: ERR_REFUSED unless `old` may be an earlier pack of the same data. */
+int replaced_pack_check(struct source *source, const struct pack *old, struct error *err);
+
 /* Opens up the private file `fd`, which holds all of `source`, as far as that and the umask allow,
  * and says so if that is less than a new file would get. `name` is for messages. */
 int pack_access_grant(struct source *source, int fd, const char *name, struct error *err);

@@ -320,6 +320,33 @@ os.setxattr("data", "system.posix_acl_access", acl)'
     cmp data.tar.zst whole
 }
 
+@test "another data set of the same name does not take a pack's place" {
+    mkdir -p coco/train voc/train
+    touch coco/train/{1,2,3,4}.jpg coco/train/labels voc/train/{a,b}.jpg voc/train/labels
+    tar -czf voc/train.tgz -C voc train
+    tar -cf voc/train.tar -C voc train
+    hpcstage pack coco/train
+    cp train.tar.zst whole
+    local source
+    for source in voc/train voc/train.tgz voc/train.tar; do
+        run -1 hpcstage pack $source
+        contains "$output" "will not replace train.tar.zst, which is a pack of other data"
+        cmp train.tar.zst whole
+        holds . coco train.tar.zst voc whole
+    done
+
+    rm coco/train/{1,2}.jpg
+    echo mended | tee coco/train/{3,4,5,6,7,8}.jpg >/dev/null
+    hpcstage pack coco/train
+    [ "$(hpcstage cat train.tar.zst train/3.jpg)" = mended ]
+    hpcstage pack voc/train -o train.tar.zst
+    hpcstage pack voc/train.tgz
+
+    truncate -s -1 train.tar.zst
+    hpcstage pack coco/train
+    hpcstage verify train.tar.zst
+}
+
 @test "stripping components never makes one file of two" {
     make_pack data
     tar -czf data.tgz data

@@ -34,35 +34,6 @@ static bool holds_pack(const char *path)
     return read && is_pack;
 }
 
-/* Whether the pack has a file that --include leaves out, so that this command did not make it. */
-static bool holds_more(const char *path, const struct read_settings *settings)
-{
-    const struct source_options *options = settings->options;
-    if (!settings->filter.includes || options->strip_components)
-        return false;
-    struct input input;
-    struct error ignored;
-    struct pack *pack = NULL;
-    struct pack_page page = {0};
-    enum member_filter_verdict verdict = FILTER_TAKEN;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int rc = fd < 0 || input_from_fd(fd, path, &input, &ignored) ||
-             pack_open_input(&input, &pack, &ignored);
-    bool found = false;
-    for (size_t number = 0; !rc && !found && number < pack_info(pack)->page_count; number++) {
-        rc = pack_page_load(pack, number, &page, &ignored);
-        for (size_t i = 0; !rc && !found && i < page.count; i++)
-            found = page.members[i].type == MEMBER_FILE &&
-                    !member_filter_test(&settings->filter, page.members[i].path, false, &verdict,
-                                        &ignored) &&
-                    verdict == FILTER_NOT_INCLUDED;
-    }
-    pack_page_free(&page);
-    pack_close(pack);
-    io_close(&fd);
-    return found;
-}
-
 /* -o may name the pack, or a folder for it. */
 static int choose_output(const struct stage_args *args, const struct source *source,
                          struct own_path *out, struct stat *existing, struct error *err)
@@ -96,8 +67,6 @@ static int choose_output(const struct stage_args *args, const struct source *sou
         what = "the source";
     else if (!given && existing->st_size && !holds_pack(out->text))
         what = "no pack"; /* such as the download that the folder came from */
-    else if (!given && holds_more(out->text, source_settings(source)))
-        what = "a pack of more than --include takes";
     else
         return 0;
     error_record(err, ERR_REFUSED, 0, "will not replace %s, which is %s", out->text, what);
@@ -117,11 +86,21 @@ static int write_in_turn(const struct stage_args *args, struct source *source, c
     struct lock *lock;
     int rc = publish_take_over(&(struct destination){dir.text, .tag = target.temp_tag}, &wait,
                                &lock, err);
+    /* One that cannot be opened is damaged, and packing again is the remedy. */
+    struct input input;
+    struct pack *old = NULL;
+    struct error ignored;
+    int fd = rc || args->output ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && !input_from_fd(fd, path, &input, &ignored) &&
+        !pack_open_input(&input, &old, &ignored))
+        target.old = old;
     if (!rc) {
         report_start(report, "packing");
         rc = source_write_pack(source, &target, (int)args->level, result, info, err);
         report_stop(report);
     }
+    pack_close(old);
+    io_close(&fd);
     lock_release(lock);
     return rc;
 }
