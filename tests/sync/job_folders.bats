@@ -28,6 +28,45 @@ load sync
     on_every_route shares_outputs
 }
 
+@test "no command starts on an old version of an ignored file that was pushed by name" {
+    starts() {
+        hpcsync run -C . "${REMOTE[@]}" "$@" -- true
+    }
+    heeds_edits() {
+        printf '%s\n' '*.yaml' sets/ >.gitignore
+        put train.py local.yaml theirs.yaml gone.yaml unsent.yaml sets/a/list sets/b
+        push local.yaml theirs.yaml gone.yaml sets/
+        touch local.yaml
+        chmod 600 "$FAR/local.yaml"
+        echo there >"$FAR/theirs.yaml"
+        rm "$FAR/gone.yaml" sets/b
+        echo here | tee theirs.yaml gone.yaml >unsent.yaml
+        starts
+
+        echo LOCAL.yaml >local.yaml
+        : >sets/a/list
+        run -125 starts
+        contains "$output" "local.yaml has changed since you pushed it, but is ignored"
+        contains "$output" "'!/sets/a/list' to send it always, or '/sets' to let the two differ"
+        run -125 starts
+        push
+        starts --exclude local.yaml --exclude sets
+        holds "$FAR/local.yaml" local.yaml
+
+        echo /sets >.hpcignore
+        push local.yaml
+        starts
+        holds "$FAR/local.yaml" LOCAL.yaml
+        holds "$FAR/sets/a/list" sets/a/list
+        printf '%s\n' '!/sets/a/list' /local.yaml >.hpcignore
+        echo mine >local.yaml
+        starts
+        holds "$FAR/local.yaml" LOCAL.yaml
+        [ ! -s "$FAR/sets/a/list" ]
+    }
+    on_every_route heeds_edits
+}
+
 @test "a push names tracked files that an output keeps back" {
     echo 'outputs = runs/ logs/' >.hpcsync
     put runs/plot.py runs/.gitkeep logs/README.md runs2/a.py

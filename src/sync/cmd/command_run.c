@@ -15,7 +15,7 @@
 
 static int push_first(struct session *session, const char *program, struct error *err)
 {
-    struct sync_request request = {.mode = SYNC_PUSH, .no_output = true};
+    struct sync_request request = {.mode = SYNC_PUSH, .no_output = true, .starts_job = true};
     struct sync_totals totals;
     if (project_check_known(session_project(session), err))
         return error_hint(err, "make it one with hpcsync init HOST:DIR, or name the project with "

@@ -236,8 +236,11 @@ static int submit(struct submission *self, struct error *err)
         find_logs(self, err) || find_script(self, err))
         return err->code;
     session_need_agent(self->session);
-    struct sync_request push = {SYNC_PUSH, .no_output = true, .freezes = true, .afterwards = freeze,
-                                .context = self};
+    struct sync_request push = {SYNC_PUSH,          .no_output = true,    .freezes = true,
+                                .starts_job = true, .afterwards = freeze, .context = self};
+    if (self->script.count)
+        push.script_hash =
+            content_hash(0, self->script.items->data.data, self->script.items->data.len);
     struct sync_totals totals;
     if (session_sync(self->session, &push, &totals, err))
         return err->code;

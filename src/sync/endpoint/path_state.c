@@ -25,6 +25,12 @@ bool path_state_unchanged(const struct path_state *a, const struct path_state *b
     return a->type == b->type && a->stamp == b->stamp;
 }
 
+bool path_state_is_same_version(const struct path_state *a, const struct path_state *b)
+{
+    return a->type == b->type && a->size == b->size && a->mtime_s == b->mtime_s &&
+           a->mtime_ns == b->mtime_ns;
+}
+
 bool path_state_has_contents(const struct path_state *state)
 {
     return state->type == ENTRY_FILE || state->type == ENTRY_SYMLINK;

@@ -22,6 +22,8 @@ struct path_state {
 
 struct path_state path_state_from_entry(const struct tree_entry *entry);
 bool path_state_unchanged(const struct path_state *a, const struct path_state *b);
+/* The same but for the stamp, which a chmod changes too, or a hard link that comes or goes. */
+bool path_state_is_same_version(const struct path_state *a, const struct path_state *b);
 /* A file or a link. A link's contents are its target. */
 bool path_state_has_contents(const struct path_state *state);
 

@@ -205,6 +205,8 @@ int engine_run(const struct sync_job *job, struct sync_outcome *outcome, struct 
             rc = removal_clear_stale(&run, err);
         if (!rc)
             rc = run_rounds(&run, err);
+        if (!rc && job->starts_job)
+            rc = ignored_edits_check(&run, err);
         if (!rc && !job->dry_run && !job->compare_only && !job->record) {
             privacy_report(&run);
             rc = links_report_strays(&run, err);

@@ -55,10 +55,12 @@ struct sync_job {
      * the only PATH was the "." with which scp would fetch it. */
     bool typed_remote, typed_like_scp;
     bool compare_only, dry_run, checksum, force, delete_all, no_trash;
-    bool watching;      /* a file that goes on changing will be sent again */
-    bool freezes;       /* what a waiting job holds back is no conflict: see snapshot.h */
-    int64_t max_delete; /* -1 if not given */
-    uint64_t max_bytes; /* of a file that is sent; 0 for any */
+    bool watching;        /* a file that goes on changing will be sent again */
+    bool freezes;         /* what a waiting job holds back is no conflict: see snapshot.h */
+    bool starts_job;      /* a command is about to read the far folder, ignored files too */
+    uint64_t script_hash; /* of the contents of a file that it gets by another way; or 0 */
+    int64_t max_delete;   /* -1 if not given */
+    uint64_t max_bytes;   /* of a file that is sent; 0 for any */
     int streams;
 };
 

@@ -67,11 +67,17 @@ static void take_hash(const struct pass *pass, struct row *row, const struct op 
         row->hash_status[side] = HASH_RACY;
 }
 
+int hashing_pass(struct run *run, enum side side,
+                 bool (*wants)(const struct pass *pass, const struct row *row), struct error *err)
+{
+    return run_pass((struct pass){run, side, wants, add_hash, take_hash}, err);
+}
+
 int hashing_run(struct run *run, struct error *err)
 {
     int rc = 0;
     for (enum side side = SIDE_NEAR; !rc && side <= SIDE_FAR; side++)
-        rc = run_pass((struct pass){run, side, wants_hash, add_hash, take_hash}, err);
+        rc = hashing_pass(run, side, wants_hash, err);
 
     FOR_EACH_ROW (row, run->table) {
         if (rc && row->action == ACTION_HASH) /* a sum may be incomplete */

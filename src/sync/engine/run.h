@@ -98,11 +98,17 @@ void privacy_mark(struct run *run);
 uint16_t privacy_mode(const struct run *run, const struct row *row);
 void privacy_report(const struct run *run);
 
+/* ignored_edits.c: fails the ignored files of which a job would read an older version. */
+int ignored_edits_check(struct run *run, struct error *err);
+
 /* destination_space.c: refuses a copy for which the destination lacks the bytes or the inodes. */
 int destination_space_check(struct run *run, struct error *err);
 
 /* hashing.c: gets the hashes that the plan asks for. */
 int hashing_run(struct run *run, struct error *err);
+/* Gets those of any rows. After an error they may be wrong. */
+int hashing_pass(struct run *run, enum side side,
+                 bool (*wants)(const struct pass *pass, const struct row *row), struct error *err);
 /* Adds an op for as much of the file from `offset` on as one can take. */
 struct op *hashing_add(const struct run *run, struct batch *batch, enum side side,
                        const struct row *row, uint64_t offset);

@@ -427,13 +427,6 @@ static bool wants_look(const struct pass *pass, const struct row *row)
     return row->retry;
 }
 
-/* A link that is made or removed changes only a file's stamp. */
-static bool is_same_version(const struct path_state *a, const struct path_state *b)
-{
-    return a->type == b->type && a->size == b->size && a->mtime_s == b->mtime_s &&
-           a->mtime_ns == b->mtime_ns;
-}
-
 static void take_look(const struct pass *pass, struct row *row, const struct op *op)
 {
     struct run *run = pass->run;
@@ -441,7 +434,7 @@ static void take_look(const struct pass *pass, struct row *row, const struct op 
     if (op->error) {
         run_fail_on(run, row, side, op->error);
     } else if (side == run->from && run->job->versions && row->state[side].type &&
-               !is_same_version(&row->state[side], &op->seen)) {
+               !path_state_is_same_version(&row->state[side], &op->seen)) {
         row->action = ACTION_KEEP;
         row->reason = REASON_VANISHED;
         row->done = true;

@@ -216,6 +216,8 @@ int session_sync(struct session *session, const struct sync_request *request,
     job.leaves_out = request->leaves_out;
     job.afterwards = request->afterwards;
     job.freezes = request->freezes;
+    job.starts_job = request->starts_job;
+    job.script_hash = request->script_hash;
     job.name_waiting = request->mode == SYNC_PUSH ? job_client_name_waiting : NULL;
     job.filter_context = request->context;
     job.typed_remote =

@@ -14,9 +14,10 @@ struct sync_request {
     bool no_output; /* leave stdout alone, whatever --json says */
     /* Unless NULL: the folders that stand in for the remote's, and in a pull for the root. */
     const char *far_dir, *into;
-    row_filter *leaves_out;  /* may be NULL */
-    sync_sequel *afterwards; /* likewise */
-    bool freezes;            /* see struct sync_job */
+    row_filter *leaves_out;   /* may be NULL */
+    sync_sequel *afterwards;  /* likewise */
+    bool freezes, starts_job; /* see struct sync_job */
+    uint64_t script_hash;     /* likewise */
     void *context;
 };
 

@@ -131,6 +131,10 @@ int selection_git_objects(struct selection *selection, const char *path,
 bool selection_hides_source(struct selection *selection, const char *path, bool is_dir,
                             struct selection_reason *reason);
 
+/* Whether only git's or rsync's rules leave the file out. *top_len is then the length of the
+ * outermost folder that they ignore, or of the path. */
+bool selection_leaves_unsettled(struct selection *selection, const char *path, size_t *top_len);
+
 /* Carries the rules to the far end of a sync, where they select the same paths without reading
  * any file. Encode after the local walk, which finds the nested .gitignore files. Of the tracked
  * files, only those that git's rules would ignore take up room. */

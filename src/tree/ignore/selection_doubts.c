@@ -156,12 +156,37 @@ static bool holds_source(struct selection *selection, const char *path)
     return found;
 }
 
-/* A rule that matches by name at any depth. One with a path in it was written for that folder, and
- * one in .hpcignore or a flag for this very purpose. */
+/* A rule in .hpcignore or a flag was written for us, and any other for git or rsync. */
+static bool is_borrowed(const struct selection *selection, const struct selection_reason *reason)
+{
+    return reason->line && reason->origin != selection->hpcignore.origin &&
+           reason->origin != selection->exclude_files.origin;
+}
+
+bool selection_leaves_unsettled(struct selection *selection, const char *path, size_t *top_len)
+{
+    char top[PATH_MAX_BYTES];
+    bool unsettled = false;
+    for (size_t len = strlen(path); len && len < sizeof top; len = path_dir_len(top)) {
+        snprintf(top, sizeof top, "%.*s", (int)len, path);
+        enum verdict verdict;
+        struct selection_reason reason;
+        struct error ignored;
+        if (selection_test(selection, top, path[len], &verdict, &reason, &ignored) ||
+            verdict == VERDICT_SELECTED)
+            break;
+        if (!is_borrowed(selection, &reason))
+            return false;
+        unsettled = true;
+        *top_len = len;
+    }
+    return unsettled;
+}
+
+/* A rule that matches by name at any depth. One with a path in it was written for that folder. */
 static bool is_broad(const struct selection *selection, const struct selection_reason *reason)
 {
-    if (!reason->line || reason->origin == selection->hpcignore.origin ||
-        reason->origin == selection->exclude_files.origin)
+    if (!is_borrowed(selection, reason))
         return false;
     const char *rule = reason->rule + (text_starts_with(reason->rule, "**/") ? 3 : 0);
     const char *slash = strchr(rule, '/');

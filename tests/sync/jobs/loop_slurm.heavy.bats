@@ -269,6 +269,9 @@ forget_ended_jobs() {
     for word in made/a.sh ../common.sh "$PWD/job.sh"; do
         [ "$(hs logs -f "$(hs submit "$word" 0.1)")" = 'new 0.1' ]
     done
+    script 'bash made/a.sh'
+    run -1 hs submit job.sh
+    contains "$output" "made/a.sh has changed since you pushed it"
     run -2 hs submit -n 4 job.sh
     contains "$output" "-n may be meant for hpcsync or for the job"
     run -2 hs submit job.sh --lr 0.1
