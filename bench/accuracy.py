@@ -1,9 +1,9 @@
 """Trains a small network with a strong recipe, through hpcload and through DataLoader.
 
-    python bench/accuracy.py FASHION
+    python bench/accuracy.py FASHION [--seeds N]
 
-FASHION has Fashion-MNIST as train/ and test/ class folders. Each loader gets three seeds. It fails
-if their mean accuracies are further apart than the runs of either are from each other.
+FASHION has Fashion-MNIST as train/ and test/ class folders. Each loader gets the same seeds. It
+fails if their mean accuracies are further apart than the runs of either are from each other.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from torchvision import datasets
 
 import hpcload
 
-SEEDS, EPOCHS, BATCH_SIZE = 3, 3, 64
+EPOCHS, BATCH_SIZE = 3, 64
 SAMPLES = {"train": 4_000, "test": 4_000}
 
 
@@ -84,10 +84,12 @@ def train(folder: Path, ours: bool, seed: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("--seeds", type=int, default=3)
+    args = parser.parse_args()
+    folder, seeds = args.folder, range(args.seeds)
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
         runs = {
-            name: [pool.submit(train, folder, name == "hpcload", seed) for seed in range(SEEDS)]
+            name: [pool.submit(train, folder, name == "hpcload", seed) for seed in seeds]
             for name in ("DataLoader", "hpcload")
         }
 
