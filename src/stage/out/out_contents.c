@@ -16,7 +16,6 @@
 #define HEAD_BYTES 4096
 #define NAMES_MAX_BYTES 1024
 #define ZIP_END_BYTES 22
-#define PICKLE_BYTES (4 << 20)
 #define INDEX_MAX_BYTES 100000000 /* of a safetensors file */
 
 static bool has_part(const char *name, const char *const *parts)
@@ -115,30 +114,6 @@ static enum out_form form_of(const struct out_file *file, int fd, const char *he
         text_ends_with(file->path, ".safetensors"))
         return form_of_safetensors(fd, head, file->bytes);
     return OUT_FORM_SILENT;
-}
-
-/* torch.save's zip starts with the pickle, as it is. There a string is an X, a u32 and its bytes,
- * and then a q and a byte, or an r and a u32. */
-struct own_path out_contents_lightning_dir(const char *full_path, const char *part)
-{
-    static const char key[] = "X\7\0\0\0dirpath", mark[] = "best_model_path";
-    uint8_t *head = malloc(PICKLE_BYTES);
-    int fd = open(full_path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    ssize_t got = head && fd >= 0 ? io_read(fd, head, PICKLE_BYTES) : 0;
-    bool is_one = got > 0 && memmem(head, (size_t)got, mark, strlen(mark));
-    struct own_path dir = {""};
-    for (const uint8_t *at = head;
-         is_one && (at = memmem(at, (size_t)(head + got - at), key, sizeof key - 1));) {
-        at += sizeof key - 1;
-        struct cursor in = cursor_over(at, (size_t)(head + got - at));
-        (void)(cursor_u8(&in) == 'q' ? cursor_u8(&in) : cursor_u32(&in));
-        uint32_t len = cursor_u8(&in) == 'X' ? cursor_u32(&in) : 0;
-        if (!in.failed && len <= in.left && memmem(in.at, len, part, strlen(part)))
-            dir = own_path("%.*s", (int)len, (const char *)in.at);
-    }
-    io_close(&fd);
-    free(head);
-    return dir;
 }
 
 static int keep_names(struct out_file *file, const char *text, size_t len)

@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "os/node/own_path.h"
 #include "stage/out/out_table.h"
 
 /* As train.log or metrics.csv. */
@@ -13,10 +12,6 @@ bool out_name_is_table(const char *name);
 bool out_name_is_checkpoint(const char *name, bool is_dir);
 /* The length of the database's path, if `path` may be one of SQLite's files beside it; else 0. */
 size_t out_name_database_len(const char *path);
-
-/* Of a checkpoint of Lightning's: the folder that its ModelCheckpoint wrote to, if that has `part`
- * in its path. Else "". */
-struct own_path out_contents_lightning_dir(const char *full_path, const char *part);
 
 /* Reads the file or link at `full_path`, which has been looked at. Returns 0 or errno. */
 int out_contents_examine(struct out_file *file, const char *full_path);

@@ -9,8 +9,8 @@
 #include "os/state_dir.h"
 #include "os/ticker.h"
 #include "stage/out/out_claim.h"
-#include "stage/out/out_contents.h"
 #include "stage/out/out_delivery.h"
+#include "stage/out/out_lightning.h"
 #include "stage/out/out_slot.h"
 #include "stage/publish/publish.h"
 
@@ -25,7 +25,6 @@
 #include <unistd.h>
 
 #define SETTLE_VARIABLE "HPCSTAGE_OUT_SETTLE_MS"
-#define MOVES_VARIABLE "HPCSTAGE_OUT_MAY_MOVE"
 #define SETTLE_MS 10000
 #define SETTLE_LEAST_MS 100
 #define TICKS_IN_SETTLE 20
@@ -482,49 +481,6 @@ static struct own_path new_label(void)
     return own_path("%s%s-%06x", job.text, host, (unsigned)platform_random() & 0xffffff);
 }
 
-/* The path of the newest .ckpt file in {out}, or NULL. */
-static const char *newest_ckpt(const struct out_table *table)
-{
-    const char *newest = NULL;
-    time_t newest_s = 0;
-    size_t position = 0;
-    for (const struct strmap_item *item; (item = strmap_next(&table->files, &position));) {
-        struct stat st;
-        if (text_ends_with(item->key, ".ckpt") &&
-            !lstat(own_path_in(table->root, item->key).text, &st) && S_ISREG(st.st_mode) &&
-            (!newest || st.st_mtime > newest_s)) {
-            newest = item->key;
-            newest_s = st.st_mtime;
-        }
-    }
-    return newest;
-}
-
-/* Many checkpoints name the folder that they were written to, and few programs mind. Lightning
- * does, by the real path: it would leave last.ckpt as it is, so each job would resume from there.
- */
-static int refuse_move(const struct out_node *node, struct error *err)
-{
-    const char *name = platform_env_number(MOVES_VARIABLE, 0) ? NULL : newest_ckpt(&node->table);
-    const char *slot = node->slot.name.text;
-    struct own_path part = own_path("/%.*s", (int)(strrchr(slot, '.') + 1 - slot), slot);
-    struct own_path earlier = {""}, store;
-    if (name && realpath(node->slot.store.text, store.text))
-        earlier = out_contents_lightning_dir(own_path_in(node->table.root, name).text, part.text);
-    char *below_store = strstr(earlier.text, part.text);
-    if (!below_store || path_within(earlier.text, store.text))
-        return 0;
-    *below_store = '\0';
-    (void)error_set(err, ERR_REFUSED,
-                    "Lightning wrote %s with the scratch in %s, and under another path it would "
-                    "forget its best score and stop updating last.ckpt",
-                    name, own_path_parent(earlier.text).text);
-    return error_hint(err, "name that folder in HPCSTAGE_SCRATCH; or give ModelCheckpoint "
-                           "enable_version_counter=False, and set " MOVES_VARIABLE "=1 to go on "
-                           "without the score. For a new run, name one HPCSTAGE_SCRATCH for all "
-                           "its jobs");
-}
-
 static int fill_slot(struct out_node *node, struct error *err)
 {
     const struct out_place *place = &node->note.place;
@@ -540,7 +496,7 @@ static int fill_slot(struct out_node *node, struct error *err)
     if (!rc && place->is_pack)
         rc = out_place_clear(node->slot.dir.text, err);
     if (!rc)
-        rc = refuse_move(node, err);
+        rc = out_lightning_check(&node->table, &node->slot, err);
     if (!rc)
         rc = out_events_start(node->table.root, node->settings.progress, &node->events, err);
     node->note.looked_ns = wall_clock_ns() - CLOCK_STEP_NS;
