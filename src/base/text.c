@@ -212,6 +212,11 @@ bool text_lists(const char *list, char separator, const char *item)
     return false;
 }
 
+size_t text_name_len(const char *text)
+{
+    return strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+}
+
 char *text_format(const char *format, ...)
 {
     struct buf out = {0};

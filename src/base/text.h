@@ -42,5 +42,7 @@ bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* Whether `item` is one of the parts of a list such as "a,b,c". */
 bool text_lists(const char *list, char separator, const char *item);
+/* The length of the shell variable's name that it starts with: letters, digits and underscores. */
+size_t text_name_len(const char *text);
 /* Like asprintf: text to free, or NULL without memory. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);

@@ -103,6 +103,12 @@ void io_close(int *fd)
     errno = sys;
 }
 
+bool io_is_same_file(const char *path, const struct stat *other)
+{
+    struct stat st;
+    return !stat(path, &st) && st.st_dev == other->st_dev && st.st_ino == other->st_ino;
+}
+
 int io_read_all(int fd, const char *name, size_t limit_bytes, struct buf *out, struct error *err)
 {
     size_t start = out->len;

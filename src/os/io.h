@@ -5,6 +5,7 @@
 #include "base/buf.h"
 #include "base/error.h"
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 /* These retry short transfers and EINTR, and return -1 with errno set on failure.
@@ -19,6 +20,8 @@ int io_open_at(int dir_fd, const char *path, int flags);
 
 /* Closes *fd unless it is negative, and sets it to -1. For descriptors that were only read. */
 void io_close(int *fd);
+/* Whether `path`, with its links followed, is that file or folder. */
+bool io_is_same_file(const char *path, const struct stat *other);
 
 /* Appends the rest of `fd` to `out`, refusing more than `limit_bytes`. `name` is for messages. */
 int io_read_all(int fd, const char *name, size_t limit_bytes, struct buf *out, struct error *err);

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcload._arrays import package_of
 from hpcload._recipe import Obstacle, Recipe, op, walk
 
 # The releases that python/tests has passed with, as the start of their version.
@@ -35,7 +36,7 @@ _verdicts: dict[tuple[type, Recipe, Recipe], str | None] = {}
 
 
 def _version(transform: Any) -> tuple[str, str]:
-    library = type(transform).__module__.partition(".")[0]
+    library = package_of(transform)
     return library, str(getattr(sys.modules[library], "__version__", "")).partition("+")[0]
 
 

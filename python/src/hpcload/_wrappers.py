@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NoReturn
 
+from hpcload._arrays import package_of
+
 _BUILTINS = {"range": range, "len": len, "list": list, "tuple": tuple}
 
 
@@ -67,7 +69,7 @@ def _single(transform: Any) -> list[Any]:
 def unwrap(transform: Any) -> tuple[list[Any], type | None]:
     """The transform of each view, and the type that holds the views if there is one."""
     call = inspect.getattr_static(type(transform), "__call__", None)
-    has_rules = type(transform).__module__.partition(".")[0] in ("hpcload", "torchvision", "timm")
+    has_rules = package_of(transform) in ("hpcload", "torchvision", "timm")
     if has_rules or not inspect.isfunction(call) or may_stray(call.__code__):
         return [transform], None
     if _BUILTINS.keys() & call.__globals__.keys():

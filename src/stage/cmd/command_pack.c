@@ -16,12 +16,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-static bool is_same_file(const char *path, const struct stat *other)
-{
-    struct stat st;
-    return !stat(path, &st) && st.st_dev == other->st_dev && st.st_ino == other->st_ino;
-}
-
 static bool holds_pack(const char *path)
 {
     struct input input;
@@ -63,7 +57,7 @@ static int choose_output(const struct stage_args *args, const struct source *sou
     const char *what;
     if (!S_ISREG(existing->st_mode))
         what = "not a regular file";
-    else if (is_same_file(args->cli.operands.items[0], existing))
+    else if (io_is_same_file(args->cli.operands.items[0], existing))
         what = "the source";
     else if (!given && existing->st_size && !holds_pack(out->text))
         what = "no pack"; /* such as the download that the folder came from */

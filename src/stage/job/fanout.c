@@ -285,14 +285,14 @@ static int clean_and_count(const struct stage_job *job, struct buf *reply, struc
 static int open_out(const struct stage_job *job, enum role role, struct own_path *path,
                     struct srun_step **step, bool *differs, struct error *err)
 {
+    /* The slot's name is a hash of the destination, as each node sees it. */
+    struct own_path usual = out_node_usual_path(&job->out, "");
     int rc = start(job, role, step, err);
     for (size_t node = 0; !rc && node < job->nodes; node++) {
         struct cursor reply = srun_step_reply(*step, node);
         const char *theirs = cursor_string(&reply);
         if (!node)
             *path = own_path("%s", theirs);
-        /* The slot's name is a hash of the destination, as that node sees it. */
-        struct own_path usual = out_node_usual_path(&job->out, "");
         if ((*differs = strcmp(theirs, path->text) || !text_ends_with(theirs, usual.text)))
             rc = error_set(err, ERR_CONFLICT, "%s is not the same on every node", job->args->out);
     }

@@ -88,7 +88,7 @@ static bool names_out(const char *word)
 {
     for (const char *at = word; (at = strstr(at, "out")); at++)
         if ((at == word || !(isalnum((unsigned char)at[-1]) || strchr("_-./{", at[-1]))) &&
-            !isalnum((unsigned char)at[3]) && at[3] != '_')
+            !text_name_len(at + 3))
             return true;
     return false;
 }

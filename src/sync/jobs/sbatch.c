@@ -291,9 +291,10 @@ static void search_command(struct search *search, const char *const *argv, int d
         if (depth == NESTING_MAX || (depth && search->bytes_kept > SEARCH_MAX_BYTES))
             continue;
         char *code = read_named_file(search, strcmp(*argv, "make") ? *argv : "Makefile");
-        search->dirs->runs_sbatch |=
-            strstr(code ? code : *argv, "sbatch") || strstr(code ? code : *argv, "submitit");
-        if (strstr(code ? code : *argv, "sbatch"))
+        const char *text = code ? code : *argv;
+        bool names_sbatch = strstr(text, "sbatch");
+        search->dirs->runs_sbatch |= names_sbatch || strstr(text, "submitit");
+        if (names_sbatch)
             search_code(search, code ? code : keep(search, *argv), depth + 1);
     }
 }

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
-
 extern char **environ;
 
 int sbatch_script_find(struct cli_list words, const char *dir, struct job_files *out,
@@ -59,7 +57,7 @@ static bool exports(const char *text, const char *name, const char *after)
 static bool has_default(const char *text, const char *name)
 {
     for (const char *at = text; (at = strstr(at, "${")); at++) {
-        const char *end = at + 2 + strspn(at + 2, NAME_LETTERS), *sign = end + (*end == ':');
+        const char *end = at + 2 + text_name_len(at + 2), *sign = end + (*end == ':');
         if (end == at + 2 + strlen(name) && text_starts_with(at + 2, name) &&
             (*sign == '-' || *sign == '=') && sign[1] != '}')
             return true;

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/report.h"
+#include "os/io.h"
 #include "sync/plan/record.h"
 
 #include <errno.h>
@@ -20,10 +21,9 @@ int project_current_dir(char **out, struct error *err)
 static bool is_home_or_top(const char *dir)
 {
     const char *home = getenv("HOME");
-    struct stat dir_stat, home_stat;
+    struct stat dir_stat;
     return !dir[0] || !dir[1] ||
-           (home && !stat(home, &home_stat) && !stat(dir, &dir_stat) &&
-            home_stat.st_dev == dir_stat.st_dev && home_stat.st_ino == dir_stat.st_ino);
+           (home && !stat(dir, &dir_stat) && io_is_same_file(home, &dir_stat));
 }
 
 static int holds_marker(const char *dir, bool *found, struct error *err)
@@ -178,15 +178,14 @@ static const char *after_root(const char *root, char *path)
 {
     if (path_within(path + 1, root + 1))
         return path + strlen(root) + (root[1] && path[strlen(root)]);
-    struct stat root_stat, st;
+    struct stat root_stat;
     if (stat(root, &root_stat))
         return NULL;
     for (char *end = path; *end;) {
         end += 1 + strcspn(end + 1, "/");
         char cut = *end;
         *end = '\0';
-        bool same =
-            !stat(path, &st) && st.st_dev == root_stat.st_dev && st.st_ino == root_stat.st_ino;
+        bool same = io_is_same_file(path, &root_stat);
         *end = cut;
         if (same)
             return end + (cut != '\0');

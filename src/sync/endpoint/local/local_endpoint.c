@@ -81,14 +81,13 @@ static int locate_root(struct endpoint *self, const char *dir, struct error *err
     if (rc || !self->root_exists)
         return rc;
 
-    struct stat root_stat, home_stat;
+    struct stat root_stat;
     if (stat(self->root, &root_stat))
         return error_sys(err, errno, "cannot open %s", self->root);
     if (!S_ISDIR(root_stat.st_mode))
         return error_sys(err, ENOTDIR, "cannot open %s", self->root);
     self->root_mode = root_stat.st_mode & 0777;
-    self->root_is_home = home && !stat(home, &home_stat) && home_stat.st_dev == root_stat.st_dev &&
-                         home_stat.st_ino == root_stat.st_ino;
+    self->root_is_home = home && io_is_same_file(home, &root_stat);
     return 0;
 }
 

@@ -9,7 +9,6 @@
 #include "os/io.h"
 #include "sync/endpoint/slurm/job_freeze.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
@@ -34,18 +33,10 @@ struct reading {
 
 /* ---- Where a word leads ---- */
 
-static size_t name_len(const char *text)
-{
-    size_t len = 0;
-    while (isalnum((unsigned char)text[len]) || text[len] == '_')
-        len++;
-    return len;
-}
-
 /* Does nothing unless the text starts with NAME=. It has to outlast the reading. */
 static void assign(struct reading *self, const char *text)
 {
-    size_t len = name_len(text);
+    size_t len = text_name_len(text);
     if (!len || text[len] != '=')
         return;
     struct strmap_item *item = strmap_add(&self->variables, text, len);
@@ -74,7 +65,7 @@ static const char *expand(struct reading *self, const char *word)
 {
     const char *done = "";
     for (size_t len; word[len = strcspn(word, "$")] && strlen(done) < PATH_MAX;) {
-        size_t end = len + 1 + name_len(word + len + 1);
+        size_t end = len + 1 + text_name_len(word + len + 1);
         const struct strmap_item *known =
             strmap_find(&self->variables, word + len + 1, end - len - 1);
         done = job_store_text(self->store, "%s%.*s%s", done, (int)(known ? len : end), word,
@@ -104,9 +95,8 @@ static bool is_root(struct job_store *store, const char *path)
         const char *rest = strchr(variable, '/');
         return rest && text_ends_with(store->root, rest);
     }
-    struct stat named, root;
-    return !stat(path, &named) && !stat(store->root, &root) && named.st_dev == root.st_dev &&
-           named.st_ino == root.st_ino;
+    struct stat named;
+    return !stat(path, &named) && io_is_same_file(store->root, &named);
 }
 
 /* `rest` follows the live folder's path, and a variable in it may stand for anything. */
@@ -114,7 +104,8 @@ static bool has_frozen_twin(struct reading *self, const char *rest)
 {
     struct job_store *store = self->store;
     const char *start = ".";
-    for (size_t len; rest[len = strcspn(rest, "$")]; rest += len + 1 + name_len(rest + len + 1))
+    for (size_t len; rest[len = strcspn(rest, "$")];
+         rest += len + 1 + text_name_len(rest + len + 1))
         start = job_store_text(store, "%s%.*s*", start, (int)len, rest);
     char *pattern = arena_strdup(&store->memory, job_store_text(store, "%s%s", start, rest));
     if (!pattern ||
@@ -254,7 +245,7 @@ static void read_assignments(struct reading *self, const char *command)
 {
     for (size_t len; *(command += strspn(command, " \t")); command += len) {
         len = strcspn(command, " \t");
-        size_t name = name_len(command);
+        size_t name = text_name_len(command);
         if (command[name] != '=')
             continue;
         const char *value =
@@ -271,7 +262,8 @@ static void read_command(struct reading *self, char *command, int depth)
     read_assignments(self, command);
     command += strspn(command, " \t");
     /* A variable that is not exported matters only where it is used. */
-    if (command[name_len(command)] == '=' && !strpbrk(command, " \t") && !strstr(command, "PATH="))
+    if (command[text_name_len(command)] == '=' && !strpbrk(command, " \t") &&
+        !strstr(command, "PATH="))
         return;
     char *words[128], *position;
     size_t count = 0;
